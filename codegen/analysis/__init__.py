@@ -1,0 +1,1 @@
+"""Questions about a sequence, one a file. Nothing here changes the IR."""

@@ -1,0 +1,84 @@
+"""Can a task be started, or freed, after it has been freed, under any of its names?"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from codegen import limits
+from codegen.analysis import paths
+from codegen.analysis.tasks import Tasks
+from codegen.codes import Code
+from codegen.diagnostics import Diagnostic, refuse
+from codegen.ir import sequence as ir
+from codegen.source import Loc
+
+
+class Lifetimes(NamedTuple):
+    late_starts: list[Diagnostic]
+    double_frees: list[Diagnostic]
+    """Those that happen on every path that reaches them."""
+    doubtful_frees: list[ir.Free]
+    """Those that happen on some paths, and so need a check at run time."""
+
+
+def start_after_free(op: ir.Start, freed: Loc, certain: bool) -> Diagnostic:
+    return Diagnostic(
+        "error",
+        Code.START_AFTER_FREE,
+        op.loc,
+        f"{op.task} is started after it {'has' if certain else 'may have'} been freed",
+        "free it after its last start, or configure it anew",
+        [(freed, "it is freed here")],
+    )
+
+
+def double_free(name: ir.Operand, loc: Loc, freed: Loc) -> Diagnostic:
+    message, note = f"{name} has already been freed", (freed, "it is first freed here")
+    return Diagnostic("error", Code.DOUBLE_FREE, loc, message, "free each task once", [note])
+
+
+def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
+    """Needs tasks whose meetings match."""
+    keys = {value: task.origin.channel.control for value, task in tasks.items()}
+    popped: set[ir.Operand] = set()
+
+    def steps(op: ir.Op) -> Iterator[tuple[Hashable, paths.Step]]:
+        if type(op) is ir.Configure:
+            yield keys[op.result], paths.Step(op, op.result, creates=True)
+        elif (type(op) is ir.Start or type(op) is ir.Free) and op.task in keys:
+            yield keys[op.task], paths.Step(op, op.task)
+        elif type(op) is ir.PoolPop:
+            popped.add(op.result)
+            yield op.pool, paths.Step(op, op.result, creates=True)
+        elif type(op) is ir.PoolPush and op.id in popped:
+            yield op.pool, paths.Step(op, op.id)
+
+    # For each step, where its task has been freed before: None on a path where it has not.
+    earlier: dict[int, tuple[paths.Step, set[Loc | None]]] = {}
+
+    def advance(step: paths.Step, named: bool, freed: Loc | None) -> tuple[Loc | None, ...]:
+        if not named:
+            return (freed,)
+        earlier.setdefault(id(step), (step, set()))[1].add(freed)
+        return (freed,) if type(step.op) is ir.Start else () if freed else (step.op.loc,)
+
+    try:
+        for tree in paths.project(sequence.body, steps, keys).values():
+            paths.Explorer(advance).explore(tree, None)
+    except paths.TooManyFacts as error:
+        message = f"the tasks that are live here have more than {limits.PATH_FACTS} combinations"
+        raise refuse(Code.TOO_LARGE, error.loc, message, "free tasks sooner") from None
+
+    result = Lifetimes([], [], [])
+    for (op, subject, _, _), places in sorted(earlier.values(), key=lambda e: e[0].op.loc.offset):
+        freed = min(filter(None, places), key=lambda loc: loc.offset, default=None)
+        if freed is None or subject is None:
+            continue
+        if type(op) is ir.Start:
+            result.late_starts.append(start_after_free(op, freed, None not in places))
+        elif None not in places:
+            result.double_frees.append(double_free(subject, op.loc, freed))
+        elif type(op) is ir.Free:
+            result.doubtful_frees.append(op)
+    return result

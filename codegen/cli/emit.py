@@ -1,0 +1,31 @@
+"""`codegen emit`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from codegen import commands
+from codegen.cli.parser import options_of, selection_of
+from codegen.diagnostics import Report
+from codegen.ir.control import Program
+from codegen.ir.sequence import Sequence
+
+
+def run(arguments: Namespace, report: Report) -> None:
+    def print_ir(stage: str, unit: Sequence | Program) -> None:
+        if arguments.print_ir in (stage, "all"):
+            from codegen.ir.printer import format_ir
+
+            print(f"// after {stage}\n{format_ir(unit)}")
+
+    commands.emit(
+        arguments.file,
+        arguments.output,
+        selection_of(arguments),
+        options_of(arguments),
+        report,
+        arguments.name,
+        arguments.cpp,
+        arguments.depfile,
+        print_ir,
+    )

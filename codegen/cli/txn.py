@@ -1,0 +1,24 @@
+"""`codegen txn`."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from codegen import commands
+from codegen.cli.parser import options_of, selection_of
+from codegen.diagnostics import Report
+from codegen.files import STANDARD_STREAM, write_files
+
+
+def run(arguments: Namespace, report: Report) -> None:
+    selection, options = selection_of(arguments), options_of(arguments)
+    stream = commands.txn(arguments.file, arguments.args, selection, options, report)
+    if arguments.format == "hex":
+        stream = b"".join(b"%08X\n" % word for (word,) in struct.iter_unpack("<I", stream))
+    if arguments.output == STANDARD_STREAM:
+        sys.stdout.buffer.write(stream)
+    else:
+        write_files({Path(arguments.output): stream}, [arguments.file])

@@ -1,0 +1,83 @@
+"""The stable codes of diagnostics. docs/diagnostics.md explains each."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    # Files and commands.
+    USAGE = "usage"
+    UNREADABLE_INPUT = "unreadable-input"
+    UNWRITABLE_OUTPUT = "unwritable-output"
+    NOT_MLIR = "not-mlir"
+    BAD_STREAM = "bad-stream"
+    TOO_LARGE = "too-large"
+    NO_SEQUENCE = "no-sequence"
+    NAME_CLASH = "name-clash"
+    C_COMPILER = "c-compiler"
+    INTERNAL = "internal"
+
+    # The language.
+    SYNTAX = "syntax"
+    UNSUPPORTED_DEVICE = "unsupported-device"
+    UNSUPPORTED_OP = "unsupported-op"
+    UNDEFINED_NAME = "undefined-name"
+    REDEFINED_NAME = "redefined-name"
+    TYPE_MISMATCH = "type-mismatch"
+    BAD_ATTRIBUTE = "bad-attribute"
+    BAD_TILE = "bad-tile"
+    BAD_CHANNEL = "bad-channel"
+    BAD_BUFFER = "bad-buffer"
+    BAD_CHAIN = "bad-chain"
+    BAD_LOCK = "bad-lock"
+    BAD_PADDING = "bad-padding"
+    BAD_CALL = "bad-call"
+    NEEDS_LOWERED_INPUT = "needs-lowered-input"
+
+    # Tasks and their descriptor ids.
+    WHILE_LOOP = "while-loop"
+    PINNED_ID = "pinned-id"
+    CHAIN_TOO_LONG = "chain-too-long"
+    CHAIN_MISMATCH = "chain-mismatch"
+    ONE_SIDED_TASK = "one-sided-task"
+    DROPPED_TASK = "dropped-task"
+    CHANNEL_MISMATCH = "channel-mismatch"
+    ID_SOURCE_MISMATCH = "id-source-mismatch"
+    FREE_WITHOUT_IDS = "free-without-ids"
+    NOT_A_TASK = "not-a-task"
+    START_AFTER_FREE = "start-after-free"
+    BAD_PARTITION = "bad-partition"
+    ID_IN_USE = "id-in-use"
+    MISSING_TOKEN = "missing-token"
+
+    # An error where the value is constant, and otherwise the C status of the same name.
+    STREAM_TOO_LONG = "stream-too-long"
+    POOL_EXHAUSTED = "pool-exhausted"
+    DOUBLE_FREE = "double-free"
+    AWAIT_WITHOUT_TOKEN = "await-without-token"
+    ID_RANGE = "id-range"
+    OFFSET_RANGE = "offset-range"
+    LENGTH_RANGE = "length-range"
+    SIZE_RANGE = "size-range"
+    STRIDE_RANGE = "stride-range"
+    REPEAT_RANGE = "repeat-range"
+    FIELD_RANGE = "field-range"
+    MISALIGNED = "misaligned"
+    LENGTH_MISMATCH = "length-mismatch"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    DIVISION_BY_ZERO = "division-by-zero"
+    SHIFT_RANGE = "shift-range"
+    LOOP_STEP = "loop-step"
+    ASSERTION = "assertion"
+
+    # Only ever warnings.
+    QUEUE_OVERFLOW = "queue-overflow"
+    UNSAFE_REUSE = "unsafe-reuse"
+    LONG_REPEAT = "long-repeat"
+    IGNORED_VALUE = "ignored-value"
+    ODD_ADDRESS = "odd-address"
+    ASSUMED_DEVICE = "assumed-device"
+
+    @property
+    def status(self) -> str:
+        """The `npu_status` that stands for this code at run time."""
+        return f"NPU_ERR_{self.name}"

@@ -1,0 +1,182 @@
+"""The DMA and lock registers of each kind of tile, as on AIE2 and AIE2P.
+
+Offsets are bytes from the start of the tile. Lengths, steps and addresses in a descriptor
+count 32-bit words, except for the shim's byte address.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Direction(IntEnum):
+    S2MM = 0
+    MM2S = 1
+
+
+class Field(NamedTuple):
+    word: int
+    shift: int
+    width: int
+
+    @property
+    def max(self) -> int:
+        return (1 << self.width) - 1
+
+    @property
+    def mask(self) -> int:
+        return self.max << self.shift
+
+    def of(self, word: int) -> int:
+        return word >> self.shift & self.max
+
+
+def _fields(*words: str) -> dict[str, Field]:
+    """Reads one string a register, of `name=high:low` and `name=bit` entries."""
+    fields = {}
+    for word, entries in enumerate(words):
+        for entry in entries.split():
+            name, _, bits = entry.partition("=")
+            high, _, low = bits.partition(":")
+            fields[name] = Field(word, int(low or high), int(high) - int(low or high) + 1)
+    return fields
+
+
+class TileKind:
+    def __init__(
+        self,
+        name: str,
+        *,
+        memory_bytes: int,
+        channels: int,
+        partitions: tuple[range, ...],
+        bd_base: int,
+        bd_fields: dict[str, Field],
+        control_bases: tuple[int, int],
+        status_bases: tuple[int, int],
+        locks: int,
+        lock_base: int,
+    ) -> None:
+        self.name = name
+        self.memory_bytes = memory_bytes
+        self.channels = channels
+        """Channels in each direction."""
+        self.partitions = partitions
+        """The descriptor ids that a channel reaches, by its index modulo their number."""
+        self.bd_count = partitions[-1].stop
+        self.bd_base = bd_base
+        self.bd_fields = bd_fields
+        self.bd_words = 1 + max(field.word for field in bd_fields.values())
+        self.control_bases = control_bases
+        """The control register of channel 0, by direction. The queue register follows it."""
+        self.status_bases = status_bases
+        self.locks = locks
+        self.lock_base = lock_base
+        self.queue_depth = 4
+        """Tasks that can wait on a channel, beside the running one."""
+        self.queue_fields = _fields(
+            f"token=31 repeat=23:16 start_bd={(self.bd_count - 1).bit_length() - 1}:0"
+        )
+
+
+BD_STRIDE = 0x20
+CONTROL_STRIDE = 8
+QUEUE_OFFSET = 4
+STATUS_STRIDE = 4
+LOCK_STRIDE = 0x10
+
+_LINK_AND_LOCKS = (
+    "tlast_suppress=31 next_bd=30:27 use_next_bd=26 valid=25 lock_release_value=24:18"
+    " lock_release_id=16:13 lock_acquire=12 lock_acquire_value=11:5 lock_acquire_id=3:0"
+)
+_PACKET = "packet=30 out_of_order_id=29:24 packet_id=23:19 packet_type=18:16"
+
+SHIM = TileKind(
+    "shim",
+    memory_bytes=0,
+    channels=2,
+    partitions=(range(16),),
+    bd_base=0x1D000,
+    bd_fields=_fields(
+        "length=31:0",
+        "address=31:0",
+        f"{_PACKET} address_high=15:0",
+        "secure=30 d0_wrap=29:20 d0_step=19:0",
+        "burst=31:30 d1_wrap=29:20 d1_step=19:0",
+        "smid=31:28 axcache=27:24 axqos=23:20 d2_step=19:0",
+        "iteration_current=31:26 iteration_wrap=25:20 iteration_step=19:0",
+        _LINK_AND_LOCKS,
+    ),
+    control_bases=(0x1D200, 0x1D210),
+    status_bases=(0x1D220, 0x1D228),
+    locks=16,
+    lock_base=0x14000,
+)
+
+MEM = TileKind(
+    "memtile",
+    memory_bytes=512 << 10,
+    channels=6,
+    partitions=(range(24), range(24, 48)),
+    bd_base=0xA0000,
+    bd_fields=_fields(
+        "packet=31 packet_type=30:28 packet_id=27:23 out_of_order_id=22:17 length=16:0",
+        "d0_zero_before=31:26 next_bd=25:20 use_next_bd=19 address=18:0",
+        "tlast_suppress=31 d0_wrap=26:17 d0_step=16:0",
+        "d1_zero_before=31:27 d1_wrap=26:17 d1_step=16:0",
+        "compression=31 d2_zero_before=30:27 d2_wrap=26:17 d2_step=16:0",
+        "d2_zero_after=31:28 d1_zero_after=27:23 d0_zero_after=22:17 d3_step=16:0",
+        "iteration_current=28:23 iteration_wrap=22:17 iteration_step=16:0",
+        "valid=31 lock_release_value=30:24 lock_release_id=23:16 lock_acquire=15"
+        " lock_acquire_value=14:8 lock_acquire_id=7:0",
+    ),
+    control_bases=(0xA0600, 0xA0630),
+    status_bases=(0xA0660, 0xA0680),
+    locks=64,
+    lock_base=0xC0000,
+)
+
+CORE = TileKind(
+    "core tile",
+    memory_bytes=64 << 10,
+    channels=2,
+    partitions=(range(16),),
+    bd_base=0x1D000,
+    bd_fields=_fields(
+        "address=27:14 length=13:0",
+        f"compression=31 {_PACKET}",
+        "d1_step=25:13 d0_step=12:0",
+        "d1_wrap=28:21 d0_wrap=20:13 d2_step=12:0",
+        "iteration_current=24:19 iteration_wrap=18:13 iteration_step=12:0",
+        _LINK_AND_LOCKS,
+    ),
+    control_bases=(0x1DE00, 0x1DE10),
+    status_bases=(0x1DF00, 0x1DF10),
+    locks=16,
+    lock_base=0x1F000,
+)
+
+MEM_NEIGHBOUR_CHANNELS = 4
+"""Memtile channels below this reach the memory and locks of the tiles west and east.
+
+A descriptor sees three windows of one tile each: west, own, east.
+"""
+
+DEFAULT_AXCACHE = 2
+MAX_LOCK_VALUE = 63
+MAX_REPEAT = SHIM.queue_fields["repeat"].max
+
+CONTROL_FIELDS = _fields("finish_on_tlast=17:16 controller_id=15:8 reset=1")
+CONTROLLER_ID = Field(0, 8, 5)
+"""The part of a control register that mlir-aie sets before a push that issues a token."""
+STATUS_FIELDS = _fields(
+    "current_bd=29:24 queue_size=22:20 running=19 overflow=18 stalled=5:2 state=1:0"
+)
+QUEUE_FULL_MASK = 0x00400000
+"""The bit worth 4 in the queue size."""
+BUSY_MASK = 0x0078003C
+"""All clear when every task that was pushed has finished."""
+
+CORE_CONTROL = 0x32000
+CORE_CONTROL_FIELDS = _fields("reset=1 enable=0")

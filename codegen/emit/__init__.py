@@ -1,0 +1,1 @@
+"""From the control program to C files."""

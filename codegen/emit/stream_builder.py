@@ -1,0 +1,180 @@
+"""The body of `NAME_txn`: each straight run of ops is a constant table, copied and filled in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.devices.tiles import Field, TileKind
+from codegen.diagnostics import refuse
+from codegen.emit.expressions import U32, hex_word
+from codegen.emit.function import INDENT, WIDTH, FunctionWriter
+from codegen.emit.names import c_comment
+from codegen.ir import control as c
+from codegen.ir import sequence as ir
+from codegen.ir.expr import Int
+from codegen.options import Loader
+from codegen.source import Loc
+from codegen.txn.encode import Encoder, Form
+
+_ROW_WORDS = 8
+_LATER = "NPU_LATER"
+
+
+class _Run:
+    """Ops that are appended together."""
+
+    def __init__(self, loc: Loc) -> None:
+        self.loc = loc
+        self.rows: list[str] = []
+        self.holes: list[tuple[int, Int, str]] = []
+        self.deferred: list[c.Release | c.Shadow] = []
+        self.words = self.ops = 0
+        self.title = ""
+
+
+class StreamBuilderWriter(FunctionWriter):
+    def __init__(self, program: c.Program, loader: Loader) -> None:
+        super().__init__(program)
+        self.table_words = 0
+        self.fills_in = False
+        self._encode = Encoder(loader).encode
+        self._is_constant = program.is_constant
+        self._run: _Run | None = None
+
+    def failure(self, code: Code, loc: Loc, value: str) -> str:
+        return f"npu_fail(txn, {code.status}, {loc.line}, {value},"
+
+    def end_iteration(self, loop: c.Loop) -> None:
+        if _appends(loop.body):
+            self.statuses.add(Code.STREAM_TOO_LONG)
+            with self.braces("if (out.length > NPU_MAX_WORDS)"):
+                self.line(f"return npu_fail_too_long(txn, out.length, {loop.loc.line});")
+
+    def defer(self, statement: c.Release | c.Shadow) -> None:
+        if self._run:
+            self._run.deferred.append(statement)
+        else:
+            self.statement(statement)
+
+    def effect(self, statement: c.Effect | ir.MakeRoom) -> None:
+        run = self._run = self._run or _Run(statement.loc)
+        title = f"/* line {statement.loc.line}{_title(statement)} */"
+        if title != run.title:
+            run.rows.append(title)
+            run.title = title
+        for form, args, data in self._encode(statement):
+            run.rows.append(self._op_row(run, form, args, statement))
+            run.words += form.size
+            run.ops += 1
+            if data:
+                self._data_rows(
+                    run, data, statement.tile.kind if type(statement) is c.WriteBd else None
+                )
+        if 4 * (self.table_words + run.words) > limits.STREAM_BYTES:
+            message = f"the stream's tables grow beyond {limits.STREAM_BYTES >> 20} MiB"
+            raise refuse(Code.TOO_LARGE, statement.loc, message)
+
+    def _op_row(self, run: _Run, form: Form, args: tuple[Int, ...], statement: object) -> str:
+        if self._is_constant or all(isinstance(arg, int) for arg in args):
+            return _row_format(form) % args
+        for k, word in enumerate(form.words(*args)):
+            if not isinstance(word, int):
+                meaning = "token, repeat, start_bd" if type(statement) is c.Push else form.names[k]
+                run.holes.append((run.words + k, word, meaning))
+        texts = (
+            _FORMATS[base] % arg if isinstance(arg, int) else _LATER
+            for arg, base in zip(args, form.bases, strict=True)
+        )
+        return f"[{run.words}] = {form.macro}({', '.join(texts)}),"
+
+    def _data_rows(self, run: _Run, data: tuple[Int, ...], kind: TileKind | None) -> None:
+        texts = [(hex_word(w) if w else "0") if isinstance(w, int) else _LATER for w in data]
+        if kind:
+            fields = [_fields(kind, k, w) for k, w in enumerate(data) if isinstance(w, int) and w]
+            run.rows.append(f"/* {', '.join(fields)} */")
+        start = ""
+        if _LATER in texts:
+            start = f"[{run.words}] = "
+            for k, word in enumerate(data):
+                if not isinstance(word, int):
+                    meaning = f"descriptor word {k}" if kind else f"data word {k}"
+                    run.holes.append((run.words + k, word, meaning))
+        for k in range(0, len(texts), _ROW_WORDS):
+            run.rows.append(f"{start}{', '.join(texts[k : k + _ROW_WORDS])},")
+            start = ""
+        run.words += len(data)
+
+    def flush(self) -> None:
+        run, self._run = self._run, None
+        if run is None:
+            return
+        self.table_words += run.words
+        table, inner = self.names.fresh(f"ops_{run.loc.line}"), self.indent + INDENT
+        self.line(f"static const uint32_t {table}[] = {{")
+        self.lines.append(inner + f"\n{inner}".join(_wrapped(run.rows, WIDTH - len(inner))))
+        self.line("};")
+        call = f"npu_append(&out, {table}, NPU_COUNT({table}), {run.ops}, {run.loc.line})"
+        if run.holes:
+            self.fills_in = True
+            self.line(f"w = {call};")
+            with self.braces("if (w != NULL)"):
+                for index, word, meaning in run.holes:
+                    self.line(
+                        f"w[{index}] = {self.expressions.value(word, U32, True)}; /* {meaning} */"
+                    )
+        else:
+            self.line(f"(void){call};")
+        for statement in run.deferred:
+            self.statement(statement)
+        self.lines.append("")
+
+
+_FORMATS = {"x": "0x%08XU", "d": "%d"}
+
+
+@lru_cache
+def _row_format(form: Form) -> str:
+    return f"{form.macro}({', '.join(_FORMATS[base] for base in form.bases)}),"
+
+
+@lru_cache(4096)
+def _fields(kind: TileKind, position: int, word: int) -> str:
+    fields = _fields_of_word(kind, position)
+    return ", ".join([f"{name} {value}" for name, field in fields if (value := field.of(word))])
+
+
+@lru_cache
+def _fields_of_word(kind: TileKind, position: int) -> list[tuple[str, Field]]:
+    return [item for item in reversed(kind.bd_fields.items()) if item[1].word == position]
+
+
+def _wrapped(rows: list[str], width: int) -> Iterator[str]:
+    """Breaks rows that are too long after a comma."""
+    for row in rows:
+        lead = "   " if row[0] == "/" else ""
+        while len(row) > width and (cut := row.rfind(", ", 8, width)) > 0:
+            yield row[: cut + 1]
+            row = lead + row[cut + 2 :]
+        yield row
+
+
+def _title(statement: c.Effect | ir.MakeRoom) -> str:
+    if type(statement) is c.WriteBd:
+        return f": {c_comment(statement.label)}"
+    if type(statement) is c.Push or type(statement) is c.RouteToken:
+        return f": push to {statement.channel}"
+    if type(statement) is ir.MakeRoom:
+        return f": wait for room in the queue of {statement.channel}"
+    return ""
+
+
+def _appends(body: c.Body) -> bool:
+    """Whether the body appends ops outside its inner loops, which test for themselves."""
+    return any(
+        isinstance(s, c.Effect | ir.MakeRoom)
+        or (isinstance(s, c.Branch) and (_appends(s.then) or _appends(s.otherwise)))
+        for s in body
+    )

@@ -1,0 +1,102 @@
+"""Reading input files, writing output files whole, and finding the files that we ship."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import refuse
+from codegen.source import start_of
+
+StrPath = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+
+
+def shipped(folder: str) -> Path:
+    """`templates` or `runtime_c`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def display_name(path: StrPath) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
+    """The content of a file, or of standard input for `-`."""
+    place = start_of(display_name(path))
+    try:
+        if path == STANDARD_STREAM:
+            data = sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                too_large = os.fstat(file.fileno()).st_size > limit
+                data = None if too_large else file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        raise refuse(Code.UNREADABLE_INPUT, place, f"cannot read it: {_reason(error)}") from None
+    if data is None or len(data) > limit:
+        raise refuse(Code.TOO_LARGE, place, f"the file is larger than {limit >> 20} MiB")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, -16 or -32, any line ends, a mark or none."""
+    if data[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
+        encoding = "utf-32"
+    elif data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        encoding = "utf-16"
+    elif len(data) >= 4 and data[0] and not data[1] and data[2] and not data[3]:
+        encoding = "utf-16-le"
+    elif len(data) >= 4 and data[1] and not data[0] and data[3] and not data[2]:
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    # Bytes of a legacy code page are harmless in comments, and an error anywhere else.
+    text = data.decode(encoding, "replace").removesuffix("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> None:
+    """Writes every file under a temporary name first, so that a failure replaces none."""
+    staged: list[tuple[Path, Path]] = []
+    path = Path()
+    try:
+        for path in files:
+            _check_target(path, inputs)
+        for path, content in files.items():
+            if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+                path.write_bytes(content)
+                continue
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
+            staged.append((temporary, target))
+            temporary.write_bytes(content)
+        for temporary, path in staged:
+            temporary.replace(path)
+    except (OSError, ValueError) as error:
+        message = f"cannot write it: {_reason(error)}"
+        raise refuse(Code.UNWRITABLE_OUTPUT, start_of(str(path)), message) from None
+    finally:
+        for temporary, _ in staged:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def _check_target(path: Path, inputs: Iterable[StrPath]) -> None:
+    if path.is_dir():
+        raise OSError("it is a directory")
+    if path.is_file() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
+        raise OSError("it is the input file")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileExistsError):
+        return "a file stands where its directory should be"
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,1 @@
+"""Readers: text to IR, with source locations."""

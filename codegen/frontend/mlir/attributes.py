@@ -1,0 +1,290 @@
+"""MLIR's names, types and attribute values.
+
+An attribute reads as the nearest Python value: `int`, `bool`, `str`, `list` or `dict`. A dialect
+attribute made of `key = value` pairs reads as a dict. Whatever we have no use for is `OPAQUE`.
+"""
+
+from __future__ import annotations
+
+import re
+from math import prod
+from typing import Any, NamedTuple
+
+from codegen import limits
+from codegen.frontend.mlir.scanner import STRING, SUFFIX, WORD, Scanner, to_int, token
+
+
+class Ref(str):
+    """The use of an SSA value, without its `%`."""
+
+    __slots__ = ()
+
+
+class Symbol(str):
+    """A symbol's name, without its `@`."""
+
+    __slots__ = ()
+
+
+class MemRef(NamedTuple):
+    shape: tuple[int | None, ...] | None
+    """None if unranked; None for each `?`."""
+    element: str
+    strides: tuple[int | None, ...] | None = None
+    """None for the dense row-major layout."""
+
+    @property
+    def elements(self) -> int | None:
+        if self.shape is None or None in self.shape:
+            return None
+        return prod(size or 0 for size in self.shape)
+
+    @property
+    def element_bits(self) -> int | None:
+        if found := _SIZED_ELEMENT(self.element):
+            return int(found[1] or found[2])
+        return _OTHER_ELEMENTS.get(self.element)
+
+    @property
+    def size_bytes(self) -> int | None:
+        elements, bits = self.elements, self.element_bits
+        if elements is None or bits is None or self.strides is not None:
+            return None
+        return elements * bits // 8
+
+    def __str__(self) -> str:
+        sizes = ["*"] if self.shape is None else ["?" if n is None else n for n in self.shape]
+        return f"memref<{''.join(f'{size}x' for size in sizes)}{self.element}>"
+
+
+Type = MemRef | str
+
+
+class Dense(NamedTuple):
+    """A `dense<...>` whose content, at `pos`, has not been read."""
+
+    pos: int
+
+
+class _Opaque:
+    def __repr__(self) -> str:
+        return "an attribute of another kind"
+
+
+OPAQUE = _Opaque()
+
+_SIZED_ELEMENT = re.compile(r"[su]?i([1-9]\d{0,3})|b?f([1-9]\d{0,2})(?:E\w+)?").fullmatch
+_OTHER_ELEMENTS = {"index": 64, '!aiex.bfp<"v8bfp16ebs8">': 72, '!aiex.bfp<"v16bfp16ebs16">': 136}
+_MAX_RANK = 64
+
+_REF = token(rf"%({SUFFIX}(?:#\d{{1,9}})?)")
+_SYMBOL = token(rf"@(?:[\w$.-]++|{STRING})")
+_STRING = token(STRING)
+_NUMBER = token(r"-?(?:0x[0-9a-fA-F]{1,40}|\d{1,40})(\.\d*+(?:[eE][-+]?\d++)?)?(?![\w.])")
+_TYPE_NAME = token(rf"!?{WORD}")
+_ALIAS = token(rf"#{WORD}")
+_DIMENSION = token(r"(\d{1,20}|[?*])\s*x")
+_KEY = token(rf"{WORD}|{STRING}")
+_STARTS_PAIRS = token(rf"<\s*{WORD}\s*=")
+_FLAT_MEMREF = token(r"memref<[^<>\n]{1,200}+>")
+_FLAT_DICTIONARY = token(r"\{[^{}<]{0,2000}+\}")
+_ESCAPE = re.compile(rb'\\([0-9a-fA-F]{2}|[nt"\\])')
+
+
+def ref(s: Scanner) -> Ref:
+    found = s.match(_REF)
+    if not found:
+        raise s.unexpected("a value such as %name")
+    return Ref(found[2])
+
+
+def operand(s: Scanner) -> Ref | int:
+    """An SSA value or an integer literal."""
+    return ref(s) if s.sees("%") else s.integer()
+
+
+def symbol(s: Scanner) -> Symbol:
+    return Symbol(_unquoted(s.take(_SYMBOL, "a symbol such as @name")[1:]))
+
+
+def keyword(s: Scanner) -> str:
+    """A bare word, or the same in quotes."""
+    return _unquoted(s.take(_KEY, "a keyword"))
+
+
+def _unquoted(text: str) -> str:
+    if not text.startswith('"'):
+        return text
+    letters = {b"n": b"\n", b"t": b"\t"}
+    return _ESCAPE.sub(
+        lambda m: bytes([int(m[1], 16)]) if len(m[1]) == 2 else letters.get(m[1], m[1]),
+        text[1:-1].encode(errors="replace"),
+    ).decode(errors="replace")
+
+
+def type_(s: Scanner) -> Type:
+    return s.remembered(_FLAT_MEMREF, _type)
+
+
+def _type(s: Scanner) -> Type:
+    return _memref(s) if s.accept_word("memref") else _named_type(s)
+
+
+def _named_type(s: Scanner) -> Type:
+    start = s.pos
+    name = s.take(_TYPE_NAME, "a type")
+    if not s.sees("<"):
+        alias: Type = s.aliases.get(name, name)
+        return alias
+    s.skip_brackets()
+    return "".join(s.text[start : s.pos].split())
+
+
+def _memref(s: Scanner) -> MemRef:
+    s.expect("<")
+    sizes: list[str] = []
+    while found := s.match(_DIMENSION):
+        sizes.append(found[2])
+        if len(sizes) > _MAX_RANK:
+            raise s.too_deep(s.pos)
+    shape = None if "*" in sizes else tuple(None if n == "?" else int(n) for n in sizes)
+    element = str(_named_type(s))
+    strides = None
+    while s.accept(","):
+        if s.accept_word("strided"):
+            s.expect("<")
+            strides = tuple(s.enclosed("[]", maybe_integer))
+            if s.accept(","):
+                s.expect_word("offset")
+                s.expect(":")
+                maybe_integer(s)
+            s.expect(">")
+        else:
+            attribute(s, limits.NESTING - 1, typed=False)
+            if s.accept(":"):
+                _named_type(s)
+    s.expect(">")
+    return MemRef(shape, element, strides)
+
+
+def maybe_integer(s: Scanner) -> int | None:
+    """An integer, or None for `?`."""
+    return None if s.accept("?") else s.integer()
+
+
+def types(s: Scanner) -> list[Type]:
+    """One type, or a list in parentheses."""
+    return s.enclosed("()", type_) if s.sees("(") else [type_(s)]
+
+
+def dictionary(s: Scanner) -> dict[str, Any]:
+    """An attribute dictionary, if one follows. The result is shared: do not change it."""
+    if not s.sees("{"):
+        return {}
+    return s.remembered(_FLAT_DICTIONARY, lambda s: _pairs(s, "{}", 0))
+
+
+def _pairs(s: Scanner, brackets: str, depth: int) -> dict[str, Any]:
+    pairs: dict[str, Any] = {}
+
+    def pair(s: Scanner) -> None:
+        start, key = s.pos, keyword(s)
+        if key in pairs:
+            raise s.error(f"'{key}' is given twice", start)
+        pairs[key] = attribute(s, depth + 1) if s.accept("=") else True
+
+    s.enclosed(brackets, pair)
+    return pairs
+
+
+def attribute(s: Scanner, depth: int = 0, typed: bool = True) -> Any:
+    if depth > limits.NESTING:
+        raise s.too_deep(s.pos)
+    value = _untyped(s, depth, typed)
+    if typed and s.accept(":"):
+        _named_type(s)
+    return value
+
+
+def _untyped(s: Scanner, depth: int, typed: bool) -> Any:
+    if found := s.match(_NUMBER):
+        return OPAQUE if found[2] else to_int(found[1])
+    if s.sees('"'):
+        return _unquoted(s.take(_STRING, "a string"))
+    if s.sees("@"):
+        name = symbol(s)
+        while s.accept("::"):
+            name = symbol(s)
+        return name
+    if s.sees("["):
+        return s.enclosed("[]", lambda s: attribute(s, depth + 1))
+    if s.sees("{"):
+        return _pairs(s, "{}", depth)
+    if s.sees("<"):
+        return _pairs(s, "<>", depth)
+    if s.sees("("):  # A function type.
+        s.skip_brackets()
+        s.expect("->")
+        s.skip_brackets() if s.sees("(") else _named_type(s)
+        return OPAQUE
+    if found := s.match(_ALIAS):
+        return _dialect_attribute(s, found[1], depth)
+    return _worded(s, typed)
+
+
+def _dialect_attribute(s: Scanner, name: str, depth: int) -> Any:
+    if not s.sees("<"):
+        return s.aliases.get(name, OPAQUE)
+    start = s.pos
+    if name.startswith("#aie.") and _STARTS_PAIRS(s.text, start):
+        return _pairs(s, "<>", depth)
+    if name == "#aie" and s.accept("<") and s.word().endswith("_layout_array"):
+        entries = attribute(s, depth + 1)
+        s.expect(">")
+        return entries
+    s.pos = start
+    s.skip_brackets()
+    return OPAQUE
+
+
+def _worded(s: Scanner, typed: bool) -> Any:
+    if typed and s.sees(("memref<", "!")):
+        return type_(s)
+    word = s.word("an attribute value")
+    if word in ("true", "false"):
+        return word == "true"
+    if word == "array" and s.accept("<"):
+        s.word("a type")
+        items = s.separated(lambda s: _array_item(s)) if s.accept(":") else []
+        s.expect(">")
+        return items
+    if s.sees(("<", "(")):
+        start = s.pos
+        s.skip_brackets()
+        return Dense(start) if word == "dense" else OPAQUE
+    return word
+
+
+def _array_item(s: Scanner) -> Any:
+    found = s.match(_NUMBER)
+    if not found:
+        return s.word("a number") == "true"
+    return OPAQUE if found[2] else to_int(found[1])
+
+
+def dense_words(s: Scanner, dense: Dense, count: int) -> list[int]:
+    """The `count` 32-bit integers of a `dense<...>`. Moves the cursor."""
+    s.seek(dense.pos + 1)
+    content = attribute(s)
+    if type(content) is str and re.fullmatch("0x(?:[0-9a-fA-F]{8})+", content):
+        data = bytes.fromhex(content[2:])
+        words = [int.from_bytes(data[k : k + 4], "little") for k in range(0, len(data), 4)]
+        content = words[0] if len(words) == 1 else words
+    items = content if type(content) is list else [content] * count
+    while items and all(type(item) is list for item in items):
+        items = [inner for item in items for inner in item]
+    if len(items) != count:
+        raise s.error(f"the type has {count} elements, but {len(items)} are given", dense.pos)
+    if not all(type(item) is int and -(1 << 31) <= item < 1 << 32 for item in items):
+        raise s.error("expected 32-bit integers", dense.pos)
+    return [item & 0xFFFFFFFF for item in items]

@@ -1,0 +1,210 @@
+"""The body of a sequence: control flow and calls here, other ops by their own readers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.frontend.mlir import ops, raw, tasks, values
+from codegen.frontend.mlir.attributes import MemRef, Type
+from codegen.frontend.mlir.device import DeviceReader, needs_lowering, only_region
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
+from codegen.ir import sequence as ir
+from codegen.ir.design import HostBuffer
+
+_PARAMETER_BITS = (1, 8, 16, 32, 64)
+_CALL_DEPTH = 16
+_ENDS = ("return", "func.return", "aie.end")
+
+
+class SequenceReader:
+    """Reads each sequence of a file at most once, however many others run it."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._done: dict[Op, ir.Sequence | None] = {}
+        self._active: list[Op] = []
+        self._depth = self._faults = 0
+        self._readers: dict[str, Callable[[Scope, Op], None]] = {
+            **values.READERS,
+            **tasks.READERS,
+            **raw.READERS,
+            "scf.for": self._for,
+            "scf.if": self._if,
+            "scf.execute_region": self._execute_region,
+            "aiex.configure": self._configure,
+            "aiex.run": self._run,
+        }
+
+    def read(self, device: DeviceReader, name: str) -> ir.Sequence:
+        op = device.sequences[name]
+        if op not in self._done:
+            self._done[op] = None
+            self._active.append(op)
+            faults = self._faults
+            try:
+                read = self._sequence(device, name, op)
+            finally:
+                self._active.pop()
+            self._done[op] = read if self._faults == faults else None
+        sequence = self._done[op]
+        if sequence is None:
+            raise CodegenError(())  # It has been reported.
+        return sequence
+
+    def _sequence(self, device: DeviceReader, name: str, op: Op) -> ir.Sequence:
+        design, scope, region = device.design, Scope(device, self._report), only_region(op)
+        if op.get("emit_parameter_sync_preamble", bool, device.uses_parameters):
+            raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
+        buffers: list[HostBuffer] = []
+        scalars: list[ir.Value] = []
+        for argument, kind in op.need("$args"):
+            if type(kind) is MemRef:
+                buffers.append(HostBuffer(f"%{argument}", len(buffers), kind.size_bytes))
+                view = ir.View(buffers[-1], element_bits(op, kind))
+                scope.bind(op, argument, Memory(view, kind))
+            elif integer_bits(op, kind) in _PARAMETER_BITS and not kind.startswith("u"):
+                scalars.append(ir.Value(argument, integer_bits(op, kind)))
+                scalars[-1].is_index = kind == "index"
+                scope.bind(op, argument, Scalar(scalars[-1], kind))
+            else:
+                message = f"argument %{argument} has type {kind}"
+                raise op.error(Code.TYPE_MISMATCH, message, "use i1, i8, i16, i32, i64 or index")
+        s = device.scanner
+        self._report.activity = "reading", lambda: (s.pos - region) / (s.closers[region] - region)
+        body = self._block(scope, op, region, [])
+        return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc)
+
+    def _block(self, scope: Scope, owner: Op, region: int, kinds: list[Type]) -> ir.Block:
+        """Reads a region of one block, which yields values of `kinds`."""
+        if self._depth == limits.NESTING:
+            raise scope.device.scanner.too_deep(owner.loc.offset)
+        outer, mark = scope.ops, scope.mark()
+        scope.ops = []
+        self._depth += 1
+        try:
+            end = self._ops(scope, region)
+            names = end.fields.get("$operands", []) if end else []
+            if len(names) != len(kinds):
+                message = f"{owner.name} needs {len(kinds)} values yielded, not {len(names)}"
+                raise (end or owner).error(Code.TYPE_MISMATCH, message)
+            pairs = zip(names, kinds, strict=True)
+            yields = [scope.scalar(end or owner, name, kind).operand for name, kind in pairs]
+            return ir.Block(tuple(scope.ops), tuple(yields))
+        finally:
+            self._depth -= 1
+            scope.ops = outer
+            scope.forget(mark)
+
+    def _ops(self, scope: Scope, region: int) -> Op | None:
+        """Reads ops into the scope, and returns the terminator if there is one."""
+        end, readers = None, self._readers
+        for count, op in enumerate(ops.ops_in(scope.device.scanner, region)):
+            read = readers.get(op.name)
+            if end is not None:
+                raise op.error(Code.SYNTAX, f"nothing can follow {end.name} in this region")
+            if read is None and (op.name == "scf.yield" or op.name in _ENDS):
+                end = op
+            elif read is not None or op.name != ops.LABEL or count:
+                try:
+                    (read or _unsupported)(scope, op)
+                except CodegenError as error:
+                    self._report.add(error.diagnostics)
+                    self._faults += 1
+                    scope.poison(op)
+        return end
+
+    def _for(self, scope: Scope, op: Op) -> None:
+        arguments, kinds = op.need("$args"), op.fields["$results"]
+        if [kind for _, kind in arguments[1:]] != kinds or not arguments:
+            raise op.error(Code.SYNTAX, "the arguments of the loop's body do not match its results")
+        if len(op.fields["inits"]) != len(kinds):
+            raise op.error(Code.SYNTAX, "the loop needs one initial value for each result")
+        lower, upper, step = (
+            scope.scalar(op, op.fields[key], arguments[0][1]).operand
+            for key in ("lower", "upper", "step")
+        )
+        pairs = zip(op.fields["inits"], kinds, strict=True)
+        inits = tuple(scope.scalar(op, name, kind).operand for name, kind in pairs)
+        counter, *params = (ir.Value(name, integer_bits(op, kind)) for name, kind in arguments)
+        mark = scope.mark()
+        try:
+            for value, (name, kind) in zip((counter, *params), arguments, strict=True):
+                scope.bind(op, name, Scalar(value, kind))
+            body = self._block(scope, op, only_region(op), kinds)
+        finally:
+            scope.forget(mark)
+        unsigned, results = op.get("unsignedCmp", bool, False), _results(scope, op)
+        scope.ops.append(
+            ir.For(
+                counter, lower, upper, step, unsigned, tuple(params), inits, body, results, op.loc
+            )
+        )
+
+    def _if(self, scope: Scope, op: Op) -> None:
+        condition = scope.scalar(op, op.fields["condition"], "i1").operand
+        regions, kinds = op.fields["$regions"], op.fields["$results"]
+        if len(regions) not in ((2,) if kinds else (1, 2)):
+            raise op.error(Code.SYNTAX, "an scf.if with results needs both branches")
+        then, *rest = (self._block(scope, op, region, kinds) for region in regions)
+        otherwise = rest[0] if rest else ir.Block(())
+        scope.ops.append(ir.If(condition, then, otherwise, _results(scope, op), op.loc))
+
+    def _execute_region(self, scope: Scope, op: Op) -> None:
+        kinds = op.fields["$results"]
+        block = self._block(scope, op, only_region(op), kinds)
+        scope.ops += block.ops
+        scope.define(op, *map(Scalar, block.yields, kinds))
+
+    def _configure(self, scope: Scope, op: Op) -> None:
+        target = raw.sibling(scope, op, "symbol")
+        ours, theirs = scope.device.device.name, target.device.name
+        if ours != theirs:
+            message = f"@{target.name} is for {theirs}, and this sequence for {ours}"
+            raise refuse(Code.BAD_CALL, op.loc, message, notes=[(target.loc, "declared here")])
+        scope.ops.append(ir.LoadPdi(target.position, 0, 0, op.loc))
+        outer, scope.target = scope.target, target
+        try:
+            block = self._block(scope, op, only_region(op), [])
+        finally:
+            scope.target = outer
+        scope.ops += block.ops
+
+    def _run(self, scope: Scope, op: Op) -> None:
+        name, target = op.get("runtime_sequence_symbol", str), scope.target
+        if name not in target.sequences:
+            raise op.error(Code.UNDEFINED_NAME, f"@{target.name} has no sequence named @{name}")
+        declared = target.sequences[name]
+        if declared in self._active:
+            raise op.error(Code.BAD_CALL, f"@{name} of @{target.name} ends up running itself")
+        if len(self._active) > _CALL_DEPTH:
+            raise op.error(
+                Code.TOO_LARGE, f"sequences run one another more than {_CALL_DEPTH} deep"
+            )
+        given = tasks.call_arguments(scope, op, declared)
+        buffers = tuple(item.view for item in given if type(item) is Memory)
+        scalars = tuple(item.operand for item in given if type(item) is Scalar)
+        scope.ops.append(ir.Call(self.read(target, name), buffers, scalars, op.loc))
+
+
+def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:
+    kinds = op.fields["$results"]
+    results = tuple(map(partial(scope.new_value, op), kinds, range(len(kinds))))
+    scope.define(op, *map(Scalar, results, kinds))
+    return results
+
+
+def _unsupported(scope: Scope, op: Op) -> None:
+    if op.name == "scf.while":
+        help = "use scf.for with an upper bound, and scf.if inside it"
+        raise op.error(Code.WHILE_LOOP, "scf.while is not supported in a sequence", help)
+    if op.name.startswith("aie.trace"):
+        raise needs_lowering(op.loc, "the lowering of trace ops")
+    if op.name == "aiex.sync_scratchpad_parameters_from_host":
+        raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
+    what = "a second block" if op.name == ops.LABEL else op.name
+    raise op.error(Code.UNSUPPORTED_OP, f"{what} is not supported in a runtime sequence")

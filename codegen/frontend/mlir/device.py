@@ -1,0 +1,404 @@
+"""The declarations of one `aie.device`, as far as its sequences need them.
+
+A declaration is turned into IR when a sequence first names it. So a buffer without an address,
+or a tile that is not placed, is an error only for a stream that depends on it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.devices import DEVICES, Device
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.frontend.mlir import ops, static_dma
+from codegen.frontend.mlir.attributes import Dense, MemRef, Ref, dense_words
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scanner import SUFFIX, Scanner
+from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
+from codegen.ir.sequence import Packet
+from codegen.source import Loc
+
+DIRECTIONS = tuple(direction.name for direction in Direction)
+
+_STATIC_PROGRAMS = ("aie.mem", "aie.memtile_dma", "aie.shim_dma")
+_TILES = ("aie.tile", "aie.logical_tile")
+_DECLARATIONS = frozenset((
+    *_TILES, *_STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
+    "aie.shim_dma_allocation", "aie.objectfifo", "aie.objectfifo_rearm_binding",
+    "aie.objectfifo.register_external_buffers", "aie.runtime_sequence", "memref.global",
+    "arith.constant",
+))  # fmt: skip
+
+# The generic form gives a device by number, counting from 1.
+_NUMBERED = ("xcvc1902", "xcve2302", "xcve2802", *DEVICES)
+_OLDER_DEVICES = {"npu1_4col": "npu1"}
+_VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
+_OLDEST_SEQUENCE = re.compile(r'func\.func\s+@sequence\b|"func\.func"').match
+_PARAMETER_USE = re.compile(r"aiex\.read_scratchpad_parameter|offset_parameter\b")
+
+
+def needs_lowering(loc: Loc, what: str, declared: Loc | None = None) -> CodegenError:
+    return refuse(
+        Code.NEEDS_LOWERED_INPUT,
+        loc,
+        f"the stream depends on {what}, which the file leaves to aiecc",
+        "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses",
+        [(declared, "declared here")] if declared else [],
+    )
+
+
+class Endpoint(NamedTuple):
+    """A shim channel that has a name."""
+
+    channel: Channel
+    packet: Packet | None
+
+
+class DeviceReader:
+    def __init__(
+        self, s: Scanner, op: Op, position: int, siblings: dict[str, DeviceReader], report: Report
+    ) -> None:
+        self.scanner = s
+        self.name: str = op.get("sym_name", str, "main")
+        self.loc = op.loc
+        self.position = position
+        """Among the file's devices, from 1: the id of its configuration image."""
+        self.siblings = siblings
+        self.report = report
+        self.sequences: dict[str, Op] = {}
+        self.values: dict[str, Op] = {}
+        self._op = op
+        self._symbols: dict[str, Op] = {}
+        self._declarations: dict[str, list[Op]] = {}
+        self._endpoints: dict[str, Endpoint] = {}
+        self._buffers: dict[Op, LocalBuffer] = {}
+        self._words: dict[str, tuple[int, ...]] = {}
+        self._region = only_region(op)
+        for inner in ops.ops_in(s, self._region, _DECLARATIONS):
+            self._declare(inner)
+
+    def _declare(self, op: Op) -> None:
+        s = self.scanner
+        if op.name == "func.func" and _OLDEST_SEQUENCE(s.text, op.loc.offset):
+            s.pos = op.loc.offset
+            op = ops.read_op(s)
+            if op.fields.get("sym_name") == "sequence":
+                op.name = "aie.runtime_sequence"
+        self._declarations.setdefault(op.name, []).append(op)
+        for result in op.results:
+            _enter(self.values, result, op, "%")
+        if op.name == "aie.runtime_sequence":
+            _enter(self.sequences, op.get("sym_name", str, "sequence"), op, "@")
+        elif "sym_name" in op.fields and op.name != "func.func":
+            name = op.get("sym_name", str)
+            # Older files give an allocation's type in a global of the same name.
+            if op.name == "memref.global" and "initial_value" not in op.fields:
+                self._symbols.setdefault(name, op)
+            elif name in self._symbols and self._symbols[name].name == "memref.global":
+                self._symbols[name] = op
+            else:
+                _enter(self._symbols, name, op, "@")
+
+    def _all(self, *names: str) -> list[Op]:
+        return [op for name in names for op in self._declarations.get(name, ())]
+
+    @cached_property
+    def device(self) -> Device:
+        name = self._op.need("device")
+        if type(name) is int and 1 <= name <= len(_NUMBERED):
+            number, name = name, _NUMBERED[name - 1]
+            self.report.warn(
+                Code.ASSUMED_DEVICE,
+                self.loc,
+                f"device number {number} is read as {name}; mlir-aie has renumbered them before",
+                "print the file in the custom form to be sure",
+            )
+        name = _OLDER_DEVICES.get(str(name), str(name))
+        if name not in DEVICES:
+            cause = "an AIE1 device, whose DMAs have no task queues" if name == "xcvc1902" else ""
+            raise self._op.error(
+                Code.UNSUPPORTED_DEVICE,
+                f"{name} is {cause or 'not a device that runs instruction streams'}",
+                "use npu1, npu2, or a column variant such as npu2_4col",
+            )
+        return DEVICES[name]
+
+    @cached_property
+    def design(self) -> Design:
+        design = Design(self.name, self.device)
+        s = self.scanner
+        tiles = self._all(*_TILES)
+        mentions = Counter(
+            _VALUE.findall(s.text, self._region, s.closers[self._region]) if tiles else ()
+        )
+        for op in tiles:
+            column, row = op.fields.get("col"), op.fields.get("row")
+            if op.name == "aie.tile" or (column is not None and row is not None):
+                tile = self.tile_at(op, op.get("col", int), op.get("row", int), design)
+                # mlir-aie deletes a tile that nothing uses before it gives out controller ids.
+                if any(mentions[name] > 1 for name in op.results):
+                    tile.controller_id = self._controller_id(op, tile)
+        for op in self._all("aie.shim_dma_allocation"):
+            if "col" in op.fields:
+                tile = self.tile_at(op, op.get("col", int), 0, design)
+                if tile.controller_id is None:
+                    tile.controller_id = self.device.controller_ids[0]
+        return design
+
+    def _controller_id(self, op: Op, tile: Tile) -> int:
+        packet = read_packet(op, "controller_id")
+        return packet.id if packet else self.device.controller_ids[tile.row]
+
+    @cached_property
+    def uses_parameters(self) -> bool:
+        s = self.scanner
+        start, end = self._region, s.closers[self._region]
+        if s.text.find("_parameter", start, end) < 0:
+            return False
+        return _PARAMETER_USE.search(s.text, start, end) is not None
+
+    # Tiles and channels.
+
+    def tile_at(self, op: Op, column: int, row: int, design: Design | None = None) -> Tile:
+        device = self.device
+        if not device.holds(column, row):
+            raise op.error(
+                Code.BAD_TILE,
+                f"{device.name} has no tile ({column}, {row})",
+                f"its columns are 0..{device.columns - 1} and its rows 0..{device.rows - 1}",
+            )
+        return (design or self.design).tile(column, row)
+
+    def declaration(self, user: Op, name: object, kinds: tuple[str, ...], what: str) -> Op:
+        """The op that defines an SSA value of the device."""
+        op = self.values.get(name) if type(name) is Ref else None
+        if op is None:
+            raise user.error(Code.UNDEFINED_NAME, f"%{name} is not {what} of @{self.name}")
+        if op.name not in kinds:
+            note = (op.loc, "it is defined here")
+            raise refuse(Code.TYPE_MISMATCH, user.loc, f"%{name} is not {what}", notes=[note])
+        return op
+
+    def placed(self, user: Op, name: object) -> Tile | None:
+        op = self.declaration(user, name, _TILES, "a tile")
+        if op.fields.get("col") is None or op.fields.get("row") is None:
+            return None
+        return self.design.tile(op.fields["col"], op.fields["row"])
+
+    def tile(self, user: Op, name: object) -> Tile:
+        tile = self.placed(user, name)
+        if tile is None:
+            raise needs_lowering(user.loc, f"the place of %{name}", self.values[str(name)].loc)
+        return tile
+
+    @cached_property
+    def _unplaced(self) -> list[Op]:
+        logical = self._all("aie.logical_tile")
+        return [op for op in logical if None in (op.fields.get("col"), op.fields.get("row"))]
+
+    def rival(self, tile: Tile) -> Op | None:
+        """A tile that is not placed and might land on this one."""
+        types = {hw.CORE: ("CoreTile", 0), hw.MEM: ("MemTile", 1)}
+        for op in self._unplaced:
+            kind = next((k for k, v in types.items() if op.fields.get("tile_type") in v), hw.SHIM)
+            if kind is tile.kind and op.fields.get("col") in (None, tile.column):
+                return op
+        return None
+
+    def channel(self, op: Op, tile: Tile, direction: int, index: int) -> Channel:
+        if not 0 <= index < tile.kind.channels:
+            raise op.error(
+                Code.BAD_CHANNEL,
+                f"{tile} has no channel {index}",
+                f"a {tile.kind.name} has channels 0..{tile.kind.channels - 1} in each direction",
+            )
+        return tile.channel(Direction(direction), index)
+
+    def _channel_of(self, op: Op, tile: Tile) -> Channel:
+        direction = op.choice("channel_dir", DIRECTIONS)
+        return self.channel(op, tile, direction, op.get("channel_index", int))
+
+    def symbol(self, user: Op, name: str, kinds: tuple[str, ...], what: str) -> Op:
+        op = self._symbols.get(name)
+        if op is None or op.name not in kinds:
+            notes = [(op.loc, f"@{name} is this {op.name}")] if op else []
+            message = f"@{self.name} has no {what} named @{name}"
+            raise refuse(Code.UNDEFINED_NAME, user.loc, message, notes=notes)
+        return op
+
+    def endpoint(self, user: Op, name: str) -> Endpoint:
+        if name not in self._endpoints:
+            target = name if name in self._symbols else name.removesuffix("_shim_alloc")
+            kinds = ("aie.shim_dma_allocation", "aie.objectfifo")
+            op = self.symbol(user, target, kinds, "shim_dma_allocation or objectfifo")
+            read = self._fifo_endpoint if op.name == "aie.objectfifo" else self._allocation
+            self._endpoints[name] = read(user, op)
+        return self._endpoints[name]
+
+    def _allocation(self, user: Op, op: Op) -> Endpoint:
+        if "col" in op.fields:
+            tile = self.tile_at(op, op.get("col", int), 0)
+        else:
+            tile = self.tile(user, op.need("tile"))
+        if tile.kind is not hw.SHIM:
+            raise op.error(Code.BAD_TILE, f"an allocation needs a shim, and {tile} is not one")
+        return Endpoint(self._channel_of(op, tile), read_packet(op, "packet"))
+
+    def _fifo_endpoint(self, user: Op, fifo: Op) -> Endpoint:
+        name = fifo.fields["sym_name"]
+        for op in self._unplaced:
+            if op.fields.get("tile_type") not in ("CoreTile", "MemTile", 0, 1):
+                raise needs_lowering(user.loc, f"the shim channel of @{name}", op.loc)
+        if name not in self._fifo_channels:
+            message = f"@{name} has no end on a shim, so no transfer can name it"
+            raise refuse(Code.BAD_CHANNEL, user.loc, message, notes=[(fifo.loc, "declared here")])
+        return Endpoint(self._fifo_channels[name], None)
+
+    def _ends(self, fifo: Op) -> list[tuple[Tile | None, Direction, Any]]:
+        """Each end's tile, its direction, and the channel that it is pinned to or -1."""
+        pins = fifo.integers("cons_dma_channels") if "cons_dma_channels" in fifo.fields else []
+        producer = self.placed(fifo, fifo.need("producer"))
+        return [
+            (producer, Direction.MM2S, fifo.get("prod_dma_channel", int, -1)),
+            *(
+                (self.placed(fifo, tile), Direction.S2MM, pins[k] if k < len(pins) else -1)
+                for k, tile in enumerate(fifo.get("consumers", list))
+            ),
+        ]
+
+    @cached_property
+    def _fifo_channels(self) -> dict[str, Channel]:
+        """Pinned channels first; then each shim end takes the lowest that is free."""
+        taken = {self._allocation(op, op).channel for op in self._all("aie.shim_dma_allocation")}
+        for op in self._all("aie.shim_dma"):
+            tile = self.tile(op, op.need("tile"))
+            taken.update(self._channel_of(c.start, tile) for c in static_dma.read(self.scanner, op))
+        ends = [
+            (fifo, tile, direction, pin)
+            for fifo in self._all("aie.objectfifo")
+            for tile, direction, pin in self._ends(fifo)
+            if tile and tile.kind is hw.SHIM
+        ]
+        chosen: dict[int, Channel] = {}
+        for k, (fifo, tile, direction, pin) in sorted(enumerate(ends), key=lambda e: e[1][3] == -1):
+            indices = range(tile.kind.channels) if pin == -1 else [pin]
+            options = (self.channel(fifo, tile, direction, index) for index in indices)
+            channel = next((option for option in options if option not in taken), None)
+            if channel is None:
+                which = "channels are all" if pin == -1 else f"channel {pin} is"
+                raise fifo.error(Code.BAD_CHANNEL, f"on {tile}, {direction.name} {which} taken")
+            taken.add(channel)
+            chosen[k] = channel
+        return {ends[k][0].get("sym_name", str): chosen[k] for k in sorted(chosen, reverse=True)}
+
+    @cached_property
+    def _fifo_programs(self) -> dict[Tile, Op]:
+        """The tiles on which aiecc will write a static program for a fifo."""
+        tiles = {
+            tile: fifo
+            for fifo in self._all("aie.objectfifo")
+            for tile, _, _ in self._ends(fifo)
+            if tile and tile.kind is not hw.SHIM
+        }
+        for op in self._all("aie.objectfifo.register_external_buffers"):
+            if tile := self.placed(op, op.need("tile")):
+                tiles[tile] = op
+        return tiles
+
+    @cached_property
+    def _static_programs(self) -> dict[Tile | None, list[Op]]:
+        programs: dict[Tile | None, list[Op]] = {}
+        for op in self._all(*_STATIC_PROGRAMS):
+            programs.setdefault(self.placed(op, op.need("tile")), []).append(op)
+        return programs
+
+    def prepare_ids(self, user: Op, tile: Tile, choosing: bool) -> None:
+        """Fills in `tile.static_ids`. `choosing` says that we are to pick ids on this tile."""
+        if choosing and (
+            op := self._fifo_programs.get(tile) or (tile.kind is not hw.SHIM and self.rival(tile))
+        ):
+            raise needs_lowering(user.loc, f"which descriptors are free on {tile}", op.loc)
+        for op in self._static_programs.pop(tile, ()):
+            chains = static_dma.read(self.scanner, op)
+            pools = [self._channel_of(chain.start, tile).pool for chain in chains]
+            static_dma.reserve(tile, chains, pools)
+
+    # Memory and locks.
+
+    def buffer(self, user: Op, op: Op) -> LocalBuffer:
+        if op not in self._buffers:
+            name = _name_of(op)
+            tile = self.tile(user, op.need("tile"))
+            if "address" not in op.fields:
+                raise needs_lowering(user.loc, f"the address of {name}", op.loc)
+            address = op.get("address", int)
+            size = op.get("$result", MemRef).size_bytes
+            if tile.kind.memory_bytes and not 0 <= address <= tile.kind.memory_bytes - (size or 1):
+                message = f"{name}, at {address:#x}, does not fit the memory of {tile}"
+                raise op.error(Code.BAD_BUFFER, message, f"it has {tile.kind.memory_bytes} bytes")
+            if address % 4 or not 0 <= address < 1 << 32:
+                message = f"{name} is at {address:#x}, which is not the address of a word"
+                raise op.error(Code.MISALIGNED, message)
+            self._buffers[op] = LocalBuffer(name, tile, address, size)
+        return self._buffers[op]
+
+    def named_buffer(self, user: Op, name: str) -> LocalBuffer:
+        return self.buffer(user, self.symbol(user, name, ("aie.buffer",), "buffer"))
+
+    def lock(self, user: Op, name: object) -> Lock:
+        op = self.declaration(user, name, ("aie.lock",), "a lock")
+        tile = self.tile(user, op.need("tile"))
+        if "lockID" not in op.fields:
+            raise needs_lowering(user.loc, f"the id of {_name_of(op)}", op.loc)
+        id = op.integer("lockID", 0, tile.kind.locks - 1, code=Code.BAD_LOCK)
+        return Lock(_name_of(op), tile, id)
+
+    def words(self, user: Op, name: str) -> tuple[int, ...]:
+        """The content of a global of 32-bit integers."""
+        if name not in self._words:
+            op = self.symbol(user, name, ("memref.global",), "memref.global")
+            kind, content = op.get("type", MemRef), op.fields.get("initial_value")
+            count = kind.elements
+            if kind.element not in ("i32", "ui32", "si32") or type(content) is not Dense:
+                message = f"@{name} must hold 32-bit integers and have a dense<...> value"
+                raise refuse(Code.BAD_BUFFER, user.loc, message, notes=[(op.loc, "declared here")])
+            if not count or count > limits.BLOCK_WORDS:
+                message = f"a block write takes 1 to {limits.BLOCK_WORDS} words, not {kind}"
+                raise user.error(Code.TOO_LARGE if count else Code.BAD_BUFFER, message)
+            self._words[name] = tuple(dense_words(self.scanner, content, count))
+        return self._words[name]
+
+
+def only_region(op: Op) -> int:
+    regions: list[int] = op.fields["$regions"]
+    if len(regions) != 1:
+        raise op.error(Code.SYNTAX, f"{op.name} needs one region")
+    return regions[0]
+
+
+def read_packet(op: Op, key: str) -> Packet | None:
+    if key not in op.fields:
+        return None
+    part, fields = op.part(op.fields[key], "pkt_type", "pkt_id"), hw.SHIM.bd_fields
+    return Packet(
+        part.integer("pkt_type", 0, fields["packet_type"].max),
+        part.integer("pkt_id", 0, fields["packet_id"].max),
+    )
+
+
+def _name_of(op: Op) -> str:
+    return f"@{op.fields['sym_name']}" if "sym_name" in op.fields else f"%{op.results[0]}"
+
+
+def _enter(table: dict[str, Op], name: str, op: Op, sigil: str) -> None:
+    if name in table:
+        note = (table[name].loc, "the first is here")
+        raise refuse(Code.REDEFINED_NAME, op.loc, f"{sigil}{name} is defined twice", notes=[note])
+    table[name] = op

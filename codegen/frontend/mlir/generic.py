@@ -1,0 +1,143 @@
+"""MLIR's generic form: `"name"(operands)[successors] <{properties}> (regions) {attrs} : type`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codegen.codes import Code
+from codegen.frontend.mlir import attributes as at
+from codegen.frontend.mlir import syntax
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scanner import SUFFIX, Scanner, token
+
+_DYNAMIC = -(1 << 63)
+"""Stands in a `static_*` list for the next operand."""
+
+_LABEL = token(rf"\^{SUFFIX}")
+_REGISTER = "address? value? mask?"
+_VIEW = "source offsets* sizes* strides*"
+
+# The fields that an op's operands go to. `?` marks an optional one and `*` a list.
+_OPERANDS = {
+    **dict.fromkeys((*syntax.ARITH, "scf.yield"), "$operands*"),
+    **dict.fromkeys(("aie.buffer", "aie.lock", "aiex.core_reset"), "tile"),
+    **dict.fromkeys(("aie.mem", "aie.memtile_dma", "aie.shim_dma"), "tile"),
+    "aie.shim_dma_allocation": "tile?",
+    "aie.objectfifo": "producer consumers*",
+    "aie.objectfifo.register_external_buffers": "tile buffers*",
+    "aie.objectfifo_rearm_binding": "tiles* locks*",
+    "aie.use_lock": "lock value?",
+    "aie.dma_bd": "buffer offset? len? sizes* strides* bd_id_val?",
+    "aiex.dma_configure_task": "tile repeat? bd_id_val?",
+    "aiex.dma_configure_task_for": "repeat?",
+    "aiex.dma_start_task": "task repeat?",
+    "aiex.dma_await_task": "task",
+    "aiex.dma_free_task": "task",
+    "aiex.dma_start_bd_chain": "args* tile",
+    "aiex.dma_start_bd_chain_for": "args*",
+    "aiex.dma_bd_pool_push": "bd_id",
+    "aiex.dma_channel_reset": "tile",
+    "aiex.set_lock": "lock value?",
+    "aiex.run": "args*",
+    "aiex.npu.dma_memcpy_nd": "memref offsets* sizes* strides*",
+    "aiex.npu.push_queue": "bd_id? repeat_count?",
+    "aiex.npu.write32": _REGISTER,
+    "aiex.npu.maskwrite32": _REGISTER,
+    "aiex.npu.maskpoll": _REGISTER,
+    "aiex.npu.blockwrite": "data",
+    "aiex.npu.blockwrite_values": "address values*",
+    "aiex.npu.sync": "column? row? direction? channel? column_num? row_num?",
+    "aiex.npu.address_patch": "arg_plus? addr_val?",
+    "aiex.npu.rtp_write": "value?",
+    "aiex.npu.assert_bd_field": "value",
+    "aiex.npu.assert_bd_divisible": "value",
+    "memref.cast": "source",
+    "memref.assume_alignment": "source",
+    "memref.subview": _VIEW,
+    "memref.reinterpret_cast": _VIEW,
+    "memref.view": "source byte_shift sizes*",
+    "scf.for": "lower upper step inits*",
+    "scf.if": "condition",
+}
+
+
+def read(s: Scanner, op: Op, known: bool) -> None:
+    operands = s.enclosed("()", at.ref)
+    successors = s.enclosed("[]", lambda s: s.take(_LABEL, "a label")[1:]) if s.sees("[") else []
+    given: dict[str, Any] = {}
+    if s.accept("<"):
+        given |= _dictionary(s, known)
+        s.expect(">")
+    regions = s.enclosed("()", Scanner.region) if s.sees("(") else []
+    given |= _dictionary(s, known)
+    s.expect(":")
+    operand_types = s.enclosed("()", at.type_)
+    s.expect("->")
+    result_types = at.types(s)
+    if not known:
+        return
+
+    fields = op.fields = {key: value for key, value in given.items() if not key.startswith("$")}
+    fields.update(zip(("dest", "chain"), successors, strict=False))
+    fields["$regions"] = regions
+    fields["$results"] = result_types
+    if result_types:
+        fields["$result"] = result_types[0]
+    if operand_types:
+        fields["$type"] = operand_types[-1 if op.name == "arith.select" else 0]
+    if op.name == "arith.constant" and type(fields.get("value")) is bool:
+        fields["$result"] = "i1"
+    _name_operands(op, operands)
+    _merge_static(op)
+    if regions and op.name in ("aie.runtime_sequence", "aie.bd_chain", "func.func", "scf.for"):
+        end = s.pos
+        s.seek(regions[0] + 1)
+        fields["$args"] = syntax.arguments(s) if s.match(_LABEL) and s.sees("(") else []
+        s.pos = end
+
+
+def _dictionary(s: Scanner, known: bool) -> dict[str, Any]:
+    if not known and s.sees("{"):
+        s.region()
+    return at.dictionary(s) if known else {}
+
+
+def _name_operands(op: Op, operands: list[at.Ref]) -> None:
+    roles = _OPERANDS.get(op.name, "").split()
+    if "operandSegmentSizes" in op.fields:
+        counts = op.integers("operandSegmentSizes")
+        counts = counts + [0] * (len(roles) - len(counts))
+        del op.fields["operandSegmentSizes"]
+    else:
+        spare, counts = len(operands) - sum(role[-1] not in "?*" for role in roles), []
+        for role in roles:
+            counts.append(spare if role[-1] == "*" else min(spare, 1) if role[-1] == "?" else 1)
+            spare -= counts[-1] * (role[-1] in "?*")
+    fits = all(
+        count >= 0 if role[-1] == "*" else count == 1 or (count == 0 and role[-1] == "?")
+        for role, count in zip(roles, counts, strict=False)
+    )
+    if not fits or sum(counts[: len(roles)]) != len(operands) or any(counts[len(roles) :]):
+        raise op.error(Code.SYNTAX, f"{op.name} does not take these {len(operands)} operands")
+    for role, count in zip(roles, counts, strict=False):
+        taken, operands = operands[:count], operands[count:]
+        if role[-1] == "*":
+            op.fields[role[:-1]] = taken
+        elif taken:
+            op.fields[role.rstrip("?")] = taken[0]
+
+
+def _merge_static(op: Op) -> None:
+    """Joins `static_x` and the operands `x` into one field, as the custom form writes them."""
+    for key in ("offset", "len"):
+        if f"static_{key}" in op.fields:
+            op.fields.setdefault(key, op.fields.pop(f"static_{key}"))
+    for key in ("offsets", "sizes", "strides"):
+        if f"static_{key}" in op.fields:
+            static, dynamic = op.integers(f"static_{key}"), op.get(key, list, [])
+            if static.count(_DYNAMIC) != len(dynamic):
+                message = f"{key} needs {static.count(_DYNAMIC)} operands, but has {len(dynamic)}"
+                raise op.error(Code.SYNTAX, message)
+            rest = iter(dynamic)
+            op.fields[key] = [next(rest) if item == _DYNAMIC else item for item in static]
+            del op.fields[f"static_{key}"]

@@ -1,0 +1,272 @@
+"""Ops that name registers, descriptors and firmware services directly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from codegen.codes import Code
+from codegen.devices import MAX_COLUMN, MAX_ROW, txn
+from codegen.devices import tiles as hw
+from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader, needs_lowering
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scope import Global, Scalar, Scope, keys
+from codegen.frontend.mlir.tasks import channel_of
+from codegen.frontend.mlir.writebd import read_words
+from codegen.ir import sequence as ir
+from codegen.ir.design import Channel, LocalBuffer, Pool, Tile
+from codegen.ir.expr import INT64_MAX, WORD_MAX
+from codegen.ir.sequence import Access
+
+_ACCESSES = {
+    "aiex.npu.write32": Access.WRITE,
+    "aiex.npu.maskwrite32": Access.MASKWRITE,
+    "aiex.npu.maskpoll": Access.POLL,
+}
+_REGISTER_KEYS = keys("address value mask buffer column row data values")
+_SYNC_OPERANDS = ("column", "row", "direction", "channel", "column_num", "row_num")
+
+
+def _coordinates(scope: Scope, op: Op) -> Tile:
+    """A tile by column and row. mlir-aie lets raw ops reach beyond the device."""
+    column = op.integer("column", 0, MAX_COLUMN, code=Code.BAD_TILE)
+    row = op.integer("row", 0, MAX_ROW, code=Code.BAD_TILE)
+    device = scope.device.device
+    if not device.holds(column, row):
+        scope.report.warn(Code.ODD_ADDRESS, op.loc, f"{device.name} has no tile ({column}, {row})")
+    return scope.device.design.tile(column, row)
+
+
+def _place(scope: Scope, op: Op) -> Tile | LocalBuffer | None:
+    if "buffer" in op.fields:
+        return scope.device.named_buffer(op, op.get("buffer", str))
+    if "column" in op.fields and "row" in op.fields:
+        return _coordinates(scope, op)
+    if "column" in op.fields or "row" in op.fields:
+        message = "a column or a row without the other is ignored, as in mlir-aie"
+        scope.report.warn(Code.IGNORED_VALUE, op.loc, message, "give both")
+    return None
+
+
+def _register(scope: Scope, op: Op) -> None:
+    scope.allow(op, _REGISTER_KEYS)
+    access = _ACCESSES[op.name]
+    if access is Access.WRITE and "mask" in op.fields:
+        raise op.error(Code.SYNTAX, "write32 takes no mask", "use aiex.npu.maskwrite32")
+    address, value = scope.field(op, "address"), scope.field(op, "value")
+    mask = WORD_MAX if access is Access.WRITE else scope.field(op, "mask")
+    scope.ops.append(ir.Register(access, _place(scope, op), address, value, mask, op.loc))
+
+
+def _write(scope: Scope, op: Op, address: int, value: ir.Operand) -> None:
+    scope.ops.append(ir.Register(Access.WRITE, None, address, value, WORD_MAX, op.loc))
+
+
+def _rtp_write(scope: Scope, op: Op) -> None:
+    buffer = scope.device.named_buffer(op, op.get("buffer", str))
+    index, value = op.get("index", int), scope.field(op, "value")
+    scope.ops.append(ir.Register(Access.WRITE, buffer, index, value, WORD_MAX, op.loc))
+
+
+def _blockwrite(scope: Scope, op: Op) -> None:
+    scope.allow(op, _REGISTER_KEYS)
+    words: tuple[ir.Operand, ...]
+    if "data" in op.fields:
+        data = scope.lookup(op, op.fields["data"])
+        if type(data) is not Global:
+            raise op.error(Code.BAD_BUFFER, "the data must come from memref.get_global")
+        words = scope.device.words(op, data.name)
+    else:
+        words = scope.operands(op, "values")
+    if not words:
+        raise op.error(Code.SYNTAX, f"{op.name} needs at least one word")
+    scope.ops.append(ir.BlockWrite(_place(scope, op), scope.field(op, "address"), words, op.loc))
+
+
+def _writebd(scope: Scope, op: Op) -> None:
+    tile = _coordinates(scope, op)
+    id = op.integer("bd_id", 0, tile.kind.bd_count - 1, code=Code.ID_RANGE)
+    scope.ops.append(ir.RawBd(tile, id, read_words(scope, op, tile), op.loc))
+
+
+def _push_queue(scope: Scope, op: Op) -> None:
+    tile, token = _coordinates(scope, op), op.get("issue_token", bool)
+    if token and tile.controller_id is None and (rival := scope.device.rival(tile)):
+        raise needs_lowering(op.loc, f"whether {tile} is in use", rival.loc)
+    direction = op.choice("direction", DIRECTIONS)
+    channel = scope.device.channel(op, tile, direction, op.get("channel", int))
+    id, repeat = scope.field(op, "bd_id"), scope.field(op, "repeat_count")
+    scope.ops.append(ir.Push(channel, id, repeat, int(token), op.loc))
+
+
+def _sync(scope: Scope, op: Op) -> None:
+    column, row, direction, channel, columns, rows = (scope.field(op, k) for k in _SYNC_OPERANDS)
+    scope.ops.append(ir.Sync(column, row, direction, channel, columns, rows, op.loc))
+
+
+def _address_patch(scope: Scope, op: Op) -> None:
+    address = scope.field(op, "addr_val" if "addr_val" in op.fields else "addr")
+    buffer = op.integer("arg_idx", 0, WORD_MAX)
+    scope.ops.append(ir.Patch(address, buffer, scope.field(op, "arg_plus"), op.loc))
+
+
+def _set_lock(scope: Scope, op: Op) -> None:
+    _lock_value(scope, op, op.need("lock"), scope.field(op, "value"))
+
+
+def _lock_value(scope: Scope, op: Op, name: object, value: ir.Operand) -> None:
+    lock = scope.device.lock(op, name)
+    what = f"the value of {lock.name}"
+    scope.ops.append(ir.Require(value, 0, hw.MAX_LOCK_VALUE, Code.FIELD_RANGE, what, op.loc))
+    _write(scope, op, lock.address, value)
+
+
+def _pulse(scope: Scope, op: Op, address: int, bit: int) -> None:
+    scope.ops += [ir.Register(Access.MASKWRITE, None, address, v, bit, op.loc) for v in (bit, 0)]
+
+
+def _reset(scope: Scope, op: Op, channel: Channel) -> None:
+    if channel.tile.kind is hw.SHIM:
+        raise op.error(Code.BAD_CHANNEL, "a shim's channels have no reset bit")
+    _pulse(scope, op, channel.control, hw.CONTROL_FIELDS["reset"].mask)
+
+
+def _channel_reset(scope: Scope, op: Op) -> None:
+    _reset(scope, op, channel_of(scope, op))
+
+
+def _core_reset(scope: Scope, op: Op) -> None:
+    tile = scope.device.tile(op, op.need("tile"))
+    if tile.kind is not hw.CORE:
+        raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
+    _pulse(scope, op, tile.address + hw.CORE_CONTROL, hw.CORE_CONTROL_FIELDS["reset"].mask)
+
+
+def _rearm(scope: Scope, op: Op) -> None:
+    device, name = scope.device, op.get("objfifo", str)
+    kinds = ("aie.objectfifo_rearm_binding", "aie.objectfifo")
+    binding = device.symbol(op, name, kinds, "objectfifo or rearm binding")
+    if binding.name == "aie.objectfifo":
+        raise needs_lowering(op.loc, f"the locks and descriptors of @{name}", binding.loc)
+    tiles, locks = binding.get("tiles", list), binding.get("locks", list)
+    directions, indices, heads, repeats, inits = map(
+        binding.integers,
+        ("channel_dirs", "channel_indices", "head_bd_ids", "repeat_counts", "lock_inits"),
+    )
+    lengths = {len(column) for column in (tiles, directions, indices, heads, repeats)}
+    if len(lengths) > 1 or len(locks) != len(inits) or not set(directions) <= {0, 1}:
+        raise binding.error(Code.BAD_ATTRIBUTE, "the lists do not describe its channels and locks")
+    if not tiles and not locks:
+        raise op.error(Code.BAD_CHANNEL, f"@{name} has nothing to re-arm")
+    channels = [
+        device.channel(binding, device.tile(op, tile), direction, index)
+        for tile, direction, index in zip(tiles, directions, indices, strict=True)
+    ]
+    for channel in channels:
+        _reset(scope, op, channel)
+    for lock, value in zip(locks, inits, strict=True):
+        _lock_value(scope, op, lock, value)
+    for channel, head, repeat in zip(channels, heads, repeats, strict=True):
+        scope.ops.append(ir.Push(channel, head, repeat, 0, op.loc))
+
+
+def _pool(scope: Scope, op: Op) -> tuple[Tile, Pool]:
+    tile = scope.device.tile_at(op, op.get("column", int), op.get("row", int))
+    first = tile.kind.partitions[0]
+    ids = range(
+        op.get("partition_begin", int, first.start), op.get("partition_end", int, first.stop)
+    )
+    if ids not in tile.kind.partitions:
+        choices = " or ".join(f"[{part.start}, {part.stop})" for part in tile.kind.partitions)
+        raise op.error(Code.BAD_PARTITION, f"the partition on a {tile.kind.name} must be {choices}")
+    scope.device.prepare_ids(op, tile, choosing=True)
+    return tile, Pool(tile.column, tile.row, ids)
+
+
+def _pool_pop(scope: Scope, op: Op) -> None:
+    (tile, pool), id = _pool(scope, op), scope.new_value(op, "i32")
+    scope.ops.append(ir.PoolPop(id, tile, pool, repr(id), op.loc))
+    scope.define(op, Scalar(id, "i32"))
+
+
+def _pool_push(scope: Scope, op: Op) -> None:
+    tile, pool = _pool(scope, op)
+    scope.ops.append(ir.PoolPush(tile, pool, scope.field(op, "bd_id"), op.loc))
+
+
+def _assert_field(scope: Scope, op: Op) -> None:
+    value, most = scope.field(op, "value"), op.integer("max", 0, WORD_MAX)
+    scope.ops.append(ir.Require(value, 0, most, Code.ASSERTION, "the asserted value", op.loc))
+
+
+def _assert_divisible(scope: Scope, op: Op) -> None:
+    value, divisor = scope.field(op, "value"), op.integer("divisor", 1, WORD_MAX)
+    if op.get("allow_unit", bool, False):
+        is_unit, checked = ir.Value("is_unit", 1), ir.Value("unless_unit", 64)
+        scope.ops.append(ir.Arith(is_unit, "eq", (value, 1), 64, op.loc))
+        scope.ops.append(ir.Arith(checked, "select", (is_unit, 0, value), 64, op.loc))
+        value = checked
+    limits = -INT64_MAX - 1, INT64_MAX
+    scope.ops.append(
+        ir.Require(value, *limits, Code.ASSERTION, "the asserted value", op.loc, divisor)
+    )
+
+
+def sibling(scope: Scope, op: Op, key: str) -> DeviceReader:
+    name = op.get(key, str)
+    if name not in scope.device.siblings:
+        raise op.error(Code.UNDEFINED_NAME, f"the file has no device named @{name}")
+    return scope.device.siblings[name]
+
+
+def _load_pdi(scope: Scope, op: Op) -> None:
+    id = op.integer("id", 0, 0xFFFF, 0)
+    if "device_ref" in op.fields:
+        id = sibling(scope, op, "device_ref").position
+    size, address = op.integer("size", 0, WORD_MAX, 0), op.integer("address", 0, (1 << 64) - 1, 0)
+    scope.ops.append(ir.LoadPdi(id, size, address, op.loc))
+
+
+def _preempt(scope: Scope, op: Op) -> None:
+    scope.ops.append(ir.Preempt(op.integer("level", 0, txn.MAX_PREEMPT_LEVEL), op.loc))
+
+
+def _create_scratchpad(scope: Scope, op: Op) -> None:
+    size = op.integer("size", 4, 4 * txn.SCRATCHPAD_WORDS)
+    op.integer("usage_type", 0, 0, 0)
+    if size % 4:
+        raise op.error(Code.MISALIGNED, f"size is {size}; it must be a multiple of 4")
+    scope.ops.append(ir.CreateScratchpad(size, op.loc))
+
+
+def _update_from_scratchpad(scope: Scope, op: Op) -> None:
+    word = op.integer("state_table_idx", 0, txn.SCRATCHPAD_WORDS - 1)
+    function = op.choice("func", txn.SCRATCHPAD_FUNCTIONS, txn.SCRATCHPAD_FUNCTIONS.index("incr"))
+    argument = op.integer("func_arg", 0, WORD_MAX, 0)
+    address = scope.field(op, "address")
+    scope.ops.append(
+        ir.UpdateFromScratchpad(word, function, argument, _place(scope, op), address, op.loc)
+    )
+
+
+READERS: dict[str, Callable[[Scope, Op], None]] = {
+    **dict.fromkeys(_ACCESSES, _register),
+    "aiex.npu.rtp_write": _rtp_write,
+    "aiex.npu.blockwrite": _blockwrite,
+    "aiex.npu.blockwrite_values": _blockwrite,
+    "aiex.npu.writebd": _writebd,
+    "aiex.npu.push_queue": _push_queue,
+    "aiex.npu.sync": _sync,
+    "aiex.npu.address_patch": _address_patch,
+    "aiex.npu.assert_bd_field": _assert_field,
+    "aiex.npu.assert_bd_divisible": _assert_divisible,
+    "aiex.npu.load_pdi": _load_pdi,
+    "aiex.npu.preempt": _preempt,
+    "aiex.npu.create_scratchpad": _create_scratchpad,
+    "aiex.npu.update_from_scratchpad": _update_from_scratchpad,
+    "aiex.set_lock": _set_lock,
+    "aiex.dma_channel_reset": _channel_reset,
+    "aiex.dma_channel_reset_for": _rearm,
+    "aiex.core_reset": _core_reset,
+    "aiex.dma_bd_pool_pop": _pool_pop,
+    "aiex.dma_bd_pool_push": _pool_push,
+}

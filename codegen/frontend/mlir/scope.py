@@ -1,0 +1,195 @@
+"""The SSA names that the ops of a sequence can see."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Report
+from codegen.frontend.mlir.attributes import MemRef, Ref, Type
+from codegen.frontend.mlir.device import DeviceReader
+from codegen.frontend.mlir.record import Op
+from codegen.ir import arith
+from codegen.ir import sequence as ir
+from codegen.ir.sequence import Operand, Value, View
+
+_INTEGER_TYPE = re.compile(r"[su]?i([1-9]\d?)").fullmatch
+
+
+class Scalar(NamedTuple):
+    operand: Operand
+    type: Type
+
+
+class Memory(NamedTuple):
+    view: View
+    type: MemRef
+
+
+class Global(NamedTuple):
+    name: str
+
+
+Binding = Scalar | Memory | Global | None
+"""None stands for the result of an op that was refused."""
+
+
+@lru_cache(256)
+def _bits(kind: Type) -> int | None:
+    found = _INTEGER_TYPE(kind) if type(kind) is str else None
+    return 64 if kind == "index" else int(found[1]) if found and int(found[1]) <= 64 else None
+
+
+def integer_bits(op: Op, kind: Type) -> int:
+    bits = _bits(kind)
+    if bits is None:
+        message = (
+            f"{op.name} works on {kind} here; a sequence computes with integers of 1 to 64 bits"
+        )
+        raise op.error(Code.TYPE_MISMATCH, message)
+    return bits
+
+
+def element_bits(op: Op, kind: MemRef) -> int:
+    bits = kind.element_bits
+    if bits is None:
+        raise op.error(Code.TYPE_MISMATCH, f"the width of the elements of {kind} is not known")
+    return bits
+
+
+def constant(op: Op) -> Scalar:
+    kind = op.need("$result")
+    bits = integer_bits(op, kind)
+    value = op.need("value")
+    if not isinstance(value, int):
+        raise op.error(Code.BAD_ATTRIBUTE, f"the value of a constant of {kind} must be an integer")
+    if not -(1 << bits - 1) <= value < 1 << bits:
+        raise op.error(Code.FIELD_RANGE, f"{value} does not fit {kind}")
+    wrapped = arith.wrap(int(value), bits)
+    assert isinstance(wrapped, int)
+    return Scalar(wrapped, kind)
+
+
+class Scope:
+    """Also holds what the readers of single ops share: the device, and the block being filled."""
+
+    def __init__(self, device: DeviceReader, report: Report) -> None:
+        self.device = device
+        self.report = report
+        self.target = device
+        """The device that the enclosing `aiex.configure` loads."""
+        self.ops: list[ir.Op] = []
+        self._names: dict[str, Binding] = {}
+
+    def mark(self) -> int:
+        return len(self._names)
+
+    def forget(self, mark: int) -> None:
+        """Drops the names bound since `mark` was taken."""
+        while len(self._names) > mark:
+            self._names.popitem()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Hides the sequence's names, for a body that is written elsewhere in the device."""
+        names, self._names = self._names, {}
+        try:
+            yield
+        finally:
+            self._names = names
+
+    def bind(self, op: Op, name: str, binding: Binding) -> None:
+        if name in self._names:
+            raise op.error(Code.REDEFINED_NAME, f"%{name} is defined twice")
+        self._names[name] = binding
+
+    def define(self, op: Op, *bindings: Binding) -> None:
+        """Binds the results of an op. MLIR lets an op leave them all unnamed."""
+        if op.results and len(op.results) != len(bindings):
+            message = f"{op.name} gives {len(bindings)} results here, not {len(op.results)}"
+            raise op.error(Code.SYNTAX, message)
+        for name, binding in zip(op.results, bindings, strict=False):
+            self.bind(op, name, binding)
+
+    def new_value(self, op: Op, kind: Type, position: int = 0) -> Value:
+        name = op.results[position] if position < len(op.results) else "unnamed"
+        return Value(name, integer_bits(op, kind))
+
+    def poison(self, op: Op) -> None:
+        for name in op.results:
+            self._names.setdefault(name, None)
+
+    def lookup(self, op: Op, name: object) -> Scalar | Memory | Global:
+        if type(name) is not Ref:
+            raise op.error(Code.SYNTAX, f"{op.name} needs an SSA value in place of {name}")
+        key = name if name in self._names else name.removesuffix("#0")
+        if key not in self._names:
+            return self._outer(op, name)
+        binding = self._names[key]
+        if binding is None:
+            raise CodegenError(())  # Its definition has been reported.
+        return binding
+
+    def _outer(self, op: Op, name: Ref) -> Scalar | Memory:
+        device = self.device
+        if name not in device.values:
+            raise op.error(Code.UNDEFINED_NAME, f"%{name} is not defined here")
+        kinds = ("arith.constant", "aie.buffer", "aie.external_buffer")
+        declared = device.declaration(
+            op, name, kinds, "an integer or a buffer that can be used here"
+        )
+        if declared.name == "arith.constant":
+            return constant(declared)
+        if declared.name == "aie.external_buffer":
+            help = "make the buffer an argument of the sequence"
+            raise op.error(
+                Code.BAD_BUFFER, f"a stream cannot address external buffer %{name}", help
+            )
+        kind = declared.get("$result", MemRef)
+        return Memory(View(device.buffer(op, declared), element_bits(op, kind)), kind)
+
+    def scalar(self, op: Op, name: object, kind: Type | None = None) -> Scalar:
+        binding = self.lookup(op, name)
+        if type(binding) is not Scalar:
+            raise op.error(Code.TYPE_MISMATCH, f"%{name} is a buffer, not an integer or a task")
+        if kind is not None and binding.type != kind:
+            raise op.error(Code.TYPE_MISMATCH, f"%{name} has type {binding.type}, not {kind}")
+        return binding
+
+    def operand(self, op: Op, item: object) -> Operand:
+        """An integer literal, or an integer of any type."""
+        return item if type(item) is int else self.scalar(op, item).operand
+
+    def field(self, op: Op, key: str) -> Operand:
+        return self.operand(op, op.need(key))
+
+    def operands(self, op: Op, key: str) -> tuple[Operand, ...]:
+        items = op.get(key, list, [])
+        return tuple([item if type(item) is int else self.operand(op, item) for item in items])
+
+    def memory(self, op: Op, key: str) -> Memory:
+        name = op.need(key)
+        binding = self.lookup(op, name)
+        if type(binding) is not Memory:
+            message = f"%{name} is not a buffer argument, an aie.buffer, or a view of one"
+            raise op.error(Code.BAD_BUFFER, message)
+        stated = op.fields.get("$type")
+        if stated is not None and stated[:2] != binding.type[:2]:
+            raise op.error(Code.TYPE_MISMATCH, f"%{name} has type {binding.type}, not {stated}")
+        return binding
+
+    def allow(self, op: Op, known: frozenset[str]) -> None:
+        """Warns of attributes that mean nothing here, such as a misspelt one."""
+        if not known.issuperset(op.fields):
+            for key in op.fields:
+                if key not in known and "." not in key and not key.startswith("$"):
+                    message = f"{op.name} has no attribute '{key}'; it is ignored"
+                    self.report.warn(Code.IGNORED_VALUE, op.loc, message)
+
+
+def keys(names: str) -> frozenset[str]:
+    return frozenset((*names.split(), "$type", "$regions"))

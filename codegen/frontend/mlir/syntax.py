@@ -1,0 +1,380 @@
+"""The custom syntax of each op that we read, older spellings included.
+
+Most ops are given by a format. In one, `%key` is an SSA value or an integer, `#key` an integer,
+`@key` a symbol, `'key` a keyword, `&key` a type, `~key` an attribute value, `^key` a label,
+`?key` an integer or a question mark, `*key` a list of values and integers up to the next
+bracket, `=key` the same in square brackets, `attrs` an attribute dictionary if
+there is one, `region` a region, and `types` a list of types to pass over. `{ ... }` is read only
+if its first element is there. Anything else stands for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from codegen.frontend.mlir import attributes as at
+from codegen.frontend.mlir.attributes import Type
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scanner import SUFFIX, Scanner, to_int, token
+
+Reader = Callable[[Scanner, Op], None]
+Argument = tuple[str, Type]
+
+_LABEL = token(rf"\^{SUFFIX}")
+_FLAT_LIST = token(r"\[[^\[\]<]{0,400}+\]")
+_BD_CLAUSE = token(r"(offset|len|sizes|strides)\s*+=\s*+(\d{1,40}+(?![\w.]))?")
+
+
+def location(s: Scanner) -> bool:
+    """Passes over a `loc(...)`, if one follows."""
+    if not s.accept_word("loc"):
+        return False
+    if not s.sees("("):
+        raise s.unexpected("'('")
+    s.skip_brackets()
+    return True
+
+
+def arguments(s: Scanner) -> list[Argument]:
+    def argument(s: Scanner) -> Argument:
+        name = at.ref(s)
+        s.expect(":")
+        kind = at.type_(s)
+        at.dictionary(s)
+        location(s)
+        return name, kind
+
+    return s.enclosed("()", argument)
+
+
+def _attrs(s: Scanner, op: Op) -> None:
+    if s.sees("{"):
+        start, given = s.pos, at.dictionary(s)
+        if not op.fields.keys().isdisjoint(given) or any(key.startswith("$") for key in given):
+            key = next(key for key in given if key in op.fields or key.startswith("$"))
+            raise s.error(f"'{key}' cannot be an attribute here", start)
+        op.fields.update(given)
+
+
+def _region(s: Scanner, op: Op) -> None:
+    op.fields.setdefault("$regions", []).append(s.region())
+
+
+def _types(s: Scanner, op: Op) -> None:
+    if not s.sees(")"):
+        s.separated(at.type_)
+
+
+def _operands(s: Scanner) -> list[at.Ref | int]:
+    return [] if s.sees((")", "]")) else s.separated(at.operand)
+
+
+def _list(s: Scanner) -> list[at.Ref | int]:
+    return s.remembered(_FLAT_LIST, lambda s: s.enclosed("[]", at.operand))
+
+
+_FIELDS: dict[str, Callable[[Scanner], Any]] = {
+    "%": at.operand,
+    "#": Scanner.integer,
+    "?": at.maybe_integer,
+    "@": at.symbol,
+    "'": at.keyword,
+    "&": at.type_,
+    "~": at.attribute,
+    "^": lambda s: s.take(_LABEL, "a label such as ^bb1")[1:],
+    "*": _operands,
+    "=": _list,
+}
+_PARTS: dict[str, Reader] = {"attrs": _attrs, "region": _region, "types": _types}
+
+
+def _steps(words: Iterator[str]) -> list[Reader]:
+    steps: list[Reader] = []
+    for word in words:
+        if word == "}":
+            break
+        steps.append(_optional(next(words), words) if word == "{" else _step(word))
+    return steps
+
+
+def _step(word: str) -> Reader:
+    if word in _PARTS:
+        return _PARTS[word]
+    if len(word) > 1 and word[0] in _FIELDS:
+        key, read = word[1:], _FIELDS[word[0]]
+
+        def field(s: Scanner, op: Op) -> None:
+            op.fields[key] = read(s)
+
+        return field
+    expect = Scanner.expect_word if word[0].isalpha() else Scanner.expect
+    return lambda s, op: expect(s, word)
+
+
+def _optional(first: str, words: Iterator[str]) -> Reader:
+    steps = _steps(words)
+    present: Callable[[Scanner, str], bool]
+    present = Scanner.accept_word if first[0].isalpha() else Scanner.accept
+    if len(first) > 1 and first[0] in "@%":
+        steps, present, first = [_step(first), *steps], Scanner.sees, first[0]
+
+    def optional(s: Scanner, op: Op) -> None:
+        if present(s, first):
+            for step in steps:
+                step(s, op)
+
+    return optional
+
+
+@cache
+def _format(text: str) -> Reader:
+    steps = _steps(iter(text.split()))
+
+    def read(s: Scanner, op: Op) -> None:
+        for step in steps:
+            step(s, op)
+
+    return read
+
+
+def _callable(s: Scanner, op: Op) -> None:
+    """A sequence, a chain or a function."""
+    _format("{ private } { public } { @sym_name }")(s, op)
+    op.fields["$args"] = arguments(s) if s.sees("(") else []
+    _format("{ attributes attrs } region")(s, op)
+
+
+def _dma_bd(s: Scanner, op: Op) -> None:
+    fields = op.fields
+    s.expect("(")
+    fields["buffer"] = at.ref(s)
+    s.expect(":")
+    fields["$type"] = at.type_(s)
+    while found := s.match(_BD_CLAUSE):
+        _, key, literal = found.groups()
+        if key in fields:
+            raise s.error(f"'{key}' is given twice", found.start())
+        if key[0] != "s":
+            fields[key] = to_int(literal) if literal else at.operand(s)
+        elif literal:
+            raise s.error("expected '['", found.start(3))
+        else:
+            fields[key] = _list(s)
+    if not s.accept(")"):
+        if s.accept_word("pad"):
+            fields["pad_dimensions"] = at.attribute(s)
+        elif "offset" not in fields:
+            _older_bd_clauses(s, op)
+        s.expect(")")
+    if s.sees(("b", "{")):
+        _format("{ bd_id_val %bd_id_val : types } attrs { bd_id_val %bd_id_val : types }")(s, op)
+
+
+def _older_bd_clauses(s: Scanner, op: Op) -> None:
+    numbers, lists = ["offset", "len"], ["dimensions", "pad_dimensions"]
+    while s.accept(","):
+        if s.accept_word("pad_value"):
+            _format("= #pad_value")(s, op)
+        elif s.sees("[") and lists:
+            op.fields[lists.pop(0)] = at.attribute(s)
+        elif numbers:
+            op.fields[numbers.pop(0)] = s.integer()
+        else:
+            raise s.unexpected("')'")
+
+
+def _allocation(s: Scanner, op: Op) -> None:
+    _format("@sym_name (")(s, op)
+    if s.sees("%"):
+        _format("%tile , 'channel_dir , #channel_index")(s, op)
+    else:
+        _format("'channel_dir , #channel_index , #col")(s, op)
+    _format("{ , ~packet } ) attrs")(s, op)
+
+
+def _objectfifo(s: Scanner, op: Op) -> None:
+    def end(s: Scanner) -> at.Ref:
+        tile = at.ref(s)
+        if s.accept_word("dimensionsToStream") or s.accept_word("dimensionsFromStream"):
+            at.attribute(s)
+        return tile
+
+    _format("@sym_name (")(s, op)
+    op.fields["producer"] = end(s)
+    s.expect(",")
+    op.fields["consumers"] = s.enclosed("{}", end)
+    _format(", ~$depth ) attrs : types { -> types } { = ~$initial }")(s, op)
+
+
+def _dma(s: Scanner, op: Op) -> None:
+    _format("( 'channel_dir , #channel_index ) attrs")(s, op)
+    op.fields["$regions"] = s.enclosed("[]", Scanner.region)
+
+
+def _memcpy(s: Scanner, op: Op) -> None:
+    s.expect("(")
+    if not s.sees("%"):
+        _format("#$x , #$y ,")(s, op)
+    _format("%memref =offsets =sizes =strides { , packet = ~packet } ) attrs : &$type")(s, op)
+
+
+def _global(s: Scanner, op: Op) -> None:
+    if s.sees('"'):
+        at.keyword(s)
+    _format("{ constant } @sym_name : &type { = ~initial_value } attrs")(s, op)
+
+
+def _constant(s: Scanner, op: Op) -> None:
+    _attrs(s, op)
+    value = op.fields["value"] = at.attribute(s, typed=False)
+    default = "i1" if type(value) is bool else "i64"
+    op.fields["$result"] = at.type_(s) if s.accept(":") else default
+
+
+def _arith(s: Scanner, op: Op) -> None:
+    if op.name == "arith.cmpi":
+        _format("'predicate ,")(s, op)
+    op.fields["$operands"] = s.separated(at.ref)
+    if s.accept_word("overflow"):
+        s.enclosed("<>", Scanner.word)
+    _format("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
+
+
+def _for(s: Scanner, op: Op) -> None:
+    def carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
+        name = at.ref(s)
+        s.expect("=")
+        return name, at.ref(s)
+
+    op.fields["unsignedCmp"] = s.accept_word("unsigned")
+    counter = at.ref(s)
+    _format("= %lower to %upper step %step")(s, op)
+    pairs = s.enclosed("()", carried) if s.accept_word("iter_args") else []
+    kinds = op.fields["$results"] = at.types(s) if s.accept("->") else []
+    if len(kinds) != len(pairs):
+        raise s.error(f"the loop carries {len(pairs)} values, but gives {len(kinds)} types")
+    op.fields["inits"] = [init for _, init in pairs]
+    op.fields["$args"] = [
+        (counter, at.type_(s) if s.accept(":") else "index"),
+        *((name, kind) for (name, _), kind in zip(pairs, kinds, strict=True)),
+    ]
+    _format("region attrs")(s, op)
+
+
+def _with_results(before: str, after: str) -> Reader:
+    def read(s: Scanner, op: Op) -> None:
+        _format(before)(s, op)
+        op.fields["$results"] = at.types(s) if s.accept("->") else []
+        _format(after)(s, op)
+
+    return read
+
+
+def _yield(s: Scanner, op: Op) -> None:
+    _attrs(s, op)
+    op.fields["$operands"] = s.separated(at.ref) if s.sees("%") else []
+    _format("{ : types }")(s, op)
+
+
+_CHANNEL = "%tile , 'direction , #channel"
+_REPEAT = "{ repeat %repeat : types }"
+_REGISTER = "{ ( %address , %value { , %mask } ) } attrs { : types }"
+_PARTITION = "( #column , #row ) { partition [ #partition_begin , #partition_end ) }"
+_STATIC_PROGRAM = "( %tile ) region attrs"
+_CHAIN_CALL = "@symbol ( *args ) : ( types )"
+_VIEW = "attrs : types to &$result"
+
+_FORMATS = {
+    "module": "{ @sym_name } { attributes attrs } region",
+    "aie.device": "( 'device ) { @sym_name } region attrs",
+    "aie.tile": "( #col , #row ) attrs",
+    "aie.logical_tile": "< 'tile_type > ( ?col , ?row ) attrs",
+    "aie.buffer": "( %tile ) attrs : &$result { = ~initial_value }",
+    "aie.external_buffer": "attrs : &$result",
+    "aie.lock": "( %tile { , #lockID } ) attrs",
+    "aie.mem": _STATIC_PROGRAM,
+    "aie.memtile_dma": _STATIC_PROGRAM,
+    "aie.shim_dma": _STATIC_PROGRAM,
+    "aie.dma_start": "( 'channel_dir , #channel_index , ^dest , ^chain"
+    " { , repeat_count = #repeat_count } ) attrs",
+    "aie.objectfifo.register_external_buffers": "@objFifo_name ( %tile , region ) : ( types )",
+    "aie.objectfifo_rearm_binding": "@sym_name channels ( *tiles { : types } )"
+    " locks ( *locks { : types } ) attrs",
+    "aie.use_lock": "( %lock , 'action { , %value } { , 'blocking } ) attrs",
+    "aie.next_bd": "^dest attrs",
+    "aie.end": "attrs",
+    "aiex.dma_configure_task": f"( {_CHANNEL} {{ , ~packet }} ) {_REPEAT}"
+    " { bd_id %bd_id_val : types } region attrs",
+    "aiex.dma_configure_task_for": f"@alloc {_REPEAT} region attrs",
+    "aiex.dma_start_task": f"( %task ) {_REPEAT} attrs",
+    "aiex.dma_await_task": "( %task ) attrs",
+    "aiex.dma_free_task": "( %task ) attrs",
+    "aiex.dma_start_bd_chain": f"{_CHAIN_CALL} on ( {_CHANNEL} ) attrs",
+    "aiex.dma_start_bd_chain_for": f"{_CHAIN_CALL} for @alloc attrs",
+    "aiex.dma_bd_pool_pop": f"{_PARTITION} attrs : types",
+    "aiex.dma_bd_pool_push": f"{_PARTITION} bd_id %bd_id attrs : types",
+    "aiex.dma_channel_reset": f"( {_CHANNEL} ) attrs",
+    "aiex.dma_channel_reset_for": "( @objfifo ) attrs",
+    "aiex.core_reset": "( %tile ) attrs",
+    "aiex.set_lock": "( %lock , %value ) attrs { : types }",
+    "aiex.configure": "@symbol region attrs",
+    "aiex.run": "@runtime_sequence_symbol ( *args ) attrs { : ( types ) } attrs",
+    "aiex.npu.dma_wait": "attrs",
+    "aiex.npu.push_queue": "( #column , #row , 'direction : #channel )"
+    " { bd_id %bd_id repeat %repeat_count } attrs { : types }",
+    "aiex.npu.writebd": "attrs",
+    "aiex.npu.write32": _REGISTER,
+    "aiex.npu.maskwrite32": _REGISTER,
+    "aiex.npu.maskpoll": _REGISTER,
+    "aiex.npu.blockwrite": "( %data ) attrs : types",
+    "aiex.npu.blockwrite_values": "( %address : types ) values *values attrs : types attrs",
+    "aiex.npu.sync": "{ ( %column , %row , %direction , %channel , %column_num , %row_num ) }"
+    " attrs { : types }",
+    "aiex.npu.address_patch": "{ ( %arg_plus : types ) } { addr %addr_val : types } attrs",
+    "aiex.npu.rtp_write": "( @buffer , #index , %value ) attrs { : types }",
+    "aiex.npu.preempt": "attrs",
+    "aiex.npu.load_pdi": "attrs",
+    "aiex.npu.create_scratchpad": "attrs",
+    "aiex.npu.update_from_scratchpad": "{ < 'func > } attrs",
+    "aiex.npu.assert_bd_field": "( %value ) attrs : types",
+    "aiex.npu.assert_bd_divisible": "( %value ) attrs : types",
+    "memref.get_global": "@name : &$result attrs",
+    "memref.cast": f"%source {_VIEW}",
+    "memref.subview": f"%source =offsets =sizes =strides {_VIEW}",
+    "memref.reinterpret_cast": "%source to offset : =offsets , sizes : =sizes ,"
+    f" strides : =strides {_VIEW}",
+    "memref.view": f"%source [ %byte_shift ] =sizes {_VIEW}",
+    "memref.assume_alignment": "%source , #alignment attrs : &$result",
+    "return": "",
+    "func.return": "",
+}
+
+BINARY_ARITH = (
+    *("addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi"),
+    *("ceildivui", "andi", "ori", "xori", "shli", "shrsi", "shrui", "minsi", "minui", "maxsi"),
+    "maxui",
+)
+CASTS = ("extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast")
+EXTENDED_ARITH = ("addui_extended", "mulsi_extended", "mului_extended")
+ARITH = tuple(f"arith.{op}" for op in (*BINARY_ARITH, *CASTS, *EXTENDED_ARITH, "cmpi", "select"))
+
+READERS: dict[str, Reader] = {
+    **{name: _format(text) for name, text in _FORMATS.items()},
+    **dict.fromkeys(ARITH, _arith),
+    "aie.runtime_sequence": _callable,
+    "aie.bd_chain": _callable,
+    "func.func": _callable,
+    "aie.dma_bd": _dma_bd,
+    "aie.dma": _dma,
+    "aie.shim_dma_allocation": _allocation,
+    "aie.objectfifo": _objectfifo,
+    "aiex.npu.dma_memcpy_nd": _memcpy,
+    "memref.global": _global,
+    "arith.constant": _constant,
+    "scf.for": _for,
+    "scf.if": _with_results("%condition", "region { else region } attrs"),
+    "scf.execute_region": _with_results("", "{ no_inline } region attrs"),
+    "scf.yield": _yield,
+}

@@ -1,0 +1,357 @@
+"""DMA tasks, chains and `dma_memcpy_nd`. The limits of their values are checked in lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+
+from codegen.codes import Code
+from codegen.devices import tiles as hw
+from codegen.devices import txn
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import refuse
+from codegen.frontend.mlir import ops, values
+from codegen.frontend.mlir.device import DIRECTIONS, needs_lowering, only_region, read_packet
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope, keys
+from codegen.ir import sequence as ir
+from codegen.ir.design import Channel, HostBuffer
+
+_DIMENSIONS = 4
+_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
+
+_PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
+_TRANSFER = "packet burst_length axcache offset_state_table_idx"
+_PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
+_BD_KEYS = _PLAIN_BD_KEYS | keys(
+    f"{_TRANSFER} dimensions pad_dimensions pad_value bd_id bd_id_val next_bd_id"
+)
+_MEMCPY_KEYS = keys(
+    f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(_PADS)}"
+)
+_TASK_KEYS = keys(
+    "tile direction channel alloc packet repeat repeat_count issue_token bd_id_val symbol args"
+)
+_START_KEYS = keys("task repeat repeat_count no_token")
+
+
+def channel_of(scope: Scope, op: Op) -> Channel:
+    tile = scope.device.tile(op, op.need("tile"))
+    return scope.device.channel(
+        op, tile, op.choice("direction", DIRECTIONS), op.get("channel", int)
+    )
+
+
+def _repeat(scope: Scope, op: Op) -> ir.Operand | None:
+    if "repeat" in op.fields:
+        return scope.field(op, "repeat")
+    return op.get("repeat_count", int) if "repeat_count" in op.fields else None
+
+
+def _refuse_unknown_features(op: Op, known: frozenset[str]) -> None:
+    """An attribute that would change the transfer must not be passed over with a warning."""
+    for key in op.fields.keys() - known:
+        if key == "offset_parameter":
+            raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
+        if key.startswith(("iteration", "out_of_order")) or key.endswith(("_parameter", "_idx")):
+            help = "use a fourth dimension instead" if key == "iteration" else ""
+            raise op.error(Code.BAD_ATTRIBUTE, f"'{key}' is not supported on {op.name}", help)
+
+
+def _allow(scope: Scope, op: Op, known: frozenset[str]) -> None:
+    if not known.issuperset(op.fields):
+        _refuse_unknown_features(op, known)
+        scope.allow(op, known)
+
+
+def _configure(scope: Scope, op: Op) -> None:
+    _task(scope, op, lambda channel, packet: _chain(scope, op, only_region(op), channel, packet))
+
+
+def _start_chain(scope: Scope, op: Op) -> None:
+    chain = scope.device.symbol(op, op.get("symbol", str), ("aie.bd_chain",), "bd_chain")
+    given = call_arguments(scope, op, chain)
+
+    def bds(channel: Channel, packet: ir.Packet | None) -> list[ir.Bd]:
+        with scope.alone():
+            for (name, _), binding in zip(chain.fields["$args"], given, strict=True):
+                scope.bind(chain, name, binding)
+            return _chain(scope, op, only_region(chain), channel, None)
+
+    scope.ops.append(ir.Start(_task(scope, op, bds), None, False, op.loc))
+
+
+def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
+    names, wanted = op.get("args", list), callee.need("$args")
+    note = (callee.loc, "declared here")
+    if len(names) != len(wanted):
+        message = f"{len(names)} arguments are given, but {len(wanted)} are needed"
+        raise refuse(Code.BAD_CALL, op.loc, message, notes=[note])
+    given = []
+    for name, (_, kind) in zip(names, wanted, strict=True):
+        binding = scope.lookup(op, name)
+        if isinstance(binding, Global) or binding.type != kind:
+            message = f"%{name} does not have the type of its parameter, {kind}"
+            raise refuse(Code.BAD_CALL, op.loc, message, notes=[note])
+        given.append(binding)
+    return given
+
+
+def _task(
+    scope: Scope, op: Op, read_bds: Callable[[Channel, ir.Packet | None], list[ir.Bd]]
+) -> ir.Value:
+    _allow(scope, op, _TASK_KEYS)
+    if "alloc" in op.fields:
+        channel, packet = scope.device.endpoint(op, op.get("alloc", str))
+    else:
+        channel, packet = channel_of(scope, op), read_packet(op, "packet")
+    bds = read_bds(channel, packet)
+    if "bd_id_val" in op.fields:
+        if len(bds) > 1 or bds[0].id is not None:
+            help = "give each aie.dma_bd its own bd_id_val"
+            raise op.error(
+                Code.BAD_CHAIN, "a task's bd_id needs one descriptor without an id", help
+            )
+        bds[0] = bds[0]._replace(id=scope.field(op, "bd_id_val"), computed_id=True)
+    scope.device.prepare_ids(op, channel.tile, any(bd.id is None for bd in bds))
+    task = ir.Value(op.results[0] if op.results else "task", 64)
+    task.is_task = True
+    token, repeat = op.get("issue_token", bool, False), _repeat(scope, op)
+    scope.ops.append(
+        ir.Configure(task, channel, tuple(bds), token, 0 if repeat is None else repeat, op.loc)
+    )
+    scope.define(op, Scalar(task, "index"))
+    return task
+
+
+def _chain(
+    scope: Scope, task: Op, region: int, channel: Channel, packet: ir.Packet | None
+) -> list[ir.Bd]:
+    """One descriptor for each block of the region."""
+    bds: list[ir.Bd] = []
+    ends: list[Op] = []
+    labels: dict[str, int] = {}
+    bd: ir.Bd | None = None
+    locks: list[Op] = []
+    is_open = True
+    mark = scope.mark()
+    try:
+        for op in ops.ops_in(scope.device.scanner, region):
+            name = op.name
+            if name == ops.LABEL:
+                if (is_open and (bds or bd or labels)) or op.fields["label"] in labels:
+                    message = "this label is used twice, or the block before it does not end"
+                    raise op.error(Code.BAD_CHAIN, message, "end it with aie.next_bd or aie.end")
+                labels[op.fields["label"]], is_open = len(bds), True
+            elif not is_open:
+                raise op.error(Code.BAD_CHAIN, f"a label must follow {ends[-1].name}")
+            elif name == "aie.dma_bd":
+                if bd:
+                    help = "end the block with aie.next_bd, and start another"
+                    raise op.error(Code.BAD_CHAIN, "a block holds just one aie.dma_bd", help)
+                bd = _bd(scope, op, channel, packet)
+            elif name in ("aie.end", "aie.next_bd"):
+                if bd is None:
+                    raise op.error(Code.BAD_CHAIN, "the block that ends here has no aie.dma_bd")
+                bds.append(bd._replace(locking=_locking(scope, locks)) if locks else bd)
+                ends.append(op)
+                bd, locks, is_open = None, [], False
+                if len(bds) > hw.MEM.bd_count * 4:
+                    message = f"the task has more than {len(bds) - 1} descriptors"
+                    raise task.error(Code.CHAIN_TOO_LONG, message)
+            elif name == "aie.use_lock":
+                locks.append(op)
+            elif name in values.READERS:
+                values.READERS[name](scope, op)
+            else:
+                raise op.error(Code.UNSUPPORTED_OP, f"{name} is not supported inside a task")
+    finally:
+        scope.forget(mark)
+    if is_open:
+        help = "end each block with aie.next_bd or aie.end"
+        raise task.error(Code.BAD_CHAIN, "the task is empty, or its last block does not end", help)
+    return bds if len(bds) == 1 and ends[0].name == "aie.end" else _link(bds, ends, labels)
+
+
+def _link(bds: list[ir.Bd], ends: list[Op], labels: dict[str, int]) -> list[ir.Bd]:
+    for position, end in enumerate(ends):
+        if end.name == "aie.next_bd":
+            label = end.get("dest", str)
+            if label not in labels:
+                raise end.error(Code.UNDEFINED_NAME, f"the task has no block ^{label}")
+            if bds[position].next_id is not None:
+                raise end.error(Code.BAD_CHAIN, "the descriptor already links on by next_bd_id")
+            bds[position] = bds[position]._replace(successor=labels[label])
+    linked = {0, *(bd.successor for bd in bds)}
+    for position, bd in enumerate(bds):
+        if position not in linked:
+            raise refuse(Code.BAD_CHAIN, bd.loc, "no aie.next_bd leads to this descriptor")
+    return bds
+
+
+def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
+    def releases(op: Op) -> bool:
+        return _ACTIONS[op.choice("action", _ACTIONS)] == "Release"
+
+    if sorted(map(releases, uses)) != [False, True]:
+        message = "a descriptor takes either no locks, or one acquire and one release"
+        raise uses[-1].error(Code.BAD_LOCK, message)
+    acquire, release = sorted(uses, key=releases)
+    return ir.Locking(
+        scope.device.lock(acquire, acquire.need("lock")),
+        scope.operand(acquire, acquire.fields.get("value", 1)),
+        _ACTIONS[acquire.choice("action", _ACTIONS)] == "AcquireGreaterEqual",
+        scope.device.lock(release, release.need("lock")),
+        scope.operand(release, release.fields.get("value", 1)),
+    )
+
+
+def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Operand, ...]]:
+    """Sizes and strides, innermost first."""
+    if "dimensions" in op.fields:
+        parts = [op.part(pair, "size", "stride") for pair in op.get("dimensions", list)]
+        op.fields["sizes"] = [part.get("size", int) for part in parts]
+        op.fields["strides"] = [part.get("stride", int) for part in parts]
+    sizes, strides = scope.operands(op, "sizes"), scope.operands(op, "strides")
+    if len(sizes) != len(strides):
+        raise op.error(Code.SYNTAX, f"there are {len(sizes)} sizes, but {len(strides)} strides")
+    if len(sizes) > _DIMENSIONS:
+        message = f"there are {len(sizes)} dimensions; a descriptor has at most {_DIMENSIONS}"
+        raise op.error(Code.SIZE_RANGE, message)
+    return sizes[::-1], strides[::-1]
+
+
+def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.Bd:
+    fields = op.fields
+    plain = _PLAIN_BD_KEYS.issuperset(fields)
+    if not plain:
+        _allow(scope, op, _BD_KEYS)
+    memory = scope.memory(op, "buffer")
+    sizes, strides = _pattern(scope, op)
+    rank = len(sizes)
+    if 0 < rank < _DIMENSIONS:
+        sizes += (1,) * (_DIMENSIONS - rank)
+        strides += (0,) * (_DIMENSIONS - rank)
+    offset = scope.operand(op, fields.get("offset", 0))
+    length: ir.Operand | None
+    if "len" in fields:
+        length = scope.operand(op, fields["len"])
+    else:
+        length = _default_length(op, memory, channel, rank, sizes, strides)
+    bd = ir.Bd(memory.view, ((offset, 1),), length, sizes, strides, op.loc, packet=packet)
+    if plain:
+        return bd
+
+    pads = [
+        op.part(pair, "const_pad_before", "const_pad_after")
+        for pair in reversed(op.get("pad_dimensions", list, []))
+    ]
+    if len(pads) > rank:
+        message = f"there is padding for {len(pads)} dimensions, but there are {rank} sizes"
+        raise op.error(Code.BAD_PADDING, message)
+    if op.get("pad_value", int, 0):
+        raise op.error(Code.BAD_PADDING, "a task pads with its channel's value, not its own")
+    computed = "bd_id_val" in fields
+    pinned = op.get("bd_id", int) if "bd_id" in fields else None
+    return _with_options(op, bd)._replace(
+        id=scope.field(op, "bd_id_val") if computed else pinned,
+        computed_id=computed,
+        next_id=op.get("next_bd_id", int) if "next_bd_id" in fields else None,
+        pads=tuple((p.get("const_pad_before", int), p.get("const_pad_after", int)) for p in pads),
+    )
+
+
+def _default_length(
+    op: Op,
+    memory: Memory,
+    channel: Channel,
+    rank: int,
+    sizes: tuple[ir.Operand, ...],
+    strides: tuple[ir.Operand, ...],
+) -> int | None:
+    """The whole buffer; or all of a contiguous pattern on a shim, which mlir-aie flattens."""
+    if op.fields.get("pad_dimensions"):
+        return None
+    if rank > 1 and channel.tile.kind is hw.SHIM:
+        known = [size for size in sizes if type(size) is int]
+        if len(known) == _DIMENSIONS and ir.is_contiguous(sizes, strides):
+            return prod(known)
+    if memory.type.elements is None:
+        message = f"the descriptor needs a len, since {memory.type} has no fixed size"
+        raise op.error(Code.LENGTH_RANGE, message)
+    if any(type(item) is ir.Value for item in (*sizes, *strides)):
+        raise op.error(Code.LENGTH_RANGE, "a descriptor with computed dimensions needs a len")
+    return memory.type.elements
+
+
+def _with_options(op: Op, bd: ir.Bd) -> ir.Bd:
+    word = op.integer("offset_state_table_idx", 0, txn.SCRATCHPAD_WORDS - 1, -1)
+    return bd._replace(
+        packet=read_packet(op, "packet") or bd.packet,
+        burst_bytes=op.get("burst_length", int, 0),
+        axcache=op.integer("axcache", 0, hw.SHIM.bd_fields["axcache"].max, hw.DEFAULT_AXCACHE),
+        scratchpad_index=None if word < 0 else word,
+    )
+
+
+def _memcpy(scope: Scope, op: Op) -> None:
+    _allow(scope, op, _MEMCPY_KEYS)
+    channel, packet = scope.device.endpoint(op, op.get("metadata", str))
+    memory = scope.memory(op, "memref")
+    if type(memory.view.buffer) is not HostBuffer:
+        raise op.error(Code.BAD_BUFFER, "dma_memcpy_nd moves an argument of the sequence")
+    if memory.view.element_bits > 32 or (memory.type.size_bytes or 4) < 4:
+        message = (
+            f"dma_memcpy_nd needs elements of at most 32 bits and a word in all: {memory.type}"
+        )
+        raise op.error(Code.BAD_BUFFER, message)
+    if len(op.get("strides", list)) == _DIMENSIONS - 1:  # The oldest spelling.
+        op.fields["strides"] = [*op.fields["strides"], 1]
+    (sizes, strides), offsets = _pattern(scope, op), scope.operands(op, "offsets")[::-1]
+    if not len(offsets) == len(sizes) == _DIMENSIONS:
+        raise op.error(Code.SYNTAX, "dma_memcpy_nd takes four offsets, sizes and strides")
+    if any(op.get(key, int, 0) for key in _PADS):
+        raise op.error(Code.BAD_PADDING, "a shim cannot pad; only a memtile's MM2S channels do")
+    if packet and "packet" not in op.fields:
+        message = "dma_memcpy_nd does not send the packet header of its allocation"
+        scope.report.warn(Code.IGNORED_VALUE, op.loc, message, "give the op a packet = <...>")
+    scope.device.prepare_ids(op, channel.tile, choosing=False)
+    terms = tuple(term for term in zip(offsets, strides, strict=True) if term[0] != 0)
+    bd = ir.Bd(memory.view, terms, None, sizes, strides, op.loc, op.get("id", int))
+    token = op.get("issue_token", bool, False) or channel.direction is Direction.S2MM
+    scope.ops.append(ir.Memcpy(channel, _with_options(op, bd), token, op.loc))
+
+
+def _start(scope: Scope, op: Op) -> None:
+    task = scope.field(op, "task")
+    if len(op.fields) == 1:
+        scope.ops.append(ir.Start(task, None, False, op.loc))
+    else:
+        _allow(scope, op, _START_KEYS)
+        no_token = op.get("no_token", bool, False)
+        scope.ops.append(ir.Start(task, _repeat(scope, op), no_token, op.loc))
+
+
+def _await(scope: Scope, op: Op) -> None:
+    scope.ops.append(ir.Await(scope.field(op, "task"), op.loc))
+
+
+def _free(scope: Scope, op: Op) -> None:
+    scope.ops.append(ir.Free(scope.field(op, "task"), op.loc))
+
+
+def _dma_wait(scope: Scope, op: Op) -> None:
+    scope.ops.append(ir.Wait(scope.device.endpoint(op, op.get("symbol", str)).channel, op.loc))
+
+
+READERS: dict[str, Callable[[Scope, Op], None]] = {
+    "aiex.dma_configure_task": _configure,
+    "aiex.dma_configure_task_for": _configure,
+    "aiex.dma_start_bd_chain": _start_chain,
+    "aiex.dma_start_bd_chain_for": _start_chain,
+    "aiex.dma_start_task": _start,
+    "aiex.dma_await_task": _await,
+    "aiex.dma_free_task": _free,
+    "aiex.npu.dma_memcpy_nd": _memcpy,
+    "aiex.npu.dma_wait": _dma_wait,
+}

@@ -1,0 +1,1 @@
+"""The design, the sequence and the lowered control program."""

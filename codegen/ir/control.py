@@ -1,0 +1,231 @@
+"""The control program: what the array's controller does, with every check spelled out.
+
+It knows nothing of tasks or of how a back end delivers a register write. Variables are assigned
+once, except those that a loop carries. Addresses are array addresses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.ir.design import Channel, Design, HostBuffer, Pool, Tile
+from codegen.ir.expr import Expr, Int, Var
+from codegen.ir.sequence import Access, FirmwareOp, MakeRoom, QueueEvent
+from codegen.source import Loc
+
+
+class Let(NamedTuple):
+    var: Var
+    value: Int
+    loc: Loc
+
+
+class Check(NamedTuple):
+    """Ends the call with a status if `fails` is 1, and reports `value`."""
+
+    fails: Int
+    code: Code
+    value: Int
+    text: str
+    loc: Loc
+
+
+class Carried(NamedTuple):
+    """In a loop: the first value and each next one. After a branch: then and otherwise."""
+
+    var: Var
+    first: Int
+    second: Int
+
+
+class Loop(NamedTuple):
+    """Counts from `lower` up to `upper`. Carried variables keep their last value after it."""
+
+    counter: Var
+    lower: Int
+    upper: Int
+    step: Int
+    carried: tuple[Carried, ...]
+    prologue: Body
+    """Runs once before the first iteration, and not at all if there is none."""
+    body: Body
+    loc: Loc
+
+
+class Branch(NamedTuple):
+    condition: Int
+    then: Body
+    otherwise: Body
+    carried: tuple[Carried, ...]
+    loc: Loc
+
+
+class Pop(NamedTuple):
+    var: Var | None
+    pool: Pool
+    may_fail: bool
+    text: str
+    loc: Loc
+
+
+class Release(NamedTuple):
+    pool: Pool
+    id: Int
+    loc: Loc
+
+
+class Lease(NamedTuple):
+    var: Var | None
+    pool: Pool
+    id: Int
+    loc: Loc
+
+
+class Surrender(NamedTuple):
+    pool: Pool
+    id: Int
+    ticket: Int
+    text: str
+    loc: Loc
+
+
+class Shadow(NamedTuple):
+    channel: Channel
+    event: QueueEvent
+    token: Int
+    loc: Loc
+
+
+class HostAddress(NamedTuple):
+    buffer: int
+    offset_bytes: Int
+
+
+class WriteBd(NamedTuple):
+    tile: Tile
+    id: Int
+    words: tuple[Int, ...]
+    host: HostAddress | None
+    """Where a shim descriptor points. It replaces the address in `words`."""
+    label: str
+    loc: Loc
+
+
+class RouteToken(NamedTuple):
+    """Gives the channel's tokens the id under which they reach the controller."""
+
+    channel: Channel
+    controller_id: int
+    loc: Loc
+
+
+class Push(NamedTuple):
+    channel: Channel
+    id: Int
+    repeat: Int
+    token: Int
+    loc: Loc
+
+
+class Wait(NamedTuple):
+    column: Int
+    row: Int
+    direction: Int
+    channel: Int
+    columns: Int
+    rows: Int
+    loc: Loc
+
+
+class Register(NamedTuple):
+    access: Access
+    address: Int
+    value: Int
+    mask: Int
+    loc: Loc
+
+
+class BlockWrite(NamedTuple):
+    address: Int
+    words: tuple[Int, ...]
+    tile: Tile | None
+    """The tile, if the user's op names it."""
+    loc: Loc
+
+
+class Patch(NamedTuple):
+    address: Int
+    host: HostAddress
+    loc: Loc
+
+
+class Update(NamedTuple):
+    """Adds a function of a scratchpad word to the address held in a pair of registers."""
+
+    word: int
+    function: int
+    argument: int
+    address: Int
+    loc: Loc
+
+
+Effect = WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp
+"""Statements that reach the array unconditionally."""
+Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow
+Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch
+Body = tuple[Statement, ...]
+
+
+class Program(NamedTuple):
+    name: str
+    design: Design
+    buffers: tuple[HostBuffer, ...]
+    scalars: tuple[Var, ...]
+    index_scalars: tuple[bool, ...]
+    """For each scalar, whether its type is `index`."""
+    pools: dict[Pool, tuple[int, ...]]
+    body: Body
+    is_constant: bool
+    """No statement mentions a variable."""
+    loc: Loc
+
+
+def bodies(statement: Statement) -> tuple[Body, ...]:
+    if type(statement) is Loop:
+        return statement.prologue, statement.body
+    return (statement.then, statement.otherwise) if type(statement) is Branch else ()
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        for inner in bodies(statement):
+            yield from walk(inner)
+
+
+def defined(statement: Statement) -> tuple[Var, ...]:
+    """The variables that a statement leaves for those after it."""
+    if isinstance(statement, Let | Pop | Lease):
+        return () if statement.var is None else (statement.var,)
+    if isinstance(statement, Loop | Branch):
+        return tuple(carried.var for carried in statement.carried)
+    return ()
+
+
+def inputs(statement: Statement) -> Iterator[Expr]:
+    """The run-time expressions of a statement, without its bodies and what it carries."""
+    if type(statement) is Loop:
+        return _expressions((statement.lower, statement.upper, statement.step))
+    if type(statement) is Branch:
+        return _expressions((statement.condition,))
+    return _expressions(statement[1:] if isinstance(statement, Let | Pop | Lease) else statement)
+
+
+def _expressions(parts: tuple[object, ...]) -> Iterator[Expr]:
+    for part in parts:
+        if isinstance(part, Expr):
+            yield part
+        elif isinstance(part, tuple):
+            yield from _expressions(part)

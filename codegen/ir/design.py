@@ -1,0 +1,124 @@
+"""The parts of a design that a sequence names: tiles, channels, buffers and locks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.devices import Device, split_address, tile_address
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import refuse
+from codegen.source import Loc
+
+
+class Tile:
+    """One tile of one design. Two designs' views of a tile have the same `address`."""
+
+    def __init__(self, design: Design, column: int, row: int) -> None:
+        self.design = design
+        self.column = column
+        self.row = row
+        self.kind = design.device.kind(row)
+        self.address = tile_address(column, row)
+        self.controller_id: int | None = None
+        """The packet id of its tokens, if pushes are to set one."""
+        self.static_ids: dict[int, Loc] = {}
+        """The descriptors that static DMA programs hold, and where those are written."""
+        self._channels: dict[tuple[Direction, int], Channel] = {}
+
+    def __str__(self) -> str:
+        return f"tile ({self.column}, {self.row})"
+
+    def channel(self, direction: Direction, index: int) -> Channel:
+        if (direction, index) not in self._channels:
+            self._channels[direction, index] = Channel(self, direction, index)
+        return self._channels[direction, index]
+
+    def bd_address(self, bd: int) -> int:
+        return self.address + self.kind.bd_base + hw.BD_STRIDE * bd
+
+    def burst_code(self, length_bytes: int, loc: Loc) -> int:
+        """The descriptor's code for a burst length, where 0 asks for the longest."""
+        lengths = self.design.device.burst_bytes
+        if length_bytes and self.kind is not hw.SHIM:
+            raise refuse(Code.FIELD_RANGE, loc, f"a {self.kind.name} has no burst length to set")
+        if length_bytes and length_bytes not in lengths:
+            message = f"burst_length is {length_bytes}; it must be one of {lengths} or 0"
+            raise refuse(Code.FIELD_RANGE, loc, message)
+        return lengths.index(length_bytes or lengths[-1])
+
+
+class Pool(NamedTuple):
+    """The descriptor ids that some channels of a tile share."""
+
+    column: int
+    row: int
+    ids: range
+
+    def __str__(self) -> str:
+        return f"tile ({self.column}, {self.row}), ids {self.ids[0]} to {self.ids[-1]}"
+
+
+class Channel:
+    """A DMA channel. `control` identifies it across designs."""
+
+    def __init__(self, tile: Tile, direction: Direction, index: int) -> None:
+        kind = tile.kind
+        self.tile = tile
+        self.direction = direction
+        self.index = index
+        self.control = tile.address + kind.control_bases[direction] + hw.CONTROL_STRIDE * index
+        self.queue = self.control + hw.QUEUE_OFFSET
+        self.status = tile.address + kind.status_bases[direction] + hw.STATUS_STRIDE * index
+        self.pool = Pool(tile.column, tile.row, kind.partitions[index % len(kind.partitions)])
+        self._name = f"{tile} {direction.name} {index}"
+
+    def __str__(self) -> str:
+        return self._name
+
+
+class LocalBuffer:
+    """A buffer in a tile's memory."""
+
+    def __init__(self, name: str, tile: Tile, address: int, size_bytes: int | None) -> None:
+        self.name = name
+        self.tile = tile
+        self.address = address
+        self.size_bytes = size_bytes
+
+
+class HostBuffer:
+    """A buffer argument of a sequence. `position` counts buffers only."""
+
+    def __init__(self, name: str, position: int, size_bytes: int | None) -> None:
+        self.name = name
+        self.position = position
+        self.size_bytes = size_bytes
+
+
+class Lock:
+    def __init__(self, name: str, tile: Tile, id: int) -> None:
+        self.name = name
+        self.tile = tile
+        self.id = id
+        self.address = tile.address + tile.kind.lock_base + hw.LOCK_STRIDE * id
+
+
+class Design:
+    """One configuration of a device."""
+
+    def __init__(self, name: str, device: Device) -> None:
+        self.name = name
+        self.device = device
+        self._tiles: dict[tuple[int, int], Tile] = {}
+
+    def tile(self, column: int, row: int) -> Tile:
+        if (column, row) not in self._tiles:
+            self._tiles[column, row] = Tile(self, column, row)
+        return self._tiles[column, row]
+
+    def locate(self, address: int) -> tuple[Tile, int]:
+        """The tile that an array address lies in, and the offset there."""
+        column, row, offset = split_address(address)
+        return self.tile(column, row), offset

@@ -1,0 +1,488 @@
+"""A runtime sequence: structured control flow over DMA tasks and register accesses.
+
+The IR is in SSA form and immutable. It is used at two stages. As read, transfers are tasks
+(`TaskOp`). Once descriptor ids are chosen, tasks are gone and `PlacedOp`s stand for them.
+
+A constant operand is a plain `int`, holding the signed value of its type; `i1` is 0 or 1.
+Sizes and strides count elements and run innermost first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from enum import Enum
+from typing import Any, NamedTuple, TypeVar
+
+from codegen.codes import Code
+from codegen.devices.tiles import DEFAULT_AXCACHE
+from codegen.ir.design import Channel, Design, HostBuffer, LocalBuffer, Lock, Pool, Tile
+from codegen.source import Loc
+
+
+class Value:
+    """An integer or a task that is not known until the sequence runs."""
+
+    __slots__ = ("bits", "bounds", "is_index", "is_task", "name", "varies")
+
+    def __init__(self, name: str, bits: int, bounds: range | None = None) -> None:
+        self.name = name
+        self.bits = bits
+        self.bounds = bounds
+        """The values it can take, where they are fewer than its type's."""
+        self.is_index = False
+        """Of a sequence's argument: its type is `index`, not `i64`."""
+        self.is_task = False
+        """It stands for a task on some path, so no arithmetic may use it."""
+        self.varies = True
+        """False if it is the same in every call, as the counter of a constant loop is."""
+
+    def __repr__(self) -> str:
+        return f"%{self.name}"
+
+
+Operand = int | Value
+
+
+# Transfers.
+
+
+class View(NamedTuple):
+    """A buffer seen from a byte offset: the sum of `operand * scale` over `shift`."""
+
+    buffer: HostBuffer | LocalBuffer
+    element_bits: int
+    shift: tuple[tuple[Operand, int], ...] = ()
+
+
+class Packet(NamedTuple):
+    type: int
+    id: int
+
+
+class Locking(NamedTuple):
+    acquire: Lock | None
+    acquire_value: Operand
+    at_least: bool
+    """Wait for the value or more and subtract it, instead of waiting for just that value."""
+    release: Lock | None
+    release_value: Operand
+
+
+class Bd(NamedTuple):
+    """One buffer descriptor, as the user describes it."""
+
+    view: View
+    offsets: tuple[tuple[Operand, Operand], ...]
+    """The first element is at the sum of `index * stride` over these."""
+    length: Operand | None
+    """Elements in one run. None: as many as the three inner dimensions give."""
+    sizes: tuple[Operand, ...]
+    """Four dimensions, or none for a plain run of `length`. The fourth steps from run to run."""
+    strides: tuple[Operand, ...]
+    loc: Loc
+    id: Operand | None = None
+    """The descriptor that the user asks for."""
+    computed_id: bool = False
+    """The id is an operand, such as a hand-written pop's, rather than a pin."""
+    successor: int | None = None
+    """The position in its task of the descriptor that follows."""
+    next_id: int | None = None
+    """A link to a descriptor outside the task."""
+    pads: tuple[tuple[int, int], ...] = ()
+    locking: Locking | None = None
+    packet: Packet | None = None
+    burst_bytes: int = 0
+    """0 asks for the longest."""
+    axcache: int = DEFAULT_AXCACHE
+    scratchpad_index: int | None = None
+    """The scratchpad word that adds a further offset, in elements."""
+
+
+class Configure(NamedTuple):
+    result: Value
+    channel: Channel
+    bds: tuple[Bd, ...]
+    token: bool
+    repeat: Operand
+    loc: Loc
+
+
+class Start(NamedTuple):
+    task: Operand
+    repeat: Operand | None
+    """Replaces the task's count for this start."""
+    no_token: bool
+    loc: Loc
+
+
+class Await(NamedTuple):
+    task: Operand
+    loc: Loc
+
+
+class Free(NamedTuple):
+    task: Operand
+    loc: Loc
+
+
+class Memcpy(NamedTuple):
+    """Programs the descriptor `bd.id`, and pushes it for as many runs as its fourth size."""
+
+    channel: Channel
+    bd: Bd
+    token: bool
+    loc: Loc
+
+
+class Call(NamedTuple):
+    callee: Sequence
+    buffers: tuple[View, ...]
+    scalars: tuple[Operand, ...]
+    loc: Loc
+
+
+# Transfers once their descriptors are chosen.
+
+
+class PlacedBd(NamedTuple):
+    channel: Channel
+    bd: Bd
+    id: Operand
+    next_id: Operand | None
+    name: str
+    """What the user calls the task."""
+    is_memcpy: bool
+    loc: Loc
+
+
+class Lease(NamedTuple):
+    """Notes who holds a popped id. The result is the ticket that `Surrender` asks for."""
+
+    result: Value | None
+    """None for a hand-written pop, whose ticket is `BY_HAND`."""
+    pool: Pool
+    id: Operand
+    loc: Loc
+
+
+BY_HAND = 1
+
+
+class Surrender(NamedTuple):
+    """Fails unless the id is still held under this ticket."""
+
+    pool: Pool
+    id: Operand
+    ticket: Operand
+    name: str
+    loc: Loc
+
+
+class QueueEvent(Enum):
+    PUSH = "push"
+    WAIT = "wait"
+    ROOM = "room"
+    """The queue is known not to be full."""
+    IDLE = "idle"
+    """Every push so far has finished."""
+
+
+class MakeRoom(NamedTuple):
+    """Waits until the channel's queue can take a push."""
+
+    channel: Channel
+    certain: bool
+    """If not, the queue's shadow decides at run time whether to wait."""
+    loc: Loc
+
+
+class Shadow(NamedTuple):
+    """Keeps the run-time shadow of a channel's queue up to date."""
+
+    channel: Channel
+    event: QueueEvent
+    token: Operand
+    loc: Loc
+
+
+# Arithmetic and control flow.
+
+
+class Arith(NamedTuple):
+    result: Value
+    operator: str
+    """A key of `codegen.ir.arith.OPERATORS`."""
+    args: tuple[Operand, ...]
+    bits: int
+    """The width of the arguments."""
+    loc: Loc
+
+
+class For(NamedTuple):
+    counter: Value
+    lower: Operand
+    upper: Operand
+    step: Operand
+    unsigned: bool
+    params: tuple[Value, ...]
+    inits: tuple[Operand, ...]
+    body: Block
+    results: tuple[Value, ...]
+    loc: Loc
+
+
+class If(NamedTuple):
+    condition: Operand
+    then: Block
+    otherwise: Block
+    results: tuple[Value, ...]
+    loc: Loc
+
+
+class Require(NamedTuple):
+    """Fails unless `low <= value <= high`, and `value` is a multiple of `divisor`."""
+
+    value: Operand
+    low: int
+    high: int
+    code: Code
+    what: str
+    loc: Loc
+    divisor: int = 1
+
+
+# Raw ops.
+
+
+class PoolPop(NamedTuple):
+    result: Value
+    tile: Tile
+    pool: Pool
+    name: str
+    loc: Loc
+    may_fail: bool = True
+
+
+class PoolPush(NamedTuple):
+    tile: Tile
+    pool: Pool
+    id: Operand
+    loc: Loc
+
+
+class Push(NamedTuple):
+    channel: Channel
+    id: Operand
+    repeat: Operand
+    token: Operand
+    loc: Loc
+
+
+class Wait(NamedTuple):
+    """Takes the channel's oldest token."""
+
+    channel: Channel
+    loc: Loc
+
+
+class Sync(NamedTuple):
+    """A wait that is not known to name just one channel."""
+
+    column: Operand
+    row: Operand
+    direction: Operand
+    channel: Operand
+    columns: Operand
+    rows: Operand
+    loc: Loc
+
+
+class Access(Enum):
+    WRITE = "write"
+    MASKWRITE = "maskwrite"
+    POLL = "poll"
+
+
+Place = Tile | LocalBuffer | None
+"""What an address is relative to: bytes in a tile, words in a buffer, or the whole array."""
+
+
+class Register(NamedTuple):
+    access: Access
+    place: Place
+    address: Operand
+    value: Operand
+    mask: Operand
+    loc: Loc
+
+
+class BlockWrite(NamedTuple):
+    place: Place
+    address: Operand
+    words: tuple[Operand, ...]
+    loc: Loc
+
+
+class RawBd(NamedTuple):
+    """A descriptor given as finished register words."""
+
+    tile: Tile
+    id: int
+    words: tuple[int, ...]
+    loc: Loc
+
+
+class Patch(NamedTuple):
+    address: Operand
+    buffer: int
+    offset_bytes: Operand
+    loc: Loc
+
+
+class LoadPdi(NamedTuple):
+    id: int
+    size_bytes: int
+    address: int
+    loc: Loc
+
+
+class Preempt(NamedTuple):
+    level: int
+    loc: Loc
+
+
+class CreateScratchpad(NamedTuple):
+    size_bytes: int
+    loc: Loc
+
+
+class UpdateFromScratchpad(NamedTuple):
+    word: int
+    function: int
+    argument: int
+    place: Place
+    address: Operand
+    loc: Loc
+
+
+TaskOp = Configure | Start | Await | Free | Memcpy | Call
+PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow
+FirmwareOp = LoadPdi | Preempt | CreateScratchpad
+"""Ops that only the firmware of an NPU can carry out."""
+RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
+Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | Arith | For | If | Require
+
+
+class Block(NamedTuple):
+    ops: tuple[Op, ...]
+    yields: tuple[Operand, ...] = ()
+
+
+class Sequence:
+    def __init__(
+        self,
+        name: str,
+        design: Design,
+        buffers: tuple[HostBuffer, ...],
+        scalars: tuple[Value, ...],
+        body: Block,
+        loc: Loc,
+    ) -> None:
+        self.name = name
+        self.design = design
+        self.buffers = buffers
+        self.scalars = scalars
+        self.body = body
+        self.loc = loc
+        self.pools: dict[Pool, tuple[int, ...]] = {}
+        """The ids that each run-time pool starts with, in the order they are given out."""
+
+    def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> Sequence:
+        copy = Sequence(
+            self.name, self.design, self.buffers, self.scalars, Block(tuple(ops)), self.loc
+        )
+        copy.pools = self.pools
+        return copy
+
+
+def is_contiguous(sizes: tuple[Operand, ...], strides: tuple[Operand, ...]) -> bool:
+    """Whether constant dimensions visit consecutive elements."""
+    extent = 1
+    for size, stride in zip(sizes, strides, strict=True):
+        if type(size) is not int or (size != 1 and stride != extent):
+            return False
+        extent *= size
+    return strides[0] == 1
+
+
+def blocks(op: Op) -> tuple[Block, ...]:
+    return (op.body,) if type(op) is For else (op.then, op.otherwise) if type(op) is If else ()
+
+
+def defined(op: Op) -> tuple[Value, ...]:
+    """The values that an op leaves for those after it."""
+    if type(op) is For or type(op) is If:
+        return op.results
+    return (op.result,) if isinstance(op, Configure | Arith | PoolPop | Lease) and op.result else ()
+
+
+def walk(block: Block) -> Iterator[Op]:
+    """Every op in textual order, a loop or branch before what it holds."""
+    for op in block.ops:
+        yield op
+        if type(op) is For or type(op) is If:
+            for inner in blocks(op):
+                yield from walk(inner)
+
+
+def map_blocks(op: Op, change: Callable[[Block], Block]) -> Op:
+    if type(op) is For:
+        return op._replace(body=change(op.body))
+    if type(op) is If:
+        return op._replace(then=change(op.then), otherwise=change(op.otherwise))
+    return op
+
+
+def rewrite(block: Block, change: Callable[[Op], list[Op] | tuple[Op, ...] | None]) -> Block:
+    """Replaces each op at any depth by what `change` gives for it, or keeps it for None."""
+    ops: list[Op] = []
+    for op in block.ops:
+        if type(op) is For or type(op) is If:
+            ops.append(map_blocks(op, lambda inner: rewrite(inner, change)))
+        elif (replacement := change(op)) is None:
+            ops.append(op)
+        else:
+            ops += replacement
+    return Block(tuple(ops), block.yields)
+
+
+def is_straight(sequence: Sequence) -> bool:
+    return not {For, If} & set(map(type, sequence.body.ops))
+
+
+def values_in(node: tuple[object, ...]) -> Iterator[Value]:
+    """Every value that an op or a part of one mentions, its own result included."""
+    for part in node:
+        if type(part) is Value:
+            yield part
+        elif isinstance(part, tuple):
+            yield from values_in(part)
+
+
+_Node = TypeVar("_Node", bound=tuple[object, ...])
+
+
+def substitute(node: _Node, operands: dict[Value, Operand], views: dict[HostBuffer, View]) -> _Node:
+    """An op without blocks, or a part of one, with values and buffers replaced."""
+    parts: list[Any] = [
+        operands.get(part, part)
+        if type(part) is Value
+        else substitute(part, operands, views)
+        if part and isinstance(part, tuple)
+        else part
+        for part in node
+    ]
+    if type(node) is View and parts[0] in views:
+        outer = views[parts[0]]
+        parts = [outer.buffer, parts[1], outer.shift + parts[2]]
+    return tuple.__new__(type(node), parts)

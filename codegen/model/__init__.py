@@ -1,0 +1,1 @@
+"""Compiling emitted C and calling it through cffi."""

@@ -1,0 +1,1 @@
+"""Rewrites, one a file. `codegen.pipeline` holds their order."""

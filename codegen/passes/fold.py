@@ -1,0 +1,283 @@
+"""Inlines calls, folds constants, and removes the control flow that they decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.ir import arith
+from codegen.ir import sequence as ir
+from codegen.ir.checks import Checker
+from codegen.ir.design import HostBuffer
+from codegen.ir.sequence import Operand, Value
+from codegen.source import Loc
+
+UNROLL_OPS = 65_536
+"""A constant loop that executes more ops than this stays a loop."""
+NESTED_UNROLL_OPS = 1024
+"""The same for one inside a loop that stays."""
+_UNROLL_OPS_IN_ALL = 1_000_000
+
+
+def fold(sequence: ir.Sequence, report: Report, keep_long_loops: bool = True) -> ir.Sequence:
+    """Keeps the effects of the sequence, and leaves no `Call` and no `select` of tasks.
+
+    In the result, `Value.varies` is false for values that are the same in every call.
+    """
+    if not {ir.Arith, ir.For, ir.If, ir.Call} & set(map(type, sequence.body.ops)):
+        return sequence
+    folder = _Folder(sequence, report, keep_long_loops)
+    if folder.least_work(sequence.body, through_loops=not keep_long_loops) > limits.SEQUENCE_OPS:
+        raise _too_many_ops(sequence.loc)
+    ops: list[ir.Op] = []
+    folder.block(sequence.body, ops)
+    return sequence.with_ops(_with_one_scratchpad(ops, folder.scratchpads, report))
+
+
+def _too_many_ops(loc: Loc) -> CodegenError:
+    message = f"inlined and unrolled, this comes to more than {limits.SEQUENCE_OPS:,} ops"
+    return refuse(Code.TOO_LARGE, loc, message)
+
+
+class _OverBudget(Exception):
+    pass
+
+
+class _Folder:
+    def __init__(self, sequence: ir.Sequence, report: Report, keep_long_loops: bool) -> None:
+        self.scratchpads: list[ir.CreateScratchpad] = []
+        """Those that inlined sequences create."""
+        self._report = report
+        self._keep_long_loops = keep_long_loops
+        self._has_scalars = bool(sequence.scalars)
+        self._checker = Checker(sequence.loc)
+        self._operands: dict[Value, Operand] = {}
+        self._views: dict[HostBuffer, ir.View] = {}
+        self._sizes: dict[tuple[ir.Sequence, bool], int] = {}
+        self._work = 0
+        self._deadline: int | None = None
+        """While a loop is being unrolled: the work at which to give up."""
+        self._depth = self._loops = self._calls = 0
+
+    def least_work(self, block: ir.Block, through_loops: bool) -> int:
+        """Ops that folding the block is sure to visit."""
+        total = 1
+        for op in block.ops:
+            total += 1
+            if type(op) is ir.Call:
+                key = op.callee, through_loops
+                if key not in self._sizes:
+                    self._sizes[key] = self.least_work(op.callee.body, through_loops)
+                total += self._sizes[key]
+            elif type(op) is ir.For:
+                trips = _trips(op, op.lower, op.upper, op.step)
+                times = 1 if trips is None else _count(trips) if through_loops else bool(trips)
+                total += times and times * self.least_work(op.body, through_loops)
+            elif type(op) is ir.If:
+                total += min(self.least_work(part, through_loops) for part in ir.blocks(op))
+        return total
+
+    def _get(self, operands: Iterable[Operand]) -> tuple[Operand, ...]:
+        return tuple([o if isinstance(o, int) else self._operands.get(o, o) for o in operands])
+
+    def _bind(self, values: Iterable[Value], operands: Iterable[Operand]) -> None:
+        self._operands.update(zip(values, operands, strict=True))
+
+    def _copy(self, value: Value, *inputs: Operand) -> Value:
+        copy = self._operands[value] = Value(value.name, value.bits)
+        copy.is_task = value.is_task
+        copy.varies = _vary(inputs)
+        return copy
+
+    def block(self, block: ir.Block, out: list[ir.Op]) -> tuple[Operand, ...]:
+        self._work += len(block.ops) + 1
+        if self._deadline is not None and self._work > self._deadline:
+            raise _OverBudget
+        if block.ops and self._work > 2 * limits.SEQUENCE_OPS:
+            raise _too_many_ops(block.ops[0].loc)
+        for op in block.ops:
+            if type(op) is ir.Arith:
+                self._arith(op, out)
+            elif type(op) is ir.For:
+                self._for(op, out)
+            elif type(op) is ir.If:
+                self._if(op, out)
+            elif type(op) is ir.Call:
+                self._call(op, out)
+            elif type(op) is ir.CreateScratchpad and self._calls:
+                self.scratchpads.append(op)
+            else:
+                if type(op) is ir.Configure:
+                    self._copy(op.result)
+                elif type(op) is ir.PoolPop:
+                    self._copy(op.result).varies = True
+                out.append(ir.substitute(op, self._operands, self._views))
+        return self._get(block.yields)
+
+    def _nested(self, block: ir.Block, loc: Loc, is_loop: bool = False) -> ir.Block:
+        if self._depth == limits.NESTING:
+            raise refuse(Code.TOO_LARGE, loc, f"inlined, this is nested over {limits.NESTING} deep")
+        ops: list[ir.Op] = []
+        self._depth, self._loops = self._depth + 1, self._loops + is_loop
+        try:
+            yields = self.block(block, ops)
+        finally:
+            self._depth, self._loops = self._depth - 1, self._loops - is_loop
+        return ir.Block(tuple(ops), yields)
+
+    def _call(self, op: ir.Call, out: list[ir.Op]) -> None:
+        views = [ir.substitute(view, self._operands, self._views) for view in op.buffers]
+        self._views.update(zip(op.callee.buffers, views, strict=True))
+        self._bind(op.callee.scalars, self._get(op.scalars))
+        self._calls += 1
+        try:
+            self.block(op.callee.body, out)
+        finally:
+            self._calls -= 1
+
+    def _arith(self, op: ir.Arith, out: list[ir.Op]) -> None:
+        args = self._get(op.args)
+        if op.operator == "select":
+            sides = (ir.Block((), (side,)) for side in args[1:])
+            return self._choose(ir.If(args[0], next(sides), next(sides), (op.result,), op.loc), out)
+        constants = tuple([arg for arg in args if type(arg) is int])
+        if len(constants) == len(args):
+            self._checker.loc = op.loc
+            try:
+                value = arith.apply(op.operator, constants, op.bits, op.result.bits, self._checker)
+            except CodegenError as error:
+                self._report.add(error.diagnostics)
+            else:
+                assert isinstance(value, int)
+                self._operands[op.result] = value
+                return None
+        return out.append(
+            ir.Arith(self._copy(op.result, *args), op.operator, args, op.bits, op.loc)
+        )
+
+    def _if(self, op: ir.If, out: list[ir.Op]) -> None:
+        (condition,) = self._get([op.condition])
+        if type(condition) is int:
+            self._bind(op.results, self.block(op.then if condition else op.otherwise, out))
+        else:
+            then, otherwise = (self._nested(part, op.loc) for part in ir.blocks(op))
+            self._choose(ir.If(condition, then, otherwise, op.results, op.loc), out)
+
+    def _choose(self, op: ir.If, out: list[ir.Op]) -> None:
+        """Takes a branch that is folded but for its results, and keeps as little of it as it can."""
+        kept: list[tuple[Value, Operand, Operand]] = []
+        for result, a, b in zip(op.results, op.then.yields, op.otherwise.yields, strict=True):
+            if a == b or type(op.condition) is int:
+                self._operands[result] = a if op.condition else b
+                continue
+            copy = self._copy(result, op.condition, a, b)
+            copy.is_task = _is_task(a) or _is_task(b)
+            if copy.is_task or op.then.ops or op.otherwise.ops:
+                kept.append((copy, a, b))
+            else:
+                out.append(ir.Arith(copy, "select", (op.condition, a, b), copy.bits, op.loc))
+        if kept or _has_effects(op.then) or _has_effects(op.otherwise):
+            then = ir.Block(op.then.ops, tuple(a for _, a, _ in kept))
+            otherwise = ir.Block(op.otherwise.ops, tuple(b for _, _, b in kept))
+            out.append(ir.If(op.condition, then, otherwise, tuple(r for r, _, _ in kept), op.loc))
+
+    def _for(self, op: ir.For, out: list[ir.Op]) -> None:
+        bounds, inits = self._get((op.lower, op.upper, op.step)), self._get(op.inits)
+        trips = _trips(op, *bounds)
+        if trips is not None and self._try_unrolling(op, trips, inits, out):
+            return
+        counter = self._copy(op.counter, *bounds)
+        kept = [k for k, param in enumerate(op.params) if op.body.yields[k] is not param]
+        self._bind(op.params, inits)
+        params = tuple(self._copy(op.params[k]) for k in kept)
+        for k, param in zip(kept, params, strict=True):
+            param.is_task, param.varies = _is_task(inits[k]), self._has_scalars
+        body = self._nested(op.body, op.loc, is_loop=True)
+        self._bind(op.results, inits)
+        results = tuple(self._copy(op.results[k], p) for k, p in zip(kept, params, strict=True))
+        for result, param in zip(results, params, strict=True):
+            result.is_task = param.is_task
+        if kept or _has_effects(body) or not (type(bounds[2]) is int and bounds[2] > 0):
+            body = ir.Block(body.ops, tuple(body.yields[k] for k in kept))
+            lower, upper, step = bounds
+            inits = tuple(inits[k] for k in kept)
+            out.append(
+                ir.For(
+                    counter, lower, upper, step, op.unsigned, params, inits, body, results, op.loc
+                )
+            )
+
+    def _try_unrolling(
+        self, op: ir.For, trips: range, inits: tuple[Operand, ...], out: list[ir.Op]
+    ) -> bool:
+        if self._deadline is not None or not self._keep_long_loops or _count(trips) <= 1:
+            if _count(trips) > limits.SEQUENCE_OPS:
+                raise _too_many_ops(op.loc) if self._deadline is None else _OverBudget
+            self._unroll(op, trips, inits, out)
+            return True
+        budget = min(
+            NESTED_UNROLL_OPS if self._loops else UNROLL_OPS, _UNROLL_OPS_IN_ALL - self._work
+        )
+        if _count(trips) * self.least_work(op.body, through_loops=True) > budget:
+            return False
+        mark, self._deadline = len(out), self._work + budget
+        try:
+            self._unroll(op, trips, inits, out)
+        except _OverBudget:
+            del out[mark:]
+            return False
+        finally:
+            self._deadline = None
+        return True
+
+    def _unroll(
+        self, op: ir.For, trips: range, carried: tuple[Operand, ...], out: list[ir.Op]
+    ) -> None:
+        for count in trips:
+            counter = arith.wrap(count, op.counter.bits)
+            assert isinstance(counter, int)
+            self._bind((op.counter, *op.params), (counter, *carried))
+            carried = self.block(op.body, out)
+        self._bind(op.results, carried)
+
+
+def _trips(op: ir.For, lower: Operand, upper: Operand, step: Operand) -> range | None:
+    """The counter's values, if they are constant. Lowering refuses a step below 1."""
+    if type(lower) is not int or type(upper) is not int or type(step) is not int:
+        return None
+    if op.unsigned:
+        lower, upper, step = (bound % (1 << op.counter.bits) for bound in (lower, upper, step))
+    return range(lower, upper, step) if step > 0 else None
+
+
+def _count(trips: range) -> int:
+    """`len`, which fails beyond 63 bits."""
+    return max(0, -((trips.start - trips.stop) // trips.step))
+
+
+def _vary(operands: Iterable[Operand]) -> bool:
+    return any(type(operand) is Value and operand.varies for operand in operands)
+
+
+def _is_task(operand: Operand) -> bool:
+    return type(operand) is Value and operand.is_task
+
+
+def _has_effects(block: ir.Block) -> bool:
+    return any(type(op) is not ir.Arith for op in block.ops)
+
+
+def _with_one_scratchpad(
+    ops: list[ir.Op], inlined: list[ir.CreateScratchpad], report: Report
+) -> list[ir.Op]:
+    """The scratchpads of inlined sequences become one, at the start."""
+    if not inlined:
+        return ops
+    first, *rest = [op for op in ops if type(op) is ir.CreateScratchpad] + inlined
+    for op in rest:
+        if op.size_bytes != first.size_bytes:
+            message = f"this scratchpad has {op.size_bytes} bytes, and another {first.size_bytes}"
+            report.error(Code.BAD_CALL, op.loc, message, notes=[(first.loc, "the other is here")])
+    return [first, *(op for op in ops if type(op) is not ir.CreateScratchpad)]

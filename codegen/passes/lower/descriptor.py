@@ -1,0 +1,211 @@
+"""A whole buffer descriptor: its pattern, address, link, locks and packet header."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from codegen.codes import Code
+from codegen.devices import HOST_ADDRESS_BITS, txn
+from codegen.devices import tiles as hw
+from codegen.devices.limits import pattern_limits
+from codegen.ir import control as c
+from codegen.ir import expr as x
+from codegen.ir import sequence as ir
+from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
+from codegen.ir.expr import WORD_MAX, Int
+from codegen.ir.sequence import Access
+from codegen.passes.lower.context import Context
+from codegen.passes.lower.pattern import lower_pattern
+
+_FURTHEST = (1 << HOST_ADDRESS_BITS) - 1
+_WORDS_ONLY = "a DMA addresses whole 32-bit words"
+_Words = tuple[Int, ...]
+
+
+class Descriptors:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._constant_shapes: dict[tuple[object, ...], tuple[_Words, Int]] = {}
+
+    def lower(self, op: ir.PlacedBd) -> None:
+        ctx, bd, channel = self._ctx, op.bd, op.channel
+        tile, buffer = channel.tile, bd.view.buffer
+        ctx.subject = "dma_memcpy_nd" if op.is_memcpy else f"%{op.name}"
+        words, extent = self._shape(op)
+        start = self._start(op, extent)
+        id = ctx.bd_id(op.id, channel)
+        fields = _lock_fields(ctx, channel, bd.locking) if bd.locking else {}
+        if op.next_id is not None:
+            fields["use_next_bd"] = 1
+            fields["next_bd"] = ctx.bd_id(op.next_id, channel, "the next descriptor's id")
+
+        label = f"{ctx.subject} on {channel}"
+        field = tile.kind.bd_fields["address"]
+        register = tile.bd_address(0) + 4 * field.word + id * hw.BD_STRIDE
+        if isinstance(buffer, HostBuffer):
+            if tile.kind is not hw.SHIM:
+                message = f"{buffer.name} is in host memory, which only a shim can reach"
+                raise ctx.error(Code.BAD_BUFFER, message, "use an aie.buffer")
+            if type(start) is int and not op.is_memcpy:  # mlir-aie's word; the patch replaces it.
+                fields["address"] = _own_offset(bd, start) & WORD_MAX
+            host = c.HostAddress(buffer.position, start)
+            ctx.body.append(
+                c.WriteBd(tile, id, pack(tile.kind, fields, words), host, label, op.loc)
+            )
+        else:
+            address = self._local_address(op, buffer, start)
+            in_two_steps = all(type(n) is int for n in (id, address, *words, *fields.values()))
+            if in_two_steps:  # As mlir-aie does it: the offset first, and then the address.
+                assert isinstance(start, int)
+                fields["address"] = _own_offset(bd, start) // (4 if tile.kind is hw.CORE else 1)
+            else:
+                fields["address"] = ctx.let(f"{op.name}_address", address)
+            ctx.body.append(
+                c.WriteBd(tile, id, pack(tile.kind, fields, words), None, label, op.loc)
+            )
+            if in_two_steps:
+                access = Access.WRITE if field.mask == WORD_MAX else Access.MASKWRITE
+                value = address << field.shift
+                ctx.body.append(c.Register(access, register, value, field.mask, op.loc))
+        if bd.scratchpad_index is not None:
+            if tile.kind is not hw.SHIM or bd.view.element_bits % 8:
+                raise ctx.error(Code.BAD_BUFFER, "a scratchpad offset needs a shim and whole bytes")
+            multiply, scale = txn.SCRATCHPAD_FUNCTIONS.index("mul"), bd.view.element_bits // 8
+            ctx.body.append(c.Update(bd.scratchpad_index, multiply, scale, register, op.loc))
+
+    def _shape(self, op: ir.PlacedBd) -> tuple[_Words, Int]:
+        """The words without address, link and locks, and the pattern's extent in words."""
+        bd, tile = op.bd, op.channel.tile
+        key = (op.channel, bd.view.element_bits, bd.length, bd.sizes, bd.strides, bd.pads)
+        options = (bd.packet, bd.burst_bytes, bd.axcache)
+        if shape := self._constant_shapes.get((key, options)):
+            return shape
+        fields, extent = lower_pattern(self._ctx, op)
+        fields["valid"] = 1
+        burst = tile.burst_code(bd.burst_bytes, op.loc)
+        if tile.kind is hw.SHIM:
+            fields |= {"burst": burst, "axcache": bd.axcache}
+        if bd.packet:
+            fields |= {"packet": 1, "packet_type": bd.packet.type, "packet_id": bd.packet.id}
+        shape = pack(tile.kind, fields, (0,) * tile.kind.bd_words), extent
+        if not any(ir.values_in(key)):
+            self._constant_shapes[key, options] = shape
+        return shape
+
+    def _sum(self, terms: tuple[tuple[ir.Operand, ir.Operand], ...], name: str, what: str) -> Int:
+        ctx = self._ctx
+        total: Int = 0
+        for index, scale in terms:
+            if scale == 1:
+                term = ctx.get(index)
+            elif scale == 0:
+                continue
+            else:
+                a, b = (
+                    ctx.within(ctx.get(n), 0, x.INT64_MAX, Code.OFFSET_RANGE, f"a factor of {what}")
+                    for n in (index, scale)
+                )
+                term = ctx.let(name, x.multiply_capped(a, b))
+            total = total + ctx.within(term, 0, _FURTHEST, Code.OFFSET_RANGE, what)
+        return total
+
+    def _start(self, op: ir.PlacedBd, extent_words: Int) -> Int:
+        """The first byte's offset in the buffer behind the view."""
+        ctx, bd, view = self._ctx, op.bd, op.bd.view
+        limits = pattern_limits(op.channel.tile.kind, view.element_bits)
+        grain, grain_bytes = limits.grain, 4 * limits.grain_words
+        elements = self._sum(bd.offsets, f"{op.name}_offset", "the offset")
+        elements = ctx.multiple(elements, grain, Code.MISALIGNED, "the offset", _WORDS_ONLY)
+        shift: Int = 0
+        if view.shift:
+            what = "the view's byte offset"
+            shift = self._sum(view.shift, f"{op.name}_view", what)
+            shift = ctx.multiple(shift, 4, Code.MISALIGNED, what, _WORDS_ONLY)
+
+        size, name = view.buffer.size_bytes, view.buffer.name
+        is_constant = type(elements) is int and type(shift) is int and type(extent_words) is int
+        operands = () if is_constant else (view, bd.offsets, bd.length, bd.sizes, bd.strides)
+        varies = not is_constant and any(value.varies for value in ir.values_in(operands))
+        if size is not None and varies and type(shift) is int and type(extent_words) is int:
+            last = (size - shift - 4 * extent_words) // grain_bytes * grain
+            if last >= 0:  # The usual case, which can be put in the user's terms.
+                what = f"the offset, for the transfer to stay within {name},"
+                elements = ctx.within(elements, 0, last, Code.OUT_OF_BOUNDS, what)
+        if grain_bytes % grain:
+            start = elements // grain * grain_bytes + shift
+        else:
+            start = elements * (grain_bytes // grain) + shift
+        start = ctx.let(f"{op.name}_bytes", start)
+        start = ctx.within(start, 0, _FURTHEST, Code.OFFSET_RANGE, "the byte offset")
+        if size is None or (reach := x.high(start) + 4 * x.high(extent_words)) <= size:
+            return start
+        if varies:
+            end = ctx.let(f"{op.name}_extent", extent_words) * 4 + start
+            what, rule = "the byte at which the transfer ends", f"be within the {size} of {name}"
+            ctx.require(x.compare("<=", end, size), end, Code.OUT_OF_BOUNDS, what, rule)
+            return x.known(start, 0, size)
+        verb = "ends" if is_constant else "may end"
+        message = f"the transfer {verb} at byte {reach} of {name}, which has {size}"
+        ctx.warn(Code.OUT_OF_BOUNDS, message, "check the offset, or the buffer's type")
+        return start
+
+    def _local_address(self, op: ir.PlacedBd, buffer: LocalBuffer, start: Int) -> Int:
+        """The value of the address field."""
+        ctx, kind = self._ctx, op.channel.tile.kind
+        room = (kind.memory_bytes or WORD_MAX + 1) - buffer.address
+        start = ctx.within(start, 0, room - 4, Code.OFFSET_RANGE, "the byte offset")
+        if kind is hw.SHIM:
+            message = f"a shim takes the address of {buffer.name} as one in host memory"
+            ctx.warn(Code.ODD_ADDRESS, message, "pass the buffer to the sequence instead")
+            return buffer.address + start
+        window = _window(ctx, op.channel, buffer.tile, buffer.name, Code.BAD_BUFFER)
+        return (window * kind.memory_bytes + buffer.address) // 4 + start // 4
+
+
+def _own_offset(bd: ir.Bd, start: int) -> int:
+    """The byte offset without that of the view."""
+    return start - sum(index * scale for index, scale in bd.view.shift if type(index) is int)
+
+
+def _window(ctx: Context, channel: Channel, owner: Tile, name: str, code: Code) -> int:
+    """Which of a descriptor's windows shows the memory and locks of `owner`."""
+    tile = channel.tile
+    reach = int(tile.kind is hw.MEM and channel.index < hw.MEM_NEIGHBOUR_CHANNELS)
+    if owner.row != tile.row or abs(owner.column - tile.column) > reach:
+        raise ctx.error(code, f"{name} is on {owner}, which {channel} cannot reach")
+    return owner.column - tile.column + (tile.kind is hw.MEM)
+
+
+def _lock_fields(ctx: Context, channel: Channel, locking: ir.Locking) -> dict[str, Int]:
+    kind, most = channel.tile.kind, hw.MAX_LOCK_VALUE
+    width = kind.bd_fields["lock_release_value"].width
+
+    def id_of(lock: Lock) -> int:
+        return _window(ctx, channel, lock.tile, lock.name, Code.BAD_LOCK) * kind.locks + lock.id
+
+    def value(operand: ir.Operand, least: int, most: int, action: str) -> Int:
+        return ctx.within(ctx.get(operand), least, most, Code.FIELD_RANGE, f"the value to {action}")
+
+    fields: dict[str, Int] = {}
+    if locking.acquire:
+        if locking.at_least:  # Stored as its negative, so 0 would mean "equal to 0".
+            wanted = (1 << width) - value(locking.acquire_value, 1, most + 1, "acquire")
+        else:
+            wanted = value(locking.acquire_value, 0, most, "acquire")
+        fields |= {"lock_acquire": 1, "lock_acquire_id": id_of(locking.acquire)}
+        fields["lock_acquire_value"] = wanted
+    if locking.release:
+        added = value(locking.release_value, -most - 1, most, "release")
+        fields["lock_release_id"] = id_of(locking.release)
+        fields["lock_release_value"] = x.unsigned(added, width)
+    return fields
+
+
+def pack(kind: hw.TileKind, fields: Mapping[str, Int], base: _Words) -> _Words:
+    """`base` with these fields filled in."""
+    words = list(base)
+    for name, value in sorted(fields.items(), key=lambda item: type(item[1]) is not int):
+        field = kind.bd_fields[name]
+        assert 0 <= x.low(value) and x.high(value) <= field.max, f"{name} is unchecked"
+        words[field.word] = words[field.word] | value << field.shift
+    return tuple(words)

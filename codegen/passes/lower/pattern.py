@@ -1,0 +1,209 @@
+"""From sizes and strides in elements to the length, wrap, step and pad fields of a descriptor."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.devices import tiles as hw
+from codegen.devices.limits import pattern_limits
+from codegen.devices.tiles import Direction
+from codegen.ir import expr as x
+from codegen.ir import sequence as ir
+from codegen.ir.expr import Int
+from codegen.passes.lower.context import Context
+
+_WHOLE_WORDS = "a DMA moves whole 32-bit words"
+_SIZE_HELP = "write it as two dimensions, or as several transfers; dimension 0 is the innermost"
+
+
+class Pattern(NamedTuple):
+    fields: dict[str, Int]
+    extent_words: Int
+    """From the first word that it can touch to just past the last."""
+
+
+def lower_pattern(ctx: Context, op: ir.PlacedBd) -> Pattern:
+    lowering = _Lowering(ctx, op)
+    return lowering.strided() if op.bd.sizes else lowering.flat()
+
+
+class _Lowering:
+    def __init__(self, ctx: Context, op: ir.PlacedBd) -> None:
+        self.ctx = ctx
+        self.op = op
+        self.kind = op.channel.tile.kind
+        self.limits = pattern_limits(self.kind, op.bd.view.element_bits)
+        self.sizes = [ctx.get(size) for size in op.bd.sizes]
+        self.strides = [ctx.get(stride) for stride in op.bd.strides]
+        self.fields: dict[str, Int] = {}
+
+    def words(self, elements: Int) -> Int:
+        return elements // self.limits.grain * self.limits.grain_words
+
+    def whole(self, elements: Int, what: str) -> Int:
+        return self.ctx.multiple(elements, self.limits.grain, Code.MISALIGNED, what, _WHOLE_WORDS)
+
+    def let(self, name: str, value: Int) -> Int:
+        return self.ctx.let(f"{self.op.name}_{name}", value)
+
+    def field(self, name: str, value: Int) -> Int:
+        self.fields[name] = self.let(name, value)
+        return self.fields[name]
+
+    def length(self, elements: Int, what: str) -> Int:
+        """Checks a length in elements, and writes it."""
+        elements = self.ctx.within(elements, 1, self.limits.length, Code.LENGTH_RANGE, what)
+        return self.field("length", self.words(self.whole(elements, what)))
+
+    def flat(self) -> Pattern:
+        assert self.op.bd.length is not None
+        return Pattern(self.fields, self.length(self.ctx.get(self.op.bd.length), "the length"))
+
+    def strided(self) -> Pattern:
+        ctx, sizes, strides, limits = self.ctx, self.sizes, self.strides, self.limits
+        if limits.element_bits != 32 and (limits.element_bits < 32 or sizes[0] != 1):
+            help = "the hardware steps by words, so it cannot skip elements of another width"
+            strides[0] = ctx.within(strides[0], 1, 1, Code.STRIDE_RANGE, _stride(0), help)
+        for d in (1, 2, 3):
+            strides[d] = self.whole(strides[d], _stride(d))
+        linear = self.linear()
+        total = self.product(sizes[:3], "count")
+        runs = sizes[3]
+        given = None if self.op.bd.length is None else ctx.get(self.op.bd.length)
+        if given is not None and self.kind is hw.SHIM and runs != 1 and linear != 0:
+            total, runs = self.merge_runs(linear, total, given)
+        padded = self.padded_count() if self.op.bd.pads else total
+        length = self.length(padded, "the product of the three inner sizes")
+        if given is not None:
+            rule = f"be {total}," if isinstance(total, int) else "be"
+            ctx.require(
+                x.any_of(x.equal(given, total), x.equal(given, padded)),
+                given,
+                Code.LENGTH_MISMATCH,
+                "the length",
+                f"{rule} the product of the three inner sizes",
+                "the fourth dimension steps from run to run, and is not part of the length",
+            )
+        extent = x.select(linear, length, self.walk(linear)) + self.iteration(runs)
+        return Pattern(self.fields, extent)
+
+    def product(self, factors: list[Int], name: str) -> Int:
+        total = factors[0]
+        for other in factors[1:]:
+            total = x.multiply_capped(total, other)
+        return self.let(name, total)
+
+    def linear(self) -> Int:
+        """Checks the three inner sizes. Gives 1 where the descriptor is to use no dimensions.
+
+        Where only run-time values can tell, dimensions are used unless they might not fit.
+        """
+        ctx, sizes, limits = self.ctx, self.sizes, self.limits
+        (s0, s1, s2, _), (t0, t1, t2, _) = sizes, self.strides
+        joins_rows = x.equal(t1, s0) if self.kind is hw.SHIM else 0
+        rows = x.all_of(x.equal(t0, 1), x.any_of(x.equal(s1, 1), joins_rows))
+        if self.kind is not hw.SHIM:
+            rows = x.all_of(rows, x.equal(s2, 1), x.equal(t1, 0), x.equal(t2, 0))
+        wraps = (limits.row, limits.wrap, limits.wrap if self.op.bd.pads else limits.length)
+        might_not_fit = x.high(s0) > wraps[0] or (joins_rows != 0 and x.high(s1) > wraps[1])
+        could_fit = x.low(s0) <= wraps[0] and x.low(s1) <= wraps[1]
+        surely = rows == 1 and (
+            s2 == 1 or (isinstance(t2, int) and t2 == _constant_product(s0, s1))
+        )
+        maybe = surely or (rows != 0 and could_fit and (might_not_fit or self.may_merge_runs()))
+        maybe = maybe and not self.op.bd.pads
+        for d in range(3):
+            most = limits.length if maybe else wraps[d]
+            sizes[d] = ctx.within(sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
+        sizes[0] = self.whole(sizes[0], _size(0))
+        if not maybe:
+            return 0
+        planes = x.any_of(x.equal(sizes[2], 1), x.equal(t2, x.multiply_capped(sizes[0], sizes[1])))
+        return self.let("is_linear", x.all_of(rows, planes))
+
+    def may_merge_runs(self) -> bool:
+        runs, stride = self.sizes[3], self.strides[3]
+        return self.op.bd.length is not None and runs != 1 and stride != 0
+
+    def merge_runs(self, linear: Int, total: Int, given: Int) -> tuple[Int, Int]:
+        """A contiguous pattern whose length covers all four dimensions is one plain run."""
+        ctx, joined = self.ctx, x.all_of(linear, x.equal(self.strides[3], total))
+        if joined == 0:
+            return total, self.sizes[3]
+        runs = ctx.within(self.sizes[3], 1, x.INT64_MAX, Code.SIZE_RANGE, _size(3))
+        whole = self.product([total, runs], "whole")
+        merged = self.let("is_one_run", x.all_of(joined, x.equal(given, whole)))
+        return self.let("count", x.select(merged, whole, total)), x.select(merged, 1, runs)
+
+    def walk(self, linear: Int) -> Int:
+        """Writes the fields of the three inner dimensions. Gives the words that one run spans."""
+        ctx, limits, sizes = self.ctx, self.limits, self.sizes
+        strided = x.negate(linear)
+        counts = [self.words(sizes[0]), sizes[1], sizes[2]]
+        for d, most in enumerate((limits.row, limits.wrap)):
+            size = ctx.within_if(strided, sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
+            self.field(f"d{d}_wrap", x.select(linear, 0, size if d else self.words(size)))
+        if self.op.bd.pads:
+            self.field("d2_wrap", sizes[2])
+        span: Int = 1
+        for d, stride in enumerate(self.strides[:3]):
+            used = x.all_of(strided, x.compare(">", sizes[d], 1))
+            if d == 0 and limits.element_bits != 32:
+                step: Int = 0
+            else:
+                if d == 0 and x.low(stride) >= 1:  # mlir-aie writes it even for a single element.
+                    used = x.all_of(strided, x.any_of(used, x.compare("<=", stride, limits.stride)))
+                stride = ctx.within_if(
+                    used, stride, 1, limits.stride, Code.STRIDE_RANGE, _stride(d)
+                )
+                step = self.field(f"d{d}_step", x.select(used, self.words(stride) - 1, 0))
+            span = span + (counts[d] - 1) * (step + 1)
+        return span
+
+    def iteration(self, runs: Int) -> Int:
+        """Writes the fields of the fourth dimension. Gives the words that it adds to the span."""
+        ctx, limits, stride = self.ctx, self.limits, self.strides[3]
+        most = limits.plain_runs if x.low(stride) <= 0 else limits.iterations
+        runs = ctx.within(self.let("runs", runs), 1, most, Code.SIZE_RANGE, _size(3))
+        several = x.compare(">", runs, 1)
+        stride = ctx.within_if(several, stride, 0, limits.stride, Code.STRIDE_RANGE, _stride(3))
+        moves = x.compare(">", stride, 0)
+        runs = ctx.within_if(moves, runs, 1, limits.iterations, Code.SIZE_RANGE, _size(3))
+        wrap = self.field("iteration_wrap", x.select(moves, runs - 1, 0))
+        step = self.words(x.known(stride, 1, limits.stride)) - 1 if moves != 0 else 0
+        return wrap * (
+            self.field("iteration_step", x.select(x.all_of(several, moves), step, 0)) + 1
+        )
+
+    def padded_count(self) -> Int:
+        """Writes the pad fields. Gives the elements that one run sends, pads included."""
+        ctx, channel, pads = self.ctx, self.op.channel, self.op.bd.pads
+        if self.kind is not hw.MEM or channel.direction is not Direction.MM2S:
+            raise ctx.error(Code.BAD_PADDING, f"{channel} cannot pad; a memtile's MM2S channels do")
+        if any(map(any, pads[3:])):
+            raise ctx.error(Code.BAD_PADDING, "the fourth dimension cannot be padded")
+        sizes = self.sizes[:3]
+        for d, pair in enumerate(pads[:3]):
+            for side, count in zip(("before", "after"), pair, strict=True):
+                name, what = f"d{d}_zero_{side}", f"the padding {side} dimension {d}"
+                most = self.kind.bd_fields[name].max
+                if d == 0:
+                    most = most // self.limits.grain_words * self.limits.grain
+                    self.whole(count, what)
+                ctx.within(count, 0, most, Code.BAD_PADDING, what)
+                self.fields[name] = count if d else self.words(count)
+            sizes[d] = sizes[d] + sum(pair)
+        return self.product(sizes, "padded_count")
+
+
+def _constant_product(a: Int, b: Int) -> int | None:
+    return a * b if isinstance(a, int) and isinstance(b, int) else None
+
+
+def _size(dimension: int) -> str:
+    return f"the size of dimension {dimension}"
+
+
+def _stride(dimension: int) -> str:
+    return f"the stride of dimension {dimension}"

@@ -1,0 +1,179 @@
+"""Control flow, arithmetic and pools, and the dispatch of every other op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import gcd
+from typing import Any
+
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.ir import arith
+from codegen.ir import control as c
+from codegen.ir import expr as x
+from codegen.ir import sequence as ir
+from codegen.ir.expr import Int, Var
+from codegen.passes.lower import registers
+from codegen.passes.lower.context import Context
+from codegen.passes.lower.descriptor import Descriptors
+
+
+def lower(sequence: ir.Sequence, report: Report) -> c.Program:
+    """Needs a sequence without tasks. An op with an error is reported and left out."""
+    lowering = _Lowering(sequence, report)
+    scalars = tuple(map(lowering.declare, sequence.scalars))
+    lowering.block(sequence.body)
+    ctx = lowering.ctx
+    return c.Program(
+        sequence.name,
+        sequence.design,
+        sequence.buffers,
+        scalars,
+        tuple(scalar.is_index for scalar in sequence.scalars),
+        sequence.pools,
+        tuple(ctx.body),
+        not ctx.values,
+        sequence.loc,
+    )
+
+
+class _Lowering:
+    def __init__(self, sequence: ir.Sequence, report: Report) -> None:
+        ctx = self.ctx = Context(sequence.loc, report)
+        self._scratchpad: ir.CreateScratchpad | None = None
+        self._handlers: dict[type, Callable[[Any], object]] = {
+            ir.Arith: self._arith,
+            ir.For: self._for,
+            ir.If: self._if,
+            ir.Require: self._require,
+            ir.PlacedBd: Descriptors(ctx).lower,
+            ir.Push: partial(registers.push, ctx),
+            ir.Wait: partial(registers.wait, ctx),
+            ir.Sync: partial(registers.sync, ctx),
+            ir.Register: partial(registers.register, ctx),
+            ir.BlockWrite: partial(registers.block_write, ctx),
+            ir.RawBd: partial(registers.raw_bd, ctx),
+            ir.Patch: partial(registers.patch, ctx),
+            ir.PoolPop: self._pop,
+            ir.PoolPush: self._release,
+            ir.Lease: self._lease,
+            ir.Surrender: self._surrender,
+            ir.Shadow: self._shadow,
+            ir.MakeRoom: self._keep,
+            ir.Preempt: self._keep,
+            ir.LoadPdi: self._load_pdi,
+            ir.CreateScratchpad: self._create_scratchpad,
+            ir.UpdateFromScratchpad: self._update,
+        }
+
+    def declare(self, value: ir.Value, bounds: range | None = None) -> Var:
+        bounds = bounds or value.bounds
+        if bounds:
+            var = Var(value.name, bounds[0], bounds[-1])
+        else:
+            var = Var(value.name, *arith.type_range(value.bits), bits=value.bits)
+        self.ctx.values[value] = var
+        return var
+
+    def block(self, block: ir.Block) -> list[Int]:
+        ctx, handlers = self.ctx, self._handlers
+        for op in block.ops:
+            ctx.loc, ctx.subject = op.loc, ""
+            try:
+                handlers[type(op)](op)
+            except CodegenError as error:
+                ctx.report.add(error.diagnostics)
+                for value in ir.defined(op):
+                    self.declare(value)
+        return [ctx.get(operand) for operand in block.yields]
+
+    def _arith(self, op: ir.Arith) -> None:
+        ctx, result = self.ctx, op.result
+        ctx.subject = repr(result)
+        value = arith.apply(op.operator, tuple(map(ctx.get, op.args)), op.bits, result.bits, ctx)
+        ctx.values[result] = ctx.let(result.name, value, result.bits)
+
+    def _require(self, op: ir.Require) -> None:
+        value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)
+        self.ctx.multiple(value, op.divisor, op.code, op.what)
+
+    def _for(self, op: ir.For) -> None:
+        ctx, bits = self.ctx, op.counter.bits
+        lower, upper, step = (
+            x.unsigned(ctx.get(bound), bits) if op.unsigned else ctx.get(bound)
+            for bound in (op.lower, op.upper, op.step)
+        )
+        step = ctx.within(
+            step, 1, max(x.high(step), x.INT64_MAX), Code.LOOP_STEP, "the loop's step"
+        )
+        inits = [ctx.get(init) for init in op.inits]
+        if x.compare("<", lower, upper) == 0:
+            ctx.values.update(zip(op.results, inits, strict=True))
+            return
+        factor = gcd(x.factor(lower), x.factor(step))
+        counter = Var(op.counter.name, x.low(lower), x.high(upper) - 1, factor)
+        params = [self.declare(param) for param in op.params]
+        with ctx.nested() as body:
+            ctx.values[op.counter] = ctx.let(op.counter.name, arith.wrap(counter, bits), bits)
+            carried = tuple(map(c.Carried, params, inits, self.block(op.body)))
+        ctx.values.update(zip(op.results, params, strict=True))
+        ctx.body.append(c.Loop(counter, lower, upper, step, carried, (), tuple(body), op.loc))
+
+    def _if(self, op: ir.If) -> None:
+        ctx = self.ctx
+        condition = ctx.get(op.condition)
+        if isinstance(condition, int):
+            taken = self.block(op.then if condition else op.otherwise)
+            ctx.values.update(zip(op.results, taken, strict=True))
+            return
+        with ctx.nested() as then:
+            firsts = self.block(op.then)
+        with ctx.nested() as otherwise:
+            seconds = self.block(op.otherwise)
+        carried = tuple(map(c.Carried, map(self.declare, op.results), firsts, seconds))
+        ctx.body.append(c.Branch(condition, tuple(then), tuple(otherwise), carried, op.loc))
+
+    def _pop(self, op: ir.PoolPop) -> None:
+        text = f"{op.name}: no descriptor is free on {op.pool}"
+        var = self.declare(op.result, op.pool.ids)
+        self.ctx.body.append(c.Pop(var, op.pool, op.may_fail, text, op.loc))
+
+    def _release(self, op: ir.PoolPush) -> None:
+        self.ctx.body.append(c.Release(op.pool, self.ctx.get(op.id), op.loc))
+
+    def _lease(self, op: ir.Lease) -> None:
+        var = self.declare(op.result) if op.result else None
+        self.ctx.body.append(c.Lease(var, op.pool, self.ctx.get(op.id), op.loc))
+
+    def _surrender(self, op: ir.Surrender) -> None:
+        ctx, text = self.ctx, f"{op.name}: its descriptor is not out, so it cannot be given back"
+        ctx.body.append(c.Surrender(op.pool, ctx.get(op.id), ctx.get(op.ticket), text, op.loc))
+
+    def _shadow(self, op: ir.Shadow) -> None:
+        self.ctx.body.append(c.Shadow(op.channel, op.event, self.ctx.get(op.token), op.loc))
+
+    def _keep(self, op: ir.MakeRoom | ir.Preempt) -> None:
+        self.ctx.body.append(op)
+
+    def _load_pdi(self, op: ir.LoadPdi) -> None:
+        body = self.ctx.body
+        if not body or type(body[-1]) is not ir.LoadPdi or body[-1][:3] != op[:3]:
+            body.append(op)
+
+    def _create_scratchpad(self, op: ir.CreateScratchpad) -> None:
+        if self._scratchpad:
+            note = (self._scratchpad.loc, "the first is here")
+            raise refuse(
+                Code.REDEFINED_NAME, op.loc, "a sequence has just one scratchpad", notes=[note]
+            )
+        self._scratchpad = op
+        self.ctx.body.append(op)
+
+    def _update(self, op: ir.UpdateFromScratchpad) -> None:
+        ctx = self.ctx
+        if self._scratchpad:
+            last = self._scratchpad.size_bytes // 4 - 1
+            ctx.within(op.word, 0, last, Code.FIELD_RANGE, "the index into the scratchpad")
+        address = registers.address(ctx, op.place, op.address)
+        ctx.body.append(c.Update(op.word, op.function, op.argument, address, op.loc))

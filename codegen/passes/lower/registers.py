@@ -1,0 +1,109 @@
+"""Pushes, waits, and ops that name registers directly."""
+
+from __future__ import annotations
+
+from codegen.codes import Code
+from codegen.devices import HOST_ADDRESS_BITS, OFFSET_MASK, ROW_SHIFT
+from codegen.devices.tiles import MAX_REPEAT
+from codegen.ir import control as c
+from codegen.ir import expr as x
+from codegen.ir import sequence as ir
+from codegen.ir.design import Tile
+from codegen.ir.expr import WORD_MAX, Int
+from codegen.passes.lower.context import Context
+
+_BYTE = 255
+
+
+def word(ctx: Context, operand: ir.Operand, what: str) -> Int:
+    """A 32-bit pattern, which may be written as a signed or as an unsigned number."""
+    value = ctx.within(ctx.get(operand), -(1 << 31), WORD_MAX, Code.FIELD_RANGE, what)
+    return x.unsigned(value, 32)
+
+
+def address(ctx: Context, place: ir.Place, operand: ir.Operand, words: int = 1) -> Int:
+    if place is None:
+        return word(ctx, operand, "the address")
+    if isinstance(place, Tile):
+        given = word(ctx, operand, "the address")
+        named = given >> ROW_SHIFT
+        agrees = x.any_of(x.equal(named, 0), x.equal(named, place.address >> ROW_SHIFT))
+        if isinstance(given, int) and not agrees:
+            message = f"only the low 20 bits of {given:#x} count, since the op names {place}"
+            ctx.warn(Code.ODD_ADDRESS, message)
+        else:
+            ctx.require(agrees, given, Code.FIELD_RANGE, "the address", f"be one of {place}")
+        return place.address | given & OFFSET_MASK
+
+    what, index = f"the word index into {place.name}", ctx.get(operand)
+    last = None if place.size_bytes is None else place.size_bytes // 4 - words
+    if last is not None and type(operand) is ir.Value and operand.varies:
+        index = ctx.within(index, 0, last, Code.OUT_OF_BOUNDS, what)
+    index = ctx.within(
+        index, 0, (OFFSET_MASK + 1 - place.address) // 4 - words, Code.OFFSET_RANGE, what
+    )
+    if last is not None and x.low(index) > last:
+        ctx.warn(Code.OUT_OF_BOUNDS, f"the write goes past the end of {place.name}")
+    return place.tile.address + place.address + index * 4
+
+
+def register(ctx: Context, op: ir.Register) -> None:
+    value, mask = word(ctx, op.value, "the value"), word(ctx, op.mask, "the mask")
+    ctx.body.append(c.Register(op.access, address(ctx, op.place, op.address), value, mask, op.loc))
+
+
+def block_write(ctx: Context, op: ir.BlockWrite) -> None:
+    words = tuple(
+        [w if type(w) is int and 0 <= w <= WORD_MAX else word(ctx, w, "a word") for w in op.words]
+    )
+    start = address(ctx, op.place, op.address, len(words))
+    tile = op.place if isinstance(op.place, Tile) else None
+    ctx.body.append(c.BlockWrite(start, words, tile, op.loc))
+
+
+def raw_bd(ctx: Context, op: ir.RawBd) -> None:
+    ctx.body.append(c.WriteBd(op.tile, op.id, op.words, None, f"writebd on {op.tile}", op.loc))
+
+
+def patch(ctx: Context, op: ir.Patch) -> None:
+    offset = ctx.get(op.offset_bytes)
+    if x.low(offset) < 0:  # An i32 holds offsets up to 4 GiB as a pattern.
+        offset = word(ctx, op.offset_bytes, "the offset")
+    offset = ctx.within(offset, 0, (1 << HOST_ADDRESS_BITS) - 1, Code.OFFSET_RANGE, "the offset")
+    host = c.HostAddress(op.buffer, offset)
+    ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))
+
+
+def push(ctx: Context, op: ir.Push) -> None:
+    channel = op.channel
+    id = ctx.bd_id(op.id, channel)
+    repeat = ctx.within(ctx.get(op.repeat), 0, MAX_REPEAT, Code.REPEAT_RANGE, "the repeat count")
+    token = ctx.get(op.token)
+    if token != 0 and channel.tile.controller_id is not None:
+        route = c.RouteToken(channel, channel.tile.controller_id, op.loc)
+        ctx.body.append(route if token == 1 else c.Branch(token, (route,), (), (), op.loc))
+    ctx.body.append(c.Push(channel, id, repeat, token, op.loc))
+
+
+def wait(ctx: Context, op: ir.Wait) -> None:
+    channel, tile = op.channel, op.channel.tile
+    ctx.body.append(
+        c.Wait(tile.column, tile.row, int(channel.direction), channel.index, 1, 1, op.loc)
+    )
+
+
+def sync(ctx: Context, op: ir.Sync) -> None:
+    def field(operand: ir.Operand, what: str, most: int = _BYTE) -> Int:
+        return ctx.within(ctx.get(operand), 0, most, Code.FIELD_RANGE, f"the sync's {what}")
+
+    ctx.body.append(
+        c.Wait(
+            field(op.column, "column"),
+            field(op.row, "row"),
+            field(op.direction, "direction", 1),
+            field(op.channel, "channel"),
+            field(op.columns, "column count"),
+            field(op.rows, "row count"),
+            op.loc,
+        )
+    )

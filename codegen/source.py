@@ -1,0 +1,61 @@
+"""Input text, and places in it."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+
+
+class Source:
+    """One input file, with `\\n` line ends."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+        self.origin_of: Callable[[int], str | None] = lambda offset: None
+        """Where the tool that wrote this file says the op at an offset came from."""
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def column(self, offset: int) -> int:
+        return offset - self._line_starts[self.line(offset) - 1] + 1
+
+
+class Loc:
+    """A character of a source. Its line and column are worked out only when asked for."""
+
+    __slots__ = ("offset", "source")
+
+    def __init__(self, source: Source, offset: int) -> None:
+        self.source = source
+        self.offset = offset
+
+    @property
+    def line(self) -> int:
+        return self.source.line(self.offset)
+
+    @property
+    def column(self) -> int:
+        return self.source.column(self.offset)
+
+    def excerpt(self, reach: int) -> tuple[str, str]:
+        """The line before and from this place, each cut to `reach` characters."""
+        text, width = self.source.text, self.column - 1
+        before = text[self.offset - min(width, reach) : self.offset]
+        after = text[self.offset : self.offset + reach + 1].partition("\n")[0]
+        return (
+            ("..." if width > reach else "") + before,
+            after[:reach] + ("..." if len(after) > reach else ""),
+        )
+
+
+def start_of(name: str) -> Loc:
+    """A place for a fault of a whole file."""
+    return Loc(Source(name, ""), 0)

@@ -1,0 +1,1 @@
+"""Instruction streams: encoding, building in Python, and reading."""

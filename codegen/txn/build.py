@@ -1,0 +1,174 @@
+"""Builds a stream in Python, for given arguments. It gives the words that the emitted C gives."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.devices import txn
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.ir import control as c
+from codegen.ir import sequence as ir
+from codegen.ir.design import Pool
+from codegen.ir.expr import Int, Var, evaluate
+from codegen.ir.sequence import QueueEvent
+from codegen.options import Loader
+from codegen.source import Loc
+from codegen.txn.encode import Encoder
+
+
+def build_stream(
+    program: c.Program, arguments: Sequence[int], loader: Loader, report: Report
+) -> bytes:
+    """Needs arguments that fit their types. A failed check is an error at its source line."""
+    machine = _Machine(program, Encoder(loader), report)
+    machine.values.update(zip(program.scalars, arguments, strict=True))
+    machine.run(program.body)
+    words = machine.words
+    words[: txn.HEADER_WORDS] = array(
+        "I", (*txn.device_words(program.design.device), machine.ops, 4 * len(words))
+    )
+    if sys.byteorder == "big":
+        words.byteswap()
+    return words.tobytes()
+
+
+def failure(code: Code, loc: Loc, text: str, value: int) -> CodegenError:
+    """The error for a check that failed for the given arguments."""
+    is_about_value = code not in (Code.POOL_EXHAUSTED, Code.STREAM_TOO_LONG, Code.DOUBLE_FREE)
+    return refuse(
+        code, loc, f"{text}, but these arguments make it {value}" if is_about_value else text
+    )
+
+
+class _Queue:
+    """The shadow of a task queue."""
+
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        self.owed = 0
+
+    def retire(self, count: int) -> None:
+        self.owed += sum(self.tokens[:count])
+        del self.tokens[:count]
+
+    def wait(self) -> None:
+        if self.owed:
+            self.owed -= 1
+        elif 1 in self.tokens:
+            del self.tokens[: self.tokens.index(1) + 1]
+
+
+class _Machine:
+    def __init__(self, program: c.Program, encoder: Encoder, report: Report) -> None:
+        self.values: dict[Var, int] = {}
+        self.words = array("I", [0] * txn.HEADER_WORDS)
+        self.ops = 0
+        self._encoder = encoder
+        self._report = report
+        self._pools = {pool: list(reversed(ids)) for pool, ids in program.pools.items()}
+        self._holders: dict[tuple[Pool, int], int] = {}
+        self._ticket = ir.BY_HAND
+        self._queues: defaultdict[int, _Queue] = defaultdict(_Queue)
+        self._encoded: dict[int, tuple[int, list[Int]]] = {}
+        self._trips = self._depth = 0
+
+    def _get(self, value: Int) -> int:
+        return evaluate(value, self.values)
+
+    def run(self, body: c.Body) -> None:
+        get, values = self._get, self.values
+        for s in body:
+            if isinstance(s, c.Effect):
+                self._append(s)
+            elif isinstance(s, c.Let):
+                values[s.var] = get(s.value)
+            elif isinstance(s, c.Check):
+                if get(s.fails):
+                    raise failure(s.code, s.loc, s.text, get(s.value))
+            elif isinstance(s, c.Loop):
+                self._loop(s)
+            elif isinstance(s, c.Branch):
+                taken = get(s.condition)
+                self.run(s.then if taken else s.otherwise)
+                values.update([(k.var, get(k.first if taken else k.second)) for k in s.carried])
+            elif isinstance(s, ir.MakeRoom | c.Shadow):
+                self._queue(s)
+            else:
+                self._pool(s)
+
+    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
+        encoded = self._encoded.get(id(statement))
+        if encoded is None:
+            ops = self._encoder.encode(statement)
+            encoded = len(ops), [w for form, args, data in ops for w in (*form.words(*args), *data)]
+            if self._depth:
+                self._encoded[id(statement)] = encoded
+        self.ops += encoded[0]
+        self.words.extend([w if isinstance(w, int) else self._get(w) for w in encoded[1]])
+        if 4 * len(self.words) > limits.STREAM_BYTES:
+            message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
+            raise refuse(Code.TOO_LARGE, statement.loc, message)
+
+    def _loop(self, loop: c.Loop) -> None:
+        get, values = self._get, self.values
+        lower, upper, step = get(loop.lower), get(loop.upper), get(loop.step)
+        values.update([(k.var, get(k.first)) for k in loop.carried])
+        if lower >= upper:
+            return
+        self.run(loop.prologue)
+        self._trips += -((lower - upper) // step)
+        if self._trips > limits.LOOP_TRIPS:
+            message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
+            raise refuse(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
+        if not self._depth:
+            span = upper - lower
+            self._report.activity = (
+                "building",
+                lambda: (values.get(loop.counter, lower) - lower) / span,
+            )
+        self._depth += 1
+        for values[loop.counter] in range(lower, upper, step):
+            self.run(loop.body)
+            values.update([(k.var, get(k.second)) for k in loop.carried])
+        self._depth -= 1
+
+    def _queue(self, statement: ir.MakeRoom | c.Shadow) -> None:
+        queue = self._queues[statement.channel.control]
+        full = len(queue.tokens) == statement.channel.tile.kind.queue_depth
+        if isinstance(statement, ir.MakeRoom):
+            if statement.certain or full:
+                queue.retire(full)
+                self._append(statement)
+        elif statement.event is QueueEvent.PUSH:
+            queue.tokens.append(self._get(statement.token))
+        elif statement.event is QueueEvent.WAIT:
+            queue.wait()
+        else:
+            queue.retire(len(queue.tokens) if statement.event is QueueEvent.IDLE else full)
+
+    def _pool(self, statement: c.Pop | c.Release | c.Lease | c.Surrender) -> None:
+        free = self._pools[statement.pool]
+        if isinstance(statement, c.Pop):
+            if not free:
+                raise failure(Code.POOL_EXHAUSTED, statement.loc, statement.text, 0)
+            result = free.pop()
+        else:
+            id = self._get(statement.id)
+            if isinstance(statement, c.Release):
+                free.append(id)
+                return
+            if isinstance(statement, c.Surrender):
+                if self._holders.pop((statement.pool, id), 0) != self._get(statement.ticket):
+                    raise failure(Code.DOUBLE_FREE, statement.loc, statement.text, id)
+                return
+            self._ticket += 1
+            result = self._holders[statement.pool, id] = (
+                ir.BY_HAND if statement.var is None else self._ticket
+            )
+        if statement.var is not None:
+            self.values[statement.var] = result
