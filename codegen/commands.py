@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import gc
-import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diagnostics import Report, refuse
 from codegen.files import STANDARD_STREAM, StrPath, display_name, write_files
 from codegen.ir.control import Program
 from codegen.options import Options, Selection
 from codegen.pipeline import Observer, compile_file
 from codegen.source import start_of
+
+if TYPE_CHECKING:
+    from codegen.model.builder import CompiledBuilder
 
 Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
 
@@ -82,31 +84,20 @@ def emit(
 def txn(
     file: StrPath, arguments: Arguments, selection: Selection, options: Options, report: Report
 ) -> bytes:
+    from codegen.txn.arguments import bind_arguments
     from codegen.txn.build import build_stream
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)
     report.activity = "building", None
-    return build_stream(program, bind_arguments(program, arguments), options.loader, report)
+    in_order, named = ((), arguments) if isinstance(arguments, Mapping) else (arguments, {})
+    return build_stream(program, bind_arguments(program, in_order, named), options.loader, report)
 
 
-def bind_arguments(program: Program, arguments: Arguments) -> list[int]:
-    """The scalars in order, each within its type."""
-    names = [scalar.name for scalar in program.scalars]
+@without_collection()
+def load(file: StrPath, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
+    from codegen.emit import files
+    from codegen.model.builder import CompiledBuilder
 
-    def error(message: str) -> CodegenError:
-        takes = f"@{program.name} takes {', '.join(names) or 'no scalars'}"
-        return refuse(Code.USAGE, program.loc, message, takes)
-
-    if isinstance(arguments, Mapping):
-        if unknown := [name for name in arguments if name not in names]:
-            raise error(f"there is no scalar named {unknown[0]!r}")
-        if missing := [name for name in names if name not in arguments]:
-            raise error(f"no value is given for {', '.join(missing)}")
-        arguments = [arguments[name] for name in names]
-    if len(arguments) != len(names):
-        raise error(f"the sequence has {len(names)} scalars, and {len(arguments)} values are given")
-    values = [operator.index(argument) for argument in arguments]
-    for scalar, value in zip(program.scalars, values, strict=True):
-        if not scalar.low <= value <= scalar.high:
-            raise error(f"{scalar.name} is {value}; its type holds {scalar.low}..{scalar.high}")
-    return values
+    (program,) = compile_file(file, selection._replace(single=True), options, report)
+    texts = files.builder_files(program, "builder", options.loader, cpp=False)
+    return CompiledBuilder(program, "builder", files.runtime_files() | texts)

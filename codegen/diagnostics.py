@@ -89,7 +89,10 @@ class CodegenError(Exception):
 
 
 class CodegenWarning(UserWarning):
-    """The category under which the Python functions issue warnings."""
+    """The category under which the Python functions issue warnings.
+
+    Its one argument is the `Diagnostic`.
+    """
 
 
 def refuse(

@@ -7,6 +7,8 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
 
+_NOT_SPACE = re.compile(r"\S").search
+
 
 class Source:
     """One input file, with `\\n` line ends."""
@@ -23,6 +25,11 @@ class Source:
 
     def line(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
+
+    def start_of_line(self, line: int) -> Loc:
+        """The line's first character that is not a space."""
+        found = _NOT_SPACE(self.text, self._line_starts[line - 1])
+        return Loc(self, found.start() if found else len(self.text))
 
     def column(self, offset: int) -> int:
         return offset - self._line_starts[self.line(offset) - 1] + 1

@@ -55,16 +55,29 @@ static inline npu_stream npu_begin(const npu_txn *txn)
     return stream;
 }
 
-static inline void npu_copy(uint32_t *restrict to, const uint32_t *restrict from, size_t count)
+/* Inlined, a copy has a constant length and the npu_stream stays in registers. Compilers stop
+ * inlining in long builders, so those that take a hint get one. Nothing depends on it. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#define NPU_HOT static inline __attribute__((always_inline))
+#else
+#define NPU_HOT static inline
+#endif
+
+/* Written out by eights, this becomes vector moves rather than a call, with or without libc. */
+NPU_HOT void npu_copy(uint32_t *restrict to, const uint32_t *restrict from, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t eights = count / 8; eights > 0; eights--, to += 8, from += 8) {
+        to[0] = from[0], to[1] = from[1], to[2] = from[2], to[3] = from[3];
+        to[4] = from[4], to[5] = from[5], to[6] = from[6], to[7] = from[7];
+    }
+    for (size_t i = 0; i < count % 8; i++) {
         to[i] = from[i];
     }
 }
 
 /* Appends a table of `ops` ops. Returns the copy, or NULL if it could only be counted. */
-static inline uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t count,
-                                   uint32_t ops, uint32_t line)
+NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t count, uint32_t ops,
+                             uint32_t line)
 {
     const size_t start = stream->length;
     stream->length += count;

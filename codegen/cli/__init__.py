@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections import Counter
@@ -16,6 +17,14 @@ from codegen.files import display_name
 from codegen.source import start_of
 
 _SHOWN_PER_CODE = 100
+
+
+def entry() -> int:
+    """`main` in a process of its own, which ends too soon for collecting cycles to pay."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

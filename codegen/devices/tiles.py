@@ -164,7 +164,8 @@ A descriptor sees three windows of one tile each: west, own, east.
 """
 
 DEFAULT_AXCACHE = 2
-MAX_LOCK_VALUE = 63
+LOCK_FIELDS = _fields("value=5:0")
+MAX_LOCK_VALUE = LOCK_FIELDS["value"].max
 MAX_REPEAT = SHIM.queue_fields["repeat"].max
 
 CONTROL_FIELDS = _fields("finish_on_tlast=17:16 controller_id=15:8 reset=1")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from codegen.codes import Code
 from codegen.emit.expressions import BOOL, I64, U32, U64, CType, Expressions, smallest_type
+from codegen.emit.layout import INDENT, wrap_code
 from codegen.emit.names import Names, c_string
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -16,9 +17,6 @@ from codegen.ir.design import Channel, Pool
 from codegen.ir.expr import Int, Var
 from codegen.ir.sequence import QueueEvent
 from codegen.source import Loc
-
-WIDTH = 100
-INDENT = "    "
 
 
 class FunctionWriter(ABC):
@@ -50,8 +48,8 @@ class FunctionWriter(ABC):
     def end_iteration(self, loop: c.Loop) -> None: ...
 
     @abstractmethod
-    def failure(self, code: Code, loc: Loc, value: str) -> str:
-        """The call that reports a failure, up to its last argument, the text."""
+    def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
+        """The call that reports a failure."""
 
     def name(self, var: Var) -> str:
         return self.names.of(var, var.name)
@@ -73,7 +71,7 @@ class FunctionWriter(ABC):
         return self.names.of(channel.control, hint)
 
     def line(self, text: str) -> None:
-        self.lines.append(self.indent + text)
+        self.lines += wrap_code(self.indent, text)
 
     def gap(self) -> None:
         if self.lines and self.lines[-1] and not self.lines[-1].endswith("{"):
@@ -145,22 +143,13 @@ class FunctionWriter(ABC):
             self._assign(f"const {self.expressions.type_of(var).name} {self.name(var)}", text)
 
     def _assign(self, target: str, text: str) -> None:
-        if len(self.indent + target + text) + 4 <= WIDTH:
-            self.line(f"{target} = {text};")
-        else:
-            self.line(f"{target} =")
-            self.line(f"{INDENT}{text};")
+        self.line(f"{target} = {text};")
 
     def _fail_if(self, condition: str, code: Code, loc: Loc, value: Int, text: str) -> None:
         self.statuses.add(code)
         shown = self.expressions.value(x.signed(value, 64), I64)
         with self.braces(f"if ({condition})"):
-            call = f"return {self.failure(code, loc, shown)}"
-            if len(self.indent + call + text) + 5 <= WIDTH:
-                self.line(f"{call} {c_string(text)});")
-            else:
-                self.line(call)
-                self.line(f"{INDENT}{c_string(text)});")
+            self.line(f"return {self.failure(code, loc, shown, c_string(text))};")
 
     def _make_room(self, statement: ir.MakeRoom) -> None:
         if statement.certain:
@@ -206,7 +195,8 @@ class FunctionWriter(ABC):
 
     def _for(self, loop: c.Loop) -> str:
         expressions, name = self.expressions, self.name(loop.counter)
-        least, beyond = x.low(loop.lower), x.high(loop.upper) + x.high(loop.step) - 1
+        least = min(x.low(loop.lower), x.low(loop.upper))
+        beyond = max(x.high(loop.upper) - 1, 0) + x.high(loop.step)
         most = max(x.high(loop.lower), x.high(loop.upper))
         own = [expressions.type_of(v) for v in [x.bare(loop.upper)] if isinstance(v, Var)]
         plain = max(most, beyond) <= (x.INT64_MAX if least < 0 else U64.high)

@@ -22,6 +22,7 @@ _RESERVED = frozenset(
 _LIBRARY_NAME = re.compile(r"npu_.*|NPU_.*|.*_t|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)").fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 _HEADERS = ("stdbool", "stddef", "stdint", "npu", "npu_txn", "npu_stream", "npu_control")
+_UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.
 _LONGEST = 48
 
 
@@ -72,7 +73,7 @@ def is_usable_name(name: str) -> bool:
 
 def c_comment(text: str) -> str:
     """Text that cannot end a comment, start one, or join two lines."""
-    return re.sub(r"[^ -~]|[*\\]|\?(?=\?)", "_", text)
+    return _UNFIT_FOR_COMMENT.sub("_", text)
 
 
 def c_string(text: str) -> str:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import lru_cache
 
 from codegen import limits
 from codegen.codes import Code
-from codegen.devices.tiles import Field, TileKind
+from codegen.devices.tiles import TileKind
 from codegen.diagnostics import refuse
 from codegen.emit.expressions import U32, hex_word
-from codegen.emit.function import INDENT, WIDTH, FunctionWriter
+from codegen.emit.function import FunctionWriter
+from codegen.emit.layout import INDENT, wrap_rows
 from codegen.emit.names import c_comment
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
@@ -44,8 +44,8 @@ class StreamBuilderWriter(FunctionWriter):
         self._is_constant = program.is_constant
         self._run: _Run | None = None
 
-    def failure(self, code: Code, loc: Loc, value: str) -> str:
-        return f"npu_fail(txn, {code.status}, {loc.line}, {value},"
+    def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
+        return f"npu_fail(txn, {code.status}, {loc.line}, {value}, {text})"
 
     def end_iteration(self, loop: c.Loop) -> None:
         if _appends(loop.body):
@@ -66,42 +66,41 @@ class StreamBuilderWriter(FunctionWriter):
             run.rows.append(title)
             run.title = title
         for form, args, data in self._encode(statement):
-            run.rows.append(self._op_row(run, form, args, statement))
+            if self._is_constant or all(isinstance(arg, int) for arg in args):
+                run.rows.append(_row_format(form) % args)
+            else:
+                run.rows.append(self._row_with_holes(run, form, args, statement))
             run.words += form.size
             run.ops += 1
-            if data:
-                self._data_rows(
-                    run, data, statement.tile.kind if type(statement) is c.WriteBd else None
-                )
+            if data and type(statement) is c.WriteBd:
+                run.rows.append(_legend(statement))
+                self._data_rows(run, data, "descriptor")
+            elif data:
+                self._data_rows(run, data, "data")
         if 4 * (self.table_words + run.words) > limits.STREAM_BYTES:
             message = f"the stream's tables grow beyond {limits.STREAM_BYTES >> 20} MiB"
             raise refuse(Code.TOO_LARGE, statement.loc, message)
 
-    def _op_row(self, run: _Run, form: Form, args: tuple[Int, ...], statement: object) -> str:
-        if self._is_constant or all(isinstance(arg, int) for arg in args):
-            return _row_format(form) % args
+    def _row_with_holes(
+        self, run: _Run, form: Form, args: tuple[Int, ...], statement: object
+    ) -> str:
         for k, word in enumerate(form.words(*args)):
             if not isinstance(word, int):
                 meaning = "token, repeat, start_bd" if type(statement) is c.Push else form.names[k]
                 run.holes.append((run.words + k, word, meaning))
         texts = (
-            _FORMATS[base] % arg if isinstance(arg, int) else _LATER
+            (_FORMATS[base] % arg if arg else "0") if isinstance(arg, int) else _LATER
             for arg, base in zip(args, form.bases, strict=True)
         )
         return f"[{run.words}] = {form.macro}({', '.join(texts)}),"
 
-    def _data_rows(self, run: _Run, data: tuple[Int, ...], kind: TileKind | None) -> None:
-        texts = [(hex_word(w) if w else "0") if isinstance(w, int) else _LATER for w in data]
-        if kind:
-            fields = [_fields(kind, k, w) for k, w in enumerate(data) if isinstance(w, int) and w]
-            run.rows.append(f"/* {', '.join(fields)} */")
-        start = ""
+    def _data_rows(self, run: _Run, data: tuple[Int, ...], what: str) -> None:
+        texts, start = list(map(_data_word, data)), ""
         if _LATER in texts:
             start = f"[{run.words}] = "
             for k, word in enumerate(data):
                 if not isinstance(word, int):
-                    meaning = f"descriptor word {k}" if kind else f"data word {k}"
-                    run.holes.append((run.words + k, word, meaning))
+                    run.holes.append((run.words + k, word, f"{what} word {k}"))
         for k in range(0, len(texts), _ROW_WORDS):
             run.rows.append(f"{start}{', '.join(texts[k : k + _ROW_WORDS])},")
             start = ""
@@ -114,7 +113,7 @@ class StreamBuilderWriter(FunctionWriter):
         self.table_words += run.words
         table, inner = self.names.fresh(f"ops_{run.loc.line}"), self.indent + INDENT
         self.line(f"static const uint32_t {table}[] = {{")
-        self.lines.append(inner + f"\n{inner}".join(_wrapped(run.rows, WIDTH - len(inner))))
+        self.lines.append(wrap_rows(inner, run.rows))
         self.line("};")
         call = f"npu_append(&out, {table}, NPU_COUNT({table}), {run.ops}, {run.loc.line})"
         if run.holes:
@@ -141,24 +140,25 @@ def _row_format(form: Form) -> str:
 
 
 @lru_cache(4096)
-def _fields(kind: TileKind, position: int, word: int) -> str:
-    fields = _fields_of_word(kind, position)
-    return ", ".join([f"{name} {value}" for name, field in fields if (value := field.of(word))])
+def _data_word(word: Int) -> str:
+    return (hex_word(word) if word else "0") if isinstance(word, int) else _LATER
 
 
-@lru_cache
-def _fields_of_word(kind: TileKind, position: int) -> list[tuple[str, Field]]:
-    return [item for item in reversed(kind.bd_fields.items()) if item[1].word == position]
+def _legend(statement: c.WriteBd) -> str:
+    """The constant fields of a descriptor by name."""
+    kind, words = statement.tile.kind, statement.words
+    if statement.host:  # The patch gives the address.
+        at = kind.bd_fields["address"].word
+        words = (*words[:at], 0, *words[at + 1 :])
+    return _named_fields(kind, words)
 
 
-def _wrapped(rows: list[str], width: int) -> Iterator[str]:
-    """Breaks rows that are too long after a comma."""
-    for row in rows:
-        lead = "   " if row[0] == "/" else ""
-        while len(row) > width and (cut := row.rfind(", ", 8, width)) > 0:
-            yield row[: cut + 1]
-            row = lead + row[cut + 2 :]
-        yield row
+@lru_cache(4096)
+def _named_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
+    fields = sorted(kind.bd_fields.items(), key=lambda item: item[1][:2])
+    values = ((name, field, words[field.word]) for name, field in fields)
+    shown = (f"{name} {f.of(word)}" for name, f, word in values if type(word) is int and f.of(word))
+    return f"/* {', '.join(shown) or 'no constant fields'} */"
 
 
 def _title(statement: c.Effect | ir.MakeRoom) -> str:

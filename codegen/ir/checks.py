@@ -63,6 +63,7 @@ class Checker:
         if not isinstance(plain, Node):
             return value
         if plain not in self._named:
+            bits = bits or int(plain.op in x.CONDITIONS)
             var = Var(name, x.low(value), x.high(value), x.factor(value), bits)
             self.body.append(Let(var, value, self.loc))
             self._remember(self._named, plain, var)
@@ -90,7 +91,7 @@ class Checker:
         holds = x.all_of(x.compare(">=", value, least), x.compare("<=", value, most))
         if least == most:
             holds, rule = x.equal(value, least), f"be {least}"
-        elif most >= x.INT64_MAX:
+        elif most >= x.INT64_MAX or (most >> 32 and x.high(value) <= most):
             rule = f"be at least {least}"
         else:
             rule = f"be in {least}..{most}"

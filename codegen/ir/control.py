@@ -4,8 +4,6 @@ It knows nothing of tasks or of how a back end delivers a register write. Variab
 once, except those that a loop carries. Addresses are array addresses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -48,16 +46,16 @@ class Loop(NamedTuple):
     upper: Int
     step: Int
     carried: tuple[Carried, ...]
-    prologue: Body
+    prologue: "Body"
     """Runs once before the first iteration, and not at all if there is none."""
-    body: Body
+    body: "Body"
     loc: Loc
 
 
 class Branch(NamedTuple):
     condition: Int
-    then: Body
-    otherwise: Body
+    then: "Body"
+    otherwise: "Body"
     carried: tuple[Carried, ...]
     loc: Loc
 

@@ -85,19 +85,22 @@ class Var(Expr):
 
 
 class Node(Expr):
-    __slots__ = ("_hash", "args", "op")
+    """Two nodes are equal if they compute the same, whatever is known of their arguments."""
+
+    __slots__ = ("_hash", "_key", "args", "op")
 
     def __init__(self, op: str, args: tuple[Int, ...], low: int, high: int, factor: int) -> None:
         self.op = op
         self.args = args
         self.low, self.high, self.factor = low, high, factor
-        self._hash = hash((op, args))
+        self._key = (op, *map(bare, args))
+        self._hash = hash(self._key)
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Node and (self.op, self.args) == (other.op, other.args)
+        return type(other) is Node and self._key == other._key
 
 
 def _truncating_div(a: int, b: int) -> int:
@@ -137,6 +140,7 @@ MEANING: dict[str, Callable[..., int]] = {
 _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 COMPARISONS = frozenset(_OPPOSITE)
+CONDITIONS = COMPARISONS | {"&&", "||", "!"}
 
 
 def low(x: Int) -> int:
@@ -249,6 +253,10 @@ def bitwise(op: str, a: Int, b: Int) -> Int:
         return 0 if op == "&" else b if a == 0 else a
     if a == b:
         return 0 if op == "^" else a
+    if op == "|" and isinstance(b, int):  # Constants gather on the left.
+        a, b = b, a
+    if op == "|" and isinstance(a, int) and type(b) is Node and b.op == "|":
+        return bitwise(op, a | b.args[0], b.args[1])
     span = 1 << max((x if x >= 0 else ~x).bit_length() for x in (low(a), high(a), low(b), high(b)))
     natural = [x for x in (a, b) if low(x) >= 0]
     if op == "&" and natural:

@@ -7,8 +7,6 @@ A constant operand is a plain `int`, holding the signed value of its type; `i1` 
 Sizes and strides count elements and run innermost first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
@@ -135,7 +133,7 @@ class Memcpy(NamedTuple):
 
 
 class Call(NamedTuple):
-    callee: Sequence
+    callee: "Sequence"
     buffers: tuple[View, ...]
     scalars: tuple[Operand, ...]
     loc: Loc
@@ -226,15 +224,15 @@ class For(NamedTuple):
     unsigned: bool
     params: tuple[Value, ...]
     inits: tuple[Operand, ...]
-    body: Block
+    body: "Block"
     results: tuple[Value, ...]
     loc: Loc
 
 
 class If(NamedTuple):
     condition: Operand
-    then: Block
-    otherwise: Block
+    then: "Block"
+    otherwise: "Block"
     results: tuple[Value, ...]
     loc: Loc
 
@@ -397,7 +395,7 @@ class Sequence:
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """The ids that each run-time pool starts with, in the order they are given out."""
 
-    def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> Sequence:
+    def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> "Sequence":
         copy = Sequence(
             self.name, self.design, self.buffers, self.scalars, Block(tuple(ops)), self.loc
         )

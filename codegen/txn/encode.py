@@ -46,7 +46,7 @@ MASKWRITE = _masked("NPU_MASKWRITE", Opcode.MASKWRITE)
 MASKPOLL = _masked("NPU_MASKPOLL", Opcode.MASKPOLL)
 BLOCKWRITE = Form(
     "NPU_BLOCKWRITE",
-    "xxd",
+    "dxd",
     lambda tile, at, count: (Opcode.BLOCKWRITE, tile, at, 16 + 4 * count),
     {2: "first register"},
 )

@@ -13,12 +13,13 @@ from codegen.frontend.mlir.attributes import MemRef, Type
 from codegen.frontend.mlir.device import DeviceReader, needs_lowering, only_region
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
+from codegen.frontend.mlir.shortcuts import Shortcuts
 from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
 _CALL_DEPTH = 16
-_ENDS = ("return", "func.return", "aie.end")
+_ENDS = ("scf.yield", "return", "func.return", "aie.end")
 
 
 class SequenceReader:
@@ -28,6 +29,7 @@ class SequenceReader:
         self._report = report
         self._done: dict[Op, ir.Sequence | None] = {}
         self._active: list[Op] = []
+        self._shortcuts: dict[Scope, Shortcuts] = {}
         self._depth = self._faults = 0
         self._readers: dict[str, Callable[[Scope, Op], None]] = {
             **values.READERS,
@@ -76,7 +78,11 @@ class SequenceReader:
                 raise op.error(Code.TYPE_MISMATCH, message, "use i1, i8, i16, i32, i64 or index")
         s = device.scanner
         self._report.activity = "reading", lambda: (s.pos - region) / (s.closers[region] - region)
-        body = self._block(scope, op, region, [])
+        self._shortcuts[scope] = Shortcuts(scope)
+        try:
+            body = self._block(scope, op, region, [])
+        finally:
+            del self._shortcuts[scope]
         return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc)
 
     def _block(self, scope: Scope, owner: Op, region: int, kinds: list[Type]) -> ir.Block:
@@ -102,21 +108,29 @@ class SequenceReader:
 
     def _ops(self, scope: Scope, region: int) -> Op | None:
         """Reads ops into the scope, and returns the terminator if there is one."""
-        end, readers = None, self._readers
-        for count, op in enumerate(ops.ops_in(scope.device.scanner, region)):
-            read = readers.get(op.name)
-            if end is not None:
-                raise op.error(Code.SYNTAX, f"nothing can follow {end.name} in this region")
-            if read is None and (op.name == "scf.yield" or op.name in _ENDS):
-                end = op
-            elif read is not None or op.name != ops.LABEL or count:
-                try:
-                    (read or _unsupported)(scope, op)
-                except CodegenError as error:
-                    self._report.add(error.diagnostics)
-                    self._faults += 1
-                    scope.poison(op)
-        return end
+        s, shortcuts = scope.device.scanner, self._shortcuts[scope]
+        s.seek(region + 1)
+        first, last = s.pos, s.closers[region]
+        while s.pos < last:
+            if shortcuts.read():
+                continue
+            op = ops.read_op(s)
+            after, read = s.pos, self._readers.get(op.name, _unsupported)
+            if op.name in _ENDS:
+                if after < last:
+                    raise s.error(f"nothing can follow {op.name} in this region")
+                return op
+            if op.name == ops.LABEL and op.loc.offset == first:
+                continue
+            try:
+                read(scope, op)
+            except CodegenError as error:
+                self._report.add(error.diagnostics)
+                self._faults += 1
+                scope.poison(op)
+            s.pos = after
+            shortcuts.learn()
+        return None
 
     def _for(self, scope: Scope, op: Op) -> None:
         arguments, kinds = op.need("$args"), op.fields["$results"]

@@ -7,7 +7,6 @@ or a tile that is not placed, is an error only for a stream that depends on it.
 from __future__ import annotations
 
 import re
-from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -133,17 +132,14 @@ class DeviceReader:
     @cached_property
     def design(self) -> Design:
         design = Design(self.name, self.device)
-        s = self.scanner
         tiles = self._all(*_TILES)
-        mentions = Counter(
-            _VALUE.findall(s.text, self._region, s.closers[self._region]) if tiles else ()
-        )
+        unused = self._unused({name for op in tiles for name in op.results})
         for op in tiles:
             column, row = op.fields.get("col"), op.fields.get("row")
             if op.name == "aie.tile" or (column is not None and row is not None):
                 tile = self.tile_at(op, op.get("col", int), op.get("row", int), design)
                 # mlir-aie deletes a tile that nothing uses before it gives out controller ids.
-                if any(mentions[name] > 1 for name in op.results):
+                if not unused.issuperset(op.results):
                     tile.controller_id = self._controller_id(op, tile)
         for op in self._all("aie.shim_dma_allocation"):
             if "col" in op.fields:
@@ -151,6 +147,18 @@ class DeviceReader:
                 if tile.controller_id is None:
                     tile.controller_id = self.device.controller_ids[0]
         return design
+
+    def _unused(self, names: set[str]) -> set[str]:
+        """Those that the device's text mentions only where it defines them."""
+        s, seen = self.scanner, set()
+        for found in _VALUE.finditer(s.text, self._region, s.closers[self._region]):
+            if not names:
+                break
+            if found[1] in seen:
+                names.discard(found[1])
+            elif found[1] in names:
+                seen.add(found[1])
+        return names
 
     def _controller_id(self, op: Op, tile: Tile) -> int:
         packet = read_packet(op, "controller_id")

@@ -36,7 +36,8 @@ _WORD = token(WORD)
 _INTEGER = token(r"-?(?:0x[0-9a-fA-F]{1,40}|\d{1,40})(?![\w.])")
 _ANY = re.compile(rf"[%@^#!]?[\w$.-]{{1,40}}|{STRING}|.", re.DOTALL).match
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|"(?:[^"\\\n]++|\\.)*+"?')
-_BRACE_OR_STRING = re.compile(rf'[{{}}]|{STRING}|"')
+_BRACE_OR_QUOTE = re.compile('[{}"]')
+_STRING = re.compile(STRING).match
 _BRACKET = re.compile(rf"->|[<>]=|[<>()\[\]{{}}]|{STRING}")
 
 
@@ -56,20 +57,24 @@ class Scanner:
     def _pair_braces(self) -> dict[int, int]:
         closers: dict[int, int] = {}
         opened: list[int] = []
-        for match in _BRACE_OR_STRING.finditer(self.text):
-            found = match[0]
-            if found == "{":
-                opened.append(match.start())
+        text, string_end = self.text, 0
+        for match in _BRACE_OR_QUOTE.finditer(text):
+            pos = match.start()
+            if pos < string_end:
+                continue
+            if text[pos] == "{":
+                opened.append(pos)
                 if len(opened) > limits.NESTING:
-                    raise self.too_deep(match.start())
-            elif found == "}":
+                    raise self.too_deep(pos)
+            elif text[pos] == "}":
                 if not opened:
-                    raise self.error("this '}' closes nothing", match.start())
-                closers[opened.pop()] = match.start()
-            elif found == '"':
-                ends = self.text.find("\n", match.start()) < 0
-                cause = "the file is cut off in" if ends else "the line ends in"
-                raise self.error(f"{cause} this string", match.start())
+                    raise self.error("this '}' closes nothing", pos)
+                closers[opened.pop()] = pos
+            elif string := _STRING(text, pos):
+                string_end = string.end()
+            else:
+                cause = "the file is cut off in" if text.find("\n", pos) < 0 else "the line ends in"
+                raise self.error(f"{cause} this string", pos)
         if opened:
             message = "the file ends before this '{' is closed; it may be cut off"
             raise self.error(message, opened[-1])

@@ -83,29 +83,29 @@ class Scope:
         self.target = device
         """The device that the enclosing `aiex.configure` loads."""
         self.ops: list[ir.Op] = []
-        self._names: dict[str, Binding] = {}
+        self.names: dict[str, Binding] = {}
 
     def mark(self) -> int:
-        return len(self._names)
+        return len(self.names)
 
     def forget(self, mark: int) -> None:
         """Drops the names bound since `mark` was taken."""
-        while len(self._names) > mark:
-            self._names.popitem()
+        while len(self.names) > mark:
+            self.names.popitem()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Hides the sequence's names, for a body that is written elsewhere in the device."""
-        names, self._names = self._names, {}
+        names, self.names = self.names, {}
         try:
             yield
         finally:
-            self._names = names
+            self.names = names
 
     def bind(self, op: Op, name: str, binding: Binding) -> None:
-        if name in self._names:
+        if name in self.names:
             raise op.error(Code.REDEFINED_NAME, f"%{name} is defined twice")
-        self._names[name] = binding
+        self.names[name] = binding
 
     def define(self, op: Op, *bindings: Binding) -> None:
         """Binds the results of an op. MLIR lets an op leave them all unnamed."""
@@ -121,15 +121,15 @@ class Scope:
 
     def poison(self, op: Op) -> None:
         for name in op.results:
-            self._names.setdefault(name, None)
+            self.names.setdefault(name, None)
 
     def lookup(self, op: Op, name: object) -> Scalar | Memory | Global:
         if type(name) is not Ref:
             raise op.error(Code.SYNTAX, f"{op.name} needs an SSA value in place of {name}")
-        key = name if name in self._names else name.removesuffix("#0")
-        if key not in self._names:
+        key = name if name in self.names else name.removesuffix("#0")
+        if key not in self.names:
             return self._outer(op, name)
-        binding = self._names[key]
+        binding = self.names[key]
         if binding is None:
             raise CodegenError(())  # Its definition has been reported.
         return binding

@@ -204,8 +204,8 @@ def _lock_fields(ctx: Context, channel: Channel, locking: ir.Locking) -> dict[st
 def pack(kind: hw.TileKind, fields: Mapping[str, Int], base: _Words) -> _Words:
     """`base` with these fields filled in."""
     words = list(base)
-    for name, value in sorted(fields.items(), key=lambda item: type(item[1]) is not int):
-        field = kind.bd_fields[name]
-        assert 0 <= x.low(value) and x.high(value) <= field.max, f"{name} is unchecked"
-        words[field.word] = words[field.word] | value << field.shift
+    for name, value in fields.items():
+        word, shift, width = kind.bd_fields[name]
+        assert (x.low(value) | x.high(value)) >> width == 0, f"{name} is unchecked"
+        words[word] = words[word] | value << shift
     return tuple(words)

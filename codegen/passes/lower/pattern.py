@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import NamedTuple
 
 from codegen.codes import Code
@@ -123,8 +124,9 @@ class _Lowering:
         return self.let("is_linear", x.all_of(rows, planes))
 
     def may_merge_runs(self) -> bool:
-        runs, stride = self.sizes[3], self.strides[3]
-        return self.op.bd.length is not None and runs != 1 and stride != 0
+        shortest_run = prod(max(x.low(size), 1) for size in self.sizes[:3])
+        is_task = self.op.bd.length is not None
+        return is_task and self.sizes[3] != 1 and x.high(self.strides[3]) >= shortest_run
 
     def merge_runs(self, linear: Int, total: Int, given: Int) -> tuple[Int, Int]:
         """A contiguous pattern whose length covers all four dimensions is one plain run."""

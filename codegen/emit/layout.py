@@ -1,0 +1,49 @@
+"""Line breaks, so that emitted C needs no formatter."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+WIDTH = 100
+INDENT = "    "
+
+_PART = re.compile(r'"[^"]*"|/\*.*|[()]|,(?= )|(?<= )(?:=|\|\||&&|[?:|+-]|[<>!=]=|[<>])(?= )')
+_RANKS = {"=": 0, ",": 1, "?": 2, ":": 2, "||": 3, "&&": 4, "|": 6, "+": 7, "-": 7}
+_COMPARISON_RANK = 5
+
+
+def wrap_code(indent: str, text: str) -> list[str]:
+    """Breaks a statement after its loosest operators."""
+    if len(indent) + len(text) <= WIDTH:
+        return [indent + text]
+    breaks, depth = [], 0
+    for part in _PART.finditer(text):
+        if part[0] in "()":
+            depth += 1 if part[0] == "(" else -1
+        elif part[0][0] not in '"/':
+            breaks.append((depth, _RANKS.get(part[0], _COMPARISON_RANK), -part.end()))
+    lines, start, lead = [], 0, indent
+    while len(lead) + len(text) - start > WIDTH:
+        fitting = [b for b in breaks if start < -b[2] <= start + WIDTH - len(lead)]
+        if not fitting:
+            break
+        end = -min(fitting)[2]
+        lines.append(lead + text[start:end])
+        start, lead = end + 1, indent + INDENT * (2 if text.endswith("{") else 1)
+    return [*lines, lead + text[start:]]
+
+
+def wrap_rows(indent: str, rows: list[str]) -> str:
+    """The rows of a table, each broken after a comma if it is too long."""
+    separator, width = f"\n{indent}", WIDTH - len(indent)
+    return indent + separator.join([r if len(r) <= width else _wrap_row(r, indent) for r in rows])
+
+
+@lru_cache(1024)
+def _wrap_row(row: str, indent: str) -> str:
+    lines, width, lead = [], WIDTH - len(indent), "   " if row[0] == "/" else ""
+    while len(row) > width and (cut := row.rfind(", ", 8, width)) > 0:
+        lines.append(row[: cut + 1])
+        row = lead + row[cut + 2 :]
+    return f"\n{indent}".join([*lines, row])

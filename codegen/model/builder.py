@@ -1,0 +1,75 @@
+"""A stream builder, compiled and loaded into this process."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from collections.abc import Mapping
+from typing import Any, SupportsIndex
+
+from cffi import FFI
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, refuse
+from codegen.ir.control import Program
+from codegen.model.compiler import shared_library
+from codegen.model.declarations import declarations
+from codegen.txn.arguments import bind_arguments
+from codegen.txn.build import failure
+
+_FIRST_CAPACITY = 1024
+
+
+class CompiledBuilder:
+    def __init__(self, program: Program, name: str, files: Mapping[str, bytes]) -> None:
+        self._program = program._replace(body=())
+        self._ffi = ffi = FFI()
+        ffi.cdef(declarations(files[header].decode() for header in ("npu_txn.h", f"{name}.h")))
+        try:
+            self._library: Any = ffi.dlopen(str(shared_library(files, program.loc)))
+        except OSError:  # The cached file is damaged.
+            self._library = ffi.dlopen(str(shared_library(files, program.loc, rebuild=True)))
+        self._function = getattr(self._library, f"{name}_txn")
+        self._spare: list[tuple[Any, Any]] = []
+        """Buffers that no call is using, each with its `npu_txn`."""
+
+    def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
+        if named:
+            args = tuple(bind_arguments(self._program, args, named))
+        try:
+            txn, words = self._spare.pop()
+        except IndexError:
+            txn, words = self._buffer(_FIRST_CAPACITY)
+        try:
+            status = self._function(txn, *args)
+        except (TypeError, OverflowError):
+            args = tuple(bind_arguments(self._program, args, {}))
+            status = self._function(txn, *args)
+        if status == self._library.NPU_ERR_CAPACITY:
+            txn, words = self._buffer(txn.length)
+            status = self._function(txn, *args)
+        if status:
+            raise self._failure(status, txn)
+        stream: bytes = self._ffi.buffer(words, 4 * txn.length)[:]
+        self._spare.append((txn, words))
+        return stream if sys.byteorder == "little" else _swapped(stream)
+
+    def _buffer(self, capacity: int) -> tuple[Any, Any]:
+        if 4 * capacity > limits.STREAM_BYTES:
+            message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
+            raise refuse(Code.TOO_LARGE, self._program.loc, message)
+        words = self._ffi.new("uint32_t[]", capacity)
+        return self._ffi.new("npu_txn *", {"words": words, "capacity": capacity}), words
+
+    def _failure(self, status: int, txn: Any) -> CodegenError:
+        ffi: Any = self._ffi
+        code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
+        loc = self._program.loc.source.start_of_line(txn.line)
+        return failure(code, loc, ffi.string(txn.check).decode(), txn.value)
+
+
+def _swapped(stream: bytes) -> bytes:
+    words = array("I", stream)
+    words.byteswap()
+    return words.tobytes()
