@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 
-from codegen.cli.parser import make_parser
+from codegen.cli.parser import parse_arguments
 from codegen.cli.progress import showing_progress
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Diagnostic, Report
@@ -29,7 +29,7 @@ def entry() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 the input is at fault, 2 wrong usage."""
-    arguments = make_parser().parse_args(argv)
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     report = Report()
     try:
         with showing_progress(report):

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 
 from codegen.options import LOADERS, STAGES, Options, Selection
 from codegen.version import __version__
 
 
-def make_parser() -> ArgumentParser:
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    words: list[str] = []
+    for word in argv:  # argparse would take the value in `--args -1,2` for an option.
+        if words[-1:] == ["--args"] and re.match(r"-\d", word):
+            word = f"{words.pop()}={word}"
+        words.append(word)
+    return _parser().parse_args(words)
+
+
+def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="codegen",
         description="Compiles the runtime sequence of an AMD AI Engine design to plain C.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from codegen.devices.tiles import CORE, MEM, SHIM, TileKind
+from codegen.devices.tiles import TileKind, kind_of_row
 
 COLUMN_SHIFT = 25
 ROW_SHIFT = 20
@@ -28,7 +28,7 @@ class Device(NamedTuple):
     """The packet id that mlir-aie's driver gives to the tokens of each row."""
 
     def kind(self, row: int) -> TileKind:
-        return SHIM if row == 0 else MEM if row <= self.memtile_rows else CORE
+        return kind_of_row(row, self.memtile_rows)
 
     def holds(self, column: int, row: int) -> bool:
         return 0 <= column < self.columns and 0 <= row < self.rows

@@ -157,6 +157,11 @@ CORE = TileKind(
     lock_base=0x1F000,
 )
 
+
+def kind_of_row(row: int, memtile_rows: int) -> TileKind:
+    return SHIM if row == 0 else MEM if row <= memtile_rows else CORE
+
+
 MEM_NEIGHBOUR_CHANNELS = 4
 """Memtile channels below this reach the memory and locks of the tiles west and east.
 

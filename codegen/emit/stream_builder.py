@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from codegen import limits
 from codegen.codes import Code
+from codegen.devices import Device
 from codegen.devices.tiles import TileKind
 from codegen.diagnostics import refuse
 from codegen.emit.expressions import U32, hex_word
@@ -14,10 +15,11 @@ from codegen.emit.layout import INDENT, wrap_rows
 from codegen.emit.names import c_comment
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.expr import Int
+from codegen.ir.expr import Int, Node
 from codegen.options import Loader
 from codegen.source import Loc
 from codegen.txn.encode import Encoder, Form
+from codegen.txn.registers import find_register
 
 _ROW_WORDS = 8
 _LATER = "NPU_LATER"
@@ -41,6 +43,7 @@ class StreamBuilderWriter(FunctionWriter):
         self.table_words = 0
         self.fills_in = False
         self._encode = Encoder(loader).encode
+        self._device = program.design.device
         self._is_constant = program.is_constant
         self._run: _Run | None = None
 
@@ -61,7 +64,7 @@ class StreamBuilderWriter(FunctionWriter):
 
     def effect(self, statement: c.Effect | ir.MakeRoom) -> None:
         run = self._run = self._run or _Run(statement.loc)
-        title = f"/* line {statement.loc.line}{_title(statement)} */"
+        title = f"/* line {statement.loc.line}{_title(statement, self._device)} */"
         if title != run.title:
             run.rows.append(title)
             run.title = title
@@ -156,18 +159,33 @@ def _legend(statement: c.WriteBd) -> str:
 @lru_cache(4096)
 def _named_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
     fields = sorted(kind.bd_fields.items(), key=lambda item: item[1][:2])
-    values = ((name, field, words[field.word]) for name, field in fields)
-    shown = (f"{name} {f.of(word)}" for name, f, word in values if type(word) is int and f.of(word))
+    values = ((name, field.of(_constant_bits(words[field.word]))) for name, field in fields)
+    shown = (
+        f"{name} {value:#x}" if name == "address" else f"{name} {value}"
+        for name, value in values
+        if value
+    )
     return f"/* {', '.join(shown) or 'no constant fields'} */"
 
 
-def _title(statement: c.Effect | ir.MakeRoom) -> str:
+def _constant_bits(word: Int) -> int:
+    while type(word) is Node and word.op == "|":
+        word = word.args[0]
+    return word if isinstance(word, int) else 0
+
+
+def _title(statement: c.Effect | ir.MakeRoom, device: Device) -> str:
     if type(statement) is c.WriteBd:
         return f": {c_comment(statement.label)}"
     if type(statement) is c.Push or type(statement) is c.RouteToken:
         return f": push to {statement.channel}"
     if type(statement) is ir.MakeRoom:
         return f": wait for room in the queue of {statement.channel}"
+    if type(statement) is c.Wait:
+        return ": wait for a token"
+    if isinstance(statement, c.Register | c.BlockWrite) and isinstance(statement.address, int):
+        tile, register = find_register(statement.address, device.generation, device.memtile_rows)
+        return f": {tile} {register.name}"
     return ""
 
 

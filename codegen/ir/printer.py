@@ -12,8 +12,8 @@ from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer, LocalBuffer, Lock, Pool
 from codegen.ir.expr import Node, Var
 
+_UNSHOWN = ("loc", "name", "label", "is_memcpy")
 _HEX_FIELDS = ("address", "words", "mask")
-_TITLES = {"PoolPop": "pop", "PoolPush": "pool_push", "Release": "pool_push", "Push": "queue_push"}
 
 
 def format_ir(unit: ir.Sequence | c.Program) -> str:
@@ -53,6 +53,10 @@ class _Printer:
             )
         if isinstance(item, HostBuffer | LocalBuffer | Lock | ir.Sequence | Enum):
             return item.name.lower() if isinstance(item, Enum) else item.name
+        if isinstance(item, ir.Bd):
+            start = f"{item.view.buffer.name}[{self._sum(item.offsets)}]"
+            shift = f" + {self._sum(item.view.shift)} bytes" if item.view.shift else ""
+            return f"({start}{shift} : {item.view.element_bits} bits, {self._fields(item, 2)})"
         if isinstance(item, tuple) and not isinstance(item, Pool):
             return (
                 f"({self._fields(item)})"
@@ -63,14 +67,16 @@ class _Printer:
             return hex(item) if in_hex and item > 9 else str(item)
         return f'"{item}"' if " " in str(item) else str(item)
 
+    def _sum(self, terms: Iterable[tuple[object, object]]) -> str:
+        products = (self.text(a) + ("" if b == 1 else f" * {self.text(b)}") for a, b in terms)
+        return " + ".join(products) or "0"
+
     def _fields(self, node: Any, skip: int = 0) -> str:
         defaults = node._field_defaults
         return ", ".join(
             f"{key}={self.text(value, key in _HEX_FIELDS)}"
             for key, value in list(zip(node._fields, node, strict=True))[skip:]
-            if key != "loc"
-            and value is not None
-            and (key not in defaults or defaults[key] != value)
+            if key not in _UNSHOWN and value not in (None, ()) and defaults.get(key) != value
         )
 
     def lines(self, ops: Iterable[Any], indent: str) -> Iterator[str]:
@@ -116,10 +122,17 @@ class _Printer:
                 return self._assigned(
                     op[:1], f"{op.operator} {self.join(op.args)} : i{op.bits}"
                 ), []
+            case ir.PoolPop() | c.Pop():
+                check = " or fail" if op.may_fail else ""
+                return self._assigned(
+                    op[:1] if op[0] is not None else (), f"pop from {op.pool}{check}"
+                ), []
+            case ir.PoolPush() | c.Release():
+                return f"push {self.text(op.id)} to {op.pool}", []
             case c.Let():
                 return self._assigned(op[:1], self.text(op.value)), []
         name = type(op).__name__
-        title = _TITLES.get(name) or re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
+        title = "enqueue" if name == "Push" else re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
         defines = op._fields[0] in ("result", "var")
         targets = op[:1] if defines and op[0] is not None else ()
         return self._assigned(targets, f"{title} {self._fields(op, defines)}"), []

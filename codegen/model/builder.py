@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Mapping
+from operator import index
 from typing import Any, SupportsIndex
 
 from cffi import FFI
@@ -35,20 +36,20 @@ class CompiledBuilder:
         """Buffers that no call is using, each with its `npu_txn`."""
 
     def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
-        if named:
-            args = tuple(bind_arguments(self._program, args, named))
+        # cffi would cut a NumPy float down to an integer.
+        values = bind_arguments(self._program, args, named) if named else [*map(index, args)]
         try:
             txn, words = self._spare.pop()
         except IndexError:
             txn, words = self._buffer(_FIRST_CAPACITY)
         try:
-            status = self._function(txn, *args)
+            status = self._function(txn, *values)
         except (TypeError, OverflowError):
-            args = tuple(bind_arguments(self._program, args, {}))
-            status = self._function(txn, *args)
+            bind_arguments(self._program, values, {})  # It says what is wrong.
+            raise
         if status == self._library.NPU_ERR_CAPACITY:
             txn, words = self._buffer(txn.length)
-            status = self._function(txn, *args)
+            status = self._function(txn, *values)
         if status:
             raise self._failure(status, txn)
         stream: bytes = self._ffi.buffer(words, 4 * txn.length)[:]

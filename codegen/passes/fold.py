@@ -166,7 +166,7 @@ class _Folder:
             self._choose(ir.If(condition, then, otherwise, op.results, op.loc), out)
 
     def _choose(self, op: ir.If, out: list[ir.Op]) -> None:
-        """Takes a branch that is folded but for its results, and keeps as little of it as it can."""
+        """Keeps as little as it can of a branch that is folded but for its results."""
         kept: list[tuple[Value, Operand, Operand]] = []
         for result, a, b in zip(op.results, op.then.yields, op.otherwise.yields, strict=True):
             if a == b or type(op.condition) is int:

@@ -167,7 +167,7 @@ class _Allocator:
             self._report.warn(
                 Code.UNSAFE_REUSE,
                 bd.loc,
-                f"this rewrites descriptor {id} of {tile} while {before.op.result} may still use it",
+                f"descriptor {id} of {tile} is rewritten while {before.op.result} may use it",
                 "wait for a token of that task, or of a later one on its channel, first",
                 [(self._ops[release].loc, "the id is given up here")],
             )

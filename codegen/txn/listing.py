@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from codegen.devices import DEVICES, split_address, txn
-from codegen.devices import tiles as hw
+from codegen.devices import DEVICES, txn
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import Report
 from codegen.txn.reader import Header, Stream
-from codegen.txn.registers import Register, field_values, registers
+from codegen.txn.registers import Register, field_values, find_register
 
 _NAMES = {int(opcode): opcode.name for opcode in Opcode}
 _CONTINUED = " " * 28
 _ROW_WORDS = 8
-_LAST_KNOWN_GENERATION = max(device.generation for device in DEVICES.values())
 
 
 def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
@@ -46,13 +44,7 @@ class _Describer:
         self._header = header
 
     def _find(self, address: int) -> tuple[str, Register]:
-        column, row, offset = split_address(address)
-        kind = hw.SHIM if row == 0 else hw.MEM if row <= self._header.memtile_rows else hw.CORE
-        # Later generations move the shim's registers, and widen the memtile's descriptors.
-        is_known = self._header.generation <= _LAST_KNOWN_GENERATION or kind is hw.CORE
-        unnamed = f"{'memory' if offset < kind.memory_bytes else 'register'} {offset:#07x}"
-        register = registers(kind).get(offset) if is_known else None
-        return f"{kind.name} ({column}, {row})", register or Register(unnamed, {})
+        return find_register(address, self._header.generation, self._header.memtile_rows)
 
     def _name(self, address: int) -> str:
         tile, register = self._find(address)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
+from codegen.devices import DEVICES, split_address
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction, Field, TileKind
+
+_LAST_KNOWN_GENERATION = max(device.generation for device in DEVICES.values())
 
 
 class Register(NamedTuple):
@@ -16,8 +19,19 @@ class Register(NamedTuple):
     """The descriptor, and the word of it."""
 
 
+def find_register(address: int, generation: int, memtile_rows: int) -> tuple[str, Register]:
+    """The tile, and the register in it."""
+    column, row, offset = split_address(address)
+    kind = hw.kind_of_row(row, memtile_rows)
+    # Later generations move the shim's registers, and widen the memtile's descriptors.
+    is_known = generation <= _LAST_KNOWN_GENERATION or kind is hw.CORE
+    unnamed = f"{'memory' if offset < kind.memory_bytes else 'register'} {offset:#07x}"
+    register = _registers(kind).get(offset) if is_known else None
+    return f"{kind.name} ({column}, {row})", register or Register(unnamed, {})
+
+
 @cache
-def registers(kind: TileKind) -> dict[int, Register]:
+def _registers(kind: TileKind) -> dict[int, Register]:
     """By offset in the tile."""
     known = {}
     for word in range(kind.bd_words):

@@ -80,7 +80,8 @@ def _source(name: str, data: bytes) -> Source:
     text = decode_text(data)
     if "\0" in text:
         help = "if it is an instruction stream, `codegen disasm` prints it"
-        raise refuse(Code.NOT_MLIR, start_of(name), "this is binary data, not MLIR text", help)
+        place = Loc(Source(name, text), text.index("\0"))
+        raise refuse(Code.NOT_MLIR, place, "a NUL byte: this is binary data, not MLIR text", help)
     if not text or text.isspace():
         raise refuse(Code.NO_SEQUENCE, start_of(name), "the file is empty")
     return Source(name, text)

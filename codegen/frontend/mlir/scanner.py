@@ -93,6 +93,10 @@ class Scanner:
         found = _ANY(self.text, self.pos)
         if not found:
             return self.error(f"expected {wanted}, but the file ends; it may be cut off")
+        if found[0] == "\x1b":
+            return self.error("this is a terminal's colour code; save the file without colours")
+        if len(found[0]) == 1 and not " " < found[0] <= "~":
+            return self.error(f"expected {wanted}, found the character U+{ord(found[0]):04X}")
         return self.error(f"expected {wanted}, found '{found[0][:40]}'")
 
     def seek(self, pos: int) -> None:

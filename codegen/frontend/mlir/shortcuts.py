@@ -57,7 +57,7 @@ class Shortcuts:
             task.is_task = True
             names[name] = Scalar(task, "index")
             place = Loc(s.source, found.start(6))
-            bds = (ir.Bd(bd.view, ((int(offset), 1),), *bd[2:5], place, *bd[6:]),)
+            bds = (bd._replace(offsets=((int(offset), 1),), loc=place),)
             scope.ops.append(ir.Configure(task, model.channel, bds, model.token, model.repeat, loc))
         s.pos = found.end()
         return True

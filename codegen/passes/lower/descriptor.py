@@ -129,25 +129,24 @@ class Descriptors:
         if size is not None and varies and type(shift) is int and type(extent_words) is int:
             last = (size - shift - 4 * extent_words) // grain_bytes * grain
             if last >= 0:  # The usual case, which can be put in the user's terms.
-                what = f"the offset, for the transfer to stay within {name},"
+                what = f"the offset into {name}"
                 elements = ctx.within(elements, 0, last, Code.OUT_OF_BOUNDS, what)
         if grain_bytes % grain:
             start = elements // grain * grain_bytes + shift
         else:
             start = elements * (grain_bytes // grain) + shift
         start = ctx.let(f"{op.name}_bytes", start)
-        start = ctx.within(start, 0, _FURTHEST, Code.OFFSET_RANGE, "the byte offset")
-        if size is None or (reach := x.high(start) + 4 * x.high(extent_words)) <= size:
-            return start
-        if varies:
-            end = ctx.let(f"{op.name}_extent", extent_words) * 4 + start
-            what, rule = "the byte at which the transfer ends", f"be within the {size} of {name}"
-            ctx.require(x.compare("<=", end, size), end, Code.OUT_OF_BOUNDS, what, rule)
-            return x.known(start, 0, size)
-        verb = "ends" if is_constant else "may end"
-        message = f"the transfer {verb} at byte {reach} of {name}, which has {size}"
-        ctx.warn(Code.OUT_OF_BOUNDS, message, "check the offset, or the buffer's type")
-        return start
+        if size is not None and (reach := x.high(start) + 4 * x.high(extent_words)) > size:
+            if varies:
+                end = ctx.let(f"{op.name}_extent", extent_words) * 4 + start
+                fits, rule = x.compare("<=", end, size), f"be within the {size} bytes of {name}"
+                ctx.require(fits, end, Code.OUT_OF_BOUNDS, "the end", rule)
+                start = x.known(start, 0, size)
+            else:
+                verb = "ends" if is_constant else "may end"
+                message = f"the transfer {verb} at byte {reach} of {name}, which has {size}"
+                ctx.warn(Code.OUT_OF_BOUNDS, message, "check the offset, or the buffer's type")
+        return ctx.within(start, 0, _FURTHEST, Code.OFFSET_RANGE, "the byte offset")
 
     def _local_address(self, op: ir.PlacedBd, buffer: LocalBuffer, start: Int) -> Int:
         """The value of the address field."""
