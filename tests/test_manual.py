@@ -1,0 +1,51 @@
+"""The commands and programs of the README and the manual run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from codegen.cli import main
+from harness import CC, ROOT, STRICT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", ROOT / "docs/commands.md"], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("codegen ")]
+    assert [main(command) for command in commands] == [0] * 3
+    printed = capsys.readouterr().out
+    assert all(block in printed for block in blocks(page, "text"))
+    (script,) = blocks(page, "python")
+    exec(script, {})
+    for program in blocks(page, "c"):
+        (tmp_path / "host.c").write_text(program)
+        run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
+        run("./host")
+
+
+def test_the_excerpt_of_emitted_c_is_current():
+    (excerpt,) = blocks(ROOT / "docs/c-interface.md", "text")
+    assert " ".join(excerpt.split()) in " ".join(
+        (ROOT / "tests/golden/pingpong.c").read_text().split()
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / path if path else page).read_text()
+        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+        assert not anchor or anchor in anchors, f"{path}#{anchor}"
