@@ -99,6 +99,14 @@ def _converts(source: CType, target: CType) -> bool:
     )
 
 
+def _without_sign(operand: _Text, value: Int, kind: CType) -> _Text:
+    """GCC 12 warns of a change of sign in `a + (uint32_t)b`, if `b` is signed and narrower."""
+    for bits in (8, 16):
+        if kind is U32 and operand.type is _SIGNED[bits] and x.low(value) >= 0:
+            return _cast(operand, _UNSIGNED[bits])
+    return operand
+
+
 class Expressions:
     def __init__(self, name_of: Callable[[Var], str]) -> None:
         self._name_of = name_of
@@ -115,6 +123,13 @@ class Expressions:
         if kind is BOOL:
             return self._truth(value).text
         text = self._print(value, kind)
+        fits = _converts(text.type, kind) or isinstance(value, int)
+        return (text if fits else _cast(text, kind)).text
+
+    def step(self, value: Int, kind: CType) -> str:
+        """The expression, fit to be added to a variable of `kind`."""
+        self._in_hex = False
+        text = _without_sign(self._print(value, kind), value, kind)
         fits = _converts(text.type, kind) or isinstance(value, int)
         return (text if fits else _cast(text, kind)).text
 
@@ -153,6 +168,8 @@ class Expressions:
             return _Text(f"{a} {op} {b}", BOOL, _COMPARISON)
         operands = args[:1] if op in ("<<", ">>") else args
         least, most = _span((*operands, value))
+        if op in _RING and not any(t.holds(least, most) for t in _WORKING):
+            return self._wrapped(value, I64 if value.low < 0 else U64)
         if op == "%" and x.low(args[1]) < 0:  # The quotient must fit as well.
             most = min(max(most, -least), x.INT64_MAX)
         if op in ("<<", ">>") and x.high(args[1]) >= 32:
@@ -174,12 +191,16 @@ class Expressions:
             return _literal(value, kind, self._in_hex)
         return _cast(self._print(value, kind), kind)
 
-    def _operands(self, args: tuple[Int, ...], kind: CType) -> list[_Text]:
+    def _operands(
+        self, args: tuple[Int, ...], kind: CType, is_arithmetic: bool = False
+    ) -> list[_Text]:
         """Two operands, such that C works in `kind`."""
         a, b = (
             _literal(v, kind, self._in_hex) if isinstance(v, int) else self._print(v, kind)
             for v in args
         )
+        if is_arithmetic and not isinstance(args[0], int):
+            b = _without_sign(b, args[1], kind)
         if b.type != kind and (a.type == kind or isinstance(args[0], int)):
             return [a, b if a.type == kind and _converts(b.type, kind) else _cast(b, kind)]
         if b.type == kind and _converts(a.type, kind):
@@ -193,7 +214,7 @@ class Expressions:
             a = _cast(self._operand(node.args[0], kind), kind)
             b = _literal(count, I32) if isinstance(count, int) else self._operand(count, U32)
             return _Text(f"{a.within(_UNARY)} {op} {b.within(_UNARY)}", kind, _BITS, op)
-        a, b = self._operands(node.args, kind)
+        a, b = self._operands(node.args, kind, is_arithmetic=True)
         if op in _LEVELS:
             level = _LEVELS[op]
             return _Text(f"{a.within(level)} {op} {b.within(level - 1)}", kind, level, op)

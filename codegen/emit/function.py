@@ -210,7 +210,7 @@ class FunctionWriter(ABC):
             step = f"{name} = {_converted(f'npu_advance({parts})', kind)}"
         else:
             step = (
-                f"{name}++" if loop.step == 1 else f"{name} += {expressions.value(loop.step, kind)}"
+                f"{name}++" if loop.step == 1 else f"{name} += {expressions.step(loop.step, kind)}"
             )
         test = expressions.value(x.compare("<", tested, loop.upper), BOOL)
         return f"for ({kind.name} {name} = {expressions.value(loop.lower, kind)}; {test}; {step})"

@@ -63,9 +63,7 @@ def _sweep(body: c.Body, live: set[_Item]) -> c.Body:
                 kept.append(statement._replace(prologue=first, body=second, carried=carried))
             else:
                 kept.append(statement._replace(then=first, otherwise=second, carried=carried))
-        elif type(statement) is c.Pop and statement.var not in live:
-            kept.append(statement._replace(var=None))
-        elif type(statement) is c.Lease and statement.var not in live:
+        elif isinstance(statement, c.Pop | c.Lease) and statement.var not in live:
             kept.append(statement._replace(var=None))
         elif type(statement) is not c.Let or statement.var in live:
             kept.append(statement)

@@ -63,9 +63,8 @@ class _Lowering:
 
     def strided(self) -> Pattern:
         ctx, sizes, strides, limits = self.ctx, self.sizes, self.strides, self.limits
-        if limits.element_bits != 32 and (limits.element_bits < 32 or sizes[0] != 1):
-            help = "the hardware steps by words, so it cannot skip elements of another width"
-            strides[0] = ctx.within(strides[0], 1, 1, Code.STRIDE_RANGE, _stride(0), help)
+        if limits.element_bits != 32:
+            self.adjacent_elements()
         for d in (1, 2, 3):
             strides[d] = self.whole(strides[d], _stride(d))
         linear = self.linear()
@@ -88,6 +87,17 @@ class _Lowering:
             )
         extent = x.select(linear, length, self.walk(linear)) + self.iteration(runs)
         return Pattern(self.fields, extent)
+
+    def adjacent_elements(self) -> None:
+        """The inner stride must be 1, except for a lone element that is whole words."""
+        ctx, stride = self.ctx, self.strides[0]
+        help = "the hardware steps by words, so it cannot skip elements of another width"
+        alone = x.equal(self.sizes[0], 1) if self.limits.grain == 1 else 0
+        if alone == 0:
+            self.strides[0] = ctx.within(stride, 1, 1, Code.STRIDE_RANGE, _stride(0), help)
+        else:
+            holds = x.any_of(alone, x.equal(stride, 1))
+            ctx.require(holds, stride, Code.STRIDE_RANGE, _stride(0), "be 1", help)
 
     def product(self, factors: list[Int], name: str) -> Int:
         total = factors[0]

@@ -1,0 +1,1 @@
+"""A second opinion on what a sequence means. It imports nothing from `codegen`."""
