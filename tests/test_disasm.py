@@ -55,8 +55,8 @@ def test_every_op(op, wanted):
 
 
 def test_registers_of_an_unknown_generation_get_no_wrong_names():
-    text = text_of(WRITE, header=(0x07050100, 0x224))
-    assert "generation 5, 36 x 7 tiles" in text
+    text = text_of(WRITE, header=(0x07060100, 0x224))
+    assert "generation 6, 36 x 7 tiles" in text
     assert "register 0x1d214" in text
 
 

@@ -83,7 +83,7 @@ class Completion:
         )
         if kind is QueueEvent.PUSH:
             if self._guarded:
-                self._dequeue(now, queue, channel.tile.kind.queue_depth)
+                self._dequeue(now, queue, channel.depth)
             queue.unproven.append(now)
             queue.recent.append(now)
             if event.token != 0:
@@ -91,7 +91,7 @@ class Completion:
             if event.bd is not None:
                 self._reach(now, channel.tile.address, event.bd)
         elif kind is QueueEvent.ROOM:
-            self._dequeue(now, queue, channel.tile.kind.queue_depth)
+            self._dequeue(now, queue, channel.depth)
         elif kind is QueueEvent.WAIT and not queue.tokens:
             self.starved.append(now)
         else:

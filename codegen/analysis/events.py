@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.devices import OFFSET_MASK
-from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Design, Tile
@@ -77,9 +76,11 @@ def _poll(op: ir.Register, design: Design) -> tuple[Event, ...]:
     if address is None or type(op.value) is not int or type(op.mask) is not int:
         return ()
     clear = op.mask & ~op.value
-    kind = QueueEvent.IDLE if clear & hw.BUSY_MASK == hw.BUSY_MASK else QueueEvent.ROOM
-    channels = _channels(design.locate(address)[0]) if clear & hw.QUEUE_FULL_MASK else ()
-    return tuple(Event(channel, kind) for channel in channels if channel.status == address)
+    for channel in _channels(design.locate(address)[0]):
+        if channel.status == address and clear & channel.queue_kind.full_mask:
+            is_idle = clear & channel.queue_kind.busy_mask == channel.queue_kind.busy_mask
+            return (Event(channel, QueueEvent.IDLE if is_idle else QueueEvent.ROOM),)
+    return ()
 
 
 def _writes(address: int | None, words: tuple[Operand, ...], design: Design) -> tuple[Event, ...]:

@@ -8,7 +8,7 @@ through each op once: the work grows with the number of facts, not with the numb
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from codegen import limits
@@ -90,6 +90,15 @@ def project(
                 node = _Loop(inits, params, arms[0], results, op.loc)
             trees.setdefault(key, []).append(node)
     return trees
+
+
+def steps_of(nodes: list[Node]) -> Iterator[Step]:
+    for node in nodes:
+        if isinstance(node, Step):
+            yield node
+        elif isinstance(node, _Loop | _Branch):
+            for arm in [node.body] if isinstance(node, _Loop) else node.arms:
+                yield from steps_of(arm.nodes)
 
 
 def _forget_dead(arm: _Arm, params: list[Value]) -> set[Operand]:

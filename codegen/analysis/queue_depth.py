@@ -45,7 +45,7 @@ def _channel(tree: list[paths.Node]) -> Overflows:
             if owed:  # In a loop the count is unbounded, so there it is never paid off.
                 return [(tokens, owed - certain)]
             return [(tokens[tokens.index(1) + 1 :] if 1 in tokens else tokens, 0)]
-        full = len(tokens) == event.channel.tile.kind.queue_depth
+        full = len(tokens) == event.channel.depth
         gone = len(tokens) if event.kind is QueueEvent.IDLE else int(full)
         if gone:
             owed, tokens = owed + sum(tokens[:gone]), tokens[gone:]
@@ -61,5 +61,10 @@ def _channel(tree: list[paths.Node]) -> Overflows:
         for step in fixed:
             (queue,) = advance(step, False, queue)
     else:
-        paths.Explorer(advance).explore(tree, queue)
+        try:
+            paths.Explorer(advance).explore(tree, queue)
+        except paths.TooManyFacts:  # A deep queue has many states. The shadow is exact anyway.
+            for step in paths.steps_of(tree):
+                if step.event and step.event.kind is QueueEvent.PUSH:
+                    found[id(step.op)] = step.op, step.event
     return Overflows(sorted(found.values(), key=lambda push: push[0].loc.offset), certain)

@@ -88,7 +88,7 @@ def unsafe_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> list[ir.
             if named and type(step.op) is ir.Free and (queue.lost or any(queue.ours)):
                 unsafe[id(step.op)] = step.op
             return [queue]
-        kind, depth = step.event.kind, step.event.channel.tile.kind.queue_depth
+        kind, depth = step.event.kind, step.event.channel.depth
         if kind is QueueEvent.PUSH:
             queue = queue.with_room(depth) if guarded else queue
             return [queue.pushed(token, named, depth) for token in step.event.tokens]

@@ -1,10 +1,10 @@
-"""Every hardware fact that the generator uses. docs/hardware.md gives the sources."""
+"""Every hardware fact that the generator uses. docs/design.md gives the sources."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from codegen.devices.tiles import TileKind, kind_of_row
+from codegen.devices import tiles as hw
 
 COLUMN_SHIFT = 25
 ROW_SHIFT = 20
@@ -13,6 +13,7 @@ MAX_COLUMN = 127
 MAX_ROW = 31
 
 HOST_ADDRESS_BITS = 48
+_NPU_APERTURE = 0x80000000
 
 
 class Device(NamedTuple):
@@ -24,11 +25,23 @@ class Device(NamedTuple):
     memtile_rows: int
     burst_bytes: tuple[int, ...]
     """Shim burst lengths, in the order of their codes."""
-    controller_ids: tuple[int, ...]
-    """The packet id that mlir-aie's driver gives to the tokens of each row."""
+    aperture: int = 0
+    """The array sees host memory this much higher than XRT does."""
+    shim_columns: tuple[int, ...] | None = None
+    """Those whose shim has a DMA, unless all have."""
+    has_pad_value: bool = False
+    shim: hw.TileKind = hw.SHIM
+    memtile: hw.TileKind = hw.MEM
 
-    def kind(self, row: int) -> TileKind:
-        return kind_of_row(row, self.memtile_rows)
+    def kind(self, row: int) -> hw.TileKind:
+        return self.shim if row == 0 else self.memtile if row <= self.memtile_rows else hw.CORE
+
+    def has_dma(self, column: int, row: int) -> bool:
+        return row > 0 or self.shim_columns is None or column in self.shim_columns
+
+    def controller_id(self, row: int) -> int:
+        """The packet id that mlir-aie's driver gives to the tokens of a row."""
+        return row if self.rows > len(_CONTROLLER_IDS) else _CONTROLLER_IDS[row]
 
     def holds(self, column: int, row: int) -> bool:
         return 0 <= column < self.columns and 0 <= row < self.rows
@@ -51,8 +64,19 @@ def _with_column_variants(whole: Device) -> dict[str, Device]:
 
 
 _CONTROLLER_IDS = (15, 26, 27, 29, 30, 31)
+_BURSTS = (64, 128, 256)
+_LONG_BURSTS = (*_BURSTS, 512)
+_VE2802_SHIMS = (2, 3, 6, 7, 14, 15, 22, 23, 30, 31, 34, 35)
 
 DEVICES = {
-    **_with_column_variants(Device("npu1", 3, 4, 6, 1, (64, 128, 256), _CONTROLLER_IDS)),
-    **_with_column_variants(Device("npu2", 4, 8, 6, 1, (64, 128, 256, 512), _CONTROLLER_IDS)),
+    "xcve2302": Device("xcve2302", 3, 17, 4, 1, _BURSTS, shim_columns=(2, 3, 6, 7, 10, 11)),
+    "xcve2802": Device("xcve2802", 3, 38, 11, 2, _BURSTS, shim_columns=_VE2802_SHIMS),
+    **_with_column_variants(Device("npu1", 3, 4, 6, 1, _BURSTS, _NPU_APERTURE)),
+    **_with_column_variants(
+        Device("npu2", 4, 8, 6, 1, _LONG_BURSTS, _NPU_APERTURE, has_pad_value=True)
+    ),
+    "xcve3858": Device(
+        "xcve3858", 5, 36, 7, 2, _LONG_BURSTS, 0, None, True, hw.SHIM_VE2, hw.MEM_VE2
+    ),
 }
+"""In the order in which mlir-aie numbers them."""

@@ -1,4 +1,4 @@
-"""The DMA and lock registers of each kind of tile, as on AIE2 and AIE2P.
+"""The DMA and lock registers of each kind of tile, as on AIE2 and AIE2P, and on AIE2PS.
 
 Offsets are bytes from the start of the tile. Lengths, steps and addresses in a descriptor
 count 32-bit words, except for the shim's byte address.
@@ -6,6 +6,7 @@ count 32-bit words, except for the shim's byte address.
 
 from __future__ import annotations
 
+from copy import copy
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -43,6 +44,28 @@ def _fields(*words: str) -> dict[str, Field]:
     return fields
 
 
+class Queue(NamedTuple):
+    """A channel's task queue, as its status register shows it."""
+
+    depth: int
+    """Tasks that can wait, beside the running one."""
+    status_fields: dict[str, Field]
+
+    @property
+    def full_mask(self) -> int:
+        return self.depth << self.status_fields["queue_size"].shift
+
+    @property
+    def busy_mask(self) -> int:
+        """All clear when every task that was pushed has finished."""
+        return sum(self.status_fields[name].mask for name in ("queue_size", "running", "stalled"))
+
+
+_STATUS = "running=19 overflow=18 stalled=5:2 state=1:0"
+_QUEUE = Queue(4, _fields(f"current_bd=29:24 queue_size=22:20 {_STATUS}"))
+_DEEP_QUEUE = Queue(16, _fields(f"current_bd=28:25 queue_size=24:20 {_STATUS}"))
+
+
 class TileKind:
     def __init__(
         self,
@@ -59,6 +82,8 @@ class TileKind:
         lock_base: int,
     ) -> None:
         self.name = name
+        self.is_shim, self.is_memtile = name == "shim", name == "memtile"
+        self.is_core = not (self.is_shim or self.is_memtile)
         self.memory_bytes = memory_bytes
         self.channels = channels
         """Channels in each direction."""
@@ -66,6 +91,7 @@ class TileKind:
         """The descriptor ids that a channel reaches, by its index modulo their number."""
         self.bd_count = partitions[-1].stop
         self.bd_base = bd_base
+        self.bd_stride = 0x20
         self.bd_fields = bd_fields
         self.bd_words = 1 + max(field.word for field in bd_fields.values())
         self.control_bases = control_bases
@@ -73,14 +99,22 @@ class TileKind:
         self.status_bases = status_bases
         self.locks = locks
         self.lock_base = lock_base
-        self.queue_depth = 4
-        """Tasks that can wait on a channel, beside the running one."""
+        self.queues = (_QUEUE, _QUEUE)
+        """By direction."""
         self.queue_fields = _fields(
             f"token=31 repeat=23:16 start_bd={(self.bd_count - 1).bit_length() - 1}:0"
         )
 
+    def pad_limit(self, name: str) -> int:
+        high = self.bd_fields.get(f"{name}_high", Field(0, 0, 0))
+        return (1 << self.bd_fields[name].width + high.width) - 1
 
-BD_STRIDE = 0x20
+    def pad_fields(self, name: str, count: int) -> dict[str, int]:
+        """AIE2PS keeps the top bits of some pad counts in fields of their own."""
+        high, low = divmod(count, self.bd_fields[name].max + 1)
+        return {name: low, f"{name}_high": high} if high else {name: low}
+
+
 CONTROL_STRIDE = 8
 QUEUE_OFFSET = 4
 STATUS_STRIDE = 4
@@ -158,9 +192,24 @@ CORE = TileKind(
 )
 
 
-def kind_of_row(row: int, memtile_rows: int) -> TileKind:
-    return SHIM if row == 0 else MEM if row <= memtile_rows else CORE
+SHIM_VE2 = copy(SHIM)
+SHIM_VE2.bd_base, SHIM_VE2.bd_stride, SHIM_VE2.bd_words = 0x9000, 0x30, 9
+SHIM_VE2.bd_fields = {name: field for name, field in SHIM.bd_fields.items() if name != "smid"}
+SHIM_VE2.bd_fields["address_top"] = Field(8, 0, 9)
+SHIM_VE2.control_bases, SHIM_VE2.status_bases = (0x9300, 0x9310), (0x9320, 0x9328)
+SHIM_VE2.lock_base = 0
+SHIM_VE2.queues = (_QUEUE, _DEEP_QUEUE)
 
+MEM_VE2 = copy(MEM)
+MEM_VE2.bd_fields = MEM.bd_fields | _fields(
+    *("", ""),
+    "d3_stands_still=30 d2_zero_before_high=29:28 d1_zero_before_high=27",
+    *("", "", ""),
+    "d2_zero_after_high=31:30 d1_zero_after_high=29",
+)
+
+MEM_PAD_VALUE = 0xA06E0
+"""The word that MM2S channel 0 pads with, on devices that can choose it. The others follow."""
 
 MEM_NEIGHBOUR_CHANNELS = 4
 """Memtile channels below this reach the memory and locks of the tiles west and east.
@@ -176,13 +225,6 @@ MAX_REPEAT = SHIM.queue_fields["repeat"].max
 CONTROL_FIELDS = _fields("finish_on_tlast=17:16 controller_id=15:8 reset=1")
 CONTROLLER_ID = Field(0, 8, 5)
 """The part of a control register that mlir-aie sets before a push that issues a token."""
-STATUS_FIELDS = _fields(
-    "current_bd=29:24 queue_size=22:20 running=19 overflow=18 stalled=5:2 state=1:0"
-)
-QUEUE_FULL_MASK = 0x00400000
-"""The bit worth 4 in the queue size."""
-BUSY_MASK = 0x0078003C
-"""All clear when every task that was pushed has finished."""
 
 CORE_CONTROL = 0x32000
 CORE_CONTROL_FIELDS = _fields("reset=1 enable=0")

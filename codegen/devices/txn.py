@@ -32,8 +32,6 @@ HEADER_WORDS = 4
 MAX_WORDS = (1 << 30) - 1
 """The header holds the size in bytes in one word."""
 
-APERTURE = 0x80000000
-"""The array sees host memory this much higher."""
 FIRMWARE_PATCHED_BUFFERS = 5
 """Under an xclbin, firmware adds the aperture for this many buffers; the stream, for the rest."""
 

@@ -133,7 +133,7 @@ class FunctionWriter(ABC):
             case c.Shadow(channel, QueueEvent.WAIT):
                 self.line(f"npu_queue_wait(&{self.queue(channel)});")
             case c.Shadow(channel, event):
-                most = channel.tile.kind.queue_depth - 1 if event is QueueEvent.ROOM else 0
+                most = channel.depth - 1 if event is QueueEvent.ROOM else 0
                 self.line(f"npu_queue_drain_to(&{self.queue(channel)}, {most});")
 
     def _define(self, var: Var | None, text: str) -> None:
@@ -157,7 +157,7 @@ class FunctionWriter(ABC):
             return
         self.flush()
         channel = statement.channel
-        with self.braces(f"if ({self.queue(channel)}.waiting == {channel.tile.kind.queue_depth})"):
+        with self.braces(f"if ({self.queue(channel)}.waiting == {channel.depth})"):
             self.effect(statement)
             self.defer(c.Shadow(channel, QueueEvent.ROOM, 0, statement.loc))
 

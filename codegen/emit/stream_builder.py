@@ -42,7 +42,7 @@ class StreamBuilderWriter(FunctionWriter):
         super().__init__(program)
         self.table_words = 0
         self.fills_in = False
-        self._encode = Encoder(loader).encode
+        self._encode = Encoder(program.design.device, loader).encode
         self._device = program.design.device
         self._is_constant = program.is_constant
         self._run: _Run | None = None
@@ -184,7 +184,7 @@ def _title(statement: c.Effect | ir.MakeRoom, device: Device) -> str:
     if type(statement) is c.Wait:
         return ": wait for a token"
     if isinstance(statement, c.Register | c.BlockWrite) and isinstance(statement.address, int):
-        tile, register = find_register(statement.address, device.generation, device.memtile_rows)
+        tile, register = find_register(statement.address, device)
         return f": {tile} {register.name}"
     return ""
 

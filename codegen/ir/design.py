@@ -36,12 +36,12 @@ class Tile:
         return self._channels[direction, index]
 
     def bd_address(self, bd: int) -> int:
-        return self.address + self.kind.bd_base + hw.BD_STRIDE * bd
+        return self.address + self.kind.bd_base + self.kind.bd_stride * bd
 
     def burst_code(self, length_bytes: int, loc: Loc) -> int:
         """The descriptor's code for a burst length, where 0 asks for the longest."""
         lengths = self.design.device.burst_bytes
-        if length_bytes and self.kind is not hw.SHIM:
+        if length_bytes and not self.kind.is_shim:
             raise refuse(Code.FIELD_RANGE, loc, f"a {self.kind.name} has no burst length to set")
         if length_bytes and length_bytes not in lengths:
             message = f"burst_length is {length_bytes}; it must be one of {lengths} or 0"
@@ -71,6 +71,8 @@ class Channel:
         self.control = tile.address + kind.control_bases[direction] + hw.CONTROL_STRIDE * index
         self.queue = self.control + hw.QUEUE_OFFSET
         self.status = tile.address + kind.status_bases[direction] + hw.STATUS_STRIDE * index
+        self.queue_kind = kind.queues[direction]
+        self.depth = self.queue_kind.depth
         self.pool = Pool(tile.column, tile.row, kind.partitions[index % len(kind.partitions)])
         self._name = f"{tile} {direction.name} {index}"
 

@@ -20,7 +20,7 @@ def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Seq
             report.warn(
                 Code.QUEUE_OVERFLOW,
                 first.loc,
-                f"the queue of {channel} holds {channel.tile.kind.queue_depth} tasks and "
+                f"the queue of {channel} holds {channel.depth} tasks and "
                 "may be full here; the push would be lost, and the run would hang",
                 "wait for a token first, or leave the queue guard on",
             )

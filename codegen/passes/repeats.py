@@ -50,7 +50,7 @@ def split_repeats(sequence: ir.Sequence, report: Report) -> ir.Sequence:
             raise refuse(
                 Code.TOO_LARGE, op.loc, f"long repeats need over {limits.SEQUENCE_OPS:,} pushes"
             )
-        if full >= task.origin.channel.tile.kind.queue_depth:
+        if full >= task.origin.channel.depth:
             message = (
                 f"a repeat count of {count} takes {full + 1} pushes, more than the queue holds"
             )

@@ -79,7 +79,7 @@ def _split_task(op: ir.Configure) -> list[ir.Op] | None:
     bd = op.bds[0]
     pieces = _pieces(op.channel, bd, rank=3) if len(op.bds) == 1 else None
     if not pieces or (len(pieces) > 1 and bd.computed_id):
-        if op.channel.tile.kind is not hw.SHIM:
+        if not op.channel.tile.kind.is_shim:
             return None
         bds = tuple(map(_flattened, op.bds))
         return None if bds == op.bds else [op._replace(bds=bds)]

@@ -25,7 +25,7 @@ def build_stream(
     program: c.Program, arguments: Sequence[int], loader: Loader, report: Report
 ) -> bytes:
     """Needs arguments that fit their types. A failed check is an error at its source line."""
-    machine = _Machine(program, Encoder(loader), report)
+    machine = _Machine(program, Encoder(program.design.device, loader), report)
     machine.values.update(zip(program.scalars, arguments, strict=True))
     machine.run(program.body)
     words = machine.words
@@ -139,7 +139,7 @@ class _Machine:
 
     def _queue(self, statement: ir.MakeRoom | c.Shadow) -> None:
         queue = self._queues[statement.channel.control]
-        full = len(queue.tokens) == statement.channel.tile.kind.queue_depth
+        full = len(queue.tokens) == statement.channel.depth
         if isinstance(statement, ir.MakeRoom):
             if statement.certain or full:
                 queue.retire(full)

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, assert_never
 
+from codegen.devices import Device, txn
 from codegen.devices import tiles as hw
-from codegen.devices import txn
 from codegen.devices.txn import Opcode
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
@@ -91,12 +91,13 @@ TxnOp = tuple[Form, tuple[Int, ...], tuple[Int, ...]]
 
 
 class Encoder(NamedTuple):
+    device: Device
     loader: Loader
 
     def encode(self, statement: c.Effect | ir.MakeRoom) -> list[TxnOp]:
         match statement:
             case c.WriteBd(tile, id, words, host):
-                first = tile.bd_address(0) + id * hw.BD_STRIDE
+                first = tile.bd_address(0) + id * tile.kind.bd_stride
                 ops = [(BLOCKWRITE, (0, first, len(words)), words)]
                 if host is None:
                     return [*ops]
@@ -112,7 +113,7 @@ class Encoder(NamedTuple):
             case c.Wait():
                 return [(WAIT, statement[:6], ())]
             case ir.MakeRoom(channel):
-                return [(MASKPOLL, (channel.status, 0, hw.QUEUE_FULL_MASK), ())]
+                return [(MASKPOLL, (channel.status, 0, channel.queue_kind.full_mask), ())]
             case c.Register(Access.WRITE, address, value):
                 return [(WRITE, (address, value), ())]
             case c.Register():
@@ -136,6 +137,6 @@ class Encoder(NamedTuple):
     def _patch(self, register: Int, host: c.HostAddress) -> TxnOp:
         offset = host.offset_bytes
         if self.loader == "xclbin" and host.buffer >= txn.FIRMWARE_PATCHED_BUFFERS:
-            offset = offset + txn.APERTURE
+            offset = offset + self.device.aperture
         low = offset & WORD_MAX if type(offset) is int else unsigned(offset, 32)
         return PATCH, (register, host.buffer, low, offset >> 32), ()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from codegen.devices import DEVICES, txn
+from codegen.devices import Device, txn
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import Report
-from codegen.txn.reader import Header, Stream
+from codegen.txn.reader import Stream
 from codegen.txn.registers import Register, field_values, find_register
 
 _NAMES = {int(opcode): opcode.name for opcode in Opcode}
@@ -21,16 +21,10 @@ def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
     """Lines of text. Ops are numbered from 0, as the driver numbers one that is stuck."""
     stream = Stream(name, data)
     header = stream.header
-    shape = (header.generation, header.columns, header.rows, header.memtile_rows)
-    names = (
-        d.name
-        for d in DEVICES.values()
-        if (d.generation, d.columns, d.rows, d.memtile_rows) == shape
-    )
-    device = next(names, f"generation {header.generation}, {header.columns} x {header.rows} tiles")
-    yield f"TXN 0.1 for {device}: {header.ops} ops, {header.size_bytes} bytes\n"
+    device = header.device
+    yield f"TXN 0.1 for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
     yield "    op     byte\n"
-    describer = _Describer(header)
+    describer = _Describer(device)
     for count, (position, words) in enumerate(stream.ops(report)):
         opcode = words[0] & 0xFF
         first, *more = describer.op(opcode, words)
@@ -40,11 +34,11 @@ def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
 
 
 class _Describer:
-    def __init__(self, header: Header) -> None:
-        self._header = header
+    def __init__(self, device: Device) -> None:
+        self._device = device
 
     def _find(self, address: int) -> tuple[str, Register]:
-        return find_register(address, self._header.generation, self._header.memtile_rows)
+        return find_register(address, self._device)
 
     def _name(self, address: int) -> str:
         tile, register = self._find(address)

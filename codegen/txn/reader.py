@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from codegen.codes import Code
-from codegen.devices import txn
+from codegen.devices import DEVICES, Device, txn
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.files import decode_text
@@ -56,6 +56,22 @@ class Header(NamedTuple):
     memtile_rows: int
     ops: int
     size_bytes: int
+
+    @property
+    def device(self) -> Device:
+        """The device of this shape, or else one that is like the others of its generation."""
+        for device in DEVICES.values():
+            if (device.generation, device.rows, device.columns, device.memtile_rows) == self[:4]:
+                return device
+        kin = next((d for d in DEVICES.values() if d.generation == self.generation), None)
+        name = f"generation {self.generation}, {self.columns} x {self.rows} tiles"
+        return (kin or DEVICES["xcve2802"])._replace(
+            name=name,
+            generation=self.generation,
+            rows=self.rows,
+            columns=self.columns,
+            memtile_rows=self.memtile_rows,
+        )
 
 
 class Stream:

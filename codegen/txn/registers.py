@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from codegen.devices import DEVICES, split_address
+from codegen.devices import DEVICES, Device, split_address
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction, Field, TileKind
 
-_LAST_KNOWN_GENERATION = max(device.generation for device in DEVICES.values())
+_LAST_GENERATION = max(device.generation for device in DEVICES.values())
 
 
 class Register(NamedTuple):
@@ -19,14 +19,12 @@ class Register(NamedTuple):
     """The descriptor, and the word of it."""
 
 
-def find_register(address: int, generation: int, memtile_rows: int) -> tuple[str, Register]:
+def find_register(address: int, device: Device) -> tuple[str, Register]:
     """The tile, and the register in it."""
     column, row, offset = split_address(address)
-    kind = hw.kind_of_row(row, memtile_rows)
-    # Later generations move the shim's registers, and widen the memtile's descriptors.
-    is_known = generation <= _LAST_KNOWN_GENERATION or kind is hw.CORE
+    kind = device.kind(row)
     unnamed = f"{'memory' if offset < kind.memory_bytes else 'register'} {offset:#07x}"
-    register = _registers(kind).get(offset) if is_known else None
+    register = _registers(kind).get(offset) if device.generation <= _LAST_GENERATION else None
     return f"{kind.name} ({column}, {row})", register or Register(unnamed, {})
 
 
@@ -37,11 +35,10 @@ def _registers(kind: TileKind) -> dict[int, Register]:
     for word in range(kind.bd_words):
         fields = {name: f for name, f in reversed(kind.bd_fields.items()) if f.word == word}
         for bd in range(kind.bd_count):
-            offset = kind.bd_base + hw.BD_STRIDE * bd + 4 * word
+            offset = kind.bd_base + kind.bd_stride * bd + 4 * word
             known[offset] = Register(f"BD {bd} word {word}", fields, (bd, word))
     control = {
-        ("pause" if kind is hw.SHIM and n == "reset" else n): f
-        for n, f in hw.CONTROL_FIELDS.items()
+        ("pause" if kind.is_shim and n == "reset" else n): f for n, f in hw.CONTROL_FIELDS.items()
     }
     for direction in Direction:
         for index in range(kind.channels):
@@ -51,10 +48,10 @@ def _registers(kind: TileKind) -> dict[int, Register]:
             queue = dict(reversed(kind.queue_fields.items()))
             known[offset + hw.QUEUE_OFFSET] = Register(f"{name} queue", queue)
             offset = kind.status_bases[direction] + hw.STATUS_STRIDE * index
-            known[offset] = Register(f"{name} status", hw.STATUS_FIELDS)
+            known[offset] = Register(f"{name} status", kind.queues[direction].status_fields)
     for lock in range(kind.locks):
         known[kind.lock_base + hw.LOCK_STRIDE * lock] = Register(f"lock {lock}", hw.LOCK_FIELDS)
-    if kind is hw.CORE:
+    if kind.is_core:
         known[hw.CORE_CONTROL] = Register("core control", hw.CORE_CONTROL_FIELDS)
     return known
 

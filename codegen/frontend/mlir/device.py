@@ -36,7 +36,7 @@ _DECLARATIONS = frozenset((
 ))  # fmt: skip
 
 # The generic form gives a device by number, counting from 1.
-_NUMBERED = ("xcvc1902", "xcve2302", "xcve2802", *DEVICES)
+_NUMBERED = ("xcvc1902", *DEVICES)
 _OLDER_DEVICES = {"npu1_4col": "npu1"}
 _VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
 _OLDEST_SEQUENCE = re.compile(r'func\.func\s+@sequence\b|"func\.func"').match
@@ -124,8 +124,8 @@ class DeviceReader:
             cause = "an AIE1 device, whose DMAs have no task queues" if name == "xcvc1902" else ""
             raise self._op.error(
                 Code.UNSUPPORTED_DEVICE,
-                f"{name} is {cause or 'not a device that runs instruction streams'}",
-                "use npu1, npu2, or a column variant such as npu2_4col",
+                f"{name} is {cause or 'not a known device'}",
+                "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858",
             )
         return DEVICES[name]
 
@@ -145,7 +145,7 @@ class DeviceReader:
             if "col" in op.fields:
                 tile = self.tile_at(op, op.get("col", int), 0, design)
                 if tile.controller_id is None:
-                    tile.controller_id = self.device.controller_ids[0]
+                    tile.controller_id = self.device.controller_id(0)
         return design
 
     def _unused(self, names: set[str]) -> set[str]:
@@ -162,7 +162,7 @@ class DeviceReader:
 
     def _controller_id(self, op: Op, tile: Tile) -> int:
         packet = read_packet(op, "controller_id")
-        return packet.id if packet else self.device.controller_ids[tile.row]
+        return packet.id if packet else self.device.controller_id(tile.row)
 
     @cached_property
     def uses_parameters(self) -> bool:
@@ -213,14 +213,20 @@ class DeviceReader:
 
     def rival(self, tile: Tile) -> Op | None:
         """A tile that is not placed and might land on this one."""
-        types = {hw.CORE: ("CoreTile", 0), hw.MEM: ("MemTile", 1)}
+        types = {hw.CORE: ("CoreTile", 0), self.device.memtile: ("MemTile", 1)}
         for op in self._unplaced:
-            kind = next((k for k, v in types.items() if op.fields.get("tile_type") in v), hw.SHIM)
-            if kind is tile.kind and op.fields.get("col") in (None, tile.column):
+            kinds = (kind for kind, names in types.items() if op.fields.get("tile_type") in names)
+            if next(kinds, self.device.shim) is tile.kind and op.fields.get("col") in (
+                None,
+                tile.column,
+            ):
                 return op
         return None
 
     def channel(self, op: Op, tile: Tile, direction: int, index: int) -> Channel:
+        if not self.device.has_dma(tile.column, tile.row):
+            help = f"on {self.device.name}, the shims of columns {self.device.shim_columns} have"
+            raise op.error(Code.BAD_CHANNEL, f"{tile} has no DMA", help)
         if not 0 <= index < tile.kind.channels:
             raise op.error(
                 Code.BAD_CHANNEL,
@@ -255,7 +261,7 @@ class DeviceReader:
             tile = self.tile_at(op, op.get("col", int), 0)
         else:
             tile = self.tile(user, op.need("tile"))
-        if tile.kind is not hw.SHIM:
+        if not tile.kind.is_shim:
             raise op.error(Code.BAD_TILE, f"an allocation needs a shim, and {tile} is not one")
         return Endpoint(self._channel_of(op, tile), read_packet(op, "packet"))
 
@@ -292,7 +298,7 @@ class DeviceReader:
             (fifo, tile, direction, pin)
             for fifo in self._all("aie.objectfifo")
             for tile, direction, pin in self._ends(fifo)
-            if tile and tile.kind is hw.SHIM
+            if tile and tile.kind.is_shim
         ]
         chosen: dict[int, Channel] = {}
         for k, (fifo, tile, direction, pin) in sorted(enumerate(ends), key=lambda e: e[1][3] == -1):
@@ -313,7 +319,7 @@ class DeviceReader:
             tile: fifo
             for fifo in self._all("aie.objectfifo")
             for tile, _, _ in self._ends(fifo)
-            if tile and tile.kind is not hw.SHIM
+            if tile and not tile.kind.is_shim
         }
         for op in self._all("aie.objectfifo.register_external_buffers"):
             if tile := self.placed(op, op.need("tile")):
@@ -330,7 +336,7 @@ class DeviceReader:
     def prepare_ids(self, user: Op, tile: Tile, choosing: bool) -> None:
         """Fills in `tile.static_ids`. `choosing` says that we are to pick ids on this tile."""
         if choosing and (
-            op := self._fifo_programs.get(tile) or (tile.kind is not hw.SHIM and self.rival(tile))
+            op := self._fifo_programs.get(tile) or (not tile.kind.is_shim and self.rival(tile))
         ):
             raise needs_lowering(user.loc, f"which descriptors are free on {tile}", op.loc)
         for op in self._static_programs.pop(tile, ()):

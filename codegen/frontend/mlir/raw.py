@@ -125,7 +125,7 @@ def _pulse(scope: Scope, op: Op, address: int, bit: int) -> None:
 
 
 def _reset(scope: Scope, op: Op, channel: Channel) -> None:
-    if channel.tile.kind is hw.SHIM:
+    if channel.tile.kind.is_shim:
         raise op.error(Code.BAD_CHANNEL, "a shim's channels have no reset bit")
     _pulse(scope, op, channel.control, hw.CONTROL_FIELDS["reset"].mask)
 
@@ -136,7 +136,7 @@ def _channel_reset(scope: Scope, op: Op) -> None:
 
 def _core_reset(scope: Scope, op: Op) -> None:
     tile = scope.device.tile(op, op.need("tile"))
-    if tile.kind is not hw.CORE:
+    if not tile.kind.is_core:
         raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
     _pulse(scope, op, tile.address + hw.CORE_CONTROL, hw.CORE_CONTROL_FIELDS["reset"].mask)
 

@@ -272,7 +272,7 @@ def _default_length(
     """The whole buffer; or all of a contiguous pattern on a shim, which mlir-aie flattens."""
     if op.fields.get("pad_dimensions"):
         return None
-    if rank > 1 and channel.tile.kind is hw.SHIM:
+    if rank > 1 and channel.tile.kind.is_shim:
         known = [size for size in sizes if type(size) is int]
         if len(known) == _DIMENSIONS and ir.is_contiguous(sizes, strides):
             return prod(known)

@@ -41,11 +41,11 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
     scope.allow(op, _KEYS)
     kind = tile.kind
     given = {key: op.get(key, int, 0) if key in _OPTIONAL else op.get(key, int) for key in _FIELDS}
-    if given["d2_size"] and kind is not hw.SHIM:
+    if given["d2_size"] and not kind.is_shim:
         given["d2_size"] = 0
         message = "d2_size is not written to the descriptor, as in mlir-aie"
         scope.report.warn(Code.IGNORED_VALUE, op.loc, message)
-    if kind is hw.CORE:
+    if kind.is_core:
         given["buffer_offset"], odd = divmod(given["buffer_offset"], 4)
         if odd:
             message = f"buffer_offset is rounded down by {odd} bytes to a word, as in mlir-aie"
@@ -68,7 +68,7 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
         values[_FIELDS[key]] = value & field.max
 
     burst = tile.burst_code(op.get("burst_length", int, 0), op.loc)
-    if kind is hw.SHIM:
+    if kind.is_shim:
         values["burst"] = burst
         values["axcache"] = op.integer(
             "axcache", 0, kind.bd_fields["axcache"].max, hw.DEFAULT_AXCACHE

@@ -41,9 +41,9 @@ class Descriptors:
 
         label = f"{ctx.subject} on {channel}"
         field = tile.kind.bd_fields["address"]
-        register = tile.bd_address(0) + 4 * field.word + id * hw.BD_STRIDE
+        register = tile.bd_address(0) + 4 * field.word + id * tile.kind.bd_stride
         if isinstance(buffer, HostBuffer):
-            if tile.kind is not hw.SHIM:
+            if not tile.kind.is_shim:
                 message = f"{buffer.name} is in host memory, which only a shim can reach"
                 raise ctx.error(Code.BAD_BUFFER, message, "use an aie.buffer")
             if type(start) is int and not op.is_memcpy:  # mlir-aie's word; the patch replaces it.
@@ -57,7 +57,7 @@ class Descriptors:
             in_two_steps = all(type(n) is int for n in (id, address, *words, *fields.values()))
             if in_two_steps:  # As mlir-aie does it: the offset first, and then the address.
                 assert isinstance(start, int)
-                fields["address"] = _own_offset(bd, start) // (4 if tile.kind is hw.CORE else 1)
+                fields["address"] = _own_offset(bd, start) // (4 if tile.kind.is_core else 1)
             else:
                 fields["address"] = ctx.let(f"{op.name}_address", address)
             ctx.body.append(
@@ -68,7 +68,7 @@ class Descriptors:
                 value = address << field.shift
                 ctx.body.append(c.Register(access, register, value, field.mask, op.loc))
         if bd.scratchpad_index is not None:
-            if tile.kind is not hw.SHIM or bd.view.element_bits % 8:
+            if not tile.kind.is_shim or bd.view.element_bits % 8:
                 raise ctx.error(Code.BAD_BUFFER, "a scratchpad offset needs a shim and whole bytes")
             multiply, scale = txn.SCRATCHPAD_FUNCTIONS.index("mul"), bd.view.element_bits // 8
             ctx.body.append(c.Update(bd.scratchpad_index, multiply, scale, register, op.loc))
@@ -83,7 +83,7 @@ class Descriptors:
         fields, extent = lower_pattern(self._ctx, op)
         fields["valid"] = 1
         burst = tile.burst_code(bd.burst_bytes, op.loc)
-        if tile.kind is hw.SHIM:
+        if tile.kind.is_shim:
             fields |= {"burst": burst, "axcache": bd.axcache}
         if bd.packet:
             fields |= {"packet": 1, "packet_type": bd.packet.type, "packet_id": bd.packet.id}
@@ -153,7 +153,7 @@ class Descriptors:
         ctx, kind = self._ctx, op.channel.tile.kind
         room = (kind.memory_bytes or WORD_MAX + 1) - buffer.address
         start = ctx.within(start, 0, room - 4, Code.OFFSET_RANGE, "the byte offset")
-        if kind is hw.SHIM:
+        if kind.is_shim:
             message = f"a shim takes the address of {buffer.name} as one in host memory"
             ctx.warn(Code.ODD_ADDRESS, message, "pass the buffer to the sequence instead")
             return buffer.address + start
@@ -169,10 +169,10 @@ def _own_offset(bd: ir.Bd, start: int) -> int:
 def _window(ctx: Context, channel: Channel, owner: Tile, name: str, code: Code) -> int:
     """Which of a descriptor's windows shows the memory and locks of `owner`."""
     tile = channel.tile
-    reach = int(tile.kind is hw.MEM and channel.index < hw.MEM_NEIGHBOUR_CHANNELS)
+    reach = int(tile.kind.is_memtile and channel.index < hw.MEM_NEIGHBOUR_CHANNELS)
     if owner.row != tile.row or abs(owner.column - tile.column) > reach:
         raise ctx.error(code, f"{name} is on {owner}, which {channel} cannot reach")
-    return owner.column - tile.column + (tile.kind is hw.MEM)
+    return owner.column - tile.column + (tile.kind.is_memtile)
 
 
 def _lock_fields(ctx: Context, channel: Channel, locking: ir.Locking) -> dict[str, Int]:

@@ -6,7 +6,6 @@ from math import prod
 from typing import NamedTuple
 
 from codegen.codes import Code
-from codegen.devices import tiles as hw
 from codegen.devices.limits import pattern_limits
 from codegen.devices.tiles import Direction
 from codegen.ir import expr as x
@@ -71,7 +70,7 @@ class _Lowering:
         total = self.product(sizes[:3], "count")
         runs = sizes[3]
         given = None if self.op.bd.length is None else ctx.get(self.op.bd.length)
-        if given is not None and self.kind is hw.SHIM and runs != 1 and linear != 0:
+        if given is not None and self.kind.is_shim and runs != 1 and linear != 0:
             total, runs = self.merge_runs(linear, total, given)
         padded = self.padded_count() if self.op.bd.pads else total
         length = self.length(padded, "the product of the three inner sizes")
@@ -112,9 +111,9 @@ class _Lowering:
         """
         ctx, sizes, limits = self.ctx, self.sizes, self.limits
         (s0, s1, s2, _), (t0, t1, t2, _) = sizes, self.strides
-        joins_rows = x.equal(t1, s0) if self.kind is hw.SHIM else 0
+        joins_rows = x.equal(t1, s0) if self.kind.is_shim else 0
         rows = x.all_of(x.equal(t0, 1), x.any_of(x.equal(s1, 1), joins_rows))
-        if self.kind is not hw.SHIM:
+        if not self.kind.is_shim:
             rows = x.all_of(rows, x.equal(s2, 1), x.equal(t1, 0), x.equal(t2, 0))
         wraps = (limits.row, limits.wrap, limits.wrap if self.op.bd.pads else limits.length)
         might_not_fit = x.high(s0) > wraps[0] or (joins_rows != 0 and x.high(s1) > wraps[1])
@@ -191,7 +190,7 @@ class _Lowering:
     def padded_count(self) -> Int:
         """Writes the pad fields. Gives the elements that one run sends, pads included."""
         ctx, channel, pads = self.ctx, self.op.channel, self.op.bd.pads
-        if self.kind is not hw.MEM or channel.direction is not Direction.MM2S:
+        if not self.kind.is_memtile or channel.direction is not Direction.MM2S:
             raise ctx.error(Code.BAD_PADDING, f"{channel} cannot pad; a memtile's MM2S channels do")
         if any(map(any, pads[3:])):
             raise ctx.error(Code.BAD_PADDING, "the fourth dimension cannot be padded")
@@ -199,12 +198,13 @@ class _Lowering:
         for d, pair in enumerate(pads[:3]):
             for side, count in zip(("before", "after"), pair, strict=True):
                 name, what = f"d{d}_zero_{side}", f"the padding {side} dimension {d}"
-                most = self.kind.bd_fields[name].max
+                most = self.kind.pad_limit(name)
                 if d == 0:
                     most = most // self.limits.grain_words * self.limits.grain
                     self.whole(count, what)
                 ctx.within(count, 0, most, Code.BAD_PADDING, what)
-                self.fields[name] = count if d else self.words(count)
+                words = count // self.limits.grain * self.limits.grain_words
+                self.fields |= self.kind.pad_fields(name, count if d else words)
             sizes[d] = sizes[d] + sum(pair)
         return self.product(sizes, "padded_count")
 
