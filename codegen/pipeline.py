@@ -8,7 +8,8 @@ from typing import TypeVar
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.files import StrPath, display_name, read_bytes
-from codegen.frontend.mlir import Entry, read_module
+from codegen.frontend import Entry, Module
+from codegen.frontend.mlir import read_module
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.verify import verify
@@ -34,6 +35,11 @@ _VERIFIED_OPS = 5000
 """Longer sequences go through the same code, and checking them would double the time."""
 
 
+def read_file(file: StrPath, report: Report, needs_sequence: bool = True) -> Module:
+    report.activity = "reading", None
+    return read_module(display_name(file), read_bytes(file), report, needs_sequence)
+
+
 def compile_file(
     file: StrPath,
     selection: Selection,
@@ -41,10 +47,16 @@ def compile_file(
     report: Report,
     observer: Observer | None = None,
 ) -> list[c.Program]:
-    """Raises `CodegenError` with the errors of all selected sequences."""
-    report.activity = "reading", None
+    entries = select(read_file(file, report).entries, selection)
+    return compile_entries(entries, options, report, observer)
+
+
+def compile_entries(
+    entries: list[Entry], options: Options, report: Report, observer: Observer | None = None
+) -> list[c.Program]:
+    """Raises `CodegenError` with the errors of all the sequences."""
     programs = []
-    for entry in _select(read_module(display_name(file), read_bytes(file), report), selection):
+    for entry in entries:
         try:
             programs.append(_Compilation(options, report, observer).run(entry))
         except CodegenError as error:
@@ -53,7 +65,7 @@ def compile_file(
     return programs
 
 
-def _select(entries: list[Entry], selection: Selection) -> list[Entry]:
+def select(entries: list[Entry], selection: Selection) -> list[Entry]:
     device, sequence = (name and name.removeprefix("@") for name in selection[:2])
     chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]
     if chosen and (len(chosen) == 1 or not selection.single):

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 _NOT_SPACE = re.compile(r"\S").search
 
@@ -45,6 +46,11 @@ class Loc:
         self.offset = offset
 
     @property
+    def iterations(self) -> tuple[Iteration, ...]:
+        """Of the unrolled loops around this copy of an op."""
+        return ()
+
+    @property
     def line(self) -> int:
         return self.source.line(self.offset)
 
@@ -61,6 +67,24 @@ class Loc:
             ("..." if width > reach else "") + before,
             after[:reach] + ("..." if len(after) > reach else ""),
         )
+
+
+class Iteration(NamedTuple):
+    loop: Loc
+    counter: str
+    value: int
+
+
+class UnrolledLoc(Loc):
+    __slots__ = ("_iterations",)
+
+    def __init__(self, loc: Loc, iterations: tuple[Iteration, ...]) -> None:
+        super().__init__(loc.source, loc.offset)
+        self._iterations = iterations + loc.iterations
+
+    @property
+    def iterations(self) -> tuple[Iteration, ...]:
+        return self._iterations
 
 
 def start_of(name: str) -> Loc:

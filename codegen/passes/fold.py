@@ -12,7 +12,7 @@ from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker
 from codegen.ir.design import HostBuffer
 from codegen.ir.sequence import Operand, Value
-from codegen.source import Loc
+from codegen.source import Iteration, Loc, UnrolledLoc
 
 UNROLL_OPS = 65_536
 """A constant loop that executes more ops than this stays a loop."""
@@ -56,6 +56,7 @@ class _Folder:
         self._operands: dict[Value, Operand] = {}
         self._views: dict[HostBuffer, ir.View] = {}
         self._sizes: dict[tuple[ir.Sequence, bool], int] = {}
+        self._iterations: tuple[Iteration, ...] = ()
         self._work = 0
         self._deadline: int | None = None
         """While a loop is being unrolled: the work at which to give up."""
@@ -113,8 +114,17 @@ class _Folder:
                     self._copy(op.result)
                 elif type(op) is ir.PoolPop:
                     self._copy(op.result).varies = True
-                out.append(ir.substitute(op, self._operands, self._views))
+                out.append(self._stamped(ir.substitute(op, self._operands, self._views)))
         return self._get(block.yields)
+
+    def _stamped(self, op: ir.Op) -> ir.Op:
+        """The op, with the iterations that it is a copy for."""
+        if not self._iterations:
+            return op
+        if type(op) is ir.Configure:
+            bds = (bd._replace(loc=UnrolledLoc(bd.loc, self._iterations)) for bd in op.bds)
+            op = op._replace(bds=tuple(bds))
+        return op._replace(loc=UnrolledLoc(op.loc, self._iterations))
 
     def _nested(self, block: ir.Block, loc: Loc, is_loop: bool = False) -> ir.Block:
         if self._depth == limits.NESTING:
@@ -235,11 +245,16 @@ class _Folder:
     def _unroll(
         self, op: ir.For, trips: range, carried: tuple[Operand, ...], out: list[ir.Op]
     ) -> None:
-        for count in trips:
-            counter = arith.wrap(count, op.counter.bits)
-            assert isinstance(counter, int)
-            self._bind((op.counter, *op.params), (counter, *carried))
-            carried = self.block(op.body, out)
+        outer = self._iterations
+        try:
+            for count in trips:
+                counter = arith.wrap(count, op.counter.bits)
+                assert isinstance(counter, int)
+                self._bind((op.counter, *op.params), (counter, *carried))
+                self._iterations = (*outer, Iteration(op.loc, op.counter.name, counter))
+                carried = self.block(op.body, out)
+        finally:
+            self._iterations = outer
         self._bind(op.results, carried)
 
 

@@ -4,6 +4,6 @@
 into one `Op` record; `module`, `device`, `body`, `tasks` and `raw` give those a meaning.
 """
 
-from codegen.frontend.mlir.module import Entry, read_module
+from codegen.frontend.mlir.module import read_module
 
-__all__ = ["Entry", "read_module"]
+__all__ = ["read_module"]

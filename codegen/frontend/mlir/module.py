@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
 from codegen.files import decode_text
+from codegen.frontend import Entry, Image, Module
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.body import SequenceReader
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.ir.sequence import Sequence
 from codegen.source import Loc, Source, start_of
+
+if TYPE_CHECKING:
+    from codegen.ir.configuration import Configuration
 
 _OTHER_FORMATS = (
     (b"ML\xefR", "MLIR bytecode", "print it as text first: aie-opt FILE -o design.mlir"),
@@ -26,17 +29,8 @@ _OTHER_FORMATS = (
 )
 
 
-class Entry(NamedTuple):
-    """A sequence of the file. If it has errors, `read` reports them and raises."""
-
-    device: str
-    name: str
-    loc: Loc
-    read: Callable[[], Sequence]
-
-
-def read_module(name: str, data: bytes, report: Report) -> list[Entry]:
-    """The sequences of a file, of which there is at least one."""
+def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
+    """A file with at least one device, and at least one sequence if that is needed."""
     scanner = Scanner(_source(name, data))
     scanner.source.origin_of = partial(ops.origin, scanner)
     devices: dict[str, DeviceReader] = {}
@@ -61,7 +55,7 @@ def read_module(name: str, data: bytes, report: Report) -> list[Entry]:
         for device in devices.values()
         for name, op in device.sequences.items()
     ]
-    if not entries:
+    if not (entries if needs_sequence else devices):
         for device in devices.values():
             device.design  # noqa: B018  (A device that we cannot serve is the deeper cause.)
         raise refuse(
@@ -70,7 +64,15 @@ def read_module(name: str, data: bytes, report: Report) -> list[Entry]:
             f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
             "pass a design with an aie.runtime_sequence inside an aie.device",
         )
-    return entries
+    return Module(
+        entries, [Image(d.name, d.loc, partial(_configuration, d)) for d in devices.values()]
+    )
+
+
+def _configuration(device: DeviceReader) -> Configuration:
+    from codegen.frontend.mlir.configuration import read_configuration
+
+    return read_configuration(device)
 
 
 def _source(name: str, data: bytes) -> Source:

@@ -1,0 +1,121 @@
+"""What is in the array before a sequence runs: memory, locks, flows, DMA programs and cores."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from codegen.ir.design import Channel, Design, Lock, Tile
+from codegen.source import Loc
+
+
+class Memory:
+    """A buffer of the design."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, ...], element: str, size_bytes: int, loc: Loc
+    ) -> None:
+        self.name = name
+        self.shape = shape
+        self.element = element
+        self.size_bytes = size_bytes
+        self.loc = loc
+        self.tile: Tile | None = None
+        """None for one in host memory, or one that only a core sees."""
+        self.is_external = False
+        self.address = 0
+        self.is_guessed = False
+        """The file gives no address, so the reader has chosen one."""
+        self.initial = b""
+
+
+class LockSetting(NamedTuple):
+    lock: Lock
+    initial: int
+    is_guessed: bool
+    loc: Loc
+
+
+class Flow(NamedTuple):
+    source: Channel | None
+    """None for a port that is not a DMA's, and likewise `destination`."""
+    destination: Channel | None
+    packet_id: int | None
+    keeps_header: bool
+    loc: Loc
+
+
+class StaticBd(NamedTuple):
+    tile: Tile
+    id: int
+    fields: dict[str, int]
+    """By the names of `devices.tiles`. A shim's address counts from the start of `external`."""
+    external: Memory | None
+    loc: Loc
+
+
+class StaticStart(NamedTuple):
+    channel: Channel
+    id: int
+    repeat: int
+    pad_value: int | None
+    loc: Loc
+
+
+class Instruction(NamedTuple):
+    """One step of a core. runtime_c/model/npu_model.h gives the meaning of each `NPU_OP_<name>`."""
+
+    name: str
+    bits: int
+    to: int
+    a: int
+    b: int
+    c: int
+    loc: Loc
+
+
+class ScalarSlot(NamedTuple):
+    type: str
+    slot: int
+
+
+class ViewSlots(NamedTuple):
+    """The slots that hold a memref. The offset and the strides count bytes."""
+
+    element: str
+    memory: int
+    offset: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class KernelCall(NamedTuple):
+    name: str
+    arguments: tuple[ScalarSlot | ViewSlots, ...]
+    results: tuple[ScalarSlot, ...]
+    loc: Loc
+
+
+class Core(NamedTuple):
+    tile: Tile
+    code: list[Instruction]
+    slots: list[int | Memory]
+    """The value that each starts with."""
+    calls: list[KernelCall]
+    loc: Loc
+
+
+class Configuration:
+    def __init__(self, design: Design, loc: Loc) -> None:
+        self.design = design
+        self.loc = loc
+        self.is_open = True
+        """The file does not say where the data go, so stand-ins must."""
+        self.channels: dict[str, Channel] = {}
+        """Those that have a name."""
+        self.memories: list[Memory] = []
+        self.locks: list[LockSetting] = []
+        self.flows: list[Flow] = []
+        self.token_routes: list[Tile] = []
+        self.bds: list[StaticBd] = []
+        self.starts: list[StaticStart] = []
+        self.cores: list[Core] = []
