@@ -2,7 +2,9 @@
 
 FILE_BYTES = 256 << 20
 NESTING = 64
-"""Regions, attributes and `aiex.run` calls inside one another."""
+"""Regions or attributes inside one another, through `aiex.run` too; views of computed views."""
+CALL_DEPTH = 16
+"""Sequences that run one another."""
 SEQUENCE_OPS = 4_000_000
 """Ops in one sequence, after inlining and unrolling."""
 BLOCK_WORDS = 1 << 18
@@ -15,3 +17,12 @@ PUSHES_PER_START = 1024
 """Pushes that one long repeat may be split into."""
 PATH_FACTS = 4096
 """Ways in which task values may alias at one point of a sequence."""
+DESIGN_BYTES = 256 << 20
+"""All the buffers that one design declares, in the model."""
+TILE_BUFFERS = 4096
+CORE_INSTRUCTIONS = 1_000_000
+"""In one core of the model, after inlining."""
+HOST_BUFFER_BYTES = 64 << 30
+"""One buffer that the model makes or reads for a sequence's argument."""
+UNSIZED_BUFFER_BYTES = 1 << 30
+"""The room for an argument whose size is given neither by its type nor by the caller."""
