@@ -180,10 +180,10 @@ ERRORS = [
     case("pool-exhausted", note(task("a", bds=16)) + here(task("b")), "tasks hold 16"),
     case(
         "stride-range",
-        memcpy("1, 1, 2, 2", "0, 0, 2097152, 1"),
+        memcpy("1, 1, 17, 2", "0, 0, 2097152, 1"),
         "2097152; it must be in 1..1048576",
     ),
-    case("size-range", memcpy("128, 1, 1, 4"), "dimension 3 is 128"),
+    case("size-range", memcpy("2000, 1, 1, 4"), "dimension 3 is 2000"),
     case("repeat-range", task("a", repeat_count=10**9) + here(start("a")), "limit is 262143"),
     case("field-range", writebd(d0_size=1024), "d0_size is 1024"),
     case("field-range", task("t", "len = 4) {burst_length = 512"), "burst_length", device="npu1"),

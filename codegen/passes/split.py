@@ -9,9 +9,9 @@ from itertools import accumulate
 from math import prod
 
 from codegen.analysis import patterns
-from codegen.analysis.completion import NEVER, Completion
-from codegen.analysis.events import raw_descriptors
+from codegen.analysis.completion import NEVER
 from codegen.analysis.patterns import Piece
+from codegen.analysis.spans import Spans
 from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.limits import pattern_limits
@@ -52,12 +52,18 @@ def _search(
 ) -> tuple[Piece, ...] | None:
     """None if the pattern needs no splitting, or allows none."""
     constants = tuple(n for n in sizes + strides if type(n) is int)
-    if len(constants) < 8 or ir.is_contiguous(sizes[:3], strides[:3]):
+    if len(constants) < 8:
         return None
     whole, limits = Piece(0, constants[:4], constants[4:]), pattern_limits(kind, element_bits)
     if not patterns.is_well_formed(whole, limits) or patterns.fits(whole, limits):
         return None
-    return patterns.split(whole, limits, rank, len(kind.partitions[0]))
+    is_one_row = sizes[1:3] == (1, 1) and strides[1:3] == (0, 0)
+    if ir.is_contiguous(sizes[:3], strides[:3]) and (kind.is_shim or is_one_row):
+        limits = limits._replace(row=limits.length, wrap=limits.length)  # It needs no wraps.
+        if patterns.fits(whole, limits) or prod(whole.sizes[:3]) > limits.length:
+            return None
+    most = len(kind.partitions[0])
+    return patterns.split(whole, limits, rank, most) or patterns.peel(whole, limits, rank, most)
 
 
 def _part(bd: ir.Bd, piece: Piece) -> ir.Bd:
@@ -136,31 +142,22 @@ class _MemcpyIds:
         return {id(op): now for now, op in enumerate(ir.walk(self._sequence.body))}
 
     @cached_property
-    def _completion(self) -> Completion | None:
-        return Completion(self._sequence) if ir.is_straight(self._sequence) else None
+    def _spans(self) -> Spans:
+        return Spans(self._sequence)
 
     @cached_property
     def _uses(self) -> dict[tuple[int, int], tuple[list[int], list[int]]]:
         """For each id in the user's hands: when its uses begin, and when all so far have ended."""
-        spans: dict[tuple[int, int], list[tuple[int, int]]] = {}
-        for now, op in enumerate(ir.walk(self._sequence.body)):
-            if type(op) is ir.Configure:
-                for pin in (bd.id for bd in op.bds if type(bd.id) is int):
-                    spans.setdefault((op.channel.tile.address, pin), []).append((now, NEVER))
-            elif self._completion is None:
-                for tile, bd, _ in raw_descriptors(op, self._sequence.design):
-                    spans.setdefault((tile.address, bd), []).append((now, NEVER))
-        for key, claims in self._completion.claims.items() if self._completion else ():
-            spans.setdefault(key, []).extend((claim.begin, claim.end) for claim in claims)
+        spans = self._spans.of_descriptors()
         return {
             key: ([begin for begin, _ in ordered], list(accumulate((e for _, e in ordered), max)))
             for key, ordered in ((key, sorted(found)) for key, found in spans.items())
         }
 
     def claim(self, op: ir.Memcpy, count: int) -> list[ir.Operand | None]:
-        own, channel, now = op.bd.id, op.channel, self._times[id(op)]
+        own, channel = op.bd.id, op.channel
         assert type(own) is int
-        end = self._completion.finished.get(now, NEVER) if self._completion else NEVER
+        now, end = self._spans.of_push(self._times[id(op)])
 
         def is_free(bd: int) -> bool:
             key = channel.tile.address, bd
@@ -176,6 +173,9 @@ class _MemcpyIds:
         self._on_channel[channel.control, own] -= 1
         free = [bd for bd in channel.pool.ids if is_free(bd)]
         usual = [bd for bd in free if bd >= own and not self._on_channel[channel.control, bd]]
+        if not self._spans.is_straight:  # Each further id is lost to the pool for good.
+            taken = {bd for bd in free if (channel.tile.address, bd) in self._next_claim}
+            usual = sorted({own, *usual, *taken}, key=lambda bd: (bd != own, bd not in taken, bd))
         chosen = (usual if len(usual) >= count else sorted(free, key=lambda bd: bd != own))[:count]
         for bd in chosen:
             self._on_channel[channel.control, bd] += 1
