@@ -107,7 +107,7 @@ def builder_files(program: c.Program, name: str, loader: Loader, cpp: bool) -> d
         ],
         "header": [hex_word(word) for word in txn.device_words(design.device)],
         "body": "\n".join(writer.lines).strip("\n"),
-        "cpp": _cpp(program, scalars),
+        "cpp": _cpp(program, f"{name}_txn", scalars),
     }
     return {
         f"{name}.{suffix}": _environment()
@@ -118,11 +118,13 @@ def builder_files(program: c.Program, name: str, loader: Loader, cpp: bool) -> d
     }
 
 
-def _cpp(program: c.Program, scalars: list[tuple[str, str]]) -> _Cpp:
+def _cpp(program: c.Program, builder: str, scalars: list[tuple[str, str]]) -> _Cpp:
     """mlir-aie's builder takes an `index` as `size_t`."""
     function = re.sub(r"[^A-Za-z0-9_]", "_", f"generate_txn_{program.design.name}_{program.name}")
     parameters, arguments = [], ["&txn"]
     for (kind, name), is_index in zip(scalars, program.index_scalars, strict=True):
+        if name == builder:  # It would hide the function. No name of the user's starts so.
+            name = "npu_argument"
         parameters.append(f"{'size_t' if is_index else kind} {name}")
         arguments.append(f"static_cast<{kind}>({name})" if is_index else name)
     return _Cpp(function, parameters, arguments)

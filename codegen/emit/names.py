@@ -19,7 +19,9 @@ _RESERVED = frozenset(
     out txn w
     """.split()
 )
-_LIBRARY_NAME = re.compile(r"npu_.*|NPU_.*|.*_t|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)").fullmatch
+_LIBRARY_NAME = re.compile(
+    r"npu_.*|NPU_.*|.*_t|.*_TXN_WORDS|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
+).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 _HEADERS = ("stdbool", "stddef", "stdint", "npu", "npu_txn", "npu_stream", "npu_control")
 _UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.

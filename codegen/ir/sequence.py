@@ -130,6 +130,8 @@ class Memcpy(NamedTuple):
     bd: Bd
     token: bool
     loc: Loc
+    allocation_packet: Packet | None = None
+    """The header of the allocation that names the channel."""
 
 
 class Call(NamedTuple):

@@ -18,7 +18,6 @@ from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
-_CALL_DEPTH = 16
 _ENDS = ("scf.yield", "return", "func.return", "aie.end")
 
 
@@ -30,7 +29,11 @@ class SequenceReader:
         self._done: dict[Op, ir.Sequence | None] = {}
         self._active: list[Op] = []
         self._shortcuts: dict[Scope, Shortcuts] = {}
-        self._depth = self._faults = 0
+        self._calls: dict[Op, int] = {}
+        """For each sequence, the longest chain of runs that starts in it."""
+        self._nesting: dict[Op, int] = {}
+        """For each sequence, how deep its regions lie, with those of the sequences it runs."""
+        self._depth = self._deepest = self._faults = 0
         self._readers: dict[str, Callable[[Scope, Op], None]] = {
             **values.READERS,
             **tasks.READERS,
@@ -47,11 +50,13 @@ class SequenceReader:
         if op not in self._done:
             self._done[op] = None
             self._active.append(op)
-            faults = self._faults
+            self._calls[op] = 0
+            faults, deepest, self._deepest = self._faults, self._deepest, self._depth
             try:
                 read = self._sequence(device, name, op)
             finally:
                 self._active.pop()
+                self._nesting[op], self._deepest = self._deepest - self._depth, deepest
             self._done[op] = read if self._faults == faults else None
         sequence = self._done[op]
         if sequence is None:
@@ -92,6 +97,7 @@ class SequenceReader:
         outer, mark = scope.ops, scope.mark()
         scope.ops = []
         self._depth += 1
+        self._deepest = max(self._deepest, self._depth)
         try:
             end = self._ops(scope, region)
             names = end.fields.get("$operands", []) if end else []
@@ -116,6 +122,7 @@ class SequenceReader:
                 continue
             op = ops.read_op(s)
             after, read = s.pos, self._readers.get(op.name, _unsupported)
+            scope.check_attributes(op)
             if op.name in _ENDS:
                 if after < last:
                     raise s.error(f"nothing can follow {op.name} in this region")
@@ -195,14 +202,19 @@ class SequenceReader:
         declared = target.sequences[name]
         if declared in self._active:
             raise op.error(Code.BAD_CALL, f"@{name} of @{target.name} ends up running itself")
-        if len(self._active) > _CALL_DEPTH:
-            raise op.error(
-                Code.TOO_LARGE, f"sequences run one another more than {_CALL_DEPTH} deep"
-            )
+        if len(self._active) + self._calls.get(declared, 0) > limits.CALL_DEPTH:
+            message = f"sequences run one another more than {limits.CALL_DEPTH} deep"
+            raise op.error(Code.TOO_LARGE, message)
         given = tasks.call_arguments(scope, op, declared)
         buffers = tuple(item.view for item in given if type(item) is Memory)
         scalars = tuple(item.operand for item in given if type(item) is Scalar)
-        scope.ops.append(ir.Call(self.read(target, name), buffers, scalars, op.loc))
+        callee, caller = self.read(target, name), self._active[-1]
+        depth = self._depth + self._nesting[declared]
+        if depth > limits.NESTING:
+            raise scope.device.scanner.too_deep(op.loc.offset)
+        self._deepest = max(self._deepest, depth)
+        self._calls[caller] = max(self._calls[caller], self._calls[declared] + 1)
+        scope.ops.append(ir.Call(callee, buffers, scalars, op.loc))
 
 
 def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:

@@ -9,7 +9,7 @@ from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
 from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader, needs_lowering
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import Global, Scalar, Scope, keys
+from codegen.frontend.mlir.scope import Global, Scalar, Scope
 from codegen.frontend.mlir.tasks import channel_of
 from codegen.frontend.mlir.writebd import read_words
 from codegen.ir import sequence as ir
@@ -22,7 +22,6 @@ _ACCESSES = {
     "aiex.npu.maskwrite32": Access.MASKWRITE,
     "aiex.npu.maskpoll": Access.POLL,
 }
-_REGISTER_KEYS = keys("address value mask buffer column row data values")
 _SYNC_OPERANDS = ("column", "row", "direction", "channel", "column_num", "row_num")
 
 
@@ -38,6 +37,8 @@ def _coordinates(scope: Scope, op: Op) -> Tile:
 
 def _place(scope: Scope, op: Op) -> Tile | LocalBuffer | None:
     if "buffer" in op.fields:
+        if "column" in op.fields or "row" in op.fields:
+            scope.ignore(op, "a column or a row", "the buffer decides the tile")
         return scope.device.named_buffer(op, op.get("buffer", str))
     if "column" in op.fields and "row" in op.fields:
         return _coordinates(scope, op)
@@ -48,7 +49,6 @@ def _place(scope: Scope, op: Op) -> Tile | LocalBuffer | None:
 
 
 def _register(scope: Scope, op: Op) -> None:
-    scope.allow(op, _REGISTER_KEYS)
     access = _ACCESSES[op.name]
     if access is Access.WRITE and "mask" in op.fields:
         raise op.error(Code.SYNTAX, "write32 takes no mask", "use aiex.npu.maskwrite32")
@@ -68,10 +68,9 @@ def _rtp_write(scope: Scope, op: Op) -> None:
 
 
 def _blockwrite(scope: Scope, op: Op) -> None:
-    scope.allow(op, _REGISTER_KEYS)
     words: tuple[ir.Operand, ...]
-    if "data" in op.fields:
-        data = scope.lookup(op, op.fields["data"])
+    if op.name == "aiex.npu.blockwrite":
+        data = scope.lookup(op, op.need("data"))
         if type(data) is not Global:
             raise op.error(Code.BAD_BUFFER, "the data must come from memref.get_global")
         words = scope.device.words(op, data.name)
@@ -222,6 +221,8 @@ def _load_pdi(scope: Scope, op: Op) -> None:
     id = op.integer("id", 0, 0xFFFF, 0)
     if "device_ref" in op.fields:
         id = sibling(scope, op, "device_ref").position
+    if op.fields.get("expand_mode", 0) not in (0, "none"):
+        scope.ignore(op, "expand_mode", "the stream loads the PDI", "let aiecc expand it first")
     size, address = op.integer("size", 0, WORD_MAX, 0), op.integer("address", 0, (1 << 64) - 1, 0)
     scope.ops.append(ir.LoadPdi(id, size, address, op.loc))
 

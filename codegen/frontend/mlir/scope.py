@@ -13,6 +13,7 @@ from codegen.diagnostics import CodegenError, Report
 from codegen.frontend.mlir.attributes import MemRef, Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.syntax import ARITH
 from codegen.ir import arith
 from codegen.ir import sequence as ir
 from codegen.ir.sequence import Operand, Value, View
@@ -190,6 +191,61 @@ class Scope:
                     message = f"{op.name} has no attribute '{key}'; it is ignored"
                     self.report.warn(Code.IGNORED_VALUE, op.loc, message)
 
+    def check_attributes(self, op: Op) -> None:
+        """`allow`, for any op whose reader does not call that itself."""
+        if op.name in _KEYS:
+            self.allow(op, _KEYS[op.name])
+
+    def ignore(self, op: Op, what: str, reason: str, help: str = "") -> None:
+        self.report.warn(Code.IGNORED_VALUE, op.loc, f"{what} is ignored: {reason}", help)
+
 
 def keys(names: str) -> frozenset[str]:
-    return frozenset((*names.split(), "$type", "$regions"))
+    return frozenset((*names.split(), "$type", "$regions", "$result", "$operands"))
+
+
+_PLACE = "address buffer column row"
+_POOL = "column row partition_begin partition_end"
+_LISTS = "source offsets sizes strides"
+_KEYS = {
+    name: keys(fields)
+    for names, fields in {
+        " ".join(ARITH): "overflowFlags isExact nonNeg",
+        "arith.cmpi": "predicate",
+        "arith.constant": "value",
+        "memref.get_global": "name",
+        "memref.cast": "source",
+        "memref.assume_alignment": "source alignment",
+        "memref.subview memref.reinterpret_cast": _LISTS,
+        "memref.view": "source byte_shift sizes",
+        "scf.for": "lower upper step inits unsignedCmp",
+        "scf.if": "condition",
+        "scf.execute_region": "no_inline",
+        "scf.yield aie.end return func.return": "",
+        "aie.next_bd": "dest",
+        "aie.use_lock": "lock action value blocking acq_en",
+        "aiex.configure aiex.npu.dma_wait": "symbol",
+        "aiex.run": "runtime_sequence_symbol args",
+        "aiex.dma_await_task aiex.dma_free_task": "task",
+        "aiex.dma_bd_pool_pop": _POOL,
+        "aiex.dma_bd_pool_push": f"{_POOL} bd_id",
+        "aiex.dma_channel_reset": "tile direction channel",
+        "aiex.dma_channel_reset_for": "objfifo",
+        "aiex.core_reset": "tile",
+        "aiex.set_lock": "lock value",
+        "aiex.npu.write32 aiex.npu.maskwrite32 aiex.npu.maskpoll": f"{_PLACE} value mask",
+        "aiex.npu.blockwrite": f"{_PLACE} data",
+        "aiex.npu.blockwrite_values": f"{_PLACE} values",
+        "aiex.npu.rtp_write": "buffer index value",
+        "aiex.npu.push_queue": "column row direction channel bd_id repeat_count issue_token",
+        "aiex.npu.sync": "column row direction channel column_num row_num",
+        "aiex.npu.address_patch": "addr addr_val arg_idx arg_plus",
+        "aiex.npu.assert_bd_field": "value max",
+        "aiex.npu.assert_bd_divisible": "value divisor allow_unit",
+        "aiex.npu.load_pdi": "device_ref id size address expand_mode",
+        "aiex.npu.preempt": "level",
+        "aiex.npu.create_scratchpad": "size usage_type",
+        "aiex.npu.update_from_scratchpad": f"{_PLACE} state_table_idx func func_arg",
+    }.items()
+    for name in names.split()
+}

@@ -29,9 +29,13 @@ _BD_KEYS = _PLAIN_BD_KEYS | keys(
 _MEMCPY_KEYS = keys(
     f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(_PADS)}"
 )
-_TASK_KEYS = keys(
-    "tile direction channel alloc packet repeat repeat_count issue_token bd_id_val symbol args"
-)
+_TASK = "repeat repeat_count issue_token bd_id_val"
+_TASK_KEYS = {
+    "aiex.dma_configure_task": keys(f"{_TASK} tile direction channel packet"),
+    "aiex.dma_configure_task_for": keys(f"{_TASK} alloc"),
+    "aiex.dma_start_bd_chain": keys(f"{_TASK} symbol args tile direction channel"),
+    "aiex.dma_start_bd_chain_for": keys(f"{_TASK} symbol args alloc"),
+}
 _START_KEYS = keys("task repeat repeat_count no_token")
 
 
@@ -100,8 +104,8 @@ def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
 def _task(
     scope: Scope, op: Op, read_bds: Callable[[Channel, ir.Packet | None], list[ir.Bd]]
 ) -> ir.Value:
-    _allow(scope, op, _TASK_KEYS)
-    if "alloc" in op.fields:
+    _allow(scope, op, _TASK_KEYS[op.name])
+    if op.name.endswith("_for"):
         channel, packet = scope.device.endpoint(op, op.get("alloc", str))
     else:
         channel, packet = channel_of(scope, op), read_packet(op, "packet")
@@ -138,6 +142,7 @@ def _chain(
     try:
         for op in ops.ops_in(scope.device.scanner, region):
             name = op.name
+            scope.check_attributes(op)
             if name == ops.LABEL:
                 if (is_open and (bds or bd or labels)) or op.fields["label"] in labels:
                     message = "this label is used twice, or the block before it does not end"
@@ -196,6 +201,11 @@ def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     if sorted(map(releases, uses)) != [False, True]:
         message = "a descriptor takes either no locks, or one acquire and one release"
         raise uses[-1].error(Code.BAD_LOCK, message)
+    for use in uses:
+        if not use.get("acq_en", bool, True):
+            scope.ignore(use, "acq_en = false", "a task's descriptor always acquires its lock")
+        if use.fields.get("blocking", "Blocking") not in ("Blocking", 1):
+            scope.ignore(use, "NonBlocking", "a descriptor always waits for its lock")
     acquire, release = sorted(uses, key=releases)
     return ir.Locking(
         scope.device.lock(acquire, acquire.need("lock")),
@@ -253,6 +263,11 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
         raise op.error(Code.BAD_PADDING, "a task pads with its channel's value, not its own")
     computed = "bd_id_val" in fields
     pinned = op.get("bd_id", int) if "bd_id" in fields else None
+    if computed and pinned is not None:
+        scope.ignore(op, "bd_id", "bd_id_val gives the id")
+    kind = channel.tile.kind
+    if not kind.is_shim and op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
+        scope.ignore(op, "axcache", f"a {kind.name} has no such field")
     return _with_options(op, bd)._replace(
         id=scope.field(op, "bd_id_val") if computed else pinned,
         computed_id=computed,
@@ -312,14 +327,11 @@ def _memcpy(scope: Scope, op: Op) -> None:
         raise op.error(Code.SYNTAX, "dma_memcpy_nd takes four offsets, sizes and strides")
     if any(op.get(key, int, 0) for key in _PADS):
         raise op.error(Code.BAD_PADDING, "a shim cannot pad; only a memtile's MM2S channels do")
-    if packet and "packet" not in op.fields:
-        message = "dma_memcpy_nd does not send the packet header of its allocation"
-        scope.report.warn(Code.IGNORED_VALUE, op.loc, message, "give the op a packet = <...>")
     scope.device.prepare_ids(op, channel.tile, choosing=False)
     terms = tuple(term for term in zip(offsets, strides, strict=True) if term[0] != 0)
     bd = ir.Bd(memory.view, terms, None, sizes, strides, op.loc, op.get("id", int))
     token = op.get("issue_token", bool, False) or channel.direction is Direction.S2MM
-    scope.ops.append(ir.Memcpy(channel, _with_options(op, bd), token, op.loc))
+    scope.ops.append(ir.Memcpy(channel, _with_options(op, bd), token, op.loc, packet))
 
 
 def _start(scope: Scope, op: Op) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from codegen import limits
 from codegen.codes import Code
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.attributes import MemRef, Type
@@ -75,6 +76,9 @@ def _define_view(scope: Scope, op: Op, source: Memory, *shift: tuple[ir.Operand,
     constant_bytes = sum(index * scale for index, scale in terms if type(index) is int)
     if constant_bytes > 0:
         terms = (*(term for term in terms if type(term[0]) is not int), (constant_bytes, 1))
+    if sum(type(index) is not int for index, _ in terms) > limits.NESTING:
+        message = f"the view is moved by more than {limits.NESTING} computed offsets"
+        raise op.error(Code.TOO_LARGE, message, "add the offsets up, and take one view")
     scope.define(op, Memory(ir.View(source.view.buffer, element_bits(op, kind), terms), kind))
 
 

@@ -34,7 +34,7 @@ _FIELDS = {
     "lock_acq_id": "lock_acquire_id",
     **{name: name for name in _PADS},
 }
-_KEYS = keys("column row bd_id burst_length axcache ddr_id") | _FIELDS.keys()
+_KEYS = keys("column row bd_id burst_length axcache") | _FIELDS.keys()
 
 
 def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
@@ -73,6 +73,8 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
         values["axcache"] = op.integer(
             "axcache", 0, kind.bd_fields["axcache"].max, hw.DEFAULT_AXCACHE
         )
+    elif op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
+        scope.ignore(op, "axcache", f"a {kind.name} has no such field")
     words = [0] * kind.bd_words
     for name, value in values.items():
         words[kind.bd_fields[name].word] |= value << kind.bd_fields[name].shift

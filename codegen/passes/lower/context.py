@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker
 from codegen.ir.design import Channel
 from codegen.ir.expr import Int
-from codegen.source import Loc
 
 
 class Context(Checker):
-    def __init__(self, loc: Loc, report: Report) -> None:
-        super().__init__(loc)
+    def __init__(self, sequence: ir.Sequence, report: Report) -> None:
+        super().__init__(sequence.loc)
+        self.sequence = sequence
         self.report = report
         self.values: dict[ir.Value, Int] = {}
 
@@ -30,6 +32,17 @@ class Context(Checker):
             return operand
         help = f"{channel} reaches no others"
         return self.within(self.get(operand), ids[0], ids[-1], Code.ID_RANGE, what, help)
+
+    @cached_property
+    def scratchpad(self) -> ir.CreateScratchpad | None:
+        """The first that the sequence creates, wherever that is."""
+        ops = ir.walk(self.sequence.body)
+        return next((op for op in ops if type(op) is ir.CreateScratchpad), None)
+
+    def check_scratchpad_index(self, word: int) -> None:
+        if self.scratchpad:
+            last = self.scratchpad.size_bytes // 4 - 1
+            self.within(word, 0, last, Code.FIELD_RANGE, "the index into the scratchpad")
 
     def warn(self, code: Code, message: str, help: str = "") -> None:
         self.report.warn(code, self.loc, self.about(message), help)

@@ -19,6 +19,7 @@ from codegen.passes.lower.pattern import lower_pattern
 
 _FURTHEST = (1 << HOST_ADDRESS_BITS) - 1
 _WORDS_ONLY = "a DMA addresses whole 32-bit words"
+_TERMS_IN_A_SUM = 8
 _Words = tuple[Int, ...]
 
 
@@ -70,6 +71,7 @@ class Descriptors:
         if bd.scratchpad_index is not None:
             if not tile.kind.is_shim or bd.view.element_bits % 8:
                 raise ctx.error(Code.BAD_BUFFER, "a scratchpad offset needs a shim and whole bytes")
+            ctx.check_scratchpad_index(bd.scratchpad_index)
             multiply, scale = txn.SCRATCHPAD_FUNCTIONS.index("mul"), bd.view.element_bits // 8
             ctx.body.append(c.Update(bd.scratchpad_index, multiply, scale, register, op.loc))
 
@@ -95,7 +97,9 @@ class Descriptors:
     def _sum(self, terms: tuple[tuple[ir.Operand, ir.Operand], ...], name: str, what: str) -> Int:
         ctx = self._ctx
         total: Int = 0
-        for index, scale in terms:
+        for count, (index, scale) in enumerate(terms):
+            if count and count % _TERMS_IN_A_SUM == 0:
+                total = ctx.let(name, total)
             if scale == 1:
                 term = ctx.get(index)
             elif scale == 0:

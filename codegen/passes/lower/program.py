@@ -40,8 +40,9 @@ def lower(sequence: ir.Sequence, report: Report) -> c.Program:
 
 class _Lowering:
     def __init__(self, sequence: ir.Sequence, report: Report) -> None:
-        ctx = self.ctx = Context(sequence.loc, report)
+        ctx = self.ctx = Context(sequence, report)
         self._scratchpad: ir.CreateScratchpad | None = None
+        self._loops: list[ir.For] = []
         self._handlers: dict[type, Callable[[Any], object]] = {
             ir.Arith: self._arith,
             ir.For: self._for,
@@ -116,7 +117,11 @@ class _Lowering:
         params = [self.declare(param) for param in op.params]
         with ctx.nested() as body:
             ctx.values[op.counter] = ctx.let(op.counter.name, arith.wrap(counter, bits), bits)
-            carried = tuple(map(c.Carried, params, inits, self.block(op.body)))
+            self._loops.append(op)
+            try:
+                carried = tuple(map(c.Carried, params, inits, self.block(op.body)))
+            finally:
+                self._loops.pop()
         ctx.values.update(zip(op.results, params, strict=True))
         ctx.body.append(c.Loop(counter, lower, upper, step, carried, (), tuple(body), op.loc))
 
@@ -162,18 +167,18 @@ class _Lowering:
             body.append(op)
 
     def _create_scratchpad(self, op: ir.CreateScratchpad) -> None:
+        message = "a sequence has just one scratchpad"
         if self._scratchpad:
             note = (self._scratchpad.loc, "the first is here")
-            raise refuse(
-                Code.REDEFINED_NAME, op.loc, "a sequence has just one scratchpad", notes=[note]
-            )
+            raise refuse(Code.REDEFINED_NAME, op.loc, message, notes=[note])
+        if self._loops:
+            note = (self._loops[0].loc, "each iteration of this loop would create one")
+            raise refuse(Code.REDEFINED_NAME, op.loc, message, "create it before the loop", [note])
         self._scratchpad = op
         self.ctx.body.append(op)
 
     def _update(self, op: ir.UpdateFromScratchpad) -> None:
         ctx = self.ctx
-        if self._scratchpad:
-            last = self._scratchpad.size_bytes // 4 - 1
-            ctx.within(op.word, 0, last, Code.FIELD_RANGE, "the index into the scratchpad")
+        ctx.check_scratchpad_index(op.word)
         address = registers.address(ctx, op.place, op.address)
         ctx.body.append(c.Update(op.word, op.function, op.argument, address, op.loc))

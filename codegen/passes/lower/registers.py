@@ -70,6 +70,10 @@ def patch(ctx: Context, op: ir.Patch) -> None:
     if x.low(offset) < 0:  # An i32 holds offsets up to 4 GiB as a pattern.
         offset = word(ctx, op.offset_bytes, "the offset")
     offset = ctx.within(offset, 0, (1 << HOST_ADDRESS_BITS) - 1, Code.OFFSET_RANGE, "the offset")
+    if op.buffer >= (count := len(ctx.sequence.buffers)):
+        message = f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {count} buffer"
+        help = "buffers count from 0, without the scalars; the host must pass this one too"
+        ctx.warn(Code.ODD_ADDRESS, message + "s" * (count != 1), help)
     host = c.HostAddress(op.buffer, offset)
     ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))
 
