@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.files import StrPath, display_name, read_bytes
@@ -15,10 +16,11 @@ from codegen.ir import sequence as ir
 from codegen.ir.verify import verify
 from codegen.options import STAGES, Options, Selection
 from codegen.passes import long_loops
-from codegen.passes.fold import fold
+from codegen.passes.fold import Keep, fold, unrolled_ops
 from codegen.passes.guard import guard_queues
 from codegen.passes.hoist import hoist
 from codegen.passes.lower import lower
+from codegen.passes.packets import inherit_packets
 from codegen.passes.pool import draw_ids, needs_pool
 from codegen.passes.prune import prune
 from codegen.passes.repeats import split_repeats
@@ -78,6 +80,17 @@ def select(entries: list[Entry], selection: Selection) -> list[Entry]:
     raise refuse(Code.USAGE, place, problem, "choose one: " + "; ".join(choices))
 
 
+class _Trial(NamedTuple):
+    """A compilation that keeps constant loops."""
+
+    report: Report
+    stages: tuple[ir.Sequence, ...] = ()
+    program: c.Program | None = None
+    """None unless it is safe."""
+    is_faithful: bool = False
+    """Unrolling would not even turn a status into an error."""
+
+
 class _Compilation:
     def __init__(self, options: Options, report: Report, observer: Observer | None) -> None:
         self._options = options
@@ -86,41 +99,78 @@ class _Compilation:
         self._failures = report.failures
 
     def run(self, entry: Entry) -> c.Program:
-        report = self._report
-        placed = self._place(self._done("read", entry.read()))
-        guarded = self._done("guard", guard_queues(placed, report, self._options.queue_guard))
-        program = self._done("lower", lower(guarded, report))
-        if report.failures > self._failures:
+        read = self._done("read", entry.read())
+        trial: _Trial | None = None
+        for keep in Keep if read.scalars else (Keep.LONG, Keep.NONE):
+            report = Report()
+            try:
+                folded = inherit_packets(fold(read, report, keep), report)
+            except CodegenError as error:
+                if trial is None:
+                    raise
+                return self._instead_of_unrolling(trial, error)
+            if keep is Keep.NONE or not long_loops.has_constant_loop(folded):
+                break
+            trial = self._try_loops(folded, report, keep)
+            if trial.is_faithful:
+                return self._accept(trial)
+        self._report.add([*report.errors, *report.warnings])
+        return self._compile(self._done("fold", folded))
+
+    def _compile(self, folded: ir.Sequence) -> c.Program:
+        report, (_, guard, warn_reuse) = self._report, self._options
+        parts = self._done("split", split_repeats(split(folded, report), report))
+        choose = draw_ids if needs_pool(parts) else assign_ids
+        placed = self._done("ids", choose(parts, report, guard, warn_reuse))
+        guarded = self._done("guard", guard_queues(placed, report, guard))
+        return self._optimize(self._done("lower", lower(guarded, report)))
+
+    def _optimize(self, program: c.Program) -> c.Program:
+        if self._report.failures > self._failures:
             raise CodegenError(())
         return self._done("optimize", hoist(prune(program)))
 
-    def _place(self, read: ir.Sequence) -> ir.Sequence:
-        """Folds, splits, and chooses descriptor ids."""
-        report, (_, guarded, warn_reuse) = self._report, self._options
-        folded = fold(read, report)
-        if long_loops.is_constant_flow(folded):
-            if placed := self._keep_loops(folded):
-                return placed
-            folded = fold(read, report, keep_long_loops=False)
-        parts = self._done(
-            "split", split_repeats(split(self._done("fold", folded), report), report)
-        )
-        choose = draw_ids if needs_pool(parts) else assign_ids
-        return self._done("ids", choose(parts, report, guarded, warn_reuse))
+    def _try_loops(self, folded: ir.Sequence, report: Report, keep: Keep) -> _Trial:
+        """Compiles a sequence that keeps constant loops, and holds it against the unrolled one."""
+        from codegen.analysis.rehearsal import rehearse
+        from codegen.passes.loop_ids import counts_ids, ids_agree
 
-    def _keep_loops(self, folded: ir.Sequence) -> ir.Sequence | None:
-        """Tries pools on a constant sequence with long loops. None if it must be unrolled."""
-        trial, (_, guarded, warn_reuse) = Report(), self._options
-        parts = long_loops.free_awaited(split_repeats(split(folded, trial), trial))
-        if parts is None:
-            return None
-        placed = draw_ids(parts, trial, guarded, warn_reuse, allow_pins=True)
-        if trial.errors or not long_loops.cannot_fail(placed):
-            return None
-        self._report.add(trial.warnings)
-        self._done("fold", folded)
-        self._done("split", parts)
-        return self._done("ids", placed)
+        _, guard, warn_reuse = self._options
+        is_constant = long_loops.is_constant_flow(folded)
+        parts = split_repeats(split(folded, report), report)
+        freed = long_loops.free_awaited(parts) if is_constant else parts
+        if freed is None:
+            return _Trial(report)
+        placed = draw_ids(freed, report, guard, warn_reuse, is_constant)
+        needs_sure_pools = is_constant or keep is Keep.LONG_OR_VARYING
+        if report.errors or (needs_sure_pools and not long_loops.cannot_fail(placed)):
+            return _Trial(report)
+        if placed.pools and counts_ids(freed):
+            return _Trial(report)
+        guarded = guard_queues(placed, report, guard)
+        program = lower(guarded, report)
+        if report.errors:
+            return _Trial(report)
+        in_full = unrolled_ops(folded) <= limits.SEQUENCE_OPS
+        if not rehearse(program, freed, report, is_constant, in_full):
+            return _Trial(report)
+        if is_constant and not ids_agree(freed, placed.pools, report, guard):
+            return _Trial(report)
+        stages = (folded, freed, placed, guarded)
+        return _Trial(report, stages, program, not long_loops.may_free_twice(placed))
+
+    def _instead_of_unrolling(self, trial: _Trial, too_large: CodegenError) -> c.Program:
+        if trial.program is not None:
+            return self._accept(trial)
+        self._report.add(trial.report.errors)
+        raise too_large
+
+    def _accept(self, trial: _Trial) -> c.Program:
+        assert trial.program is not None
+        self._report.add(trial.report.warnings)
+        for stage, sequence in zip(("fold", "split", "ids", "guard"), trial.stages, strict=True):
+            self._done(stage, sequence)
+        return self._optimize(self._done("lower", trial.program))
 
     def _done(self, stage: str, result: _IR) -> _IR:
         if self._report.failures == self._failures:

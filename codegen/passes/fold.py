@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from enum import Enum, auto
 
 from codegen import limits
+from codegen.analysis import variation
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.ir import arith
@@ -18,22 +20,44 @@ UNROLL_OPS = 65_536
 """A constant loop that executes more ops than this stays a loop."""
 NESTED_UNROLL_OPS = 1024
 """The same for one inside a loop that stays."""
+VARYING_UNROLL_OPS = 512
+"""The same for one that uses a run-time value, since each copy is code and not a table."""
 _UNROLL_OPS_IN_ALL = 1_000_000
 
 
-def fold(sequence: ir.Sequence, report: Report, keep_long_loops: bool = True) -> ir.Sequence:
+class Keep(Enum):
+    """Which constant loops stay loops."""
+
+    LONG_OR_VARYING = auto()
+    LONG = auto()
+    NONE = auto()
+
+
+def fold(
+    sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None = None
+) -> ir.Sequence:
     """Keeps the effects of the sequence, and leaves no `Call` and no `select` of tasks.
 
     In the result, `Value.varies` is false for values that are the same in every call.
+    With `most_trips`, loops are cut short, and the result is only a sample of the sequence.
     """
     if not {ir.Arith, ir.For, ir.If, ir.Call} & set(map(type, sequence.body.ops)):
         return sequence
-    folder = _Folder(sequence, report, keep_long_loops)
-    if folder.least_work(sequence.body, through_loops=not keep_long_loops) > limits.SEQUENCE_OPS:
+    folder = _Folder(sequence, report, keep, most_trips)
+    if folder.least_work(sequence.body, through_loops=keep is Keep.NONE) > limits.SEQUENCE_OPS:
         raise _too_many_ops(sequence.loc)
     ops: list[ir.Op] = []
     folder.block(sequence.body, ops)
-    return sequence.with_ops(_with_one_scratchpad(ops, folder.scratchpads, report))
+    folded = sequence.with_ops(_with_one_scratchpad(ops, folder.scratchpads, report))
+    if folder.carries:
+        variation.spread(folded.body)
+    return folded
+
+
+def unrolled_ops(sequence: ir.Sequence, most_trips: int | None = None) -> int:
+    """The ops that unrolling every constant loop is sure to visit."""
+    folder = _Folder(sequence, Report(), Keep.NONE, most_trips)
+    return folder.least_work(sequence.body, through_loops=True)
 
 
 def _too_many_ops(loc: Loc) -> CodegenError:
@@ -46,12 +70,18 @@ class _OverBudget(Exception):
 
 
 class _Folder:
-    def __init__(self, sequence: ir.Sequence, report: Report, keep_long_loops: bool) -> None:
+    def __init__(
+        self, sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None
+    ) -> None:
+        self.carries = False
+        """A loop that stays carries values, which may come to vary in later iterations."""
         self.scratchpads: list[ir.CreateScratchpad] = []
         """Those that inlined sequences create."""
         self._report = report
-        self._keep_long_loops = keep_long_loops
-        self._has_scalars = bool(sequence.scalars)
+        self._keep = keep
+        self._most_trips = most_trips
+        self._inputs: dict[int, list[Value]] = {}
+        self._callees: list[ir.Sequence] = []
         self._checker = Checker(sequence.loc)
         self._operands: dict[Value, Operand] = {}
         self._views: dict[HostBuffer, ir.View] = {}
@@ -60,7 +90,7 @@ class _Folder:
         self._work = 0
         self._deadline: int | None = None
         """While a loop is being unrolled: the work at which to give up."""
-        self._depth = self._loops = self._calls = 0
+        self._depth = self._loops = 0
 
     def least_work(self, block: ir.Block, through_loops: bool) -> int:
         """Ops that folding the block is sure to visit."""
@@ -73,12 +103,20 @@ class _Folder:
                     self._sizes[key] = self.least_work(op.callee.body, through_loops)
                 total += self._sizes[key]
             elif type(op) is ir.For:
-                trips = _trips(op, op.lower, op.upper, op.step)
+                trips = self._trips(op, op.lower, op.upper, op.step)
                 times = 1 if trips is None else _count(trips) if through_loops else bool(trips)
                 total += times and times * self.least_work(op.body, through_loops)
             elif type(op) is ir.If:
                 total += min(self.least_work(part, through_loops) for part in ir.blocks(op))
         return total
+
+    def _trips(self, op: ir.For, lower: Operand, upper: Operand, step: Operand) -> range | None:
+        """The counter's values, if they are constant. Lowering refuses a step below 1."""
+        if type(lower) is not int or type(upper) is not int or type(step) is not int:
+            return None
+        if op.unsigned:
+            lower, upper, step = (bound % (1 << op.counter.bits) for bound in (lower, upper, step))
+        return range(lower, upper, step)[: self._most_trips] if step > 0 else None
 
     def _get(self, operands: Iterable[Operand]) -> tuple[Operand, ...]:
         return tuple([o if isinstance(o, int) else self._operands.get(o, o) for o in operands])
@@ -107,13 +145,15 @@ class _Folder:
                 self._if(op, out)
             elif type(op) is ir.Call:
                 self._call(op, out)
-            elif type(op) is ir.CreateScratchpad and self._calls:
+            elif type(op) is ir.CreateScratchpad and self._callees:
                 self.scratchpads.append(op)
             else:
                 if type(op) is ir.Configure:
                     self._copy(op.result)
                 elif type(op) is ir.PoolPop:
                     self._copy(op.result).varies = True
+                elif type(op) is ir.Patch and self._callees:
+                    self._check_patch(op)
                 out.append(self._stamped(ir.substitute(op, self._operands, self._views)))
         return self._get(block.yields)
 
@@ -141,11 +181,27 @@ class _Folder:
         views = [ir.substitute(view, self._operands, self._views) for view in op.buffers]
         self._views.update(zip(op.callee.buffers, views, strict=True))
         self._bind(op.callee.scalars, self._get(op.scalars))
-        self._calls += 1
+        self._callees.append(op.callee)
         try:
             self.block(op.callee.body, out)
         finally:
-            self._calls -= 1
+            self._callees.pop()
+
+    def _check_patch(self, op: ir.Patch) -> None:
+        """A raw patch names a buffer of the outermost sequence, wherever it stands."""
+        callee = self._callees[-1]
+        if op.buffer >= len(callee.buffers):
+            return
+        own = callee.buffers[op.buffer]
+        given, _, shift = self._views[own]
+        is_moved = any(index != 0 for index, _ in shift)
+        if is_moved or type(given) is not HostBuffer or given.position != op.buffer:
+            message = (
+                f"arg_idx {op.buffer} counts the buffers of the outermost sequence, so it is not "
+                f"{own.name} of @{callee.name}, which is {'a view of ' * is_moved}{given.name} here"
+            )
+            help = "use a task or dma_memcpy_nd, which follow the arguments of aiex.run"
+            self._report.warn(Code.ODD_ADDRESS, op.loc, message, help)
 
     def _arith(self, op: ir.Arith, out: list[ir.Op]) -> None:
         args = self._get(op.args)
@@ -195,7 +251,7 @@ class _Folder:
 
     def _for(self, op: ir.For, out: list[ir.Op]) -> None:
         bounds, inits = self._get((op.lower, op.upper, op.step)), self._get(op.inits)
-        trips = _trips(op, *bounds)
+        trips = self._trips(op, *bounds)
         if trips is not None and self._try_unrolling(op, trips, inits, out):
             return
         counter = self._copy(op.counter, *bounds)
@@ -203,7 +259,8 @@ class _Folder:
         self._bind(op.params, inits)
         params = tuple(self._copy(op.params[k]) for k in kept)
         for k, param in zip(kept, params, strict=True):
-            param.is_task, param.varies = _is_task(inits[k]), self._has_scalars
+            param.is_task, param.varies = _is_task(inits[k]), _vary((inits[k], *bounds))
+            self.carries = True
         body = self._nested(op.body, op.loc, is_loop=True)
         self._bind(op.results, inits)
         results = tuple(self._copy(op.results[k], p) for k, p in zip(kept, params, strict=True))
@@ -222,7 +279,7 @@ class _Folder:
     def _try_unrolling(
         self, op: ir.For, trips: range, inits: tuple[Operand, ...], out: list[ir.Op]
     ) -> bool:
-        if self._deadline is not None or not self._keep_long_loops or _count(trips) <= 1:
+        if self._deadline is not None or self._keep is Keep.NONE or _count(trips) <= 1:
             if _count(trips) > limits.SEQUENCE_OPS:
                 raise _too_many_ops(op.loc) if self._deadline is None else _OverBudget
             self._unroll(op, trips, inits, out)
@@ -230,6 +287,8 @@ class _Folder:
         budget = min(
             NESTED_UNROLL_OPS if self._loops else UNROLL_OPS, _UNROLL_OPS_IN_ALL - self._work
         )
+        if self._keep is Keep.LONG_OR_VARYING and self._uses_varying(op):
+            budget = min(budget, VARYING_UNROLL_OPS)
         if _count(trips) * self.least_work(op.body, through_loops=True) > budget:
             return False
         mark, self._deadline = len(out), self._work + budget
@@ -241,6 +300,11 @@ class _Folder:
         finally:
             self._deadline = None
         return True
+
+    def _uses_varying(self, op: ir.For) -> bool:
+        if id(op) not in self._inputs:
+            self._inputs[id(op)] = variation.inputs(op)
+        return _vary(value for value in self._get(self._inputs[id(op)]) if not _is_task(value))
 
     def _unroll(
         self, op: ir.For, trips: range, carried: tuple[Operand, ...], out: list[ir.Op]
@@ -256,15 +320,6 @@ class _Folder:
         finally:
             self._iterations = outer
         self._bind(op.results, carried)
-
-
-def _trips(op: ir.For, lower: Operand, upper: Operand, step: Operand) -> range | None:
-    """The counter's values, if they are constant. Lowering refuses a step below 1."""
-    if type(lower) is not int or type(upper) is not int or type(step) is not int:
-        return None
-    if op.unsigned:
-        lower, upper, step = (bound % (1 << op.counter.bits) for bound in (lower, upper, step))
-    return range(lower, upper, step) if step > 0 else None
 
 
 def _count(trips: range) -> int:

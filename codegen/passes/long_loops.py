@@ -14,6 +14,13 @@ from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
 
 
+def has_constant_loop(sequence: ir.Sequence) -> bool:
+    return not ir.is_straight(sequence) and any(
+        type(op) is ir.For and not any(value.varies for value in ir.values_in(op[1:4]))
+        for op in ir.walk(sequence.body)
+    )
+
+
 def is_constant_flow(sequence: ir.Sequence) -> bool:
     """Whether there is control flow, and unrolling would remove all of it."""
     if ir.is_straight(sequence):
@@ -63,11 +70,13 @@ def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
 
 
 def cannot_fail(placed: ir.Sequence) -> bool:
-    """Whether the pools of a placed sequence are sure to do as the static allocator would."""
-    return not any(
-        type(op) is ir.Surrender or (type(op) is ir.PoolPop and op.may_fail)
-        for op in ir.walk(placed.body)
-    )
+    """Whether the pools of a placed sequence are sure to serve every task."""
+    may_run_dry = any(type(op) is ir.PoolPop and op.may_fail for op in ir.walk(placed.body))
+    return not may_run_dry and not may_free_twice(placed)
+
+
+def may_free_twice(placed: ir.Sequence) -> bool:
+    return any(type(op) is ir.Surrender and op.ticket != ir.BY_HAND for op in ir.walk(placed.body))
 
 
 def _with_aliases(values: set[ir.Operand], tasks: Tasks) -> set[ir.Operand]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from codegen.analysis import lifetimes, reuse
+from codegen.analysis import aliases, lifetimes, reuse
 from codegen.analysis.events import raw_descriptors
 from codegen.analysis.pool_use import sufficient_pools
 from codegen.analysis.tasks import Tasks, draws_ids, not_a_task, tokenless_await
@@ -32,17 +32,23 @@ def draw_ids(
     report: Report,
     guarded: bool,
     warn_unsafe_reuse: bool,
-    allow_pins: bool = False,
+    is_constant: bool = False,
 ) -> ir.Sequence:
-    """Leaves no tasks. After an error, keeps only enough of them to check their descriptors."""
+    """Leaves no tasks. After an error, keeps only enough of them to check their descriptors.
+
+    `is_constant` says that unrolling would remove all control flow. The rules that hold only for
+    run-time sequences are then left out.
+    """
     tasks = Tasks(sequence)
     ops = list(ir.walk(sequence.body))
     by_hand = {op.pool for op in ops if type(op) is ir.PoolPop or type(op) is ir.PoolPush}
-    errors = list(_bad_configures(ops, allow_pins or bool(by_hand)))
+    errors = list(_bad_configures(ops, is_constant or bool(by_hand)))
     errors += (mismatches := tasks.mismatches())
     errors += _bad_uses(ops, tasks)
     found = lifetimes.Lifetimes([], [], []) if mismatches else lifetimes.analyse(sequence, tasks)
     errors += found.late_starts
+    if not errors and not is_constant:
+        errors += aliases.late_starts(sequence, tasks)
     if not errors:
         awaits = [op for op in ops if type(op) is ir.Await and tasks[op.task].token == 0]
         errors += [tokenless_await(op, tasks[op.task].origin) for op in awaits]
