@@ -4,17 +4,25 @@ BIN := .venv/bin
 READY := .venv/.ready
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
 
-.PHONY: demo test lint bench golden setup clean
+.PHONY: demo test sanitize lint bench golden setup clean
 
-demo: setup ## compile an example to C, run it, and list the stream that it builds
+demo: setup ## compile an example to C, build a stream with it, and run designs on the model
 	$(BIN)/codegen emit examples/pingpong.mlir -o build/demo --name pingpong
 	$(CC) -std=c11 -O2 $(WARNINGS) -Ibuild/demo examples/pingpong_host.c build/demo/pingpong.c \
 	    -o build/demo/host
 	build/demo/host 2 build/demo/insts.bin
 	$(BIN)/codegen disasm build/demo/insts.bin
+	$(BIN)/codegen run examples/pingpong.mlir --stream build/demo/insts.bin --loopback feed=drain
+	$(BIN)/codegen run examples/gemm.mlir --args M=64,K=128,N=64 --kernel examples/gemm_kernels.c \
+	    --timeline build/demo/gemm.svg
 
 test: setup
 	$(BIN)/pytest -q -n auto
+
+sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
+	CC="gcc -g -fsanitize=address,undefined -fno-sanitize-recover=all" ASAN_OPTIONS=detect_leaks=0 \
+	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	    $(BIN)/pytest -q -n auto tests/model examples
 
 lint: setup
 	$(BIN)/ruff check .

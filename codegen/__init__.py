@@ -3,18 +3,37 @@
 The names below are the public interface. Everything in the subpackages may change.
 """
 
+from typing import TYPE_CHECKING
+
 from codegen.api import Builder, build_txn, compile_txn, disassemble, emit_c
 from codegen.diagnostics import CodegenError, CodegenWarning, Diagnostic
 from codegen.version import __version__
+
+if TYPE_CHECKING:
+    from codegen.model.api import Model
+    from codegen.model.result import Run
 
 __all__ = [
     "Builder",
     "CodegenError",
     "CodegenWarning",
     "Diagnostic",
+    "Model",
+    "Run",
     "__version__",
     "build_txn",
     "compile_txn",
     "disassemble",
     "emit_c",
 ]
+
+_IMPORTED_ON_USE = {"Model": "codegen.model.api", "Run": "codegen.model.result"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module 'codegen' has no attribute {name!r}")
+        return getattr(import_module(_IMPORTED_ON_USE[name]), name)

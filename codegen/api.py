@@ -14,7 +14,7 @@ from typing import Protocol, SupportsIndex
 
 from codegen.diagnostics import CodegenWarning, Report
 from codegen.files import StrPath
-from codegen.options import LOADERS, Loader, Options, Selection
+from codegen.options import Loader, Selection, checked_options
 
 
 class Builder(Protocol):
@@ -41,7 +41,7 @@ def emit_c(
     from codegen import commands
 
     selection = Selection(device, sequence)
-    options = _options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.emit(file, directory, selection, options, report, name, cpp, depfile)
 
@@ -59,7 +59,7 @@ def build_txn(
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
     from codegen import commands
 
-    options = _options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.txn(file, args, Selection(device, sequence), options, report)
 
@@ -76,7 +76,7 @@ def compile_txn(
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
     from codegen import commands
 
-    options = _options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.load(file, Selection(device, sequence), options, report)
 
@@ -92,12 +92,6 @@ def disassemble(stream: bytes | bytearray | memoryview | StrPath) -> str:
         name, data = display_name(stream), read_bytes(stream)
     with _reporting() as report:
         return "".join(listing(name, data, report))
-
-
-def _options(loader: Loader, queue_guard: bool, warn_unsafe_reuse: bool) -> Options:
-    if loader not in LOADERS:
-        raise ValueError(f"loader must be one of {LOADERS}, not {loader!r}")
-    return Options(loader, queue_guard, warn_unsafe_reuse)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ class Code(StrEnum):
     NO_SEQUENCE = "no-sequence"
     NAME_CLASH = "name-clash"
     C_COMPILER = "c-compiler"
+    MISSING_PACKAGE = "missing-package"
     INTERNAL = "internal"
 
     # The language.
@@ -68,6 +69,19 @@ class Code(StrEnum):
     SHIFT_RANGE = "shift-range"
     LOOP_STEP = "loop-step"
     ASSERTION = "assertion"
+
+    # What the model finds.
+    DEADLOCK = "deadlock"
+    TIME_LIMIT = "time-limit"
+    UNBOUND_KERNEL = "unbound-kernel"
+    KERNEL_FAILED = "kernel-failed"
+    BAD_PATCH = "bad-patch"
+    NOT_MODELLED = "not-modelled"
+    LIVE_DESCRIPTOR = "live-descriptor"
+    LEFTOVER_TOKEN = "leftover-token"
+    UNFINISHED_OUTPUT = "unfinished-output"
+    CHANNEL_ERROR = "channel-error"
+    LOCK_RANGE = "lock-range"
 
     # Only ever warnings.
     QUEUE_OVERFLOW = "queue-overflow"

@@ -95,9 +95,7 @@ def txn(
 
 @without_collection()
 def load(file: StrPath, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
-    from codegen.emit import files
     from codegen.model.builder import CompiledBuilder
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)
-    texts = files.builder_files(program, "builder", options.loader, cpp=False)
-    return CompiledBuilder(program, "builder", files.runtime_files() | texts)
+    return CompiledBuilder(program, options.loader)

@@ -115,16 +115,28 @@ class Report:
         """Errors met so far, counting those that repeat an earlier one."""
         self.activity: tuple[str, Callable[[], float] | None] = ("", None)
         """What is being done, and a way to ask what part of that is done."""
+        self.on_warning: Callable[[Diagnostic], None] | None = None
+        """Hears of each new warning at once."""
         self._seen: set[tuple[object, ...]] = set()
 
-    def add(self, diagnostics: Iterable[Diagnostic]) -> None:
+    def start_afresh(self) -> None:
+        self.errors, self.warnings, self._seen = [], [], set()
+
+    def add(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+        """Returns those that are new."""
+        new = []
         for item in diagnostics:
             self.failures += item.severity == "error"
-            detail = item.message if item.code == Code.IGNORED_VALUE else ""
+            is_placed = item._loc.source.text and item.code != Code.IGNORED_VALUE
+            detail = "" if is_placed else item.message
             key = (item.severity, item.code, item.file, item._loc.offset, detail)
             if key not in self._seen:
                 self._seen.add(key)
                 (self.errors if item.severity == "error" else self.warnings).append(item)
+                new.append(item)
+                if self.on_warning and item.severity == "warning":
+                    self.on_warning(item)
+        return new
 
     def error(
         self, code: Code, loc: Loc, message: str, help: str = "", notes: Iterable[Note] = ()

@@ -6,7 +6,9 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TextIO
 
 from codegen import limits
 from codegen.codes import Code
@@ -31,9 +33,10 @@ def display_name(path: StrPath) -> str:
 def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
     """The content of a file, or of standard input for `-`."""
     place = start_of(display_name(path))
+    data: bytes | None
     try:
         if path == STANDARD_STREAM:
-            data = sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
+            data = _read_once(sys.stdin, limit) if sys.stdin else b""
         else:
             with open(path, "rb") as file:
                 too_large = os.fstat(file.fileno()).st_size > limit
@@ -43,6 +46,12 @@ def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
     if data is None or len(data) > limit:
         raise refuse(Code.TOO_LARGE, place, f"the file is larger than {limit >> 20} MiB")
     return data
+
+
+@lru_cache(1)
+def _read_once(stream: TextIO, limit: int) -> bytes:
+    """A command may look at its input before it reads it."""
+    return stream.buffer.read(limit + 1)
 
 
 def decode_text(data: bytes) -> str:

@@ -5,6 +5,15 @@ from typing import Literal, NamedTuple
 Loader = Literal["xclbin", "elf"]
 LOADERS: tuple[Loader, ...] = ("xclbin", "elf")
 
+Schedule = Literal["eager", "lazy", "random"]
+SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
+
+WAIT_LIMIT = 5_000_000_000
+"""Cycles that one wait may last in the model. The driver gives up after about as many."""
+
+SLOWEST_RATE = 1e-6
+"""Of a stand-in, in words a cycle."""
+
 STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
 """What `--print-ir` can show, in the order of the pipeline."""
 
@@ -13,6 +22,20 @@ class Options(NamedTuple):
     loader: Loader = "xclbin"
     queue_guard: bool = True
     warn_unsafe_reuse: bool = False
+
+
+def checked_options(loader: Loader, queue_guard: bool, warn_unsafe_reuse: bool = False) -> Options:
+    if loader not in LOADERS:
+        raise ValueError(f"loader must be one of {LOADERS}, not {loader!r}")
+    return Options(loader, queue_guard, warn_unsafe_reuse)
+
+
+class Timing(NamedTuple):
+    """How the model's parts take turns."""
+
+    schedule: Schedule = "eager"
+    seed: int = 0
+    wait_limit: int = WAIT_LIMIT
 
 
 class Selection(NamedTuple):

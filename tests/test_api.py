@@ -68,9 +68,10 @@ def test_the_cache_goes_by_content(cache, tmp_path, monkeypatch):
         codegen.compile_txn(source)
 
 
-def test_a_damaged_cache_entry_is_rebuilt(cache, tmp_path, monkeypatch):
+@pytest.mark.parametrize("suffix", [".so", ".py"])
+def test_a_damaged_cache_entry_is_rebuilt(suffix, cache, tmp_path, monkeypatch):
     codegen.compile_txn(EXAMPLE)
-    (entry,) = cache.glob("*/*")
+    (entry,) = cache.glob(f"*/*{suffix}")
     copy = tmp_path / "other" / entry.relative_to(cache)
     copy.parent.mkdir(parents=True)
     copy.write_bytes(b"")

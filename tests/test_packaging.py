@@ -37,6 +37,8 @@ def install_and_emit(requirement, project):
     host = ROOT / "examples/pingpong_host.c"
     run(*CC, *STRICT, "-Iout", host, "out/pingpong.c", "-o", "host", cwd=folder)
     assert run(folder / "host", 2, folder / "insts.bin") == "2 blocks: 127 words\n"
+    summary = run(emit[0], "run", "insts.bin", env=env, cwd=folder)
+    assert "unattached: a sink" in summary
 
 
 def test_a_wheel(project, tmp_path):

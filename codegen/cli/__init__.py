@@ -30,7 +30,10 @@ def entry() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 the input is at fault, 2 wrong usage."""
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-    report = Report()
+    report, printer = Report(), _Printer()
+    if arguments.command == "run":  # It may take long, so its warnings come as they happen.
+        report.on_warning = printer.show
+        gc.enable()
     try:
         with showing_progress(report):
             import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
@@ -50,16 +53,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             "this is a fault of codegen; please report it, with the output of CODEGEN_TRACEBACK=1"
         )
         report.error(Code.INTERNAL, start_of(display_name(arguments.file)), repr(error), help)
-    _show([*report.errors, *report.warnings])
+    printer.finish([*report.errors, *([] if report.on_warning else report.warnings)])
     return max((2 if error.code == Code.USAGE else 1 for error in report.errors), default=0)
 
 
-def _show(diagnostics: Iterable[Diagnostic]) -> None:
-    counts: Counter[tuple[str, str]] = Counter()
-    for diagnostic in diagnostics:
-        counts[diagnostic.severity, diagnostic.code] += 1
-        if counts[diagnostic.severity, diagnostic.code] <= _SHOWN_PER_CODE:
+class _Printer:
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def show(self, diagnostic: Diagnostic) -> None:
+        self._counts[diagnostic.severity, diagnostic.code] += 1
+        if self._counts[diagnostic.severity, diagnostic.code] <= _SHOWN_PER_CODE:
             print(diagnostic, file=sys.stderr)
-    for (severity, code), count in counts.items():
-        if count > _SHOWN_PER_CODE:
-            print(f"... and {count - _SHOWN_PER_CODE} more of {severity}[{code}]", file=sys.stderr)
+
+    def finish(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            self.show(diagnostic)
+        for (severity, code), count in self._counts.items():
+            if (more := count - _SHOWN_PER_CODE) > 0:
+                print(f"... and {more} more of {severity}[{code}]", file=sys.stderr)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from codegen.options import LOADERS, STAGES, Options, Selection
+from codegen.options import LOADERS, SCHEDULES, SLOWEST_RATE, STAGES, WAIT_LIMIT, Options, Selection
 from codegen.version import __version__
 
 
@@ -55,12 +55,65 @@ def _parser() -> ArgumentParser:
 
     disasm = command("disasm", "print an instruction stream as readable ops")
     disasm.add_argument("file", metavar="STREAM", help="binary or hexadecimal; - for stdin")
+
+    _add_run_arguments(command("run", "run a design, or a stream, on a model of the array"))
     return parser
 
 
-def _add_design_arguments(parser: ArgumentParser) -> None:
+def _add_run_arguments(run: ArgumentParser) -> None:
+    _add_design_arguments(run, "an mlir-aie design, or a stream")
+    add = run.add_argument
+
+    def each(
+        flag: str,
+        metavar: str,
+        help: str,
+        kind: Callable[[str], object] = _pair,
+        dest: str | None = None,
+    ) -> None:
+        add(flag, dest=dest, action="append", default=[], type=kind, metavar=metavar, help=help)
+
+    add("--args", type=_scalars, default=[], help="the scalars: 8,1 or n=8,copy=1")
+    each(
+        "--in",
+        "K=PATH",
+        "fill buffer K (a position or a name) from .npy or raw bytes",
+        dest="inputs",
+    )
+    each("--out", "K=PATH", "save buffer K after the run", dest="outputs")
+    add("--backend", choices=["txn"], default="txn", help="txn: the stream that the C builds")
+    add("--stream", metavar="PATH", help="run this insts.bin on the design, not its own sequence")
+    add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
+    add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
+
+    add = run.add_argument_group(
+        "what the design leaves open; CH is a name, or such as 0,0,MM2S0"
+    ).add_argument
+    each("--kernel", "[NAME=]FILE", "bind kernels that cores call to a .py, .c or .so file", str)
+    each("--loopback", "CH=CH", "join an MM2S channel to an S2MM channel")
+    add(
+        "--loopback-words",
+        type=_count(0, 1 << 28),
+        default=0,
+        metavar="N",
+        help="that each buffers",
+    )
+    each("--source", "CH=PATH", "feed an S2MM channel from a file")
+    each("--sink", "CH=PATH", "save what an MM2S channel sends")
+    each("--rate", "CH=WORDS", "words a cycle of the channel's stand-in, such as 0.1", _rate)
+    add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
+
+    add = run.add_argument_group("timing and faults").add_argument
+    add("--schedule", choices=SCHEDULES, default="eager", help="default: eager")
+    add("--seed", type=_count(0), default=0, metavar="N", help="of the random schedule")
+    add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
+    each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
+    each("--hold", "LOCK", "let nothing acquire a lock: a name, or COLUMN,ROW,ID", str)
+
+
+def _add_design_arguments(parser: ArgumentParser, file: str = "an mlir-aie design") -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="an mlir-aie design; - for stdin")
+    add("file", metavar="FILE", help=f"{file}; - for stdin")
     add("--device", help="pick by the device's symbol name")
     add("--sequence", help="pick by the sequence's symbol name")
     add("--loader", choices=LOADERS, default="xclbin", help="how XRT loads it (default: xclbin)")
@@ -74,6 +127,34 @@ def selection_of(arguments: Namespace) -> Selection:
 
 def options_of(arguments: Namespace) -> Options:
     return Options(arguments.loader, not arguments.no_queue_guard, arguments.warn_unsafe_reuse)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not key or not value:
+        raise ArgumentTypeError(f"{text!r} needs something on each side of an =")
+    return key, value
+
+
+def _count(least: int, most: int = (1 << 62) - 1) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if not least <= _integer(text) <= most:
+            raise ArgumentTypeError(f"{text} is not in {least}..{most}")
+        return _integer(text)
+
+    return count
+
+
+def _rate(text: str) -> tuple[str, float]:
+    channel, rate = _pair(text)
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d{1,2})?", rate) or float(rate) < SLOWEST_RATE:
+        raise ArgumentTypeError(f"{rate!r} is not a number of at least {SLOWEST_RATE}")
+    return channel, float(rate)
+
+
+def _stall(text: str) -> tuple[str, int]:
+    channel, _, words = text.partition("=")
+    return channel, _count(0)(words or "0")
 
 
 def _scalars(text: str) -> list[int] | dict[str, int]:

@@ -33,6 +33,10 @@ class Device(NamedTuple):
     shim: hw.TileKind = hw.SHIM
     memtile: hw.TileKind = hw.MEM
 
+    @property
+    def is_ve2(self) -> bool:
+        return self.shim is hw.SHIM_VE2
+
     def kind(self, row: int) -> hw.TileKind:
         return self.shim if row == 0 else self.memtile if row <= self.memtile_rows else hw.CORE
 

@@ -79,6 +79,14 @@ class Channel:
     def __str__(self) -> str:
         return self._name
 
+    def window(self, owner: Tile) -> int | None:
+        """Which of a descriptor's windows shows the memory and locks of `owner`, if any does."""
+        tile = self.tile
+        reach = int(tile.kind.is_memtile and self.index < hw.MEM_NEIGHBOUR_CHANNELS)
+        if owner.row != tile.row or abs(owner.column - tile.column) > reach:
+            return None
+        return owner.column - tile.column + tile.kind.is_memtile
+
 
 class LocalBuffer:
     """A buffer in a tile's memory."""
@@ -97,6 +105,9 @@ class HostBuffer:
         self.name = name
         self.position = position
         self.size_bytes = size_bytes
+        self.element = ""
+        self.shape: tuple[int, ...] | None = None
+        """None unless it is fixed and dense."""
 
 
 class Lock:

@@ -1,1 +1,1 @@
-"""Compiling emitted C and calling it through cffi."""
+"""Compiling C and driving it through cffi: emitted builders, and the hardware model."""

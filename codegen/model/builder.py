@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import sys
 from array import array
-from collections.abc import Mapping
 from operator import index
 from typing import Any, SupportsIndex
-
-from cffi import FFI
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, refuse
+from codegen.emit.files import builder_files, runtime_files
 from codegen.ir.control import Program
-from codegen.model.compiler import shared_library
-from codegen.model.declarations import declarations
+from codegen.model.compiler import load_library
+from codegen.options import Loader
 from codegen.txn.arguments import bind_arguments
 from codegen.txn.build import failure
 
@@ -23,15 +21,11 @@ _FIRST_CAPACITY = 1024
 
 
 class CompiledBuilder:
-    def __init__(self, program: Program, name: str, files: Mapping[str, bytes]) -> None:
+    def __init__(self, program: Program, loader: Loader) -> None:
+        files = runtime_files() | builder_files(program, "builder", loader, cpp=False)
         self._program = program._replace(body=())
-        self._ffi = ffi = FFI()
-        ffi.cdef(declarations(files[header].decode() for header in ("npu_txn.h", f"{name}.h")))
-        try:
-            self._library: Any = ffi.dlopen(str(shared_library(files, program.loc)))
-        except OSError:  # The cached file is damaged.
-            self._library = ffi.dlopen(str(shared_library(files, program.loc, rebuild=True)))
-        self._function = getattr(self._library, f"{name}_txn")
+        self._ffi, self._library = load_library(files, ["npu_txn.h", "builder.h"], program.loc)
+        self._function = self._library.builder_txn
         self._spare: list[tuple[Any, Any]] = []
         """Buffers that no call is using, each with its `npu_txn`."""
 
@@ -64,7 +58,7 @@ class CompiledBuilder:
         return self._ffi.new("npu_txn *", {"words": words, "capacity": capacity}), words
 
     def _failure(self, status: int, txn: Any) -> CodegenError:
-        ffi: Any = self._ffi
+        ffi = self._ffi
         code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
         loc = self._program.loc.source.start_of_line(txn.line)
         return failure(code, loc, ffi.string(txn.check).decode(), txn.value)

@@ -6,6 +6,8 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from codegen import limits
 from codegen.codes import Code
@@ -17,7 +19,7 @@ from codegen.ir.design import Pool
 from codegen.ir.expr import Int, Var, evaluate
 from codegen.ir.sequence import QueueEvent
 from codegen.options import Loader
-from codegen.source import Loc
+from codegen.source import Iteration, Loc
 from codegen.txn.encode import Encoder
 
 
@@ -35,6 +37,25 @@ def build_stream(
     if sys.byteorder == "big":
         words.byteswap()
     return words.tobytes()
+
+
+class Step(NamedTuple):
+    """A statement as it is carried out."""
+
+    first_op: int
+    ops: int
+    statement: c.Effect | ir.MakeRoom
+    iterations: tuple[Iteration, ...]
+    """Of the loops around it that run-time values decide."""
+
+
+def trace_stream(program: c.Program, arguments: Sequence[int], ops: int) -> list[Step]:
+    """The statements behind the first `ops` ops of a stream, or as many as can be evaluated."""
+    tracer = _Tracer(program, ops)
+    tracer.values.update(zip(program.scalars, arguments, strict=True))
+    with suppress(CodegenError):
+        tracer.run(program.body)
+    return tracer.steps
 
 
 def failure(code: Code, loc: Loc, text: str, value: int) -> CodegenError:
@@ -172,3 +193,25 @@ class _Machine:
             )
         if statement.var is not None:
             self.values[statement.var] = result
+
+
+class _Tracer(_Machine):
+    def __init__(self, program: c.Program, most_ops: int) -> None:
+        super().__init__(program, Encoder(program.design.device, "elf"), Report())
+        self.steps: list[Step] = []
+        self._most_ops = most_ops
+        self._loops: list[c.Loop] = []
+
+    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
+        if self.ops >= self._most_ops:
+            raise CodegenError(())
+        ops = 2 if isinstance(statement, c.WriteBd) and statement.host else 1
+        counters = ((loop, self.values.get(loop.counter)) for loop in self._loops)
+        iterations = (Iteration(k.loc, k.counter.name, n) for k, n in counters if n is not None)
+        self.steps.append(Step(self.ops, ops, statement, tuple(iterations)))
+        self.ops += ops
+
+    def _loop(self, loop: c.Loop) -> None:
+        self._loops.append(loop)
+        super()._loop(loop)
+        self._loops.pop()

@@ -13,7 +13,7 @@ from codegen.codes import Code
 from codegen.devices import DEVICES, Device, txn
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.files import decode_text
+from codegen.files import StrPath, decode_text, display_name, read_bytes
 from codegen.source import Loc, Source, start_of
 
 _HEX_ITEM = re.compile(
@@ -76,7 +76,7 @@ class Header(NamedTuple):
 
 class Stream:
     def __init__(self, name: str, data: bytes) -> None:
-        self._name = name
+        self.name = name
         self._source: Source | None = None
         self.words = words = self._words(data)
         if len(words) < txn.HEADER_WORDS:
@@ -96,7 +96,7 @@ class Stream:
             if sys.byteorder == "big":
                 words.byteswap()
             return words
-        self._source = Source(self._name, decode_text(data))
+        self._source = Source(self.name, decode_text(data))
         for item in _HEX_ITEM.finditer(self._source.text):
             if item[1]:
                 words.append(int(item[1], 16))
@@ -107,7 +107,7 @@ class Stream:
 
     def _loc(self, position: int) -> Loc:
         if self._source is None:
-            return start_of(self._name)
+            return start_of(self.name)
         items = (item for item in _HEX_ITEM.finditer(self._source.text) if item[1])
         found = next(islice(items, position, None), None)
         return Loc(self._source, found.start() if found else len(self._source.text.rstrip()))
@@ -147,3 +147,13 @@ class Stream:
         if at + size // 4 > end:
             raise self.error(at, f"the stream is cut off within op {count}")
         return size // 4
+
+
+def stream_if_any(path: StrPath) -> Stream | None:
+    """The stream in a file that starts like one, in binary or in hexadecimal."""
+    data = read_bytes(path)
+    items = (item for item in _HEX_ITEM.finditer(decode_text(data[:4096])) if item[1] or item[2])
+    first = next(items, None)
+    is_hex = first is not None and int(first[1] or "0", 16) & 0xFFFF == txn.VERSION
+    is_binary = data[:2] == txn.VERSION.to_bytes(2, "little")
+    return Stream(display_name(path), data) if is_hex or is_binary else None

@@ -1,7 +1,7 @@
 """MLIR's names, types and attribute values.
 
-An attribute reads as the nearest Python value: `int`, `bool`, `str`, `list` or `dict`. A dialect
-attribute made of `key = value` pairs reads as a dict. Whatever we have no use for is `OPAQUE`.
+An attribute reads as the nearest Python value: `int`, `float`, `bool`, `str`, `list` or `dict`. A
+dialect attribute made of `key = value` pairs reads as a dict. Anything else is `OPAQUE`.
 """
 
 from __future__ import annotations
@@ -51,6 +51,10 @@ class MemRef(NamedTuple):
         if elements is None or bits is None or self.strides is not None:
             return None
         return elements * bits // 8
+
+    @property
+    def dense_shape(self) -> tuple[int, ...] | None:
+        return None if self.size_bytes is None else tuple(size or 0 for size in self.shape or ())
 
     def __str__(self) -> str:
         sizes = ["*"] if self.shape is None else ["?" if n is None else n for n in self.shape]
@@ -208,7 +212,7 @@ def attribute(s: Scanner, depth: int = 0, typed: bool = True) -> Any:
 
 def _untyped(s: Scanner, depth: int, typed: bool) -> Any:
     if found := s.match(_NUMBER):
-        return OPAQUE if found[2] else to_int(found[1])
+        return float(found[1]) if found[2] and "x" not in found[1] else _whole(found)
     if s.sees('"'):
         return _unquoted(s.take(_STRING, "a string"))
     if s.sees("@"):
@@ -269,22 +273,8 @@ def _array_item(s: Scanner) -> Any:
     found = s.match(_NUMBER)
     if not found:
         return s.word("a number") == "true"
-    return OPAQUE if found[2] else to_int(found[1])
+    return _whole(found)
 
 
-def dense_words(s: Scanner, dense: Dense, count: int) -> list[int]:
-    """The `count` 32-bit integers of a `dense<...>`. Moves the cursor."""
-    s.seek(dense.pos + 1)
-    content = attribute(s)
-    if type(content) is str and re.fullmatch("0x(?:[0-9a-fA-F]{8})+", content):
-        data = bytes.fromhex(content[2:])
-        words = [int.from_bytes(data[k : k + 4], "little") for k in range(0, len(data), 4)]
-        content = words[0] if len(words) == 1 else words
-    items = content if type(content) is list else [content] * count
-    while items and all(type(item) is list for item in items):
-        items = [inner for item in items for inner in item]
-    if len(items) != count:
-        raise s.error(f"the type has {count} elements, but {len(items)} are given", dense.pos)
-    if not all(type(item) is int and -(1 << 31) <= item < 1 << 32 for item in items):
-        raise s.error("expected 32-bit integers", dense.pos)
-    return [item & 0xFFFFFFFF for item in items]
+def _whole(number: re.Match[str]) -> Any:
+    return OPAQUE if number[2] else to_int(number[1])

@@ -72,6 +72,7 @@ class SequenceReader:
         for argument, kind in op.need("$args"):
             if type(kind) is MemRef:
                 buffers.append(HostBuffer(f"%{argument}", len(buffers), kind.size_bytes))
+                buffers[-1].element, buffers[-1].shape = kind.element, kind.dense_shape
                 view = ir.View(buffers[-1], element_bits(op, kind))
                 scope.bind(op, argument, Memory(view, kind))
             elif integer_bits(op, kind) in _PARAMETER_BITS and not kind.startswith("u"):

@@ -7,6 +7,7 @@ or a tile that is not placed, is an error only for a stream that depends on it.
 from __future__ import annotations
 
 import re
+import struct
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.frontend.mlir import ops, static_dma
-from codegen.frontend.mlir.attributes import Dense, MemRef, Ref, dense_words
+from codegen.frontend.mlir.attributes import Dense, MemRef, Ref
+from codegen.frontend.mlir.literals import dense_bytes
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
@@ -26,10 +28,10 @@ from codegen.source import Loc
 
 DIRECTIONS = tuple(direction.name for direction in Direction)
 
-_STATIC_PROGRAMS = ("aie.mem", "aie.memtile_dma", "aie.shim_dma")
+STATIC_PROGRAMS = ("aie.mem", "aie.memtile_dma", "aie.shim_dma")
 _TILES = ("aie.tile", "aie.logical_tile")
 _DECLARATIONS = frozenset((
-    *_TILES, *_STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
+    *_TILES, *STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
     "aie.shim_dma_allocation", "aie.objectfifo", "aie.objectfifo_rearm_binding",
     "aie.objectfifo.register_external_buffers", "aie.runtime_sequence", "memref.global",
     "arith.constant",
@@ -78,6 +80,7 @@ class DeviceReader:
         self._declarations: dict[str, list[Op]] = {}
         self._endpoints: dict[str, Endpoint] = {}
         self._buffers: dict[Op, LocalBuffer] = {}
+        self._programs: dict[Tile, list[static_dma.Program]] = {}
         self._words: dict[str, tuple[int, ...]] = {}
         self._region = only_region(op)
         for inner in ops.ops_in(s, self._region, _DECLARATIONS):
@@ -105,7 +108,7 @@ class DeviceReader:
             else:
                 _enter(self._symbols, name, op, "@")
 
-    def _all(self, *names: str) -> list[Op]:
+    def declared(self, *names: str) -> list[Op]:
         return [op for name in names for op in self._declarations.get(name, ())]
 
     @cached_property
@@ -132,7 +135,7 @@ class DeviceReader:
     @cached_property
     def design(self) -> Design:
         design = Design(self.name, self.device)
-        tiles = self._all(*_TILES)
+        tiles = self.declared(*_TILES)
         unused = self._unused({name for op in tiles for name in op.results})
         for op in tiles:
             column, row = op.fields.get("col"), op.fields.get("row")
@@ -141,7 +144,7 @@ class DeviceReader:
                 # mlir-aie deletes a tile that nothing uses before it gives out controller ids.
                 if not unused.issuperset(op.results):
                     tile.controller_id = self._controller_id(op, tile)
-        for op in self._all("aie.shim_dma_allocation"):
+        for op in self.declared("aie.shim_dma_allocation"):
             if "col" in op.fields:
                 tile = self.tile_at(op, op.get("col", int), 0, design)
                 if tile.controller_id is None:
@@ -208,7 +211,7 @@ class DeviceReader:
 
     @cached_property
     def _unplaced(self) -> list[Op]:
-        logical = self._all("aie.logical_tile")
+        logical = self.declared("aie.logical_tile")
         return [op for op in logical if None in (op.fields.get("col"), op.fields.get("row"))]
 
     def rival(self, tile: Tile) -> Op | None:
@@ -235,7 +238,7 @@ class DeviceReader:
             )
         return tile.channel(Direction(direction), index)
 
-    def _channel_of(self, op: Op, tile: Tile) -> Channel:
+    def channel_of(self, op: Op, tile: Tile) -> Channel:
         direction = op.choice("channel_dir", DIRECTIONS)
         return self.channel(op, tile, direction, op.get("channel_index", int))
 
@@ -263,17 +266,17 @@ class DeviceReader:
             tile = self.tile(user, op.need("tile"))
         if not tile.kind.is_shim:
             raise op.error(Code.BAD_TILE, f"an allocation needs a shim, and {tile} is not one")
-        return Endpoint(self._channel_of(op, tile), read_packet(op, "packet"))
+        return Endpoint(self.channel_of(op, tile), read_packet(op, "packet"))
 
     def _fifo_endpoint(self, user: Op, fifo: Op) -> Endpoint:
         name = fifo.fields["sym_name"]
         for op in self._unplaced:
             if op.fields.get("tile_type") not in ("CoreTile", "MemTile", 0, 1):
                 raise needs_lowering(user.loc, f"the shim channel of @{name}", op.loc)
-        if name not in self._fifo_channels:
+        if name not in self.fifo_channels:
             message = f"@{name} has no end on a shim, so no transfer can name it"
             raise refuse(Code.BAD_CHANNEL, user.loc, message, notes=[(fifo.loc, "declared here")])
-        return Endpoint(self._fifo_channels[name], None)
+        return Endpoint(self.fifo_channels[name], None)
 
     def _ends(self, fifo: Op) -> list[tuple[Tile | None, Direction, Any]]:
         """Each end's tile, its direction, and the channel that it is pinned to or -1."""
@@ -288,15 +291,18 @@ class DeviceReader:
         ]
 
     @cached_property
-    def _fifo_channels(self) -> dict[str, Channel]:
+    def fifo_channels(self) -> dict[str, Channel]:
         """Pinned channels first; then each shim end takes the lowest that is free."""
-        taken = {self._allocation(op, op).channel for op in self._all("aie.shim_dma_allocation")}
-        for op in self._all("aie.shim_dma"):
+        taken = {
+            self._allocation(op, op).channel for op in self.declared("aie.shim_dma_allocation")
+        }
+        for op in self.declared("aie.shim_dma"):
             tile = self.tile(op, op.need("tile"))
-            taken.update(self._channel_of(c.start, tile) for c in static_dma.read(self.scanner, op))
+            chains = static_dma.read(self.scanner, op).chains
+            taken.update(self.channel_of(chain.start, tile) for chain in chains)
         ends = [
             (fifo, tile, direction, pin)
-            for fifo in self._all("aie.objectfifo")
+            for fifo in self.declared("aie.objectfifo")
             for tile, direction, pin in self._ends(fifo)
             if tile and tile.kind.is_shim
         ]
@@ -317,11 +323,11 @@ class DeviceReader:
         """The tiles on which aiecc will write a static program for a fifo."""
         tiles = {
             tile: fifo
-            for fifo in self._all("aie.objectfifo")
+            for fifo in self.declared("aie.objectfifo")
             for tile, _, _ in self._ends(fifo)
             if tile and not tile.kind.is_shim
         }
-        for op in self._all("aie.objectfifo.register_external_buffers"):
+        for op in self.declared("aie.objectfifo.register_external_buffers"):
             if tile := self.placed(op, op.need("tile")):
                 tiles[tile] = op
         return tiles
@@ -329,7 +335,7 @@ class DeviceReader:
     @cached_property
     def _static_programs(self) -> dict[Tile | None, list[Op]]:
         programs: dict[Tile | None, list[Op]] = {}
-        for op in self._all(*_STATIC_PROGRAMS):
+        for op in self.declared(*STATIC_PROGRAMS):
             programs.setdefault(self.placed(op, op.need("tile")), []).append(op)
         return programs
 
@@ -339,16 +345,22 @@ class DeviceReader:
             op := self._fifo_programs.get(tile) or (not tile.kind.is_shim and self.rival(tile))
         ):
             raise needs_lowering(user.loc, f"which descriptors are free on {tile}", op.loc)
-        for op in self._static_programs.pop(tile, ()):
-            chains = static_dma.read(self.scanner, op)
-            pools = [self._channel_of(chain.start, tile).pool for chain in chains]
-            static_dma.reserve(tile, chains, pools)
+        self.static_programs(tile)
+
+    def static_programs(self, tile: Tile) -> list[static_dma.Program]:
+        if tile not in self._programs:
+            read = [static_dma.read(self.scanner, op) for op in self._static_programs.get(tile, ())]
+            for chains, _ in read:
+                pools = [self.channel_of(chain.start, tile).pool for chain in chains]
+                static_dma.reserve(tile, chains, pools)
+            self._programs[tile] = read
+        return self._programs[tile]
 
     # Memory and locks.
 
     def buffer(self, user: Op, op: Op) -> LocalBuffer:
         if op not in self._buffers:
-            name = _name_of(op)
+            name = name_of(op)
             tile = self.tile(user, op.need("tile"))
             if "address" not in op.fields:
                 raise needs_lowering(user.loc, f"the address of {name}", op.loc)
@@ -370,9 +382,9 @@ class DeviceReader:
         op = self.declaration(user, name, ("aie.lock",), "a lock")
         tile = self.tile(user, op.need("tile"))
         if "lockID" not in op.fields:
-            raise needs_lowering(user.loc, f"the id of {_name_of(op)}", op.loc)
+            raise needs_lowering(user.loc, f"the id of {name_of(op)}", op.loc)
         id = op.integer("lockID", 0, tile.kind.locks - 1, code=Code.BAD_LOCK)
-        return Lock(_name_of(op), tile, id)
+        return Lock(name_of(op), tile, id)
 
     def words(self, user: Op, name: str) -> tuple[int, ...]:
         """The content of a global of 32-bit integers."""
@@ -386,7 +398,9 @@ class DeviceReader:
             if not count or count > limits.BLOCK_WORDS:
                 message = f"a block write takes 1 to {limits.BLOCK_WORDS} words, not {kind}"
                 raise user.error(Code.TOO_LARGE if count else Code.BAD_BUFFER, message)
-            self._words[name] = tuple(dense_words(self.scanner, content, count))
+            self._words[name] = struct.unpack(
+                f"<{count}I", dense_bytes(self.scanner, content, kind)
+            )
         return self._words[name]
 
 
@@ -407,7 +421,7 @@ def read_packet(op: Op, key: str) -> Packet | None:
     )
 
 
-def _name_of(op: Op) -> str:
+def name_of(op: Op) -> str:
     return f"@{op.fields['sym_name']}" if "sym_name" in op.fields else f"%{op.results[0]}"
 
 

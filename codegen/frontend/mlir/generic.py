@@ -19,7 +19,7 @@ _VIEW = "source offsets* sizes* strides*"
 
 # The fields that an op's operands go to. `?` marks an optional one and `*` a list.
 _OPERANDS = {
-    **dict.fromkeys((*syntax.ARITH, "scf.yield"), "$operands*"),
+    "scf.yield": "$operands*",
     **dict.fromkeys(("aie.buffer", "aie.lock", "aiex.core_reset"), "tile"),
     **dict.fromkeys(("aie.mem", "aie.memtile_dma", "aie.shim_dma"), "tile"),
     "aie.shim_dma_allocation": "tile?",
@@ -58,6 +58,20 @@ _OPERANDS = {
     "memref.view": "source byte_shift sizes*",
     "scf.for": "lower upper step inits*",
     "scf.if": "condition",
+    # The rest stand outside sequences.
+    **dict.fromkeys(("aie.core", "aie.packet_source", "aie.packet_dest"), "tile"),
+    "aie.flow": "source dest",
+    "memref.load": "source indices*",
+    "memref.store": "value source indices*",
+    "memref.copy": "source target",
+    "memref.dim": "source index",
+    **dict.fromkeys(("memref.collapse_shape", "memref.dealloc"), "source"),
+    "memref.expand_shape": "source sizes*",
+    **dict.fromkeys(("cf.br", "func.call", "func.return", "scf.while"), "$operands*"),
+    **dict.fromkeys(("cf.assert", "scf.index_switch"), "condition"),
+    "cf.cond_br": "condition then* otherwise*",
+    "cf.switch": "condition otherwise* cases*",
+    "scf.condition": "condition $operands*",
 }
 
 
@@ -80,6 +94,8 @@ def read(s: Scanner, op: Op, known: bool) -> None:
     fields = op.fields = {key: value for key, value in given.items() if not key.startswith("$")}
     fields.update(zip(("dest", "chain"), successors, strict=False))
     fields["$regions"] = regions
+    if successors:
+        fields["$successors"] = successors
     fields["$results"] = result_types
     if result_types:
         fields["$result"] = result_types[0]
@@ -103,7 +119,7 @@ def _dictionary(s: Scanner, known: bool) -> dict[str, Any]:
 
 
 def _name_operands(op: Op, operands: list[at.Ref]) -> None:
-    roles = _OPERANDS.get(op.name, "").split()
+    roles = _OPERANDS.get(op.name, "$operands*" if op.name.startswith("arith.") else "").split()
     if "operandSegmentSizes" in op.fields:
         counts = op.integers("operandSegmentSizes")
         counts = counts + [0] * (len(roles) - len(counts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
 from codegen.frontend.mlir import attributes, generic, syntax
 from codegen.frontend.mlir.record import Op
@@ -32,7 +32,12 @@ _NEXT_OP = re.compile(
 _OLDER_NAMES = {"aiex.runtime_sequence": "aie.runtime_sequence", "builtin.module": "module"}
 
 
-def ops_in(s: Scanner, region: int, wanted: Container[str] | None = None) -> Iterator[Op]:
+def ops_in(
+    s: Scanner,
+    region: int,
+    wanted: Container[str] | None = None,
+    readers: Mapping[str, syntax.Reader] = syntax.READERS,
+) -> Iterator[Op]:
     """The ops and labels of the region that opens at `region`.
 
     Only ops that have a known syntax, and are `wanted`, get their fields. The caller may move
@@ -41,13 +46,17 @@ def ops_in(s: Scanner, region: int, wanted: Container[str] | None = None) -> Ite
     s.seek(region + 1)
     end = s.closers[region]
     while s.pos < end:
-        op = read_op(s, wanted)
+        op = read_op(s, wanted, readers)
         pos = s.pos
         yield op
         s.pos = pos
 
 
-def read_op(s: Scanner, wanted: Container[str] | None = None) -> Op:
+def read_op(
+    s: Scanner,
+    wanted: Container[str] | None = None,
+    readers: Mapping[str, syntax.Reader] = syntax.READERS,
+) -> Op:
     start = s.pos
     head = s.match(_HEAD)
     if not head:
@@ -55,7 +64,7 @@ def read_op(s: Scanner, wanted: Container[str] | None = None) -> Op:
     _, results, custom, quoted = head.groups()
     name = custom or quoted
     op = Op(_OLDER_NAMES.get(name, name), s.loc(start), _result_names(results) if results else ())
-    read = syntax.READERS.get(op.name) if wanted is None or op.name in wanted else None
+    read = readers.get(op.name) if wanted is None or op.name in wanted else None
     if quoted:
         generic.read(s, op, known=read is not None)
     elif read:

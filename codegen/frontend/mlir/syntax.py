@@ -49,7 +49,7 @@ def arguments(s: Scanner) -> list[Argument]:
     return s.enclosed("()", argument)
 
 
-def _attrs(s: Scanner, op: Op) -> None:
+def attrs(s: Scanner, op: Op) -> None:
     if s.sees("{"):
         start, given = s.pos, at.dictionary(s)
         if not op.fields.keys().isdisjoint(given) or any(key.startswith("$") for key in given):
@@ -87,7 +87,7 @@ _FIELDS: dict[str, Callable[[Scanner], Any]] = {
     "*": _operands,
     "=": _list,
 }
-_PARTS: dict[str, Reader] = {"attrs": _attrs, "region": _region, "types": _types}
+_PARTS: dict[str, Reader] = {"attrs": attrs, "region": _region, "types": _types}
 
 
 def _steps(words: Iterator[str]) -> list[Reader]:
@@ -129,7 +129,7 @@ def _optional(first: str, words: Iterator[str]) -> Reader:
 
 
 @cache
-def _format(text: str) -> Reader:
+def form(text: str) -> Reader:
     steps = _steps(iter(text.split()))
 
     def read(s: Scanner, op: Op) -> None:
@@ -141,9 +141,9 @@ def _format(text: str) -> Reader:
 
 def _callable(s: Scanner, op: Op) -> None:
     """A sequence, a chain or a function."""
-    _format("{ private } { public } { @sym_name }")(s, op)
+    form("{ private } { public } { @sym_name }")(s, op)
     op.fields["$args"] = arguments(s) if s.sees("(") else []
-    _format("{ attributes attrs } region")(s, op)
+    form("{ attributes attrs } region")(s, op)
 
 
 def _dma_bd(s: Scanner, op: Op) -> None:
@@ -169,14 +169,14 @@ def _dma_bd(s: Scanner, op: Op) -> None:
             _older_bd_clauses(s, op)
         s.expect(")")
     if s.sees(("b", "{")):
-        _format("{ bd_id_val %bd_id_val : types } attrs { bd_id_val %bd_id_val : types }")(s, op)
+        form("{ bd_id_val %bd_id_val : types } attrs { bd_id_val %bd_id_val : types }")(s, op)
 
 
 def _older_bd_clauses(s: Scanner, op: Op) -> None:
     numbers, lists = ["offset", "len"], ["dimensions", "pad_dimensions"]
     while s.accept(","):
         if s.accept_word("pad_value"):
-            _format("= #pad_value")(s, op)
+            form("= #pad_value")(s, op)
         elif s.sees("[") and lists:
             op.fields[lists.pop(0)] = at.attribute(s)
         elif numbers:
@@ -186,12 +186,12 @@ def _older_bd_clauses(s: Scanner, op: Op) -> None:
 
 
 def _allocation(s: Scanner, op: Op) -> None:
-    _format("@sym_name (")(s, op)
+    form("@sym_name (")(s, op)
     if s.sees("%"):
-        _format("%tile , 'channel_dir , #channel_index")(s, op)
+        form("%tile , 'channel_dir , #channel_index")(s, op)
     else:
-        _format("'channel_dir , #channel_index , #col")(s, op)
-    _format("{ , ~packet } ) attrs")(s, op)
+        form("'channel_dir , #channel_index , #col")(s, op)
+    form("{ , ~packet } ) attrs")(s, op)
 
 
 def _objectfifo(s: Scanner, op: Op) -> None:
@@ -201,45 +201,45 @@ def _objectfifo(s: Scanner, op: Op) -> None:
             at.attribute(s)
         return tile
 
-    _format("@sym_name (")(s, op)
+    form("@sym_name (")(s, op)
     op.fields["producer"] = end(s)
     s.expect(",")
     op.fields["consumers"] = s.enclosed("{}", end)
-    _format(", ~$depth ) attrs : types { -> types } { = ~$initial }")(s, op)
+    form(", ~$depth ) attrs : types { -> types } { = ~$initial }")(s, op)
 
 
 def _dma(s: Scanner, op: Op) -> None:
-    _format("( 'channel_dir , #channel_index ) attrs")(s, op)
+    form("( 'channel_dir , #channel_index ) attrs")(s, op)
     op.fields["$regions"] = s.enclosed("[]", Scanner.region)
 
 
 def _memcpy(s: Scanner, op: Op) -> None:
     s.expect("(")
     if not s.sees("%"):
-        _format("#$x , #$y ,")(s, op)
-    _format("%memref =offsets =sizes =strides { , packet = ~packet } ) attrs : &$type")(s, op)
+        form("#$x , #$y ,")(s, op)
+    form("%memref =offsets =sizes =strides { , packet = ~packet } ) attrs : &$type")(s, op)
 
 
 def _global(s: Scanner, op: Op) -> None:
     if s.sees('"'):
         at.keyword(s)
-    _format("{ constant } @sym_name : &type { = ~initial_value } attrs")(s, op)
+    form("{ constant } @sym_name : &type { = ~initial_value } attrs")(s, op)
 
 
 def _constant(s: Scanner, op: Op) -> None:
-    _attrs(s, op)
+    attrs(s, op)
     value = op.fields["value"] = at.attribute(s, typed=False)
     default = "i1" if type(value) is bool else "i64"
     op.fields["$result"] = at.type_(s) if s.accept(":") else default
 
 
-def _arith(s: Scanner, op: Op) -> None:
+def arith(s: Scanner, op: Op) -> None:
     if op.name == "arith.cmpi":
-        _format("'predicate ,")(s, op)
+        form("'predicate ,")(s, op)
     op.fields["$operands"] = s.separated(at.ref)
     if s.accept_word("overflow"):
         s.enclosed("<>", Scanner.word)
-    _format("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
+    form("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
 
 
 def _for(s: Scanner, op: Op) -> None:
@@ -250,7 +250,7 @@ def _for(s: Scanner, op: Op) -> None:
 
     op.fields["unsignedCmp"] = s.accept_word("unsigned")
     counter = at.ref(s)
-    _format("= %lower to %upper step %step")(s, op)
+    form("= %lower to %upper step %step")(s, op)
     pairs = s.enclosed("()", carried) if s.accept_word("iter_args") else []
     kinds = op.fields["$results"] = at.types(s) if s.accept("->") else []
     if len(kinds) != len(pairs):
@@ -260,22 +260,22 @@ def _for(s: Scanner, op: Op) -> None:
         (counter, at.type_(s) if s.accept(":") else "index"),
         *((name, kind) for (name, _), kind in zip(pairs, kinds, strict=True)),
     ]
-    _format("region attrs")(s, op)
+    form("region attrs")(s, op)
 
 
-def _with_results(before: str, after: str) -> Reader:
+def with_results(before: str, after: str) -> Reader:
     def read(s: Scanner, op: Op) -> None:
-        _format(before)(s, op)
+        form(before)(s, op)
         op.fields["$results"] = at.types(s) if s.accept("->") else []
-        _format(after)(s, op)
+        form(after)(s, op)
 
     return read
 
 
-def _yield(s: Scanner, op: Op) -> None:
-    _attrs(s, op)
+def operands_and_types(s: Scanner, op: Op) -> None:
+    attrs(s, op)
     op.fields["$operands"] = s.separated(at.ref) if s.sees("%") else []
-    _format("{ : types }")(s, op)
+    form("{ : types }")(s, op)
 
 
 _CHANNEL = "%tile , 'direction , #channel"
@@ -303,6 +303,7 @@ _FORMATS = {
     "aie.objectfifo_rearm_binding": "@sym_name channels ( *tiles { : types } )"
     " locks ( *locks { : types } ) attrs",
     "aie.use_lock": "( %lock , 'action { , %value } { , 'blocking } ) attrs",
+    "aie.dma_bd_packet": "( #packet_type , #packet_id ) attrs",
     "aie.next_bd": "^dest attrs",
     "aie.end": "attrs",
     "aiex.dma_configure_task": f"( {_CHANNEL} {{ , ~packet }} ) {_REPEAT}"
@@ -361,8 +362,8 @@ EXTENDED_ARITH = ("addui_extended", "mulsi_extended", "mului_extended")
 ARITH = tuple(f"arith.{op}" for op in (*BINARY_ARITH, *CASTS, *EXTENDED_ARITH, "cmpi", "select"))
 
 READERS: dict[str, Reader] = {
-    **{name: _format(text) for name, text in _FORMATS.items()},
-    **dict.fromkeys(ARITH, _arith),
+    **{name: form(text) for name, text in _FORMATS.items()},
+    **dict.fromkeys(ARITH, arith),
     "aie.runtime_sequence": _callable,
     "aie.bd_chain": _callable,
     "func.func": _callable,
@@ -374,7 +375,7 @@ READERS: dict[str, Reader] = {
     "memref.global": _global,
     "arith.constant": _constant,
     "scf.for": _for,
-    "scf.if": _with_results("%condition", "region { else region } attrs"),
-    "scf.execute_region": _with_results("", "{ no_inline } region attrs"),
-    "scf.yield": _yield,
+    "scf.if": with_results("%condition", "region { else region } attrs"),
+    "scf.execute_region": with_results("", "{ no_inline } region attrs"),
+    "scf.yield": operands_and_types,
 }

@@ -1,0 +1,302 @@
+"""The body of an `aie.core`: its control flow and calls, as instructions for the model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.frontend.mlir import design_syntax, ops
+from codegen.frontend.mlir.attributes import Dense, MemRef, attribute
+from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of
+from codegen.frontend.mlir.core_values import TRANSLATORS
+from codegen.frontend.mlir.device import only_region
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.resources import Resources
+from codegen.ir.configuration import Core, KernelCall, ScalarSlot
+
+_ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
+_BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+_EMPTY_REGION = re.compile(r"\{\s*+\}").match
+
+
+class _Block(NamedTuple):
+    label: Label
+    names: list[str]
+    slots: Sequence[Slots]
+    ops: list[Op]
+
+
+def read_core(resources: Resources, functions: dict[str, Op], op: Op) -> Core:
+    tile = resources.device.tile(op, op.need("tile"))
+    if not tile.kind.is_core:
+        raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
+    if "elf_file" in op.fields:
+        message = "the core's code is in an ELF file, which the model cannot run"
+        raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
+    reader = _CoreReader(resources, functions, op)
+    reader.results_of(op, only_region(op), [], [])
+    return Core(tile, reader.code.finish(), reader.code.slots, reader.calls, op.loc)
+
+
+class _CoreReader:
+    def __init__(self, resources: Resources, functions: dict[str, Op], op: Op) -> None:
+        self.code = Assembler(resources, op)
+        self.calls: list[KernelCall] = []
+        self._scanner = resources.device.scanner
+        self._functions = functions
+        self._depth = self._ops = 0
+        self._control: dict[str, Callable[[Op], None]] = {
+            "scf.for": self._for,
+            "affine.for": self._affine_for,
+            "scf.if": self._if,
+            "scf.while": self._while,
+            "scf.index_switch": self._index_switch,
+            "scf.execute_region": self._execute_region,
+            **dict.fromkeys(("call", "func.call"), self._call),
+        }
+
+    # Regions.
+
+    @contextmanager
+    def _scope(self, owner: Op) -> Iterator[None]:
+        if self._depth == limits.NESTING:
+            raise self._scanner.too_deep(owner.loc.offset)
+        names, mark = self.code.names, len(self.code.names)
+        self._depth += 1
+        yield
+        self._depth -= 1
+        while len(names) > mark:
+            names.popitem()
+        self.code.op = owner
+
+    def _blocks(self, owner: Op, region: int, given: Sequence[Slots]) -> dict[str, _Block]:
+        """The entry block is the first. It takes `given`, under its label's names or the op's."""
+        entry = _Block(Label(), [name for name, _ in owner.fields.get("$args", ())], given, [])
+        blocks = {"": entry}
+        block = entry
+        for count, op in enumerate(ops.ops_in(self._scanner, region, None, design_syntax.READERS)):
+            self.code.op = op
+            self._ops += 1
+            if self._ops > limits.CORE_INSTRUCTIONS:
+                message = f"inlined, the core has more than {limits.CORE_INSTRUCTIONS:,} ops"
+                raise op.error(Code.TOO_LARGE, message)
+            if op.name != ops.LABEL:
+                block.ops.append(op)
+                continue
+            label, names = op.fields["label"], [name for name, _ in op.fields["args"]]
+            if label in blocks:
+                raise op.error(Code.REDEFINED_NAME, f"^{label} is defined twice")
+            if count == 0:
+                entry.names[:] = names
+            else:
+                block = _Block(
+                    Label(), names, [self.code.fresh(t) for _, t in op.fields["args"]], []
+                )
+            blocks[label] = block
+        if len(entry.names) != len(given):
+            message = f"a region of {owner.name} takes {len(entry.names)} values, not {len(given)}"
+            raise owner.error(Code.TYPE_MISMATCH, message)
+        return blocks
+
+    def _region(
+        self, owner: Op, region: int, given: Sequence[Slots], leave: Callable[[Op], None]
+    ) -> None:
+        """`leave` translates each op that ends the region, and must end with a jump.
+
+        A block is translated after one that leads to it, so after all that dominate it.
+        """
+        code = self.code
+        with self._scope(owner):
+            blocks = self._blocks(owner, region, given)
+            pending, seen = [blocks[""]], {blocks[""].label}
+            while pending:
+                block = pending.pop()
+                code.place(block.label)
+                code.names.update(zip(block.names, block.slots, strict=True))
+                has_end = bool(block.ops) and block.ops[-1].name in (*_ENDS, *_BRANCHES)
+                for op in block.ops[: len(block.ops) - has_end]:
+                    self._translate(op)
+                end = code.op = block.ops[-1] if has_end else Op("scf.yield", owner.loc, ())
+                if end.name not in _BRANCHES:
+                    leave(end)
+                    continue
+                for target in self._branch(end, blocks):
+                    if target.label not in seen:
+                        seen.add(target.label)
+                        pending.append(target)
+
+    def results_of(
+        self, owner: Op, region: int, given: Sequence[Slots], results: Sequence[Slots]
+    ) -> None:
+        """Runs a region, and assigns what it yields."""
+        after = Label()
+
+        def leave(end: Op) -> None:
+            self.code.assign(results, self.code.values("$operands"))
+            self.code.jump(after)
+
+        self._region(owner, region, given, leave)
+        self.code.place(after)
+
+    def _translate(self, op: Op) -> None:
+        self.code.op = op
+        if op.name in self._control:
+            self._control[op.name](op)
+        elif op.name in TRANSLATORS:
+            TRANSLATORS[op.name](self.code, op)
+        elif op.name in (*_ENDS, *_BRANCHES):
+            raise op.error(Code.SYNTAX, f"nothing can follow {op.name} in its block")
+        else:
+            help = "move it into a function that is only declared, and bind that as a kernel"
+            raise op.error(Code.NOT_MODELLED, f"the model cannot run {op.name} in a core", help)
+
+    def _branch(self, op: Op, blocks: dict[str, _Block]) -> list[_Block]:
+        code, labels = self.code, op.get("$successors", list)
+        if unknown := [label for label in labels if label not in blocks]:
+            raise op.error(Code.UNDEFINED_NAME, f"there is no block ^{unknown[0]} here")
+        targets = [blocks[label] for label in labels]
+        edges: list[tuple[int | None, list[Slots]]]
+        if op.name == "cf.br":
+            edges = [(None, code.values("$operands"))]
+        elif op.name == "cf.cond_br":
+            edges = [
+                (code.slot("condition"), code.values("then")),
+                (None, code.values("otherwise")),
+            ]
+        else:
+            edges = [*self._cases(op), (None, code.values("otherwise"))]
+            targets = targets[1:] + targets[:1]
+        if len(edges) != len(targets):
+            raise op.error(Code.SYNTAX, f"{op.name} needs {len(edges)} successors here")
+        for (condition, values), target in zip(edges, targets, strict=True):
+            skip = Label()
+            if condition is not None:
+                code.jump(skip, "JUMP_UNLESS", condition)
+            code.assign(target.slots, values)
+            code.jump(target.label)
+            code.place(skip)
+        return targets
+
+    def _cases(self, op: Op) -> Iterator[tuple[int, list[Slots]]]:
+        code, values = self.code, op.fields.get("case_values", [])
+        if type(values) is Dense:
+            self._scanner.seek(values.pos + 1)
+            values = attribute(self._scanner)
+            op.fields["case_values"] = values if type(values) is list else [values]
+        if not values and values != 0:
+            return
+        flag, operands = code.scalar(op.need("condition")), iter(code.values("cases"))
+        counts = op.integers("case_operand_segments")
+        for value, count in zip(op.integers("case_values"), counts, strict=False):
+            case = code.compute("MOVE", bits_of(op, flag.type), code.constant(value))
+            given = [slots for _, slots in zip(range(count), operands, strict=False)]
+            yield code.compute("EQ", 1, flag.slot, case), given
+
+    # Structured control flow.
+
+    def _fresh_results(self, op: Op) -> list[Slots]:
+        return [self.code.fresh(kind) for kind in op.fields.get("$results", ())]
+
+    def _for(self, op: Op) -> None:
+        code, carried = self.code, self._fresh_results(op)
+        lower, upper, step = code.scalar(op.need("lower")), code.slot("upper"), code.slot("step")
+        code.assign(carried, code.values("inits"))
+        counter = ScalarSlot(lower.type, code.compute("MOVE", 64, lower.slot))
+        less, end = "LTU" if op.get("unsignedCmp", bool, False) else "LTS", Label()
+        code.emit("ASSERT", a=code.compute(less, 1, code.zero, step))
+        code.jump(end, "JUMP_UNLESS", code.compute(less, 1, counter.slot, upper))
+        head = code.place(Label())
+        self.results_of(op, only_region(op), [counter, *carried], carried)
+        # The distance to the bound is compared, since a last step could overflow.
+        bits = bits_of(op, lower.type)
+        goes_on = code.compute("LTU", 1, step, code.compute("SUB", bits, upper, counter.slot))
+        code.emit("ADD", bits, counter.slot, counter.slot, step)
+        code.jump(head, "JUMP_IF", goes_on)
+        code.place(end)
+        code.define(*carried)
+
+    def _affine_for(self, op: Op) -> None:
+        op.fields.setdefault("step", 1)
+        op.fields["$args"] = [(op.need("counter"), "index")]
+        self._for(op)
+
+    def _alternatives(self, op: Op, conditions: list[int], regions: list[int]) -> None:
+        """The first region whose condition holds, or else the one that has none."""
+        code, results, end = self.code, self._fresh_results(op), Label()
+        if len(regions) - len(conditions) not in ((1,) if results else (0, 1)):
+            raise op.error(Code.SYNTAX, f"{op.name} does not have a region for each case")
+        for k, region in enumerate(regions):
+            skip = Label()
+            if k < len(conditions):
+                code.jump(skip, "JUMP_UNLESS", conditions[k])
+            self.results_of(op, region, [], results)
+            code.jump(end)
+            code.place(skip)
+        code.place(end)
+        code.define(*results)
+
+    def _if(self, op: Op) -> None:
+        self._alternatives(op, [self.code.slot("condition")], op.fields["$regions"])
+
+    def _index_switch(self, op: Op) -> None:
+        code, regions = self.code, op.fields["$regions"]
+        flag = code.slot("condition")
+        tests = [code.compute("EQ", 1, flag, code.constant(case)) for case in op.integers("cases")]
+        self._alternatives(op, tests, regions[1:] + regions[:1])
+
+    def _execute_region(self, op: Op) -> None:
+        self._alternatives(op, [], [only_region(op)])
+
+    def _while(self, op: Op) -> None:
+        code, results, inits = self.code, self._fresh_results(op), self.code.values("$operands")
+        if len(op.fields["$regions"]) != 2:
+            raise op.error(Code.SYNTAX, "scf.while needs two regions")
+        before, after = op.fields["$regions"]
+        carried = [code.fresh(_type_of(init)) for init in inits]
+        code.assign(carried, inits)
+        head, body, end = code.place(Label()), Label(), Label()
+
+        def test(condition: Op) -> None:
+            goes_on = code.compute("MOVE", 64, code.slot("condition"))
+            code.assign(results, code.values("$operands"))
+            code.jump(body, "JUMP_IF", goes_on)
+            code.jump(end)
+
+        self._region(op, before, carried, test)
+        code.place(body)
+        op.fields.pop("$args", None)
+        self.results_of(op, after, results, carried)
+        code.jump(head)
+        code.place(end)
+        code.define(*results)
+
+    def _call(self, op: Op) -> None:
+        code, name = self.code, op.get("callee", str)
+        arguments, results = code.values("$operands"), self._fresh_results(op)
+        if name not in self._functions:
+            raise op.error(Code.UNDEFINED_NAME, f"the device declares no function @{name}")
+        function = self._functions[name]
+        regions = [
+            r for r in function.fields["$regions"] if not _EMPTY_REGION(self._scanner.text, r)
+        ]
+        if regions:
+            names, code.names = code.names, {}
+            self.results_of(function, regions[0], arguments, results)
+            code.names, code.op = names, op
+        else:
+            scalars = tuple(result for result in results if isinstance(result, ScalarSlot))
+            if len(scalars) < len(results):
+                raise op.error(Code.NOT_MODELLED, "a kernel can return only numbers")
+            code.emit("CALL", c=len(self.calls))
+            self.calls.append(KernelCall(name, tuple(arguments), scalars, op.loc))
+        code.define(*results)
+
+
+def _type_of(value: Slots) -> MemRef | str:
+    if isinstance(value, ScalarSlot):
+        return value.type
+    return MemRef((None,) * len(value.sizes), value.element)

@@ -1,0 +1,279 @@
+"""The ops of a core that have no control flow: `arith`, `memref` and locks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from codegen.codes import Code
+from codegen.frontend.mlir import design_syntax, syntax
+from codegen.frontend.mlir.attributes import MemRef
+from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
+from codegen.frontend.mlir.literals import FLOAT_BITS
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.static_bds import LOCK_ACTIONS
+from codegen.ir.configuration import ScalarSlot, ViewSlots
+
+_BINARY = {
+    "addi": "ADD",
+    "subi": "SUB",
+    "muli": "MUL",
+    "andi": "AND",
+    "ori": "OR",
+    "xori": "XOR",
+    "divsi": "DIVS",
+    "divui": "DIVU",
+    "remsi": "REMS",
+    "remui": "REMU",
+    "shli": "SHL",
+    "floordivsi": "FLOORDIV",
+    "ceildivsi": "CEILDIV",
+    "ceildivui": "CEILDIVU",
+    "shrsi": "SHRS",
+    "shrui": "SHRU",
+    "addf": "FADD",
+    "subf": "FSUB",
+    "mulf": "FMUL",
+    "divf": "FDIV",
+    "remf": "FREM",
+    "minnumf": "FMINNUM",
+    "maxnumf": "FMAXNUM",
+    "minimumf": "FMINIMUM",
+    "maximumf": "FMAXIMUM",
+}
+_CASTS = {
+    **dict.fromkeys(("extsi", "trunci", "index_cast"), "MOVE"),
+    **dict.fromkeys(("extui", "index_castui"), "ZEXT"),
+    **dict.fromkeys(("extf", "truncf"), "FCONVERT"),
+    **{name: name.upper() for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
+}
+# Each in MLIR's order. A float predicate holds for: less, equal, greater, unordered.
+_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_ORDERED = {"eq": 2, "gt": 4, "ge": 6, "lt": 1, "le": 3, "ne": 5}
+_FLOAT_PREDICATES = {
+    "false": 0,
+    **{f"o{name}": cases for name, cases in _ORDERED.items()},
+    "ord": 7,
+    **{f"u{name}": cases | 8 for name, cases in _ORDERED.items()},
+    "uno": 8,
+    "true": 15,
+}
+
+
+def _compare(code: Assembler, predicate: str, a: int, b: int) -> int:
+    if predicate in ("eq", "ne"):
+        return code.compute(predicate.upper(), 1, a, b)
+    sign, side, strictness = list(predicate)
+    return code.compute(f"L{strictness}{sign}".upper(), 1, *((b, a) if side == "g" else (a, b)))
+
+
+def _operands(code: Assembler, op: Op, count: int, is_float: bool) -> tuple[str, list[int]]:
+    values = [code.scalar(name) for name in op.fields["$operands"]]
+    kind = op.need("$type")
+    if len(values) != count or {value.type for value in values} != {kind}:
+        raise op.error(Code.TYPE_MISMATCH, f"{op.name} takes {count} operands of {kind} here")
+    if (kind in FLOAT_BITS) != is_float and op.name != "arith.bitcast":
+        raise op.error(Code.TYPE_MISMATCH, f"{op.name} does not work on {kind}")
+    return kind, [value.slot for value in values]
+
+
+def _cast(code: Assembler, op: Op, name: str) -> None:
+    (kind, (slot,)), result = (
+        _operands(code, op, 1, _CASTS.get(name, "")[:1] == "F"),
+        op.need("$result"),
+    )
+    bits = format_of(op, result)
+    if name == "bitcast":
+        is_sound = bits_of(op, result) == bits_of(op, kind)
+    else:
+        is_sound = (result in FLOAT_BITS) == name.endswith(("f", "fp"))
+        slot = code.compute(_CASTS[name], bits, slot, c=format_of(op, kind))
+    if not is_sound:
+        raise op.error(Code.TYPE_MISMATCH, f"{op.name} cannot turn {kind} into {result}")
+    code.define(ScalarSlot(result, slot))
+
+
+def _arith(code: Assembler, op: Op) -> None:
+    name = op.name.removeprefix("arith.")
+    if name in _CASTS or name == "bitcast":
+        return _cast(code, op, name)
+    kind, slots = _operands(code, op, 1 if name == "negf" else 2, name.endswith("f"))
+    a, b, bits = slots[0], slots[-1], format_of(op, kind)
+    if name in _BINARY:
+        results = [(kind, code.compute(_BINARY[name], bits, a, b))]
+    elif name == "negf":
+        sign = code.constant(-1 << bits_of(op, kind) - 1)
+        results = [(kind, code.compute("XOR", 64, a, sign))]
+    elif name == "cmpi":
+        results = [("i1", _compare(code, _PREDICATES[op.choice("predicate", _PREDICATES)], a, b))]
+    elif name == "cmpf":
+        cases = [*_FLOAT_PREDICATES.values()][op.choice("predicate", [*_FLOAT_PREDICATES])]
+        results = [("i1", code.compute("FCMP", bits, a, b, cases))]
+    elif name == "addui_extended":
+        total = code.compute("ADD", bits, a, b)
+        results = [(kind, total), ("i1", _compare(code, "ult", total, a))]
+    elif name.endswith("_extended"):
+        high = code.compute(f"MULHIGH{name[3].upper()}", bits, a, b)
+        results = [(kind, code.compute("MUL", bits, a, b)), (kind, high)]
+    else:
+        is_first = _compare(code, name[3] + ("lt" if name.startswith("min") else "gt"), a, b)
+        results = [(kind, code.compute("SELECT", bits, a, b, is_first))]
+    return code.define(*(ScalarSlot(*result) for result in results))
+
+
+def _select(code: Assembler, op: Op) -> None:
+    if len(op.fields["$operands"]) != 3:
+        raise op.error(Code.SYNTAX, "arith.select takes 3 operands")
+    condition, (_, first, second) = (
+        code.scalar(op.fields["$operands"][0]).slot,
+        code.values("$operands"),
+    )
+    slots = [
+        a if a == b else code.compute("SELECT", 64, a, b, condition)
+        for a, b in code.pairs(first, second)
+    ]
+    if isinstance(first, ScalarSlot):
+        code.define(first._replace(slot=slots[0]))
+    else:
+        sizes, strides = slots[2 : 2 + len(first.sizes)], slots[2 + len(first.sizes) :]
+        code.define(ViewSlots(first.element, slots[0], slots[1], tuple(sizes), tuple(strides)))
+
+
+def _offset(code: Assembler, view: ViewSlots, indices: list[int]) -> int:
+    if len(indices) != len(view.strides):
+        message = f"{len(indices)} indices are given, for {len(view.strides)} dimensions"
+        raise code.op.error(Code.TYPE_MISMATCH, message)
+    offset = view.offset
+    for index, stride in zip(indices, view.strides, strict=True):
+        offset = code.multiply_add(index, stride, offset)
+    return offset
+
+
+def _load(code: Assembler, op: Op) -> None:
+    view = code.view()
+    offset = _offset(code, view, code.slot_list("indices"))
+    slot = code.compute("LOAD", bits_of(op, view.element), view.memory, offset)
+    code.define(ScalarSlot(view.element, slot))
+
+
+def _store(code: Assembler, op: Op) -> None:
+    view, value = code.view(), code.scalar(op.need("value"))
+    if value.type != view.element:
+        raise op.error(Code.TYPE_MISMATCH, f"the buffer holds {view.element}, not {value.type}")
+    offset = _offset(code, view, code.slot_list("indices"))
+    code.emit("STORE", bits_of(op, view.element), value.slot, view.memory, offset)
+
+
+def _copy(code: Assembler, op: Op) -> None:
+    source, target = code.view(), code.view("target")
+    code.pairs(source, target)
+    loops = []
+    for size in source.sizes:
+        index = code.compute("MOVE", 64, code.zero)
+        loops.append((index, code.place(Label()), Label()))
+        code.jump(loops[-1][2], "JUMP_UNLESS", code.compute("LTS", 1, index, size))
+    indices, bits = [index for index, _, _ in loops], bits_of(op, source.element)
+    value = code.compute("LOAD", bits, source.memory, _offset(code, source, indices))
+    code.emit("STORE", bits, value, target.memory, _offset(code, target, indices))
+    for index, head, end in reversed(loops):
+        code.emit("ADD", 64, index, index, code.constant(1))
+        code.jump(head)
+        code.place(end)
+
+
+def _dim(code: Assembler, op: Op) -> None:
+    sizes, index = code.view().sizes, code.known(code.slot("index"))
+    if index is None or not 0 <= index < len(sizes):
+        raise op.error(Code.NOT_MODELLED, "memref.dim needs a constant index within the rank")
+    code.define(ScalarSlot("index", sizes[index]))
+
+
+def _subview(code: Assembler, op: Op) -> None:
+    view, shape = code.view(), list(op.get("$result", MemRef).shape or ())
+    offset = _offset(code, view, code.slot_list("offsets"))
+    sizes, steps = code.slot_list("sizes"), code.slot_list("strides")
+    if not len(sizes) == len(steps) == len(view.sizes) >= len(shape):
+        raise op.error(Code.SYNTAX, f"this subview needs {len(view.sizes)} sizes and strides")
+    kept: list[tuple[int, int]] = []
+    for d, (size, step, stride) in enumerate(zip(sizes, steps, view.strides, strict=True)):
+        spare = len(sizes) - d - (len(shape) - len(kept))
+        if not (spare and code.known(size) == 1 and shape[len(kept) :][:1] != [1]):
+            kept.append((size, code.multiply_add(stride, step, code.zero)))
+    if len(kept) != len(shape):
+        raise op.error(Code.TYPE_MISMATCH, "a subview can only drop dimensions of size 1")
+    parts = tuple(size for size, _ in kept), tuple(stride for _, stride in kept)
+    code.define(ViewSlots(view.element, view.memory, offset, *parts))
+
+
+def _reinterpret(code: Assembler, op: Op) -> None:
+    view, sizes = code.view(), code.slot_list("sizes")
+    width = code.constant(code.element_bytes(view.element))
+    offsets, strides = (
+        [code.multiply_add(slot, width, code.zero) for slot in code.slot_list(key)]
+        for key in ("offsets", "strides")
+    )
+    if len(offsets) != 1 or len(sizes) != len(strides):
+        raise op.error(Code.SYNTAX, f"{op.name} takes one offset, and a stride for each size")
+    code.define(ViewSlots(view.element, view.memory, offsets[0], tuple(sizes), tuple(strides)))
+
+
+def _reshape(code: Assembler, op: Op) -> None:
+    """`memref.view`, and the reshapes of a dense buffer."""
+    view, kind = code.view(), op.get("$result", MemRef)
+    is_view, given = op.name == "memref.view", iter(code.slot_list("sizes"))
+    if kind.shape is None or (None in kind.shape and not is_view):
+        raise op.error(Code.NOT_MODELLED, f"the model needs a fixed shape, not {kind}")
+    if view != code.dense(view.element, view.memory, view.offset, view.sizes):
+        raise op.error(Code.NOT_MODELLED, f"the model takes {op.name} only of a dense buffer")
+    sizes = [next(given, code.zero) if n is None else code.constant(n) for n in kind.shape]
+    shift = code.slot("byte_shift") if is_view else code.zero
+    offset = code.multiply_add(shift, code.constant(1), view.offset)
+    code.define(code.dense(kind.element, view.memory, offset, sizes))
+
+
+def _allocate(code: Assembler, op: Op) -> None:
+    code.define(code.whole(code.resources.memory(op, op.get("$result", MemRef))))
+
+
+def _get_global(code: Assembler, op: Op) -> None:
+    resources = code.resources
+    declared = resources.device.symbol(op, op.get("name", str), ("memref.global",), "memref.global")
+    code.define(code.whole(resources.memory(declared, declared.get("type", MemRef))))
+
+
+def _use_lock(code: Assembler, op: Op) -> None:
+    declared = code.resources.device.declaration(op, op.need("lock"), ("aie.lock",), "a lock")
+    lock, value = code.resources.locks[declared], code.scalar(op.fields.get("value", 1)).slot
+    if op.fields.get("blocking") in ("NonBlocking", 0):
+        raise op.error(Code.NOT_MODELLED, "the model has no NonBlocking lock ops")
+    name = ("ACQUIRE", "RELEASE", "ACQUIRE_AT_LEAST")[op.choice("action", LOCK_ACTIONS)]
+    code.emit(name, a=value, b=lock.tile.address + lock.id)
+
+
+def _same_view(code: Assembler, op: Op) -> None:
+    code.define(code.view())
+
+
+def _each(function: Callable[[Assembler, Op], None], *names: str) -> dict[str, Translator]:
+    return dict.fromkeys(names, function)
+
+
+Translator = Callable[[Assembler, Op], None]
+
+TRANSLATORS: dict[str, Translator] = {
+    **_each(_arith, *syntax.ARITH, *(f"arith.{name}" for name in design_syntax.FLOAT_ARITH)),
+    "arith.constant": lambda code, op: code.define(code.literal(op)),
+    "arith.select": _select,
+    **_each(_load, "memref.load", "affine.load"),
+    **_each(_store, "memref.store", "affine.store"),
+    **_each(_reshape, "memref.view", "memref.collapse_shape", "memref.expand_shape"),
+    **_each(_same_view, "memref.cast", "memref.assume_alignment"),
+    **_each(_allocate, "memref.alloc", "memref.alloca"),
+    **_each(lambda code, op: None, "memref.dealloc", "aie.event"),
+    "memref.copy": _copy,
+    "memref.dim": _dim,
+    "memref.subview": _subview,
+    "memref.reinterpret_cast": _reinterpret,
+    "memref.get_global": _get_global,
+    "aie.use_lock": _use_lock,
+    "cf.assert": lambda code, op: code.emit("ASSERT", a=code.slot("condition")),
+}

@@ -1,0 +1,153 @@
+"""The custom syntax of the ops that only the model reads: flows, and the bodies of cores.
+
+`syntax` explains the formats. The fields are those that `generic` gives for the same ops.
+"""
+
+from __future__ import annotations
+
+from codegen.frontend.mlir import attributes as at
+from codegen.frontend.mlir import syntax
+from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scanner import Scanner
+from codegen.frontend.mlir.syntax import Reader, form
+
+FLOAT_ARITH = (
+    *("addf", "subf", "mulf", "divf", "remf", "minnumf", "maxnumf", "minimumf", "maximumf"),
+    *("negf", "cmpf", "extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"),
+)
+
+
+def _float_arith(s: Scanner, op: Op) -> None:
+    if op.name == "arith.cmpf":
+        form("'predicate ,")(s, op)
+    op.fields["$operands"] = s.separated(at.ref)
+    if s.accept_word("fastmath"):
+        s.enclosed("<>", Scanner.word)
+    form("attrs : &$type { to &$result }")(s, op)
+
+
+def _successor(s: Scanner, op: Op) -> list[at.Ref | int]:
+    """Adds the label to `$successors`, and gives the values that go with it."""
+    edge = Op(op.name, op.loc, ())
+    form("^label { ( *values : types ) }")(s, edge)
+    op.fields.setdefault("$successors", []).append(edge.fields["label"])
+    return edge.get("values", list, [])
+
+
+def _br(s: Scanner, op: Op) -> None:
+    op.fields["$operands"] = _successor(s, op)
+    syntax.attrs(s, op)
+
+
+def _cond_br(s: Scanner, op: Op) -> None:
+    form("%condition ,")(s, op)
+    op.fields["then"] = _successor(s, op)
+    s.expect(",")
+    op.fields["otherwise"] = _successor(s, op)
+    syntax.attrs(s, op)
+
+
+def _switch(s: Scanner, op: Op) -> None:
+    form("%condition : &$type , [ default :")(s, op)
+    op.fields["otherwise"] = _successor(s, op)
+    values, counts, operands = [], [], []
+    while s.accept(","):
+        values.append(s.integer())
+        s.expect(":")
+        given = _successor(s, op)
+        counts.append(len(given))
+        operands += given
+    op.fields |= {"case_values": values, "case_operand_segments": counts, "cases": operands}
+    form("] attrs")(s, op)
+
+
+def _index_switch(s: Scanner, op: Op) -> None:
+    """The default region comes first in `$regions`."""
+    syntax.with_results("%condition attrs", "")(s, op)
+    op.fields["cases"] = []
+    while s.accept_word("case"):
+        op.fields["cases"].append(s.integer())
+        form("region")(s, op)
+    s.expect_word("default")
+    op.fields.setdefault("$regions", []).insert(0, s.region())
+
+
+def _signature(s: Scanner, op: Op) -> list[at.Type]:
+    s.expect(":")
+    given = s.enclosed("()", at.type_)
+    s.expect("->")
+    op.fields["$results"] = at.types(s)
+    return given
+
+
+def _while(s: Scanner, op: Op) -> None:
+    def carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
+        name = at.ref(s)
+        s.expect("=")
+        return name, at.ref(s)
+
+    pairs = s.enclosed("()", carried) if s.sees("(") else []
+    kinds = _signature(s, op)
+    op.fields["$args"] = [(name, kind) for (name, _), kind in zip(pairs, kinds, strict=False)]
+    op.fields["$operands"] = [init for _, init in pairs]
+    form("region do region { attributes attrs }")(s, op)
+
+
+def _condition(s: Scanner, op: Op) -> None:
+    form("( %condition )")(s, op)
+    syntax.operands_and_types(s, op)
+
+
+def _call(s: Scanner, op: Op) -> None:
+    form("@callee ( *$operands ) attrs")(s, op)
+    _signature(s, op)
+
+
+def _function(s: Scanner, op: Op) -> None:
+    form("{ private } { public } @sym_name")(s, op)
+    start = s.pos
+    s.expect("(")
+    has_body = s.sees(("%", ")"))
+    s.pos = start
+    if has_body:
+        op.fields["$args"] = syntax.arguments(s)
+        syntax.with_results("", "{ attributes attrs }")(s, op)
+    op.fields["$regions"] = [s.region()] if has_body and s.sees("{") else []
+
+
+_PORT = "< %tile , 'bundle : #channel > attrs"
+_RESHAPE = "%source ~reassociation { output_shape =sizes } attrs : types into &$result"
+_FORMATS = {
+    "aie.core": "( %tile ) region attrs",
+    "aie.flow": "( %source , 'source_bundle : #source_channel ,"
+    " %dest , 'dest_bundle : #dest_channel ) attrs",
+    "aie.packet_flow": "( #ID ) region attrs",
+    "aie.packet_source": _PORT,
+    "aie.packet_dest": _PORT,
+    "aie.event": "( #val ) attrs",
+    "affine.for": "%counter = %lower to %upper { step #step } region attrs",
+    "cf.assert": "%condition , ~msg attrs",
+    **dict.fromkeys(("memref.load", "affine.load"), "%source =indices attrs : types"),
+    **dict.fromkeys(("memref.store", "affine.store"), "%value , %source =indices attrs : types"),
+    **dict.fromkeys(("memref.alloc", "memref.alloca"), "( *sizes ) attrs : &$result"),
+    "memref.dealloc": "%source attrs : types",
+    "memref.copy": "%source , %target attrs : types to types",
+    "memref.dim": "attrs %source , %index : types",
+    "memref.collapse_shape": _RESHAPE,
+    "memref.expand_shape": _RESHAPE,
+}
+
+READERS: dict[str, Reader] = {
+    **syntax.READERS,
+    **{name: form(text) for name, text in _FORMATS.items()},
+    **{f"arith.{name}": _float_arith for name in FLOAT_ARITH},
+    **dict.fromkeys(("return", "func.return", "affine.yield"), syntax.operands_and_types),
+    **dict.fromkeys(("call", "func.call"), _call),
+    "func.func": _function,
+    "cf.br": _br,
+    "cf.cond_br": _cond_br,
+    "cf.switch": _switch,
+    "scf.index_switch": _index_switch,
+    "scf.while": _while,
+    "scf.condition": _condition,
+}

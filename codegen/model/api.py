@@ -1,0 +1,241 @@
+"""`codegen run` as a Python class."""
+
+from __future__ import annotations
+
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.codes import Code
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import CodegenWarning, Report, refuse
+from codegen.files import StrPath, display_name, read_bytes
+from codegen.model import arrays, standins
+from codegen.model.arrays import Array
+from codegen.model.kernels import Kernel, c_library
+from codegen.model.result import Run
+from codegen.model.workbench import Workbench, open_design
+from codegen.options import (
+    SCHEDULES,
+    SLOWEST_RATE,
+    WAIT_LIMIT,
+    Loader,
+    Schedule,
+    Selection,
+    Timing,
+    checked_options,
+)
+from codegen.source import start_of
+from codegen.txn.reader import Stream
+
+
+class Sink(Protocol):
+    def data(self, dtype: DTypeLike = np.int32) -> Array:
+        """All that the channel has sent so far."""
+
+
+class Model:
+    """One device of a design, on a model of the array. Its state lasts from run to run.
+
+    A channel is named by its allocation or objectfifo, or as `COLUMN,ROW,MM2S0`. A `rate` is in
+    32-bit words a cycle; without one, a stand-in keeps up with its channels. The attributes
+    `sequence`, `schedule`, `seed` and `wait_limit` may be changed between runs.
+    """
+
+    def __init__(
+        self,
+        file: StrPath,
+        *,
+        device: str | None = None,
+        sequence: str | None = None,
+        schedule: Schedule = "eager",
+        seed: int = 0,
+        wait_limit: int = WAIT_LIMIT,
+        loader: Loader = "xclbin",
+        queue_guard: bool = True,
+    ) -> None:
+        self.sequence = sequence
+        self.schedule = schedule
+        self.seed = seed
+        self.wait_limit = wait_limit
+        self._timing()
+        options, report = checked_options(loader, queue_guard), Report()
+        self._bench = open_design(file, Selection(device, sequence), options, report)
+        with self._reporting():
+            pass
+
+    # Running.
+
+    def run(self, /, *args: object, **named: object) -> Run:
+        """Builds the stream with the emitted C, and executes it.
+
+        Arrays are the buffers and integers the scalars, each in order or by name. An array is
+        used in place. A buffer that is left out, or given as None, starts as zeros.
+        """
+        with self._reporting():
+            return self._bench.run(self.sequence, args, named, self._timing())
+
+    def run_stream(self, stream: bytes | bytearray | memoryview | StrPath, *buffers: object) -> Run:
+        """Executes a stream from any tool, given as its content or by its path."""
+        if isinstance(stream, bytes | bytearray | memoryview):
+            read = Stream("<stream>", bytes(stream))
+        else:
+            read = Stream(display_name(stream), read_bytes(stream))
+        with self._reporting():
+            wanted = self._bench.stream_buffers(read, self.sequence, len(buffers))
+            return self._bench.run_stream(read, wanted, buffers, self._timing())
+
+    @property
+    def last_run(self) -> Run | None:
+        """Also after a run that failed, for its summary and its timeline."""
+        return self._bench.last_run
+
+    def buffer(self, name: str) -> Array:
+        """The live memory of an `aie.buffer` or an `aie.external_buffer`."""
+        found = [m for m in self._bench.loaded.data if m.name[1:] == name.lstrip("@%")]
+        if len(found) != 1:
+            raise self._bench.misuse(f"{name!r} does not name one buffer of the design")
+        return arrays.typed(self._bench.loaded.data[found[0]], found[0].element, found[0].shape)
+
+    @property
+    def scratchpad(self) -> Array:
+        """The 32 words that `create_scratchpad` copies from the host."""
+        native = self._bench.native
+        size = 4 * native.lib.NPU_SCRATCHPAD_WORDS
+        return np.frombuffer(native.memory(native.scratchpad(), size), np.uint32)
+
+    # What the design leaves open.
+
+    def bind(
+        self, name: str, function: Callable[..., Any] | StrPath, *, cycles: int | None = None
+    ) -> None:
+        """Gives a kernel that cores call: a Python function, or a .c file or library that has it.
+
+        A call takes `cycles`, or else as many as its largest buffer has words.
+        """
+        name = name.removeprefix("@")
+        if name not in (known := self._bench.kernel_names()):
+            help = f"they call {', '.join(sorted(known)) or 'none'}"
+            raise self._bench.misuse(f"no core calls a kernel named @{name}", help)
+        if not callable(function):
+            path = os.fspath(function)
+            try:
+                function = c_library(path)[name]
+            except AttributeError:
+                message = f"it has no function named {name}"
+                raise refuse(Code.UNBOUND_KERNEL, start_of(path), message) from None
+        self._bench.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
+
+    def loopback(
+        self, source: str, to: str, *, rate: float | None = None, capacity: int = 0
+    ) -> None:
+        """Joins an MM2S channel to an S2MM one. `capacity` adds that many words of buffering."""
+        ends = self._bench.channel(source, Direction.MM2S), self._bench.channel(to, Direction.S2MM)
+        words = _within("capacity", capacity, standins.MOST_WORDS)
+        self._bench.attach(standins.Loopback(*ends, _rate(rate), words))
+
+    def source(
+        self, channel: str, data: Array | bytes | None = None, *, rate: float | None = None
+    ) -> None:
+        """Feeds an S2MM channel with `data`, or else with the words 0, 1, 2 and so on."""
+        if isinstance(data, bytes | bytearray | memoryview):
+            data = np.frombuffer(data, np.uint8)
+        if data is not None and (not isinstance(data, np.ndarray) or data.dtype.hasobject):
+            raise TypeError("data must be a NumPy array of numbers, or bytes")
+        if data is not None and data.nbytes % 4:
+            raise self._bench.misuse(f"a source sends 32-bit words, not {data.nbytes} bytes")
+        end = self._bench.channel(channel, Direction.S2MM)
+        self._bench.attach(standins.Source(end, data, _rate(rate)))
+
+    def sink(self, channel: str, *, rate: float | None = None) -> Sink:
+        """Takes, and keeps, all that an MM2S channel sends."""
+        sink = standins.Sink(self._bench.channel(channel, Direction.MM2S), _rate(rate))
+        self._bench.attach(sink)
+        return sink
+
+    def kernel(
+        self,
+        function: Callable[..., Any],
+        inputs: Mapping[str, DTypeLike],
+        outputs: Sequence[str] | str = (),
+        *,
+        rate: float | None = None,
+    ) -> None:
+        """Calls `function` with one block from each input, and sends what it returns.
+
+        `inputs` gives each MM2S channel its block, such as `(np.int16, (64, 32))`. The function
+        returns an array, or one for each of several outputs, or None to send nothing this time.
+        """
+        bench = self._bench
+        blocks = {bench.channel(name, Direction.MM2S): np.dtype(b) for name, b in inputs.items()}
+        if not blocks or len(blocks) < len(inputs):
+            raise ValueError("a kernel needs at least one input, and each only once")
+        for block in blocks.values():
+            if (
+                block.hasobject
+                or block.itemsize % 4
+                or not 0 < block.itemsize <= standins.MOST_WORDS
+            ):
+                raise ValueError(f"a block must be a whole number of 32-bit words, not {block}")
+        names = [outputs] if isinstance(outputs, str) else outputs
+        ends = [bench.channel(name, Direction.S2MM) for name in names]
+        bench.attach(standins.BlockKernel(function, blocks, ends, _rate(rate)))
+
+    # Faults.
+
+    def stall(self, channel: str, *, after: int = 0) -> None:
+        """The channel moves `after` more words, and then none."""
+        bench = self._bench
+        actor = bench.loaded.actor_of(bench.channel(channel))
+        bench.native.stall(actor, _within("after", after, 1 << 62))
+
+    def hold(self, lock: str) -> None:
+        """Nothing can acquire the lock, which is given by name or as `COLUMN,ROW,ID`."""
+        self._bench.hold(lock)
+
+    def resume(self) -> None:
+        """Ends every stall and hold."""
+        self._bench.end_faults()
+
+    def _timing(self) -> Timing:
+        if self.schedule not in SCHEDULES:
+            raise ValueError(f"schedule must be one of {SCHEDULES}, not {self.schedule!r}")
+        seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
+        return Timing(self.schedule, seed, limit)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """A run that fails keeps its warnings in `last_run`."""
+        try:
+            yield
+            found = self._bench.report.warnings
+        finally:
+            self._bench.report.start_afresh()
+        for warning in found:
+            warnings.warn(CodegenWarning(warning), stacklevel=4)
+
+
+def adopt(bench: Workbench, sequence: str | None, timing: Timing) -> Model:
+    """A model around a workbench that reports in its own way."""
+    model = object.__new__(Model)
+    model._bench, model.sequence = bench, sequence
+    model.schedule, model.seed, model.wait_limit = timing
+    return model
+
+
+def _within(name: str, value: int, most: int) -> int:
+    if not 0 <= operator.index(value) <= most:
+        raise ValueError(f"{name} must be in 0..{most}, not {value}")
+    return operator.index(value)
+
+
+def _rate(rate: float | None) -> float | None:
+    if rate is not None and not rate >= SLOWEST_RATE:
+        raise ValueError(f"a rate must be at least {SLOWEST_RATE} words a cycle, not {rate}")
+    return rate

@@ -1,0 +1,152 @@
+"""One dispatch on the model: its buffers, its events, and its outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
+from codegen.ir.design import HostBuffer
+from codegen.model import arrays
+from codegen.model.arrays import Array
+from codegen.model.findings import Findings
+from codegen.model.hangs import explain_hang
+from codegen.model.kernels import Kernel, call_kernel, require_bound
+from codegen.model.loader import Loaded
+from codegen.model.result import Run
+from codegen.model.scene import Scene
+from codegen.model.standins import BlockKernel
+from codegen.options import Timing
+from codegen.source import Loc
+
+
+class Host(NamedTuple):
+    """A host buffer of one dispatch."""
+
+    buffer: HostBuffer
+    array: Array
+    is_unsized: bool = False
+    """It is all the room that such a buffer gets; the result is what has been written."""
+    is_copy: bool = False
+    """The caller's array cannot be written."""
+
+
+def host_for(buffer: HostBuffer, given: object, loc: Loc) -> Host:
+    if given is None:
+        size = limits.UNSIZED_BUFFER_BYTES if buffer.size_bytes is None else buffer.size_bytes
+        data = arrays.zeros(size, loc, buffer.name)
+        return Host(
+            buffer, arrays.typed(data, buffer.element, buffer.shape), buffer.size_bytes is None
+        )
+    array = (
+        np.frombuffer(given, np.uint8)
+        if isinstance(given, bytes | bytearray | memoryview)
+        else given
+    )
+    if not isinstance(array, np.ndarray):
+        message = f"{buffer.name} needs a NumPy array or bytes, not a {type(given).__name__}"
+        raise refuse(Code.USAGE, loc, message)
+    arrays.check_elements(array, buffer, loc)
+    if array.flags.c_contiguous and array.flags.writeable:
+        return Host(buffer, array)
+    return Host(buffer, np.array(array, order="C"), is_copy=True)
+
+
+class Dispatch:
+    def __init__(
+        self,
+        scene: Scene,
+        hosts: Sequence[Host],
+        kernels: dict[str, Kernel],
+        load_image: Callable[[int, Loc], Loaded],
+        timing: Timing,
+        report: Report,
+    ) -> None:
+        self.scene = scene
+        self.run: Run | None = None
+        """Set whether or not the dispatch succeeds."""
+        self._hosts = hosts
+        self._kernels = kernels
+        self._load_image = load_image
+        self._timing = timing
+        self._report = report
+        self._op = 0
+        self._warnings: list[Diagnostic] = []
+        self._findings = Findings(scene, [(host.buffer.name, host.array.nbytes) for host in hosts])
+
+    def carry_out(self, title: str, ops: int, control: Callable[[], object]) -> Run:
+        """`control` is the controller's part."""
+        native, timing = self.scene.native, self._timing
+        lib, ffi = native.lib, native.ffi
+        require_bound(self.scene.loaded, self._kernels)
+        for number in range(lib.NPU_HOST_ARGUMENTS):
+            data = arrays.as_bytes(self._hosts[number].array) if number < len(self._hosts) else b""
+            native.map(number, ffi.from_buffer("uint8_t[]", data), len(data))
+        schedule = getattr(lib, f"NPU_{timing.schedule.upper()}")
+        setting = ffi.new("npu_dispatch *", (schedule, timing.seed, timing.wait_limit, True))
+        self._report.activity = "running", (lambda: self._op / ops) if ops else None
+        native.listen(self._hear)
+        try:
+            native.begin(setting)
+            native.settle(lib.NPU_HOST_CYCLES)
+            native.restart_clock()
+            control()
+            for finding in self._findings.at_end():
+                self._warn(finding)
+            cycles = native.time()
+            native.settle(lib.NPU_HOST_CYCLES)
+            self._check_copies()
+        except CodegenError:
+            self.run = Run(self.scene, title, self._buffers(), self._warnings)
+            raise
+        finally:
+            native.listen(None)
+        self.run = Run(self.scene, title, self._buffers(), self._warnings)
+        self.run.cycles = cycles
+        return self.run
+
+    def _buffers(self) -> dict[str, Array]:
+        results = {}
+        for number, (buffer, array, is_unsized, _) in enumerate(self._hosts):
+            count = -(-self.scene.native.host_extent(number) // array.itemsize)
+            results[buffer.name.removeprefix("%")] = array[:count] if is_unsized else array
+        return results
+
+    def _check_copies(self) -> None:
+        for number, host in enumerate(self._hosts):
+            if host.is_copy and self.scene.native.host_extent(number):
+                message = f"{host.buffer.name} is written, but its array is read-only or has gaps"
+                help = "pass a contiguous, writable array, or None"
+                raise refuse(Code.BAD_BUFFER, self.scene.provenance.loc, message, help)
+
+    def _warn(self, warning: Diagnostic) -> None:
+        self._warnings += self._report.add([warning])
+
+    def _hear(self, event: Any) -> None:
+        scene, actor = self.scene, event.actor
+        match kind := scene.native.name("npu_event_kind", event.kind):
+            case "HEARTBEAT":
+                self._op = event.op
+            case "CALL":
+                call = scene.loaded.cores[actor].calls[event.a]
+                call_kernel(scene.loaded, actor, call, self._kernels[call.name])
+            case "BLOCK":
+                kernel = scene.standin(actor)
+                assert isinstance(kernel, BlockKernel)
+                kernel.process()
+            case "LOAD_IMAGE":
+                scene.loaded = self._load_image(event.a, scene.provenance.place(event.b).loc)
+                require_bound(scene.loaded, self._kernels)
+            case "DEADLOCK":
+                raise explain_hang(scene, event.op)
+            case "TIME_LIMIT":
+                raise explain_hang(scene, event.op, self._timing.wait_limit)
+            case _:
+                finding = self._findings.of_event(kind, event)
+                if finding.severity == "error":
+                    raise CodegenError([finding])
+                self._warn(finding)

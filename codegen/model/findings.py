@@ -1,0 +1,170 @@
+"""The diagnostics for what the model reports during a dispatch, and for what it leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codegen.codes import Code
+from codegen.devices import split_address
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import Diagnostic, Note
+from codegen.model.scene import Scene
+from codegen.source import Loc
+
+_CHANNEL_ERRORS = {
+    1 << 8: "names a lock that the channel cannot reach",
+    1 << 9: "names memory that the channel cannot reach",
+    1 << 10: "is not one that the channel can use",
+    1 << 11: "is not valid",
+}
+_UNKNOWNS = {
+    "WINDOW": "reaches beyond the edge of the array with descriptor {0}; "
+    "the model takes that for memory and locks of its own",
+    "TOKEN_CAPACITY": "has more than {0} untaken tokens; the hardware may stall for that",
+    "WIDE_WAIT": "waits on {0} tiles at once; the model takes one token from each",
+    "ITERATION": "loads descriptor {0} with a current iteration beyond its last",
+    "ZERO_LENGTH": "loads descriptor {0}, whose length is 0",
+    "PADDING": "loads descriptor {0}, which pads outside a dimension that never wraps",
+    "COMPRESSION": "loads descriptor {0} with compression on",
+    "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
+    "DESTINATION": "sends to a port that is not a DMA's",
+    "OP": "has an op with the opcode {0:#04x}, or operands for it, that no source explains",
+}
+_CORE_FAULTS = {
+    **dict.fromkeys(
+        ("DIVS", "DIVU", "REMS", "REMU", "FLOORDIV", "CEILDIV", "CEILDIVU"),
+        (Code.DIVISION_BY_ZERO, "divides by zero"),
+    ),
+    **dict.fromkeys(("SHL", "SHRS", "SHRU"), (Code.SHIFT_RANGE, "shifts by {0}")),
+    **dict.fromkeys(("FPTOSI", "FPTOUI"), (Code.FIELD_RANGE, "converts a float that does not fit")),
+    "ASSERT": (Code.ASSERTION, "fails an assertion, or has a loop whose step is below 1"),
+}
+_BAD_LOCK_VALUE = Code.FIELD_RANGE, "uses a lock with the value {0}, which is out of range"
+
+
+class Findings:
+    """`hosts` has the name and the size in bytes of each host buffer."""
+
+    def __init__(self, scene: Scene, hosts: Sequence[tuple[str, int]]) -> None:
+        self._scene = scene
+        self._hosts = hosts
+
+    def of_event(self, kind: str, event: Any) -> Diagnostic:
+        scene, a, b = self._scene, event.a, event.b
+        who, own = scene.title(event.actor), scene.loc(event.actor, event.op)
+        here, when = scene.loc(0, event.op), scene.when(event.op)
+        match kind:
+            case "PUSH_DROPPED":
+                message = f"the queue of {who} is full, so this push is dropped{when}"
+                help = "leave the queue guard on, or wait for a token first"
+                return _warning(Code.QUEUE_OVERFLOW, here, message, help)
+            case "LIVE_DESCRIPTOR":
+                use = "is yet to load it" if event.c else "is executing it"
+                message = f"descriptor {a} is rewritten while {who} {use}{when}"
+                help = "wait for a token of that task, or of a later one on its channel, first"
+                notes = scene.pushed(b, "its task is pushed here")
+                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+            case "CHANNEL_ERROR":
+                message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
+                return _warning(Code.CHANNEL_ERROR, own, message)
+            case "LOCK_RANGE":
+                lock = scene.loaded.lock_title(*split_address(a)[:2], b)
+                message = f"{who} takes {lock} to {event.c}; the model stops it at the end of 0..63"
+                return _warning(Code.LOCK_RANGE, own, message)
+            case "NO_TILE":
+                message = f"no register has the address {a:#010x}{when}"
+                return _warning(Code.ODD_ADDRESS, here, message)
+            case "PLAIN_REGISTER":
+                message = f"{scene.register(a)} only holds its value in the model{when}"
+                help = "so do all but the registers of DMAs, locks and core control"
+                return _warning(Code.NOT_MODELLED, here, message, help)
+            case "ASSUMPTION" | "UNKNOWN":
+                message = f"{who} {_UNKNOWNS[scene.native.name('npu_unknown', a)].format(b)}"
+                if kind == "ASSUMPTION":
+                    return _warning(Code.NOT_MODELLED, own, message)
+                return _error(Code.NOT_MODELLED, own, message, "the model cannot tell what follows")
+            case "HOST_BOUNDS" | "TILE_BOUNDS":
+                return self._out_of_bounds(kind == "HOST_BOUNDS", event, own)
+            case "CORE_FAULT":
+                code, text = _CORE_FAULTS.get(scene.native.name("npu_opcode", a), _BAD_LOCK_VALUE)
+                return _error(code, own, f"{who} {text.format(b)}")
+            case "GUESSED":
+                message = (
+                    f"{who} reaches, by its address, memory or a lock that aiecc has yet to place"
+                )
+                help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"
+                return _error(Code.NEEDS_LOWERED_INPUT, own, message, help)
+            case "BAD_OP":
+                return _error(Code.BAD_STREAM, here, f"the stream is damaged{when}")
+            case "BAD_PATCH":
+                return _error(Code.BAD_PATCH, here, self._bad_patch(event) + when)
+        return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
+
+    def _bad_patch(self, event: Any) -> str:
+        register = self._scene.register(event.a)
+        if event.c:
+            return (
+                f"ELF packaging needs a block write of the descriptor before a patch of {register}"
+            )
+        if event.b >= self._scene.native.lib.NPU_HOST_ARGUMENTS:
+            return f"the patch names buffer {event.b}, which no kernel has"
+        return f"a patch needs word 1 of a shim's descriptor, not {register}"
+
+    def _out_of_bounds(self, is_host: bool, event: Any, loc: Loc) -> Diagnostic:
+        scene, number, offset = self._scene, event.a, event.b
+        actor, help = scene.native.actor(event.actor), ""
+        memory = (scene.loaded.externals if is_host else scene.loaded.buffers).get(number)
+        notes = [(memory.loc, "it is declared here")] if memory else []
+        if memory:
+            target = f"byte {offset:,} of {memory.name}, which has {memory.size_bytes:,}"
+        elif not is_host:
+            target = f"byte {offset:,} of its tile's memory, which is past the end"
+        elif offset < -(1 << 36):
+            target, help = "an address that is in no host buffer", "was its descriptor patched?"
+        elif number < len(self._hosts):
+            name, size = self._hosts[number]
+            target = f"byte {offset:,} of {name}, which has {size:,}"
+            aperture = scene.loaded.design.device.aperture
+            if aperture and 0 <= (offset + aperture) % (2 * aperture) < size:
+                help = "that is off by the aperture; was the stream built for this --loader?"
+        else:
+            target = f"host buffer {number}, which is not given"
+        message = f"{scene.title(event.actor)} reaches {target}"
+        if scene.kind(actor) == "CHANNEL":
+            message += f", with descriptor {event.c}{scene.when(actor.pushed_by)}"
+        return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)
+
+    def at_end(self) -> Iterator[Diagnostic]:
+        """Just after the last op."""
+        scene = self._scene
+        for channel, actor in scene.channels():
+            title, flow = scene.loaded.title(channel), scene.loaded.flows.get(channel.control)
+            is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
+            is_fed = flow is None or flow.source is not None  # A trace need not fill its buffer.
+            if is_output and is_fed and scene.state(actor) != "IDLE" and actor.pushed_by >= 0:
+                place = scene.provenance.place(actor.pushed_by)
+                message = (
+                    f"the sequence ends while {title} is still to write its output{place.when}"
+                )
+                help = "wait for it; the host reads its buffers as soon as the last op is done"
+                yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
+            elif (count := actor.tokens + actor.tokens_coming) and actor.token_by >= 0:
+                place = scene.provenance.place(actor.token_by)
+                message = f"the sequence leaves {count} token{'s' * (count > 1)} of {title} untaken"
+                help = (
+                    "a wait of the next dispatch would return early; wait for it, or ask for none"
+                )
+                yield _warning(Code.LEFTOVER_TOKEN, place.loc, message, help)
+
+
+def _warning(
+    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
+) -> Diagnostic:
+    return Diagnostic("warning", code, loc, text, help, notes)
+
+
+def _error(
+    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
+) -> Diagnostic:
+    return Diagnostic("error", code, loc, text, help, notes)

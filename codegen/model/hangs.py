@@ -1,0 +1,167 @@
+"""Explains a hang: where the controller stands, and then who waits for whom."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Note, refuse
+from codegen.ir.design import Channel
+from codegen.model.scene import Scene
+
+_MOST_LINKS = 40
+
+
+def explain_hang(scene: Scene, op: int, limit_cycles: int | None = None) -> CodegenError:
+    """With a limit, the array is still moving, but the wait has lasted that long."""
+    explanation = _Explanation(scene, op)
+    wanted, notes = explanation.controller(), explanation.links()
+    place = scene.provenance.place(op)
+    if limit_cycles is None:
+        message = f"the sequence waits for ever {wanted}{place.when}"
+        return refuse(Code.DEADLOCK, place.loc, message, explanation.help, notes)
+    message = f"the sequence has waited {limit_cycles:,} cycles {wanted}{place.when}"
+    help = "the array is still moving; if it is only slow, raise the wait limit"
+    return refuse(Code.TIME_LIMIT, place.loc, message, help, notes)
+
+
+class _Explanation:
+    def __init__(self, scene: Scene, op: int) -> None:
+        self.help = ""
+        self._scene = scene
+        self._native = scene.native
+        self._op = op
+        self._controller = scene.native.actor(scene.native.lib.NPU_CONTROLLER)
+        self._further: list[Note] = []
+
+    def _advise(self, help: str) -> None:
+        self.help = self.help or help
+
+    def controller(self) -> str:
+        scene, actor = self._scene, self._controller
+        if scene.state(actor) == "TOKEN":
+            if actor.value < 0:
+                return "for a token of a channel that the device does not have"
+            return f"for a token of {scene.title(actor.value)}"
+        for channel, _ in scene.channels():
+            if channel.status == actor.address and actor.value == 0:
+                if actor.mask == channel.queue_kind.full_mask:
+                    return f"for room in the queue of {scene.loaded.title(channel)}"
+                if actor.mask == channel.queue_kind.busy_mask:
+                    return f"for {scene.loaded.title(channel)} to be idle"
+        return f"until {scene.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
+
+    def links(self) -> list[Note]:
+        """Breadth first from the controller."""
+        scene, count = self._scene, self._native.actor_count()
+        order = [self._native.lib.NPU_CONTROLLER]
+        notes: list[Note] = []
+        for id in order:
+            helpers = [k for k in range(1, count) if self._native.could_help(k, id)]
+            if id and (tokenless := self._without_token(id)):
+                notes += [
+                    (scene.loc(id, self._op), f"{scene.title(id)} {tokenless}"),
+                    *self._further,
+                ]
+                break
+            if id:
+                text = f"{scene.title(id)} {self._doing(id, helpers)}"
+                notes += [(scene.loc(id, self._op), text), *self._further]
+                self._further = []
+            order += [helper for helper in helpers if helper not in order]
+            if len(notes) >= _MOST_LINKS:
+                notes.append((notes[-1][0], "the chain goes on"))
+                break
+        return notes
+
+    def _without_token(self, id: int) -> str:
+        """Why the awaited channel sends no token however it runs, if that is so."""
+        actor = self._native.actor(id)
+        is_awaited = self._scene.state(self._controller) == "TOKEN" and self._controller.value == id
+        if not is_awaited or (actor.tokens_coming and not actor.tokens_lost):
+            return ""
+        if actor.tokens_lost:
+            self._advise("add an aie.packet_flow from the tile's TileControl port to its shim")
+            return "has sent a token, but no flow carries this tile's tokens"
+        if actor.is_endless:
+            return "runs a chain that links back on itself, and so never ends"
+        channel = self._scene.loaded.channel_of(actor)
+        later = self._lost_or_later(actor, channel)
+        self._advise("each wait takes one token, and only a push that asks for one gives it")
+        if self._scene.state(actor) == "IDLE":
+            return f"is idle, and has no token left{later}"
+        return f"has no unfinished task that issues a token{later}"
+
+    def _lost_or_later(self, actor: Any, channel: Channel) -> str:
+        """For a channel that lacks a task: what has become of it."""
+        if actor.has_overflowed:
+            self._advise("leave the queue guard on, or wait for a token before the queue is full")
+            return "; a push was dropped because its queue was full"
+        for pushed, place in self._scene.provenance.later_pushes(self._op):
+            if pushed.control == channel.control:
+                self._further.append((place.loc, f"its next task is pushed only here{place.when}"))
+                self._advise("start that transfer before this wait, or interleave the channels")
+                break
+        return ""
+
+    def _doing(self, id: int, helpers: list[int]) -> str:
+        scene, actor = self._scene, self._native.actor(id)
+        kind, state = scene.kind(actor), scene.state(actor)
+        others = _listed([scene.title(helper) for helper in helpers])
+        if state == "LOCK":
+            return self._lock(actor, others)
+        if kind == "CORE":
+            return {
+                "IDLE": "has ended",
+                "PAUSED": "is disabled, or held in reset",
+                "SPINNING": "is in a loop that only a write to its memory can end",
+            }.get(state, "is running")
+        if kind == "STANDIN":
+            if state == "DATA" and actor.length:
+                return f"waits for {others}, with {actor.moved} of {actor.length} words of a block"
+            return {
+                "IDLE": "has sent all its data",
+                "ROOM": f"waits for {others} to take its words",
+            }.get(state, "is running")
+        return self._channel(actor, state, others)
+
+    def _lock(self, actor: Any, others: str) -> str:
+        lock = actor.lock
+        title = self._scene.loaded.lock_title(lock.column, lock.row, lock.id)
+        wish = (
+            f"to take {-lock.wanted} from {title}"
+            if lock.wanted < 0
+            else f"for {title} to be {lock.wanted}"
+        )
+        if lock.held:
+            return f"waits {wish}, which is held on request"
+        who = f"it is released by {others}" if others else "nothing that is loaded releases it"
+        return f"waits {wish}, which is {lock.value}; {who}"
+
+    def _channel(self, actor: Any, state: str, others: str) -> str:
+        scene = self._scene
+        channel = scene.loaded.channel_of(actor)
+        if state == "IDLE":
+            done = f" after {actor.tasks} task{'s' * (actor.tasks > 1)}" if actor.tasks else ""
+            return f"is idle{done}{self._lost_or_later(actor, channel)}"
+        flow = scene.loaded.flows.get(channel.control)
+        no_sender = "a port that the model leaves out" if flow else "a flow that the design lacks"
+        packet = f"packet id {actor.value}" if actor.value >= 0 else "its words"
+        doing = {
+            "DATA": f"waits for data from {others or no_sender}",
+            "ROOM": f"waits for {others} to take its words",
+            "TURN": f"waits for the packet of {others} to end",
+            "NO_ROUTE": f"has no flow that carries {packet}",
+            "STALLED": "is stalled on request",
+            "PAUSED": "is paused, or held in reset",
+            "HALTED": f"has stopped with an error at descriptor {actor.bd}",
+        }.get(state, "is running")
+        if actor.length:
+            doing += f", with {actor.moved} of {actor.length} words of descriptor {actor.bd} moved"
+        if actor.waiting:
+            doing += f" and {actor.waiting} more task{'s' * (actor.waiting > 1)} queued"
+        return doing + scene.when(actor.pushed_by)
+
+
+def _listed(titles: list[str]) -> str:
+    return ", ".join(titles[:3]) + (f" and {len(titles) - 3} more" if len(titles) > 3 else "")

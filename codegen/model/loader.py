@@ -1,0 +1,153 @@
+"""Loads a configuration into the model, and remembers the user's names for what it holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codegen.codes import Code
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import refuse
+from codegen.ir.configuration import Configuration, Core, Flow, LockSetting, Memory, StaticBd
+from codegen.ir.design import Channel
+from codegen.model.native import Native
+from codegen.source import Loc
+
+
+class Loaded:
+    def __init__(self, native: Native, configuration: Configuration) -> None:
+        self.native = native
+        self.configuration = configuration
+        self.design = configuration.design
+        self.buffers: dict[int, Memory] = {}
+        """By the model's number."""
+        self.externals: dict[int, Memory] = {}
+        """By their number among host buffers."""
+        self.data: dict[Memory, Any] = {}
+        self.cores: dict[int, Core] = {}
+        self.locks: dict[tuple[int, int, int], LockSetting] = {}
+        self.static_bds: dict[tuple[int, int], Loc] = {}
+        """By tile address and id."""
+        self.flows: dict[int, Flow] = {}
+        """One of each channel that has any, by its control register."""
+        self._numbers: dict[Memory, int] = {}
+        self._names = {c.control: name for name, c in reversed(configuration.channels.items())}
+
+        native.clear(configuration.is_open)
+        for memory in configuration.memories:
+            self._memory(memory)
+        for setting in configuration.locks:
+            self._lock(setting)
+        for tile in configuration.token_routes:
+            native.route_tokens(tile.column, tile.row)
+        for flow in configuration.flows:
+            self._flow(flow)
+        for bd in configuration.bds:
+            self._descriptor(bd)
+        for core in configuration.cores:
+            self._core(core)
+
+    def start(self) -> None:
+        """Pushes the tasks of the static programs."""
+        waiting: dict[Channel, int] = {}
+        for channel, id, repeat, pad_value, loc in self.configuration.starts:
+            tile, fields = channel.tile, channel.tile.kind.queue_fields
+            waiting[channel] = waiting.get(channel, -1) + 1
+            if waiting[channel] > channel.depth:
+                message = f"{channel} is started more often than its queue holds"
+                raise refuse(Code.QUEUE_OVERFLOW, loc, message)
+            if pad_value:
+                self.native.poke(tile.address + hw.MEM_PAD_VALUE + 4 * channel.index, pad_value)
+            token = tile.kind.is_shim and channel.direction is Direction.S2MM
+            word = token << fields["token"].shift | repeat << fields["repeat"].shift | id
+            self.native.poke(channel.queue, word)
+
+    def actor_of(self, channel: Channel) -> int:
+        tile = channel.tile
+        actor: int = self.native.channel(tile.column, tile.row, channel.direction, channel.index)
+        return actor
+
+    def channel_of(self, actor: Any) -> Channel:
+        tile = self.design.tile(actor.column, actor.row)
+        return tile.channel(Direction(actor.direction), actor.index)
+
+    def name_of(self, channel: Channel) -> str:
+        return self._names.get(channel.control, "")
+
+    def title(self, channel: Channel) -> str:
+        name = self.name_of(channel)
+        return f"{channel} (@{name})" if name else str(channel)
+
+    def lock_title(self, column: int, row: int, id: int) -> str:
+        setting = self.locks.get((column, row, id))
+        return f"lock {setting.lock.name}" if setting else f"lock {id} of tile ({column}, {row})"
+
+    def _memory(self, memory: Memory) -> None:
+        native, tile, size = self.native, memory.tile, memory.size_bytes
+        if tile:
+            number = native.add_buffer(
+                tile.column, tile.row, memory.address, size, memory.is_guessed
+            )
+            data = native.memory(native.buffer_data(number), size)
+        else:
+            pointer = native.ffi.new("uint8_t[]", size)
+            data = native.ffi.buffer(pointer)
+            if memory.is_external:
+                number = native.lib.NPU_HOST_ARGUMENTS + len(self.externals)
+                if number == native.lib.NPU_HOST_BUFFERS:
+                    message = f"the model holds at most {len(self.externals)} external buffers"
+                    raise refuse(Code.TOO_LARGE, memory.loc, message)
+                native.map(number, pointer, size)
+            else:
+                number = native.add_private_buffer(pointer, size)
+        data[: len(memory.initial)] = memory.initial
+        self.data[memory], self._numbers[memory] = data, number
+        (self.externals if memory.is_external else self.buffers)[number] = memory
+
+    def _lock(self, setting: LockSetting) -> None:
+        lock = setting.lock
+        place = lock.tile.column, lock.tile.row, lock.id
+        self.locks[place] = setting
+        self.native.poke(lock.address, setting.initial)
+        if setting.is_guessed:
+            self.native.guess_lock(*place)
+
+    def _flow(self, flow: Flow) -> None:
+        native, none = self.native, self.native.lib.NPU_NONE
+        for end in (flow.source, flow.destination):
+            if end:
+                self.flows.setdefault(end.control, flow)
+        if flow.source is None:
+            return
+        fields = {
+            "from": self.actor_of(flow.source),
+            "to": self.actor_of(flow.destination) if flow.destination else none,
+            "packet_id": none if flow.packet_id is None else flow.packet_id,
+            "keep_header": flow.keeps_header,
+        }
+        if not native.connect(native.ffi.new("npu_flow *", fields)):
+            message = f"{flow.source} is the source of both a circuit and a packet flow"
+            note = (self.flows[flow.source.control].loc, "the other is here")
+            raise refuse(Code.BAD_CHANNEL, flow.loc, message, notes=[note])
+
+    def _descriptor(self, bd: StaticBd) -> None:
+        kind, fields = bd.tile.kind, bd.fields
+        if bd.external:
+            address = self.native.lib.npu_model_host_address(self._numbers[bd.external])
+            high, low = divmod(address + fields["address"], 1 << 32)
+            fields = fields | {"address": low, "address_high": high}
+        words = [0] * kind.bd_words
+        for name, value in fields.items():
+            words[kind.bd_fields[name].word] |= value << kind.bd_fields[name].shift
+        for k, word in enumerate(words):
+            self.native.poke(bd.tile.bd_address(bd.id) + 4 * k, word)
+        self.static_bds[bd.tile.address, bd.id] = bd.loc
+
+    def _core(self, core: Core) -> None:
+        native, tile = self.native, core.tile
+        code = [(getattr(native.lib, f"NPU_OP_{step.name}"), *step[1:6]) for step in core.code]
+        slots = [self._numbers[s] if isinstance(s, Memory) else s for s in core.slots]
+        actor = native.add_core(tile.column, tile.row, code, len(code), slots, len(slots))
+        if actor < 0:
+            raise refuse(Code.REDEFINED_NAME, core.loc, f"{tile} has two cores")
+        self.cores[actor] = core

@@ -1,0 +1,78 @@
+"""From the number of an op in a stream back to its source line and loop iteration."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from codegen.ir import control as c
+from codegen.ir.design import Channel
+from codegen.source import Iteration, Loc
+from codegen.txn.build import Step, trace_stream
+
+_LOOK_AHEAD = 20_000
+
+
+class Place(NamedTuple):
+    loc: Loc
+    op: int
+    iterations: tuple[Iteration, ...] = ()
+
+    @property
+    def when(self) -> str:
+        """To follow a clause about this place."""
+        counters = ", ".join(f"%{item.counter} = {item.value}" for item in self.iterations)
+        return f" (op {self.op}, with {counters})" if counters else f" (op {self.op})"
+
+    @property
+    def name(self) -> str:
+        return f"line {self.loc.line}{self.when}" if self.loc.source.text else f"op {self.op}"
+
+
+class Provenance:
+    """For a stream that comes with no source."""
+
+    def __init__(self, loc: Loc) -> None:
+        self.loc = loc
+
+    def place(self, op: int) -> Place:
+        return Place(self.loc, op)
+
+    def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
+        """Those soon after this op."""
+        return iter(())
+
+
+class ProgramProvenance(Provenance):
+    """Evaluates the program again, only when asked and only as far as needed."""
+
+    def __init__(self, program: c.Program, arguments: Sequence[int]) -> None:
+        super().__init__(program.loc)
+        self._program = program
+        self._arguments = arguments
+        self._steps: list[Step] = []
+        self._covered = 0
+
+    def _index(self, op: int) -> int:
+        if op + _LOOK_AHEAD > self._covered:
+            self._covered = 2 * (op + _LOOK_AHEAD)
+            self._steps = trace_stream(self._program, self._arguments, self._covered)
+        return bisect_right(self._steps, op, key=lambda step: step.first_op) - 1
+
+    def place(self, op: int) -> Place:
+        index = self._index(op)
+        step = self._steps[index] if index >= 0 else None
+        return _place(step, op) if step and op < step.first_op + step.ops else super().place(op)
+
+    def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
+        start = self._index(op) + 1
+        for step in self._steps[start:]:
+            if isinstance(step.statement, c.Push):
+                yield step.statement.channel, _place(step, step.first_op)
+
+
+def _place(step: Step, op: int) -> Place:
+    loc = step.statement.loc
+    iterations = sorted((*step.iterations, *loc.iterations), key=lambda item: item.loop.offset)
+    return Place(loc, op, tuple(iterations))

@@ -1,0 +1,103 @@
+"""What one dispatch has done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from codegen.devices.tiles import Direction
+from codegen.diagnostics import Diagnostic
+from codegen.files import StrPath, write_files
+from codegen.ir.design import Channel
+from codegen.model.arrays import Array
+from codegen.model.scene import Scene
+from codegen.model.timeline import Timeline
+
+
+class ChannelUse(NamedTuple):
+    tasks: int
+    """Those that have finished."""
+    bytes: int
+    peak_queue: int
+    """The most tasks that waited behind the running one."""
+
+
+class Run:
+    """The outcome of `Model.run`. `str()` gives the summary that `codegen run` prints."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        title: str,
+        buffers: dict[str, Array],
+        warnings: list[Diagnostic],
+    ) -> None:
+        self.cycles: int = scene.native.time()
+        """Approximate, from the first op to the last."""
+        self.warnings = warnings
+        self.channels: dict[str, ChannelUse] = {}
+        """By name, or else as `COLUMN,ROW,MM2S0`. Channels that did nothing are left out."""
+        self.peak_descriptors: dict[tuple[int, int], int] = {}
+        """For each column and row, the most that unfinished tasks used at once."""
+        self._buffers = buffers
+        self._title = title
+        self._timeline = Timeline(scene, title)
+        self._rows = [("channel", "tasks", "bytes", "peak queue", "other end")]
+        for channel, actor in scene.channels():
+            if actor.words or actor.pushed_by >= 0:
+                use = ChannelUse(actor.tasks, 4 * actor.words, actor.peak_queue)
+                self.channels[scene.loaded.name_of(channel) or _coordinates(channel)] = use
+                end = _other_end(scene, channel, actor.has_default)
+                tasks, size, peak = (f"{number:,}" for number in use)
+                tasks = "endless" if actor.is_endless else tasks
+                self._rows.append((scene.loaded.title(channel), tasks, size, peak, end))
+                self.peak_descriptors[actor.column, actor.row] = actor.peak_tile_bds
+
+    def __getitem__(self, buffer: int | str) -> Array:
+        """A host buffer, by its position among the buffers or by its name."""
+        if isinstance(buffer, int):
+            return list(self._buffers.values())[buffer]
+        return self._buffers[buffer.removeprefix("%")]
+
+    def save_timeline(self, path: StrPath) -> None:
+        """Writes a trace for Perfetto (.json), or a picture (.svg or .png)."""
+        write_files({Path(path): timeline_content(self, path)})
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def __repr__(self) -> str:
+        return f"<Run of {self._title}, about {self.cycles:,} cycles>"
+
+    def _lines(self) -> Iterator[str]:
+        yield f"{self._title}: about {self.cycles:,} cycles"
+        if not self.channels:
+            return
+        widths = [max(map(len, column)) for column in zip(*self._rows, strict=True)]
+        for name, *numbers, end in self._rows:
+            cells = (text.rjust(width) for text, width in zip(numbers, widths[1:], strict=False))
+            yield f"  {name.ljust(widths[0])}  {'  '.join(cells)}  {end}"
+        peaks = (f"{count} on tile {tile}" for tile, count in self.peak_descriptors.items())
+        yield f"  peak descriptors: {', '.join(peaks)}"
+
+
+def timeline_content(run: Run, path: StrPath) -> bytes:
+    return run._timeline.content(path)
+
+
+def _coordinates(channel: Channel) -> str:
+    return f"{channel.tile.column},{channel.tile.row},{channel.direction.name}{channel.index}"
+
+
+def _other_end(scene: Scene, channel: Channel, has_default: bool) -> str:
+    sends = channel.direction is Direction.MM2S
+    if has_default:
+        return "unattached: a sink" if sends else "unattached: a counting source"
+    for standin in scene.standins:
+        if any(own.control == channel.control for own in (*standin.inputs, *standin.outputs)):
+            return standin.title
+    pairs = ((flow.source, flow.destination) for flow in scene.loaded.configuration.flows)
+    ends = {str(pair[sends] or "another port"): 0 for pair in pairs if pair[not sends] is channel}
+    first, *rest = ends or ["none"]
+    return f"{first} and {len(rest)} more" if rest else first

@@ -1,0 +1,79 @@
+"""What messages about a run need: the names and source lines of all that takes part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from codegen.diagnostics import Note
+from codegen.ir.design import Channel
+from codegen.model.loader import Loaded
+from codegen.model.provenance import Provenance
+from codegen.model.standins import StandIn
+from codegen.source import Loc
+from codegen.txn.registers import find_register
+
+
+class Scene:
+    def __init__(self, loaded: Loaded, standins: Sequence[StandIn], provenance: Provenance) -> None:
+        self.loaded = loaded
+        self.native = loaded.native
+        self.standins = standins
+        self.provenance = provenance
+
+    def kind(self, actor: Any) -> str:
+        return self.native.name("npu_actor_kind", actor.kind)
+
+    def state(self, actor: Any) -> str:
+        return self.native.name("npu_state", actor.state)
+
+    def channels(self) -> list[tuple[Channel, Any]]:
+        """Those that have been used or connected, in the order of their addresses."""
+        actors = map(self.native.actor, range(self.native.actor_count()))
+        found = [(self.loaded.channel_of(a), a) for a in actors if self.kind(a) == "CHANNEL"]
+        return sorted(found, key=lambda pair: pair[0].control)
+
+    def standin(self, id: int) -> StandIn | None:
+        return next((standin for standin in self.standins if standin.actor == id), None)
+
+    def title(self, id: int) -> str:
+        actor = self.native.actor(id)
+        match self.kind(actor):
+            case "CHANNEL":
+                return self.loaded.title(self.loaded.channel_of(actor))
+            case "CORE":
+                return f"the core of tile ({actor.column}, {actor.row})"
+            case "STANDIN":
+                standin = self.standin(id)
+                return f"the {standin.title if standin else 'default stand-in'}"
+        return "the sequence"
+
+    def loc(self, id: int, op: int) -> Loc:
+        """The line that an actor is carrying out, while the controller stands at `op`."""
+        actor, loaded = self.native.actor(id), self.loaded
+        if id in loaded.cores:
+            return loaded.cores[id].code[int(actor.bd)].loc
+        if self.kind(actor) == "CHANNEL":
+            channel = loaded.channel_of(actor)
+            if actor.pushed_by >= 0:
+                return self.provenance.place(actor.pushed_by).loc
+            static = loaded.static_bds.get((channel.tile.address, actor.bd))
+            if static and (self.state(actor) != "IDLE" or actor.tasks):
+                return static
+            if flow := loaded.flows.get(channel.control):
+                return flow.loc
+        if self.kind(actor) == "CONTROLLER" and op >= 0:
+            return self.provenance.place(op).loc
+        return self.provenance.loc
+
+    def when(self, op: int) -> str:
+        if op >= 0:
+            return self.provenance.place(op).when
+        return " (from an earlier dispatch)" if op == self.native.lib.NPU_EARLIER else ""
+
+    def pushed(self, op: int, text: str) -> list[Note]:
+        return [(self.provenance.place(op).loc, text + self.when(op))] if op >= 0 else []
+
+    def register(self, address: int) -> str:
+        tile, register = find_register(address, self.loaded.design.device)
+        return f"{tile} {register.name}"

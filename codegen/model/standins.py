@@ -1,0 +1,139 @@
+"""Stand-ins: what the user puts at the far end of channels that the design leaves open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.codes import Code
+from codegen.diagnostics import refuse
+from codegen.ir.design import Channel
+from codegen.model.arrays import Array, as_bytes
+from codegen.model.kernels import blamed_on
+from codegen.model.loader import Loaded
+
+_MILLI = 1000
+MOST_WORDS = 1 << 28
+
+
+class StandIn:
+    """Takes what the MM2S channels `inputs` send, and feeds the S2MM channels `outputs`."""
+
+    def __init__(
+        self, title: str, inputs: Sequence[Channel], outputs: Sequence[Channel], rate: float | None
+    ) -> None:
+        self.title = title
+        self.inputs = inputs
+        self.outputs = outputs
+        self.actor = -1
+        self._millicycles = round(_MILLI / rate) if rate else 0
+
+    def attach(self, loaded: Loaded) -> None:
+        self._create(loaded, [0] * len(self.inputs))
+
+    def detach(self) -> None:
+        """Comes before the model is cleared."""
+
+    def _create(self, loaded: Loaded, block_words: list[int]) -> None:
+        self._loaded = loaded
+        counts = len(self.inputs), len(self.outputs)
+        self.actor = loaded.native.add_standin(block_words, *counts, self._millicycles)
+        for port, channel in enumerate(self.inputs):
+            _connect(loaded, loaded.actor_of(channel), self.actor, to_port=port)
+        for port, channel in enumerate(self.outputs):
+            _connect(loaded, self.actor, loaded.actor_of(channel), from_port=port)
+
+    def _taken(self, port: int) -> bytes:
+        native = self._loaded.native
+        count = native.ffi.new("size_t *")
+        words = native.standin_input(self.actor, port, count)
+        return bytes(native.ffi.buffer(words, 4 * count[0])) if count[0] else b""
+
+    def _send(self, port: int, data: Array) -> None:
+        native = self._loaded.native
+        if data.size % 4:
+            message = f"a stream carries 32-bit words, and {data.size} bytes are not whole words"
+            raise refuse(Code.MISALIGNED, self._loaded.configuration.loc, message)
+        if data.size:
+            native.standin_send(self.actor, port, native.ffi.from_buffer(data), data.size // 4)
+
+
+def _connect(loaded: Loaded, source: int, to: int, **fields: int) -> None:
+    native = loaded.native
+    fields |= {"from": source, "to": to, "packet_id": native.lib.NPU_NONE}
+    native.connect(native.ffi.new("npu_flow *", fields))
+
+
+class Loopback(StandIn):
+    def __init__(self, source: Channel, to: Channel, rate: float | None, capacity: int) -> None:
+        super().__init__("loopback", [source], [to], rate)
+        self._capacity = capacity
+
+    def attach(self, loaded: Loaded) -> None:
+        ends = (loaded.actor_of(channels[0]) for channels in (self.inputs, self.outputs))
+        _connect(loaded, *ends, millicycles=self._millicycles, extra_words=self._capacity)
+
+
+class Source(StandIn):
+    def __init__(self, channel: Channel, data: Array | None, rate: float | None) -> None:
+        super().__init__("counting source" if data is None else "source", [], [channel], rate)
+        self._data = None if data is None else as_bytes(data).copy()
+
+    def attach(self, loaded: Loaded) -> None:
+        super().attach(loaded)
+        if self._data is None:
+            loaded.native.standin_send(self.actor, 0, loaded.native.ffi.NULL, 0)
+        else:
+            self._send(0, self._data)
+
+
+class Sink(StandIn):
+    def __init__(self, channel: Channel, rate: float | None) -> None:
+        super().__init__("sink", [channel], [], rate)
+        self._earlier = b""
+
+    def detach(self) -> None:
+        self._earlier += self._taken(0)
+
+    def data(self, dtype: DTypeLike = np.int32) -> Array:
+        """All that the channel has sent so far."""
+        return np.frombuffer(bytearray(self._earlier + self._taken(0)), dtype)
+
+
+class BlockKernel(StandIn):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        inputs: dict[Channel, np.dtype[Any]],
+        outputs: Sequence[Channel],
+        rate: float | None,
+    ) -> None:
+        title = f"kernel {getattr(function, '__name__', '')}".strip()
+        super().__init__(title, list(inputs), outputs, rate)
+        self._function = function
+        self._blocks = list(inputs.values())
+
+    def attach(self, loaded: Loaded) -> None:
+        self._create(loaded, [block.itemsize // 4 for block in self._blocks])
+
+    def process(self) -> None:
+        """Each input holds a whole block."""
+        blocks = [
+            np.frombuffer(bytearray(self._taken(port)), block.base).reshape(block.shape)
+            for port, block in enumerate(self._blocks)
+        ]
+        with blamed_on(f"the {self.title}", self._loaded.configuration.loc):
+            returned = self._function(*blocks)
+            if returned is None or not self.outputs:
+                return
+            results = [returned] if len(self.outputs) == 1 else list(returned)
+            if len(results) != len(self.outputs):
+                raise ValueError(f"it gave {len(results)} results for {len(self.outputs)} outputs")
+            for port, result in enumerate(results):
+                if result is not None:
+                    if not isinstance(result, np.ndarray | np.generic) or result.dtype.hasobject:
+                        raise TypeError(f"it gave a {type(result).__name__}, not a NumPy array")
+                    self._send(port, as_bytes(np.asarray(result)))

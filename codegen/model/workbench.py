@@ -1,0 +1,278 @@
+"""A design on the model, with its stand-ins and kernels. `Model` and `codegen run` drive it."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from codegen.codes import Code
+from codegen.devices import Device
+from codegen.devices.tiles import Direction
+from codegen.devices.txn import Opcode
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.files import StrPath
+from codegen.frontend import Entry, Image, Module
+from codegen.ir.configuration import Configuration
+from codegen.ir.control import Program
+from codegen.ir.design import Channel, Design, HostBuffer
+from codegen.model.builder import CompiledBuilder
+from codegen.model.dispatch import Dispatch, Host, host_for
+from codegen.model.kernels import Kernel
+from codegen.model.loader import Loaded
+from codegen.model.native import Native
+from codegen.model.provenance import ProgramProvenance, Provenance
+from codegen.model.result import Run
+from codegen.model.scene import Scene
+from codegen.model.standins import StandIn
+from codegen.options import Options, Selection, Timing
+from codegen.pipeline import compile_entries, read_file, select
+from codegen.source import Loc, start_of
+from codegen.txn.arguments import bind_arguments
+from codegen.txn.reader import Stream
+
+_CHANNEL = re.compile(r"(\d{1,3}),(\d{1,3}),(S2MM|MM2S)(\d)", re.IGNORECASE).fullmatch
+_LOCK = re.compile(r"(\d{1,3}),(\d{1,3}),(\d{1,3})").fullmatch
+
+
+def open_design(file: StrPath, selection: Selection, options: Options, report: Report) -> Workbench:
+    module = read_file(file, report, needs_sequence=False)
+    device = selection.device and selection.device.removeprefix("@")
+    if selection.sequence and module.entries:
+        device = select(module.entries, selection._replace(single=True))[0].device
+    images = [image for image in module.images if device in (None, image.name)]
+    owners = {entry.device for entry in module.entries}
+    images = [image for image in images if image.name in owners] or images
+    if len(images) != 1:
+        problem = (
+            f"one device is needed, and {len(images)} match" if images else "no device matches"
+        )
+        choices = "; ".join(f"--device {image.name}" for image in (images or module.images)[:10])
+        raise refuse(Code.USAGE, module.images[0].loc, problem, f"choose one: {choices}")
+    return Workbench(module, images[0], options, report)
+
+
+def bare_array(device: Device, loc: Loc, options: Options, report: Report) -> Workbench:
+    image = Image("main", loc, lambda: Configuration(Design("main", device), loc))
+    return Workbench(Module([], []), image, options, report)
+
+
+class Workbench:
+    def __init__(self, module: Module, image: Image, options: Options, report: Report) -> None:
+        self.loc = image.loc
+        self.report = report
+        self.kernels: dict[str, Kernel] = {}
+        self.last_run: Run | None = None
+        self._module = module
+        self._options = options
+        self._entries = [entry for entry in module.entries if entry.device == image.name]
+        self._builders: dict[Entry, tuple[Program, CompiledBuilder]] = {}
+        self._configurations: dict[Image, Configuration] = {image: image.read()}
+        self._standins: list[StandIn] = []
+        self._is_started = self._is_running = False
+        self._held: set[tuple[int, int, int]] = set()
+        configuration = self._configurations[image]
+        self.device = configuration.design.device
+        report.activity = "compiling the model", None
+        self.native = Native(self.device, image.loc)
+        self.loaded = Loaded(self.native, configuration)
+
+    def misuse(self, message: str, help: str = "") -> CodegenError:
+        return refuse(Code.USAGE, self.loc, message, help)
+
+    # Parts, by the user's names.
+
+    def channel(self, name: str, direction: Direction | None = None) -> Channel:
+        named, key = self.loaded.configuration.channels, name.removeprefix("@")
+        channel = named.get(key) or named.get(f"{key}_shim_alloc")
+        if found := _CHANNEL("".join(name.split())):
+            column, row, index = int(found[1]), int(found[2]), int(found[4])
+            way, device = Direction[found[3].upper()], self.device
+            if device.holds(column, row) and device.has_dma(column, row):
+                tile = self.loaded.design.tile(column, row)
+                channel = tile.channel(way, index) if index < tile.kind.channels else None
+        if channel is None:
+            choices = "".join(f"{other}, " for other in list(named)[:12])
+            raise self.misuse(f"there is no channel {name!r}", f"use {choices}or such as 0,0,MM2S0")
+        if direction not in (None, channel.direction):
+            help = "a stand-in takes what MM2S channels send, and feeds S2MM channels"
+            raise self.misuse(f"{self.loaded.title(channel)} runs the wrong way for this", help)
+        return channel
+
+    def hold(self, name: str) -> None:
+        locks = self.loaded.locks
+        places = [place for place, s in locks.items() if s.lock.name[1:] == name.lstrip("@%")]
+        if found := _LOCK("".join(name.split())):
+            column, row, id = map(int, found.groups())
+            if self.device.holds(column, row) and id < self.device.kind(row).locks:
+                places = [(column, row, id)]
+        if len(places) != 1:
+            raise self.misuse(f"{name!r} does not name one lock", "give its name, or COLUMN,ROW,ID")
+        self._held.add(places[0])
+        self.native.hold(*places[0], True)
+
+    def end_faults(self) -> None:
+        while self._held:
+            self.native.hold(*self._held.pop(), False)
+        for actor in range(self.native.actor_count()):
+            self.native.stall(actor, (1 << 64) - 1)
+
+    def kernel_names(self) -> set[str]:
+        """Those that the cores of any device call."""
+        images = self._module.images
+        return {c.name for i in images for core in self._configuration(i).cores for c in core.calls}
+
+    def attach(self, standin: StandIn) -> None:
+        taken = [c.control for other in self._standins for c in (*other.inputs, *other.outputs)]
+        for channel in (*standin.inputs, *standin.outputs):
+            title = self.loaded.title(channel)
+            if flow := self.loaded.flows.get(channel.control):
+                note = (flow.loc, "the flow is here")
+                raise refuse(Code.USAGE, self.loc, f"{title} has a flow already", notes=[note])
+            if (
+                channel.control in taken
+                or self.native.actor(self.loaded.actor_of(channel)).has_default
+            ):
+                help = "attach each channel once, before the first run"
+                raise self.misuse(f"{title} has a stand-in already", help)
+            taken.append(channel.control)
+        standin.attach(self.loaded)
+        self._standins.append(standin)
+
+    # Dispatches.
+
+    def entry(self, sequence: str | None) -> Entry:
+        if not self._entries:
+            help = "pass a design with an aie.runtime_sequence, or give a stream to run"
+            raise refuse(Code.NO_SEQUENCE, self.loc, "the device has no sequence", help)
+        return select(self._entries, Selection(None, sequence, single=True))[0]
+
+    def builder(self, sequence: str | None) -> tuple[Program, CompiledBuilder]:
+        entry = self.entry(sequence)
+        if entry not in self._builders:
+            (program,) = compile_entries([entry], self._options, self.report)
+            self.report.activity = "compiling the C", None
+            self._builders[entry] = program, CompiledBuilder(program, self._options.loader)
+        return self._builders[entry]
+
+    def run(
+        self,
+        sequence: str | None,
+        args: Sequence[object],
+        named: Mapping[str, object],
+        timing: Timing,
+    ) -> Run:
+        """Integers among `args` are the scalars in order, and the rest are the buffers."""
+        program, builder = self.builder(sequence)
+        names = {buffer.name.removeprefix("%") for buffer in program.buffers}
+        numbers = {key: value for key, value in named.items() if key not in names}
+        in_order = [item for item in args if _is_integer(item)]
+        if odd := [key for key, value in numbers.items() if not _is_integer(value)]:
+            raise refuse(
+                Code.USAGE, program.loc, f"{odd[0]!r} is not a buffer, nor given an integer"
+            )
+        scalars = bind_arguments(program, list(map(int, in_order)), numbers)  # type: ignore[arg-type]
+        buffers = [item for item in args if not _is_integer(item)]
+        given = {key: value for key, value in named.items() if key in names}
+        hosts = _hosts(program.buffers, buffers, given, program.loc)
+        words = array("I", builder(*scalars))
+        return self._dispatch(
+            f"@{program.name}", words, hosts, ProgramProvenance(program, scalars), timing
+        )
+
+    def stream_buffers(
+        self, stream: Stream, sequence: str | None, least: int = 0
+    ) -> list[HostBuffer]:
+        """Those of the sequence if there is just one, and as many more as the stream patches."""
+        has_one = sequence is not None or len(self._entries) == 1
+        buffers = list(self.entry(sequence).read().buffers) if has_one else []
+        patched = (op[8] for _, op in stream.ops(self.report) if op[0] & 0xFF == Opcode.DDR_PATCH)
+        most = self.native.lib.NPU_HOST_ARGUMENTS
+        count = max(least, max((number + 1 for number in patched if number < most), default=0))
+        return buffers + [HostBuffer(f"buffer {k}", k, None) for k in range(len(buffers), count)]
+
+    def run_stream(
+        self, stream: Stream, buffers: Sequence[HostBuffer], given: Sequence[object], timing: Timing
+    ) -> Run:
+        header, device, loc = stream.header, self.device, start_of(stream.name)
+        if (header.generation, header.rows) != (device.generation, device.rows):
+            message = f"the stream is for {header.device.name}, and the design for {device.name}"
+            raise refuse(Code.BAD_STREAM, loc, message)
+        hosts = _hosts(buffers, given, {}, loc)
+        return self._dispatch(stream.name, array("I", stream.words), hosts, Provenance(loc), timing)
+
+    def _dispatch(
+        self,
+        name: str,
+        words: array[int],
+        hosts: list[Host],
+        provenance: Provenance,
+        timing: Timing,
+    ) -> Run:
+        native = self.native
+        if self._is_running:
+            raise self.misuse("the model is running already", "give each thread a model of its own")
+        if len(hosts) > native.lib.NPU_HOST_ARGUMENTS:
+            message = f"the model takes at most {native.lib.NPU_HOST_ARGUMENTS} host buffers"
+            raise refuse(Code.TOO_LARGE, provenance.loc, message)
+        if not self._is_started:
+            self.loaded.start()
+            self._is_started = True
+        scene = Scene(self.loaded, self._standins, provenance)
+        dispatch = Dispatch(scene, hosts, self.kernels, self._load_image, timing, self.report)
+        seed = f", seed {timing.seed}" if timing.schedule == "random" else ""
+        title = f"{name} on {self.device.name}, {timing.schedule} schedule{seed}"
+        pointer, is_elf = native.ffi.from_buffer("uint32_t[]", words), self._options.loader == "elf"
+        self._is_running = True
+        try:
+            return dispatch.carry_out(
+                title, words[2], lambda: native.execute(pointer, len(words), is_elf)
+            )
+        finally:
+            self._is_running, self.last_run = False, dispatch.run
+
+    def _configuration(self, image: Image) -> Configuration:
+        if image not in self._configurations:
+            self._configurations[image] = image.read()
+        return self._configurations[image]
+
+    def _load_image(self, id: int, loc: Loc) -> Loaded:
+        images = self._module.images
+        if not 1 <= id <= len(images):
+            help = "images are the devices of the design's file, counted from 1"
+            raise refuse(Code.NOT_MODELLED, loc, f"the model has no image {id} to load", help)
+        configuration = self._configuration(images[id - 1])
+        if configuration.design.device.rows != self.device.rows:
+            raise refuse(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
+        for standin in self._standins:
+            standin.detach()
+        self.loaded = Loaded(self.native, configuration)
+        for standin in self._standins:
+            if not any(c.control in self.loaded.flows for c in (*standin.inputs, *standin.outputs)):
+                standin.attach(self.loaded)
+        for place in self._held:
+            self.native.hold(*place, True)
+        self.loaded.start()
+        return self.loaded
+
+
+def _is_integer(item: object) -> bool:
+    return isinstance(item, Integral | np.bool_)
+
+
+def _hosts(
+    buffers: Sequence[HostBuffer], in_order: Sequence[object], named: Mapping[str, object], loc: Loc
+) -> list[Host]:
+    if len(in_order) > len(buffers):
+        raise refuse(
+            Code.USAGE, loc, f"{len(in_order)} arrays are given, for {len(buffers)} buffers"
+        )
+    given = dict(enumerate(in_order))
+    for position, buffer in enumerate(buffers):
+        name = buffer.name.removeprefix("%")
+        if name in named and given.setdefault(position, named[name]) is not named[name]:
+            raise refuse(Code.USAGE, loc, f"{buffer.name} is given twice")
+    return [host_for(buffer, given.get(k), loc) for k, buffer in enumerate(buffers)]

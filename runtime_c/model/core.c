@@ -1,0 +1,261 @@
+/* Cores: an interpreter for the instructions that their bodies are translated into. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "model.h"
+
+enum { SLICE = 4096, LOOKS_FOR_SPINNING = 8, ENABLED = 1, IN_RESET = 2 };
+
+/* One turn of a core. */
+typedef struct {
+    uint32_t cycles, looks, snapshot_pc;
+    bool has_stored;
+} slice;
+
+static size_t slot_bytes(const core *c)
+{
+    return c->slot_count * sizeof *c->slots;
+}
+
+static lock *lock_named(npu_model *model, uint32_t name)
+{
+    tile *t = real_tile(model, bits(name, 31, 25), bits(name, 24, 20));
+    return t != NULL && bits(name, 19, 0) < t->layout->locks ? &t->locks[bits(name, 19, 0)] : NULL;
+}
+
+bool core_releases(const core *c, const lock *l)
+{
+    const uint32_t name = (uint32_t)l->tile->column << 25 | l->tile->row << 20 | l->id;
+    for (uint32_t pc = 0; pc < c->length; pc++) {
+        if (c->code[pc].opcode == NPU_OP_RELEASE && c->code[pc].b == name) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool fault(npu_model *model, core *c, int64_t operand)
+{
+    block(&c->actor, NPU_STATE_HALTED, NULL);
+    return raise_event(model, NPU_EVENT_CORE_FAULT, &c->actor, c->code[c->pc].opcode, operand, 0);
+}
+
+static bool access_memory(npu_model *model, core *c, const npu_instruction *in, slice *turn)
+{
+    const int64_t buffer = c->slots[in->a], offset = c->slots[in->b];
+    const uint32_t bytes = (in->bits + 7) / 8;
+    if ((uint64_t)buffer >= model->buffer_count || offset < 0 ||
+        (uint64_t)offset + bytes > model->buffers[buffer].bytes) {
+        block(&c->actor, NPU_STATE_HALTED, NULL);
+        return raise_event(model, NPU_EVENT_TILE_BOUNDS, &c->actor, buffer, offset, NPU_NONE);
+    }
+    uint8_t *data = model->buffers[buffer].data + offset;
+    uint64_t value = 0;
+    for (uint32_t k = 0; k < bytes; k++) {
+        value |= (uint64_t)data[k] << 8 * k;
+    }
+    if (in->opcode == NPU_OP_LOAD) {
+        c->slots[in->to] = sign_extended(value, in->bits);
+        return true;
+    }
+    const uint64_t new = (uint64_t)c->slots[in->to] & UINT64_MAX >> (64 - in->bits);
+    turn->has_stored |= new != value;
+    for (uint32_t k = 0; k < bytes; k++) {
+        data[k] = (uint8_t)(new >> 8 * k);
+    }
+    return true;
+}
+
+/* At the head of a loop: is the core just where it was an iteration ago, having changed nothing? */
+static bool is_spinning(core *c, slice *turn)
+{
+    int64_t *snapshot = c->slots + 2 * c->slot_count;
+    if (!c->was_quiet || turn->has_stored || turn->looks == LOOKS_FOR_SPINNING) {
+        return false;
+    }
+    if (turn->looks == 0) {
+        memcpy(snapshot, c->slots, slot_bytes(c));
+        turn->snapshot_pc = c->pc;
+    }
+    return c->pc == turn->snapshot_pc && turn->looks++ > 0 &&
+           memcmp(snapshot, c->slots, slot_bytes(c)) == 0;
+}
+
+/* Runs up to the next instruction that others could notice. False if the core has stopped. */
+static bool run_slice(npu_model *model, core *c, slice *turn)
+{
+    int64_t *slots = c->slots;
+    for (; turn->cycles < SLICE; turn->cycles++) {
+        const npu_instruction *in = &c->code[c->pc];
+        if (in->opcode >= NPU_OP_ACQUIRE) {
+            return true;
+        }
+        const int64_t a = slots[in->a], b = slots[in->b];
+        const uint64_t ua = (uint64_t)a, ub = (uint64_t)b;
+        int64_t *to = &slots[in->to];
+        switch (in->opcode) {
+        case NPU_OP_MOVE: *to = sign_extended(ua, in->bits); break;
+        case NPU_OP_ADD: *to = sign_extended(ua + ub, in->bits); break;
+        case NPU_OP_SUB: *to = sign_extended(ua - ub, in->bits); break;
+        case NPU_OP_MUL: *to = sign_extended(ua * ub, in->bits); break;
+        case NPU_OP_AND: *to = a & b; break;
+        case NPU_OP_OR: *to = a | b; break;
+        case NPU_OP_XOR: *to = a ^ b; break;
+        case NPU_OP_EQ: *to = -(a == b); break;
+        case NPU_OP_NE: *to = -(a != b); break;
+        case NPU_OP_LTS: *to = -(a < b); break;
+        case NPU_OP_LES: *to = -(a <= b); break;
+        case NPU_OP_LTU: *to = -(ua < ub); break;
+        case NPU_OP_LEU: *to = -(ua <= ub); break;
+        case NPU_OP_SELECT: *to = slots[in->c] ? a : b; break;
+        case NPU_OP_MULADD: *to = (int64_t)(ua * ub + (uint64_t)slots[in->c]); break;
+        case NPU_OP_LOAD:
+        case NPU_OP_STORE:
+            if (!access_memory(model, c, in, turn)) {
+                return false;
+            }
+            break;
+        case NPU_OP_JUMP:
+        case NPU_OP_JUMP_IF:
+        case NPU_OP_JUMP_UNLESS:
+            if (in->opcode != NPU_OP_JUMP && (a != 0) != (in->opcode == NPU_OP_JUMP_IF)) {
+                break;
+            }
+            if (in->c <= c->pc && is_spinning(c, turn)) {
+                block(&c->actor, NPU_STATE_SPINNING, &model->spinners);
+                return false;
+            }
+            c->pc = in->c;
+            continue;
+        default:
+            if (!compute(in, a, b, to)) {
+                return fault(model, c, b);
+            }
+        }
+        c->pc++;
+    }
+    return true;
+}
+
+/* False if the core cannot get past the instruction. */
+static bool run_shared(npu_model *model, core *c, slice *turn)
+{
+    const npu_instruction *in = &c->code[c->pc];
+    const int64_t value = c->slots[in->a];
+    switch (in->opcode) {
+    case NPU_OP_ACQUIRE:
+        return value < 0 || value > LOCK_MAX
+                   ? fault(model, c, value)
+                   : acquire(model, &c->actor, lock_named(model, in->b), (int32_t)value);
+    case NPU_OP_ACQUIRE_AT_LEAST:
+        if (value < 0 || value > LOCK_MAX + 1) {
+            return fault(model, c, value);
+        }
+        return value == 0 || acquire(model, &c->actor, lock_named(model, in->b), -(int32_t)value);
+    case NPU_OP_RELEASE:
+        if (value < -LOCK_MAX - 1 || value > LOCK_MAX) {
+            return fault(model, c, value);
+        }
+        release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
+        return true;
+    case NPU_OP_CALL:
+        turn->has_stored = true;
+        return raise_event(model, NPU_EVENT_CALL, &c->actor, in->c, 0, 0);
+    case NPU_OP_ASSERT: return value != 0 || fault(model, c, 0);
+    default: block(&c->actor, NPU_STATE_IDLE, NULL); return false;
+    }
+}
+
+static void step_core(npu_model *model, actor *a)
+{
+    core *c = (core *)a;
+    slice turn = {0};
+    if (c->code == NULL || *word_at(c->tile, CORE_CONTROL) % 4 != ENABLED) {
+        block(a, c->code ? NPU_STATE_PAUSED : NPU_STATE_IDLE, NULL);
+        return;
+    }
+    c->kernel_cycles = 0;
+    if (c->code[c->pc].opcode >= NPU_OP_ACQUIRE) {
+        if (!run_shared(model, c, &turn)) {
+            return;
+        }
+        c->pc++;
+        c->was_quiet = false;
+        turn.cycles++;
+    }
+    if (c->kernel_cycles > 0 || run_slice(model, c, &turn)) {
+        c->was_quiet = turn.cycles == SLICE && !turn.has_stored;
+        work(model, a, NPU_STATE_WORKING, (turn.cycles + c->kernel_cycles) * MILLI);
+    }
+    if (turn.has_stored) {
+        wake_all(model, &model->spinners);
+    }
+}
+
+void control_core(npu_model *model, core *c)
+{
+    if (*word_at(c->tile, CORE_CONTROL) & IN_RESET) {
+        memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
+        c->pc = 0;
+    }
+    wake(model, &c->actor);
+}
+
+static bool is_well_formed(npu_model *model, const npu_instruction *in, uint32_t length,
+                           uint32_t slots)
+{
+    const uint32_t op = in->opcode;
+    const bool names_lock = op >= NPU_OP_ACQUIRE && op <= NPU_OP_RELEASE;
+    const bool jumps = op >= NPU_OP_JUMP && op <= NPU_OP_JUMP_UNLESS;
+    const bool converts = op == NPU_OP_ZEXT || (op >= NPU_OP_FCONVERT && op <= NPU_OP_FPTOUI);
+    return op <= NPU_OP_END && in->bits - 1 < 64 && in->to < slots && in->a < slots &&
+           (names_lock ? lock_named(model, in->b) != NULL : in->b < slots) &&
+           (!jumps || in->c < length) && (!converts || in->c - 1 < 64) &&
+           ((op != NPU_OP_SELECT && op != NPU_OP_MULADD) || in->c < slots);
+}
+
+int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
+                           const npu_instruction *code, uint32_t length, const int64_t *slots,
+                           uint32_t slot_count)
+{
+    tile *t = real_tile(model, column, row);
+    bool is_sound = t != NULL && t->layout->kind == CORE_TILE && t->core == NULL && length > 0 &&
+                    code[length - 1].opcode == NPU_OP_END;
+    for (uint32_t pc = 0; is_sound && pc < length; pc++) {
+        is_sound = is_well_formed(model, &code[pc], length, slot_count);
+    }
+    core *c = is_sound ? allocate(model, 1, sizeof *c) : NULL;
+    if (c == NULL || !add_actor(model, &c->actor, NPU_IS_CORE, step_core)) {
+        free(c);
+        return NPU_NONE;
+    }
+    c->tile = t;
+    c->slots = allocate(model, 3 * (size_t)slot_count, sizeof *slots);
+    c->code = c->slots ? allocate(model, length, sizeof *code) : NULL;
+    if (c->code == NULL) {
+        return NPU_NONE;
+    }
+    c->length = length;
+    c->slot_count = slot_count;
+    memcpy(c->code, code, length * sizeof *code);
+    memcpy(c->slots, slots, slot_bytes(c));
+    memcpy(c->slots + slot_count, slots, slot_bytes(c));
+    t->core = c;
+    *word_at(t, CORE_CONTROL) = ENABLED;
+    wake(model, &c->actor);
+    return c->actor.id;
+}
+
+int64_t *npu_model_core_slots(npu_model *model, int32_t id)
+{
+    const core *c = (const core *)actor_of(model, id, NPU_IS_CORE);
+    return c ? c->slots : NULL;
+}
+
+void npu_model_charge(npu_model *model, int32_t id, uint64_t cycles)
+{
+    core *c = (core *)actor_of(model, id, NPU_IS_CORE);
+    if (c != NULL) {
+        c->kernel_cycles = cycles;
+    }
+}

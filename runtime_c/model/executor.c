@@ -1,0 +1,232 @@
+/* What the firmware of an NPU does with a TXN 0.1 stream, and what XRT does to an ELF before. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "model.h"
+
+enum {
+    WRITE, BLOCKWRITE, MASKWRITE = 3, MASKPOLL, NOOP, PREEMPT, MASKPOLL_BUSY, LOADPDI, LOAD_PM_START,
+    CREATE_SCRATCHPAD, UPDATE_STATE_TABLE, UPDATE_REG, UPDATE_SCRATCH,
+    TCT = 0x80, DDR_PATCH, READ_REGS, RECORD_TIMER, MERGE_SYNC
+};
+enum { HEADER_WORDS = 4, APERTURE_BUFFERS = 5, SHIM_BDS = 16, MOST_BD_WORDS = 9 };
+/* Firmware time. A patch takes what the measured time of a whole shim task leaves over. */
+enum { OP_CYCLES = 100, BLOCK_CYCLES = 91, WORD_CYCLES = 14, MASK_CYCLES = 210, PATCH_CYCLES = 2400 };
+
+/* The words of the op, or 0 if it is damaged or does not end within `left` words. */
+static size_t op_words(const uint32_t *op, size_t left)
+{
+    size_t least = 2, size_word = 1;
+    switch (bits(op[0], 7, 0)) {
+    case NOOP: case PREEMPT: case UPDATE_SCRATCH: return 1;
+    case LOAD_PM_START: case UPDATE_STATE_TABLE: return left >= 2 ? 2 : 0;
+    case UPDATE_REG: return left >= 3 ? 3 : 0;
+    case LOADPDI: case CREATE_SCRATCHPAD: return left >= 4 ? 4 : 0;
+    case WRITE: least = 6, size_word = 5; break;
+    case BLOCKWRITE: least = 4, size_word = 3; break;
+    case MASKWRITE: case MASKPOLL: case MASKPOLL_BUSY: least = 7, size_word = 6; break;
+    case TCT: least = 4; break;
+    case DDR_PATCH: least = 12; break;
+    default:
+        if (bits(op[0], 7, 0) < TCT) {
+            return 0;
+        }
+    }
+    const size_t words = left >= least && op[size_word] % 4 == 0 ? op[size_word] / 4 : 0;
+    return words >= least && words <= left ? words : 0;
+}
+
+static bool fail(npu_model *model, npu_event_kind kind, int64_t a, int64_t b, int64_t c)
+{
+    return raise_event(model, kind, &model->controller, a, b, c);
+}
+
+/* Which of all the shim descriptors has `word` at this address, or NPU_NONE. */
+static int32_t shim_bd_at(const npu_model *model, uint32_t address, uint32_t word)
+{
+    const layout *shim = layout_of(&model->device, 0);
+    const uint32_t column = bits(address, 31, 25);
+    const uint32_t offset = bits(address, 24, 0) - shim->bd_base - 4 * word;
+    if (column >= model->device.columns || offset % shim->bd_stride != 0 ||
+        offset / shim->bd_stride >= SHIM_BDS) {
+        return NPU_NONE;
+    }
+    return (int32_t)(column * SHIM_BDS + offset / shim->bd_stride);
+}
+
+static bool check_patch(npu_model *model, const uint32_t *op)
+{
+    return (shim_bd_at(model, op[6], 1) != NPU_NONE && op[8] < NPU_HOST_ARGUMENTS) ||
+           fail(model, NPU_EVENT_BAD_PATCH, op[6], op[8], false);
+}
+
+static uint64_t patched_address(const npu_model *model, const uint32_t *op, bool adds_aperture)
+{
+    const uint64_t as_xrt_sees_it = npu_model_host_address(op[8]) - model->device.aperture;
+    const uint64_t offset = op[10] | (uint64_t)op[11] << 32;
+    return as_xrt_sees_it + offset + (adds_aperture ? model->device.aperture : 0);
+}
+
+/* Each patch edits the latest block write that holds its whole descriptor. */
+static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
+{
+    const layout *shim = layout_of(&model->device, 0);
+    uint32_t **blocks = allocate(model, MAX_COLUMNS * SHIM_BDS, sizeof *blocks);
+    model->op = 0;
+    for (size_t at = HEADER_WORDS, size; at < count && !model->is_stopped; at += size, model->op++) {
+        uint32_t *op = &words[at];
+        size = op_words(op, count - at);
+        if (size == 0) {
+            fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
+        } else if (bits(op[0], 7, 0) == BLOCKWRITE) {
+            for (uint32_t k = 0; 4 + k + shim->bd_words <= size; k++) {
+                const int32_t bd = shim_bd_at(model, op[2] + 4 * k, 0);
+                if (bd != NPU_NONE) {
+                    blocks[bd] = &op[4 + k];
+                }
+            }
+        } else if (bits(op[0], 7, 0) == DDR_PATCH && check_patch(model, op)) {
+            uint32_t *block = blocks[shim_bd_at(model, op[6], 1)];
+            if (block == NULL) {
+                fail(model, NPU_EVENT_BAD_PATCH, op[6], op[8], true);
+            } else {
+                store_host_address(shim, block, patched_address(model, op, true));
+            }
+        }
+    }
+    free(blocks);
+    return !model->is_stopped;
+}
+
+static void patch_registers(npu_model *model, const uint32_t *op)
+{
+    const layout *shim = layout_of(&model->device, 0);
+    const uint32_t first = op[6] - 4;
+    uint32_t words[MOST_BD_WORDS] = {0};
+    words[2] = npu_model_peek(model, first + 8);
+    store_host_address(shim, words, patched_address(model, op, op[8] < APERTURE_BUFFERS));
+    bus_write(model, first + 4, words[1]);
+    bus_write(model, first + 8, words[2]);
+    if (shim->is_ve2) {
+        bus_write(model, first + 32, words[8]);
+    }
+}
+
+static bool has_token(npu_model *model)
+{
+    return model->awaited != NULL && model->awaited->tokens > 0;
+}
+
+static void take_tokens(npu_model *model, const uint32_t *op)
+{
+    const uint32_t columns = bits(op[3], 23, 16), rows = bits(op[3], 15, 8);
+    if (columns * rows != 1) {
+        fail(model, NPU_EVENT_ASSUMPTION, NPU_UNKNOWN_WIDE_WAIT, columns * rows, 0);
+    }
+    for (uint32_t k = 0; k < columns * rows; k++) {
+        tile *t = real_tile(model, bits(op[2], 23, 16) + k / rows, bits(op[2], 15, 8) + k % rows);
+        model->awaited = channel_at(model, t, bits(op[2], 7, 0), bits(op[3], 31, 24));
+        model->controller.state = NPU_STATE_TOKEN;
+        if (!await(model, has_token)) {
+            return;
+        }
+        model->awaited->tokens--;
+    }
+}
+
+static bool poll_holds(npu_model *model)
+{
+    return (bus_read(model, model->poll.address) & model->poll.mask) == model->poll.value;
+}
+
+static void update(npu_model *model, const uint32_t *op)
+{
+    const uint32_t index = bits(op[0], 15, 8), function = bits(op[0], 23, 16);
+    if (index >= NPU_SCRATCHPAD_WORDS || function > 2) {
+        fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
+        return;
+    }
+    const uint64_t entry = model->state_table[index];
+    const uint64_t result = function == 0 ? entry * op[1] : function == 1 ? entry + op[1] : entry - op[1];
+    if (bits(op[0], 7, 0) == UPDATE_STATE_TABLE) {
+        model->state_table[index] = (uint32_t)result;
+        return;
+    }
+    const uint32_t low = bus_read(model, op[2]), high = bus_read(model, op[2] + 4);
+    const uint64_t sum = ((low & ~3U) | (uint64_t)bits(high, 15, 0) << 32) + result;
+    bus_write(model, op[2], (uint32_t)sum & ~3U);
+    bus_write(model, op[2] + 4, (high & 0xFFFF0000U) | (uint32_t)(sum >> 32 & 0xFFFF));
+}
+
+static void load_image(npu_model *model, int32_t id)
+{
+    if (id != model->image) {
+        const int64_t op = model->op;
+        model->op = NPU_NONE; /* What the image starts, the sequence has not pushed. */
+        model->image = fail(model, NPU_EVENT_LOAD_IMAGE, id, op, 0) ? id : NPU_NONE;
+        model->op = op;
+        npu_model_settle(model, NPU_HOST_CYCLES);
+    }
+}
+
+/* Returns the cycles that the op takes. */
+static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bool is_elf)
+{
+    switch (bits(op[0], 7, 0)) {
+    case WRITE: bus_write(model, op[2], op[4]); break;
+    case BLOCKWRITE:
+        for (uint32_t k = 0; k < size - 4 && !model->is_stopped; k++) {
+            bus_write(model, op[2] + 4 * k, op[4 + k]);
+        }
+        return BLOCK_CYCLES + WORD_CYCLES * (size - 4);
+    case MASKWRITE:
+        bus_write(model, op[2], (bus_read(model, op[2]) & ~op[5]) | (op[4] & op[5]));
+        return MASK_CYCLES;
+    case MASKPOLL:
+    case MASKPOLL_BUSY:
+        model->poll.address = op[2], model->poll.value = op[4], model->poll.mask = op[5];
+        model->controller.state = NPU_STATE_POLL;
+        await(model, poll_holds);
+        break;
+    case TCT: take_tokens(model, op); break;
+    case DDR_PATCH:
+        if (!is_elf && check_patch(model, op)) {
+            patch_registers(model, op);
+        }
+        return PATCH_CYCLES;
+    case LOADPDI: load_image(model, (int32_t)bits(op[0], 31, 16)); break;
+    case CREATE_SCRATCHPAD:
+        memcpy(model->state_table, model->scratchpad, MIN(op[1], sizeof model->scratchpad));
+        break;
+    case UPDATE_STATE_TABLE:
+    case UPDATE_REG: update(model, op); break;
+    case NOOP: case PREEMPT: case LOAD_PM_START: case READ_REGS: case RECORD_TIMER: break;
+    default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
+    }
+    return OP_CYCLES;
+}
+
+bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf)
+{
+    model->op = 0;
+    if (count < HEADER_WORDS || bits(words[0], 15, 0) != 0x0100 || words[3] % 4 != 0 ||
+        words[3] / 4 < HEADER_WORDS || words[3] / 4 > count) {
+        return fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
+    }
+    count = words[3] / 4;
+    if (is_elf && !patch_blocks(model, words, count)) {
+        return false;
+    }
+    model->op = 0;
+    for (size_t at = HEADER_WORDS, size; at < count; at += size, model->op++) {
+        size = op_words(&words[at], count - at);
+        model->rewritten = NULL;
+        if (size == 0) {
+            return fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
+        }
+        if (model->is_stopped || !spend(model, execute_op(model, &words[at], size, is_elf))) {
+            return false;
+        }
+    }
+    return model->op == words[2] ? !model->is_stopped : fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
+}

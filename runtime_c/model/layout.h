@@ -1,0 +1,67 @@
+/* The registers of each kind of tile. These are written from the register descriptions, apart from
+ * the generator's tables, so that one wrong constant cannot agree with itself. */
+#ifndef NPU_LAYOUT_H
+#define NPU_LAYOUT_H
+
+#include "npu_model.h"
+
+enum { S2MM, MM2S };
+enum { TILE_BYTES = 1 << 20, MAX_CHANNELS = 6, MAX_LOCKS = 64, MAX_BDS = 48, MAX_QUEUE = 16 };
+enum { LOCK_MAX = 63, DIMENSIONS = 4, CORE_CONTROL = 0x32000 };
+
+/* Bits of a channel's status register. */
+enum {
+    STALLED_ON_LOCK = 1 << 2,
+    STALLED_ON_STREAM = 1 << 4,
+    LOCK_OUT_OF_REACH = 1 << 8,
+    MEMORY_OUT_OF_REACH = 1 << 9,
+    BD_UNAVAILABLE = 1 << 10,
+    BD_INVALID = 1 << 11,
+    QUEUE_OVERFLOWED = 1 << 18,
+    CHANNEL_RUNNING = 1 << 19,
+    QUEUE_SIZE_SHIFT = 20
+};
+
+typedef enum { SHIM, MEMTILE, CORE_TILE } tile_kind;
+
+typedef struct {
+    tile_kind kind;
+    uint32_t memory_bytes, channels, bds, locks;
+    uint32_t bd_base, bd_stride, bd_words;
+    uint32_t control[2], status[2]; /* of channel 0, by direction */
+    uint32_t depth[2];
+    uint32_t write_count, write_count_mask, pad_value;
+    uint32_t lock_base, lock_overflow, lock_underflow, lock_requests;
+    bool is_ve2;
+} layout;
+
+/* A descriptor with every bias taken off. Steps and the length count words. */
+typedef struct {
+    uint64_t address; /* in bytes, a memtile's window included */
+    uint32_t length;
+    uint32_t wrap[DIMENSIONS], step[DIMENSIONS], before[DIMENSIONS], after[DIMENSIONS];
+    uint32_t iteration, last_iteration, iteration_step;
+    uint32_t next, acquire_id, release_id, packet_id, packet_type;
+    int32_t acquire_value, release_value;
+    bool valid, has_next, acquires, is_packet, ends_packet, is_compressed;
+} descriptor;
+
+static inline uint32_t bits(uint32_t word, unsigned high, unsigned low)
+{
+    return word >> low & (UINT32_MAX >> (31 - high + low));
+}
+
+static inline int32_t seven_bit_value(uint32_t field)
+{
+    return (int32_t)(field & 63) - (int32_t)(field & 64);
+}
+
+const layout *layout_of(const npu_device *device, uint32_t row);
+descriptor decode_descriptor(const layout *tile, const uint32_t *words);
+/* The descriptor that follows, or NPU_NONE. */
+int32_t decode_link(const layout *tile, const uint32_t *words);
+void store_iteration(const layout *tile, uint32_t *words, uint32_t iteration);
+/* Points the words of a shim descriptor at a byte address. */
+void store_host_address(const layout *tile, uint32_t *words, uint64_t address);
+
+#endif

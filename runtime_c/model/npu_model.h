@@ -1,0 +1,276 @@
+/* A register-level model of an AI Engine array: DMAs, locks, streams and cores, moving real bytes.
+ *
+ * This is the interface that the Python package drives; it may change between releases. A model
+ * belongs to one thread at a time. It runs on the host, and allocates as tiles come into use.
+ *
+ * Whatever moves by itself (a channel, a core, a stand-in) is an *actor*, and has a number. Time is
+ * in cycles. Faults reach the caller as events; after a fatal one, calls do nothing and return
+ * false until the next npu_model_begin().
+ */
+#ifndef NPU_MODEL_H
+#define NPU_MODEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct npu_model npu_model;
+
+enum {
+    NPU_NONE = -1,           /* no actor, op, buffer or packet id */
+    NPU_EARLIER = -2,        /* an op of an earlier dispatch */
+    NPU_CONTROLLER = 0,      /* the actor that runs the sequence */
+    NPU_HOST_ARGUMENTS = 128, /* host buffers below this are arguments, and the rest external */
+    NPU_HOST_BUFFERS = 255,
+    NPU_SCRATCHPAD_WORDS = 32,
+    NPU_HOST_CYCLES = 100000 /* the least that a host takes between two dispatches */
+};
+
+typedef enum { NPU_EAGER, NPU_LAZY, NPU_RANDOM } npu_schedule;
+
+/* Events. Each comment gives the meaning of `a`, `b` and `c`. */
+typedef enum {
+    /* Requests. */
+    NPU_EVENT_HEARTBEAT,  /* the run goes on */
+    NPU_EVENT_CALL,       /* a core calls a kernel: the call's number */
+    NPU_EVENT_BLOCK,      /* a stand-in has a whole block on each input */
+    NPU_EVENT_LOAD_IMAGE, /* the image's id, and the op */
+
+    /* The run goes on after these. */
+    NPU_EVENT_PUSH_DROPPED,    /* the first descriptor */
+    NPU_EVENT_LIVE_DESCRIPTOR, /* the descriptor, the op that pushed it, whether it is yet to load */
+    NPU_EVENT_CHANNEL_ERROR,   /* the status bit, the descriptor */
+    NPU_EVENT_LOCK_RANGE,      /* the lock's tile address, its id, the value that it would take */
+    NPU_EVENT_NO_TILE,         /* the address */
+    NPU_EVENT_PLAIN_REGISTER,  /* the address of the first register that has no effect here */
+    NPU_EVENT_ASSUMPTION,      /* an npu_unknown, and the descriptor or count concerned */
+
+    /* These are fatal. */
+    NPU_EVENT_DEADLOCK,
+    NPU_EVENT_TIME_LIMIT,
+    NPU_EVENT_HOST_BOUNDS,  /* the host buffer, the byte offset, the descriptor */
+    NPU_EVENT_TILE_BOUNDS,  /* the buffer, the byte offset, the descriptor; a core has none */
+    NPU_EVENT_CORE_FAULT,   /* the npu_opcode that failed, and its second operand */
+    NPU_EVENT_GUESSED,      /* the sequence reaches a buffer or lock whose place is the model's */
+    NPU_EVENT_UNKNOWN,      /* as NPU_EVENT_ASSUMPTION, where the model cannot go on */
+    NPU_EVENT_BAD_OP,       /* the stream is damaged */
+    NPU_EVENT_BAD_PATCH,    /* the address, the buffer, whether only ELF packaging refuses it */
+    NPU_EVENT_OUT_OF_MEMORY
+} npu_event_kind;
+
+/* Behaviour that no source gives, or that the model leaves out. */
+typedef enum {
+    NPU_UNKNOWN_WINDOW,
+    NPU_UNKNOWN_TOKEN_CAPACITY,
+    NPU_UNKNOWN_WIDE_WAIT,
+    NPU_UNKNOWN_ITERATION,
+    NPU_UNKNOWN_ZERO_LENGTH,
+    NPU_UNKNOWN_PADDING,
+    NPU_UNKNOWN_COMPRESSION,
+    NPU_UNKNOWN_CHANNEL_MODE,
+    NPU_UNKNOWN_DESTINATION,
+    NPU_UNKNOWN_OP
+} npu_unknown;
+
+typedef struct {
+    npu_event_kind kind;
+    int32_t actor;
+    int64_t op; /* where the controller stands */
+    int64_t a, b, c;
+} npu_event;
+
+/* Returns false to stop the run. It may call this interface, but not to run the model. */
+typedef bool (*npu_hook)(const npu_event *event);
+
+typedef struct {
+    uint32_t columns, rows, memtile_rows;
+    bool is_ve2;
+    bool has_pad_value;
+    uint32_t aperture;    /* the array sees host memory this much higher than XRT does */
+    uint64_t shim_dmas;   /* a bit for each column whose shim has a DMA */
+} npu_device;
+
+/* NULL if memory is short, or the array has more than 64 columns or 32 rows. */
+npu_model *npu_model_new(const npu_device *device, npu_hook hook);
+void npu_model_delete(npu_model *model);
+
+/* Loading a design. Functions that give a number give NPU_NONE on failure. */
+
+/* Forgets all state but the host buffers, the time and what the actors have counted. In an `open`
+ * array a channel without a flow gets a stand-in, and all tokens are delivered. */
+void npu_model_clear(npu_model *model, bool open);
+
+int32_t npu_model_channel(npu_model *model, uint32_t column, uint32_t row, uint32_t direction,
+                          uint32_t index);
+
+/* Declares part of a tile's memory. `guessed` says that the design gives it no address. */
+int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, uint32_t address,
+                             uint32_t bytes, bool guessed);
+/* Memory that only a core reaches. It must stay until the model is cleared. */
+int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes);
+uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer);
+
+void npu_model_guess_lock(npu_model *model, uint32_t column, uint32_t row, uint32_t id);
+void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row);
+
+typedef struct {
+    int32_t from, to; /* actors; `to` is NPU_NONE for a port that the model leaves out */
+    uint32_t from_port, to_port; /* of stand-ins */
+    int32_t packet_id;           /* NPU_NONE for a circuit */
+    bool keep_header;
+    uint32_t millicycles; /* the least time for a word */
+    uint32_t extra_words; /* buffering beyond that of a plain route */
+} npu_flow;
+
+bool npu_model_connect(npu_model *model, const npu_flow *flow);
+
+/* A stand-in takes a block of `block_words[k]` words on each input, and then raises
+ * NPU_EVENT_BLOCK. A block of 0 words never fills: such an input collects all that arrives. */
+int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
+                              uint32_t outputs, uint32_t millicycles);
+const uint32_t *npu_model_standin_input(npu_model *model, int32_t actor, uint32_t port,
+                                        size_t *words);
+/* Copies the words that an output sends next. With NULL it counts from 0 for ever. */
+bool npu_model_standin_send(npu_model *model, int32_t actor, uint32_t port, const void *data,
+                            size_t words);
+
+/* A core runs instructions over 64-bit slots: slot `to` = slot `a` op slot `b`. An integer is kept
+ * sign-extended from `bits`, and a float as its bit pattern. */
+typedef enum {
+    NPU_OP_MOVE, NPU_OP_ADD, NPU_OP_SUB, NPU_OP_MUL, NPU_OP_AND, NPU_OP_OR, NPU_OP_XOR,
+    NPU_OP_DIVS, NPU_OP_DIVU, NPU_OP_REMS, NPU_OP_REMU, NPU_OP_FLOORDIV, NPU_OP_CEILDIV,
+    NPU_OP_CEILDIVU, NPU_OP_SHL, NPU_OP_SHRS, NPU_OP_SHRU, NPU_OP_MULHIGHS, NPU_OP_MULHIGHU,
+    NPU_OP_EQ, NPU_OP_NE, NPU_OP_LTS, NPU_OP_LES, NPU_OP_LTU, NPU_OP_LEU,
+    NPU_OP_SELECT, /* slot c ? a : b */
+    NPU_OP_MULADD, /* a * b + slot c, in 64 bits */
+    NPU_OP_ZEXT,   /* from c bits */
+    NPU_OP_FADD, NPU_OP_FSUB, NPU_OP_FMUL, NPU_OP_FDIV, NPU_OP_FREM, NPU_OP_FMINNUM, NPU_OP_FMAXNUM,
+    NPU_OP_FMINIMUM, NPU_OP_FMAXIMUM,
+    NPU_OP_FCMP,      /* c has bit 0 for less, 1 for equal, 2 for greater, 3 for unordered */
+    NPU_OP_FCONVERT,  /* these five convert from c bits */
+    NPU_OP_SITOFP, NPU_OP_UITOFP, NPU_OP_FPTOSI, NPU_OP_FPTOUI,
+    NPU_OP_LOAD,      /* from the buffer in slot a, at the byte offset in slot b */
+    NPU_OP_STORE,     /* slot `to`, likewise */
+    NPU_OP_JUMP,      /* to instruction c */
+    NPU_OP_JUMP_IF, NPU_OP_JUMP_UNLESS,
+    NPU_OP_ACQUIRE,   /* waits for just the value in slot a; the lock is b: tile address + id */
+    NPU_OP_ACQUIRE_AT_LEAST, NPU_OP_RELEASE,
+    NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
+    NPU_OP_ASSERT,
+    NPU_OP_END
+} npu_opcode;
+
+enum { NPU_BF16 = 17 }; /* stands in `bits` beside the IEEE formats 16, 32 and 64 */
+
+typedef struct {
+    uint32_t opcode, bits, to, a, b, c;
+} npu_instruction;
+
+/* Copies the code and the first values of its slots, and starts the core. */
+int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
+                           const npu_instruction *code, uint32_t length, const int64_t *slots,
+                           uint32_t slot_count);
+int64_t *npu_model_core_slots(npu_model *model, int32_t actor);
+/* During NPU_EVENT_CALL: how long the kernel takes. */
+void npu_model_charge(npu_model *model, int32_t actor, uint64_t cycles);
+
+/* Registers by array address, in no time and with no check for misuse. */
+void npu_model_poke(npu_model *model, uint32_t address, uint32_t value);
+uint32_t npu_model_peek(npu_model *model, uint32_t address);
+
+/* Faults. */
+
+/* The channel moves this many more words, and then none. UINT64_MAX ends the fault. */
+void npu_model_stall(npu_model *model, int32_t channel, uint64_t after_words);
+/* While a lock is held, nothing can acquire it. */
+void npu_model_hold(npu_model *model, uint32_t column, uint32_t row, uint32_t id, bool held);
+
+/* Running. */
+
+/* The memory must be there whenever the model runs, until the buffer is mapped again. */
+void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t bytes);
+uint64_t npu_model_host_address(uint32_t buffer);
+/* Just past the last byte that the array has written there in this dispatch. */
+uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer);
+uint32_t *npu_model_scratchpad(npu_model *model);
+
+typedef struct {
+    npu_schedule schedule;
+    uint64_t seed;
+    uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
+    bool timeline;
+} npu_dispatch;
+
+/* Starts a dispatch: the counts are zero again. */
+void npu_model_begin(npu_model *model, const npu_dispatch *dispatch);
+/* Lets the array run on its own, unless the schedule is lazy. */
+bool npu_model_settle(npu_model *model, uint64_t cycles);
+/* The time is zero again, and the timeline empty. */
+void npu_model_restart_clock(npu_model *model);
+/* Executes a whole TXN stream. An ELF loader edits the words. */
+bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf);
+uint64_t npu_model_time(const npu_model *model);
+
+/* Looking inside. */
+
+typedef enum { NPU_IS_CONTROLLER, NPU_IS_CHANNEL, NPU_IS_CORE, NPU_IS_STANDIN } npu_actor_kind;
+
+typedef enum {
+    NPU_STATE_IDLE, /* a channel without a task, a core or source that has ended */
+    NPU_STATE_STARTING,
+    NPU_STATE_WORKING,
+    NPU_STATE_LOCK,     /* waiting for `lock` */
+    NPU_STATE_DATA,     /* waiting for words */
+    NPU_STATE_ROOM,     /* waiting for a receiver to take words */
+    NPU_STATE_TURN,     /* waiting for another sender's packet to end */
+    NPU_STATE_NO_ROUTE, /* no flow carries its words, or its packet, whose id is `value` */
+    NPU_STATE_STALLED,  /* by npu_model_stall() */
+    NPU_STATE_PAUSED,   /* by its control register */
+    NPU_STATE_HALTED,   /* by an error */
+    NPU_STATE_SPINNING, /* a core in a loop that only a write to memory can end */
+    NPU_STATE_TOKEN,    /* the controller, on the channel `value` */
+    NPU_STATE_POLL      /* the controller, until the register `address` & `mask` is `value` */
+} npu_state;
+
+typedef struct {
+    npu_actor_kind kind;
+    npu_state state;
+    int32_t column, row, direction, index;
+    int64_t value;
+    uint32_t address, mask;
+    struct {
+        int32_t column, row, id, value;
+        int32_t wanted; /* below 0: at least that much; otherwise just that */
+        bool held;
+    } lock;
+
+    /* Of a channel; for a core, `bd` is its instruction. */
+    int32_t bd;
+    int64_t pushed_by;      /* the op that pushed the running task, or else the last one */
+    int64_t token_by;       /* likewise for the newest task with a token */
+    uint64_t moved, length; /* words of the descriptor, or of a stand-in's block */
+    uint32_t waiting;       /* tasks in the queue */
+    uint64_t tokens, tokens_coming, tokens_lost;
+    bool is_endless, has_default, has_overflowed;
+
+    /* In this dispatch. */
+    uint64_t tasks, words;
+    uint32_t peak_queue, peak_tile_bds;
+} npu_actor;
+
+int32_t npu_model_actor_count(const npu_model *model);
+void npu_model_describe(npu_model *model, int32_t actor, npu_actor *out);
+/* Whether `helper` is one of those who could end the wait of `actor`, or last did so. */
+bool npu_model_could_help(npu_model *model, int32_t helper, int32_t actor);
+
+typedef struct {
+    uint64_t start, end;
+    int64_t op;
+    int32_t actor, bd;
+    npu_state state;
+} npu_span;
+
+/* What each actor has done in this dispatch. `is_whole` is false if there was too much to keep. */
+const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole);
+
+#endif

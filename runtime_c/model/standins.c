@@ -1,0 +1,197 @@
+/* Stand-ins for the parts of a design that its file does not give: sources, sinks and kernels. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "model.h"
+
+enum { MOST_WORDS = 1 << 28, MOST_PORTS = 1024 };
+
+static bool reserve(npu_model *model, standin *s, word_list *list, size_t more)
+{
+    if (list->words != NULL && more <= list->room - list->count) {
+        return true;
+    }
+    const size_t room = MAX(MAX(2 * list->room, list->count + more), 1);
+    uint32_t *words = more <= MOST_WORDS - list->count ? realloc(list->words, 4 * room) : NULL;
+    if (words == NULL) {
+        return raise_event(model, NPU_EVENT_OUT_OF_MEMORY, &s->actor, 0, 0, 0);
+    }
+    list->words = words;
+    list->room = MIN(room, MOST_WORDS);
+    return true;
+}
+
+static bool has_output(const standin_output *output)
+{
+    return output->counts || output->sent < output->pending.count;
+}
+
+static bool is_sending(const standin *s)
+{
+    for (uint32_t k = 0; k < s->output_count; k++) {
+        if (has_output(&s->outputs[k])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint32_t words_missing(const standin_input *input)
+{
+    return input->block_words ? input->block_words - (uint32_t)input->taken.count : UINT32_MAX;
+}
+
+uint32_t standin_appetite(const standin *s, const inlet *in)
+{
+    const bool keeps_up = s->millicycles <= MILLI && !is_sending(s);
+    return keeps_up ? words_missing((const standin_input *)in) : 0;
+}
+
+static uint32_t send_some(npu_model *model, standin_output *output, uint32_t most)
+{
+    const uint32_t room = has_output(output) ? outlet_room(model, &output->outlet) : 0;
+    uint32_t count = MIN(most, room);
+    if (output->counts) {
+        for (uint32_t k = 0; k < count; k++) {
+            model->stage[k] = (uint32_t)output->sent + k;
+        }
+    } else {
+        count = (uint32_t)MIN(count, output->pending.count - output->sent);
+    }
+    if (count > 0) {
+        const uint32_t *words = output->counts ? model->stage : output->pending.words + output->sent;
+        send_words(model, &output->outlet, words, count);
+        output->sent += count;
+    }
+    return count;
+}
+
+static uint32_t take_some(npu_model *model, standin *s, standin_input *input, uint32_t most)
+{
+    const uint32_t count = MIN(MIN(most, input->inlet.count), words_missing(input));
+    if (count == 0 || (!s->discards && !reserve(model, s, &input->taken, count))) {
+        return 0;
+    }
+    uint32_t *to = s->discards ? model->stage : input->taken.words + input->taken.count;
+    take_words(model, &input->inlet, to, count);
+    input->taken.count += s->discards ? 0 : count;
+    return count;
+}
+
+/* A kernel holds one block of each input, and takes no more until its results have left. */
+static void step_standin(npu_model *model, actor *a)
+{
+    standin *s = (standin *)a;
+    const uint32_t chunk = chunk_limit(model);
+    const uint32_t most = s->millicycles > MILLI ? MIN(chunk, ROUTE_WORDS / 3) : chunk;
+    uint32_t moved = 0;
+    bool is_whole = s->input_count > 0;
+    for (uint32_t k = 0; k < s->input_count; k++) {
+        is_whole &= words_missing(&s->inputs[k]) == 0;
+    }
+    if (is_whole) {
+        raise_event(model, NPU_EVENT_BLOCK, a, 0, 0, 0);
+        for (uint32_t k = 0; k < s->input_count; k++) {
+            s->inputs[k].taken.count = 0;
+        }
+    }
+    const bool sends = is_sending(s);
+    for (uint32_t k = 0; k < (sends ? s->output_count : s->input_count); k++) {
+        const uint32_t count = sends ? send_some(model, &s->outputs[k], most)
+                                     : take_some(model, s, &s->inputs[k], most);
+        moved = MAX(moved, count);
+    }
+    if (moved > 0) {
+        work(model, a, NPU_STATE_WORKING, (uint64_t)moved * s->millicycles);
+    } else if (!sends) {
+        block(a, s->input_count ? NPU_STATE_DATA : NPU_STATE_IDLE, NULL);
+    }
+}
+
+int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
+                              uint32_t outputs, uint32_t millicycles)
+{
+    standin *s = inputs <= MOST_PORTS && outputs <= MOST_PORTS ? allocate(model, 1, sizeof *s) : NULL;
+    if (s == NULL || !add_actor(model, &s->actor, NPU_IS_STANDIN, step_standin)) {
+        free(s);
+        return NPU_NONE;
+    }
+    s->inputs = allocate(model, inputs, sizeof *s->inputs);
+    s->outputs = allocate(model, outputs, sizeof *s->outputs);
+    if (s->inputs == NULL || s->outputs == NULL) {
+        return NPU_NONE;
+    }
+    s->millicycles = millicycles;
+    for (; s->input_count < inputs; s->input_count++) {
+        s->inputs[s->input_count].inlet.reader = &s->actor;
+        s->inputs[s->input_count].block_words = block_words[s->input_count];
+    }
+    for (; s->output_count < outputs; s->output_count++) {
+        s->outputs[s->output_count].outlet.writer = &s->actor;
+    }
+    s->actor.state = inputs ? NPU_STATE_DATA : NPU_STATE_IDLE;
+    return s->actor.id;
+}
+
+const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t port, size_t *words)
+{
+    const standin *s = (const standin *)actor_of(model, id, NPU_IS_STANDIN);
+    const bool exists = s != NULL && port < s->input_count;
+    *words = exists ? s->inputs[port].taken.count : 0;
+    return exists ? s->inputs[port].taken.words : NULL;
+}
+
+bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const void *data,
+                            size_t words)
+{
+    standin *s = (standin *)actor_of(model, id, NPU_IS_STANDIN);
+    if (s == NULL || port >= s->output_count) {
+        return false;
+    }
+    standin_output *output = &s->outputs[port];
+    if (!has_output(output)) {
+        output->sent = output->pending.count = 0;
+    }
+    output->counts = data == NULL;
+    if (data != NULL) {
+        if (!reserve(model, s, &output->pending, words)) {
+            return false;
+        }
+        memcpy(output->pending.words + output->pending.count, data, 4 * words);
+        output->pending.count += words;
+    }
+    return true;
+}
+
+void attach_default(npu_model *model, channel *ch)
+{
+    const bool is_sink = ch->direction == MM2S;
+    const uint32_t no_block = 0;
+    const int32_t id = npu_model_add_standin(model, &no_block, is_sink, !is_sink, 0);
+    if (id == NPU_NONE) {
+        return;
+    }
+    const npu_flow flow = {
+        .from = is_sink ? ch->actor.id : id,
+        .to = is_sink ? id : ch->actor.id,
+        .packet_id = NPU_NONE,
+    };
+    ((standin *)model->actors[id])->discards = is_sink;
+    npu_model_standin_send(model, id, 0, NULL, 0);
+    ch->has_default = npu_model_connect(model, &flow);
+}
+
+void clear_standin(standin *s)
+{
+    for (uint32_t k = 0; k < s->input_count; k++) {
+        clear_inlet(&s->inputs[k].inlet);
+        free(s->inputs[k].taken.words);
+    }
+    for (uint32_t k = 0; k < s->output_count; k++) {
+        clear_outlet(&s->outputs[k].outlet);
+        free(s->outputs[k].pending.words);
+    }
+    free(s->inputs);
+    free(s->outputs);
+    *s = (standin){.actor = s->actor};
+}

@@ -1,0 +1,243 @@
+/* Who waits for whom. This tells a hang from slow progress, and explains it. */
+#include "model.h"
+
+static bool channel_releases(npu_model *model, const channel *ch, const lock *l)
+{
+    int64_t op;
+    if (ch->tile->row != l->tile->row) {
+        return false;
+    }
+    const uint64_t ahead = bds_ahead(ch, 0, &op);
+    for (uint32_t id = 0; id < ch->tile->layout->bds; id++) {
+        if (ahead >> id & 1) {
+            const descriptor bd = decode_descriptor(ch->tile->layout, bd_words(ch->tile, id));
+            if (bd.release_value != 0 && lock_of(model, ch, bd.release_id) == l) {
+                return true;
+            }
+        }
+    }
+    return bd_in_hand(ch) && ch->release == l;
+}
+
+static bool releases(npu_model *model, const actor *a, const lock *l)
+{
+    if (l->is_held) {
+        return false;
+    }
+    if (a->kind == NPU_IS_CHANNEL) {
+        return channel_releases(model, (const channel *)a, l);
+    }
+    return a->kind == NPU_IS_CORE && core_releases((const core *)a, l);
+}
+
+static bool sends_to(const actor *a, const inlet *in)
+{
+    for (size_t k = 0; k < in->sender_count; k++) {
+        if (in->senders[k] == a && (in->owner == NULL || in->owner->writer == a)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool unblocks(const actor *helper, const outlet *out, npu_state state)
+{
+    if (out->blocker == NULL) {
+        return false;
+    }
+    const outlet *owner = out->blocker->owner;
+    return helper == (state == NPU_STATE_TURN && owner ? owner->writer : out->blocker->reader);
+}
+
+static bool is_short(const standin_input *input)
+{
+    return input->block_words == 0 || input->taken.count < input->block_words;
+}
+
+static bool helps_standin(const actor *helper, const standin *s)
+{
+    bool helps = false;
+    for (uint32_t k = 0; s->actor.state == NPU_STATE_DATA && k < s->input_count; k++) {
+        helps |= is_short(&s->inputs[k]) && sends_to(helper, &s->inputs[k].inlet);
+    }
+    for (uint32_t k = 0; s->actor.state == NPU_STATE_ROOM && k < s->output_count; k++) {
+        const standin_output *output = &s->outputs[k];
+        helps |= (output->counts || output->sent < output->pending.count) &&
+                 unblocks(helper, &output->outlet, NPU_STATE_ROOM);
+    }
+    return helps;
+}
+
+/* Cores reach their neighbours' memory, and so do memtiles. */
+static bool writes_near(const actor *a, int32_t column, uint32_t row)
+{
+    const bool receives = a->kind == NPU_IS_CHANNEL && ((const channel *)a)->direction == S2MM;
+    if (!receives && a->kind != NPU_IS_CORE) {
+        return false;
+    }
+    const tile *t = receives ? ((const channel *)a)->tile : ((const core *)a)->tile;
+    const int32_t across = t->column - column, down = (int32_t)t->row - (int32_t)row;
+    return t->row > 0 && across * across + down * down <= 4;
+}
+
+static bool helps_poll(npu_model *model, const actor *helper)
+{
+    const uint32_t address = model->poll.address;
+    const channel *ch = channel_of_status(model, address);
+    const lock *l = lock_of_register(model, address);
+    if (ch != NULL) {
+        return helper == &ch->actor;
+    }
+    if (l != NULL) {
+        return releases(model, helper, l) || (helper->state == NPU_STATE_LOCK && helper->lock == l);
+    }
+    return writes_near(helper, (int32_t)bits(address, 31, 25), bits(address, 24, 20));
+}
+
+static bool could_help(npu_model *model, const actor *helper, const actor *a)
+{
+    const channel *ch = (const channel *)a;
+    if (a->kind == NPU_IS_STANDIN) {
+        return helps_standin(helper, (const standin *)a);
+    }
+    switch (a->state) {
+    case NPU_STATE_TOKEN: return model->awaited != NULL && helper == &model->awaited->actor;
+    case NPU_STATE_POLL: return helps_poll(model, helper);
+    case NPU_STATE_LOCK: /* One who waits for an exact value is also helped by an acquire. */
+        return releases(model, helper, a->lock) ||
+               (a->wanted >= 0 && !a->lock->is_held && helper->is_scheduled);
+    case NPU_STATE_DATA: return sends_to(helper, &ch->inlet);
+    case NPU_STATE_ROOM:
+    case NPU_STATE_TURN: return unblocks(helper, &ch->outlet, a->state);
+    case NPU_STATE_SPINNING: {
+        const tile *t = ((const core *)a)->tile;
+        return writes_near(helper, t->column, t->row);
+    }
+    default: return false;
+    }
+}
+
+bool npu_model_could_help(npu_model *model, int32_t helper, int32_t id)
+{
+    const actor *a = model->actors[id], *other = model->actors[helper];
+    const bool last_did = a->state == NPU_STATE_LOCK && !a->lock->is_held &&
+                          a->lock->last_releaser == other && helper != NPU_CONTROLLER;
+    return last_did || could_help(model, other, a);
+}
+
+/* Whether the channel that the controller watches cannot give what it wants, however it runs. */
+static bool waits_in_vain(npu_model *model)
+{
+    if (model->controller.state == NPU_STATE_TOKEN) {
+        return model->awaited == NULL || tokens_coming(model->awaited) == 0;
+    }
+    const channel *ch = channel_of_status(model, model->poll.address);
+    if ((model->poll.value & ~model->poll.mask) != 0) {
+        return true;
+    }
+    if (ch == NULL || !is_endless(ch)) {
+        return false;
+    }
+    const uint32_t depth = ch->tile->layout->depth[ch->direction];
+    const uint32_t lasting = CHANNEL_RUNNING | (2 * depth - 1) << QUEUE_SIZE_SHIFT;
+    return ((channel_status(ch) ^ model->poll.value) & model->poll.mask & lasting) != 0;
+}
+
+bool is_hopeless(npu_model *model)
+{
+    if (waits_in_vain(model)) {
+        return true;
+    }
+    for (size_t k = 0; k < model->actor_count; k++) {
+        model->actors[k]->is_reached = k == NPU_CONTROLLER;
+    }
+    /* Those who could help are threaded into a list as they are found. */
+    actor *last = &model->controller;
+    last->next_reached = NULL;
+    for (const actor *a = last; a != NULL; a = a->next_reached) {
+        for (size_t k = 0; k < model->actor_count; k++) {
+            actor *helper = model->actors[k];
+            if (!helper->is_reached && could_help(model, helper, a)) {
+                if (helper->is_scheduled) {
+                    return false;
+                }
+                helper->is_reached = true;
+                helper->next_reached = NULL;
+                last = last->next_reached = helper;
+            }
+        }
+    }
+    return true;
+}
+
+static void describe_channel(const channel *ch, npu_actor *out)
+{
+    out->column = ch->tile->column;
+    out->row = (int32_t)ch->tile->row;
+    out->direction = (int32_t)ch->direction;
+    out->index = (int32_t)ch->index;
+    out->state = ch->phase != IDLE && out->state == NPU_STATE_IDLE ? NPU_STATE_STARTING : out->state;
+    out->value = ch->outlet.is_switched ? (int64_t)ch->outlet.packet_id : NPU_NONE;
+    out->bd = (int32_t)ch->bd_id;
+    out->pushed_by = ch->task.op;
+    out->token_by = ch->token_by;
+    out->moved = bd_in_hand(ch) ? ch->moved : 0;
+    out->length = bd_in_hand(ch) ? ch->bd.length : 0;
+    out->waiting = ch->waiting;
+    out->tokens = ch->tokens;
+    out->tokens_coming = tokens_coming(ch);
+    out->tokens_lost = ch->tokens_lost;
+    out->is_endless = is_endless(ch);
+    out->has_default = ch->has_default;
+    out->has_overflowed = (ch->errors & QUEUE_OVERFLOWED) != 0;
+    out->tasks = ch->tasks;
+    out->words = ch->words;
+    out->peak_queue = ch->peak_queue;
+    out->peak_tile_bds = ch->tile->peak_bds;
+}
+
+static void describe_standin(const standin *s, npu_actor *out)
+{
+    for (uint32_t k = s->input_count; k-- > 0;) {
+        if (is_short(&s->inputs[k])) {
+            out->index = (int32_t)k;
+            out->moved = s->inputs[k].taken.count;
+            out->length = s->inputs[k].block_words;
+        }
+    }
+}
+
+void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
+{
+    const actor *a = model->actors[id];
+    *out = (npu_actor){.kind = a->kind, .state = a->state};
+    if (a->state == NPU_STATE_LOCK) {
+        out->lock.column = a->lock->tile->column;
+        out->lock.row = (int32_t)a->lock->tile->row;
+        out->lock.id = (int32_t)a->lock->id;
+        out->lock.value = a->lock->value;
+        out->lock.wanted = a->wanted;
+        out->lock.held = a->lock->is_held;
+    }
+    if (a->kind == NPU_IS_CHANNEL) {
+        describe_channel((const channel *)a, out);
+    } else if (a->kind == NPU_IS_STANDIN) {
+        describe_standin((const standin *)a, out);
+    } else if (a->kind == NPU_IS_CORE) {
+        const core *c = (const core *)a;
+        out->column = c->tile->column;
+        out->row = (int32_t)c->tile->row;
+        out->bd = (int32_t)c->pc;
+    } else if (a->state == NPU_STATE_TOKEN) {
+        out->value = model->awaited ? model->awaited->actor.id : NPU_NONE;
+    } else {
+        out->address = model->poll.address;
+        out->mask = model->poll.mask;
+        out->value = model->poll.value;
+    }
+}
+
+int32_t npu_model_actor_count(const npu_model *model)
+{
+    return (int32_t)model->actor_count;
+}

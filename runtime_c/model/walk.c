@@ -1,0 +1,112 @@
+/* The addresses of a descriptor: up to four dimensions, each with pads before and after. */
+#include <string.h>
+
+#include "model.h"
+
+/* Words that lie at one step from each other, or that are all padding. */
+typedef struct {
+    int64_t offset; /* of the first, in bytes from the start of the buffer */
+    uint32_t count;
+    bool is_padding;
+} run;
+
+static region *buffer_of(npu_model *model, const channel *ch)
+{
+    return ch->tile->layout->kind == SHIM ? &model->host[ch->buffer] : &model->buffers[ch->buffer];
+}
+
+static run next_run(channel *ch, const region *buffer, uint32_t most)
+{
+    const descriptor *bd = &ch->bd;
+    uint64_t words = (uint64_t)bd->iteration * bd->iteration_step;
+    run next = {.count = most};
+    for (unsigned d = 0; d < DIMENSIONS; d++) {
+        const uint32_t at = ch->at[d], first = bd->before[d], end = first + bd->wrap[d];
+        const bool is_before = at < first, is_after = bd->wrap[d] != 0 && at >= end;
+        next.is_padding |= is_before || is_after;
+        words += (uint64_t)(at - first) * bd->step[d];
+        if (d == 0 && (is_before || bd->wrap[0] != 0)) {
+            next.count = MIN(most, (is_before ? first : is_after ? end + bd->after[0] : end) - at);
+        }
+    }
+    next.offset = (int64_t)(bd->address + 4 * words - buffer->address);
+
+    ch->at[0] += next.count;
+    for (unsigned d = 0; bd->wrap[d] != 0; d++) { /* The last dimension has no wrap. */
+        if (ch->at[d] < bd->before[d] + bd->wrap[d] + bd->after[d]) {
+            break;
+        }
+        ch->at[d] = 0;
+        ch->at[d + 1]++;
+    }
+    return next;
+}
+
+static bool check_bounds(npu_model *model, channel *ch, const region *buffer, run r)
+{
+    const int64_t step = 4 * (int64_t)ch->bd.step[0], last = (int64_t)buffer->bytes - 4;
+    if (r.offset >= 0 && r.offset + step * (r.count - 1) <= last) {
+        return true;
+    }
+    const bool starts_inside = r.offset >= 0 && r.offset <= last;
+    const int64_t stray = r.offset + (starts_inside ? ((last - r.offset) / step + 1) * step : 0);
+    const npu_event_kind kind = buffer->tile ? NPU_EVENT_TILE_BOUNDS : NPU_EVENT_HOST_BOUNDS;
+    return raise_event(model, kind, &ch->actor, ch->buffer, stray, ch->bd_id);
+}
+
+static uint32_t pad_value(const npu_model *model, const channel *ch)
+{
+    const uint32_t offset = ch->tile->layout->pad_value + 4 * ch->index;
+    return model->device.has_pad_value ? *word_at(ch->tile, offset) : 0;
+}
+
+bool gather(npu_model *model, channel *ch, uint32_t count)
+{
+    const region *buffer = buffer_of(model, ch);
+    const size_t step = 4 * (size_t)ch->bd.step[0];
+    for (uint32_t *to = model->stage; count > 0;) {
+        const run r = next_run(ch, buffer, count);
+        if (r.is_padding) {
+            for (uint32_t k = 0; k < r.count; k++) {
+                to[k] = pad_value(model, ch);
+            }
+        } else if (!check_bounds(model, ch, buffer, r)) {
+            return false;
+        } else if (step == 4) {
+            memcpy(to, buffer->data + r.offset, 4 * (size_t)r.count);
+        } else {
+            for (uint32_t k = 0; k < r.count; k++) {
+                memcpy(&to[k], buffer->data + r.offset + k * step, 4);
+            }
+        }
+        to += r.count;
+        count -= r.count;
+    }
+    return true;
+}
+
+bool scatter(npu_model *model, channel *ch, uint32_t count)
+{
+    region *buffer = buffer_of(model, ch);
+    const size_t step = 4 * (size_t)ch->bd.step[0];
+    for (const uint32_t *from = model->stage; count > 0;) {
+        const run r = next_run(ch, buffer, count);
+        if (!check_bounds(model, ch, buffer, r)) {
+            return false;
+        }
+        if (step == 4) {
+            memcpy(buffer->data + r.offset, from, 4 * (size_t)r.count);
+        } else {
+            for (uint32_t k = 0; k < r.count; k++) {
+                memcpy(buffer->data + r.offset + k * step, &from[k], 4);
+            }
+        }
+        buffer->extent = MAX(buffer->extent, (uint64_t)r.offset + (r.count - 1) * step + 4);
+        from += r.count;
+        count -= r.count;
+    }
+    if (buffer->tile != NULL) {
+        wake_all(model, &model->spinners);
+    }
+    return true;
+}
