@@ -20,7 +20,6 @@ from codegen.ir.sequence import QueueEvent
 from codegen.source import Loc
 
 _PARTIAL_STEPS = 200_000
-_WATCHED = (c.Check, c.Push, c.Wait, c.Register, c.BlockWrite)
 
 
 class _Differs(Exception):
@@ -111,13 +110,26 @@ class _Rehearsal:
             if isinstance(s, c.Loop | c.Branch):
                 carried = tuple(item for item in s.carried if item.var in self._needed)
                 first, second = map(self.relevant, c.bodies(s))
+                if not (carried or first or second):
+                    continue
                 if type(s) is c.Loop:
                     kept.append(s._replace(prologue=(), body=first + second, carried=carried))
                 elif type(s) is c.Branch:
                     kept.append(s._replace(then=first, otherwise=second, carried=carried))
-            elif isinstance(s, _WATCHED) or (type(s) is c.Let and s.var in self._needed):
+            elif self._matters(s):
                 kept.append(s)
         return tuple(kept)
+
+    def _matters(self, s: c.Statement) -> bool:
+        if type(s) is c.Let:
+            return s.var in self._needed
+        if type(s) is c.Check:
+            return self._needed.issuperset(variables(s.fails))
+        if type(s) is c.Register or type(s) is c.BlockWrite:
+            if not isinstance(s.address, int):
+                return True
+            return self.counts_tokens and bool(queue_events(self._raw(s, s.address), self._design))
+        return self.counts_tokens and isinstance(s, c.Push | c.Wait)
 
     def _get(self, value: Int) -> int | None:
         try:
@@ -200,19 +212,18 @@ class _Rehearsal:
             else:
                 self.starved[wait.loc.offset] = wait.loc, event.channel
 
+    def _raw(self, write: c.Register | c.BlockWrite, address: int) -> ir.Op:
+        if isinstance(write, c.BlockWrite):
+            return ir.BlockWrite(None, address, tuple(map(self._operand, write.words)), write.loc)
+        value, mask = self._operand(write.value), self._operand(write.mask)
+        return ir.Register(write.access, None, address, value, mask, write.loc)
+
     def _write(self, write: c.Register | c.BlockWrite) -> None:
         address = self._get(write.address)
-        op: ir.Op
-        if isinstance(write, c.BlockWrite):
-            op = ir.BlockWrite(
-                None, address or 0, tuple(map(self._operand, write.words)), write.loc
-            )
-        else:
-            value, mask = self._operand(write.value), self._operand(write.mask)
-            op = ir.Register(write.access, None, address or 0, value, mask, write.loc)
-            self.counts_tokens &= address is not None
         if address is None:
+            self.counts_tokens &= type(write) is not c.Register  # It may be a push.
             return
+        op = self._raw(write, address)
         pushes = [e for e in queue_events(op, self._design) if e.kind is QueueEvent.PUSH]
         if not isinstance(write.address, int) and (pushes or raw_descriptors(op, self._design)):
             raise _Differs
