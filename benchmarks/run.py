@@ -1,4 +1,7 @@
-"""Measures each speed and memory target, and exits 1 if one is missed. See docs/performance.md."""
+"""Measures each speed and memory target, and exits 1 if one is missed. See docs/performance.md.
+
+run.py [PART]...: the builders, and only these other parts
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,8 @@ import timeit
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import codegen
 
 HERE = Path(__file__).parent
@@ -20,6 +25,20 @@ TOKENISE = r"""
 import re, sys
 re.findall(r'"[^"]*"|[%@^#!]?[\w.$-]+|\S', open(sys.argv[1]).read())
 """
+
+
+LOOPBACK = """aie.device(npu2) {
+  %shim = aie.tile(0, 0)
+  aie.runtime_sequence(%in: memref<WORDSxi32>, %out: memref<WORDSxi32>) {
+    %send = aiex.dma_configure_task(%shim, MM2S, 0) { aie.dma_bd(%in : memref<WORDSxi32>) aie.end }
+    %receive = aiex.dma_configure_task(%shim, S2MM, 0) {
+      aie.dma_bd(%out : memref<WORDSxi32>) aie.end
+    } {issue_token = true}
+    aiex.dma_start_task(%receive)
+    aiex.dma_start_task(%send)
+    aiex.dma_await_task(%receive)
+  }
+}"""
 
 
 class Run(NamedTuple):
@@ -32,9 +51,14 @@ class Targets:
         self.missed = 0
 
     def judge(self, what: str, value: float, limit: float, unit: str) -> None:
-        self.missed += value > limit
-        verdict = "met" if value <= limit else "MISSED"
-        print(f"  {what}: {value:.3g} {unit} (at most {limit:g}: {verdict})", flush=True)
+        self._say(f"{what}: {value:.3g} {unit} (at most {limit:g}", value <= limit)
+
+    def demand(self, what: str, value: float, limit: float, unit: str) -> None:
+        self._say(f"{what}: {value:.3g} {unit} (at least {limit:g}", value >= limit)
+
+    def _say(self, text: str, is_met: bool) -> None:
+        self.missed += not is_met
+        print(f"  {text}: {'met' if is_met else 'MISSED'})", flush=True)
 
 
 def output(*command: object) -> str:
@@ -53,7 +77,9 @@ def workload(folder: Path, *words: str) -> Path:
 def timed(*arguments: object) -> Run:
     """One Python process, from start to finish."""
     start = time.perf_counter()
-    pid = os.posix_spawn(sys.executable, [sys.executable, *map(str, arguments)], os.environ)
+    command = [sys.executable, *map(str, arguments)]
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet)
     _, status, usage = os.wait4(pid, 0)
     if status:
         sys.exit(f"failed: {arguments}")
@@ -88,7 +114,6 @@ def builders(folder: Path, targets: Targets) -> None:
 
 
 def python_call(folder: Path, targets: Targets) -> None:
-    os.environ["CODEGEN_CACHE_DIR"] = str(folder / "cache")
     build = codegen.compile_txn(folder / "pingpong.mlir")
     print(f"compile_txn, pingpong with n = 2 ({len(build(2)) // 4} words)")
     each = min(timeit.repeat(lambda: build(2), number=10_000, repeat=9)) / 10_000
@@ -118,11 +143,37 @@ def compiler(folder: Path, targets: Targets) -> None:
         targets.judge(f"from {fewer} to {more} tasks", growth, 15, "times the time")
 
 
+def model(folder: Path, targets: Targets) -> None:
+    print("The hardware model")
+    words = 1 << 26
+    source = folder / "loopback.mlir"
+    source.write_text(LOOPBACK.replace("WORDS", str(words)))
+    wire = codegen.Model(source)
+    wire.loopback("0,0,MM2S0", "0,0,S2MM0")
+    data, copy = np.arange(words, dtype=np.int32), np.zeros(words, np.int32)
+    seconds = min(timeit.repeat(lambda: wire.run(data, copy), number=1, repeat=5))
+    if not np.array_equal(data, copy):
+        sys.exit("the loopback has changed the data")
+    targets.demand("256 MiB through a loopback", data.nbytes / seconds / 1e9, 1, "GB/s")
+
+    pingpong, blocks = codegen.Model(folder / "pingpong.mlir"), 65_536
+    ops = memoryview(codegen.compile_txn(folder / "pingpong.mlir")(blocks)).cast("I")[2]
+    seconds = min(timeit.repeat(lambda: pingpong.run(data, blocks), number=1, repeat=5))
+    targets.demand(f"pingpong, {ops} ops", ops / seconds / 1e6, 1, "million ops/s")
+
+    examples = HERE.parent / "examples"
+    command = ("-m", "codegen", "run", examples / "gemm.mlir", "--args", "64,128,64", "--kernel")
+    runs = [timed(*command, examples / "gemm_kernels.c") for _ in range(6)]
+    targets.judge("codegen run on examples/gemm.mlir, warm cache", min(runs[1:]).seconds, 1, "s")
+
+
 def main() -> int:
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (builders, python_call, compiler):
-            part(Path(folder), targets)
+        os.environ["CODEGEN_CACHE_DIR"] = str(Path(folder, "cache"))
+        for part in (builders, python_call, model, compiler):
+            if part.__name__ in sys.argv[1:] or part is builders or len(sys.argv) == 1:
+                part(Path(folder), targets)
     return int(targets.missed > 0)
 
 

@@ -42,9 +42,9 @@ def emit(content):
             assert re.match(r".*f\.mlir:\d+:\d+: error\[", str(error))
 
 
-def mutate(random):
+def mutate(random, designs=None):
     """Mostly swaps a piece for one of its own kind, so that the file gets past the syntax."""
-    pieces = PIECE.findall(random.choice(random.choice([SEEDS, SEEDS, CORPUS])))
+    pieces = PIECE.findall(random.choice(designs or random.choice([SEEDS, SEEDS, CORPUS])))
     places = [k for k, piece in enumerate(pieces) if piece.strip()]
     for _ in range(random.randint(1, 3)):
         k = random.choice(places)

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import codegen
 from codegen.cli import main
 from harness import CC, ROOT, STRICT, run
 
@@ -16,19 +17,20 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "docs/commands.md"], ids=lambda p: p.name
-)
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/model.md"])
+def test_examples_run(name, tmp_path, monkeypatch, capsys):
+    page = ROOT / name
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("codegen ")]
-    assert [main(command) for command in commands] == [0] * 3
-    printed = capsys.readouterr().out
-    assert all(block in printed for block in blocks(page, "text"))
-    (script,) = blocks(page, "python")
-    exec(script, {})
+    assert commands and [main(c) for c in commands] == ["--stall" in c for c in commands]
+    printed = "".join(capsys.readouterr()).splitlines()
+    assert {line for block in blocks(page, "text") for line in block.splitlines()} <= set(printed)
+    for script in blocks(page, "python"):
+        exec(script, names := {})
+        for test in (value for key, value in names.items() if key.startswith("test_")):
+            test(codegen.Model)
     for program in blocks(page, "c"):
         (tmp_path / "host.c").write_text(program)
         run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
@@ -45,7 +47,7 @@ def test_the_excerpt_of_emitted_c_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+        text = (page.parent / path if path else page).read_text(errors="replace")
         titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
         assert not anchor or anchor in anchors, f"{path}#{anchor}"

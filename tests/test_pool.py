@@ -24,6 +24,7 @@ from designs import (
     writebd,
 )
 from harness import Compiled
+from rig import COUNT, load
 
 L2 = "%l2 : memref<8192xi32>"
 KEEP = branch("aiex.npu.write32(%one, %one) : i32, i32\n")
@@ -41,6 +42,18 @@ def test_ping_pong_alternates_between_two_ids():
     built = Compiled(design(body + free("r") + task("z")))
     assert ids(ops(built.words(5, 0, 0, 0))) == [0, 1, 0, 1, 0, 1, 1]
     assert ids(ops(built.words(0, 0, 0, 0))) == [0, 0]
+
+
+@pytest.mark.parametrize("schedule", ["eager", "lazy", "random"])
+def test_chains_that_are_carried_round_a_loop_send_every_block(schedule):
+    block = "%at = arith.index_cast %i : index to i32\n"
+    block += token_task("b", "offset = %at len = 2", bds=3) + start("b")
+    body = token_task("a", "offset = 99 len = 1", bds=3) + start("a")
+    body += loop(block + wait("p") + free("p") + give("b"), carry="r p a") + wait("r")
+    model = load(design(body), schedule=schedule)
+    sink = model.sink("in", rate=0.01)
+    assert model.run(COUNT, 20, 0, 0, 0).peak_descriptors[0, 0] <= 6
+    assert sink.data().tolist() == [99] * 3 + [i + k for i in range(20) for k in (0, 1) * 3]
 
 
 def test_a_chain_pops_in_order_and_comes_back_reversed():

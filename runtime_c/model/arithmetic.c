@@ -32,7 +32,8 @@ static double to_double(int64_t pattern, uint32_t format)
     if (exponent == 2 * bias + 1) {
         value = fraction ? NAN : INFINITY;
     } else {
-        value = ldexp((double)(fraction | (exponent ? hidden : 0)), MAX(exponent, 1) - bias - digits);
+        value =
+            ldexp((double)(fraction | (exponent ? hidden : 0)), MAX(exponent, 1) - bias - digits);
     }
     return pattern < 0 ? -value : value;
 }
@@ -110,7 +111,8 @@ static bool convert(const npu_instruction *in, int64_t a, int64_t *result)
 static uint64_t high_half(uint64_t a, uint64_t b, uint32_t width)
 {
     a <<= 64 - width;
-    const uint64_t a_low = a & UINT32_MAX, a_high = a >> 32, b_low = b & UINT32_MAX, b_high = b >> 32;
+    const uint64_t a_low = a & UINT32_MAX, a_high = a >> 32, b_low = b & UINT32_MAX,
+                   b_high = b >> 32;
     const uint64_t middle = a_high * b_low + (a_low * b_low >> 32);
     return a_high * b_high + (middle >> 32) + ((a_low * b_high + (middle & UINT32_MAX)) >> 32);
 }
@@ -142,14 +144,14 @@ static uint64_t compute_integer(const npu_instruction *in, int64_t a, int64_t b)
 bool compute(const npu_instruction *in, int64_t a, int64_t b, int64_t *result)
 {
     const uint32_t op = in->opcode;
+    const uint64_t second = zero_extended(b, in->bits);
     if (op == NPU_OP_ZEXT) {
         *result = sign_extended(zero_extended(a, in->c), in->bits);
     } else if (op >= NPU_OP_FCONVERT) {
         return convert(in, a, result);
     } else if (op >= NPU_OP_FADD) {
         *result = compute_float(in, to_double(a, in->bits), to_double(b, in->bits));
-    } else if (op <= NPU_OP_CEILDIVU ? b == 0
-                                     : op <= NPU_OP_SHRU && zero_extended(b, in->bits) >= in->bits) {
+    } else if (op <= NPU_OP_CEILDIVU ? second == 0 : op <= NPU_OP_SHRU && second >= in->bits) {
         return false;
     } else {
         *result = sign_extended(compute_integer(in, a, b), in->bits);

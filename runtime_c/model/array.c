@@ -44,7 +44,8 @@ void *with_room(npu_model *model, void *items, size_t count, size_t size)
     return is_full ? checked(model, realloc(items, (count ? 2 * count : 1) * size)) : items;
 }
 
-bool add_actor(npu_model *model, actor *new, npu_actor_kind kind, void (*step)(npu_model *, actor *))
+bool add_actor(npu_model *model, actor *new, npu_actor_kind kind,
+               void (*step)(npu_model *, actor *))
 {
     actor **actors = with_room(model, model->actors, model->actor_count, sizeof *actors);
     model->actors = actors ? actors : model->actors;
@@ -172,7 +173,8 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
         return NPU_NONE;
     }
     t->has_guesses |= guessed;
-    return add_region(model, (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed});
+    return add_region(model,
+                      (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -198,7 +200,8 @@ int32_t buffer_at(npu_model *model, tile *t, uint32_t address)
         }
     }
     if (found == NPU_NONE && t->whole_memory == NPU_NONE) {
-        const region all = {.data = (uint8_t *)t->space, .bytes = t->layout->memory_bytes, .tile = t};
+        const region all = {
+            .data = (uint8_t *)t->space, .bytes = t->layout->memory_bytes, .tile = t};
         t->whole_memory = add_region(model, all);
     }
     return found == NPU_NONE ? t->whole_memory : found;

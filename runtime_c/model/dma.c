@@ -7,7 +7,13 @@
 enum { MM2S_FROM_IDLE = 747, MM2S_IN_SERIES = 290, S2MM_START = 171 };
 enum { TOKENS_KNOWN_TO_FIT = 8, NEIGHBOUR_CHANNELS = 4, OWN_WINDOW = 1 };
 /* Bits of the control register. */
-enum { RESET = 1 << 1, PAUSES = 3 << 1, OUT_OF_ORDER = 1 << 3, ON_TLAST = 3 << 16, COMPRESS = 1 << 4 };
+enum {
+    RESET = 1 << 1,
+    PAUSES = 3 << 1,
+    OUT_OF_ORDER = 1 << 3,
+    ON_TLAST = 3 << 16,
+    COMPRESS = 1 << 4
+};
 
 static tile_kind kind_of(const channel *ch)
 {
@@ -339,15 +345,9 @@ void step_channel(npu_model *model, actor *a)
     for (;;) {
         switch (ch->phase) {
         case IDLE:
-        case HALTED:
-            block(a, ch->phase == IDLE ? NPU_STATE_IDLE : NPU_STATE_HALTED, NULL);
-            return;
-        case STARTING:
-            start(model, ch);
-            return;
-        case LOADING:
-            ch->phase = load(model, ch) ? ACQUIRING : HALTED;
-            break;
+        case HALTED: block(a, ch->phase == IDLE ? NPU_STATE_IDLE : NPU_STATE_HALTED, NULL); return;
+        case STARTING: start(model, ch); return;
+        case LOADING: ch->phase = load(model, ch) ? ACQUIRING : HALTED; break;
         case ACQUIRING:
             if (ch->acquire != NULL && !acquire(model, a, ch->acquire, ch->bd.acquire_value)) {
                 return;
@@ -360,12 +360,8 @@ void step_channel(npu_model *model, actor *a)
             }
             ch->phase = MOVING;
             break;
-        case MOVING:
-            move(model, ch);
-            return;
-        case ENDING:
-            end_descriptor(model, ch);
-            break;
+        case MOVING: move(model, ch); return;
+        case ENDING: end_descriptor(model, ch); break;
         }
     }
 }

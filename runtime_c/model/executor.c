@@ -5,26 +5,53 @@
 #include "model.h"
 
 enum {
-    WRITE, BLOCKWRITE, MASKWRITE = 3, MASKPOLL, NOOP, PREEMPT, MASKPOLL_BUSY, LOADPDI, LOAD_PM_START,
-    CREATE_SCRATCHPAD, UPDATE_STATE_TABLE, UPDATE_REG, UPDATE_SCRATCH,
-    TCT = 0x80, DDR_PATCH, READ_REGS, RECORD_TIMER, MERGE_SYNC
+    WRITE,
+    BLOCKWRITE,
+    MASKWRITE = 3,
+    MASKPOLL,
+    NOOP,
+    PREEMPT,
+    MASKPOLL_BUSY,
+    LOADPDI,
+    LOAD_PM_START,
+    CREATE_SCRATCHPAD,
+    UPDATE_STATE_TABLE,
+    UPDATE_REG,
+    UPDATE_SCRATCH,
+    TCT = 0x80,
+    DDR_PATCH,
+    READ_REGS,
+    RECORD_TIMER,
+    MERGE_SYNC
 };
 enum { HEADER_WORDS = 4, APERTURE_BUFFERS = 5, SHIM_BDS = 16, MOST_BD_WORDS = 9 };
 /* Firmware time. A patch takes what the measured time of a whole shim task leaves over. */
-enum { OP_CYCLES = 100, BLOCK_CYCLES = 91, WORD_CYCLES = 14, MASK_CYCLES = 210, PATCH_CYCLES = 2400 };
+enum {
+    OP_CYCLES = 100,
+    BLOCK_CYCLES = 91,
+    WORD_CYCLES = 14,
+    MASK_CYCLES = 210,
+    PATCH_CYCLES = 2400
+};
 
 /* The words of the op, or 0 if it is damaged or does not end within `left` words. */
 static size_t op_words(const uint32_t *op, size_t left)
 {
     size_t least = 2, size_word = 1;
     switch (bits(op[0], 7, 0)) {
-    case NOOP: case PREEMPT: case UPDATE_SCRATCH: return 1;
-    case LOAD_PM_START: case UPDATE_STATE_TABLE: return left >= 2 ? 2 : 0;
+    case NOOP:
+    case PREEMPT:
+    case UPDATE_SCRATCH: return 1;
+    case LOAD_PM_START:
+    case UPDATE_STATE_TABLE: return left >= 2 ? 2 : 0;
     case UPDATE_REG: return left >= 3 ? 3 : 0;
-    case LOADPDI: case CREATE_SCRATCHPAD: return left >= 4 ? 4 : 0;
+    case LOADPDI:
+    case CREATE_SCRATCHPAD: return left >= 4 ? 4 : 0;
     case WRITE: least = 6, size_word = 5; break;
     case BLOCKWRITE: least = 4, size_word = 3; break;
-    case MASKWRITE: case MASKPOLL: case MASKPOLL_BUSY: least = 7, size_word = 6; break;
+    case MASKWRITE:
+    case MASKPOLL:
+    case MASKPOLL_BUSY: least = 7, size_word = 6; break;
     case TCT: least = 4; break;
     case DDR_PATCH: least = 12; break;
     default:
@@ -73,7 +100,8 @@ static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
     const layout *shim = layout_of(&model->device, 0);
     uint32_t **blocks = allocate(model, MAX_COLUMNS * SHIM_BDS, sizeof *blocks);
     model->op = 0;
-    for (size_t at = HEADER_WORDS, size; at < count && !model->is_stopped; at += size, model->op++) {
+    for (size_t at = HEADER_WORDS, size; at < count && !model->is_stopped;
+         at += size, model->op++) {
         uint32_t *op = &words[at];
         size = op_words(op, count - at);
         if (size == 0) {
@@ -147,7 +175,9 @@ static void update(npu_model *model, const uint32_t *op)
         return;
     }
     const uint64_t entry = model->state_table[index];
-    const uint64_t result = function == 0 ? entry * op[1] : function == 1 ? entry + op[1] : entry - op[1];
+    const uint64_t result = function == 0   ? entry * op[1]
+                            : function == 1 ? entry + op[1]
+                                            : entry - op[1];
     if (bits(op[0], 7, 0) == UPDATE_STATE_TABLE) {
         model->state_table[index] = (uint32_t)result;
         return;
@@ -200,7 +230,11 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
         break;
     case UPDATE_STATE_TABLE:
     case UPDATE_REG: update(model, op); break;
-    case NOOP: case PREEMPT: case LOAD_PM_START: case READ_REGS: case RECORD_TIMER: break;
+    case NOOP:
+    case PREEMPT:
+    case LOAD_PM_START:
+    case READ_REGS:
+    case RECORD_TIMER: break;
     default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
     }
     return OP_CYCLES;

@@ -1,5 +1,6 @@
 #include "layout.h"
 
+/* clang-format off */
 static const layout shim = {
     .kind = SHIM, .channels = 2, .bds = 16, .locks = 16,
     .bd_base = 0x1D000, .bd_stride = 0x20, .bd_words = 8,
@@ -36,6 +37,7 @@ static const layout core_tile = {
     .lock_base = 0x1F000, .lock_overflow = 0x1F120, .lock_underflow = 0x1F128,
     .lock_requests = 0x40000,
 };
+/* clang-format on */
 
 const layout *layout_of(const npu_device *device, uint32_t row)
 {

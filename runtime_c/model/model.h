@@ -208,8 +208,10 @@ void *allocate(npu_model *model, size_t count, size_t size);
 /* Makes room for one more item after `count`. NULL after a fatal event, and `items` stays. */
 void *with_room(npu_model *model, void *items, size_t count, size_t size);
 /* Returns whether the run goes on. */
-bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, int64_t b, int64_t c);
-bool add_actor(npu_model *model, actor *new, npu_actor_kind kind, void (*step)(npu_model *, actor *));
+bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, int64_t b,
+                 int64_t c);
+bool add_actor(npu_model *model, actor *new, npu_actor_kind kind,
+               void (*step)(npu_model *, actor *));
 actor *actor_of(const npu_model *model, int32_t id, npu_actor_kind kind);
 tile *tile_at(npu_model *model, int32_t column, uint32_t row);
 /* NULL if the device has none there. */
@@ -260,6 +262,7 @@ sending send_first_word(npu_model *model, outlet *out, uint32_t word);
 uint32_t outlet_room(npu_model *model, outlet *out);
 void send_words(npu_model *model, outlet *out, const uint32_t *words, uint32_t count);
 void end_packet(npu_model *model, outlet *out);
+void copy_words(const inlet *in, uint32_t *words, uint32_t count);
 void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count);
 void clear_inlet(inlet *in);
 void clear_outlet(outlet *out);

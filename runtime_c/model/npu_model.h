@@ -17,9 +17,9 @@
 typedef struct npu_model npu_model;
 
 enum {
-    NPU_NONE = -1,           /* no actor, op, buffer or packet id */
-    NPU_EARLIER = -2,        /* an op of an earlier dispatch */
-    NPU_CONTROLLER = 0,      /* the actor that runs the sequence */
+    NPU_NONE = -1,            /* no actor, op, buffer or packet id */
+    NPU_EARLIER = -2,         /* an op of an earlier dispatch */
+    NPU_CONTROLLER = 0,       /* the actor that runs the sequence */
     NPU_HOST_ARGUMENTS = 128, /* host buffers below this are arguments, and the rest external */
     NPU_HOST_BUFFERS = 255,
     NPU_SCRATCHPAD_WORDS = 32,
@@ -38,7 +38,8 @@ typedef enum {
 
     /* The run goes on after these. */
     NPU_EVENT_PUSH_DROPPED,    /* the first descriptor */
-    NPU_EVENT_LIVE_DESCRIPTOR, /* the descriptor, the op that pushed it, whether it is yet to load */
+    NPU_EVENT_LIVE_DESCRIPTOR, /* the descriptor, the op that pushed it, whether it is yet to load
+                                */
     NPU_EVENT_CHANNEL_ERROR,   /* the status bit, the descriptor */
     NPU_EVENT_LOCK_RANGE,      /* the lock's tile address, its id, the value that it would take */
     NPU_EVENT_NO_TILE,         /* the address */
@@ -48,13 +49,13 @@ typedef enum {
     /* These are fatal. */
     NPU_EVENT_DEADLOCK,
     NPU_EVENT_TIME_LIMIT,
-    NPU_EVENT_HOST_BOUNDS,  /* the host buffer, the byte offset, the descriptor */
-    NPU_EVENT_TILE_BOUNDS,  /* the buffer, the byte offset, the descriptor; a core has none */
-    NPU_EVENT_CORE_FAULT,   /* the npu_opcode that failed, and its second operand */
-    NPU_EVENT_GUESSED,      /* the sequence reaches a buffer or lock whose place is the model's */
-    NPU_EVENT_UNKNOWN,      /* as NPU_EVENT_ASSUMPTION, where the model cannot go on */
-    NPU_EVENT_BAD_OP,       /* the stream is damaged */
-    NPU_EVENT_BAD_PATCH,    /* the address, the buffer, whether only ELF packaging refuses it */
+    NPU_EVENT_HOST_BOUNDS, /* the host buffer, the byte offset, the descriptor */
+    NPU_EVENT_TILE_BOUNDS, /* the buffer, the byte offset, the descriptor; a core has none */
+    NPU_EVENT_CORE_FAULT,  /* the npu_opcode that failed, and its second operand */
+    NPU_EVENT_GUESSED,     /* the sequence reaches a buffer or lock whose place is the model's */
+    NPU_EVENT_UNKNOWN,     /* as NPU_EVENT_ASSUMPTION, where the model cannot go on */
+    NPU_EVENT_BAD_OP,      /* the stream is damaged */
+    NPU_EVENT_BAD_PATCH,   /* the address, the buffer, whether only ELF packaging refuses it */
     NPU_EVENT_OUT_OF_MEMORY
 } npu_event_kind;
 
@@ -86,8 +87,8 @@ typedef struct {
     uint32_t columns, rows, memtile_rows;
     bool is_ve2;
     bool has_pad_value;
-    uint32_t aperture;    /* the array sees host memory this much higher than XRT does */
-    uint64_t shim_dmas;   /* a bit for each column whose shim has a DMA */
+    uint32_t aperture;  /* the array sees host memory this much higher than XRT does */
+    uint64_t shim_dmas; /* a bit for each column whose shim has a DMA */
 } npu_device;
 
 /* NULL if memory is short, or the array has more than 64 columns or 32 rows. */
@@ -114,7 +115,7 @@ void npu_model_guess_lock(npu_model *model, uint32_t column, uint32_t row, uint3
 void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row);
 
 typedef struct {
-    int32_t from, to; /* actors; `to` is NPU_NONE for a port that the model leaves out */
+    int32_t from, to;            /* actors; `to` is NPU_NONE for a port that the model leaves out */
     uint32_t from_port, to_port; /* of stand-ins */
     int32_t packet_id;           /* NPU_NONE for a circuit */
     bool keep_header;
@@ -128,6 +129,7 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow);
  * NPU_EVENT_BLOCK. A block of 0 words never fills: such an input collects all that arrives. */
 int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
                               uint32_t outputs, uint32_t millicycles);
+/* The block so far; or all that has been collected, and what is on its way. */
 const uint32_t *npu_model_standin_input(npu_model *model, int32_t actor, uint32_t port,
                                         size_t *words);
 /* Copies the words that an output sends next. With NULL it counts from 0 for ever. */
@@ -136,7 +138,7 @@ bool npu_model_standin_send(npu_model *model, int32_t actor, uint32_t port, cons
 
 /* A core runs instructions over 64-bit slots: slot `to` = slot `a` op slot `b`. An integer is kept
  * sign-extended from `bits`, and a float as its bit pattern. */
-typedef enum {
+typedef enum { /* clang-format off */
     NPU_OP_MOVE, NPU_OP_ADD, NPU_OP_SUB, NPU_OP_MUL, NPU_OP_AND, NPU_OP_OR, NPU_OP_XOR,
     NPU_OP_DIVS, NPU_OP_DIVU, NPU_OP_REMS, NPU_OP_REMU, NPU_OP_FLOORDIV, NPU_OP_CEILDIV,
     NPU_OP_CEILDIVU, NPU_OP_SHL, NPU_OP_SHRS, NPU_OP_SHRU, NPU_OP_MULHIGHS, NPU_OP_MULHIGHU,
@@ -158,7 +160,7 @@ typedef enum {
     NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
     NPU_OP_ASSERT,
     NPU_OP_END
-} npu_opcode;
+} npu_opcode; /* clang-format on */
 
 enum { NPU_BF16 = 17 }; /* stands in `bits` beside the IEEE formats 16, 32 and 64 */
 

@@ -2,8 +2,19 @@
 #include "model.h"
 
 typedef enum {
-    NOWHERE, PLAIN, MEMORY, BD, CONTROL, QUEUE, STATUS, WRITE_COUNT, PAD_VALUE, LOCK_VALUE,
-    LOCK_FLAGS, LOCK_REQUEST, CORE_REGISTER
+    NOWHERE,
+    PLAIN,
+    MEMORY,
+    BD,
+    CONTROL,
+    QUEUE,
+    STATUS,
+    WRITE_COUNT,
+    PAD_VALUE,
+    LOCK_VALUE,
+    LOCK_FLAGS,
+    LOCK_REQUEST,
+    CORE_REGISTER
 } register_kind;
 
 typedef struct {
@@ -59,7 +70,8 @@ static register_kind classify(npu_model *model, place *p)
         is_among(p, at->lock_underflow, 4, flag_words, 4)) {
         return LOCK_FLAGS;
     }
-    if (at->pad_value && model->device.has_pad_value && is_among(p, at->pad_value, 4, at->channels, 4)) {
+    if (at->pad_value && model->device.has_pad_value &&
+        is_among(p, at->pad_value, 4, at->channels, 4)) {
         return PAD_VALUE;
     }
     return at->kind == CORE_TILE && p->offset == CORE_CONTROL ? CORE_REGISTER : PLAIN;
@@ -102,7 +114,9 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
     case LOCK_REQUEST: return;
     case QUEUE: push_task(model, p->channel, value); return;
     case STATUS: p->channel->errors &= ~(value & QUEUE_OVERFLOWED); return;
-    case LOCK_VALUE: set_lock(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0)); return;
+    case LOCK_VALUE:
+        set_lock(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
+        return;
     case LOCK_FLAGS: *word_at(p->tile, p->offset) &= ~value; return;
     default: *word_at(p->tile, p->offset) = value;
     }
@@ -142,7 +156,8 @@ static bool is_guessed(npu_model *model, const place *p)
         const int32_t buffer = buffer_at(model, p->tile, p->offset);
         return buffer == p->tile->whole_memory || model->buffers[buffer].is_guessed;
     }
-    return (p->kind == LOCK_VALUE || p->kind == LOCK_REQUEST) && p->tile->locks[p->number].is_guessed;
+    return (p->kind == LOCK_VALUE || p->kind == LOCK_REQUEST) &&
+           p->tile->locks[p->number].is_guessed;
 }
 
 static place find_for_controller(npu_model *model, uint32_t address)

@@ -16,7 +16,7 @@ static uint32_t random_below(npu_model *model, uint32_t bound)
 
 static void change_pace(npu_model *model, actor *a)
 {
-    a->slowness = random_below(model, 2) ? 1 : MOST_SLOWNESS >> random_below(model, 6);
+    a->slowness = random_below(model, 2) ? 1U : (uint32_t)MOST_SLOWNESS >> random_below(model, 6);
 }
 
 /* Under the random schedule, an actor keeps a pace for a while, and now and then dozes off. */
@@ -37,7 +37,7 @@ uint32_t chunk_limit(npu_model *model)
     if (model->dispatch.schedule != NPU_RANDOM) {
         return CHUNK_WORDS;
     }
-    return 1 + random_below(model, CHUNK_WORDS >> random_below(model, 6));
+    return 1 + random_below(model, (uint32_t)CHUNK_WORDS >> random_below(model, 6));
 }
 
 static bool precedes(const actor *a, const actor *b)

@@ -59,7 +59,8 @@ static uint32_t send_some(npu_model *model, standin_output *output, uint32_t mos
         count = (uint32_t)MIN(count, output->pending.count - output->sent);
     }
     if (count > 0) {
-        const uint32_t *words = output->counts ? model->stage : output->pending.words + output->sent;
+        const uint32_t *words =
+            output->counts ? model->stage : output->pending.words + output->sent;
         send_words(model, &output->outlet, words, count);
         output->sent += count;
     }
@@ -111,7 +112,8 @@ static void step_standin(npu_model *model, actor *a)
 int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
                               uint32_t outputs, uint32_t millicycles)
 {
-    standin *s = inputs <= MOST_PORTS && outputs <= MOST_PORTS ? allocate(model, 1, sizeof *s) : NULL;
+    standin *s =
+        inputs <= MOST_PORTS && outputs <= MOST_PORTS ? allocate(model, 1, sizeof *s) : NULL;
     if (s == NULL || !add_actor(model, &s->actor, NPU_IS_STANDIN, step_standin)) {
         free(s);
         return NPU_NONE;
@@ -135,10 +137,19 @@ int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uin
 
 const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t port, size_t *words)
 {
-    const standin *s = (const standin *)actor_of(model, id, NPU_IS_STANDIN);
-    const bool exists = s != NULL && port < s->input_count;
-    *words = exists ? s->inputs[port].taken.count : 0;
-    return exists ? s->inputs[port].taken.words : NULL;
+    standin *s = (standin *)actor_of(model, id, NPU_IS_STANDIN);
+    *words = 0;
+    if (s == NULL || port >= s->input_count) {
+        return NULL;
+    }
+    standin_input *input = &s->inputs[port];
+    const uint32_t on_the_way = input->block_words == 0 ? input->inlet.count : 0;
+    *words = input->taken.count;
+    if (on_the_way > 0 && reserve(model, s, &input->taken, on_the_way)) {
+        copy_words(&input->inlet, input->taken.words + *words, on_the_way);
+        *words += on_the_way;
+    }
+    return input->taken.words;
 }
 
 bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const void *data,

@@ -46,11 +46,16 @@ static void wake_senders(npu_model *model, const inlet *in, npu_state state)
     }
 }
 
-void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count)
+void copy_words(const inlet *in, uint32_t *words, uint32_t count)
 {
     const uint32_t first = MIN(count, ring_words(in) - in->head);
     memcpy(words, in->ring + in->head, first * sizeof *words);
     memcpy(words + first, in->ring, (count - first) * sizeof *words);
+}
+
+void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count)
+{
+    copy_words(in, words, count);
     in->count -= count;
     in->head = in->count ? (in->head + count) % ring_words(in) : 0;
     wake_senders(model, in, NPU_STATE_ROOM);
@@ -174,8 +179,12 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
 {
     outlet *out = outlet_of(model, flow->from, flow->from_port);
     inlet *in = inlet_of(model, flow->to, flow->to_port);
-    if (out == NULL || (in == NULL && flow->to != NPU_NONE) || flow->extra_words > MOST_EXTRA_WORDS) {
+    if (out == NULL || (in == NULL && flow->to != NPU_NONE) ||
+        flow->extra_words > MOST_EXTRA_WORDS) {
         return false;
+    }
+    if (out->writer->kind == NPU_IS_STANDIN && flow->packet_id != NPU_NONE) {
+        return false; /* It sends no headers. */
     }
     for (size_t k = 0; k < out->link_count; k++) {
         const link *old = &out->links[k];

@@ -176,7 +176,8 @@ static void describe_channel(const channel *ch, npu_actor *out)
     out->row = (int32_t)ch->tile->row;
     out->direction = (int32_t)ch->direction;
     out->index = (int32_t)ch->index;
-    out->state = ch->phase != IDLE && out->state == NPU_STATE_IDLE ? NPU_STATE_STARTING : out->state;
+    out->state =
+        ch->phase != IDLE && out->state == NPU_STATE_IDLE ? NPU_STATE_STARTING : out->state;
     out->value = ch->outlet.is_switched ? (int64_t)ch->outlet.packet_id : NPU_NONE;
     out->bd = (int32_t)ch->bd_id;
     out->pushed_by = ch->task.op;

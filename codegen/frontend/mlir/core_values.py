@@ -8,9 +8,9 @@ from codegen.codes import Code
 from codegen.frontend.mlir import design_syntax, syntax
 from codegen.frontend.mlir.attributes import MemRef
 from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
+from codegen.frontend.mlir.device import LOCK_ACTIONS
 from codegen.frontend.mlir.literals import FLOAT_BITS
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.static_bds import LOCK_ACTIONS
 from codegen.ir.configuration import ScalarSlot, ViewSlots
 
 _BINARY = {
@@ -46,8 +46,7 @@ _CASTS = {
     **dict.fromkeys(("extf", "truncf"), "FCONVERT"),
     **{name: name.upper() for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
 }
-# Each in MLIR's order. A float predicate holds for: less, equal, greater, unordered.
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+# In MLIR's order, each with the cases that it holds for: less, equal, greater, unordered.
 _ORDERED = {"eq": 2, "gt": 4, "ge": 6, "lt": 1, "le": 3, "ne": 5}
 _FLOAT_PREDICATES = {
     "false": 0,
@@ -104,7 +103,12 @@ def _arith(code: Assembler, op: Op) -> None:
         sign = code.constant(-1 << bits_of(op, kind) - 1)
         results = [(kind, code.compute("XOR", 64, a, sign))]
     elif name == "cmpi":
-        results = [("i1", _compare(code, _PREDICATES[op.choice("predicate", _PREDICATES)], a, b))]
+        results = [
+            (
+                "i1",
+                _compare(code, syntax.PREDICATES[op.choice("predicate", syntax.PREDICATES)], a, b),
+            )
+        ]
     elif name == "cmpf":
         cases = [*_FLOAT_PREDICATES.values()][op.choice("predicate", [*_FLOAT_PREDICATES])]
         results = [("i1", code.compute("FCMP", bits, a, b, cases))]

@@ -115,8 +115,13 @@ def _function(s: Scanner, op: Op) -> None:
     op.fields["$regions"] = [s.region()] if has_body and s.sees("{") else []
 
 
+def _reshape(s: Scanner, op: Op) -> None:
+    form("%source")(s, op)
+    at.attribute(s, typed=False)
+    form("{ output_shape =sizes } attrs : types into &$result")(s, op)
+
+
 _PORT = "< %tile , 'bundle : #channel > attrs"
-_RESHAPE = "%source ~reassociation { output_shape =sizes } attrs : types into &$result"
 _FORMATS = {
     "aie.core": "( %tile ) region attrs",
     "aie.flow": "( %source , 'source_bundle : #source_channel ,"
@@ -133,8 +138,6 @@ _FORMATS = {
     "memref.dealloc": "%source attrs : types",
     "memref.copy": "%source , %target attrs : types to types",
     "memref.dim": "attrs %source , %index : types",
-    "memref.collapse_shape": _RESHAPE,
-    "memref.expand_shape": _RESHAPE,
 }
 
 READERS: dict[str, Reader] = {
@@ -143,6 +146,7 @@ READERS: dict[str, Reader] = {
     **{f"arith.{name}": _float_arith for name in FLOAT_ARITH},
     **dict.fromkeys(("return", "func.return", "affine.yield"), syntax.operands_and_types),
     **dict.fromkeys(("call", "func.call"), _call),
+    **dict.fromkeys(("memref.collapse_shape", "memref.expand_shape"), _reshape),
     "func.func": _function,
     "cf.br": _br,
     "cf.cond_br": _cond_br,

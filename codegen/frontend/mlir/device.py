@@ -27,6 +27,7 @@ from codegen.ir.sequence import Packet
 from codegen.source import Loc
 
 DIRECTIONS = tuple(direction.name for direction in Direction)
+LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
 
 STATIC_PROGRAMS = ("aie.mem", "aie.memtile_dma", "aie.shim_dma")
 _TILES = ("aie.tile", "aie.logical_tile")

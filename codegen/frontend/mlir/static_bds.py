@@ -6,14 +6,12 @@ from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.frontend.mlir.attributes import MemRef
-from codegen.frontend.mlir.device import read_packet
+from codegen.frontend.mlir.device import LOCK_ACTIONS, read_packet
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.resources import Resources
 from codegen.frontend.mlir.static_dma import Block, Program
 from codegen.ir.configuration import Configuration, StaticBd, StaticStart
 from codegen.ir.design import Channel, Tile
-
-LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
 
 
 def add_program(resources: Resources, tile: Tile, program: Program, to: Configuration) -> None:

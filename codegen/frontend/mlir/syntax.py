@@ -357,6 +357,7 @@ BINARY_ARITH = (
     *("ceildivui", "andi", "ori", "xori", "shli", "shrsi", "shrui", "minsi", "minui", "maxsi"),
     "maxui",
 )
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 CASTS = ("extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast")
 EXTENDED_ARITH = ("addui_extended", "mulsi_extended", "mului_extended")
 ARITH = tuple(f"arith.{op}" for op in (*BINARY_ARITH, *CASTS, *EXTENDED_ARITH, "cmpi", "select"))

@@ -11,14 +11,19 @@ from codegen.devices import txn
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import refuse
 from codegen.frontend.mlir import ops, values
-from codegen.frontend.mlir.device import DIRECTIONS, needs_lowering, only_region, read_packet
+from codegen.frontend.mlir.device import (
+    DIRECTIONS,
+    LOCK_ACTIONS,
+    needs_lowering,
+    only_region,
+    read_packet,
+)
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope, keys
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer
 
 _DIMENSIONS = 4
-_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
 
 _PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
 _TRANSFER = "packet burst_length axcache offset_state_table_idx"
@@ -196,7 +201,7 @@ def _link(bds: list[ir.Bd], ends: list[Op], labels: dict[str, int]) -> list[ir.B
 
 def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     def releases(op: Op) -> bool:
-        return _ACTIONS[op.choice("action", _ACTIONS)] == "Release"
+        return LOCK_ACTIONS[op.choice("action", LOCK_ACTIONS)] == "Release"
 
     if sorted(map(releases, uses)) != [False, True]:
         message = "a descriptor takes either no locks, or one acquire and one release"
@@ -210,7 +215,7 @@ def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     return ir.Locking(
         scope.device.lock(acquire, acquire.need("lock")),
         scope.operand(acquire, acquire.fields.get("value", 1)),
-        _ACTIONS[acquire.choice("action", _ACTIONS)] == "AcquireGreaterEqual",
+        LOCK_ACTIONS[acquire.choice("action", LOCK_ACTIONS)] == "AcquireGreaterEqual",
         scope.device.lock(release, release.need("lock")),
         scope.operand(release, release.fields.get("value", 1)),
     )

@@ -20,7 +20,6 @@ from codegen.frontend.mlir.scope import (
 )
 from codegen.ir import sequence as ir
 
-_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _EXTENDED = {
     "addui_extended": ("addi", "carry"),
     "mulsi_extended": ("muli", "high_signed"),
@@ -40,7 +39,7 @@ def _arith(scope: Scope, op: Op) -> None:
         kind = op.fields.get("$other", kind)
         kinds, results = ["i1", kind, kind], [(name, kind)]
     elif name == "cmpi":
-        results = [(_PREDICATES[op.choice("predicate", _PREDICATES)], "i1")]
+        results = [(syntax.PREDICATES[op.choice("predicate", syntax.PREDICATES)], "i1")]
     elif name in _EXTENDED:
         low, high = _EXTENDED[name]
         results = [(low, kind), (high, "i1" if high == "carry" else kind)]

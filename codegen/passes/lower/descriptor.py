@@ -171,12 +171,10 @@ def _own_offset(bd: ir.Bd, start: int) -> int:
 
 
 def _window(ctx: Context, channel: Channel, owner: Tile, name: str, code: Code) -> int:
-    """Which of a descriptor's windows shows the memory and locks of `owner`."""
-    tile = channel.tile
-    reach = int(tile.kind.is_memtile and channel.index < hw.MEM_NEIGHBOUR_CHANNELS)
-    if owner.row != tile.row or abs(owner.column - tile.column) > reach:
+    window = channel.window(owner)
+    if window is None:
         raise ctx.error(code, f"{name} is on {owner}, which {channel} cannot reach")
-    return owner.column - tile.column + (tile.kind.is_memtile)
+    return window
 
 
 def _lock_fields(ctx: Context, channel: Channel, locking: ir.Locking) -> dict[str, Int]:
