@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
 
-.PHONY: demo test sanitize lint bench golden setup clean
+.PHONY: demo firmware test sanitize lint bench golden setup clean
 
 demo: setup ## compile an example to C, build a stream with it, and run designs on the model
 	$(BIN)/codegen emit examples/pingpong.mlir -o build/demo --name pingpong
@@ -15,6 +15,10 @@ demo: setup ## compile an example to C, build a stream with it, and run designs 
 	$(BIN)/codegen run examples/pingpong.mlir --stream build/demo/insts.bin --loopback feed=drain
 	$(BIN)/codegen run examples/gemm.mlir --args M=64,K=128,N=64 --kernel examples/gemm_kernels.c \
 	    --timeline build/demo/gemm.svg
+
+firmware: setup ## build the examples into bare-metal images; see examples/firmware/Makefile
+	@$(MAKE) -s -C examples/firmware PYTHON=../../$(BIN)/python OUT=../../build/firmware \
+	    GENERATOR="$(addprefix ../../,$(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py))"
 
 test: setup
 	$(BIN)/pytest -q -n auto

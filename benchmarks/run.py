@@ -6,6 +6,7 @@ run.py [PART]...: the builders, and only these other parts
 from __future__ import annotations
 
 import os
+import runpy
 import shlex
 import subprocess
 import sys
@@ -51,7 +52,7 @@ class Targets:
         self.missed = 0
 
     def judge(self, what: str, value: float, limit: float, unit: str) -> None:
-        self._say(f"{what}: {value:.3g} {unit} (at most {limit:g}", value <= limit)
+        self._say(f"{what}: {value:.4g} {unit} (at most {limit:g}", value <= limit)
 
     def demand(self, what: str, value: float, limit: float, unit: str) -> None:
         self._say(f"{what}: {value:.3g} {unit} (at least {limit:g}", value >= limit)
@@ -99,7 +100,14 @@ def builders(folder: Path, targets: Targets) -> None:
         codegen.emit_c(workload(folder, name), folder, name=name)
         output(*CC, "-std=c11", "-O2", "-c", folder / f"{name}.c", "-o", built)
     output(
-        *CC, "-std=c11", "-O2", f"-I{folder}", *HERE.glob("*.c"), *objects, "-o", folder / "time"
+        *CC,
+        "-std=c11",
+        "-O2",
+        f"-I{folder}",
+        *HERE.glob("*_builders.c"),
+        *objects,
+        "-o",
+        folder / "time",
     )
     for line in output(folder / "time").splitlines():
         name, words, *times = line.split()
@@ -167,11 +175,32 @@ def model(folder: Path, targets: Targets) -> None:
     targets.judge("codegen run on examples/gemm.mlir, warm cache", min(runs[1:]).seconds, 1, "s")
 
 
+def firmware(folder: Path, targets: Targets) -> None:
+    print("Firmware on Cortex-R5, Thumb-2, -Os, runtime included")
+    (folder / "layers.mlir").write_text(workload(folder, "layers", "3600").read_text())
+    examples, out = HERE.parent / "examples/firmware", folder / "firmware"
+    settings = [f"PYTHON={sys.executable}", f"OUT={out}", f"DESIGNS={folder}"]
+    goals = [out / f"r5/{name}.alone" for name in ("pingpong", "layers")]
+    output("make", "-sC", examples, *settings, "EXAMPLES=pingpong layers", *goals)
+    measure = runpy.run_path(str(examples / "footprint.py"))["measure"]
+    small, large = map(measure, goals)
+    targets.judge("pingpong, code and constants", small.code, 1024, "bytes")
+    targets.judge("pingpong, stack", small.stacks["pingpong_run"], 192, "bytes")
+    targets.judge("pingpong, data and bss", small.data, 0, "bytes")
+    stack = large.stacks["layers_run"]
+    print(f"  layers 3600: {large.code / 3600:.1f} bytes a task, {stack} of stack")
+
+    output(*CC, "-std=c11", f"-I{out / 'c'}", HERE / "count_accesses.c", "-o", folder / "count")
+    writes, reads = output(folder / "count").split()
+    print(f"  pingpong, for each transfer: {writes} writes and {reads} reads, if no wait is needed")
+    print("  the least is 9 and 1 for a new descriptor, or 2 and 1 to change only its address")
+
+
 def main() -> int:
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CODEGEN_CACHE_DIR"] = str(Path(folder, "cache"))
-        for part in (builders, python_call, model, compiler):
+        for part in (builders, python_call, model, firmware, compiler):
             if part.__name__ in sys.argv[1:] or part is builders or len(sys.argv) == 1:
                 part(Path(folder), targets)
     return int(targets.missed > 0)

@@ -14,7 +14,15 @@ from typing import Protocol, SupportsIndex
 
 from codegen.diagnostics import CodegenWarning, Report
 from codegen.files import StrPath
-from codegen.options import Loader, Selection, checked_options
+from codegen.options import (
+    BACKENDS,
+    Backend,
+    Loader,
+    Outputs,
+    Selection,
+    check_choice,
+    checked_options,
+)
 
 
 class Builder(Protocol):
@@ -29,6 +37,7 @@ def emit_c(
     directory: StrPath,
     *,
     name: str | None = None,
+    backend: Backend = "txn",
     device: str | None = None,
     sequence: str | None = None,
     loader: Loader = "xclbin",
@@ -36,14 +45,16 @@ def emit_c(
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
     depfile: StrPath | None = None,
+    makefile: StrPath | None = None,
 ) -> list[Path]:
-    """`codegen emit`: writes a C builder for each sequence. Returns the files written."""
+    """`codegen emit`: writes the C of each sequence. Returns the files written."""
     from codegen import commands
 
-    selection = Selection(device, sequence)
+    check_choice("backend", backend, BACKENDS)
+    selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
     options = checked_options(loader, queue_guard, warn_unsafe_reuse)
     with _reporting() as report:
-        return commands.emit(file, directory, selection, options, report, name, cpp, depfile)
+        return commands.emit(file, directory, selection, options, report, wanted)
 
 
 def build_txn(

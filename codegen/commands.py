@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, SupportsIndex
 
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
-from codegen.files import STANDARD_STREAM, StrPath, display_name, write_files
+from codegen.files import STANDARD_STREAM, StrPath, display_name, has_content, write_files
 from codegen.ir.control import Program
-from codegen.options import Options, Selection
-from codegen.pipeline import Observer, compile_file
+from codegen.options import Options, Outputs, Selection
+from codegen.pipeline import Observer, compile_file, for_firmware
 from codegen.source import start_of
 
 if TYPE_CHECKING:
@@ -42,20 +42,23 @@ def emit(
     selection: Selection,
     options: Options,
     report: Report,
-    name: str | None = None,
-    cpp: bool = False,
-    depfile: StrPath | None = None,
+    wanted: Outputs,
     observer: Observer | None = None,
 ) -> list[Path]:
-    from codegen.emit import files, names
+    from codegen.emit import files, make, names
 
+    place, name = start_of(display_name(file)), wanted.name
     if name is not None and not names.is_usable_name(name):
         help = "use a C identifier that starts with a letter, and is not a header's name"
-        raise refuse(Code.USAGE, start_of(display_name(file)), f"{name!r} cannot be a name", help)
-    selection = selection._replace(single=name is not None)
-    texts = files.runtime_files()
+        raise refuse(Code.USAGE, place, f"{name!r} cannot be a name", help)
+    if wanted.cpp and wanted.backend == "firmware":
+        raise refuse(
+            Code.USAGE, place, "the C++ header wraps a stream builder", "use --backend both"
+        )
+    runtime, texts = files.runtime_files(wanted.backend), dict[str, bytes]()
     taken: dict[str, Program] = {}
-    for program in compile_file(file, selection, options, report, observer):
+    one = selection._replace(single=name is not None)
+    for program in compile_file(file, one, options, report, observer):
         report.activity = f"writing @{program.name}", None
         stem = name or names.default_name(program.design.name, program.name)
         first = taken.setdefault(stem.lower(), program)
@@ -67,16 +70,24 @@ def emit(
                 "emit them one at a time, with --device, --sequence and --name",
                 [(first.loc, "the other is here")],
             )
-        texts |= files.builder_files(program, stem, options.loader, cpp)
-    outputs = {Path(directory, name): text for name, text in texts.items()}
-    if depfile is not None:
-        if os.path.abspath(depfile) in map(os.path.abspath, outputs):
-            message = "the depfile would replace another output"
-            raise refuse(Code.USAGE, start_of(os.fspath(depfile)), message)
-        own = [str(path) for path in outputs if path.name not in files.RUNTIME_FILES]
-        source = None if file == STANDARD_STREAM else os.fspath(file)
-        outputs[Path(depfile)] = files.depfile(own, source)
-    write_files(outputs, [file])
+        builder = None if wanted.backend == "firmware" else program
+        firmware = None if wanted.backend == "txn" else for_firmware(program, report)
+        texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
+
+    outputs = {Path(directory, name): text for name, text in (runtime | texts).items()}
+    own, shared = ([str(Path(directory, name)) for name in part] for part in (texts, runtime))
+    source = None if file == STANDARD_STREAM else os.fspath(file)
+    extras = [(wanted.depfile, make.depfile(own, source))] if wanted.depfile is not None else []
+    if wanted.makefile is not None:
+        again = make.Rerun(source, os.fspath(directory), selection, options, wanted)
+        extras.append((wanted.makefile, make.fragment(own, shared, again)))
+    for path, text in extras:
+        if os.path.abspath(path) in map(os.path.abspath, outputs):
+            raise refuse(Code.USAGE, start_of(os.fspath(path)), "it would replace another output")
+        outputs[Path(path)] = text
+    # Other sequences in the directory include the runtime, and need not be rebuilt for nothing.
+    current = {path for path in map(Path, shared) if has_content(path, outputs[path])}
+    write_files({path: text for path, text in outputs.items() if path not in current}, [file])
     return list(outputs)
 
 

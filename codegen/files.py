@@ -71,6 +71,14 @@ def decode_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def has_content(path: Path, content: bytes) -> bool:
+    with suppress(OSError, ValueError):
+        return (
+            path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+        )
+    return False
+
+
 def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> None:
     """Writes every file under a temporary name first, so that a failure replaces none."""
     staged: list[tuple[Path, Path]] = []

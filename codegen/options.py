@@ -2,8 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+from codegen.files import StrPath
+
 Loader = Literal["xclbin", "elf"]
 LOADERS: tuple[Loader, ...] = ("xclbin", "elf")
+
+Backend = Literal["txn", "firmware", "both"]
+BACKENDS: tuple[Backend, ...] = ("txn", "firmware", "both")
 
 Schedule = Literal["eager", "lazy", "random"]
 SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
@@ -24,18 +29,33 @@ class Options(NamedTuple):
     warn_unsafe_reuse: bool = False
 
 
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
 def checked_options(loader: Loader, queue_guard: bool, warn_unsafe_reuse: bool = False) -> Options:
-    if loader not in LOADERS:
-        raise ValueError(f"loader must be one of {LOADERS}, not {loader!r}")
+    check_choice("loader", loader, LOADERS)
     return Options(loader, queue_guard, warn_unsafe_reuse)
 
 
+class Outputs(NamedTuple):
+    """What `emit` writes."""
+
+    name: str | None = None
+    backend: Backend = "txn"
+    cpp: bool = False
+    depfile: StrPath | None = None
+    makefile: StrPath | None = None
+
+
 class Timing(NamedTuple):
-    """How the model's parts take turns."""
+    """Who drives the model, and how its parts take turns."""
 
     schedule: Schedule = "eager"
     seed: int = 0
     wait_limit: int = WAIT_LIMIT
+    backend: Literal["txn", "firmware"] = "txn"
 
 
 class Selection(NamedTuple):

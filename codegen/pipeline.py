@@ -67,6 +67,15 @@ def compile_entries(
     return programs
 
 
+def for_firmware(program: c.Program, report: Report) -> c.Program:
+    """The same program for a controller that drives the registers itself."""
+    from codegen.passes.direct import make_direct
+
+    direct = make_direct(program, report)
+    report.raise_errors()
+    return hoist(prune(direct))
+
+
 def select(entries: list[Entry], selection: Selection) -> list[Entry]:
     device, sequence = (name and name.removeprefix("@") for name in selection[:2])
     chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]

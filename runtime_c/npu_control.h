@@ -10,6 +10,8 @@ _Static_assert(sizeof(int) == 4, "int must have 32 bits");
 _Static_assert((int32_t)0xFFFFFFFFU == -1, "conversion to a signed type must wrap");
 _Static_assert(-2 >> 1 == -1, "a right shift must keep the sign");
 
+#define NPU_COUNT(table) (sizeof(table) / sizeof((table)[0]))
+
 #define NPU_POOL_IDS 24 /* the most descriptors that one channel can reach */
 #define NPU_TILE_IDS 48
 
@@ -18,6 +20,17 @@ typedef struct {
     uint32_t count;
     uint8_t ids[NPU_POOL_IDS];
 } npu_pool;
+
+/* The lowest id comes first: bit n of `ids` stands for `first` + n. An initializer would do, but
+ * compilers copy those with memcpy(), which firmware may lack. */
+static inline void npu_pool_init(npu_pool *pool, uint32_t first, uint32_t ids)
+{
+    pool->count = 0;
+    for (uint32_t n = NPU_POOL_IDS; n-- > 0;) {
+        pool->ids[pool->count] = (uint8_t)(first + n);
+        pool->count += ids >> n & 1U;
+    }
+}
 
 static inline bool npu_pool_is_empty(const npu_pool *pool)
 {

@@ -28,8 +28,6 @@
 /* Stands in a table for a word that is filled in after the table is copied. */
 #define NPU_LATER 0
 
-#define NPU_COUNT(table) (sizeof(table) / sizeof((table)[0]))
-
 #define NPU_HEADER_WORDS 4U
 #define NPU_MAX_WORDS 0x3FFFFFFFU /* the header holds the size in bytes in one word */
 

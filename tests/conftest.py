@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("harness", "rig")
+pytest.register_assert_rewrite("harness", "rig", "emulator")
 
 # The same examples in every run. HYPOTHESIS_PROFILE=long draws many more, and new ones.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

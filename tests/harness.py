@@ -68,7 +68,11 @@ class Compiled:
             self.header = (folder / "seq.h").read_text()
             run(*CC, *STRICT, optimize, "-fPIC", "-shared", "seq.c", "-o", "seq.so", cwd=folder)
             self.ffi = FFI()
-            self.ffi.cdef(declarations([(folder / "npu_txn.h").read_text(), self.header]))
+            self.ffi.cdef(
+                declarations(
+                    (folder / name).read_text() for name in ("npu_status.h", "npu_txn.h", "seq.h")
+                )
+            )
             self.library = self.ffi.dlopen(str(folder / "seq.so"))
 
     def call(self, *args, capacity=None):

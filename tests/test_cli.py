@@ -18,7 +18,7 @@ from harness import ROOT, run
 EXAMPLE = str(ROOT / "examples/pingpong.mlir")
 SEVERAL = """aie.device(npu1) @a { aie.runtime_sequence @one() {} aie.runtime_sequence @two() {} }
 aie.device(npu2) @b { aie.runtime_sequence @one() {} }"""
-RUNTIME = ["npu_control.h", "npu_stream.h", "npu_txn.h"]
+RUNTIME = ["npu_control.h", "npu_status.h", "npu_stream.h", "npu_txn.h"]
 
 
 @pytest.fixture(autouse=True)

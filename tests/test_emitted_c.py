@@ -89,7 +89,7 @@ def test_builders_share_a_program_and_are_clean_under_sanitizers(emitted, tmp_pa
 
 def test_other_runtime_headers_stop_the_compile(emitted, tmp_path):
     shutil.copytree(emitted, tmp_path, dirs_exist_ok=True)
-    header = tmp_path / "npu_txn.h"
+    header = tmp_path / "npu_status.h"
     header.write_text(re.sub(r"(NPU_RUNTIME_VERSION) \d+", r"\1 0", header.read_text()))
     done = subprocess.run([*CC, "-c", "tour.c"], cwd=tmp_path, capture_output=True, text=True)
     assert "another release" in done.stderr

@@ -29,6 +29,12 @@ def test_c(source, args, tmp_path):
     assert Compiled(source.read_text())(*args).status == "NPU_OK"
 
 
+def test_firmware(tmp_path):
+    codegen.emit_c(PINGPONG, tmp_path, name="firmware", backend="firmware")
+    for name in ("firmware.c", "firmware.h"):
+        compare(name, (tmp_path / name).read_text())
+
+
 def test_ir(tmp_path, capsys):
     assert main(["emit", str(PINGPONG), "-o", str(tmp_path), "--print-ir", "all"]) == 0
     compare("pingpong.ir", capsys.readouterr().out)

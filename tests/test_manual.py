@@ -17,7 +17,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/model.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/commands.md", "docs/model.md", "docs/firmware.md"]
+)
 def test_examples_run(name, tmp_path, monkeypatch, capsys):
     page = ROOT / name
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -33,6 +35,9 @@ def test_examples_run(name, tmp_path, monkeypatch, capsys):
             test(codegen.Model)
     for program in blocks(page, "c"):
         (tmp_path / "host.c").write_text(program)
+        if "int main" not in program:
+            run(*CC, *STRICT, "-Iout", "-c", "host.c")
+            continue
         run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
         run("./host")
 

@@ -53,6 +53,11 @@ CASES = [
     ("ASSERTION", "aiex.npu.assert_bd_field(%x) {max = 9 : i32} : i32\n", [9], [10, -1]),
     ("ASSERTION", "aiex.npu.assert_bd_divisible(%x) {divisor = 3 : i32} : i32\n", [6], [1]),
 ]  # fmt: skip
+SPLIT = {
+    *(("SIZE_RANGE", x) for x in (65, 256, 1024)),
+    *(("STRIDE_RANGE", x) for x in (8193, 2**20 + 1)),
+}
+"""As constants, these take several descriptors instead."""
 
 
 @pytest.mark.parametrize(("status", "body", "good", "bad"), CASES, ids=[c[0] for c in CASES])
@@ -71,7 +76,7 @@ def test_a_value_has_the_same_limits_at_run_time_and_as_a_constant(status, body,
         assert (result.status, result.words[:4]) == (f"NPU_ERR_{status}", [0] * 4)
         if status == "OUT_OF_BOUNDS":
             assert ("warning", "out-of-bounds") in codes
-        elif not (status == "SIZE_RANGE" and x in (256, 1024)):  # Those are split instead.
+        elif (status, x) not in SPLIT:
             assert ("error", Code[status]) in codes
 
 
@@ -132,8 +137,10 @@ def test_a_stream_too_long_for_its_format_ends_the_call():
 
 
 def test_each_status_has_a_code_and_a_name():
-    header = (ROOT / "runtime_c/npu_txn.h").read_text()
+    header = (ROOT / "runtime_c/npu_status.h").read_text()
     statuses = re.findall(r"^    (NPU_\w+) = (\d+)", header, re.MULTILINE)
     assert [int(number) for _, number in statuses] == list(range(len(statuses)))
-    assert {name for name, _ in statuses[2:]} <= {code.status for code in Code}
+    assert {name for name, _ in statuses[2:]} - {code.status for code in Code} == {
+        "NPU_ERR_TIMEOUT"
+    }
     assert all(f'case {name}: return "{name}";' in header for name, _ in statuses)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 
+from codegen.cli.output import stop_printing
 from codegen.cli.parser import parse_arguments
 from codegen.cli.progress import showing_progress
 from codegen.codes import Code
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stop_printing()
     except OSError as error:
         report.error(Code.UNWRITABLE_OUTPUT, start_of("<stdout>"), f"cannot write it: {error}")
     except Exception as error:

@@ -9,6 +9,7 @@ from codegen.cli.parser import options_of, selection_of
 from codegen.diagnostics import Report
 from codegen.ir.control import Program
 from codegen.ir.sequence import Sequence
+from codegen.options import Outputs
 
 
 def run(arguments: Namespace, report: Report) -> None:
@@ -24,8 +25,8 @@ def run(arguments: Namespace, report: Report) -> None:
         selection_of(arguments),
         options_of(arguments),
         report,
-        arguments.name,
-        arguments.cpp,
-        arguments.depfile,
+        Outputs(
+            arguments.name, arguments.backend, arguments.cpp, arguments.depfile, arguments.makefile
+        ),
         print_ir,
     )

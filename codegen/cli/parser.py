@@ -6,7 +6,16 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 
-from codegen.options import LOADERS, SCHEDULES, SLOWEST_RATE, STAGES, WAIT_LIMIT, Options, Selection
+from codegen.options import (
+    BACKENDS,
+    LOADERS,
+    SCHEDULES,
+    SLOWEST_RATE,
+    STAGES,
+    WAIT_LIMIT,
+    Options,
+    Selection,
+)
 from codegen.version import __version__
 
 
@@ -31,14 +40,15 @@ def _parser() -> ArgumentParser:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    emit = command("emit", "write C that builds the instruction stream for any arguments")
+    emit = command("emit", "write C for any arguments: a stream builder, or firmware")
     _add_design_arguments(emit)
     add = emit.add_argument
     add("-o", "--output", required=True, metavar="DIR", help="where the files go")
-    add("--name", help="for the files and NAME_txn() (default: <device>_<sequence>)")
-    add("--backend", choices=["txn"], default="txn", help="txn: a stream builder for Ryzen AI NPUs")
+    add("--name", help="for the files and functions (default: <device>_<sequence>)")
+    add("--backend", choices=BACKENDS, default="txn", help="NAME_txn(), the default, or NAME_run()")
     add("--cpp", action="store_true", help="also write NAME.hpp, with mlir-aie's C++ signature")
     add("--depfile", metavar="PATH", help="also write a make rule for the files")
+    add("--makefile", metavar="PATH", help="also write a fragment for your Makefile to include")
     add(
         "--print-ir",
         choices=[*STAGES, "all"],
@@ -81,7 +91,7 @@ def _add_run_arguments(run: ArgumentParser) -> None:
         dest="inputs",
     )
     each("--out", "K=PATH", "save buffer K after the run", dest="outputs")
-    add("--backend", choices=["txn"], default="txn", help="txn: the stream that the C builds")
+    add("--backend", choices=BACKENDS[:2], default="txn", help="which C drives the array")
     add("--stream", metavar="PATH", help="run this insts.bin on the design, not its own sequence")
     add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
 from codegen.codes import Code
 from codegen.devices.tiles import Direction
@@ -20,7 +21,7 @@ from codegen.ir.design import HostBuffer
 from codegen.model import arrays
 from codegen.model.api import Model, Sink, adopt
 from codegen.model.arrays import Array
-from codegen.model.kernels import blamed_on, c_library
+from codegen.model.kernels import blamed_on, c_function, c_library
 from codegen.model.result import Run, timeline_content
 from codegen.model.timeline import check_timeline_path
 from codegen.model.workbench import Workbench, bare_array, open_design
@@ -32,10 +33,8 @@ from codegen.txn.reader import Stream, stream_if_any
 def run(arguments: Namespace, report: Report) -> None:
     if arguments.timeline:
         check_timeline_path(arguments.timeline)
-    options, timing = (
-        options_of(arguments),
-        Timing(arguments.schedule, arguments.seed, arguments.wait_limit),
-    )
+    options = options_of(arguments)
+    timing = Timing(arguments.schedule, arguments.seed, arguments.wait_limit, arguments.backend)
     stream = stream_if_any(arguments.file)
     if stream and not arguments.stream:
         bench = bare_array(stream.header.device, start_of(stream.name), options, report)
@@ -48,13 +47,13 @@ def run(arguments: Namespace, report: Report) -> None:
 
     dispatch: Callable[[], Run]
     if stream:
-        if arguments.args:
-            raise bench.misuse("a finished stream takes no --args")
+        if arguments.args or arguments.backend != "txn":
+            raise bench.misuse("a finished stream takes neither --args nor another --backend")
         buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, arguments.sequence)
         given = _inputs(bench, buffers, arguments.inputs)
         dispatch = partial(bench.run_stream, stream, buffers, given, timing)
     else:
-        buffers = bench.builder(arguments.sequence)[0].buffers
+        buffers = bench.program(arguments.sequence).buffers
         given = _inputs(bench, buffers, arguments.inputs)
         in_order, named = (
             ([], arguments.args) if isinstance(arguments.args, dict) else (arguments.args, {})
@@ -66,22 +65,30 @@ def run(arguments: Namespace, report: Report) -> None:
         raise bench.misuse("two outputs would be written to the same file")
 
     files: dict[Path, bytes] = {}
+    summaries = []  # They come last, since the reader of our output may leave early.
     try:
         for _ in range(arguments.dispatches):
             result = dispatch()
-            print(result)
+            summaries.append(str(result))
         contents = [(result[k], path) for k, path in outputs] + [
             (s.data(), path) for s, path in sinks
         ]
         files = {Path(path): arrays.file_content(path, array) for array, path in contents}
     except CodegenError:
-        if bench.last_run:
-            print(bench.last_run)
+        summaries += [str(bench.last_run)] if bench.last_run else []
         raise
     finally:  # The timeline of a hang is the one that is most wanted.
         if arguments.timeline and bench.last_run:
             files[Path(arguments.timeline)] = timeline_content(bench.last_run, arguments.timeline)
-        write_files(files, [arguments.file, *filter(None, [arguments.stream])])
+        write_files(files, _sources(arguments))
+        print_lines(summaries)
+
+
+def _sources(arguments: Namespace) -> list[str]:
+    """The files that no output may replace. A buffer may well be saved where it came from."""
+    kernels = (path for item in arguments.kernel for path in (item, item.partition("=")[2]))
+    fed = (path for _, path in arguments.source)
+    return [p for p in (arguments.file, arguments.stream, arguments.setup, *kernels, *fed) if p]
 
 
 def _position(bench: Workbench, buffers: Sequence[HostBuffer], key: str) -> int:
@@ -161,7 +168,7 @@ def _bind(model: Model, bench: Workbench, item: str) -> None:
     )
     names = [name.removeprefix("@")] if name else sorted(bench.kernel_names())
     found = {
-        name: holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
+        name: holder.get(name) if isinstance(holder, dict) else c_function(holder, name)
         for name in names
     }
     if not any(map(callable, found.values())):

@@ -37,6 +37,11 @@ class Device(NamedTuple):
     def is_ve2(self) -> bool:
         return self.shim is hw.SHIM_VE2
 
+    @property
+    def address_bits(self) -> int:
+        """Of a byte address in a shim's descriptor."""
+        return 57 if self.is_ve2 else HOST_ADDRESS_BITS
+
     def kind(self, row: int) -> hw.TileKind:
         return self.shim if row == 0 else self.memtile if row <= self.memtile_rows else hw.CORE
 

@@ -16,14 +16,17 @@ _RESERVED = frozenset(
     volatile while xor xor_eq
     I NULL EOF assert complex errno i386 imaginary linux noreturn offsetof std stderr stdin
     stdout unix unreachable
-    out txn w
+    buffers channels controller out txn w
     """.split()
 )
 _LIBRARY_NAME = re.compile(
     r"npu_.*|NPU_.*|.*_t|.*_TXN_WORDS|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
 ).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
-_HEADERS = ("stdbool", "stddef", "stdint", "npu", "npu_txn", "npu_stream", "npu_control")
+_HEADERS = (
+    *("stdatomic", "stdbool", "stddef", "stdint", "npu", "npu_status", "npu_control", "npu_txn"),
+    *("npu_stream", "npu_controller", "npu_port", "npu_firmware"),
+)
 _UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.
 _LONGEST = 48
 

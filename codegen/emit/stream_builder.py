@@ -6,20 +6,17 @@ from functools import lru_cache
 
 from codegen import limits
 from codegen.codes import Code
-from codegen.devices import Device
-from codegen.devices.tiles import TileKind
 from codegen.diagnostics import refuse
 from codegen.emit.expressions import U32, hex_word
 from codegen.emit.function import FunctionWriter
 from codegen.emit.layout import INDENT, wrap_rows
-from codegen.emit.names import c_comment
+from codegen.emit.legends import legend, title
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.expr import Int, Node
+from codegen.ir.expr import Int
 from codegen.options import Loader
 from codegen.source import Loc
 from codegen.txn.encode import Encoder, Form
-from codegen.txn.registers import find_register
 
 _ROW_WORDS = 8
 _LATER = "NPU_LATER"
@@ -34,7 +31,7 @@ class _Run:
         self.holes: list[tuple[int, Int, str]] = []
         self.deferred: list[c.Release | c.Shadow] = []
         self.words = self.ops = 0
-        self.title = ""
+        self.heading = ""
 
 
 class StreamBuilderWriter(FunctionWriter):
@@ -64,10 +61,10 @@ class StreamBuilderWriter(FunctionWriter):
 
     def effect(self, statement: c.Effect | ir.MakeRoom) -> None:
         run = self._run = self._run or _Run(statement.loc)
-        title = f"/* line {statement.loc.line}{_title(statement, self._device)} */"
-        if title != run.title:
-            run.rows.append(title)
-            run.title = title
+        heading = f"/* line {statement.loc.line}{title(statement, self._device)} */"
+        if heading != run.heading:
+            run.rows.append(heading)
+            run.heading = heading
         for form, args, data in self._encode(statement):
             if self._is_constant or all(isinstance(arg, int) for arg in args):
                 run.rows.append(_row_format(form) % args)
@@ -76,7 +73,7 @@ class StreamBuilderWriter(FunctionWriter):
             run.words += form.size
             run.ops += 1
             if data and type(statement) is c.WriteBd:
-                run.rows.append(_legend(statement))
+                run.rows.append(legend(statement))
                 self._data_rows(run, data, "descriptor")
             elif data:
                 self._data_rows(run, data, "data")
@@ -145,48 +142,6 @@ def _row_format(form: Form) -> str:
 @lru_cache(4096)
 def _data_word(word: Int) -> str:
     return (hex_word(word) if word else "0") if isinstance(word, int) else _LATER
-
-
-def _legend(statement: c.WriteBd) -> str:
-    """The constant fields of a descriptor by name."""
-    kind, words = statement.tile.kind, statement.words
-    if statement.host:  # The patch gives the address.
-        at = kind.bd_fields["address"].word
-        words = (*words[:at], 0, *words[at + 1 :])
-    return _named_fields(kind, words)
-
-
-@lru_cache(4096)
-def _named_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
-    fields = sorted(kind.bd_fields.items(), key=lambda item: item[1][:2])
-    values = ((name, field.of(_constant_bits(words[field.word]))) for name, field in fields)
-    shown = (
-        f"{name} {value:#x}" if name == "address" else f"{name} {value}"
-        for name, value in values
-        if value
-    )
-    return f"/* {', '.join(shown) or 'no constant fields'} */"
-
-
-def _constant_bits(word: Int) -> int:
-    while type(word) is Node and word.op == "|":
-        word = word.args[0]
-    return word if isinstance(word, int) else 0
-
-
-def _title(statement: c.Effect | ir.MakeRoom, device: Device) -> str:
-    if type(statement) is c.WriteBd:
-        return f": {c_comment(statement.label)}"
-    if type(statement) is c.Push or type(statement) is c.RouteToken:
-        return f": push to {statement.channel}"
-    if type(statement) is ir.MakeRoom:
-        return f": wait for room in the queue of {statement.channel}"
-    if type(statement) is c.Wait:
-        return ": wait for a token"
-    if isinstance(statement, c.Register | c.BlockWrite) and isinstance(statement.address, int):
-        tile, register = find_register(statement.address, device)
-        return f": {tile} {register.name}"
-    return ""
 
 
 def _appends(body: c.Body) -> bool:

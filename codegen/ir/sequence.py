@@ -185,6 +185,8 @@ class QueueEvent(Enum):
     """The queue is known not to be full."""
     IDLE = "idle"
     """Every push so far has finished."""
+    RESET = "reset"
+    """The channel is about to lose its unfinished tasks."""
 
 
 class MakeRoom(NamedTuple):

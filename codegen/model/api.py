@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,10 +18,11 @@ from codegen.diagnostics import CodegenWarning, Report, refuse
 from codegen.files import StrPath, display_name, read_bytes
 from codegen.model import arrays, standins
 from codegen.model.arrays import Array
-from codegen.model.kernels import Kernel, c_library
+from codegen.model.kernels import Kernel, c_function, c_library
 from codegen.model.result import Run
 from codegen.model.workbench import Workbench, open_design
 from codegen.options import (
+    BACKENDS,
     SCHEDULES,
     SLOWEST_RATE,
     WAIT_LIMIT,
@@ -29,6 +30,7 @@ from codegen.options import (
     Schedule,
     Selection,
     Timing,
+    check_choice,
     checked_options,
 )
 from codegen.source import start_of
@@ -45,7 +47,7 @@ class Model:
 
     A channel is named by its allocation or objectfifo, or as `COLUMN,ROW,MM2S0`. A `rate` is in
     32-bit words a cycle; without one, a stand-in keeps up with its channels. The attributes
-    `sequence`, `schedule`, `seed` and `wait_limit` may be changed between runs.
+    `sequence`, `backend`, `schedule`, `seed` and `wait_limit` may be changed between runs.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Model:
         *,
         device: str | None = None,
         sequence: str | None = None,
+        backend: Literal["txn", "firmware"] = "txn",
         schedule: Schedule = "eager",
         seed: int = 0,
         wait_limit: int = WAIT_LIMIT,
@@ -61,6 +64,7 @@ class Model:
         queue_guard: bool = True,
     ) -> None:
         self.sequence = sequence
+        self.backend = backend
         self.schedule = schedule
         self.seed = seed
         self.wait_limit = wait_limit
@@ -73,7 +77,7 @@ class Model:
     # Running.
 
     def run(self, /, *args: object, **named: object) -> Run:
-        """Builds the stream with the emitted C, and executes it.
+        """Runs the emitted C: a builder, whose stream is then executed, or the firmware.
 
         Arrays are the buffers and integers the scalars, each in order or by name. An array is
         used in place. A buffer that is left out, or given as None, starts as zeros.
@@ -90,6 +94,13 @@ class Model:
         with self._reporting():
             wanted = self._bench.stream_buffers(read, self.sequence, len(buffers))
             return self._bench.run_stream(read, wanted, buffers, self._timing())
+
+    def reset(self) -> None:
+        """Loads the design afresh, as a driver does after a time-out. A failed run needs this.
+
+        Kernels, stand-ins and faults stay. Sources start again, and sinks are emptied.
+        """
+        self._bench.reset()
 
     @property
     def last_run(self) -> Run | None:
@@ -125,11 +136,12 @@ class Model:
             raise self._bench.misuse(f"no core calls a kernel named @{name}", help)
         if not callable(function):
             path = os.fspath(function)
-            try:
-                function = c_library(path)[name]
-            except AttributeError:
-                message = f"it has no function named {name}"
-                raise refuse(Code.UNBOUND_KERNEL, start_of(path), message) from None
+            found = c_function(c_library(path), name)
+            if found is None:
+                raise refuse(
+                    Code.UNBOUND_KERNEL, start_of(path), f"it has no function named {name}"
+                )
+            function = found
         self._bench.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
 
     def loopback(
@@ -146,12 +158,13 @@ class Model:
         """Feeds an S2MM channel with `data`, or else with the words 0, 1, 2 and so on."""
         if isinstance(data, bytes | bytearray | memoryview):
             data = np.frombuffer(data, np.uint8)
-        if data is not None and (not isinstance(data, np.ndarray) or data.dtype.hasobject):
+        if data is not None and not isinstance(data, np.ndarray):
             raise TypeError("data must be a NumPy array of numbers, or bytes")
         if data is not None and data.nbytes % 4:
             raise self._bench.misuse(f"a source sends 32-bit words, not {data.nbytes} bytes")
         end = self._bench.channel(channel, Direction.S2MM)
-        self._bench.attach(standins.Source(end, data, _rate(rate)))
+        words = None if data is None else arrays.stream_bytes(data, self._bench.loc)
+        self._bench.attach(standins.Source(end, words, _rate(rate)))
 
     def sink(self, channel: str, *, rate: float | None = None) -> Sink:
         """Takes, and keeps, all that an MM2S channel sends."""
@@ -204,10 +217,10 @@ class Model:
         self._bench.end_faults()
 
     def _timing(self) -> Timing:
-        if self.schedule not in SCHEDULES:
-            raise ValueError(f"schedule must be one of {SCHEDULES}, not {self.schedule!r}")
+        check_choice("schedule", self.schedule, SCHEDULES)
+        check_choice("backend", self.backend, BACKENDS[:2])
         seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
-        return Timing(self.schedule, seed, limit)
+        return Timing(self.schedule, seed, limit, self.backend)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -225,7 +238,7 @@ def adopt(bench: Workbench, sequence: str | None, timing: Timing) -> Model:
     """A model around a workbench that reports in its own way."""
     model = object.__new__(Model)
     model._bench, model.sequence = bench, sequence
-    model.schedule, model.seed, model.wait_limit = timing
+    model.schedule, model.seed, model.wait_limit, model.backend = timing
     return model
 
 

@@ -62,7 +62,7 @@ def zeros(size_bytes: int, loc: Loc, what: str) -> Array:
 def check_elements(array: Array, buffer: HostBuffer, loc: Loc) -> None:
     """Refuses an array that is plainly not of the buffer's type. Bytes fit any."""
     wanted, given = dtype_of(buffer.element), array.dtype
-    if given.hasobject or not given.isnative:
+    if not _is_numbers(given) or not given.isnative:
         raise refuse(Code.BAD_BUFFER, loc, f"{buffer.name} cannot be an array of {given}")
     if wanted is None or given == np.uint8:
         return
@@ -73,10 +73,23 @@ def check_elements(array: Array, buffer: HostBuffer, loc: Loc) -> None:
         raise refuse(Code.TYPE_MISMATCH, loc, message, help)
 
 
+def _is_numbers(dtype: np.dtype[Any]) -> bool:
+    return not dtype.hasobject and dtype.kind not in "SUMm"
+
+
+def stream_bytes(array: Array, loc: Loc) -> Array:
+    """A copy, for a stand-in to send. NumPy's default types are seldom what a design takes."""
+    if not _is_numbers(array.dtype) or (array.dtype.kind in "iuf" and array.itemsize > 4):
+        help = "convert it with .astype(), or pass its bytes with .view('uint8')"
+        raise refuse(Code.TYPE_MISMATCH, loc, f"a stand-in cannot send {array.dtype}", help)
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    return as_bytes(array.astype(native))
+
+
 def read_array(path: StrPath) -> Array:
     """A `.npy` file, or else raw bytes."""
     data = read_bytes(path, limits.UNSIZED_BUFFER_BYTES)
-    if not os.fspath(path).lower().endswith(".npy"):
+    if not (os.fspath(path).lower().endswith((".npy", ".npz")) or data.startswith(_NPY_MAGIC)):
         return np.frombuffer(data, np.uint8)
     try:
         if not data.startswith(_NPY_MAGIC):

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, refuse
-from codegen.emit.files import builder_files, runtime_files
+from codegen.emit.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.model.compiler import load_library
 from codegen.options import Loader
@@ -22,9 +22,11 @@ _FIRST_CAPACITY = 1024
 
 class CompiledBuilder:
     def __init__(self, program: Program, loader: Loader) -> None:
-        files = runtime_files() | builder_files(program, "builder", loader, cpp=False)
+        files = runtime_files("txn") | sequence_files("builder", program, loader=loader)
         self._program = program._replace(body=())
-        self._ffi, self._library = load_library(files, ["npu_txn.h", "builder.h"], program.loc)
+        self._ffi, self._library = load_library(
+            files, ["npu_status.h", "npu_txn.h", "builder.h"], program.loc
+        )
         self._function = self._library.builder_txn
         self._spare: list[tuple[Any, Any]] = []
         """Buffers that no call is using, each with its `npu_txn`."""

@@ -12,6 +12,7 @@ from pycparser.c_generator import CGenerator
 _STANDARD_TYPES = (
     "bool",
     "size_t",
+    "uintptr_t",
     *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
 _NOT_C = re.compile(r"/\*.*?\*/|^#ifdef __cplusplus$.*?^#endif$|^#[^\n]*", re.DOTALL | re.MULTILINE)

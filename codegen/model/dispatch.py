@@ -78,11 +78,10 @@ class Dispatch:
         self._warnings: list[Diagnostic] = []
         self._findings = Findings(scene, [(host.buffer.name, host.array.nbytes) for host in hosts])
 
-    def carry_out(self, title: str, ops: int, control: Callable[[], object]) -> Run:
+    def carry_out(self, title: str, ops: int, control: Callable[[Scene], None]) -> Run:
         """`control` is the controller's part."""
         native, timing = self.scene.native, self._timing
         lib, ffi = native.lib, native.ffi
-        require_bound(self.scene.loaded, self._kernels)
         for number in range(lib.NPU_HOST_ARGUMENTS):
             data = arrays.as_bytes(self._hosts[number].array) if number < len(self._hosts) else b""
             native.map(number, ffi.from_buffer("uint8_t[]", data), len(data))
@@ -94,7 +93,7 @@ class Dispatch:
             native.begin(setting)
             native.settle(lib.NPU_HOST_CYCLES)
             native.restart_clock()
-            control()
+            control(self.scene)
             for finding in self._findings.at_end():
                 self._warn(finding)
             cycles = native.time()

@@ -7,6 +7,7 @@ from typing import Any
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note, refuse
 from codegen.ir.design import Channel
+from codegen.model.provenance import FirmwareProvenance
 from codegen.model.scene import Scene
 
 _MOST_LINKS = 40
@@ -17,6 +18,10 @@ def explain_hang(scene: Scene, op: int, limit_cycles: int | None = None) -> Code
     explanation = _Explanation(scene, op)
     wanted, notes = explanation.controller(), explanation.links()
     place = scene.provenance.place(op)
+    controller = scene.native.actor(scene.native.lib.NPU_CONTROLLER)
+    if scene.state(controller) == "POLL" and controller.is_plain:
+        message = f"the sequence waits {wanted}{place.when}, which the model never changes"
+        return refuse(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
     if limit_cycles is None:
         message = f"the sequence waits for ever {wanted}{place.when}"
         return refuse(Code.DEADLOCK, place.loc, message, explanation.help, notes)
@@ -43,12 +48,17 @@ class _Explanation:
             if actor.value < 0:
                 return "for a token of a channel that the device does not have"
             return f"for a token of {scene.title(actor.value)}"
+        is_firmware = isinstance(scene.provenance, FirmwareProvenance)
         for channel, _ in scene.channels():
+            if channel.status == actor.address and is_firmware:
+                return f"for a task of {scene.loaded.title(channel)} to finish"
             if channel.status == actor.address and actor.value == 0:
                 if actor.mask == channel.queue_kind.full_mask:
                     return f"for room in the queue of {scene.loaded.title(channel)}"
                 if actor.mask == channel.queue_kind.busy_mask:
                     return f"for {scene.loaded.title(channel)} to be idle"
+        if is_firmware:
+            return f"on {scene.register(actor.address)}"
         return f"until {scene.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
 
     def links(self) -> list[Note]:
@@ -135,7 +145,8 @@ class _Explanation:
         )
         if lock.held:
             return f"waits {wish}, which is held on request"
-        who = f"it is released by {others}" if others else "nothing that is loaded releases it"
+        verb = "release" if lock.wanted < 0 else "change"
+        who = f"it is {verb}d by {others}" if others else f"nothing that is loaded {verb}s it"
         return f"waits {wish}, which is {lock.value}; {who}"
 
     def _channel(self, actor: Any, state: str, others: str) -> str:
@@ -145,7 +156,11 @@ class _Explanation:
             done = f" after {actor.tasks} task{'s' * (actor.tasks > 1)}" if actor.tasks else ""
             return f"is idle{done}{self._lost_or_later(actor, channel)}"
         flow = scene.loaded.flows.get(channel.control)
+        if actor.is_endless and self._controller.address == channel.status:
+            return "runs a chain that links back on itself, and so never ends"
         no_sender = "a port that the model leaves out" if flow else "a flow that the design lacks"
+        if flow and flow.source and flow.packet_id is not None:
+            no_sender = f"{scene.loaded.title(flow.source)}, which sends no packet {flow.packet_id}"
         packet = f"packet id {actor.value}" if actor.value >= 0 else "its words"
         doing = {
             "DATA": f"waits for data from {others or no_sender}",

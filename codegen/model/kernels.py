@@ -68,6 +68,17 @@ def c_library(path: StrPath) -> ctypes.CDLL:
         raise refuse(Code.UNREADABLE_INPUT, place, f"cannot load it: {error}", help) from None
 
 
+def c_function(library: ctypes.CDLL, name: str) -> Function | None:
+    """A lookup also finds what the library only links to, such as libc's `div` or `y0`."""
+    try:
+        function = library[name]
+    except AttributeError:
+        return None
+    found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's name.
+    ctypes.CDLL(None).dladdr(function, found)
+    return function if found[0] and os.path.samefile(found[0], library._name) else None
+
+
 def require_bound(loaded: Loaded, kernels: dict[str, Kernel]) -> None:
     calls = {call.name: call for core in reversed(loaded.cores.values()) for call in core.calls}
     errors = [
@@ -96,6 +107,8 @@ def call_kernel(loaded: Loaded, actor: int, call: KernelCall, kernel: Kernel) ->
             returned = _call_c(kernel.function, call, arguments)
         else:
             returned = kernel.function(*(a if a.ndim else a.item() for a in arguments))
+        if not call.results and _is_new_array(returned, arguments):
+            raise TypeError("it returns an array, which no core sees; write to a buffer in place")
         values = [returned] if len(call.results) == 1 else list(returned) if call.results else []
         for result, value in zip(call.results, values, strict=True):
             number = np.asarray(value).astype(_dtype(call, result.type), casting="same_kind")
@@ -103,6 +116,11 @@ def call_kernel(loaded: Loaded, actor: int, call: KernelCall, kernel: Kernel) ->
             slots[result.slot] = -signed if result.type == "i1" else signed
     largest = max((argument.nbytes // 4 for argument in arguments), default=0)
     loaded.native.charge(actor, largest if kernel.cycles is None else kernel.cycles)
+
+
+def _is_new_array(returned: Any, arguments: list[Array]) -> bool:
+    is_array = isinstance(returned, np.ndarray)
+    return is_array and not any(np.may_share_memory(returned, given) for given in arguments)
 
 
 def _dtype(call: KernelCall, element: str) -> np.dtype[Any]:

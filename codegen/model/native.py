@@ -55,6 +55,11 @@ class Native:
         setattr(self, name, call)
         return call
 
+    def address(self, function: str | None = None) -> int:
+        """Of the model, or of one of its functions."""
+        pointer = getattr(self.lib, f"npu_model_{function}") if function else self._model
+        return int(self.ffi.cast("uintptr_t", pointer))
+
     def listen(self, handler: Callable[[Any], None] | None) -> None:
         """The handler gets each `npu_event`. What it raises stops the run, and comes out of it."""
         self._listener.handler = handler

@@ -9,21 +9,23 @@ from typing import NamedTuple
 from codegen.ir import control as c
 from codegen.ir.design import Channel
 from codegen.source import Iteration, Loc
-from codegen.txn.build import Step, trace_stream
+from codegen.txn.build import Action, Step, trace
 
 _LOOK_AHEAD = 20_000
 
 
 class Place(NamedTuple):
     loc: Loc
-    op: int
+    op: int | None
+    """Its number in the stream."""
     iterations: tuple[Iteration, ...] = ()
 
     @property
     def when(self) -> str:
         """To follow a clause about this place."""
         counters = ", ".join(f"%{item.counter} = {item.value}" for item in self.iterations)
-        return f" (op {self.op}, with {counters})" if counters else f" (op {self.op})"
+        parts = [f"op {self.op}"] * (self.op is not None) + [f"with {counters}"] * bool(counters)
+        return f" ({', '.join(parts)})" if parts else ""
 
     @property
     def name(self) -> str:
@@ -54,25 +56,43 @@ class ProgramProvenance(Provenance):
         self._steps: list[Step] = []
         self._covered = 0
 
+    def _cost(self, statement: Action) -> int:
+        return 2 if isinstance(statement, c.WriteBd) and statement.host else 1
+
     def _index(self, op: int) -> int:
         if op + _LOOK_AHEAD > self._covered:
             self._covered = 2 * (op + _LOOK_AHEAD)
-            self._steps = trace_stream(self._program, self._arguments, self._covered)
+            self._steps = trace(self._program, self._arguments, self._covered, self._cost)
         return bisect_right(self._steps, op, key=lambda step: step.first_op) - 1
 
     def place(self, op: int) -> Place:
         index = self._index(op)
         step = self._steps[index] if index >= 0 else None
-        return _place(step, op) if step and op < step.first_op + step.ops else super().place(op)
+        is_known = step and op < step.first_op + step.ops
+        return self._place(step, op) if step and is_known else super().place(op)
 
     def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
         start = self._index(op) + 1
         for step in self._steps[start:]:
             if isinstance(step.statement, c.Push):
-                yield step.statement.channel, _place(step, step.first_op)
+                yield step.statement.channel, self._place(step, step.first_op)
+
+    def _place(self, step: Step, op: int | None) -> Place:
+        loc = step.statement.loc
+        iterations = sorted((*step.iterations, *loc.iterations), key=lambda item: item.loop.offset)
+        return Place(loc, op, tuple(iterations))
 
 
-def _place(step: Step, op: int) -> Place:
-    loc = step.statement.loc
-    iterations = sorted((*step.iterations, *loc.iterations), key=lambda item: item.loop.offset)
-    return Place(loc, op, tuple(iterations))
+class FirmwareProvenance(ProgramProvenance):
+    """The ops of firmware are its writes and its waits, whose numbers mean nothing to the user."""
+
+    def _cost(self, statement: Action) -> int:
+        if isinstance(statement, c.WriteBd | c.BlockWrite):
+            return len(statement.words)
+        return 2 + self._program.design.device.is_ve2 if isinstance(statement, c.Patch) else 1
+
+    def place(self, op: int) -> Place:
+        return super().place(op)._replace(op=None)
+
+    def _place(self, step: Step, op: int | None) -> Place:
+        return super()._place(step, None)

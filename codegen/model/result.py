@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, SupportsIndex
 
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import Diagnostic
@@ -54,11 +54,14 @@ class Run:
                 self._rows.append((scene.loaded.title(channel), tasks, size, peak, end))
                 self.peak_descriptors[actor.column, actor.row] = actor.peak_tile_bds
 
-    def __getitem__(self, buffer: int | str) -> Array:
+    def __getitem__(self, buffer: SupportsIndex | str) -> Array:
         """A host buffer, by its position among the buffers or by its name."""
-        if isinstance(buffer, int):
+        if not isinstance(buffer, str):
             return list(self._buffers.values())[buffer]
         return self._buffers[buffer.removeprefix("%")]
+
+    def __contains__(self, name: str) -> bool:
+        return name.removeprefix("%") in self._buffers
 
     def save_timeline(self, path: StrPath) -> None:
         """Writes a trace for Perfetto (.json), or a picture (.svg or .png)."""

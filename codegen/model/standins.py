@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from codegen.codes import Code
 from codegen.diagnostics import refuse
 from codegen.ir.design import Channel
-from codegen.model.arrays import Array, as_bytes
+from codegen.model.arrays import Array, stream_bytes
 from codegen.model.kernels import blamed_on
 from codegen.model.loader import Loaded
 
@@ -36,6 +36,10 @@ class StandIn:
 
     def detach(self) -> None:
         """Comes before the model is cleared."""
+        self.actor = -1
+
+    def rewind(self) -> None:
+        """Forgets what it has sent and taken. It must be detached."""
 
     def _create(self, loaded: Loaded, block_words: list[int]) -> None:
         self._loaded = loaded
@@ -80,14 +84,25 @@ class Loopback(StandIn):
 class Source(StandIn):
     def __init__(self, channel: Channel, data: Array | None, rate: float | None) -> None:
         super().__init__("counting source" if data is None else "source", [], [channel], rate)
-        self._data = None if data is None else as_bytes(data).copy()
+        self._data = data
+        """As bytes."""
+        self._sent_words = 0
 
     def attach(self, loaded: Loaded) -> None:
         super().attach(loaded)
         if self._data is None:
-            loaded.native.standin_send(self.actor, 0, loaded.native.ffi.NULL, 0)
+            loaded.native.standin_send(self.actor, 0, loaded.native.ffi.NULL, self._sent_words)
         else:
-            self._send(0, self._data)
+            self._send(0, self._data[4 * self._sent_words :])
+
+    def detach(self) -> None:
+        if self.actor >= 0:
+            before = 0 if self._data is None else self._sent_words
+            self._sent_words = before + self._loaded.native.actor(self.actor).words
+        super().detach()
+
+    def rewind(self) -> None:
+        self._sent_words = 0
 
 
 class Sink(StandIn):
@@ -97,6 +112,10 @@ class Sink(StandIn):
 
     def detach(self) -> None:
         self._earlier += self._taken(0)
+        super().detach()
+
+    def rewind(self) -> None:
+        self._earlier = b""
 
     def data(self, dtype: DTypeLike = np.int32) -> Array:
         """All that the channel has sent so far."""
@@ -134,6 +153,8 @@ class BlockKernel(StandIn):
                 raise ValueError(f"it gave {len(results)} results for {len(self.outputs)} outputs")
             for port, result in enumerate(results):
                 if result is not None:
-                    if not isinstance(result, np.ndarray | np.generic) or result.dtype.hasobject:
+                    if not isinstance(result, np.ndarray | np.generic):
                         raise TypeError(f"it gave a {type(result).__name__}, not a NumPy array")
-                    self._send(port, as_bytes(np.asarray(result)))
+                    self._send(
+                        port, stream_bytes(np.asarray(result), self._loaded.configuration.loc)
+                    )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -21,15 +22,16 @@ from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
 from codegen.model.builder import CompiledBuilder
 from codegen.model.dispatch import Dispatch, Host, host_for
-from codegen.model.kernels import Kernel
+from codegen.model.firmware import CompiledFirmware
+from codegen.model.kernels import Kernel, require_bound
 from codegen.model.loader import Loaded
 from codegen.model.native import Native
-from codegen.model.provenance import ProgramProvenance, Provenance
+from codegen.model.provenance import FirmwareProvenance, ProgramProvenance, Provenance
 from codegen.model.result import Run
 from codegen.model.scene import Scene
 from codegen.model.standins import StandIn
 from codegen.options import Options, Selection, Timing
-from codegen.pipeline import compile_entries, read_file, select
+from codegen.pipeline import compile_entries, for_firmware, read_file, select
 from codegen.source import Loc, start_of
 from codegen.txn.arguments import bind_arguments
 from codegen.txn.reader import Stream
@@ -69,10 +71,13 @@ class Workbench:
         self._module = module
         self._options = options
         self._entries = [entry for entry in module.entries if entry.device == image.name]
-        self._builders: dict[Entry, tuple[Program, CompiledBuilder]] = {}
+        self._programs: dict[Entry, Program] = {}
+        self._builders: dict[Entry, CompiledBuilder] = {}
+        self._firmware: dict[Entry, CompiledFirmware] = {}
         self._configurations: dict[Image, Configuration] = {image: image.read()}
         self._standins: list[StandIn] = []
-        self._is_started = self._is_running = False
+        self._is_started = self._is_running = self._has_failed = False
+        self._first = image
         self._held: set[tuple[int, int, int]] = set()
         configuration = self._configurations[image]
         self.device = configuration.design.device
@@ -150,13 +155,25 @@ class Workbench:
             raise refuse(Code.NO_SEQUENCE, self.loc, "the device has no sequence", help)
         return select(self._entries, Selection(None, sequence, single=True))[0]
 
-    def builder(self, sequence: str | None) -> tuple[Program, CompiledBuilder]:
+    def program(self, sequence: str | None) -> Program:
         entry = self.entry(sequence)
+        if entry not in self._programs:
+            (self._programs[entry],) = compile_entries([entry], self._options, self.report)
+        return self._programs[entry]
+
+    def builder(self, sequence: str | None) -> CompiledBuilder:
+        entry, program = self.entry(sequence), self.program(sequence)
         if entry not in self._builders:
-            (program,) = compile_entries([entry], self._options, self.report)
             self.report.activity = "compiling the C", None
-            self._builders[entry] = program, CompiledBuilder(program, self._options.loader)
+            self._builders[entry] = CompiledBuilder(program, self._options.loader)
         return self._builders[entry]
+
+    def firmware(self, sequence: str | None) -> CompiledFirmware:
+        entry, program = self.entry(sequence), self.program(sequence)
+        if entry not in self._firmware:
+            self.report.activity = "compiling the C", None
+            self._firmware[entry] = CompiledFirmware(for_firmware(program, self.report))
+        return self._firmware[entry]
 
     def run(
         self,
@@ -166,7 +183,10 @@ class Workbench:
         timing: Timing,
     ) -> Run:
         """Integers among `args` are the scalars in order, and the rest are the buffers."""
-        program, builder = self.builder(sequence)
+        self.last_run = None
+        if self._has_failed and not self._is_running:  # A stream, though, may be meant to recover.
+            raise self.misuse("the last run has stopped halfway", "call reset() before the next")
+        program = self.program(sequence)
         names = {buffer.name.removeprefix("%") for buffer in program.buffers}
         numbers = {key: value for key, value in named.items() if key not in names}
         in_order = [item for item in args if _is_integer(item)]
@@ -178,10 +198,15 @@ class Workbench:
         buffers = [item for item in args if not _is_integer(item)]
         given = {key: value for key, value in named.items() if key in names}
         hosts = _hosts(program.buffers, buffers, given, program.loc)
-        words = array("I", builder(*scalars))
-        return self._dispatch(
-            f"@{program.name}", words, hosts, ProgramProvenance(program, scalars), timing
-        )
+        if timing.backend == "txn":
+            words = array("I", self.builder(sequence)(*scalars))
+            provenance = ProgramProvenance(program, scalars)
+            return self._execute(f"@{program.name}", words, hosts, provenance, timing)
+        firmware = self.firmware(sequence)
+        values = [*map(self.native.lib.npu_model_host_address, range(len(hosts))), *scalars]
+        control = partial(firmware.run, arguments=values, wait_limit=timing.wait_limit)
+        name, source = f"@{program.name} as firmware", FirmwareProvenance(firmware.program, values)
+        return self.dispatch(name, control, hosts, source, timing)
 
     def stream_buffers(
         self, stream: Stream, sequence: str | None, least: int = 0
@@ -197,14 +222,15 @@ class Workbench:
     def run_stream(
         self, stream: Stream, buffers: Sequence[HostBuffer], given: Sequence[object], timing: Timing
     ) -> Run:
+        self.last_run = None
         header, device, loc = stream.header, self.device, start_of(stream.name)
         if (header.generation, header.rows) != (device.generation, device.rows):
             message = f"the stream is for {header.device.name}, and the design for {device.name}"
             raise refuse(Code.BAD_STREAM, loc, message)
         hosts = _hosts(buffers, given, {}, loc)
-        return self._dispatch(stream.name, array("I", stream.words), hosts, Provenance(loc), timing)
+        return self._execute(stream.name, array("I", stream.words), hosts, Provenance(loc), timing)
 
-    def _dispatch(
+    def _execute(
         self,
         name: str,
         words: array[int],
@@ -212,9 +238,27 @@ class Workbench:
         provenance: Provenance,
         timing: Timing,
     ) -> Run:
+        pointer = self.native.ffi.from_buffer("uint32_t[]", words)
+
+        def control(scene: Scene) -> None:
+            self.native.execute(pointer, len(words), self._options.loader == "elf")
+
+        return self.dispatch(name, control, hosts, provenance, timing, words[2])
+
+    def dispatch(
+        self,
+        name: str,
+        control: Callable[[Scene], None],
+        hosts: list[Host],
+        provenance: Provenance,
+        timing: Timing,
+        ops: int = 0,
+    ) -> Run:
+        """`control` is the controller's part, and `ops` its length if that is known."""
         native = self.native
         if self._is_running:
             raise self.misuse("the model is running already", "give each thread a model of its own")
+        require_bound(self.loaded, self.kernels)
         if len(hosts) > native.lib.NPU_HOST_ARGUMENTS:
             message = f"the model takes at most {native.lib.NPU_HOST_ARGUMENTS} host buffers"
             raise refuse(Code.TOO_LARGE, provenance.loc, message)
@@ -225,12 +269,11 @@ class Workbench:
         dispatch = Dispatch(scene, hosts, self.kernels, self._load_image, timing, self.report)
         seed = f", seed {timing.seed}" if timing.schedule == "random" else ""
         title = f"{name} on {self.device.name}, {timing.schedule} schedule{seed}"
-        pointer, is_elf = native.ffi.from_buffer("uint32_t[]", words), self._options.loader == "elf"
-        self._is_running = True
+        self._is_running = self._has_failed = True
         try:
-            return dispatch.carry_out(
-                title, words[2], lambda: native.execute(pointer, len(words), is_elf)
-            )
+            run = dispatch.carry_out(title, ops, control)
+            self._has_failed = False
+            return run
         finally:
             self._is_running, self.last_run = False, dispatch.run
 
@@ -247,16 +290,27 @@ class Workbench:
         configuration = self._configuration(images[id - 1])
         if configuration.design.device.rows != self.device.rows:
             raise refuse(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
+        self._replace(configuration)
+        self.loaded.start()
+        return self.loaded
+
+    def reset(self) -> None:
+        if self._is_running:
+            raise self.misuse("the model cannot be reset while it runs")
+        self._replace(self._configurations[self._first], rewinds=True)
+        self._is_started = self._has_failed = False
+
+    def _replace(self, configuration: Configuration, rewinds: bool = False) -> None:
         for standin in self._standins:
             standin.detach()
+            if rewinds:
+                standin.rewind()
         self.loaded = Loaded(self.native, configuration)
         for standin in self._standins:
             if not any(c.control in self.loaded.flows for c in (*standin.inputs, *standin.outputs)):
                 standin.attach(self.loaded)
         for place in self._held:
             self.native.hold(*place, True)
-        self.loaded.start()
-        return self.loaded
 
 
 def _is_integer(item: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,19 +39,27 @@ def build_stream(
     return words.tobytes()
 
 
+Action = c.Effect | ir.MakeRoom
+
+
 class Step(NamedTuple):
     """A statement as it is carried out."""
 
     first_op: int
     ops: int
-    statement: c.Effect | ir.MakeRoom
+    statement: Action
     iterations: tuple[Iteration, ...]
     """Of the loops around it that run-time values decide."""
 
 
-def trace_stream(program: c.Program, arguments: Sequence[int], ops: int) -> list[Step]:
-    """The statements behind the first `ops` ops of a stream, or as many as can be evaluated."""
-    tracer = _Tracer(program, ops)
+def trace(
+    program: c.Program, arguments: Sequence[int], ops: int, cost: Callable[[Action], int]
+) -> list[Step]:
+    """The statements behind the first `ops` ops, or as many as can be evaluated.
+
+    `cost` says how many ops a statement is.
+    """
+    tracer = _Tracer(program, ops, cost)
     tracer.values.update(zip(program.scalars, arguments, strict=True))
     with suppress(CodegenError):
         tracer.run(program.body)
@@ -122,7 +130,7 @@ class _Machine:
             else:
                 self._pool(s)
 
-    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
+    def _append(self, statement: Action) -> None:
         encoded = self._encoded.get(id(statement))
         if encoded is None:
             ops = self._encoder.encode(statement)
@@ -196,16 +204,17 @@ class _Machine:
 
 
 class _Tracer(_Machine):
-    def __init__(self, program: c.Program, most_ops: int) -> None:
+    def __init__(self, program: c.Program, most_ops: int, cost: Callable[[Action], int]) -> None:
         super().__init__(program, Encoder(program.design.device, "elf"), Report())
         self.steps: list[Step] = []
         self._most_ops = most_ops
+        self._cost = cost
         self._loops: list[c.Loop] = []
 
-    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
+    def _append(self, statement: Action) -> None:
         if self.ops >= self._most_ops:
             raise CodegenError(())
-        ops = 2 if isinstance(statement, c.WriteBd) and statement.host else 1
+        ops = self._cost(statement)
         counters = ((loop, self.values.get(loop.counter)) for loop in self._loops)
         iterations = (Iteration(k.loc, k.counter.name, n) for k, n in counters if n is not None)
         self.steps.append(Step(self.ops, ops, statement, tuple(iterations)))

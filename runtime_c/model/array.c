@@ -59,6 +59,23 @@ bool add_actor(npu_model *model, actor *new, npu_actor_kind kind,
     return true;
 }
 
+void *take_actor(npu_model *model, const tile *t, void (*step)(npu_model *, actor *))
+{
+    const npu_actor_kind kind = t ? NPU_IS_CORE : NPU_IS_STANDIN;
+    for (size_t k = 0; k < model->actor_count; k++) {
+        actor *a = model->actors[k];
+        if (a->kind == kind && (t ? ((core *)a)->tile == t : ((standin *)a)->is_vacant)) {
+            return a;
+        }
+    }
+    actor *new = allocate(model, 1, t ? sizeof(core) : sizeof(standin));
+    if (new == NULL || !add_actor(model, new, kind, step)) {
+        free(new);
+        return NULL;
+    }
+    return new;
+}
+
 actor *actor_of(const npu_model *model, int32_t id, npu_actor_kind kind)
 {
     const bool exists = id >= 0 && (size_t)id < model->actor_count;
@@ -241,7 +258,7 @@ void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row)
     }
 }
 
-/* Cores and stand-ins keep their numbers, as actors that never move again. */
+/* Cores and stand-ins never move again, unless their numbers go to new ones. */
 static void clear_actor(npu_model *model, actor *a)
 {
     if (a->kind == NPU_IS_CHANNEL) {
@@ -250,6 +267,7 @@ static void clear_actor(npu_model *model, actor *a)
         clear_outlet(&ch->outlet);
         reset_channel(model, ch);
         ch->tokens = ch->tokens_lost = ch->errors = 0;
+        ch->has_default = false;
     } else if (a->kind == NPU_IS_CORE) {
         core *c = (core *)a;
         free(c->code);
@@ -279,7 +297,9 @@ void npu_model_clear(npu_model *model, bool open)
         }
     }
     model->buffer_count = model->heap_count = 0;
+    model->image = NPU_NONE;
     model->is_open = open;
+    model->is_stopped = false;
 }
 
 void npu_model_delete(npu_model *model)

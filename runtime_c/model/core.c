@@ -4,7 +4,7 @@
 
 #include "model.h"
 
-enum { SLICE = 4096, LOOKS_FOR_SPINNING = 8, ENABLED = 1, IN_RESET = 2 };
+enum { SLICE = 4096, LOOKS_FOR_SPINNING = 512, ENABLED = 1, IN_RESET = 2 };
 
 /* One turn of a core. */
 typedef struct {
@@ -23,11 +23,11 @@ static lock *lock_named(npu_model *model, uint32_t name)
     return t != NULL && bits(name, 19, 0) < t->layout->locks ? &t->locks[bits(name, 19, 0)] : NULL;
 }
 
-bool core_releases(const core *c, const lock *l)
+bool core_uses(const core *c, const lock *l, npu_opcode how)
 {
     const uint32_t name = (uint32_t)l->tile->column << 25 | l->tile->row << 20 | l->id;
     for (uint32_t pc = 0; pc < c->length; pc++) {
-        if (c->code[pc].opcode == NPU_OP_RELEASE && c->code[pc].b == name) {
+        if (c->code[pc].opcode == how && c->code[pc].b == name) {
             return true;
         }
     }
@@ -66,7 +66,8 @@ static bool access_memory(npu_model *model, core *c, const npu_instruction *in, 
     return true;
 }
 
-/* At the head of a loop: is the core just where it was an iteration ago, having changed nothing? */
+/* At the head of a loop: is the core just where it was some iterations ago, having changed nothing?
+ */
 static bool is_spinning(core *c, slice *turn)
 {
     int64_t *snapshot = c->slots + 2 * c->slot_count;
@@ -115,6 +116,11 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
                 return false;
             }
             break;
+        case NPU_OP_ASSERT:
+            if (a == 0) {
+                return fault(model, c, 0);
+            }
+            break;
         case NPU_OP_JUMP:
         case NPU_OP_JUMP_IF:
         case NPU_OP_JUMP_UNLESS:
@@ -161,7 +167,6 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
     case NPU_OP_CALL:
         turn->has_stored = true;
         return raise_event(model, NPU_EVENT_CALL, &c->actor, in->c, 0, 0);
-    case NPU_OP_ASSERT: return value != 0 || fault(model, c, 0);
     default: block(&c->actor, NPU_STATE_IDLE, NULL); return false;
     }
 }
@@ -224,9 +229,8 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
     for (uint32_t pc = 0; is_sound && pc < length; pc++) {
         is_sound = is_well_formed(model, &code[pc], length, slot_count);
     }
-    core *c = is_sound ? allocate(model, 1, sizeof *c) : NULL;
-    if (c == NULL || !add_actor(model, &c->actor, NPU_IS_CORE, step_core)) {
-        free(c);
+    core *c = is_sound ? take_actor(model, t, step_core) : NULL;
+    if (c == NULL) {
         return NPU_NONE;
     }
     c->tile = t;

@@ -283,6 +283,7 @@ static void move(npu_model *model, channel *ch)
     const uint32_t peak = kind_of(ch) == SHIM && ch->direction == MM2S ? 1050 : MILLI;
     const uint64_t pace = MAX(peak >> model->device.is_ve2, ch->outlet.millicycles);
     work(model, &ch->actor, NPU_STATE_WORKING, count * pace);
+    note_arrival(model, &ch->outlet);
 }
 
 static void end_task(npu_model *model, channel *ch)

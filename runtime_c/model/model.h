@@ -33,6 +33,8 @@ typedef struct {
     actor *reader;
     uint32_t *ring; /* `capacity` + CHUNK_WORDS long; NULL until a flow ends here */
     uint32_t capacity, head, count;
+    uint64_t
+        arrival; /* when the last of them has left its sender; a step puts them in at its start */
     const struct outlet *owner; /* the sender whose packet is passing */
     actor **senders;
     size_t sender_count;
@@ -66,6 +68,7 @@ struct actor {
     bool is_scheduled;
     uint32_t fraction; /* millicycles not yet spent */
     uint32_t slowness;
+    uint64_t not_before; /* the work of this step cannot end earlier */
 
     lock *lock; /* the one that it waits for */
     int32_t wanted;
@@ -154,7 +157,7 @@ typedef struct {
     standin_input *inputs;
     standin_output *outputs;
     uint32_t input_count, output_count, millicycles;
-    bool discards;
+    bool discards, is_vacant;
 } standin;
 
 struct tile {
@@ -187,6 +190,8 @@ struct npu_model {
     uint32_t scratchpad[NPU_SCRATCHPAD_WORDS], state_table[NPU_SCRATCHPAD_WORDS];
 
     uint64_t now, orders, steps, random;
+    uint64_t past;    /* cycles before the clock was last restarted */
+    uint64_t skipped; /* cycles that firmware has slept through, with nothing to wait for */
     int64_t op;
     actor controller;
     channel *awaited;
@@ -212,6 +217,8 @@ bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, i
                  int64_t c);
 bool add_actor(npu_model *model, actor *new, npu_actor_kind kind,
                void (*step)(npu_model *, actor *));
+/* A cleared core of this tile, or with NULL a cleared stand-in; or else a new one. */
+void *take_actor(npu_model *model, const tile *t, void (*step)(npu_model *, actor *));
 actor *actor_of(const npu_model *model, int32_t id, npu_actor_kind kind);
 tile *tile_at(npu_model *model, int32_t column, uint32_t row);
 /* NULL if the device has none there. */
@@ -244,7 +251,10 @@ void block(actor *a, npu_state state, actor **list);
 uint32_t chunk_limit(npu_model *model);
 /* The controller is busy for a while. */
 bool spend(npu_model *model, uint64_t cycles);
+typedef enum { IS_OVER, IS_HOPELESS, IS_LATE, IS_STOPPED } wait_end;
 /* Runs the array until `is_over`. The controller's state says what it waits for. */
+wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_cycles);
+/* The same for a wait that cannot fail but by stopping the run. */
 bool await(npu_model *model, bool (*is_over)(npu_model *));
 
 /* locks.c */
@@ -261,6 +271,8 @@ sending send_first_word(npu_model *model, outlet *out, uint32_t word);
 /* The words that can be sent now. If there are none, the writer is blocked. */
 uint32_t outlet_room(npu_model *model, outlet *out);
 void send_words(npu_model *model, outlet *out, const uint32_t *words, uint32_t count);
+/* Follows the work() of a step that may have sent words. */
+void note_arrival(const npu_model *model, const outlet *out);
 void end_packet(npu_model *model, outlet *out);
 void copy_words(const inlet *in, uint32_t *words, uint32_t count);
 void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count);
@@ -297,12 +309,15 @@ uint64_t tokens_coming(const channel *ch);
 /* registers.c: accesses by the controller. */
 uint32_t bus_read(npu_model *model, uint32_t address);
 void bus_write(npu_model *model, uint32_t address, uint32_t value);
+/* What a poll of the register depends on, without the effect of reading it. */
+uint32_t watch_register(npu_model *model, uint32_t address);
+bool is_plain_register(npu_model *model, uint32_t address);
 channel *channel_of_status(npu_model *model, uint32_t address);
 lock *lock_of_register(npu_model *model, uint32_t address);
 
 /* core.c */
 void control_core(npu_model *model, core *c);
-bool core_releases(const core *c, const lock *l);
+bool core_uses(const core *c, const lock *l, npu_opcode how);
 
 /* arithmetic.c: false if the operation has no result. */
 bool compute(const npu_instruction *in, int64_t a, int64_t b, int64_t *result);

@@ -132,7 +132,7 @@ int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uin
 /* The block so far; or all that has been collected, and what is on its way. */
 const uint32_t *npu_model_standin_input(npu_model *model, int32_t actor, uint32_t port,
                                         size_t *words);
-/* Copies the words that an output sends next. With NULL it counts from 0 for ever. */
+/* Copies the words that an output sends next. With NULL it counts from `words` for ever. */
 bool npu_model_standin_send(npu_model *model, int32_t actor, uint32_t port, const void *data,
                             size_t words);
 
@@ -154,11 +154,10 @@ typedef enum { /* clang-format off */
     NPU_OP_LOAD,      /* from the buffer in slot a, at the byte offset in slot b */
     NPU_OP_STORE,     /* slot `to`, likewise */
     NPU_OP_JUMP,      /* to instruction c */
-    NPU_OP_JUMP_IF, NPU_OP_JUMP_UNLESS,
+    NPU_OP_JUMP_IF, NPU_OP_JUMP_UNLESS, NPU_OP_ASSERT,
     NPU_OP_ACQUIRE,   /* waits for just the value in slot a; the lock is b: tile address + id */
     NPU_OP_ACQUIRE_AT_LEAST, NPU_OP_RELEASE,
     NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
-    NPU_OP_ASSERT,
     NPU_OP_END
 } npu_opcode; /* clang-format on */
 
@@ -213,6 +212,18 @@ void npu_model_restart_clock(npu_model *model);
 bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf);
 uint64_t npu_model_time(const npu_model *model);
 
+/* In place of a stream: a controller that accesses the registers itself. Its ops are its writes,
+ * and whatever else it counts, from npu_model_take_control() on. */
+void npu_model_take_control(npu_model *model);
+uint32_t npu_model_read(npu_model *model, uint32_t address);
+void npu_model_write(npu_model *model, uint32_t address, uint32_t value);
+void npu_model_count_op(npu_model *model);
+int64_t npu_model_ops(const npu_model *model);
+/* Sleeps until the register that was read last changes, for at most `cycles`. If nothing can change
+ * it, only the controller's clock moves on, and the result is true. */
+bool npu_model_sleep(npu_model *model, uint64_t cycles, uint64_t cycles_if_hopeless);
+uint64_t npu_model_clock(const npu_model *model);
+
 /* Looking inside. */
 
 typedef enum { NPU_IS_CONTROLLER, NPU_IS_CHANNEL, NPU_IS_CORE, NPU_IS_STANDIN } npu_actor_kind;
@@ -240,6 +251,7 @@ typedef struct {
     int32_t column, row, direction, index;
     int64_t value;
     uint32_t address, mask;
+    bool is_plain; /* that register only holds its value here */
     struct {
         int32_t column, row, id, value;
         int32_t wanted; /* below 0: at least that much; otherwise just that */
@@ -255,7 +267,7 @@ typedef struct {
     uint64_t tokens, tokens_coming, tokens_lost;
     bool is_endless, has_default, has_overflowed;
 
-    /* In this dispatch. */
+    /* In this dispatch. Of a source, `words` are those of its data that have been taken. */
     uint64_t tasks, words;
     uint32_t peak_queue, peak_tile_bds;
 } npu_actor;

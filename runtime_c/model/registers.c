@@ -167,6 +167,8 @@ static place find_for_controller(npu_model *model, uint32_t address)
         raise_event(model, NPU_EVENT_NO_TILE, &model->controller, address, 0, 0);
     } else if (is_guessed(model, &p)) {
         raise_event(model, NPU_EVENT_GUESSED, &model->controller, 0, 0, 0);
+    } else if (p.kind == PLAIN) {
+        raise_event(model, NPU_EVENT_PLAIN_REGISTER, &model->controller, address, 0, 0);
     }
     return p;
 }
@@ -185,9 +187,6 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
     } else {
         model->rewritten = NULL;
     }
-    if (p.kind == PLAIN) {
-        raise_event(model, NPU_EVENT_PLAIN_REGISTER, &model->controller, address, 0, 0);
-    }
     write_place(model, &p, value);
 }
 
@@ -201,6 +200,17 @@ void npu_model_poke(npu_model *model, uint32_t address, uint32_t value)
 {
     const place p = find(model, address);
     write_place(model, &p, value);
+}
+
+uint32_t watch_register(npu_model *model, uint32_t address)
+{
+    const place p = find(model, address);
+    return p.kind == LOCK_REQUEST ? (uint32_t)p.tile->locks[p.number].value : read_place(model, &p);
+}
+
+bool is_plain_register(npu_model *model, uint32_t address)
+{
+    return find(model, address).kind == PLAIN;
 }
 
 channel *channel_of_status(npu_model *model, uint32_t address)

@@ -118,7 +118,9 @@ void wake_all(npu_model *model, actor **list)
 void work(npu_model *model, actor *a, npu_state state, uint64_t millicycles)
 {
     const uint64_t total = millicycles + a->fraction;
-    const uint64_t end = model->now + duration(model, a, state, total / MILLI);
+    const uint64_t own_end = model->now + duration(model, a, state, total / MILLI);
+    const uint64_t end = MAX(own_end, a->not_before);
+    a->not_before = 0;
     a->fraction = (uint32_t)(total % MILLI);
     a->state = state;
     record_span(model, a, state, model->now, end);
@@ -174,26 +176,38 @@ bool spend(npu_model *model, uint64_t cycles)
     return true;
 }
 
-bool await(npu_model *model, bool (*is_over)(npu_model *))
+wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_cycles)
 {
     actor *controller = &model->controller;
-    const uint64_t scale = model->dispatch.schedule == NPU_RANDOM ? MOST_SLOWNESS : 1;
-    controller->time = model->now;
+    const uint64_t start = controller->time = model->now;
+    wait_end end = IS_OVER;
     for (uint64_t steps = 1; !model->is_stopped && !is_over(model); steps++) {
         if (model->heap_count == 0 || (steps % STEPS_PER_LOOK == 0 && is_hopeless(model))) {
-            return raise_event(model, NPU_EVENT_DEADLOCK, controller, 0, 0, 0);
+            end = IS_HOPELESS;
+            break;
         }
-        if ((model->now - controller->time) / scale > model->dispatch.wait_limit) {
-            return raise_event(model, NPU_EVENT_TIME_LIMIT, controller, 0, 0, 0);
+        if (MAX(model->now, model->heap[0]->time) - start > most_cycles) {
+            model->now = MAX(model->now, start + most_cycles);
+            end = IS_LATE;
+            break;
         }
         step(model);
     }
-    if (model->is_stopped) {
-        return false;
+    record_span(model, controller, controller->state, start, model->now);
+    controller->time = model->now;
+    return model->is_stopped ? IS_STOPPED : end;
+}
+
+bool await(npu_model *model, bool (*is_over)(npu_model *))
+{
+    const uint64_t scale = model->dispatch.schedule == NPU_RANDOM ? MOST_SLOWNESS : 1;
+    const uint64_t limit = MIN(model->dispatch.wait_limit, UINT64_MAX / 2 / scale) * scale;
+    switch (wait_for(model, is_over, limit)) {
+    case IS_OVER: model->controller.state = NPU_STATE_IDLE; return true;
+    case IS_HOPELESS: return raise_event(model, NPU_EVENT_DEADLOCK, &model->controller, 0, 0, 0);
+    case IS_LATE: return raise_event(model, NPU_EVENT_TIME_LIMIT, &model->controller, 0, 0, 0);
+    default: return false;
     }
-    record_span(model, controller, controller->state, controller->time, model->now);
-    controller->state = NPU_STATE_IDLE;
-    return true;
 }
 
 static int64_t aged(int64_t op)
@@ -247,6 +261,7 @@ void npu_model_restart_clock(npu_model *model)
     for (model->heap_count = 0; model->heap_count < scheduled;) {
         enqueue(model, model->heap[model->heap_count]);
     }
+    model->past += model->now;
     model->now = model->span_count = 0;
     model->lost_spans = false;
 }

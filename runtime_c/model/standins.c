@@ -104,6 +104,9 @@ static void step_standin(npu_model *model, actor *a)
     }
     if (moved > 0) {
         work(model, a, NPU_STATE_WORKING, (uint64_t)moved * s->millicycles);
+        for (uint32_t k = 0; sends && k < s->output_count; k++) {
+            note_arrival(model, &s->outputs[k].outlet);
+        }
     } else if (!sends) {
         block(a, s->input_count ? NPU_STATE_DATA : NPU_STATE_IDLE, NULL);
     }
@@ -112,12 +115,12 @@ static void step_standin(npu_model *model, actor *a)
 int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
                               uint32_t outputs, uint32_t millicycles)
 {
-    standin *s =
-        inputs <= MOST_PORTS && outputs <= MOST_PORTS ? allocate(model, 1, sizeof *s) : NULL;
-    if (s == NULL || !add_actor(model, &s->actor, NPU_IS_STANDIN, step_standin)) {
-        free(s);
+    const bool fits = inputs <= MOST_PORTS && outputs <= MOST_PORTS;
+    standin *s = fits ? take_actor(model, NULL, step_standin) : NULL;
+    if (s == NULL) {
         return NPU_NONE;
     }
+    s->is_vacant = false;
     s->inputs = allocate(model, inputs, sizeof *s->inputs);
     s->outputs = allocate(model, outputs, sizeof *s->outputs);
     if (s->inputs == NULL || s->outputs == NULL) {
@@ -164,7 +167,9 @@ bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const v
         output->sent = output->pending.count = 0;
     }
     output->counts = data == NULL;
-    if (data != NULL) {
+    if (data == NULL) {
+        output->sent = words;
+    } else {
         if (!reserve(model, s, &output->pending, words)) {
             return false;
         }
@@ -204,5 +209,5 @@ void clear_standin(standin *s)
     }
     free(s->inputs);
     free(s->outputs);
-    *s = (standin){.actor = s->actor};
+    *s = (standin){.actor = s->actor, .is_vacant = true};
 }

@@ -56,6 +56,8 @@ void copy_words(const inlet *in, uint32_t *words, uint32_t count)
 void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count)
 {
     copy_words(in, words, count);
+    in->reader->not_before =
+        MAX(in->reader->not_before, in->arrival - MIN(in->arrival, model->past));
     in->count -= count;
     in->head = in->count ? (in->head + count) % ring_words(in) : 0;
     wake_senders(model, in, NPU_STATE_ROOM);
@@ -93,6 +95,15 @@ void send_words(npu_model *model, outlet *out, const uint32_t *words, uint32_t c
     for (size_t k = 0; k < out->link_count; k++) {
         if (out->links[k].is_active) {
             put(model, out->links[k].to, words, count);
+        }
+    }
+}
+
+void note_arrival(const npu_model *model, const outlet *out)
+{
+    for (size_t k = 0; k < out->link_count; k++) {
+        if (out->links[k].is_active && out->links[k].to != NULL) {
+            out->links[k].to->arrival = model->past + out->writer->time;
         }
     }
 }

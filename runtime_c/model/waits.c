@@ -1,33 +1,60 @@
 /* Who waits for whom. This tells a hang from slow progress, and explains it. */
 #include "model.h"
 
-static bool channel_releases(npu_model *model, const channel *ch, const lock *l)
+/* Whether the descriptor in hand, or one ahead, passes the test. */
+static bool will_run(npu_model *model, const channel *ch, const void *what,
+                     bool (*test)(npu_model *, const channel *, const descriptor *, const void *))
 {
     int64_t op;
-    if (ch->tile->row != l->tile->row) {
-        return false;
-    }
     const uint64_t ahead = bds_ahead(ch, 0, &op);
     for (uint32_t id = 0; id < ch->tile->layout->bds; id++) {
         if (ahead >> id & 1) {
             const descriptor bd = decode_descriptor(ch->tile->layout, bd_words(ch->tile, id));
-            if (bd.release_value != 0 && lock_of(model, ch, bd.release_id) == l) {
+            if (test(model, ch, &bd, what)) {
                 return true;
             }
         }
     }
-    return bd_in_hand(ch) && ch->release == l;
+    return bd_in_hand(ch) && test(model, ch, &ch->bd, what);
 }
 
-static bool releases(npu_model *model, const actor *a, const lock *l)
+static bool bd_releases(npu_model *model, const channel *ch, const descriptor *bd, const void *l)
 {
+    return bd->release_value != 0 && lock_of(model, ch, bd->release_id) == l;
+}
+
+static bool bd_takes(npu_model *model, const channel *ch, const descriptor *bd, const void *l)
+{
+    return bd->acquires && bd->acquire_value < 0 && lock_of(model, ch, bd->acquire_id) == l;
+}
+
+/* One who waits for an exact value is also helped by those who take from the lock. */
+static bool changes(npu_model *model, const actor *a, const lock *l, bool is_exact)
+{
+    const channel *ch = (const channel *)a;
+    const core *c = (const core *)a;
     if (l->is_held) {
         return false;
     }
-    if (a->kind == NPU_IS_CHANNEL) {
-        return channel_releases(model, (const channel *)a, l);
+    if (a->kind == NPU_IS_CHANNEL && ch->tile->row == l->tile->row) {
+        return will_run(model, ch, l, bd_releases) ||
+               (is_exact && will_run(model, ch, l, bd_takes));
     }
-    return a->kind == NPU_IS_CORE && core_releases((const core *)a, l);
+    return a->kind == NPU_IS_CORE && (core_uses(c, l, NPU_OP_RELEASE) ||
+                                      (is_exact && core_uses(c, l, NPU_OP_ACQUIRE_AT_LEAST)));
+}
+
+/* Without a header of the descriptor's own, the data may bring any. */
+static bool bd_reaches(npu_model *model, const channel *ch, const descriptor *bd, const void *in)
+{
+    (void)model;
+    for (size_t k = 0; k < ch->outlet.link_count; k++) {
+        const link *l = &ch->outlet.links[k];
+        if (l->to == in && (!bd->is_packet || l->packet_id == (int32_t)bd->packet_id)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool sends_to(const actor *a, const inlet *in)
@@ -38,6 +65,14 @@ static bool sends_to(const actor *a, const inlet *in)
         }
     }
     return false;
+}
+
+/* Whether a sender that has a route to the inlet only ever sends packets of other ids. */
+static bool sends_elsewhere(npu_model *model, const actor *a, const inlet *in)
+{
+    const channel *ch = (const channel *)a;
+    return a->kind == NPU_IS_CHANNEL && ch->outlet.is_switched && in->owner == NULL &&
+           is_endless(ch) && !will_run(model, ch, in, bd_reaches);
 }
 
 static bool unblocks(const actor *helper, const outlet *out, npu_state state)
@@ -89,7 +124,7 @@ static bool helps_poll(npu_model *model, const actor *helper)
         return helper == &ch->actor;
     }
     if (l != NULL) {
-        return releases(model, helper, l) || (helper->state == NPU_STATE_LOCK && helper->lock == l);
+        return changes(model, helper, l, true);
     }
     return writes_near(helper, (int32_t)bits(address, 31, 25), bits(address, 24, 20));
 }
@@ -103,10 +138,9 @@ static bool could_help(npu_model *model, const actor *helper, const actor *a)
     switch (a->state) {
     case NPU_STATE_TOKEN: return model->awaited != NULL && helper == &model->awaited->actor;
     case NPU_STATE_POLL: return helps_poll(model, helper);
-    case NPU_STATE_LOCK: /* One who waits for an exact value is also helped by an acquire. */
-        return releases(model, helper, a->lock) ||
-               (a->wanted >= 0 && !a->lock->is_held && helper->is_scheduled);
-    case NPU_STATE_DATA: return sends_to(helper, &ch->inlet);
+    case NPU_STATE_LOCK: return changes(model, helper, a->lock, a->wanted >= 0);
+    case NPU_STATE_DATA:
+        return sends_to(helper, &ch->inlet) && !sends_elsewhere(model, helper, &ch->inlet);
     case NPU_STATE_ROOM:
     case NPU_STATE_TURN: return unblocks(helper, &ch->outlet, a->state);
     case NPU_STATE_SPINNING: {
@@ -132,7 +166,8 @@ static bool waits_in_vain(npu_model *model)
         return model->awaited == NULL || tokens_coming(model->awaited) == 0;
     }
     const channel *ch = channel_of_status(model, model->poll.address);
-    if ((model->poll.value & ~model->poll.mask) != 0) {
+    if ((model->poll.value & ~model->poll.mask) != 0 ||
+        is_plain_register(model, model->poll.address)) {
         return true;
     }
     if (ch == NULL || !is_endless(ch)) {
@@ -199,6 +234,10 @@ static void describe_channel(const channel *ch, npu_actor *out)
 
 static void describe_standin(const standin *s, npu_actor *out)
 {
+    if (s->output_count > 0 && s->outputs->outlet.link_count > 0) {
+        const inlet *in = s->outputs->outlet.links->to;
+        out->words = s->outputs->sent - MIN(s->outputs->sent, in ? in->count : 0);
+    }
     for (uint32_t k = s->input_count; k-- > 0;) {
         if (is_short(&s->inputs[k])) {
             out->index = (int32_t)k;
@@ -234,6 +273,7 @@ void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
     } else {
         out->address = model->poll.address;
         out->mask = model->poll.mask;
+        out->is_plain = is_plain_register(model, model->poll.address);
         out->value = model->poll.value;
     }
 }

@@ -145,7 +145,11 @@ static void add_op(void)
             ADD(1, 0, bd, 40, size, sparse(), sparse() & 0x6003, sparse(), 0, last);
         }
         /* fall through */
-    case 5: ADD(0, 0, control + 4, 0, below(2) << 31 | (sparse() & 0x30000) | id, 24); break;
+    case 5:
+        for (uint32_t k = below(16) ? 1 : 7; k > 0; k--) {
+            ADD(0, 0, control + 4, 0, below(2) << 31 | (sparse() & 0x30000) | id, 24);
+        }
+        break;
     case 6:
         ADD(0x80, 16, sends | row << 8 | column << 16,
             index << 24 | (0x10100 ^ (sparse() & 0x30300)));

@@ -340,8 +340,10 @@ def test_kernels_that_are_missing_or_fail(tmp_path):
     assert (error.line, "ZeroDivisionError" in error.message) == (marked(CALL), True)
     assert "test_cores.py" in error.help
     model.bind("scale", lambda *_: None)
+    model.reset()
     failure("kernel-failed", model.run)
     model.bind("scale", scale)
+    model.reset()
     model.run()
 
 

@@ -109,6 +109,7 @@ def test_a_held_lock_and_the_end_of_faults():
     model.hold("go")
     assert "held on request" in notes(failure("deadlock", model.run))[0]
     model.resume()
+    model.reset()
     model.run()
 
 

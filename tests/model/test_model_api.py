@@ -9,9 +9,9 @@ import xml.etree.ElementTree as ElementTree
 import ml_dtypes
 import numpy as np
 import pytest
-import workloads
 
 import codegen
+import workloads
 from designs import design, start, task, token_task, wait
 from harness import ROOT
 from rig import COUNT, failure, load

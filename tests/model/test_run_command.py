@@ -123,6 +123,14 @@ def test_wrong_use(command, flags, status, text):
     assert (found, text in errors, Path("x").exists()) == (status, True, False), errors
 
 
+def test_no_output_replaces_a_script_and_an_archive_is_not_raw_bytes(command):
+    Path("s.py").write_text(script := "def setup(model): pass")
+    assert command(f"{PINGPONG} --setup s.py --out 1=s.py")[0] == 1
+    assert Path("s.py").read_text() == script
+    np.savez("both.npz", COUNT)
+    assert "unreadable-input" in command(f"{PINGPONG} --in 0=both.npz")[2]
+
+
 def test_a_long_run_warns_as_it_goes_and_stops_on_ctrl_c(tmp_path):
     forever = """cf.br ^again(%one : i32)
         ^again(%n: i32): %m = arith.addi %n, %one : i32 cf.br ^again(%m : i32)

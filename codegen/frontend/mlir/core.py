@@ -34,11 +34,11 @@ def read_core(resources: Resources, functions: dict[str, Op], op: Op) -> Core:
     tile = resources.device.tile(op, op.need("tile"))
     if not tile.kind.is_core:
         raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
-    if "elf_file" in op.fields:
-        message = "the core's code is in an ELF file, which the model cannot run"
-        raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
     reader = _CoreReader(resources, functions, op)
     reader.results_of(op, only_region(op), [], [])
+    if "elf_file" in op.fields and reader.is_empty:
+        message = "the core's code is in an ELF file, which the model cannot run"
+        raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
     return Core(tile, reader.code.finish(), reader.code.slots, reader.calls, op.loc)
 
 
@@ -58,6 +58,10 @@ class _CoreReader:
             "scf.execute_region": self._execute_region,
             **dict.fromkeys(("call", "func.call"), self._call),
         }
+
+    @property
+    def is_empty(self) -> bool:
+        return self._ops <= 1  # aie.end
 
     # Regions.
 

@@ -40,6 +40,7 @@ class Assembler:
         """The one being translated."""
         self.slots: list[int | Memory] = []
         self.names: dict[str, Slots] = {}
+        self.globals: dict[Op, Memory] = {}
         self._code: list[Instruction] = []
         self._jumps: list[tuple[int, Label]] = []
         self._constants: dict[int | Memory, int] = {}

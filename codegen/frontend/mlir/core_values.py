@@ -241,7 +241,10 @@ def _allocate(code: Assembler, op: Op) -> None:
 def _get_global(code: Assembler, op: Op) -> None:
     resources = code.resources
     declared = resources.device.symbol(op, op.get("name", str), ("memref.global",), "memref.global")
-    code.define(code.whole(resources.memory(declared, declared.get("type", MemRef))))
+    if declared not in code.globals:  # Each core is a program of its own.
+        resources.memories.pop(declared, None)
+        code.globals[declared] = resources.memory(declared, declared.get("type", MemRef))
+    code.define(code.whole(code.globals[declared]))
 
 
 def _use_lock(code: Assembler, op: Op) -> None:

@@ -1,0 +1,100 @@
+"""What `emit` writes for make: a depfile, and a fragment that brings its own rule."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.diagnostics import refuse
+from codegen.emit.files import render
+from codegen.options import Options, Outputs, Selection
+from codegen.source import start_of
+from codegen.version import __version__
+
+
+class Rerun(NamedTuple):
+    """All that `emit` was given."""
+
+    source: str | None
+    directory: str
+    selection: Selection
+    options: Options
+    outputs: Outputs
+
+
+def fragment(own: list[str], runtime: list[str], again: Rerun) -> bytes:
+    path = _plain(os.fspath(again.outputs.makefile or ""))
+    if again.source is None:
+        raise refuse(Code.USAGE, start_of("<stdin>"), "make cannot read standard input again")
+    files = [_plain(file) for file in (*own, *runtime)]
+    view: dict[str, object] = {
+        "version": __version__,
+        "fragment": path,
+        "input": _for_make(again.source),
+        "directory": _plain(again.directory or "."),
+        "sources": [file for file in files if file.endswith(".c")],
+        "headers": [file for file in files if not file.endswith(".c")],
+        "arguments": [_for_recipe(word) for word in _arguments(again)],
+    }
+    return os.fsencode(render("fragment.mk", view))
+
+
+def _arguments(again: Rerun) -> list[str]:
+    options, outputs = again.options, again.outputs
+    valued = {
+        "output": again.directory or ".",
+        "device": again.selection.device,
+        "sequence": again.selection.sequence,
+        "loader": options.loader if options.loader != Options().loader else None,
+        **{key: getattr(outputs, key) for key in ("name", "backend", "depfile", "makefile")},
+    }
+    flags = {
+        "cpp": outputs.cpp,
+        "no-queue-guard": not options.queue_guard,
+        "warn-unsafe-reuse": options.warn_unsafe_reuse,
+    }
+    return [
+        *(f"--{key}={os.fspath(value)}" for key, value in valued.items() if value is not None),
+        *(f"--{key}" for key, is_set in flags.items() if is_set),
+        "--",
+        again.source or "",
+    ]
+
+
+def _plain(path: str) -> str:
+    """A path for the user's own variables and recipes, where no quoting would last."""
+    path = path.replace(os.sep, "/")
+    if found := re.search(r"[^\w./+,@-]|^-", path):
+        message = f"a make fragment cannot list a path with {found[0]!r} in it"
+        raise refuse(
+            Code.UNWRITABLE_OUTPUT, start_of(path), message, "rename it, or drop --makefile"
+        )
+    return path
+
+
+def _for_recipe(word: str) -> str:
+    if not word.isprintable():
+        raise refuse(Code.UNWRITABLE_OUTPUT, start_of(word), "a make recipe cannot hold this text")
+    return shlex.quote(word).replace("$", "$$")
+
+
+def depfile(targets: Iterable[str], source: str | None) -> bytes:
+    """A make rule: the outputs depend on the input. The input is a target too, so that make goes
+    on when it is renamed."""
+    sources = [] if source is None else [_for_make(source)]
+    rule = " ".join(_for_make(target, is_target=True) for target in targets)
+    lines = [f"{rule}: {' '.join(sources)}".rstrip()]
+    lines += [] if source is None else [f"{_for_make(source, is_target=True)}:"]
+    return os.fsencode("\n".join(lines) + "\n")
+
+
+def _for_make(path: str, is_target: bool = False) -> str:
+    path = path.replace(os.sep, "/")
+    if found := re.search(r"[\x00-\x1f;=|\\*?\[]|^~|\)$", path):
+        message = f"make has no reliable way to name a path with {found[0]!r} in it"
+        raise refuse(Code.UNWRITABLE_OUTPUT, start_of(path), message, "rename it")
+    return re.sub(r"[ #:%]" if is_target else r"[ #:]", r"\\\g<0>", path).replace("$", "$$")
