@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
+GENERATOR := $(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py codegen/*/*/*.py)
 
 .PHONY: demo firmware test sanitize lint bench golden setup clean
 
@@ -18,7 +19,7 @@ demo: setup ## compile an example to C, build a stream with it, and run designs 
 
 firmware: setup ## build the examples into bare-metal images; see examples/firmware/Makefile
 	@$(MAKE) -s -C examples/firmware PYTHON=../../$(BIN)/python OUT=../../build/firmware \
-	    GENERATOR="$(addprefix ../../,$(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py))"
+	    GENERATOR="$(addprefix ../../,$(GENERATOR))"
 
 test: setup
 	$(BIN)/pytest -q -n auto

@@ -121,6 +121,21 @@ def builders(folder: Path, targets: Targets) -> None:
     targets.judge("allocators called", sum("alloc" in name for name in needed), 0, "functions")
 
 
+def python_twins(folder: Path, targets: Targets) -> None:
+    print("The builders of examples/pingpong.py and examples/gemm.py")
+    twins = folder / "twins"
+    for name in ("pingpong", "gemm"):
+        codegen.emit_c(HERE.parent / f"examples/{name}.py", twins, name=name)
+    sources = [*HERE.glob("*_builders.c"), *twins.glob("*.c")]
+    output(*CC, "-std=c11", "-O2", f"-I{twins}", *sources, "-o", twins / "time")
+    best: dict[tuple[str, Path], float] = {}
+    for place in (folder, twins) * 3:
+        for name, _, ours, *_ in map(str.split, output(place / "time").splitlines()):
+            best[name, place] = min(best.get((name, place), float("inf")), float(ours))
+    for name in ("pingpong", "gemm"):
+        targets.judge(name, best[name, twins] / best[name, folder], 1.05, "times its twin's time")
+
+
 def python_call(folder: Path, targets: Targets) -> None:
     build = codegen.compile_txn(folder / "pingpong.mlir")
     print(f"compile_txn, pingpong with n = 2 ({len(build(2)) // 4} words)")
@@ -200,7 +215,7 @@ def main() -> int:
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CODEGEN_CACHE_DIR"] = str(Path(folder, "cache"))
-        for part in (builders, python_call, model, firmware, compiler):
+        for part in (builders, python_twins, python_call, model, firmware, compiler):
             if part.__name__ in sys.argv[1:] or part is builders or len(sys.argv) == 1:
                 part(Path(folder), targets)
     return int(targets.missed > 0)

@@ -1,11 +1,12 @@
 """Compiles the runtime sequence of an AMD AI Engine design to small, heap-free C.
 
-The names below are the public interface. Everything in the subpackages may change.
+The names below, and those of `codegen.lang`, are the public interface.
+Everything else may change.
 """
 
 from typing import TYPE_CHECKING
 
-from codegen.api import Builder, build_txn, compile_txn, disassemble, emit_c
+from codegen.api import Builder, build_txn, compile_txn, disassemble, emit_c, to_mlir
 from codegen.diagnostics import CodegenError, CodegenWarning, Diagnostic
 from codegen.version import __version__
 
@@ -25,6 +26,7 @@ __all__ = [
     "compile_txn",
     "disassemble",
     "emit_c",
+    "to_mlir",
 ]
 
 _IMPORTED_ON_USE = {"Model": "codegen.model.api", "Run": "codegen.model.result"}

@@ -14,6 +14,7 @@ from typing import Protocol, SupportsIndex
 
 from codegen.diagnostics import CodegenWarning, Report
 from codegen.files import StrPath
+from codegen.frontend import Input
 from codegen.options import (
     BACKENDS,
     Backend,
@@ -33,7 +34,7 @@ class Builder(Protocol):
 
 
 def emit_c(
-    file: StrPath,
+    file: Input,
     directory: StrPath,
     *,
     name: str | None = None,
@@ -58,7 +59,7 @@ def emit_c(
 
 
 def build_txn(
-    file: StrPath,
+    file: Input,
     args: Sequence[SupportsIndex] | Mapping[str, SupportsIndex] = (),
     *,
     device: str | None = None,
@@ -76,7 +77,7 @@ def build_txn(
 
 
 def compile_txn(
-    file: StrPath,
+    file: Input,
     *,
     device: str | None = None,
     sequence: str | None = None,
@@ -90,6 +91,14 @@ def compile_txn(
     options = checked_options(loader, queue_guard, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.load(file, Selection(device, sequence), options, report)
+
+
+def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = None) -> str:
+    """`codegen mlir`: Python sequences, with their design, in mlir-aie's notation."""
+    from codegen import commands
+
+    with _reporting() as report:
+        return commands.mlir(file, Selection(device, sequence), report)
 
 
 def disassemble(stream: bytes | bytearray | memoryview | StrPath) -> str:

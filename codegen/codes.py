@@ -33,6 +33,8 @@ class Code(StrEnum):
     BAD_PADDING = "bad-padding"
     BAD_CALL = "bad-call"
     NEEDS_LOWERED_INPUT = "needs-lowered-input"
+    PYTHON_ERROR = "python-error"
+    PATH_DEPENDENT = "path-dependent"
 
     # Tasks and their descriptor ids.
     WHILE_LOOP = "while-loop"
@@ -69,6 +71,8 @@ class Code(StrEnum):
     SHIFT_RANGE = "shift-range"
     LOOP_STEP = "loop-step"
     ASSERTION = "assertion"
+    ARGUMENT_RANGE = "argument-range"
+    OVERFLOW = "overflow"
 
     # What the model finds.
     DEADLOCK = "deadlock"

@@ -11,10 +11,18 @@ from typing import TYPE_CHECKING, SupportsIndex
 
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
-from codegen.files import STANDARD_STREAM, StrPath, display_name, has_content, write_files
+from codegen.files import STANDARD_STREAM, StrPath, has_content, write_files
+from codegen.frontend import Input, place_of
 from codegen.ir.control import Program
 from codegen.options import Options, Outputs, Selection
-from codegen.pipeline import Observer, compile_file, for_firmware
+from codegen.pipeline import (
+    Observer,
+    compile_entries,
+    compile_file,
+    for_firmware,
+    read_file,
+    select,
+)
 from codegen.source import start_of
 
 if TYPE_CHECKING:
@@ -37,7 +45,7 @@ def without_collection() -> Iterator[None]:
 
 @without_collection()
 def emit(
-    file: StrPath,
+    file: Input,
     directory: StrPath,
     selection: Selection,
     options: Options,
@@ -47,7 +55,8 @@ def emit(
 ) -> list[Path]:
     from codegen.emit import files, make, names
 
-    place, name = start_of(display_name(file)), wanted.name
+    module, name = read_file(file, report), wanted.name
+    place = place_of(file)
     if name is not None and not names.is_usable_name(name):
         help = "use a C identifier that starts with a letter, and is not a header's name"
         raise refuse(Code.USAGE, place, f"{name!r} cannot be a name", help)
@@ -58,7 +67,7 @@ def emit(
     runtime, texts = files.runtime_files(wanted.backend), dict[str, bytes]()
     taken: dict[str, Program] = {}
     one = selection._replace(single=name is not None)
-    for program in compile_file(file, one, options, report, observer):
+    for program in compile_entries(select(module.entries, one), options, report, observer):
         report.activity = f"writing @{program.name}", None
         stem = name or names.default_name(program.design.name, program.name)
         first = taken.setdefault(stem.lower(), program)
@@ -76,10 +85,11 @@ def emit(
 
     outputs = {Path(directory, name): text for name, text in (runtime | texts).items()}
     own, shared = ([str(Path(directory, name)) for name in part] for part in (texts, runtime))
-    source = None if file == STANDARD_STREAM else os.fspath(file)
-    extras = [(wanted.depfile, make.depfile(own, source))] if wanted.depfile is not None else []
+    source = os.fspath(file) if isinstance(file, str | os.PathLike) else STANDARD_STREAM
+    inputs = [] if file == STANDARD_STREAM else list(dict.fromkeys(module.files))
+    extras = [(wanted.depfile, make.depfile(own, inputs))] if wanted.depfile is not None else []
     if wanted.makefile is not None:
-        again = make.Rerun(source, os.fspath(directory), selection, options, wanted)
+        again = make.Rerun(source, inputs, os.fspath(directory), selection, options, wanted)
         extras.append((wanted.makefile, make.fragment(own, shared, again)))
     for path, text in extras:
         if os.path.abspath(path) in map(os.path.abspath, outputs):
@@ -87,13 +97,27 @@ def emit(
         outputs[Path(path)] = text
     # Other sequences in the directory include the runtime, and need not be rebuilt for nothing.
     current = {path for path in map(Path, shared) if has_content(path, outputs[path])}
-    write_files({path: text for path, text in outputs.items() if path not in current}, [file])
+    write_files({path: text for path, text in outputs.items() if path not in current}, inputs)
     return list(outputs)
+
+
+def mlir(file: Input, selection: Selection, report: Report, path: StrPath | None = None) -> str:
+    module = read_file(file, report)
+    entries, texts = select(module.entries, selection), []
+    compile_entries(entries, Options(), report)  # What we would refuse is not printed.
+    for image in module.images:
+        if image.to_mlir is None:
+            raise refuse(Code.USAGE, place_of(file), "this is MLIR already", "pass a .py file")
+        if sequences := [entry.read() for entry in entries if entry.device == image.name]:
+            texts.append(image.to_mlir(sequences))
+    if path is not None:
+        write_files({Path(path): "\n".join(texts).encode()}, module.files)
+    return "\n".join(texts)
 
 
 @without_collection()
 def txn(
-    file: StrPath, arguments: Arguments, selection: Selection, options: Options, report: Report
+    file: Input, arguments: Arguments, selection: Selection, options: Options, report: Report
 ) -> bytes:
     from codegen.txn.arguments import bind_arguments
     from codegen.txn.build import build_stream
@@ -105,7 +129,7 @@ def txn(
 
 
 @without_collection()
-def load(file: StrPath, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
+def load(file: Input, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
     from codegen.model.builder import CompiledBuilder
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)

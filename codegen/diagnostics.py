@@ -87,6 +87,10 @@ class CodegenError(Exception):
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show in place of a traceback."""
+        return str(self).splitlines()
+
 
 class CodegenWarning(UserWarning):
     """The category under which the Python functions issue warnings.

@@ -17,6 +17,9 @@ PUSHES_PER_START = 1024
 """Pushes that one long repeat may be split into."""
 PATH_FACTS = 4096
 """Ways in which task values may alias at one point of a sequence."""
+PYTHON_BYTES = 16 << 20
+PYTHON_STEPS = 1_000_000
+"""Statements that reading one Python sequence executes."""
 DESIGN_BYTES = 256 << 20
 """All the buffers that one design declares, in the model."""
 TILE_BUFFERS = 4096

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.files import StrPath, display_name, read_bytes
-from codegen.frontend import Entry, Module
-from codegen.frontend.mlir import read_module
+from codegen.files import display_name, read_bytes
+from codegen.frontend import Entry, Input, Module
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.verify import verify
@@ -37,13 +37,21 @@ _VERIFIED_OPS = 5000
 """Longer sequences go through the same code, and checking them would double the time."""
 
 
-def read_file(file: StrPath, report: Report, needs_sequence: bool = True) -> Module:
+def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Module:
     report.activity = "reading", None
+    if not isinstance(file, str | os.PathLike):
+        if not hasattr(file, "_module"):
+            raise TypeError(f"a path, a Design or a sequence is needed, not {type(file).__name__}")
+        return file._module(report)
+    if os.fspath(file).lower().endswith(".py"):
+        from codegen.frontend.python.module import read_module
+    else:
+        from codegen.frontend.mlir import read_module
     return read_module(display_name(file), read_bytes(file), report, needs_sequence)
 
 
 def compile_file(
-    file: StrPath,
+    file: Input,
     selection: Selection,
     options: Options,
     report: Report,

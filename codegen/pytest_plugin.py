@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from codegen.files import StrPath
+from codegen.frontend import Input
 from codegen.options import SCHEDULES
 
 if TYPE_CHECKING:
@@ -46,8 +47,9 @@ def npu(request: pytest.FixtureRequest) -> Callable[..., Model]:
 
     models = request.node.stash.setdefault(_MODELS, [])
 
-    def load(file: StrPath, **options: Any) -> Model:
-        model = Model(request.path.parent / file, **(getattr(request, "param", {}) | options))
+    def load(file: Input, **options: Any) -> Model:
+        source = request.path.parent / file if isinstance(file, str | PathLike) else file
+        model = Model(source, **(getattr(request, "param", {}) | options))
         models.append(model)
         return model
 

@@ -27,6 +27,9 @@ class Source:
     def line(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
+    def offset_of(self, line: int) -> int:
+        return self._line_starts[line - 1]
+
     def start_of_line(self, line: int) -> Loc:
         """The line's first character that is not a space."""
         found = _NOT_SPACE(self.text, self._line_starts[line - 1])

@@ -1,6 +1,8 @@
 """Unit tests as a user writes them. Try `pytest examples --npu-schedule all`."""
 
 import numpy as np
+import pytest
+from ml_dtypes import bfloat16
 
 
 def test_pingpong_sends_every_block(npu):
@@ -22,3 +24,57 @@ def test_one_gemm_serves_every_shape(npu):
         c = np.empty((m, n), np.int32)
         model.run(a, b, c, m, k, n)
         assert (c == a.astype(np.int32) @ b).all()
+
+
+def test_pingpong_in_python(npu):
+    model = npu("pingpong.py")
+    sink = model.sink("source", rate=0.5)
+    data = np.arange(5 * 256, dtype=np.int32)
+    model.run(data, n=5)
+    assert np.array_equal(sink.data(), data)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(256, 64, 256), (512, 128, 768)])
+def test_gemm_on_eight_columns(npu, m, k, n):
+    def product(a_tiles, b_tiles):
+        return np.einsum("tik,tkj->ij", a_tiles, b_tiles)
+
+    model = npu("gemm.py")
+    for column in range(8):
+        shapes = {f"{column},0,MM2S0": (k // 64, 256, 64), f"{column},0,MM2S1": (k // 64, 64, 32)}
+        inputs = {name: (np.int16, shape) for name, shape in shapes.items()}
+        model.kernel(product, inputs, f"{column},0,S2MM0")
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-9, 9, (m, k), np.int16), rng.integers(-9, 9, (k, n), np.int16)
+    c = np.zeros((m, n), np.int16)
+    model.run(a, b, c, M=m, K=k, N=n)
+    assert np.array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (96, 160), (1024, 64)])
+def test_transpose(npu, shape):
+    matrix = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    result = np.zeros(shape[::-1], np.int32)
+    npu("transpose.py").run(matrix, result, *shape)
+    assert np.array_equal(result, matrix.T)
+
+
+def test_attention_cache(npu):
+    model, rng = npu("attention_cache.py"), np.random.default_rng(0)
+    model.loopback("fresh", "append")
+    sink, cache = model.sink("keys"), np.zeros((4, 1024, 64), bfloat16)
+    so_far, sent = cache[:, :0], []
+    for count in (100, 1, 1, 43):
+        new = rng.normal(size=(4, count, 64)).astype(bfloat16)
+        model.run(new, cache, length=so_far.shape[1], count=count)
+        so_far = np.concatenate([so_far, new], axis=1)
+        sent += [so_far[:, row : row + 48].ravel() for row in range(0, so_far.shape[1], 48)]
+    assert np.array_equal(cache[:, :145], so_far)
+    assert np.array_equal(sink.data(bfloat16), np.concatenate(sent))
+
+
+@pytest.mark.parametrize("pairs", [1, 9])
+def test_memtile_chain(npu, pairs):
+    blocks = np.arange(2 * pairs * 256, dtype=np.int32).reshape(-1, 16, 16)
+    run = npu("memtile_chain.py").run(blocks, pairs=pairs)
+    assert np.array_equal(run["result"][: 2 * pairs], blocks.transpose(0, 2, 1))

@@ -5,8 +5,9 @@
  * handlers, since it waits; it may be interrupted at any point.
  *
  * Before a call, the design must be loaded and running, and the tasks that an earlier call has
- * pushed must have finished. Nothing else may push to the same channels meanwhile. The caller keeps
- * each buffer alive, and its caches coherent, for as long as a transfer may reach it.
+ * pushed must have finished; NAME_finish() waits for that. Nothing else may push to the same
+ * channels meanwhile. The caller keeps each buffer alive, and its caches coherent, for as long as a
+ * transfer may reach it.
  *
  * A call takes at most `budget` ticks, and one more test, for each wait that it makes: for a task,
  * for room in a queue, for a descriptor to be free, or in a poll.

@@ -309,21 +309,23 @@ static inline void npu_abandon(npu_controller *controller, npu_channel *channel)
     }
 }
 
-/* From the last channel to the first, which takes a column's shim last: resetting the others may
- * let it drain. */
-static inline npu_status npu_recover(npu_controller *controller, const npu_channel_facts *facts,
-                                     uint32_t count, uint32_t line)
+/* Gives each channel one wait to become idle. Shims come last: resetting the others may let them
+ * drain. */
+static inline npu_status npu_settle(npu_controller *controller, const npu_channel_facts *facts,
+                                    uint32_t count, bool resets, uint32_t line)
 {
     npu_status result = NPU_OK;
     npu_clear_failure(controller);
     while (count-- > 0) {
         npu_channel channel;
         npu_channels_init(&channel, &facts[count], 1);
-        if ((facts[count].queue >> 20 & 31U) != 0) {
+        if (resets && (facts[count].queue >> 20 & 31U) != 0) {
             npu_modify(controller, facts[count].queue - 4, NPU_CONTROL_RESET, NPU_CONTROL_RESET);
             npu_modify(controller, facts[count].queue - 4, 0, NPU_CONTROL_RESET);
         }
-        npu_port_write(controller, facts[count].status, NPU_STATUS_STICKY);
+        if (resets) {
+            npu_port_write(controller, facts[count].status, NPU_STATUS_STICKY);
+        }
         const npu_status status = npu_drain(controller, &channel, 0, line);
         result = status != NPU_OK ? status : result;
     }

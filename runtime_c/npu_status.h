@@ -36,7 +36,11 @@ typedef enum npu_status {
     NPU_ERR_TIMEOUT = 20,            /* a wait has used up its budget */
     NPU_ERR_CHANNEL_ERROR = 21,      /* a channel's status register shows an error */
     NPU_ERR_QUEUE_OVERFLOW = 22,     /* it shows that a push has been dropped */
-    NPU_ERR_MISSING_TOKEN = 23       /* no push of this call has asked for the awaited token */
+    NPU_ERR_MISSING_TOKEN = 23,      /* no push of this call has asked for the awaited token */
+
+    /* Only sequences in Python give these. */
+    NPU_ERR_ARGUMENT_RANGE = 24,     /* a scalar is outside its declared range */
+    NPU_ERR_OVERFLOW = 25            /* an exact result does not fit 64 bits */
 } npu_status;
 
 /* The enumerator's name, such as "NPU_ERR_CAPACITY". Never NULL. */
@@ -67,6 +71,8 @@ static inline const char *npu_status_name(npu_status status)
     case NPU_ERR_CHANNEL_ERROR: return "NPU_ERR_CHANNEL_ERROR";
     case NPU_ERR_QUEUE_OVERFLOW: return "NPU_ERR_QUEUE_OVERFLOW";
     case NPU_ERR_MISSING_TOKEN: return "NPU_ERR_MISSING_TOKEN";
+    case NPU_ERR_ARGUMENT_RANGE: return "NPU_ERR_ARGUMENT_RANGE";
+    case NPU_ERR_OVERFLOW: return "NPU_ERR_OVERFLOW";
     }
     return "unknown npu_status";
 }

@@ -26,10 +26,15 @@ def run(*command, **options):
     return done.stdout
 
 
+def saved(text, folder):
+    source = Path(folder, "design.py" if "codegen.lang" in text else "design.mlir")
+    source.write_text(text, encoding="utf-8")
+    return source
+
+
 def emit(text, folder, **options):
     """Writes seq.c and its headers to `folder`, and returns the warnings."""
-    source = Path(folder, "design.mlir")
-    source.write_text(text, encoding="utf-8")
+    source = saved(text, folder)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         codegen.emit_c(source, folder, name="seq", **options)
@@ -42,7 +47,7 @@ def diagnose(text, **options):
         try:
             return emit(text, folder, **options)
         except codegen.CodegenError as error:
-            assert os.listdir(folder) == ["design.mlir"]
+            assert os.listdir(folder) in (["design.mlir"], ["design.py"])
             return list(error.diagnostics)
 
 
@@ -106,8 +111,7 @@ class Compiled:
     def _in_python(self, args):
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            source = Path(folder, "design.mlir")
-            source.write_text(self.text, encoding="utf-8")
+            source = saved(self.text, folder)
             try:
                 return list(memoryview(codegen.build_txn(source, args, **self.options)).cast("I"))
             except codegen.CodegenError as error:

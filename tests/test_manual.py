@@ -1,6 +1,7 @@
 """The commands and programs of the README and the manual run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
 
@@ -18,7 +19,8 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/commands.md", "docs/model.md", "docs/firmware.md"]
+    "name",
+    ["README.md", "docs/commands.md", "docs/model.md", "docs/firmware.md", "docs/tutorial.md"],
 )
 def test_examples_run(name, tmp_path, monkeypatch, capsys):
     page = ROOT / name
@@ -29,10 +31,10 @@ def test_examples_run(name, tmp_path, monkeypatch, capsys):
     assert commands and [main(c) for c in commands] == ["--stall" in c for c in commands]
     printed = "".join(capsys.readouterr()).splitlines()
     assert {line for block in blocks(page, "text") for line in block.splitlines()} <= set(printed)
-    for script in blocks(page, "python"):
-        exec(script, names := {})
-        for test in (value for key, value in names.items() if key.startswith("test_")):
-            test(codegen.Model)
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    names = runpy.run_path(str(tmp_path / "page.py"))
+    for test in (value for key, value in names.items() if key.startswith("test_")):
+        test(codegen.Model)
     for program in blocks(page, "c"):
         (tmp_path / "host.c").write_text(program)
         if "int main" not in program:

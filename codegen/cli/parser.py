@@ -18,6 +18,8 @@ from codegen.options import (
 )
 from codegen.version import __version__
 
+_DESIGN = "a design: .mlir, or .py, which is executed"
+
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
     words: list[str] = []
@@ -66,12 +68,16 @@ def _parser() -> ArgumentParser:
     disasm = command("disasm", "print an instruction stream as readable ops")
     disasm.add_argument("file", metavar="STREAM", help="binary or hexadecimal; - for stdin")
 
+    mlir = command("mlir", "print the sequences of a Python file in mlir-aie's notation")
+    _add_selection(mlir, "a Python design, which is executed")
+    mlir.add_argument("-o", "--output", default="-", metavar="PATH", help="default: stdout")
+
     _add_run_arguments(command("run", "run a design, or a stream, on a model of the array"))
     return parser
 
 
 def _add_run_arguments(run: ArgumentParser) -> None:
-    _add_design_arguments(run, "an mlir-aie design, or a stream")
+    _add_design_arguments(run, f"{_DESIGN}, or a stream")
     add = run.add_argument
 
     def each(
@@ -121,11 +127,16 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     each("--hold", "LOCK", "let nothing acquire a lock: a name, or COLUMN,ROW,ID", str)
 
 
-def _add_design_arguments(parser: ArgumentParser, file: str = "an mlir-aie design") -> None:
+def _add_selection(parser: ArgumentParser, file: str) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help=f"{file}; - for stdin")
+    add("file", metavar="FILE", help=file)
     add("--device", help="pick by the device's symbol name")
     add("--sequence", help="pick by the sequence's symbol name")
+
+
+def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
+    _add_selection(parser, f"{file}; - for stdin")
+    add = parser.add_argument
     add("--loader", choices=LOADERS, default="xclbin", help="how XRT loads it (default: xclbin)")
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
     add("--warn-unsafe-reuse", action="store_true", help="warn of descriptors freed while in use")

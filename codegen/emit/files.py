@@ -155,6 +155,7 @@ def _firmware_view(program: c.Program) -> dict[str, object]:
     return view | {
         "wait_statuses": writer.wait_statuses(),
         "channels": writer.channels.rows(),
+        "scratch_words": writer.scratch_words,
         "most_tasks": writer.channels.most_tasks,
         "shim_bd_words": program.design.device.shim.bd_words,
         "addresses": [writer.name(var) for var in addresses],

@@ -53,6 +53,7 @@ class FirmwareWriter(FunctionWriter):
         super().__init__(program)
         self.channels = Channels(program)
         self.has_tables = False
+        self.scratch_words = 0
         self._program = program
         self._pending: list[_Step] = []
         self._deferred: list[c.Release] = []
@@ -120,7 +121,7 @@ class FirmwareWriter(FunctionWriter):
     def _steps(self, s: _Action) -> Iterator[_Step]:
         match s:
             case c.WriteBd(tile, id, words, host):
-                if user := self.channels.first_user(tile, id):
+                if not s.is_raw and (user := self.channels.first_user(tile, id)):
                     yield _Step("RECLAIM", s, user, (id,))
                 first = tile.bd_address(0) + id * tile.kind.bd_stride
                 if host:
@@ -176,20 +177,21 @@ class FirmwareWriter(FunctionWriter):
             self.line(f"NPU_TRY(npu_{step.kind.lower()}(controller, {', '.join(args)}, {line}));")
 
     def _words(self, step: _Step) -> str:
-        """Declares an array of the step's words, and gives its name."""
+        """Declares or fills an array of the step's words, and gives its name."""
         if step.words in self._visible:
             return self._visible[step.words]
-        name, origin = self.names.fresh(f"words_{step.origin.loc.line}"), step.origin
+        origin = step.origin
         if all(isinstance(word, int) for word in step.words):
+            name = self.names.fresh(f"words_{origin.loc.line}")
             self._visible[step.words] = name
             rows = [legend(origin)] if isinstance(origin, c.WriteBd) else []
             self._array(name, rows + _rows(step.words))
             return name
-        self.line(f"uint32_t {name}[{len(step.words)}];")
+        self.scratch_words = max(self.scratch_words, len(step.words))
         for k, word in enumerate(step.words):
             fields = word_fields(origin, k) if isinstance(origin, c.WriteBd) else ""
-            self.line(f"{name}[{k}] = {self.expressions.value(word, U32, True)};{fields}")
-        return name
+            self.line(f"words[{k}] = {self.expressions.value(word, U32, True)};{fields}")
+        return "words"
 
     def _array(self, name: str, rows: list[str]) -> None:
         self.line(f"static const uint32_t {name}[] = {{")

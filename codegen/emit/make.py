@@ -11,6 +11,7 @@ from typing import NamedTuple
 from codegen.codes import Code
 from codegen.diagnostics import refuse
 from codegen.emit.files import render
+from codegen.files import STANDARD_STREAM
 from codegen.options import Options, Outputs, Selection
 from codegen.source import start_of
 from codegen.version import __version__
@@ -19,7 +20,8 @@ from codegen.version import __version__
 class Rerun(NamedTuple):
     """All that `emit` was given."""
 
-    source: str | None
+    source: str
+    inputs: list[str]
     directory: str
     selection: Selection
     options: Options
@@ -28,13 +30,13 @@ class Rerun(NamedTuple):
 
 def fragment(own: list[str], runtime: list[str], again: Rerun) -> bytes:
     path = _plain(os.fspath(again.outputs.makefile or ""))
-    if again.source is None:
-        raise refuse(Code.USAGE, start_of("<stdin>"), "make cannot read standard input again")
+    if again.source == STANDARD_STREAM:
+        raise refuse(Code.USAGE, start_of(path), "make needs a file to read again")
     files = [_plain(file) for file in (*own, *runtime)]
     view: dict[str, object] = {
         "version": __version__,
         "fragment": path,
-        "input": _for_make(again.source),
+        "input": " ".join(map(_for_make, again.inputs)),
         "directory": _plain(again.directory or "."),
         "sources": [file for file in files if file.endswith(".c")],
         "headers": [file for file in files if not file.endswith(".c")],
@@ -61,7 +63,7 @@ def _arguments(again: Rerun) -> list[str]:
         *(f"--{key}={os.fspath(value)}" for key, value in valued.items() if value is not None),
         *(f"--{key}" for key, is_set in flags.items() if is_set),
         "--",
-        again.source or "",
+        again.source,
     ]
 
 
@@ -82,13 +84,13 @@ def _for_recipe(word: str) -> str:
     return shlex.quote(word).replace("$", "$$")
 
 
-def depfile(targets: Iterable[str], source: str | None) -> bytes:
-    """A make rule: the outputs depend on the input. The input is a target too, so that make goes
+def depfile(targets: Iterable[str], inputs: list[str]) -> bytes:
+    """A make rule: the outputs depend on the inputs. Each is a target too, so that make goes
     on when it is renamed."""
-    sources = [] if source is None else [_for_make(source)]
+    sources = map(_for_make, inputs)
     rule = " ".join(_for_make(target, is_target=True) for target in targets)
     lines = [f"{rule}: {' '.join(sources)}".rstrip()]
-    lines += [] if source is None else [f"{_for_make(source, is_target=True)}:"]
+    lines += [f"{_for_make(source, is_target=True)}:" for source in inputs]
     return os.fsencode("\n".join(lines) + "\n")
 
 

@@ -16,7 +16,7 @@ _RESERVED = frozenset(
     volatile while xor xor_eq
     I NULL EOF assert complex errno i386 imaginary linux noreturn offsetof std stderr stdin
     stdout unix unreachable
-    buffers channels controller out txn w
+    buffers channels controller out txn w words
     """.split()
 )
 _LIBRARY_NAME = re.compile(

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from os import PathLike
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from codegen.ir.sequence import Sequence
-from codegen.source import Loc
+from codegen.diagnostics import Report
+from codegen.files import StrPath, display_name
+from codegen.source import Loc, start_of
 
 if TYPE_CHECKING:
     from codegen.ir.configuration import Configuration
+    from codegen.ir.sequence import Sequence
 
 
 class Entry(NamedTuple):
@@ -27,9 +30,28 @@ class Image(NamedTuple):
     name: str
     loc: Loc
     read: Callable[[], Configuration]
+    to_mlir: Callable[[list[Sequence]], str] | None = None
+    """Prints the device with these sequences, unless it is MLIR already."""
 
 
 class Module(NamedTuple):
     entries: list[Entry]
     images: list[Image]
     """In the order of their ids, which count from 1."""
+    files: list[str]
+    """All that it is read from."""
+
+
+class Written(Protocol):
+    """A design or a sequence of `codegen.lang`."""
+
+    _loc: Loc
+
+    def _module(self, report: Report) -> Module: ...
+
+
+Input = StrPath | Written
+
+
+def place_of(source: Input) -> Loc:
+    return start_of(display_name(source)) if isinstance(source, str | PathLike) else source._loc

@@ -109,6 +109,8 @@ class WriteBd(NamedTuple):
     """Where a shim descriptor points. It replaces the address in `words`."""
     label: str
     loc: Loc
+    is_raw: bool = False
+    """The user gives its words, and may mean to change one that is in use."""
 
 
 class RouteToken(NamedTuple):
@@ -183,6 +185,8 @@ class Program(NamedTuple):
     scalars: tuple[Var, ...]
     index_scalars: tuple[bool, ...]
     """For each scalar, whether its type is `index`."""
+    declared: tuple[range | None, ...]
+    """For each scalar, the values that its entry check lets through."""
     pools: dict[Pool, tuple[int, ...]]
     body: Body
     is_constant: bool

@@ -20,13 +20,16 @@ from codegen.source import Loc
 class Value:
     """An integer or a task that is not known until the sequence runs."""
 
-    __slots__ = ("bits", "bounds", "is_index", "is_task", "name", "varies")
+    __slots__ = ("bits", "bounds", "declared", "is_index", "is_task", "name", "varies")
 
     def __init__(self, name: str, bits: int, bounds: range | None = None) -> None:
         self.name = name
+        """Empty for a part of an expression, which gets no variable in the C."""
         self.bits = bits
         self.bounds = bounds
         """The values it can take, where they are fewer than its type's."""
+        self.declared: range | None = None
+        """Of a sequence's argument: the values that its entry check lets through."""
         self.is_index = False
         """Of a sequence's argument: its type is `index`, not `i64`."""
         self.is_task = False
@@ -253,6 +256,17 @@ class Require(NamedTuple):
     divisor: int = 1
 
 
+class Assert(NamedTuple):
+    """Fails unless `holds` is 1: `what`, which is `value`, must follow `rule`."""
+
+    holds: Operand
+    value: Operand
+    code: Code
+    what: str
+    rule: str
+    loc: Loc
+
+
 # Raw ops.
 
 
@@ -372,7 +386,8 @@ PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow
 FirmwareOp = LoadPdi | Preempt | CreateScratchpad
 """Ops that only the firmware of an NPU can carry out."""
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
-Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | Arith | For | If | Require
+ScalarOp = Arith | For | If | Require | Assert
+Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp
 
 
 class Block(NamedTuple):

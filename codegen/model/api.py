@@ -16,6 +16,7 @@ from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import CodegenWarning, Report, refuse
 from codegen.files import StrPath, display_name, read_bytes
+from codegen.frontend import Input
 from codegen.model import arrays, standins
 from codegen.model.arrays import Array
 from codegen.model.kernels import Kernel, c_function, c_library
@@ -52,7 +53,7 @@ class Model:
 
     def __init__(
         self,
-        file: StrPath,
+        file: Input,
         *,
         device: str | None = None,
         sequence: str | None = None,

@@ -49,7 +49,14 @@ class _Explanation:
                 return "for a token of a channel that the device does not have"
             return f"for a token of {scene.title(actor.value)}"
         is_firmware = isinstance(scene.provenance, FirmwareProvenance)
+        reuses = isinstance(
+            scene.provenance, FirmwareProvenance
+        ) and scene.provenance.is_descriptor(self._op)
         for channel, _ in scene.channels():
+            if channel.status == actor.address and reuses:
+                self._advise("free that task later, so that this one gets another descriptor")
+                title = scene.loaded.title(channel)
+                return f"to reuse the descriptor of an unfinished task of {title}"
             if channel.status == actor.address and is_firmware:
                 return f"for a task of {scene.loaded.title(channel)} to finish"
             if channel.status == actor.address and actor.value == 0:

@@ -91,6 +91,10 @@ class FirmwareProvenance(ProgramProvenance):
             return len(statement.words)
         return 2 + self._program.design.device.is_ve2 if isinstance(statement, c.Patch) else 1
 
+    def is_descriptor(self, op: int) -> bool:
+        index = self._index(op)
+        return index >= 0 and isinstance(self._steps[index].statement, c.WriteBd)
+
     def place(self, op: int) -> Place:
         return super().place(op)._replace(op=None)
 

@@ -15,8 +15,7 @@ from codegen.devices import Device
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.files import StrPath
-from codegen.frontend import Entry, Image, Module
+from codegen.frontend import Entry, Image, Input, Module
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
@@ -40,7 +39,7 @@ _CHANNEL = re.compile(r"(\d{1,3}),(\d{1,3}),(S2MM|MM2S)(\d)", re.IGNORECASE).ful
 _LOCK = re.compile(r"(\d{1,3}),(\d{1,3}),(\d{1,3})").fullmatch
 
 
-def open_design(file: StrPath, selection: Selection, options: Options, report: Report) -> Workbench:
+def open_design(file: Input, selection: Selection, options: Options, report: Report) -> Workbench:
     module = read_file(file, report, needs_sequence=False)
     device = selection.device and selection.device.removeprefix("@")
     if selection.sequence and module.entries:
@@ -59,7 +58,7 @@ def open_design(file: StrPath, selection: Selection, options: Options, report: R
 
 def bare_array(device: Device, loc: Loc, options: Options, report: Report) -> Workbench:
     image = Image("main", loc, lambda: Configuration(Design("main", device), loc))
-    return Workbench(Module([], []), image, options, report)
+    return Workbench(Module([], [], []), image, options, report)
 
 
 class Workbench:

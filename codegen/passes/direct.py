@@ -34,6 +34,7 @@ def make_direct(program: c.Program, report: Report) -> c.Program:
     return program._replace(
         scalars=(*rewriter.addresses, *program.scalars),
         index_scalars=(*(False for _ in program.buffers), *program.index_scalars),
+        declared=(*(None for _ in program.buffers), *program.declared),
         body=(*rewriter.entry_checks(), *body),
         is_constant=False,
     )

@@ -125,7 +125,7 @@ class _Folder:
         self._operands.update(zip(values, operands, strict=True))
 
     def _copy(self, value: Value, *inputs: Operand) -> Value:
-        copy = self._operands[value] = Value(value.name, value.bits)
+        copy = self._operands[value] = Value(value.name, value.bits, value.bounds)
         copy.is_task = value.is_task
         copy.varies = _vary(inputs)
         return copy

@@ -42,7 +42,7 @@ FRAGMENTS := $(EXAMPLES:%=$(OUT)/c/%.mk)
 $(filter-out $(wildcard $(FRAGMENTS)),$(FRAGMENTS)): $(OUT)/c/%.mk:
 	$(CODEGEN) emit $(DESIGNS)/$*.mlir -o $(OUT)/c --name $* --backend firmware --makefile $@
 include $(FRAGMENTS)
-$(FRAGMENTS): $(GENERATOR)
+$(FRAGMENTS): $(if $(MAKE_RESTARTS),,$(GENERATOR))
 
 define target_rules
 # This file changes with the command line, so that another compiler rebuilds all.

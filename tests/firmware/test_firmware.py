@@ -124,6 +124,39 @@ def test_recovery_resets_a_memtile_and_the_next_call_works():
     assert call(model, "run")[0] == "OK"
 
 
+def test_finishing_lets_the_next_call_start_from_idle_channels():
+    model = firmware(task("a", **L2) + start("a", "a", "a"), "", schedule="lazy")
+    for _ in range(3):
+        assert call(model, "run")[0] == "OK" and peek(model, 0x21A0684) != 0
+        assert call(model, "finish")[0] == "OK" and peek(model, 0x21A0684) == 0
+
+
+def test_a_raw_descriptor_may_end_a_ring_that_is_running():
+    def ring(**link):
+        fields = {"column": 1, "row": 2, "buffer_length": 4, "valid_bd": 1}
+        return writebd(**fields, **link)
+
+    push = "aiex.npu.write32 {address = 0x221DE14, value = 0x80000000}\n"
+    sync = """aiex.npu.sync {column = 1, row = 2, direction = 1, channel = 0,
+        column_num = 1, row_num = 1}"""
+    model = firmware(ring(use_next_bd=1) + push + ring() + sync, "")
+    assert quietly(model.run).channels["1,2,MM2S0"].tasks == 1
+
+
+def test_a_wait_for_a_freed_descriptor_says_so():
+    body = task("a", on=OUT) + start("a") + free("a") + loop(here(task("b")) + start("b"))
+    model = firmware(body)
+    model.loopback("in", "out")
+    error = failure("deadlock", model.run, None, 1)
+    assert error.line == marked(design(body)) and "reuse the descriptor" in error.message
+
+
+def test_computed_descriptors_share_one_array(tmp_path):
+    tasks = (task(f"t{k}", "len = %x") + start(f"t{k}") + free(f"t{k}") for k in range(9))
+    emit(design("".join(tasks)), tmp_path, backend="firmware")
+    assert (tmp_path / "seq.c").read_text().count("uint32_t words") == 1
+
+
 @pytest.mark.parametrize(
     ("address", "status"), [(2, "MISALIGNED"), (1 << 48, "OFFSET_RANGE"), (-4, "OFFSET_RANGE")]
 )

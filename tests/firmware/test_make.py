@@ -35,6 +35,9 @@ def test_fragments_keep_their_c_up_to_date(tmp_path, monkeypatch):
     assert "-c" not in build()
     os.utime("gen/a.mk", (0, 0))
     assert build().count(" emit ") == 1
+    os.utime("b.mlir", (2**32, 2**32))
+    assert build().count(" emit ") == 1
+    os.utime("b.mlir", (1, 1))
     os.remove("gen/b.c")
     assert "-c gen/b.c" in build()
     (tmp_path / odd).write_text("nonsense")

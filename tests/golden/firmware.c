@@ -30,6 +30,8 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
 {
     npu_clear_failure(controller);
 
+    uint32_t words[8]; /* the computed block that is being written */
+
     npu_channel channels[NPU_CHANNELS];
     npu_channels_init(channels, npu_facts, NPU_CHANNELS);
 
@@ -66,16 +68,15 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
 
     /* line 13: %result on tile (0, 0) S2MM 0 */
     NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], result_bd, 13));
-    uint32_t words_13[8];
-    words_13[0] = (uint32_t)total; /* length */
-    words_13[1] = 0U;
-    words_13[2] = 0U;
-    words_13[3] = 0U;
-    words_13[4] = 0xC0000000U; /* burst 3 */
-    words_13[5] = 0x02000000U; /* axcache 2 */
-    words_13[6] = 0U;
-    words_13[7] = 0x02000000U; /* valid 1 */
-    npu_write_shim_bd(controller, 0x0001D000U + result_bd * 32U, words_13, output);
+    words[0] = (uint32_t)total; /* length */
+    words[1] = 0U;
+    words[2] = 0U;
+    words[3] = 0U;
+    words[4] = 0xC0000000U; /* burst 3 */
+    words[5] = 0x02000000U; /* axcache 2 */
+    words[6] = 0U;
+    words[7] = 0x02000000U; /* valid 1 */
+    npu_write_shim_bd(controller, 0x0001D000U + result_bd * 32U, words, output);
 
     /* line 16: push to tile (0, 0) S2MM 0 */
     npu_start(controller, &channels[NPU_0_0_S2MM0], NPU_QUEUE_WORD(1U, 0U, result_bd));
@@ -131,7 +132,12 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
     return NPU_OK;
 }
 
+npu_status firmware_finish(npu_controller *controller)
+{
+    return npu_settle(controller, npu_facts, NPU_CHANNELS, false, 7);
+}
+
 npu_status firmware_recover(npu_controller *controller)
 {
-    return npu_recover(controller, npu_facts, NPU_CHANNELS, 7);
+    return npu_settle(controller, npu_facts, NPU_CHANNELS, true, 7);
 }

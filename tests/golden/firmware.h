@@ -28,6 +28,11 @@ extern "C" {
 npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t output,
     int32_t blocks);
 
+/* Waits until each channel that firmware_run() uses is idle, as the next call needs them to be.
+ * It writes nothing. A sequence that awaits the last task of each channel has no need of it.
+ */
+npu_status firmware_finish(npu_controller *controller);
+
 /* After a failure: resets each memtile and core channel that firmware_run() uses, and clears the
  * error bits that can be cleared. A shim's channel has no reset, so it gets one wait to become idle.
  * NPU_OK means that all are idle. Otherwise `controller` names the last that is not; it may still

@@ -3,12 +3,12 @@
 import struct
 import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import codegen
+from harness import saved
 
 HEADERS = {
     "npu1": (0x06030100, 0x104),
@@ -23,8 +23,7 @@ COUNT.flags.writeable = False
 
 def load(text, **options):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "design.mlir").write_text(text)
-        return codegen.Model(Path(folder, "design.mlir"), **options)
+        return codegen.Model(saved(text, folder), **options)
 
 
 def quietly(function, *args, **named):

@@ -84,6 +84,8 @@ class DeviceReader:
         self._programs: dict[Tile, list[static_dma.Program]] = {}
         self._words: dict[str, tuple[int, ...]] = {}
         self._region = only_region(op)
+        self.end = s.closers[self._region]
+        """The offset of its closing brace."""
         for inner in ops.ops_in(s, self._region, _DECLARATIONS):
             self._declare(inner)
 
@@ -155,7 +157,7 @@ class DeviceReader:
     def _unused(self, names: set[str]) -> set[str]:
         """Those that the device's text mentions only where it defines them."""
         s, seen = self.scanner, set()
-        for found in _VALUE.finditer(s.text, self._region, s.closers[self._region]):
+        for found in _VALUE.finditer(s.text, self._region, self.end):
             if not names:
                 break
             if found[1] in seen:
@@ -171,7 +173,7 @@ class DeviceReader:
     @cached_property
     def uses_parameters(self) -> bool:
         s = self.scanner
-        start, end = self._region, s.closers[self._region]
+        start, end = self._region, self.end
         if s.text.find("_parameter", start, end) < 0:
             return False
         return _PARAMETER_USE.search(s.text, start, end) is not None

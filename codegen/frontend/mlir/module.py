@@ -29,8 +29,7 @@ _OTHER_FORMATS = (
 )
 
 
-def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
-    """A file with at least one device, and at least one sequence if that is needed."""
+def read_devices(name: str, data: bytes, report: Report) -> dict[str, DeviceReader]:
     scanner = Scanner(_source(name, data))
     scanner.source.origin_of = partial(ops.origin, scanner)
     devices: dict[str, DeviceReader] = {}
@@ -48,8 +47,12 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
             devices[device.name] = device
         elif op.name == "aie.runtime_sequence":
             raise op.error(Code.SYNTAX, "a runtime sequence must stand inside an aie.device")
+    return devices
 
-    reader = SequenceReader(report)
+
+def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
+    """A file with at least one device, and at least one sequence if that is needed."""
+    devices, reader = read_devices(name, data, report), SequenceReader(report)
     entries = [
         Entry(device.name, name, op.loc, partial(reader.read, device, name))
         for device in devices.values()
@@ -60,13 +63,12 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
             device.design  # noqa: B018  (A device that we cannot serve is the deeper cause.)
         raise refuse(
             Code.NO_SEQUENCE,
-            next((device.loc for device in devices.values()), scanner.loc(0)),
+            next((device.loc for device in devices.values()), start_of(name)),
             f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
             "pass a design with an aie.runtime_sequence inside an aie.device",
         )
-    return Module(
-        entries, [Image(d.name, d.loc, partial(_configuration, d)) for d in devices.values()]
-    )
+    images = [Image(d.name, d.loc, partial(_configuration, d)) for d in devices.values()]
+    return Module(entries, images, [name])
 
 
 def _configuration(device: DeviceReader) -> Configuration:

@@ -31,6 +31,7 @@ def lower(sequence: ir.Sequence, report: Report) -> c.Program:
         sequence.buffers,
         scalars,
         tuple(scalar.is_index for scalar in sequence.scalars),
+        tuple(scalar.declared for scalar in sequence.scalars),
         sequence.pools,
         tuple(ctx.body),
         not ctx.values,
@@ -48,6 +49,7 @@ class _Lowering:
             ir.For: self._for,
             ir.If: self._if,
             ir.Require: self._require,
+            ir.Assert: self._assert,
             ir.PlacedBd: Descriptors(ctx).lower,
             ir.Push: partial(registers.push, ctx),
             ir.Wait: partial(registers.wait, ctx),
@@ -91,9 +93,13 @@ class _Lowering:
 
     def _arith(self, op: ir.Arith) -> None:
         ctx, result = self.ctx, op.result
-        ctx.subject = repr(result)
+        ctx.subject = repr(result) if result.name else ""
         value = arith.apply(op.operator, tuple(map(ctx.get, op.args)), op.bits, result.bits, ctx)
-        ctx.values[result] = ctx.let(result.name, value, result.bits)
+        bits = 0 if result.bounds else result.bits  # An exact value needs no more than its range.
+        ctx.values[result] = ctx.let(result.name, value, bits) if result.name else value
+
+    def _assert(self, op: ir.Assert) -> None:
+        self.ctx.require(self.ctx.get(op.holds), self.ctx.get(op.value), op.code, op.what, op.rule)
 
     def _require(self, op: ir.Require) -> None:
         value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)

@@ -62,7 +62,8 @@ def block_write(ctx: Context, op: ir.BlockWrite) -> None:
 
 
 def raw_bd(ctx: Context, op: ir.RawBd) -> None:
-    ctx.body.append(c.WriteBd(op.tile, op.id, op.words, None, f"writebd on {op.tile}", op.loc))
+    label = f"writebd on {op.tile}"
+    ctx.body.append(c.WriteBd(op.tile, op.id, op.words, None, label, op.loc, is_raw=True))
 
 
 def patch(ctx: Context, op: ir.Patch) -> None:

@@ -1,0 +1,109 @@
+"""The IR of the sequence that is being read, and the place in the user's text where that stands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Note, refuse
+from codegen.frontend.python.sources import caller
+from codegen.ir import sequence as ir
+from codegen.ir.design import Design, Tile
+from codegen.source import Iteration, Loc, UnrolledLoc
+
+if TYPE_CHECKING:
+    from codegen.frontend.python.tasks import Scope
+
+_current: ContextVar[Builder | None] = ContextVar("builder", default=None)
+
+
+class Region:
+    """The body of the sequence, of a run-time loop, or of one side of a run-time branch."""
+
+    def __init__(self) -> None:
+        self.ops: list[ir.Op] = []
+        self.is_open = True
+
+
+class Builder:
+    def __init__(self, design: Design, loc: Loc, prepare_ids: Callable[[Tile, bool], None]) -> None:
+        self.design = design
+        self.prepare_ids = prepare_ids
+        self.loc = loc
+        """Of the node that is being evaluated."""
+        self.calls: list[Loc] = []
+        """Of the helpers that are being inlined, outermost first."""
+        self.iterations: tuple[Iteration, ...] = ()
+        self.region = Region()
+        self.scopes: list[Scope] = []
+        self._source = loc.source
+        self._known: dict[object, tuple[Region, Any]] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            self.region.is_open = False
+            _current.reset(token)
+
+    @contextmanager
+    def nested(self, again: Region | None = None) -> Iterator[Region]:
+        outer, self.region = self.region, again or Region()
+        self.region.is_open = True
+        try:
+            yield self.region
+        finally:
+            self.region.is_open, self.region = False, outer
+
+    @property
+    def place(self) -> Loc:
+        """For an op. A status has only a line, so it must be one of the sequence's own file."""
+        loc = self.loc
+        if loc.source is not self._source:
+            loc = next(call for call in reversed(self.calls) if call.source is self._source)
+        return UnrolledLoc(loc, self.iterations) if self.iterations else loc
+
+    def add(self, op: ir.Op) -> None:
+        self.region.ops.append(op)
+
+    def recall(self, key: object) -> Any:
+        """What has been remembered here or in a region around this one, or else None."""
+        region, thing = self._known.get(key, (self.region, None))
+        return thing if region.is_open else None
+
+    def remember(self, key: object, thing: object) -> None:
+        self._known[key] = self.region, thing
+
+
+def current() -> Builder:
+    builder = _current.get()
+    if builder is None:
+        help = "move it into a function under @design.sequence"
+        raise error(Code.UNSUPPORTED_OP, "this can only be done inside a sequence", help)
+    return builder
+
+
+def is_reading() -> bool:
+    return _current.get() is not None
+
+
+def here() -> Loc:
+    builder = _current.get()
+    return builder.loc if builder else caller()
+
+
+def error(code: Code, message: str, help: str = "", *notes: Note) -> CodegenError:
+    """At the user's expression, with the calls that lead there."""
+    builder = _current.get()
+    calls = [(loc, "called here") for loc in reversed(builder.calls[-8:])] if builder else []
+    return refuse(code, here(), message, help, [*notes, *calls])
+
+
+def wrong_type(what: str, wanted: str, given: object, help: str = "") -> CodegenError:
+    kind = getattr(type(given), "_title", None) or type(given).__name__
+    return error(Code.TYPE_MISMATCH, f"{what} must be {wanted}, not {kind}", help)

@@ -1,0 +1,183 @@
+"""`Design` and `Sequence`, as the user makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from types import FunctionType
+from typing import Generic, ParamSpec
+
+from codegen.codes import Code
+from codegen.devices import DEVICES, txn
+from codegen.diagnostics import Report, refuse
+from codegen.files import StrPath
+from codegen.frontend import Entry, Image, Module
+from codegen.frontend.python import sources
+from codegen.frontend.python.builder import current, error, here, wrong_type
+from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
+from codegen.frontend.python.descriptors import Lock
+from codegen.frontend.python.tasks import Channel
+from codegen.frontend.python.tiles import Tile
+from codegen.frontend.python.values import constant
+from codegen.frontend.python.views import View
+from codegen.ir import design as parts
+from codegen.ir import sequence as ir
+from codegen.ir.configuration import Configuration
+
+_Parameters = ParamSpec("_Parameters")
+
+made: ContextVar[list[Design] | None] = ContextVar("designs", default=None)
+"""Those that the file which is being executed has made."""
+
+
+class Design:
+    """One configuration of a device, such as `Design("npu2")`, with its runtime sequences."""
+
+    def __init__(self, device: str, name: str = "main") -> None:
+        if not isinstance(device, str) or device not in DEVICES:
+            help = "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858"
+            raise error(Code.UNSUPPORTED_DEVICE, f"{device!r} is not a known device", help)
+        if not isinstance(name, str):
+            raise wrong_type("a design's name", "a string", name)
+        self._begin(Declarations(parts.Design(name, DEVICES[device]), here()))
+
+    @classmethod
+    def load(cls, path: StrPath, device: str | None = None) -> Design:
+        """A device of an MLIR file, such as aiecc's `input_with_addresses.mlir`, without its
+        sequences. A relative path that leads nowhere is tried beside the calling file."""
+        design = cls.__new__(cls)
+        design._begin(LoadedDeclarations(path, device))
+        return design
+
+    def _begin(self, declarations: Declarations) -> None:
+        self._declarations = declarations
+        self._loc = here()
+        self._sequences: dict[str, Sequence[...]] = {}
+        if (designs := made.get()) is not None:
+            designs.append(self)
+
+    def __repr__(self) -> str:
+        design = self._declarations.design
+        return f"<design {design.name} for {design.device.name}>"
+
+    def sequence(self, function: Callable[_Parameters, None]) -> Sequence[_Parameters]:
+        """A decorator. It replaces an earlier sequence of the same name, as `def` does."""
+        sequence = Sequence(self, function)
+        self._sequences[function.__name__] = sequence
+        return sequence
+
+    # Parts.
+
+    def tile(self, column: int, row: int) -> Tile:
+        design = self._declarations.design
+        at = (
+            constant(column, "the column", 0, design.device.columns - 1, Code.BAD_TILE),
+            constant(row, "the row", 0, design.device.rows - 1, Code.BAD_TILE),
+        )
+        return Tile(self._declarations, design.tile(*at))
+
+    def shim(self, column: int) -> Tile:
+        return self.tile(column, 0)
+
+    def memtile(self, column: int, row: int = 1) -> Tile:
+        rows = self._declarations.design.device.memtile_rows
+        return self.tile(column, constant(row, "a memtile's row", 1, rows, Code.BAD_TILE))
+
+    def channel(self, name: str) -> Channel:
+        """In a loaded design, that of a shim allocation or an objectfifo."""
+        return self._declarations.channel(name)
+
+    def buffer(self, name: str) -> View:
+        return self._declarations.buffer(name)
+
+    def lock(self, name: str) -> Lock:
+        return self._declarations.lock(name)
+
+    def connect(self, source: Channel, to: Channel, *, packet: int | None = None) -> None:
+        """Declares a flow, for the model. In a design with flows, no other data move."""
+        self._declarations.connect(source, to, packet)
+
+    # What only the firmware of an NPU does.
+
+    def load_pdi(self, id: int) -> None:
+        current().add(ir.LoadPdi(constant(id, "the id", 0, 0xFFFF), 0, 0, current().place))
+
+    def preempt(self, level: int) -> None:
+        checked = constant(level, "the level", 0, txn.MAX_PREEMPT_LEVEL)
+        current().add(ir.Preempt(checked, current().place))
+
+    def create_scratchpad(self, words: int) -> None:
+        size = 4 * constant(words, "the count of words", 1, txn.SCRATCHPAD_WORDS)
+        current().add(ir.CreateScratchpad(size, current().place))
+
+    def _module(self, report: Report) -> Module:
+        module = module_of([self], report)
+        if not module.entries:
+            help = "put @design.sequence on a function"
+            raise refuse(Code.NO_SEQUENCE, self._loc, "the design has no sequence", help)
+        return module
+
+
+class Sequence(Generic[_Parameters]):
+    """A runtime sequence. Pass it wherever the functions of `codegen` take a file."""
+
+    def __init__(self, design: Design, function: Callable[_Parameters, None]) -> None:
+        if not isinstance(function, FunctionType):
+            raise wrong_type("a sequence", "a plain function", function)
+        found = sources.definition_of(function.__code__)
+        if found is None or hasattr(function, "__wrapped__"):
+            help = "define it with a plain def, in a file or in a notebook's cell"
+            raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
+        self._design = design
+        self._function = function
+        self._file, self._node = found
+        self._loc = self._file.at(self._node.lineno, self._node.col_offset)
+        self._names = function.__globals__ | sources.caller_locals()
+        """For annotations that are strings."""
+        self.__doc__ = function.__doc__
+
+    def __repr__(self) -> str:
+        return f"<sequence {self._function.__name__}>"
+
+    def __call__(self, *args: _Parameters.args, **named: _Parameters.kwargs) -> None:
+        """Inside another sequence, it is inlined as a helper is."""
+        help = "pass it to codegen.Model, codegen.build_txn or codegen.emit_c"
+        raise error(Code.UNSUPPORTED_OP, "a sequence is compiled, and not called", help)
+
+    def _module(self, report: Report) -> Module:
+        return module_of([self._design], report, [self])
+
+
+def module_of(
+    designs: list[Design], report: Report, chosen: list[Sequence[...]] | None = None
+) -> Module:
+    from codegen.frontend.python.entry import read_sequence
+
+    def configuration(declarations: Declarations) -> Configuration:
+        with declarations.reporting_to(report):
+            return declarations.configuration()
+
+    module = Module([], [], [])
+    for design in designs:
+        declarations, name = design._declarations, design._declarations.design.name
+        module.images.append(
+            Image(
+                name,
+                design._loc,
+                partial(configuration, declarations),
+                partial(_to_mlir, declarations),
+            )
+        )
+        module.files.extend(declarations.files)
+        for sequence in chosen or design._sequences.values():
+            module.files.append(sequence._file.source.name)
+            read = partial(read_sequence, sequence, report)
+            module.entries.append(Entry(name, sequence._function.__name__, sequence._loc, read))
+    return module
+
+
+def _to_mlir(declarations: Declarations, sequences: list[ir.Sequence]) -> str:
+    from codegen.frontend.python.to_mlir import to_mlir
+
+    return to_mlir(declarations, sequences)

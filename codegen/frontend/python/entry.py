@@ -1,0 +1,89 @@
+"""Reads one sequence: its parameters, the checks of their declared ranges, and its body."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, Any
+
+from codegen.codes import Code
+from codegen.diagnostics import Report
+from codegen.frontend.python import kinds
+from codegen.frontend.python.builder import Builder, error
+from codegen.frontend.python.failures import describe
+from codegen.frontend.python.frames import Frame, facts_of, real_function
+from codegen.frontend.python.statements import Interpreter
+from codegen.frontend.python.tidy import tidy
+from codegen.frontend.python.values import Int
+from codegen.frontend.python.views import Storage, whole
+from codegen.ir import sequence as ir
+from codegen.ir.arith import type_range
+from codegen.ir.design import HostBuffer
+
+if TYPE_CHECKING:
+    from codegen.frontend.python.design import Sequence
+
+
+def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
+    declarations, node = sequence._design._declarations, sequence._node
+    builder = Builder(declarations.design, sequence._loc, declarations.prepare_ids)
+    interpreter, parameters = Interpreter(builder), _Parameters(builder)
+    function = real_function(sequence._function, sequence._file, node)
+    frame = Frame(sequence._file, facts_of(node).names, function.outer)
+    args = node.args
+    with builder.active(), declarations.reporting_to(report), interpreter.journal.trial():
+        if args.vararg or args.kwarg or args.defaults or any(args.kw_defaults):
+            help = "take constants from a function around it"
+            raise error(
+                Code.TYPE_MISMATCH, "a sequence's parameters are named, with no default", help
+            )
+        for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs):
+            interpreter.at(arg, frame)
+            frame.variables[arg.arg] = parameters.add(arg.arg, _annotation(sequence, arg))
+        if interpreter.run_body(function, frame) is not None:
+            builder.loc = sequence._loc
+            raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
+    return ir.Sequence(
+        sequence._function.__name__,
+        declarations.design,
+        tuple(parameters.buffers),
+        tuple(parameters.scalars),
+        tidy(ir.Block(tuple(builder.region.ops))),
+        sequence._loc,
+    )
+
+
+def _annotation(sequence: Sequence[...], arg: ast.arg) -> Any:
+    kind = sequence._function.__annotations__.get(arg.arg)
+    if kind is None:
+        help = "annotate it, such as with Buffer[i32, 1024] or int"
+        raise error(Code.TYPE_MISMATCH, f"{arg.arg} has no type", help)
+    try:
+        return eval(kind, sequence._names) if isinstance(kind, str) else kind
+    except (NameError, TypeError, SyntaxError, AttributeError) as failure:
+        code, _, message = describe(failure, sequence._loc)
+        raise error(code, message) from failure
+
+
+class _Parameters:
+    def __init__(self, builder: Builder) -> None:
+        self.buffers: list[HostBuffer] = []
+        self.scalars: list[ir.Value] = []
+        self._builder = builder
+
+    def add(self, name: str, kind: object) -> Any:
+        if isinstance(kind, kinds.Layout):
+            buffer = HostBuffer(f"%{name}", len(self.buffers), kind.size_bytes)
+            buffer.element, buffer.shape = kind.element.name, kind.shape
+            self.buffers.append(buffer)
+            return whole(Storage(buffer, kind.element), kind.shape)
+        element, least, most, multiple = kind if type(kind) is kinds.Domain else kinds.domain(kind)
+        value = ir.Value(name, element.bits)
+        value.is_index = element == kinds.INDEX
+        self.scalars.append(value)
+        if (least, most, multiple) != (*type_range(element.bits), 1):
+            value.declared = range(least, most + 1, multiple)
+            place = self._builder.place
+            self._builder.add(
+                ir.Require(value, least, most, Code.ARGUMENT_RANGE, name, place, multiple)
+            )
+        return least if least == most else Int(value, (least, most))

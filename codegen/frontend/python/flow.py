@@ -1,0 +1,247 @@
+"""Run-time branches and loops. What their bodies change in Python's state becomes their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError
+from codegen.frontend.python.builder import current, error
+from codegen.frontend.python.integers import ANY, truth
+from codegen.frontend.python.merging import ABSENT, Leaf, Merger
+from codegen.frontend.python.state import Changes, Journal, Variables, fill
+from codegen.frontend.python.tasks import Task
+from codegen.frontend.python.values import (
+    Int,
+    Interval,
+    Number,
+    interval,
+    is_bool,
+    is_same_here,
+    operand,
+    raw,
+    require_within,
+)
+from codegen.ir import sequence as ir
+from codegen.ir.expr import INT64_MAX
+
+_MOST_TRIALS = 64
+_MOST_PEELED = 8
+
+
+@dataclass(frozen=True)
+class Span:
+    """What a run-time loop goes through. `item` takes each of `range(start, stop, step)`."""
+
+    start: Number
+    stop: Number
+    step: Number
+    item: Callable[[Number], Any]
+
+    def __iter__(self) -> Any:
+        message = "how many items this has is known only at run time"
+        raise error(Code.TYPE_MISMATCH, message, "go through it with a for statement")
+
+
+def _new(a: Any, b: Any, name: str, bounds: Interval = ANY) -> Any:
+    """A value of the current region that can stand for either."""
+    if isinstance(a, Task):
+        value = ir.Value(name, 64)
+        value.is_task = True
+        is_alike = a._runs is not None and b._runs is not None and is_same_here(a._runs, b._runs)
+        task = Task(value, a._origin, a._runs if is_alike else None)
+        task._scope = a._scope or b._scope
+        task._is_chosen = True
+        return task
+    if is_bool(a) and is_bool(b):
+        return Int(ir.Value(name, 1), (0, 1))
+    return Int(
+        ir.Value(name, 64, None if bounds == ANY else range(bounds[0], bounds[1] + 1)), bounds
+    )
+
+
+def _value(thing: Int | Task) -> ir.Value:
+    return thing._value if isinstance(thing, Task) else thing.value
+
+
+def _passed(thing: Any, target: Int | Task) -> ir.Operand:
+    if isinstance(thing, Task):
+        return thing._use(is_passed_on=True)
+    return raw(thing) if _value(target).bits == 1 else operand(thing)
+
+
+class Flow:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._depth = 0
+
+    def _run(self, body: Callable[[], Any]) -> tuple[Any, Changes]:
+        builder = current()
+        if self._depth == limits.NESTING:
+            raise error(Code.TOO_LARGE, f"run-time control flow is over {limits.NESTING} deep here")
+        self._depth += 1
+        loc, iterations = builder.loc, builder.iterations
+        try:
+            with self._journal.trial() as changes:
+                result = body()
+        finally:
+            self._depth -= 1
+        builder.loc, builder.iterations = loc, iterations
+        return result, changes
+
+    def _store(self, merger: Merger, changes: Changes) -> None:
+        for container, slots in [(c, merger.slots(c)) for c, _ in changes.values()]:
+            self._journal.change(container)
+            fill(container, slots)
+
+    def branch(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """Gives what the chosen side returns."""
+        condition, builder = truth(test), current()
+        if not isinstance(condition, Int):
+            return then() if condition else otherwise()
+        place, sides = builder.place, []
+        for body in (then, otherwise):
+            with builder.nested() as region:
+                sides.append((region, *self._run(body)))
+        results: list[ir.Value] = []
+        yields: tuple[list[ir.Operand], list[ir.Operand]] = [], []
+
+        def leaf(a: Any, b: Any, name: str) -> Any:
+            ends: list[int] = []
+            for (region, _, _), thing in zip(sides, (a, b), strict=True):
+                with builder.nested(region):
+                    ends += () if isinstance(thing, Task) else interval(thing)
+            new = _new(a, b, name, (min(ends), max(ends)) if ends else ANY)
+            for (region, _, _), thing, out in zip(sides, (a, b), yields, strict=True):
+                with builder.nested(region):
+                    out.append(_passed(thing, new))
+            results.append(_value(new))
+            return new
+
+        (_, first, ours), (_, second, theirs) = sides
+        merger = Merger(self._journal, leaf, "branch", builder.loc, (ours, theirs))
+        result = merger.value(first, second, "chosen")
+        self._store(merger, ours | theirs)
+        blocks = (ir.Block(tuple(s[0].ops), tuple(y)) for s, y in zip(sides, yields, strict=True))
+        builder.add(ir.If(raw(condition), next(blocks), next(blocks), tuple(results), place))
+        return result
+
+    def loop(self, span: Span, name: str, body: Callable[[Any], None]) -> None:
+        """An iteration that turns None into a task is taken out in front, if it is sure to run."""
+        require_within(span.step, 1, INT64_MAX, Code.LOOP_STEP, "the loop's step")
+        for _ in range(_MOST_PEELED):
+            runs = span.start < span.stop
+            if runs is False or _Loop(self, span, name, body).build(may_peel=runs is True):
+                return
+            body(span.item(span.start))
+            span = replace(span, start=span.start + span.step)
+        _Loop(self, span, name, body).build(may_peel=False)
+
+
+class _Peel(Exception):
+    pass
+
+
+class _Loop:
+    """Reads the body until the slots that it changes are all carried."""
+
+    def __init__(self, flow: Flow, span: Span, name: str, body: Callable[[Any], None]) -> None:
+        self._flow = flow
+        self._span = span
+        self._name = name
+        self._body = body
+        self._loc = current().loc
+        self._samples: Changes = {}
+        """Slots that differ from the present ones wherever a value is carried."""
+
+    def _merger(self, leaf: Leaf, changes: Changes) -> Merger:
+        return Merger(self._flow._journal, leaf, "loop", self._loc, ({}, changes))
+
+    def _carry(self, leaf: Leaf) -> None:
+        self._flow._store(self._merger(leaf, self._samples), self._samples)
+
+    def build(self, may_peel: bool) -> bool:
+        """False if the first iteration is unlike the others."""
+        builder = current()
+        bounds = [operand(bound) for bound in (self._span.start, self._span.stop, self._span.step)]
+        marks, place = [(scope, scope.mark()) for scope in builder.scopes], builder.place
+        for _ in range(_MOST_TRIALS):
+            try:
+                with builder.nested() as region, self._flow._journal.trial():
+                    found = self._try(may_peel)
+                if found:
+                    break
+            except _Peel:
+                self._samples.clear()
+            for scope, mark in marks:
+                scope.forget(mark)
+            if not self._samples:
+                return False
+        else:
+            message = "the loop changes other Python objects each time that its body is read"
+            raise error(Code.PATH_DEPENDENT, message, "keep its state in variables and lists")
+        counter, params, yields = found
+        inits: list[ir.Operand] = []
+        results: list[ir.Value] = []
+
+        def leaf(a: Any, b: Any, name: str) -> Any:
+            new = _new(a, b, name)
+            inits.append(_passed(a, new))
+            results.append(_value(new))
+            return new
+
+        self._carry(leaf)
+        lower, upper, step = bounds
+        body, carried = ir.Block(tuple(region.ops), yields), (params, tuple(inits))
+        builder.add(
+            ir.For(counter, lower, upper, step, False, *carried, body, tuple(results), place)
+        )
+        return True
+
+    def _try(
+        self, may_peel: bool
+    ) -> tuple[ir.Value, tuple[ir.Value, ...], tuple[ir.Operand, ...]] | None:
+        span, params = self._span, list[Any]()
+        low, high = interval(span.start)[0], interval(span.stop)[1] - 1
+        counter = Int(ir.Value(self._name, 64, range(low, high + 1)), (low, high))
+        counter.below = span.stop
+
+        def param(a: Any, b: Any, name: str) -> Any:
+            params.append(_new(a, b, name))
+            return params[-1]
+
+        self._carry(param)
+        try:
+            _, after = self._flow._run(lambda: self._body(span.item(counter)))
+        except CodegenError:
+            if may_peel and self._samples:
+                raise _Peel from None
+            raise
+        nexts = {id(value): value for value in params}
+        is_stable = True
+
+        def leaf(a: Any, b: Any, name: str) -> Any:
+            nonlocal is_stable
+            new = _new(a, b, name)
+            is_wider = isinstance(a, Task) and a._runs is not None and new._runs is None
+            if id(a) in nexts and _value(a).bits == _value(new).bits and not is_wider:
+                nexts[id(a)] = b
+            else:
+                is_stable = False
+            return new
+
+        merger = self._merger(leaf, after)
+        for key, (container, slots) in after.items():
+            if may_peel and type(container) is not Variables and len(container) != len(slots):
+                raise _Peel
+            if not self._flow._journal.is_free_to_change(container):  # Else `_carry` has made it.
+                self._samples[key] = container, merger.slots(container)
+        if may_peel and any(a is None and isinstance(b, Task) for a, b in merger.mismatches):
+            raise _Peel
+        if not is_stable or any(a is not ABSENT for a, _ in merger.mismatches):
+            return None
+        yields = tuple(_passed(nexts[id(value)], value) for value in params)
+        return counter.value, tuple(map(_value, params)), yields

@@ -1,0 +1,107 @@
+"""Executes a `.py` file, and finds its designs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib.util import decode_source
+from types import CodeType, ModuleType
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.files import decode_text
+from codegen.frontend import Module
+from codegen.frontend.python import sources
+from codegen.frontend.python.design import Design, Sequence, made, module_of
+from codegen.frontend.python.failures import describe, user_places
+from codegen.source import Loc, start_of
+
+_NAME = "__codegen__"
+
+
+def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
+    if len(data) > limits.PYTHON_BYTES:
+        message = f"a Python file may have at most {limits.PYTHON_BYTES >> 20} MiB"
+        raise refuse(Code.TOO_LARGE, start_of(name), message)
+    file = sources.register(name, _text(data))
+    designs, imported = _execute(_compile(file), file)
+    designs = [design for design in designs if design._sequences] or designs
+    module = module_of(designs, report)
+    if not (module.entries if needs_sequence else designs):
+        help = "make a codegen.lang.Design, and put @design.sequence on a function"
+        raise refuse(Code.NO_SEQUENCE, file.at(1), "the file defines no sequence", help)
+    names: dict[str, Loc] = {}
+    for image in module.images:
+        if image.name in names:
+            message, help = f"there are two designs named {image.name}", "give one a name="
+            note = (names[image.name], "the first is here")
+            raise refuse(Code.REDEFINED_NAME, image.loc, message, help, [note])
+        names[image.name] = image.loc
+    module.files[:0] = [name, *imported]
+    return module
+
+
+def _text(data: bytes) -> str:
+    """A file may name its encoding."""
+    if b"\0" not in data and b"coding" in data[:200]:
+        with suppress(SyntaxError, ValueError, LookupError):
+            return decode_source(data)
+    return decode_text(data)
+
+
+def _compile(file: sources.File) -> CodeType:
+    try:
+        return compile(file.tree, file.source.name, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        line = file.at(error.lineno or 1)
+        place = Loc(file.source, min(line.offset + (error.offset or 1) - 1, len(file.source.text)))
+        raise refuse(Code.SYNTAX, place, error.msg) from None
+    except ValueError as error:
+        raise refuse(Code.SYNTAX, file.at(1), str(error)) from None
+    except (RecursionError, MemoryError):
+        raise refuse(Code.TOO_LARGE, file.at(1), "it is nested too deeply for Python") from None
+
+
+def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str]]:
+    """The designs that it makes or imports, and the files beside it that it imports."""
+    module, designs = ModuleType(_NAME), list[Design]()
+    module.__file__ = file.source.name
+    token = made.set(designs)
+    try:
+        with _as_script(module) as imported, redirect_stdout(sys.stderr):  # Ours may be a stream.
+            exec(code, vars(module))
+    except CodegenError:
+        raise
+    except (Exception, SystemExit) as error:
+        *outer, place = user_places(error) or [file.at(1)]
+        notes = [(loc, "called here") for loc in outer[:-5:-1]]
+        raise refuse(*describe(error, place), notes=notes) from error
+    finally:
+        made.reset(token)
+    held = (x._design if isinstance(x, Sequence) else x for x in vars(module).values())
+    named = list(dict.fromkeys(thing for thing in held if isinstance(thing, Design)))
+    return named if any(design._sequences for design in named) else designs, imported
+
+
+@contextmanager
+def _as_script(module: ModuleType) -> Iterator[list[str]]:
+    """It can import its neighbours. They are forgotten afterwards, so that an edit is seen."""
+    folder, before = os.path.dirname(os.path.abspath(module.__file__ or "")), set(sys.modules)
+    imported: list[str] = []
+    sys.path.insert(0, folder)
+    sys.modules[_NAME] = module
+    try:
+        yield imported
+    finally:
+        with suppress(ValueError):
+            sys.path.remove(folder)
+        sys.modules.pop(_NAME, None)
+        for name in sorted(set(sys.modules) - before):
+            path = getattr(sys.modules[name], "__file__", None) or ""
+            stem = os.path.join(folder, name.partition(".")[0])
+            if path.startswith((stem + ".py", stem + os.sep)) and not name.startswith("codegen."):
+                imported.append(os.path.relpath(path))
+                del sys.modules[name]

@@ -1,0 +1,228 @@
+"""Channels, the tasks that they run, and scopes that finish those."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+from codegen.codes import Code
+from codegen.devices import tiles as hw
+from codegen.frontend.python.builder import Region, current, error, wrong_type
+from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
+from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within
+from codegen.frontend.python.views import View
+from codegen.ir import design as parts
+from codegen.ir import sequence as ir
+from codegen.ir.expr import INT64_MAX
+
+UNNAMED = "transfer"
+
+
+class Task:
+    """A chain of descriptors on one channel. It holds their ids until it is freed."""
+
+    _title = "a task"
+
+    def __init__(self, value: ir.Value, origin: ir.Configure, runs: Number | None) -> None:
+        self._value = value
+        self._origin = origin
+        self._runs = runs
+        """Of one pass; None where that depends on the path."""
+        self._region = current().region
+        self._scope: Scope | None = None
+        self._is_chosen = False
+        """It is one task or another, depending on the path."""
+        self._tokens = 0
+        self._is_freed = False
+
+    def __repr__(self) -> str:
+        return f"<task on {self._origin.channel}>"
+
+    def start(self, *, times: int | None = None, token: bool = True) -> None:
+        """Queues it, again if need be. `token=False` keeps back the token that it would send."""
+        repeat = None
+        if times is not None:
+            if self._runs is None:
+                message = "the tasks that can stand here differ in their fourth dimension"
+                raise error(Code.REPEAT_RANGE, message, "give times= where each is configured")
+            repeat = _repeat(times, self._runs)
+        sends = _flag(token, "token")
+        current().add(ir.Start(self._use(), repeat, not sends, current().place))
+        self._tokens += sends and self._origin.token
+
+    def wait(self) -> None:
+        """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
+        if self._value is self._origin.result and not self._origin.token:
+            message, note = "this task sends no token", (self._origin.loc, "it is configured here")
+            raise error(Code.AWAIT_WITHOUT_TOKEN, message, "start it with token=True", note)
+        current().add(ir.Await(self._use(), current().place))
+        self._tokens -= 1
+
+    def free(self) -> None:
+        """Gives its descriptors back. This waits for nothing."""
+        current().add(ir.Free(self._use(), current().place))
+        self._is_freed |= self._region is current().region
+
+    def _use(self, is_passed_on: bool = False) -> ir.Value:
+        if not self._region.is_open:
+            message = "this task has left its loop or branch in a way that is not followed"
+            raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
+        is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
+        if self._scope and self._scope in current().scopes and not is_followed:
+            raise self._scope.confusion(self)
+        return self._value
+
+
+class Channel:
+    """One DMA channel of a tile: MM2S sends from memory, and S2MM receives into it."""
+
+    _title = "a channel"
+
+    def __init__(self, channel: parts.Channel, packet: ir.Packet | None = None) -> None:
+        self._channel = channel
+        self._packet = packet
+
+    def __repr__(self) -> str:
+        return f"<{self._channel}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Channel) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return self._channel.control
+
+    def start(
+        self,
+        *chain: View | Descriptor,
+        token: bool | None = None,
+        times: int = 1,
+        endless: bool = False,
+    ) -> Task:
+        """`configure`, and then `Task.start`."""
+        task = self.configure(*chain, token=token, times=times, endless=endless)
+        task.start()
+        return task
+
+    def configure(
+        self,
+        *chain: View | Descriptor,
+        token: bool | None = None,
+        times: int = 1,
+        endless: bool = False,
+    ) -> Task:
+        """Writes the descriptors of a task that moves the whole chain `times` times.
+
+        Only one with a `token` can be waited for; that is the default inside a `scope()`.
+        In an `endless` one, the last descriptor links back to the first.
+        """
+        builder, channel = current(), self._own()
+        if not chain:
+            raise error(Code.BAD_CHAIN, "a task needs at least one view to move")
+        bds, runs = zip(*(to_bd(item, channel, self._packet) for item in chain), strict=True)
+        if not all(is_same(count, runs[0]) for count in runs):
+            message = "a chain runs as a whole, so its views must agree in their fourth dimension"
+            raise error(Code.BAD_CHAIN, message, "make several tasks")
+        builder.prepare_ids(channel.tile, any(bd.id is None for bd in bds))
+        links = [*range(1, len(bds)), 0 if _flag(endless, "endless") else None]
+        linked = tuple(bd._replace(successor=k) for bd, k in zip(bds, links, strict=True))
+        value = ir.Value(UNNAMED, 64)
+        value.is_task = True
+        sends = bool(builder.scopes) and not endless if token is None else _flag(token, "token")
+        op = ir.Configure(value, channel, linked, sends, _repeat(times, runs[0]), builder.place)
+        builder.add(op)
+        task = Task(value, op, runs[0])
+        if builder.scopes:
+            builder.scopes[-1].adopt(task)
+        return task
+
+    def push(self, id: int, *, times: int = 1, token: bool = False) -> None:
+        """Queues a descriptor that is written already, such as a static program's."""
+        first, sends = operand(id, "a descriptor's id"), int(_flag(token, "token"))
+        current().add(ir.Push(self._own(), first, _repeat(times, 1), sends, current().place))
+
+    def wait(self) -> None:
+        """Takes the oldest token."""
+        current().add(ir.Wait(self._own(), current().place))
+
+    def reset(self) -> None:
+        """Drops the running task and those in the queue."""
+        if self._own().tile.kind.is_shim:
+            raise error(Code.BAD_CHANNEL, "a shim's channels have no reset bit")
+        pulse(self._channel.control, hw.CONTROL_FIELDS["reset"].mask)
+
+    def _own(self) -> parts.Channel:
+        require_own(self._channel.tile)
+        use_tile(self._channel.tile)
+        return self._channel
+
+
+def use_tile(tile: parts.Tile) -> None:
+    """As in mlir-aie, a tile that is used sends its tokens under the driver's id."""
+    if tile.controller_id is None:
+        tile.controller_id = tile.design.device.controller_id(tile.row)
+
+
+def pulse(address: int, bit: int) -> None:
+    for value in (bit, 0):
+        current().add(ir.Register(ir.Access.MASKWRITE, None, address, value, bit, current().place))
+
+
+def _flag(given: object, name: str) -> bool:
+    if isinstance(given, Int):
+        raise wrong_type(name, "a constant", given, "start the task in each side of an if")
+    return bool(constant(given, name, 0, 1))
+
+
+def _repeat(times: object, runs: Number) -> ir.Operand:
+    operand(times, "times")
+    require_within(times, 1, INT64_MAX, Code.REPEAT_RANGE, "times")
+    return operand(runs * times - 1)
+
+
+class Scope(AbstractContextManager[None]):
+    def __init__(self) -> None:
+        self._region: Region | None = None
+        self._loc = current().loc
+        self._tasks: list[Task] = []
+
+    def __enter__(self) -> None:
+        self._region, self._tasks = current().region, []
+        current().scopes.append(self)
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        current().scopes.pop()
+        if kind is not None:
+            return
+        own = [task for task in self._tasks if task._region is self._region]
+        for task in self._tasks:
+            if task._region is not self._region and not task._is_freed:
+                raise self.confusion(task)
+        for task in own:
+            while task._tokens > 0:
+                task.wait()
+        for task in own:
+            if not task._is_freed:
+                task.free()
+
+    def adopt(self, task: Task) -> None:
+        task._scope = self
+        self._tasks.append(task)
+
+    def mark(self) -> int:
+        return len(self._tasks)
+
+    def forget(self, mark: int) -> None:
+        del self._tasks[mark:]
+
+    def confusion(self, task: Task) -> Exception:
+        message = "a scope cannot keep track of a task across a run-time loop or branch"
+        help = "open a scope inside that, or use no scope and free the task yourself"
+        notes = (task._origin.loc, "the task is made here"), (self._loc, "the scope is here")
+        return error(Code.UNSUPPORTED_OP, message, help, *notes)
+
+
+def scope() -> AbstractContextManager[None]:
+    """On leaving `with scope():`, waits for each token of its tasks, and then frees them all.
+
+    Its tasks send tokens unless they are started with `token=False`.
+    """
+    return Scope()

@@ -1,0 +1,296 @@
+"""Run-time integers: their ranges, what is known about them, and the ops that compute them."""
+
+from __future__ import annotations
+
+import operator
+from itertools import count
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from codegen.codes import Code
+from codegen.frontend.python import polynomials as poly
+from codegen.frontend.python.builder import Region, current, error, wrong_type
+from codegen.ir import sequence as ir
+from codegen.ir.expr import INT64_MAX
+
+INT64_MIN = -INT64_MAX - 1
+Interval = tuple[int, int]
+
+_serials = count()
+_DEEPEST_EXPRESSION = 5
+"""A deeper one gets a variable, so that the C stays readable and grows linearly."""
+
+
+def _operator(name: str, is_mirrored: bool = False) -> Any:
+    def apply(self: Int, other: object) -> Any:
+        from codegen.frontend.python import integers
+
+        if not is_integer(other):
+            if isinstance(other, float):
+                raise wrong_type("the other operand of a run-time integer", "an integer", other)
+            return NotImplemented
+        a, b = self, number(other)
+        return integers.OPERATORS[name](*((b, a) if is_mirrored else (a, b)))
+
+    return apply
+
+
+class Int:
+    """An integer, or a truth value, that is not known until the sequence runs."""
+
+    _title = "a run-time integer"
+    __array_ufunc__ = None  # NumPy's scalars then leave their operators to this class.
+
+    def __init__(self, value: ir.Value, interval: Interval, depth: int = 0) -> None:
+        builder = current()
+        self.value = value
+        self.serial = next(_serials)
+        self.polynomial = poly.term(1, self.serial)
+        self.depth = depth
+        self.below: Number | None = None
+        """Of a loop's counter: its upper bound."""
+        self._intervals: list[tuple[Region, Interval]] = [(builder.region, interval)]
+        builder.remember(self.serial, self)
+        builder.remember(self.polynomial, self)
+
+    @property
+    def interval(self) -> Interval:
+        """With all that checks around this place have shown."""
+        while self._intervals and not self._intervals[-1][0].is_open:
+            self._intervals.pop()
+        if not self._intervals:
+            message = "this value has left its loop or branch in a way that is not followed"
+            raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
+        return self._intervals[-1][1]
+
+    @property
+    def is_in_scope(self) -> bool:
+        return bool(self._intervals) and self._intervals[0][0].is_open
+
+    @property
+    def is_bool(self) -> bool:
+        return self.value.bits == 1
+
+    def narrow(self, least: int, most: int) -> None:
+        low, high = self.interval
+        self._intervals.append((current().region, (max(low, least), min(high, most))))
+
+    def name(self, name: str) -> None:
+        """The first name that the user gives it is the one in the C."""
+        self.value.name = self.value.name or name
+        self.depth = 0
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.value.name or 'value'}>"
+
+    def _refuse(self, *_: object) -> NoReturn:
+        message = "a constant is needed here, and this value is known only at run time"
+        help = "only the sequence's own if, for and operators, and those of its helpers, take one"
+        raise error(Code.TYPE_MISMATCH, message, help)
+
+    def __truediv__(self, other: object) -> NoReturn:
+        raise error(Code.TYPE_MISMATCH, "a sequence computes with integers only", "use //")
+
+    __rtruediv__ = __truediv__
+    __bool__ = __index__ = __hash__ = __float__ = _refuse
+
+    __add__, __radd__ = _operator("+"), _operator("+", True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", True)
+    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", True)
+    __pow__, __rpow__ = _operator("**"), _operator("**", True)
+    __lshift__, __rlshift__ = _operator("<<"), _operator("<<", True)
+    __rshift__, __rrshift__ = _operator(">>"), _operator(">>", True)
+    __and__ = __rand__ = _operator("&")
+    __or__ = __ror__ = _operator("|")
+    __xor__ = __rxor__ = _operator("^")
+    __lt__, __gt__ = _operator("<"), _operator("<", True)
+    __le__, __ge__ = _operator("<="), _operator("<=", True)
+    __eq__, __ne__ = _operator("=="), _operator("!=")
+
+    def __pos__(self) -> Any:
+        return widened(self)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def __abs__(self) -> Any:
+        from codegen.frontend.python.integers import extreme
+
+        return widened(self) if self.interval[0] >= 0 else extreme(max, widened(self), -self)
+
+
+if TYPE_CHECKING:
+    Number = Any
+    """An `int` or an `Int`. To the user both are `int`s."""
+else:
+    Number = int | Int
+
+
+def is_integer(thing: object) -> bool:
+    return isinstance(thing, Int | int) or (
+        hasattr(thing, "__index__") and not getattr(thing, "ndim", 0)
+    )
+
+
+def number(thing: Any, what: str = "this") -> Number:
+    if isinstance(thing, Int | int):
+        return thing
+    if not is_integer(thing):
+        raise wrong_type(what, "an integer", thing)
+    return operator.index(thing)
+
+
+def constant(thing: object, what: str, least: int, most: int, code: Code = Code.FIELD_RANGE) -> int:
+    value = number(thing, what)
+    if isinstance(value, Int):
+        raise wrong_type(what, "a constant", value)
+    if not least <= value <= most:
+        raise error(code, f"{what} is {shown(value)}; it must be in {least}..{most}")
+    return int(value)
+
+
+def shown(value: int) -> str:
+    return str(value) if abs(value) < 1 << 128 else f"a number of {value.bit_length()} bits"
+
+
+def interval(value: Number) -> Interval:
+    return value.interval if isinstance(value, Int) else (int(value), int(value))
+
+
+def polynomial(value: Number) -> poly.Polynomial:
+    return value.polynomial if isinstance(value, Int) else poly.term(int(value))
+
+
+def is_same(a: Number, b: Number) -> bool:
+    return polynomial(a) == polynomial(b)
+
+
+def is_same_here(a: Number, b: Number) -> bool:
+    """Whether `a` can stand for both, after the branch or loop that may have computed them."""
+    return is_same(a, b) and (not isinstance(a, Int) or a.is_in_scope)
+
+
+def is_bool(value: Number) -> bool:
+    return value.is_bool if isinstance(value, Int) else isinstance(value, bool)
+
+
+def raw(value: Number) -> ir.Operand:
+    """At the width that it has."""
+    low, _ = interval(value)
+    if isinstance(value, Int):
+        return value.value
+    if not INT64_MIN <= low <= INT64_MAX:
+        raise error(Code.OVERFLOW, f"{shown(low)} does not fit the 64 bits of a run-time integer")
+    return low
+
+
+def widened(value: Number) -> Number:
+    if not isinstance(value, Int):
+        return int(value)
+    if value.value.bits == 64:
+        return value
+    wide: Int = compute(
+        "cast_unsigned" if value.is_bool else "cast_signed", [value], value.interval
+    )
+    if isinstance(wide, Int) and wide.polynomial != value.polynomial:
+        wide.polynomial = value.polynomial
+    return wide
+
+
+def operand(thing: object, what: str = "this") -> ir.Operand:
+    return raw(widened(number(thing, what)))
+
+
+def compute(name: str, args: list[Number], bounds: Interval | None) -> Number:
+    """One op of `ir.arith`, unless it has been done before. Without bounds, it is a truth value."""
+    builder, operands = current(), tuple(map(raw, args))
+    if bounds and bounds[0] == bounds[1]:
+        return bounds[0]
+    if (found := builder.recall((name, operands))) is not None:
+        return found
+    parts = [arg for arg in args if isinstance(arg, Int)]
+    for part in parts if name in ("eq", "ne") else ():
+        part.name("part")  # C compilers warn of what they can decide, such as (x | 1) == 0.
+    depth = 1 + max((part.depth for part in parts), default=0)
+    value = ir.Value("", 64, range(bounds[0], bounds[1] + 1)) if bounds else ir.Value("", 1)
+    bits = max((arg.bits for arg in operands if isinstance(arg, ir.Value)), default=64)
+    builder.add(ir.Arith(value, name, operands, bits, builder.place))
+    result = Int(value, bounds or (0, 1), depth)
+    if depth > _DEEPEST_EXPRESSION:
+        result.name("part")
+    builder.remember((name, operands), result)
+    return result
+
+
+def product(a: Interval, b: Interval) -> Interval:
+    corners = [x * y for x in a for y in b]
+    return min(corners), max(corners)
+
+
+def span(terms: poly.Polynomial) -> Interval:
+    """The values that a polynomial can take, going by those of its factors."""
+    low = high = 0
+    for monomial, coefficient in terms:
+        part = coefficient, coefficient
+        for serial in monomial:
+            factor = current().recall(serial)
+            part = product(part, (INT64_MIN, INT64_MAX) if factor is None else factor.interval)
+        low, high = low + part[0], high + part[1]
+    return low, high
+
+
+def is_at_most(a: Number, b: Number) -> bool:
+    """Whether that is sure. A counter is known to stay below its bound."""
+    if interval(a)[1] <= interval(b)[0]:
+        return True
+    gap = poly.add(polynomial(b), polynomial(a), -1)
+    while poly.is_small(gap) and span(gap)[0] < 0:
+        factors = (current().recall(s) for s in sorted({s for m, _ in gap for s in m})[::-1])
+        counter = next((f for f in factors if f is not None and f.below is not None), None)
+        if counter is None:
+            return False
+        moving = frozenset(item for item in gap if counter.serial in item[0])
+        slope = poly.divide(moving, poly.term(1, counter.serial)) or moving
+        if span(slope)[1] > 0 or any(counter.serial in monomial for monomial, _ in slope):
+            return False
+        last = poly.add(polynomial(counter.below), poly.term(-1))
+        gap = poly.add(gap - moving, poly.multiply(slope, last))
+    return span(gap)[0] >= 0
+
+
+def require_within(value: Number, least: int, most: int, code: Code, what: str) -> None:
+    """An error if it cannot hold, and otherwise a check where it may not."""
+    low, high = interval(value)
+    least, most = max(least, INT64_MIN), min(most, INT64_MAX)
+    if high < least or low > most or least > most:
+        rule = f"at least {least}" if most == INT64_MAX else f"in {least}..{most}"
+        state = shown(low) if low == high else f"in {low}..{high}"
+        raise error(code, f"{what} is {state}; it must be {rule}")
+    if low < least or high > most:
+        current().add(ir.Require(operand(value), least, most, code, what, current().place))
+        value.narrow(least, most)
+
+
+def require_multiple(value: Number, divisor: int, code: Code, what: str) -> None:
+    if not isinstance(value, Int):
+        if value % divisor:
+            raise error(code, f"{what} is {value}; it must be a multiple of {divisor}")
+    elif poly.divide(value.polynomial, poly.term(divisor)) is None:
+        op = ir.Require(operand(value), INT64_MIN, INT64_MAX, code, what, current().place, divisor)
+        current().add(op)
+
+
+def require(holds: Number, value: Number, code: Code, what: str, rule: str) -> None:
+    """`what`, which is `value`, must follow `rule`; it does if `holds`."""
+    if not isinstance(holds, Int):
+        if not holds:
+            state = "" if isinstance(value, Int) else f", and is {shown(value)}"
+            raise error(code, f"{what} must {rule}{state}")
+    elif current().recall(("holds", holds.serial)) is None:
+        current().remember(("holds", holds.serial), True)
+        current().add(ir.Assert(raw(holds), operand(value), code, what, rule, current().place))
