@@ -6,11 +6,21 @@ Everything else may change.
 
 from typing import TYPE_CHECKING
 
-from codegen.api import Builder, build_txn, compile_txn, disassemble, emit_c, to_mlir
+from codegen.api import (
+    Builder,
+    build_txn,
+    check,
+    compile_txn,
+    disassemble,
+    emit_c,
+    explain,
+    to_mlir,
+)
 from codegen.diagnostics import CodegenError, CodegenWarning, Diagnostic
 from codegen.version import __version__
 
 if TYPE_CHECKING:
+    from codegen.checker.verdict import Finding, Verdict
     from codegen.model.api import Model
     from codegen.model.result import Run
 
@@ -19,17 +29,26 @@ __all__ = [
     "CodegenError",
     "CodegenWarning",
     "Diagnostic",
+    "Finding",
     "Model",
     "Run",
+    "Verdict",
     "__version__",
     "build_txn",
+    "check",
     "compile_txn",
     "disassemble",
     "emit_c",
+    "explain",
     "to_mlir",
 ]
 
-_IMPORTED_ON_USE = {"Model": "codegen.model.api", "Run": "codegen.model.result"}
+_IMPORTED_ON_USE = {
+    "Model": "codegen.model.api",
+    "Run": "codegen.model.result",
+    "Finding": "codegen.checker.verdict",
+    "Verdict": "codegen.checker.verdict",
+}
 
 if not TYPE_CHECKING:
 

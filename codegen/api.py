@@ -7,23 +7,29 @@ Each raises `CodegenError` where the command would fail, and issues the command'
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, SupportsIndex
+from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
-from codegen.diagnostics import CodegenWarning, Report
+from codegen.diagnostics import CodegenError, CodegenWarning, Report
 from codegen.files import StrPath
-from codegen.frontend import Input
+from codegen.frontend import Input, place_of
 from codegen.options import (
     BACKENDS,
     Backend,
     Loader,
     Outputs,
     Selection,
+    Timing,
     check_choice,
     checked_options,
 )
+
+if TYPE_CHECKING:
+    from codegen.checker.verdict import Verdict
+    from codegen.model.api import Model
+    from codegen.model.workbench import Workbench
 
 
 class Builder(Protocol):
@@ -43,6 +49,7 @@ def emit_c(
     sequence: str | None = None,
     loader: Loader = "xclbin",
     queue_guard: bool = True,
+    safe_reuse: bool = False,
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
     depfile: StrPath | None = None,
@@ -53,7 +60,7 @@ def emit_c(
 
     check_choice("backend", backend, BACKENDS)
     selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
-    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.emit(file, directory, selection, options, report, wanted)
 
@@ -66,12 +73,13 @@ def build_txn(
     sequence: str | None = None,
     loader: Loader = "xclbin",
     queue_guard: bool = True,
+    safe_reuse: bool = False,
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.txn(file, args, Selection(device, sequence), options, report)
 
@@ -83,14 +91,76 @@ def compile_txn(
     sequence: str | None = None,
     loader: Loader = "xclbin",
     queue_guard: bool = True,
+    safe_reuse: bool = False,
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.load(file, Selection(device, sequence), options, report)
+
+
+def check(
+    file: Input,
+    args: Sequence[SupportsIndex | range] | Mapping[str, SupportsIndex | range] = (),
+    *,
+    stream: bytes | StrPath | None = None,
+    setup: Callable[[Model], object] | None = None,
+    device: str | None = None,
+    sequence: str | None = None,
+    loader: Loader = "xclbin",
+    queue_guard: bool = True,
+    safe_reuse: bool = False,
+) -> Verdict:
+    """`codegen check`. It raises no `CodegenError`: all errors and warnings are in the result.
+
+    `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
+    """
+    from codegen.checker.check import Request, check
+    from codegen.checker.verdict import Verdict
+    from codegen.model.api import adopt
+    from codegen.txn.reader import design_and_stream
+
+    def equip(bench: Workbench) -> object:
+        return setup and setup(adopt(bench, sequence, Timing()))
+
+    options, selection = (
+        checked_options(loader, queue_guard, safe_reuse),
+        Selection(device, sequence),
+    )
+    try:
+        design, read = design_and_stream(file, stream)
+    except CodegenError as error:
+        return Verdict(list(error.diagnostics), [])
+    command = [place_of(file).source.name, *([f"--stream={read.name}"] if read and design else [])]
+    request = Request(selection, options, args, read, equip, lambda *_: (), command)
+    return check(design, request, Report())
+
+
+def explain(
+    file: Input,
+    args: Sequence[SupportsIndex] | Mapping[str, SupportsIndex] = (),
+    *,
+    op: int,
+    stream: bytes | StrPath | None = None,
+    device: str | None = None,
+    sequence: str | None = None,
+    loader: Loader = "xclbin",
+    queue_guard: bool = True,
+    safe_reuse: bool = False,
+) -> str:
+    """`codegen explain`: where an op of the stream comes from, and what it waits for."""
+    from codegen.checker.explain import explain
+    from codegen.txn.reader import design_and_stream
+
+    options, selection = (
+        checked_options(loader, queue_guard, safe_reuse),
+        Selection(device, sequence),
+    )
+    with _reporting() as report:
+        return explain(*design_and_stream(file, stream), args, op, selection, options, report)
 
 
 def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = None) -> str:

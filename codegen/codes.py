@@ -84,6 +84,7 @@ class Code(StrEnum):
     LIVE_DESCRIPTOR = "live-descriptor"
     LEFTOVER_TOKEN = "leftover-token"
     UNFINISHED_OUTPUT = "unfinished-output"
+    DATA_RACE = "data-race"
     CHANNEL_ERROR = "channel-error"
     LOCK_RANGE = "lock-range"
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import TYPE_CHECKING
 
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
@@ -24,11 +24,10 @@ from codegen.pipeline import (
     select,
 )
 from codegen.source import start_of
+from codegen.txn.arguments import Arguments, bind_either
 
 if TYPE_CHECKING:
     from codegen.model.builder import CompiledBuilder
-
-Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
 
 
 @contextmanager
@@ -119,13 +118,11 @@ def mlir(file: Input, selection: Selection, report: Report, path: StrPath | None
 def txn(
     file: Input, arguments: Arguments, selection: Selection, options: Options, report: Report
 ) -> bytes:
-    from codegen.txn.arguments import bind_arguments
     from codegen.txn.build import build_stream
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)
     report.activity = "building", None
-    in_order, named = ((), arguments) if isinstance(arguments, Mapping) else (arguments, {})
-    return build_stream(program, bind_arguments(program, in_order, named), options.loader, report)
+    return build_stream(program, bind_either(program, arguments), options.loader, report)
 
 
 @without_collection()

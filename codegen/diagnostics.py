@@ -51,13 +51,14 @@ class Diagnostic:
 
     def __str__(self) -> str:
         lines = _show(self._loc, f"{self.severity}[{self.code}]: {self.message}")
-        if origin := self._loc.source.origin_of(self._loc.offset):
-            lines.append(f"  from: {origin}")
-        if self.help:
-            lines.append(f"  help: {self.help}")
+        lines += [f"  {line}" for line in self._details()]
         for loc, text in self._notes:
             lines += _show(loc, f"note: {text}")
         return "\n".join(map(_printable, lines))
+
+    def _details(self) -> list[str]:
+        origin = self._loc.source.origin_of(self._loc.offset)
+        return [f"{key}: {text}" for key, text in (("from", origin), ("help", self.help)) if text]
 
     def __repr__(self) -> str:
         return f"<{self.severity}[{self.code}] at {self.file}:{self.line}: {self.message}>"
@@ -70,6 +71,10 @@ def _show(loc: Loc, text: str) -> list[str]:
         before = before.lstrip()
         lines += [f"    {before}{after}".rstrip(), " " * (4 + len(before)) + "^"]
     return lines
+
+
+def show_note(loc: Loc, text: str) -> list[str]:
+    return list(map(_printable, _show(loc, text)))
 
 
 def _printable(line: str) -> str:

@@ -13,6 +13,9 @@ BACKENDS: tuple[Backend, ...] = ("txn", "firmware", "both")
 Schedule = Literal["eager", "lazy", "random"]
 SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
 
+Order = Literal["ignored", "races", "proven"]
+"""What the model follows of the order of events: as `npu_order`."""
+
 WAIT_LIMIT = 5_000_000_000
 """Cycles that one wait may last in the model. The driver gives up after about as many."""
 
@@ -27,6 +30,7 @@ class Options(NamedTuple):
     loader: Loader = "xclbin"
     queue_guard: bool = True
     warn_unsafe_reuse: bool = False
+    safe_reuse: bool = False
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -34,9 +38,22 @@ def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {choices}, not {value!r}")
 
 
-def checked_options(loader: Loader, queue_guard: bool, warn_unsafe_reuse: bool = False) -> Options:
+def checked_options(
+    loader: Loader, queue_guard: bool, safe_reuse: bool, warn_unsafe_reuse: bool = False
+) -> Options:
     check_choice("loader", loader, LOADERS)
-    return Options(loader, queue_guard, warn_unsafe_reuse)
+    return Options(loader, queue_guard, warn_unsafe_reuse, safe_reuse)
+
+
+def flags_of(options: Options) -> list[str]:
+    """As the command line spells them."""
+    flags = {
+        f"--loader={options.loader}": options.loader != Options().loader,
+        "--no-queue-guard": not options.queue_guard,
+        "--warn-unsafe-reuse": options.warn_unsafe_reuse,
+        "--safe-reuse": options.safe_reuse,
+    }
+    return [flag for flag, is_set in flags.items() if is_set]
 
 
 class Outputs(NamedTuple):

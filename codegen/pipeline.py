@@ -24,6 +24,7 @@ from codegen.passes.packets import inherit_packets
 from codegen.passes.pool import draw_ids, needs_pool
 from codegen.passes.prune import prune
 from codegen.passes.repeats import split_repeats
+from codegen.passes.safe_reuse import hold_back_ids
 from codegen.passes.split import split
 from codegen.passes.static_ids import assign_ids
 from codegen.source import start_of
@@ -114,6 +115,7 @@ class _Compilation:
         self._report = report
         self._observer = observer
         self._failures = report.failures
+        self._warns_of_reuse = options.warn_unsafe_reuse and not options.safe_reuse
 
     def run(self, entry: Entry) -> c.Program:
         read = self._done("read", entry.read())
@@ -135,11 +137,18 @@ class _Compilation:
         return self._compile(self._done("fold", folded))
 
     def _compile(self, folded: ir.Sequence) -> c.Program:
-        report, (_, guard, warn_reuse) = self._report, self._options
+        report, guard = self._report, self._options.queue_guard
         parts = self._done("split", split_repeats(split(folded, report), report))
-        choose = draw_ids if needs_pool(parts) else assign_ids
-        placed = self._done("ids", choose(parts, report, guard, warn_reuse))
-        guarded = self._done("guard", guard_queues(placed, report, guard))
+        if needs_pool(parts):
+            placed = draw_ids(parts, report, guard, self._warns_of_reuse)
+        else:
+            placed = assign_ids(
+                parts, report, guard, self._warns_of_reuse, self._options.safe_reuse
+            )
+        guarded = guard_queues(self._done("ids", placed), report, guard)
+        guarded = self._done(
+            "guard", hold_back_ids(guarded) if self._options.safe_reuse else guarded
+        )
         return self._optimize(self._done("lower", lower(guarded, report)))
 
     def _optimize(self, program: c.Program) -> c.Program:
@@ -152,7 +161,7 @@ class _Compilation:
         from codegen.analysis.rehearsal import rehearse
         from codegen.passes.loop_ids import counts_ids, ids_agree
 
-        _, guard, warn_reuse = self._options
+        guard, warn_reuse = self._options.queue_guard, self._warns_of_reuse
         is_constant = long_loops.is_constant_flow(folded)
         parts = split_repeats(split(folded, report), report)
         freed = long_loops.free_awaited(parts) if is_constant else parts
@@ -173,6 +182,9 @@ class _Compilation:
             return _Trial(report)
         if is_constant and not ids_agree(freed, placed.pools, report, guard):
             return _Trial(report)
+        if self._options.safe_reuse:
+            guarded = hold_back_ids(guarded)
+            program = lower(guarded, Report())
         stages = (folded, freed, placed, guarded)
         return _Trial(report, stages, program, not long_loops.may_free_twice(placed))
 

@@ -18,6 +18,7 @@ def step(
     count: Scalar[i32, 1:512],
 ) -> None:
     total = length + count
+    assert total <= CAPACITY
     with scope():
         append.start(cache[:, length:total])
         fresh.start(new[: HEADS * count * WIDTH])

@@ -1,4 +1,4 @@
-/* For emitted code only: descriptor pools, queue shadows, and arithmetic that C lacks. */
+/* For emitted code only: descriptor pools, records of task queues, and arithmetic that C lacks. */
 #ifndef NPU_CONTROL_H
 #define NPU_CONTROL_H
 
@@ -115,6 +115,93 @@ static inline void npu_queue_wait(npu_queue *queue)
         npu_queue_drain_to(queue, queue->waiting - 1U);
     }
     queue->owed -= queue->owed != 0 ? 1U : 0U;
+}
+
+#define NPU_TOKEN 0x80000000U       /* in a push, and in the word that stands for a task */
+#define NPU_STATUS_BUSY 0x0008003CU /* a channel is running, or stalled */
+
+/* A descriptor's bit in the word that stands for a task. */
+static inline uint32_t npu_bd_bit(uint32_t id)
+{
+    return 1U << (id < 24U ? id : id < 48U ? id - 24U : 24U);
+}
+
+/* For safe reuse: the tasks of a channel that the stream so far does not prove finished. */
+typedef struct {
+    uint32_t depth, count;
+    uint32_t owed;      /* untaken tokens of those that it does */
+    uint32_t tasks[17]; /* oldest first */
+} npu_lane;
+
+static inline void npu_lane_init(npu_lane *lane, uint32_t depth)
+{
+    lane->depth = depth;
+    lane->count = lane->owed = 0;
+}
+
+static inline void npu_lane_drain_to(npu_lane *lane, uint32_t most)
+{
+    const uint32_t gone = lane->count > most ? lane->count - most : 0;
+    for (uint32_t k = 0; k < lane->count; k++) {
+        lane->owed += k < gone ? lane->tasks[k] >> 31 : 0;
+        lane->tasks[k] = k + gone < lane->count ? lane->tasks[k + gone] : 0;
+    }
+    lane->count -= gone;
+}
+
+/* There was room for this push, or it would have been lost. */
+static inline void npu_lane_push(npu_lane *lane, bool token, uint32_t bds)
+{
+    npu_lane_drain_to(lane, lane->depth);
+    lane->tasks[lane->count++] = (token ? NPU_TOKEN : 0) | bds;
+}
+
+static inline void npu_lane_wait(npu_lane *lane)
+{
+    for (uint32_t k = 0; lane->owed == 0 && k < lane->count; k++) {
+        if ((lane->tasks[k] & NPU_TOKEN) != 0) {
+            npu_lane_drain_to(lane, lane->count - k - 1U);
+        }
+    }
+    lane->owed -= lane->owed != 0 ? 1U : 0U;
+}
+
+/* Brings the topmost free id that no unfinished task uses to the top, and gives 0. Failing that, it
+ * takes the one whose task has the most pushes behind it. The result is then the mask of the status
+ * bits that must be clear before it is used, with the index of its lane in bits 10:8. */
+static inline uint32_t npu_pool_vacate(npu_pool *pool, npu_lane *const *lanes, uint32_t count)
+{
+    uint32_t best = 0, best_lane = 0, best_behind = 0;
+    bool is_found = false;
+    for (uint32_t at = pool->count; at-- > 0 && best_behind != UINT32_MAX;) {
+        uint32_t lane = 0, behind = UINT32_MAX;
+        for (uint32_t k = 0; k < count; k++) {
+            for (uint32_t task = 0; task < lanes[k]->count; task++) {
+                if ((lanes[k]->tasks[task] & npu_bd_bit(pool->ids[at])) != 0) {
+                    lane = k, behind = lanes[k]->count - task - 1U;
+                }
+            }
+        }
+        if (!is_found || behind > best_behind) {
+            best = at, best_lane = lane, best_behind = behind, is_found = true;
+        }
+    }
+    for (; best + 1U < pool->count; best++) {
+        const uint8_t id = pool->ids[best];
+        pool->ids[best] = pool->ids[best + 1U];
+        pool->ids[best + 1U] = id;
+    }
+    if (!is_found || best_behind == UINT32_MAX) {
+        return 0;
+    }
+    /* A mask can only show that fewer than a power of two wait, or that the channel is idle. */
+    uint32_t most = lanes[best_lane]->depth;
+    const uint32_t size_bits = 2U * most - 1U;
+    while (most > best_behind) {
+        most /= 2U;
+    }
+    npu_lane_drain_to(lanes[best_lane], most);
+    return best_lane << 8 | (most != 0 ? (size_bits & ~(most - 1U)) << 20 : size_bits << 20 | NPU_STATUS_BUSY);
 }
 
 /* Both need b != 0, and not both a == INT64_MIN and b == -1. */

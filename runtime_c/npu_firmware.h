@@ -4,6 +4,7 @@
 #ifndef NPU_FIRMWARE_H
 #define NPU_FIRMWARE_H
 
+#include "npu_control.h"
 #include "npu_port.h"
 
 #define NPU_TRY(call)                     \
@@ -142,10 +143,8 @@ static inline void npu_patch(npu_controller *controller, uint32_t word_1, uint64
 /* Channels. There are no tokens: a task has finished when the status register counts no more
  * unfinished tasks than were pushed after it. */
 
-#define NPU_TOKEN 0x80000000U /* in a push, and in npu_channel.tasks */
 #define NPU_QUEUE_WORD(token, repeat, id) ((uint32_t)(token) << 31 | (uint32_t)(repeat) << 16 | (id))
 
-#define NPU_STATUS_BUSY 0x0008003CU     /* running, or stalled */
 #define NPU_STATUS_OVERFLOW 0x00040000U
 #define NPU_STATUS_ERRORS 0x00033F00U
 #define NPU_STATUS_STICKY 0x00070000U   /* cleared by writing ones */
@@ -176,11 +175,6 @@ static inline void npu_channels_init(npu_channel *channels, const npu_channel_fa
             channels[k].tasks[age] = 0;
         }
     }
-}
-
-static inline uint32_t npu_bd_bit(uint32_t id)
-{
-    return 1U << (id < 24U ? id : id < 48U ? id - 24U : 24U);
 }
 
 /* Notes that all but the newest `unfinished` tasks have finished. */

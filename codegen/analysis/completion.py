@@ -44,6 +44,8 @@ class Completion:
         """For the time of a push, that of the wait or idle poll that proves it finished."""
         self.dequeued: dict[int, int] = {}
         """Likewise by the queue's depth: the weaker proof that a poll for room gives."""
+        self.pushes: dict[int, list[int]] = {}
+        """The times of each channel's."""
         self.starved: list[int] = []
         """Waits for which no token is coming."""
         self.claims: dict[BdKey, list[Claim]] = {}
@@ -84,6 +86,7 @@ class Completion:
         if kind is QueueEvent.PUSH:
             if self._guarded:
                 self._dequeue(now, queue, channel.depth)
+            self.pushes.setdefault(channel.control, []).append(now)
             queue.unproven.append(now)
             queue.recent.append(now)
             if event.token != 0:

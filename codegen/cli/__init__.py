@@ -34,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     report, printer = Report(), _Printer()
     if arguments.command == "run":  # It may take long, so its warnings come as they happen.
         report.on_warning = printer.show
+    if arguments.command in ("run", "check"):
         gc.enable()
     try:
         with showing_progress(report):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from codegen.options import (
     BACKENDS,
@@ -19,6 +20,8 @@ from codegen.options import (
 from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"
+_SCALARS = "the scalars: 8,1 or n=8,copy=1"
+_Value = TypeVar("_Value")
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
@@ -62,7 +65,7 @@ def _parser() -> ArgumentParser:
     _add_design_arguments(txn)
     add = txn.add_argument
     add("-o", "--output", required=True, metavar="PATH", help="such as insts.bin; - for stdout")
-    add("--args", type=_scalars, default=[], help="the scalars: 8,1 or n=8,copy=1")
+    add("--args", type=_scalars, default=[], help=_SCALARS)
     add("--format", choices=["bin", "hex"], default="bin", help="hex is one word a line")
 
     disasm = command("disasm", "print an instruction stream as readable ops")
@@ -73,57 +76,65 @@ def _parser() -> ArgumentParser:
     mlir.add_argument("-o", "--output", default="-", metavar="PATH", help="default: stdout")
 
     _add_run_arguments(command("run", "run a design, or a stream, on a model of the array"))
+
+    check = command("check", "find the hangs and races that any timing could bring")
+    _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
+    _add_equipment(check)
+    check.add_argument("--format", choices=["text", "json"], default="text")
+    check.set_defaults(sink=[], rate=[], stall=[], delay=[], hold=[])
+
+    explain = command("explain", "say what an op of the stream is, and what it waits for")
+    _add_model_arguments(explain, _scalars, _SCALARS)
+    explain.add_argument("--op", type=_count(0), required=True, metavar="INDEX", help="from 0")
     return parser
 
 
-def _add_run_arguments(run: ArgumentParser) -> None:
-    _add_design_arguments(run, f"{_DESIGN}, or a stream")
-    add = run.add_argument
+def _add_model_arguments(parser: ArgumentParser, kind: Callable[[str], object], help: str) -> None:
+    _add_design_arguments(parser, f"{_DESIGN}, or a stream")
+    parser.add_argument("--args", type=kind, default=[], help=help)
+    parser.add_argument("--stream", metavar="PATH", help="take this insts.bin for the design's own")
 
-    def each(
-        flag: str,
-        metavar: str,
-        help: str,
-        kind: Callable[[str], object] = _pair,
-        dest: str | None = None,
-    ) -> None:
-        add(flag, dest=dest, action="append", default=[], type=kind, metavar=metavar, help=help)
 
-    add("--args", type=_scalars, default=[], help="the scalars: 8,1 or n=8,copy=1")
-    each(
-        "--in",
-        "K=PATH",
-        "fill buffer K (a position or a name) from .npy or raw bytes",
-        dest="inputs",
-    )
-    each("--out", "K=PATH", "save buffer K after the run", dest="outputs")
-    add("--backend", choices=BACKENDS[:2], default="txn", help="which C drives the array")
-    add("--stream", metavar="PATH", help="run this insts.bin on the design, not its own sequence")
-    add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
-    add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
+def _repeatable(add: Callable[..., object]) -> Callable[..., None]:
+    def each(flag: str, metavar: str, help: str, kind: object = _pair, **more: str) -> None:
+        add(flag, action="append", default=[], type=kind, metavar=metavar, help=help, **more)
 
-    add = run.add_argument_group(
-        "what the design leaves open; CH is a name, or such as 0,0,MM2S0"
-    ).add_argument
+    return each
+
+
+def _add_equipment(parser: ArgumentParser) -> Callable[..., None]:
+    title = "what the design leaves open; CH is a name, or such as 0,0,MM2S0"
+    add = parser.add_argument_group(title).add_argument
+    each, words = _repeatable(add), _count(0, 1 << 28)
+    each("--in", "K=PATH", "fill buffer K (a position or a name): .npy or raw bytes", dest="inputs")
     each("--kernel", "[NAME=]FILE", "bind kernels that cores call to a .py, .c or .so file", str)
     each("--loopback", "CH=CH", "join an MM2S channel to an S2MM channel")
-    add(
-        "--loopback-words",
-        type=_count(0, 1 << 28),
-        default=0,
-        metavar="N",
-        help="that each buffers",
-    )
+    add("--loopback-words", type=words, default=0, metavar="N", help="that each buffers")
     each("--source", "CH=PATH", "feed an S2MM channel from a file")
+    add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
+    return each
+
+
+def _add_run_arguments(run: ArgumentParser) -> None:
+    _add_model_arguments(run, _scalars, _SCALARS)
+    add = run.add_argument
+    _repeatable(add)("--out", "K=PATH", "save buffer K after the run", dest="outputs")
+    add("--backend", choices=BACKENDS[:2], default="txn", help="which C drives the array")
+    add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
+    add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
+    add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
+
+    each = _add_equipment(run)
     each("--sink", "CH=PATH", "save what an MM2S channel sends")
     each("--rate", "CH=WORDS", "words a cycle of the channel's stand-in, such as 0.1", _rate)
-    add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
 
     add = run.add_argument_group("timing and faults").add_argument
+    each = _repeatable(add)
     add("--schedule", choices=SCHEDULES, default="eager", help="default: eager")
     add("--seed", type=_count(0), default=0, metavar="N", help="of the random schedule")
     add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
+    each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)
     each("--hold", "LOCK", "let nothing acquire a lock: a name, or COLUMN,ROW,ID", str)
 
 
@@ -139,6 +150,7 @@ def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     add = parser.add_argument
     add("--loader", choices=LOADERS, default="xclbin", help="how XRT loads it (default: xclbin)")
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
+    add("--safe-reuse", action="store_true", help="hold a freed id back until its task has ended")
     add("--warn-unsafe-reuse", action="store_true", help="warn of descriptors freed while in use")
 
 
@@ -147,7 +159,8 @@ def selection_of(arguments: Namespace) -> Selection:
 
 
 def options_of(arguments: Namespace) -> Options:
-    return Options(arguments.loader, not arguments.no_queue_guard, arguments.warn_unsafe_reuse)
+    guard = not arguments.no_queue_guard
+    return Options(arguments.loader, guard, arguments.warn_unsafe_reuse, arguments.safe_reuse)
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -179,8 +192,21 @@ def _stall(text: str) -> tuple[str, int]:
 
 
 def _scalars(text: str) -> list[int] | dict[str, int]:
+    return _listed(text, _integer)
+
+
+def _ranges(text: str) -> list[range] | dict[str, range]:
+    def span(item: str) -> range:
+        ends, _, step = item.partition(":")
+        first, dots, last = ends.partition("..")
+        return range(_integer(first), _integer(last if dots else first) + 1, _count(1)(step or "1"))
+
+    return _listed(text, span)
+
+
+def _listed(text: str, read: Callable[[str], _Value]) -> list[_Value] | dict[str, _Value]:
     items = [item.rpartition("=") for item in text.split(",")] if text.strip() else []
-    values = [_integer(value.strip()) for _, _, value in items]
+    values = [read(value.strip()) for _, _, value in items]
     names = [name.strip().removeprefix("%") for name, _, _ in items]
     if not any(names):
         return values

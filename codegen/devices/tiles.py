@@ -60,6 +60,19 @@ class Queue(NamedTuple):
         """All clear when every task that was pushed has finished."""
         return sum(self.status_fields[name].mask for name in ("queue_size", "running", "stalled"))
 
+    def poll_for(self, unfinished: int) -> tuple[int, int]:
+        """The most tasks, up to so many, that a poll can prove to be the only unfinished ones; and
+        the bits that it waits to see clear."""
+        most = min(1 << unfinished.bit_length() >> 1, self.depth)
+        size = self.status_fields["queue_size"]
+        return most, size.mask & -most << size.shift if most else self.busy_mask
+
+    def unfinished_after(self, value: int, mask: int) -> int:
+        """The most tasks that can be unfinished when a poll ends."""
+        fields, may_be_set = self.status_fields, value | ~mask
+        waiting = min(fields["queue_size"].of(may_be_set), self.depth)
+        return waiting + 1 if fields["running"].of(may_be_set) else 0
+
 
 _STATUS = "running=19 overflow=18 stalled=5:2 state=1:0"
 _QUEUE = Queue(4, _fields(f"current_bd=29:24 queue_size=22:20 {_STATUS}"))

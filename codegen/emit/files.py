@@ -123,6 +123,7 @@ def _function_view(program: c.Program, writer: FunctionWriter, first: str) -> di
             for pool, ids in program.pools.items()
             if names.knows(pool)
         ],
+        "lanes": [(writer.lane(k), str(k), k.depth) for k in writer.lanes.values()],
         "body": "\n".join(writer.lines).strip("\n"),
     }
 

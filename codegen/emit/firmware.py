@@ -11,7 +11,7 @@ from codegen.codes import Code
 from codegen.diagnostics import refuse
 from codegen.emit.channels import Channels, channel_name
 from codegen.emit.expressions import U32, U64, hex_word
-from codegen.emit.function import FunctionWriter
+from codegen.emit.function import Deferred, FunctionWriter
 from codegen.emit.layout import INDENT, wrap_rows
 from codegen.emit.legends import legend, title, word_fields
 from codegen.ir import control as c
@@ -56,7 +56,7 @@ class FirmwareWriter(FunctionWriter):
         self.scratch_words = 0
         self._program = program
         self._pending: list[_Step] = []
-        self._deferred: list[c.Release] = []
+        self._deferred: list[c.Release | c.Track] = []
         self._kinds: set[str] = set()
         self._title = ""
         self._table_words = 0
@@ -85,7 +85,7 @@ class FirmwareWriter(FunctionWriter):
     def end_iteration(self, loop: c.Loop) -> None:
         pass
 
-    def defer(self, statement: c.Release | c.Shadow) -> None:
+    def defer(self, statement: Deferred) -> None:
         if isinstance(statement, c.Shadow):
             self.effect(statement)
         elif self._pending:

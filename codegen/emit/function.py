@@ -18,6 +18,8 @@ from codegen.ir.expr import Int, Var
 from codegen.ir.sequence import QueueEvent
 from codegen.source import Loc
 
+Deferred = c.Release | c.Shadow | c.Track
+
 
 class FunctionWriter(ABC):
     """Writes a function's statements as lines. A back end adds how effects are carried out."""
@@ -29,6 +31,7 @@ class FunctionWriter(ABC):
         self.indent = INDENT
         self.statuses: set[Code] = set()
         self.queues: dict[int, Channel] = {}
+        self.lanes: dict[int, Channel] = {}
         self.mentioned: set[Var] = set()
         for scalar in program.scalars:
             self.name(scalar)
@@ -41,7 +44,7 @@ class FunctionWriter(ABC):
     def flush(self) -> None: ...
 
     @abstractmethod
-    def defer(self, statement: c.Release | c.Shadow) -> None:
+    def defer(self, statement: Deferred) -> None:
         """Writes bookkeeping that no effect depends on, now or after the next `flush`."""
 
     @abstractmethod
@@ -66,9 +69,11 @@ class FunctionWriter(ABC):
 
     def queue(self, channel: Channel) -> str:
         self.queues[channel.control] = channel
-        tile, direction = channel.tile, channel.direction.name.lower()
-        hint = f"queue_{tile.column}_{tile.row}_{direction}{channel.index}"
-        return self.names.of(channel.control, hint)
+        return self.names.of(channel.control, f"queue_{_channel_name(channel)}")
+
+    def lane(self, channel: Channel) -> str:
+        self.lanes[channel.control] = channel
+        return self.names.of((channel.control, "lane"), f"lane_{_channel_name(channel)}")
 
     def line(self, text: str) -> None:
         self.lines += wrap_code(self.indent, text)
@@ -94,7 +99,7 @@ class FunctionWriter(ABC):
                 self.effect(statement)
             elif isinstance(statement, ir.MakeRoom):
                 self._make_room(statement)
-            elif isinstance(statement, c.Release | c.Shadow):
+            elif isinstance(statement, Deferred):
                 self.defer(statement)
             else:
                 self.flush()
@@ -128,6 +133,22 @@ class FunctionWriter(ABC):
                 ticket = "NPU_BY_HAND" if s.ticket == ir.BY_HAND else value(s.ticket, U32)
                 call = f"npu_ledger_surrender(&{self.ledger(s.pool)}, {value(s.id, U32)}, {ticket})"
                 self._fail_if(f"!{call}", Code.DOUBLE_FREE, s.loc, s.id, s.text)
+            case c.Vacate():
+                lanes = self.names.fresh("lanes")
+                self.line(f"npu_lane *{lanes}[{len(s.channels)}];")
+                for k, channel in enumerate(s.channels):
+                    self.line(f"{lanes}[{k}] = &{self.lane(channel)};")
+                self._define(
+                    s.var, f"npu_pool_vacate(&{self.pool(s.pool)}, {lanes}, {len(s.channels)})"
+                )
+            case c.Track(channel, QueueEvent.PUSH):
+                bits = " | ".join(f"npu_bd_bit({value(id, U32)})" for id in s.ids) or "0"
+                self.line(f"npu_lane_push(&{self.lane(channel)}, {value(s.token, BOOL)}, {bits});")
+            case c.Track(channel, QueueEvent.WAIT):
+                self.line(f"npu_lane_wait(&{self.lane(channel)});")
+            case c.Track(channel, event):
+                most = channel.depth if event is QueueEvent.ROOM else 0
+                self.line(f"npu_lane_drain_to(&{self.lane(channel)}, {most});")
             case c.Shadow(channel, QueueEvent.PUSH):
                 self.line(f"npu_queue_push(&{self.queue(channel)}, {value(s.token, BOOL)});")
             case c.Shadow(channel, QueueEvent.WAIT):
@@ -256,6 +277,11 @@ class FunctionWriter(ABC):
 
 def _converted(text: str, kind: CType) -> str:
     return text if kind is U64 else f"({kind.name}){text}"
+
+
+def _channel_name(channel: Channel) -> str:
+    tile = channel.tile
+    return f"{tile.column}_{tile.row}_{channel.direction.name.lower()}{channel.index}"
 
 
 def _place(pool: Pool) -> str:

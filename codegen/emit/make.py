@@ -12,7 +12,7 @@ from codegen.codes import Code
 from codegen.diagnostics import refuse
 from codegen.emit.files import render
 from codegen.files import STANDARD_STREAM
-from codegen.options import Options, Outputs, Selection
+from codegen.options import Options, Outputs, Selection, flags_of
 from codegen.source import start_of
 from codegen.version import __version__
 
@@ -51,17 +51,12 @@ def _arguments(again: Rerun) -> list[str]:
         "output": again.directory or ".",
         "device": again.selection.device,
         "sequence": again.selection.sequence,
-        "loader": options.loader if options.loader != Options().loader else None,
         **{key: getattr(outputs, key) for key in ("name", "backend", "depfile", "makefile")},
-    }
-    flags = {
-        "cpp": outputs.cpp,
-        "no-queue-guard": not options.queue_guard,
-        "warn-unsafe-reuse": options.warn_unsafe_reuse,
     }
     return [
         *(f"--{key}={os.fspath(value)}" for key, value in valued.items() if value is not None),
-        *(f"--{key}" for key, is_set in flags.items() if is_set),
+        *["--cpp"] * outputs.cpp,
+        *flags_of(options),
         "--",
         again.source,
     ]

@@ -8,7 +8,7 @@ from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import refuse
 from codegen.emit.expressions import U32, hex_word
-from codegen.emit.function import FunctionWriter
+from codegen.emit.function import Deferred, FunctionWriter
 from codegen.emit.layout import INDENT, wrap_rows
 from codegen.emit.legends import legend, title
 from codegen.ir import control as c
@@ -29,7 +29,7 @@ class _Run:
         self.loc = loc
         self.rows: list[str] = []
         self.holes: list[tuple[int, Int, str]] = []
-        self.deferred: list[c.Release | c.Shadow] = []
+        self.deferred: list[Deferred] = []
         self.words = self.ops = 0
         self.heading = ""
 
@@ -53,7 +53,7 @@ class StreamBuilderWriter(FunctionWriter):
             with self.braces("if (out.length > NPU_MAX_WORDS)"):
                 self.line(f"return npu_fail_too_long(txn, out.length, {loop.loc.line});")
 
-    def defer(self, statement: c.Release | c.Shadow) -> None:
+    def defer(self, statement: Deferred) -> None:
         if self._run:
             self._run.deferred.append(statement)
         else:

@@ -110,6 +110,8 @@ class Configuration:
         self.loc = loc
         self.is_open = True
         """The file does not say where the data go, so stand-ins must."""
+        self.is_partial = False
+        """The real array holds cores and DMA programs that the file does not give."""
         self.channels: dict[str, Channel] = {}
         """Those that have a name."""
         self.memories: list[Memory] = []

@@ -96,6 +96,29 @@ class Shadow(NamedTuple):
     loc: Loc
 
 
+class Track(NamedTuple):
+    channel: Channel
+    event: QueueEvent
+    token: Int
+    ids: tuple[Int, ...]
+    loc: Loc
+
+
+LANE_SHIFT, LANE_MASK = 8, 7
+
+
+class Vacate(NamedTuple):
+    """Brings a free id to the top of the pool that is proven, or will be after one poll.
+
+    The result is 0, or that poll's mask, with its channel's position in the bits at `LANE_SHIFT`.
+    """
+
+    var: Var
+    pool: Pool
+    channels: tuple[Channel, ...]
+    loc: Loc
+
+
 class HostAddress(NamedTuple):
     buffer: int
     offset_bytes: Int
@@ -173,9 +196,10 @@ class Update(NamedTuple):
 
 Effect = WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp
 """Statements that reach the array unconditionally."""
-Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow
+Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate
 Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch
 Body = tuple[Statement, ...]
+_DEFINING = (Let, Pop, Lease, Vacate)
 
 
 class Program(NamedTuple):
@@ -209,7 +233,7 @@ def walk(body: Body) -> Iterator[Statement]:
 
 def defined(statement: Statement) -> tuple[Var, ...]:
     """The variables that a statement leaves for those after it."""
-    if isinstance(statement, Let | Pop | Lease):
+    if isinstance(statement, _DEFINING):
         return () if statement.var is None else (statement.var,)
     if isinstance(statement, Loop | Branch):
         return tuple(carried.var for carried in statement.carried)
@@ -222,7 +246,7 @@ def inputs(statement: Statement) -> Iterator[Expr]:
         return _expressions((statement.lower, statement.upper, statement.step))
     if type(statement) is Branch:
         return _expressions((statement.condition,))
-    return _expressions(statement[1:] if isinstance(statement, Let | Pop | Lease) else statement)
+    return _expressions(statement[1:] if isinstance(statement, _DEFINING) else statement)
 
 
 def _expressions(parts: tuple[object, ...]) -> Iterator[Expr]:

@@ -210,6 +210,24 @@ class Shadow(NamedTuple):
     loc: Loc
 
 
+class Track(NamedTuple):
+    """Keeps up the run-time record of which descriptors a channel's unfinished tasks may use."""
+
+    channel: Channel
+    event: QueueEvent
+    token: Operand
+    ids: tuple[Operand, ...]
+    loc: Loc
+
+
+class Vacate(NamedTuple):
+    """Sees to it that the pool's next id is one that no task of these channels uses."""
+
+    pool: Pool
+    channels: tuple[Channel, ...]
+    loc: Loc
+
+
 # Arithmetic and control flow.
 
 
@@ -292,6 +310,8 @@ class Push(NamedTuple):
     repeat: Operand
     token: Operand
     loc: Loc
+    rest: tuple[Operand, ...] = ()
+    """The other descriptors of a pool's task."""
 
 
 class Wait(NamedTuple):
@@ -382,7 +402,7 @@ class UpdateFromScratchpad(NamedTuple):
 
 
 TaskOp = Configure | Start | Await | Free | Memcpy | Call
-PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow
+PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow | Track | Vacate
 FirmwareOp = LoadPdi | Preempt | CreateScratchpad
 """Ops that only the firmware of an NPU can carry out."""
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch

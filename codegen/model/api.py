@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import CodegenWarning, Report, refuse
-from codegen.files import StrPath, display_name, read_bytes
+from codegen.files import StrPath
 from codegen.frontend import Input
 from codegen.model import arrays, standins
 from codegen.model.arrays import Array
@@ -35,7 +35,7 @@ from codegen.options import (
     checked_options,
 )
 from codegen.source import start_of
-from codegen.txn.reader import Stream
+from codegen.txn.reader import read_stream
 
 
 class Sink(Protocol):
@@ -63,6 +63,7 @@ class Model:
         wait_limit: int = WAIT_LIMIT,
         loader: Loader = "xclbin",
         queue_guard: bool = True,
+        safe_reuse: bool = False,
     ) -> None:
         self.sequence = sequence
         self.backend = backend
@@ -70,7 +71,7 @@ class Model:
         self.seed = seed
         self.wait_limit = wait_limit
         self._timing()
-        options, report = checked_options(loader, queue_guard), Report()
+        options, report = checked_options(loader, queue_guard, safe_reuse), Report()
         self._bench = open_design(file, Selection(device, sequence), options, report)
         with self._reporting():
             pass
@@ -88,10 +89,7 @@ class Model:
 
     def run_stream(self, stream: bytes | bytearray | memoryview | StrPath, *buffers: object) -> Run:
         """Executes a stream from any tool, given as its content or by its path."""
-        if isinstance(stream, bytes | bytearray | memoryview):
-            read = Stream("<stream>", bytes(stream))
-        else:
-            read = Stream(display_name(stream), read_bytes(stream))
+        read = read_stream(stream)
         with self._reporting():
             wanted = self._bench.stream_buffers(read, self.sequence, len(buffers))
             return self._bench.run_stream(read, wanted, buffers, self._timing())
@@ -209,12 +207,18 @@ class Model:
         actor = bench.loaded.actor_of(bench.channel(channel))
         bench.native.stall(actor, _within("after", after, 1 << 62))
 
+    def delay(self, channel: str, *, after: int = 0) -> None:
+        """The same, but only until nothing else can go on. Before the first run, it also makes the
+        model warn of transfers that race."""
+        self._bench.order = "races"
+        self._bench.delay(self._bench.channel(channel), _within("after", after, 1 << 62))
+
     def hold(self, lock: str) -> None:
         """Nothing can acquire the lock, which is given by name or as `COLUMN,ROW,ID`."""
         self._bench.hold(lock)
 
     def resume(self) -> None:
-        """Ends every stall and hold."""
+        """Ends every stall, delay and hold."""
         self._bench.end_faults()
 
     def _timing(self) -> Timing:

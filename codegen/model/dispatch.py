@@ -56,6 +56,14 @@ def host_for(buffer: HostBuffer, given: object, loc: Loc) -> Host:
     return Host(buffer, np.array(array, order="C"), is_copy=True)
 
 
+class Rules(NamedTuple):
+    """What a check changes about a dispatch."""
+
+    skips_kernels: bool
+    is_partial: bool
+    on_heartbeat: Callable[[], None]
+
+
 class Dispatch:
     def __init__(
         self,
@@ -64,6 +72,7 @@ class Dispatch:
         kernels: dict[str, Kernel],
         load_image: Callable[[int, Loc], Loaded],
         timing: Timing,
+        rules: Rules,
         report: Report,
     ) -> None:
         self.scene = scene
@@ -73,6 +82,7 @@ class Dispatch:
         self._kernels = kernels
         self._load_image = load_image
         self._timing = timing
+        self._rules = rules
         self._report = report
         self._op = 0
         self._warnings: list[Diagnostic] = []
@@ -86,7 +96,16 @@ class Dispatch:
             data = arrays.as_bytes(self._hosts[number].array) if number < len(self._hosts) else b""
             native.map(number, ffi.from_buffer("uint8_t[]", data), len(data))
         schedule = getattr(lib, f"NPU_{timing.schedule.upper()}")
-        setting = ffi.new("npu_dispatch *", (schedule, timing.seed, timing.wait_limit, True))
+        setting = ffi.new(
+            "npu_dispatch *",
+            (
+                schedule,
+                timing.seed,
+                timing.wait_limit,
+                not self.scene.is_check,
+                self._rules.is_partial,
+            ),
+        )
         self._report.activity = "running", (lambda: self._op / ops) if ops else None
         native.listen(self._hear)
         try:
@@ -97,6 +116,7 @@ class Dispatch:
             for finding in self._findings.at_end():
                 self._warn(finding)
             cycles = native.time()
+            native.end_delays()
             native.settle(lib.NPU_HOST_CYCLES)
             self._check_copies()
         except CodegenError:
@@ -130,16 +150,21 @@ class Dispatch:
         match kind := scene.native.name("npu_event_kind", event.kind):
             case "HEARTBEAT":
                 self._op = event.op
+                self._rules.on_heartbeat()
             case "CALL":
                 call = scene.loaded.cores[actor].calls[event.a]
-                call_kernel(scene.loaded, actor, call, self._kernels[call.name])
+                if call.name in self._kernels:  # Otherwise its results stay 0.
+                    call_kernel(scene.loaded, actor, call, self._kernels[call.name])
             case "BLOCK":
                 kernel = scene.standin(actor)
                 assert isinstance(kernel, BlockKernel)
                 kernel.process()
             case "LOAD_IMAGE":
+                for finding in self._findings.at_end(of_image=True):
+                    self._warn(finding)
                 scene.loaded = self._load_image(event.a, scene.provenance.place(event.b).loc)
-                require_bound(scene.loaded, self._kernels)
+                if not self._rules.skips_kernels:
+                    require_bound(scene.loaded, self._kernels)
             case "DEADLOCK":
                 raise explain_hang(scene, event.op)
             case "TIME_LIMIT":

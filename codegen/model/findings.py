@@ -9,7 +9,8 @@ from codegen.codes import Code
 from codegen.devices import split_address
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import Diagnostic, Note
-from codegen.model.scene import Scene
+from codegen.ir.design import Channel
+from codegen.model.scene import Pause, Scene
 from codegen.source import Loc
 
 _CHANNEL_ERRORS = {
@@ -51,6 +52,15 @@ class Findings:
         self._hosts = hosts
 
     def of_event(self, kind: str, event: Any) -> Diagnostic:
+        scene, finding = self._scene, self._finding(kind, event)
+        actor = scene.native.actor(event.a if kind.endswith("RACE") else event.actor)
+        if scene.kind(actor) == "CHANNEL":
+            has_words = kind.startswith("UNPROVEN") or kind.endswith("RACE")
+            words = event.words if has_words else actor.position
+            scene.pauses[finding] = Pause(scene.loaded.channel_of(actor), words)
+        return finding
+
+    def _finding(self, kind: str, event: Any) -> Diagnostic:
         scene, a, b = self._scene, event.a, event.b
         who, own = scene.title(event.actor), scene.loc(event.actor, event.op)
         here, when = scene.loc(0, event.op), scene.when(event.op)
@@ -65,6 +75,18 @@ class Findings:
                 help = "wait for a token of that task, or of a later one on its channel, first"
                 notes = scene.pushed(b, "its task is pushed here")
                 return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+            case "UNPROVEN_END":
+                message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
+                help = "wait for that task, or for one that needs its data; or use --safe-reuse"
+                notes = scene.pushed(b, "nothing shows that this task has finished")
+                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+            case "UNPROVEN_ROOM":
+                message = f"the queue of {who} may be full, and this push be dropped{when}"
+                help = "leave the queue guard on, or wait for a token first"
+                notes = scene.pushed(b, "nothing shows that this task has finished")
+                return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
+            case "READ_RACE" | "WRITE_RACE":
+                return self._race(kind == "WRITE_RACE", event, own)
             case "CHANNEL_ERROR":
                 message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
                 return _warning(Code.CHANNEL_ERROR, own, message)
@@ -101,6 +123,29 @@ class Findings:
                 return _error(Code.BAD_PATCH, here, self._bad_patch(event) + when)
         return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
 
+    def _race(self, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
+        scene, actor = self._scene, self._scene.native.actor(event.actor)
+        memory = (scene.loaded.buffers if actor.row else scene.loaded.externals).get(actor.buffer)
+        name = (
+            memory.name
+            if memory
+            else "the tile's memory"
+            if actor.row
+            else self._hosts[actor.buffer][0]
+        )
+        verb, other = (
+            ("reads", "writes") if actor.direction == Direction.MM2S else ("writes", "reads")
+        )
+        other, rival = "writes" if do_both_write else other, scene.title(event.a)
+        message = (
+            f"{scene.title(event.actor)} {verb} byte {event.c:,} of {name}, and {rival} {other} "
+            f"it, in no fixed order{scene.when(actor.pushed_by)}"
+        )
+        notes = scene.pushed(event.b, f"the task of {rival} is pushed here")
+        notes = notes or [(scene.loc(event.a, event.op), f"the program of {rival} is here")]
+        help = "wait for one before the other starts, or order them with a lock"
+        return _warning(Code.DATA_RACE, loc, message, help, notes)
+
     def _bad_patch(self, event: Any) -> str:
         register = self._scene.register(event.a)
         if event.c:
@@ -135,27 +180,41 @@ class Findings:
             message += f", with descriptor {event.c}{scene.when(actor.pushed_by)}"
         return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)
 
-    def at_end(self) -> Iterator[Diagnostic]:
-        """Just after the last op."""
+    def at_end(self, of_image: bool = False) -> Iterator[Diagnostic]:
+        """Just after the last op, or just before another image is loaded."""
         scene = self._scene
         for channel, actor in scene.channels():
-            title, flow = scene.loaded.title(channel), scene.loaded.flows.get(channel.control)
-            is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
-            is_fed = flow is None or flow.source is not None  # A trace need not fill its buffer.
-            if is_output and is_fed and scene.state(actor) != "IDLE" and actor.pushed_by >= 0:
-                place = scene.provenance.place(actor.pushed_by)
-                message = (
-                    f"the sequence ends while {title} is still to write its output{place.when}"
-                )
-                help = "wait for it; the host reads its buffers as soon as the last op is done"
-                yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
-            elif (count := actor.tokens + actor.tokens_coming) and actor.token_by >= 0:
-                place = scene.provenance.place(actor.token_by)
-                message = f"the sequence leaves {count} token{'s' * (count > 1)} of {title} untaken"
-                help = (
-                    "a wait of the next dispatch would return early; wait for it, or ask for none"
-                )
-                yield _warning(Code.LEFTOVER_TOKEN, place.loc, message, help)
+            found = [*self._unfinished(channel, actor, of_image)]
+            found += () if of_image else self._leftover(channel, actor)
+            for finding in found:
+                scene.pauses[finding] = Pause(channel, actor.proven)
+                yield finding
+
+    def _unfinished(self, channel: Channel, actor: Any, of_image: bool) -> Iterator[Diagnostic]:
+        scene = self._scene
+        title, flow = scene.loaded.title(channel), scene.loaded.flows.get(channel.control)
+        is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
+        is_fed = flow is None or flow.source is not None  # A trace need not fill its buffer.
+        is_busy = scene.state(actor) != "IDLE" or (scene.is_check and actor.proven < actor.position)
+        if is_output and is_fed and is_busy and actor.pushed_by >= 0:
+            place = scene.provenance.place(actor.pushed_by)
+            end = "another image is loaded" if of_image else "the sequence ends"
+            state = "may still be writing" if scene.is_check else "is still to write"
+            message = f"{end} while {title} {state} its output{place.when}"
+            help = "wait for it; the host reads its buffers as soon as the last op is done"
+            yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
+
+    def _leftover(self, channel: Channel, actor: Any) -> Iterator[Diagnostic]:
+        if (
+            count := actor.tokens + actor.tokens_coming + actor.tokens_lost
+        ) and actor.token_by >= 0:
+            place, title = (
+                self._scene.provenance.place(actor.token_by),
+                self._scene.loaded.title(channel),
+            )
+            message = f"the sequence leaves {count} token{'s' * (count > 1)} of {title} untaken"
+            help = "a wait of the next dispatch would return early; wait for it, or ask for none"
+            yield _warning(Code.LEFTOVER_TOKEN, place.loc, message + place.when, help)
 
 
 def _warning(

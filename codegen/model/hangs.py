@@ -8,7 +8,7 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note, refuse
 from codegen.ir.design import Channel
 from codegen.model.provenance import FirmwareProvenance
-from codegen.model.scene import Scene
+from codegen.model.scene import Pause, Scene
 
 _MOST_LINKS = 40
 
@@ -24,7 +24,12 @@ def explain_hang(scene: Scene, op: int, limit_cycles: int | None = None) -> Code
         return refuse(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
     if limit_cycles is None:
         message = f"the sequence waits for ever {wanted}{place.when}"
-        return refuse(Code.DEADLOCK, place.loc, message, explanation.help, notes)
+        starved = explanation.starved if scene.is_check else None
+        code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
+        error = refuse(code, place.loc, message, explanation.help, notes)
+        if starved:
+            scene.pauses[error.diagnostics[0]] = Pause(starved, 0)
+        return error
     message = f"the sequence has waited {limit_cycles:,} cycles {wanted}{place.when}"
     help = "the array is still moving; if it is only slow, raise the wait limit"
     return refuse(Code.TIME_LIMIT, place.loc, message, help, notes)
@@ -33,6 +38,8 @@ def explain_hang(scene: Scene, op: int, limit_cycles: int | None = None) -> Code
 class _Explanation:
     def __init__(self, scene: Scene, op: int) -> None:
         self.help = ""
+        self.starved: Channel | None = None
+        """The awaited channel, if no push has asked it for a token."""
         self._scene = scene
         self._native = scene.native
         self._op = op
@@ -64,6 +71,8 @@ class _Explanation:
                     return f"for room in the queue of {scene.loaded.title(channel)}"
                 if actor.mask == channel.queue_kind.busy_mask:
                     return f"for {scene.loaded.title(channel)} to be idle"
+                if actor.mask & channel.queue_kind.full_mask:
+                    return f"for a task of {scene.loaded.title(channel)} to finish"
         if is_firmware:
             return f"on {scene.register(actor.address)}"
         return f"until {scene.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
@@ -103,6 +112,7 @@ class _Explanation:
         if actor.is_endless:
             return "runs a chain that links back on itself, and so never ends"
         channel = self._scene.loaded.channel_of(actor)
+        self.starved = None if actor.has_overflowed else channel
         later = self._lost_or_later(actor, channel)
         self._advise("each wait takes one token, and only a push that asks for one gives it")
         if self._scene.state(actor) == "IDLE":

@@ -74,6 +74,14 @@ class Loaded:
     def name_of(self, channel: Channel) -> str:
         return self._names.get(channel.control, "")
 
+    def key_of(self, channel: Channel) -> str:
+        """As the user can name it."""
+        tile = channel.tile
+        return (
+            self.name_of(channel)
+            or f"{tile.column},{tile.row},{channel.direction.name}{channel.index}"
+        )
+
     def title(self, channel: Channel) -> str:
         name = self.name_of(channel)
         return f"{channel} (@{name})" if name else str(channel)

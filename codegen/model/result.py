@@ -47,7 +47,7 @@ class Run:
         for channel, actor in scene.channels():
             if actor.words or actor.pushed_by >= 0:
                 use = ChannelUse(actor.tasks, 4 * actor.words, actor.peak_queue)
-                self.channels[scene.loaded.name_of(channel) or _coordinates(channel)] = use
+                self.channels[scene.loaded.key_of(channel)] = use
                 end = _other_end(scene, channel, actor.has_default)
                 tasks, size, peak = (f"{number:,}" for number in use)
                 tasks = "endless" if actor.is_endless else tasks
@@ -87,10 +87,6 @@ class Run:
 
 def timeline_content(run: Run, path: StrPath) -> bytes:
     return run._timeline.content(path)
-
-
-def _coordinates(channel: Channel) -> str:
-    return f"{channel.tile.column},{channel.tile.row},{channel.direction.name}{channel.index}"
 
 
 def _other_end(scene: Scene, channel: Channel, has_default: bool) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from codegen.diagnostics import Note
+from codegen.diagnostics import Diagnostic, Note
 from codegen.ir.design import Channel
 from codegen.model.loader import Loaded
 from codegen.model.provenance import Provenance
@@ -14,12 +14,22 @@ from codegen.source import Loc
 from codegen.txn.registers import find_register
 
 
+class Pause(NamedTuple):
+    """The channel that a diagnostic is about. The fault shows if it lags after so many words."""
+
+    channel: Channel
+    words: int
+
+
 class Scene:
     def __init__(self, loaded: Loaded, standins: Sequence[StandIn], provenance: Provenance) -> None:
         self.loaded = loaded
         self.native = loaded.native
         self.standins = standins
         self.provenance = provenance
+        self.is_check = False
+        """What counts is what the controller can be sure of, and not what this run has done."""
+        self.pauses: dict[Diagnostic, Pause] = {}
 
     def kind(self, actor: Any) -> str:
         return self.native.name("npu_actor_kind", actor.kind)

@@ -11,25 +11,24 @@ from numbers import Integral
 import numpy as np
 
 from codegen.codes import Code
-from codegen.devices import Device
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
 from codegen.frontend import Entry, Image, Input, Module
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
 from codegen.model.builder import CompiledBuilder
-from codegen.model.dispatch import Dispatch, Host, host_for
+from codegen.model.dispatch import Dispatch, Host, Rules, host_for
 from codegen.model.firmware import CompiledFirmware
 from codegen.model.kernels import Kernel, require_bound
 from codegen.model.loader import Loaded
 from codegen.model.native import Native
 from codegen.model.provenance import FirmwareProvenance, ProgramProvenance, Provenance
 from codegen.model.result import Run
-from codegen.model.scene import Scene
+from codegen.model.scene import Pause, Scene
 from codegen.model.standins import StandIn
-from codegen.options import Options, Selection, Timing
+from codegen.options import Options, Order, Selection, Timing
 from codegen.pipeline import compile_entries, for_firmware, read_file, select
 from codegen.source import Loc, start_of
 from codegen.txn.arguments import bind_arguments
@@ -56,9 +55,15 @@ def open_design(file: Input, selection: Selection, options: Options, report: Rep
     return Workbench(module, images[0], options, report)
 
 
-def bare_array(device: Device, loc: Loc, options: Options, report: Report) -> Workbench:
-    image = Image("main", loc, lambda: Configuration(Design("main", device), loc))
-    return Workbench(Module([], [], []), image, options, report)
+def open_for_stream(
+    file: Input | None, stream: Stream, selection: Selection, options: Options, report: Report
+) -> Workbench:
+    """The design, or else an empty array of the stream's device."""
+    if file is not None:
+        return open_design(file, selection, options, report)
+    empty = Configuration(Design("main", stream.header.device), start_of(stream.name))
+    empty.is_partial = True
+    return Workbench(Module([], [], []), Image("main", empty.loc, lambda: empty), options, report)
 
 
 class Workbench:
@@ -67,6 +72,15 @@ class Workbench:
         self.report = report
         self.kernels: dict[str, Kernel] = {}
         self.last_run: Run | None = None
+        self.order: Order = "ignored"
+        """It takes effect when the design is next started."""
+        self.skips_kernels = False
+        """One that is not bound does nothing."""
+        self.watched: set[int] = set()
+        """The host buffers whose reads are held against writes."""
+        self.on_heartbeat: Callable[[], None] = lambda: None
+        self.pauses: dict[Diagnostic, Pause] = {}
+        """For the diagnostics of the last run."""
         self._module = module
         self._options = options
         self._entries = [entry for entry in module.entries if entry.device == image.name]
@@ -117,6 +131,9 @@ class Workbench:
             raise self.misuse(f"{name!r} does not name one lock", "give its name, or COLUMN,ROW,ID")
         self._held.add(places[0])
         self.native.hold(*places[0], True)
+
+    def delay(self, channel: Channel, after_words: int) -> None:
+        self.native.delay(self.loaded.actor_of(channel), after_words)
 
     def end_faults(self) -> None:
         while self._held:
@@ -222,12 +239,26 @@ class Workbench:
         self, stream: Stream, buffers: Sequence[HostBuffer], given: Sequence[object], timing: Timing
     ) -> Run:
         self.last_run = None
+        self.require_fit(stream)
+        provenance = Provenance(start_of(stream.name))
+        return self.run_words(array("I", stream.words), buffers, given, provenance, timing)
+
+    def require_fit(self, stream: Stream) -> None:
         header, device, loc = stream.header, self.device, start_of(stream.name)
         if (header.generation, header.rows) != (device.generation, device.rows):
             message = f"the stream is for {header.device.name}, and the design for {device.name}"
             raise refuse(Code.BAD_STREAM, loc, message)
-        hosts = _hosts(buffers, given, {}, loc)
-        return self._execute(stream.name, array("I", stream.words), hosts, Provenance(loc), timing)
+
+    def run_words(
+        self,
+        words: array[int],
+        buffers: Sequence[HostBuffer],
+        given: Sequence[object],
+        provenance: Provenance,
+        timing: Timing,
+    ) -> Run:
+        hosts = _hosts(buffers, given, {}, provenance.loc)
+        return self._execute(provenance.loc.source.name, words, hosts, provenance, timing)
 
     def _execute(
         self,
@@ -257,15 +288,24 @@ class Workbench:
         native = self.native
         if self._is_running:
             raise self.misuse("the model is running already", "give each thread a model of its own")
-        require_bound(self.loaded, self.kernels)
+        if not self.skips_kernels:
+            require_bound(self.loaded, self.kernels)
         if len(hosts) > native.lib.NPU_HOST_ARGUMENTS:
             message = f"the model takes at most {native.lib.NPU_HOST_ARGUMENTS} host buffers"
             raise refuse(Code.TOO_LARGE, provenance.loc, message)
         if not self._is_started:
+            native.follow_order(getattr(native.lib, f"NPU_ORDER_{self.order.upper()}"))
+            for number in range(native.lib.NPU_HOST_BUFFERS) if self.order != "ignored" else ():
+                native.watch(number, self.order == "races" or number in self.watched)
             self.loaded.start()
             self._is_started = True
         scene = Scene(self.loaded, self._standins, provenance)
-        dispatch = Dispatch(scene, hosts, self.kernels, self._load_image, timing, self.report)
+        scene.is_check, self.pauses = self.order == "proven", scene.pauses
+        is_partial = self.loaded.configuration.is_partial and self.order != "ignored"
+        rules = Rules(self.skips_kernels, is_partial, self.on_heartbeat)
+        dispatch = Dispatch(
+            scene, hosts, self.kernels, self._load_image, timing, rules, self.report
+        )
         seed = f", seed {timing.seed}" if timing.schedule == "random" else ""
         title = f"{name} on {self.device.name}, {timing.schedule} schedule{seed}"
         self._is_running = self._has_failed = True
@@ -282,7 +322,7 @@ class Workbench:
         return self._configurations[image]
 
     def _load_image(self, id: int, loc: Loc) -> Loaded:
-        images = self._module.images
+        images = self._module.images or [self._first] * id  # A bare stream's are all unknown.
         if not 1 <= id <= len(images):
             help = "images are the devices of the design's file, counted from 1"
             raise refuse(Code.NOT_MODELLED, loc, f"the model has no image {id} to load", help)

@@ -54,10 +54,15 @@ def _move_before_memcpys(block: ir.Block, waits: dict[int, list[ir.Op]]) -> None
 
 
 def _shadow(op: ir.Op, event: Event) -> list[ir.Op]:
+    ops: list[ir.Op] = []
+    token = token_of(op, event, ops)
+    return [*ops, ir.Shadow(event.channel, event.kind, token, op.loc)]
+
+
+def token_of(op: ir.Op, event: Event, ops: list[ir.Op]) -> ir.Operand:
+    """0 or 1. Of a computed raw write, it takes a further op."""
     if event.kind is not QueueEvent.PUSH or type(event.token) is int or type(op) is ir.Push:
-        return [ir.Shadow(event.channel, event.kind, event.token, op.loc)]
+        return event.token
     token, bit = ir.Value("token", 1), event.channel.tile.kind.queue_fields["token"].shift
-    return [
-        ir.Arith(token, "shrui", (event.token, bit), 32, op.loc),
-        ir.Shadow(event.channel, event.kind, token, op.loc),
-    ]
+    ops.append(ir.Arith(token, "shrui", (event.token, bit), 32, op.loc))
+    return token

@@ -203,9 +203,8 @@ class _Lowering:
         handle, channel = self._handles[op.task], origin.channel
         if type(op) is ir.Start:
             repeat = handle.repeat if op.repeat is None else op.repeat
-            yield ir.Push(
-                channel, handle.ids[0], repeat, 0 if op.no_token else handle.token, op.loc
-            )
+            token = 0 if op.no_token else handle.token
+            yield ir.Push(channel, handle.ids[0], repeat, token, op.loc, handle.ids[1:])
         elif type(op) is ir.Await:
             what = f"{op.task}: issue_token of an awaited task"
             if handle.token != 1:

@@ -6,15 +6,17 @@ freed, or when the task has been awaited and is proven finished.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import deque
 
 from codegen.analysis import lifetimes
 from codegen.analysis.completion import NEVER, BdKey, Claim, Completion
-from codegen.analysis.tasks import not_a_task, tokenless_await
+from codegen.analysis.tasks import holder_notes, not_a_task, tokenless_await
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
+from codegen.source import Loc
 
 
 class _Life:
@@ -31,18 +33,24 @@ class _Life:
 
 
 def assign_ids(
-    sequence: ir.Sequence, report: Report, guarded: bool, warn_unsafe_reuse: bool
+    sequence: ir.Sequence,
+    report: Report,
+    guarded: bool,
+    warn_unsafe_reuse: bool,
+    safe_reuse: bool = False,
 ) -> ir.Sequence:
     """Needs straight-line code. Leaves no tasks."""
     ops = sequence.body.ops
     completion = Completion(sequence, guarded)
     lives = _lives(ops, completion, report)
     _report_starved(ops, completion, lives, report)
-    allocator = _Allocator(ops, completion, report, warn_unsafe_reuse)
     out: list[ir.Op] = []
+    prover = _Prover(completion, out) if safe_reuse else None
+    allocator = _Allocator(ops, completion, report, warn_unsafe_reuse, prover)
     for now, op in enumerate(ops):
         if type(op) is ir.Configure:
-            out += place_task(op, allocator.allocate(lives[op.result], now))
+            ids = allocator.allocate(lives[op.result], now)
+            out += place_task(op, ids)
         elif type(op) is ir.Start:
             if life := lives.get(op.task):
                 task = life.op
@@ -102,10 +110,46 @@ def _report_starved(
             report.error(Code.MISSING_TOKEN, op.loc, message, help)
 
 
+class _Prover:
+    """For `--safe-reuse`: whether a task is sure to have finished, and polls that make it so."""
+
+    def __init__(self, completion: Completion, out: list[ir.Op]) -> None:
+        self._completion = completion
+        self._out = out
+        self._polled: dict[int, int] = {}
+        """For each channel, how many of its pushes our own polls have proven finished."""
+
+    def age(self, life: _Life, now: int) -> int | None:
+        """The pushes that have followed its last, or None if it is proven finished."""
+        control, start = life.op.channel.control, life.last_start
+        if min(life.finished, self._completion.dequeued.get(start, NEVER)) <= now:
+            return None
+        pushes = self._completion.pushes[control]
+        position = bisect_right(pushes, start)
+        return (
+            None
+            if position <= self._polled.get(control, 0)
+            else bisect_right(pushes, now) - position
+        )
+
+    def poll(self, life: _Life, age: int, now: int, loc: Loc) -> None:
+        channel = life.op.channel
+        most, mask = channel.queue_kind.poll_for(age)
+        self._out.append(ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc))
+        pushed = bisect_right(self._completion.pushes[channel.control], now)
+        self._polled[channel.control] = pushed - most
+
+
 class _Allocator:
     def __init__(
-        self, ops: tuple[ir.Op, ...], completion: Completion, report: Report, warn_reuse: bool
+        self,
+        ops: tuple[ir.Op, ...],
+        completion: Completion,
+        report: Report,
+        warn_reuse: bool,
+        prover: _Prover | None,
     ) -> None:
+        self._prover = prover
         self._ops = ops
         self._completion = completion
         self._report = report
@@ -137,23 +181,32 @@ class _Allocator:
     def _lowest_free(self, life: _Life, bd: ir.Bd, now: int) -> int:
         channel = life.op.channel
         tile, needed_until = channel.tile, min(life.released, life.finished)
+        unproven: list[tuple[int, int, _Life]] = []
         for id in channel.pool.ids:
             key = tile.address, id
             holder = self._holders.get(key)
             if (holder and holder.released > now) or id in tile.static_ids:
                 continue
             if key not in self._claims or not _overlaps(self._claims[key], now, needed_until):
-                self._take(life, bd, id, now)
-                return id
-        holders = [self._holders.get((tile.address, id)) for id in channel.pool.ids]
-        held = [holder.op for holder in holders if holder and holder.released > now]
+                age = self._prover.age(holder, now) if self._prover and holder else None
+                if age is None or holder is None:
+                    self._take(life, bd, id, now)
+                    return id
+                unproven.append((age, id, holder))
+        if self._prover and unproven:
+            age, id, holder = max(unproven, key=lambda item: item[0])
+            self._prover.poll(holder, age, now, bd.loc)
+            self._take(life, bd, id, now)
+            return id
+        holders = {id: self._holders.get((tile.address, id)) for id in channel.pool.ids}
+        held = {id: life.op for id, life in holders.items() if life and life.released > now}
         self._report.error(
             Code.POOL_EXHAUSTED,
             life.op.loc,
             f"no descriptor is free for {life.op.result} on {channel.pool}: tasks hold {len(held)}"
             f", and memcpys, raw descriptors and static programs {len(holders) - len(held)}",
             "free tasks that have finished, or await them",
-            [(task.loc, f"{task.result} holds one") for task in held[:3]],
+            holder_notes((id, str(task.result), task.loc) for id, task in held.items()),
         )
         return channel.pool.ids[0]
 

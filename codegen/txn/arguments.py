@@ -10,6 +10,14 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, refuse
 from codegen.ir.control import Program
 
+Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
+
+
+def bind_either(program: Program, arguments: Arguments) -> list[int]:
+    """They are all in order, or all by name."""
+    in_order, named = ((), arguments) if isinstance(arguments, Mapping) else (arguments, {})
+    return bind_arguments(program, in_order, named)
+
 
 def bind_arguments(
     program: Program, in_order: Sequence[SupportsIndex], named: Mapping[str, SupportsIndex]

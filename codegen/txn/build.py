@@ -7,9 +7,11 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from codegen import limits
+from codegen.analysis.tasks import holder_notes
 from codegen.codes import Code
 from codegen.devices import txn
 from codegen.diagnostics import CodegenError, Report, refuse
@@ -19,15 +21,23 @@ from codegen.ir.design import Pool
 from codegen.ir.expr import Int, Var, evaluate
 from codegen.ir.sequence import QueueEvent
 from codegen.options import Loader
-from codegen.source import Iteration, Loc
+from codegen.source import Iteration, Loc, UnrolledLoc
 from codegen.txn.encode import Encoder
 
 
+class TooManyOps(Exception):
+    pass
+
+
 def build_stream(
-    program: c.Program, arguments: Sequence[int], loader: Loader, report: Report
+    program: c.Program,
+    arguments: Sequence[int],
+    loader: Loader,
+    report: Report,
+    most_ops: float = inf,
 ) -> bytes:
     """Needs arguments that fit their types. A failed check is an error at its source line."""
-    machine = _Machine(program, Encoder(program.design.device, loader), report)
+    machine = _Machine(program, Encoder(program.design.device, loader), report, most_ops)
     machine.values.update(zip(program.scalars, arguments, strict=True))
     machine.run(program.body)
     words = machine.words
@@ -61,7 +71,7 @@ def trace(
     """
     tracer = _Tracer(program, ops, cost)
     tracer.values.update(zip(program.scalars, arguments, strict=True))
-    with suppress(CodegenError):
+    with suppress(CodegenError, TooManyOps):
         tracer.run(program.body)
     return tracer.steps
 
@@ -92,8 +102,28 @@ class _Queue:
             del self.tokens[: self.tokens.index(1) + 1]
 
 
+class _Lane(_Queue):
+    """For safe reuse: the tasks that are not proven finished."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: list[set[int]] = []
+        """Of the newest tasks, at least of all that are in `tokens`."""
+
+    def drain_to(self, most: int) -> None:
+        self.retire(max(len(self.tokens) - most, 0))
+        del self.ids[: len(self.ids) - len(self.tokens)]
+
+    def pushes_behind(self, id: int) -> float:
+        unfinished = self.ids[::-1][: len(self.tokens)]
+        return next((age for age, ids in enumerate(unfinished) if id in ids), inf)
+
+
 class _Machine:
-    def __init__(self, program: c.Program, encoder: Encoder, report: Report) -> None:
+    def __init__(
+        self, program: c.Program, encoder: Encoder, report: Report, most_ops: float
+    ) -> None:
+        self._most_ops = most_ops
         self.values: dict[Var, int] = {}
         self.words = array("I", [0] * txn.HEADER_WORDS)
         self.ops = 0
@@ -103,8 +133,11 @@ class _Machine:
         self._holders: dict[tuple[Pool, int], int] = {}
         self._ticket = ir.BY_HAND
         self._queues: defaultdict[int, _Queue] = defaultdict(_Queue)
+        self._lanes: defaultdict[int, _Lane] = defaultdict(_Lane)
+        self._takers: dict[tuple[Pool, int], tuple[str, Loc]] = {}
+        self._loops: list[c.Loop] = []
         self._encoded: dict[int, tuple[int, list[Int]]] = {}
-        self._trips = self._depth = 0
+        self._trips = 0
 
     def _get(self, value: Int) -> int:
         return evaluate(value, self.values)
@@ -127,6 +160,10 @@ class _Machine:
                 values.update([(k.var, get(k.first if taken else k.second)) for k in s.carried])
             elif isinstance(s, ir.MakeRoom | c.Shadow):
                 self._queue(s)
+            elif isinstance(s, c.Track):
+                self._track(s)
+            elif isinstance(s, c.Vacate):
+                values[s.var] = self._vacate(s)
             else:
                 self._pool(s)
 
@@ -135,9 +172,11 @@ class _Machine:
         if encoded is None:
             ops = self._encoder.encode(statement)
             encoded = len(ops), [w for form, args, data in ops for w in (*form.words(*args), *data)]
-            if self._depth:
+            if self._loops:
                 self._encoded[id(statement)] = encoded
         self.ops += encoded[0]
+        if self.ops > self._most_ops:
+            raise TooManyOps
         self.words.extend([w if isinstance(w, int) else self._get(w) for w in encoded[1]])
         if 4 * len(self.words) > limits.STREAM_BYTES:
             message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
@@ -154,17 +193,49 @@ class _Machine:
         if self._trips > limits.LOOP_TRIPS:
             message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
             raise refuse(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
-        if not self._depth:
+        if not self._loops:
             span = upper - lower
             self._report.activity = (
                 "building",
                 lambda: (values.get(loop.counter, lower) - lower) / span,
             )
-        self._depth += 1
+        self._loops.append(loop)
         for values[loop.counter] in range(lower, upper, step):
             self.run(loop.body)
             values.update([(k.var, get(k.second)) for k in loop.carried])
-        self._depth -= 1
+        self._loops.pop()
+
+    def _iterations(self) -> tuple[Iteration, ...]:
+        return tuple(Iteration(k.loc, k.counter.name, self.values[k.counter]) for k in self._loops)
+
+    def _track(self, s: c.Track) -> None:
+        lane = self._lanes[s.channel.control]
+        if s.event is QueueEvent.WAIT:
+            lane.wait()
+            return
+        lane.drain_to(0 if s.event is QueueEvent.IDLE else s.channel.depth)
+        if s.event is QueueEvent.PUSH:
+            lane.tokens.append(self._get(s.token))
+            lane.ids.append(set(map(self._get, s.ids)))
+
+    def _vacate(self, s: c.Vacate) -> int:
+        free, lanes = self._pools[s.pool], [self._lanes[k.control] for k in s.channels]
+
+        def user(id: int) -> tuple[float, int]:
+            uses = [(lane.pushes_behind(id), k) for k, lane in enumerate(lanes)]
+            return next((use for use in reversed(uses) if use[0] < inf), (inf, 0))
+
+        if not free:
+            return 0
+        chosen = max(reversed(free), key=lambda id: user(id)[0])
+        behind, k = user(chosen)
+        free.remove(chosen)
+        free.append(chosen)
+        if behind == inf:
+            return 0
+        most, mask = s.channels[k].queue_kind.poll_for(int(behind))
+        lanes[k].drain_to(most)
+        return k << c.LANE_SHIFT | mask
 
     def _queue(self, statement: ir.MakeRoom | c.Shadow) -> None:
         queue = self._queues[statement.channel.control]
@@ -184,8 +255,15 @@ class _Machine:
         free = self._pools[statement.pool]
         if isinstance(statement, c.Pop):
             if not free:
-                raise failure(Code.POOL_EXHAUSTED, statement.loc, statement.text, 0)
+                held = sorted(self._takers.items(), key=lambda item: item[0][1])
+                notes = holder_notes(
+                    (id, *who) for (pool, id), who in held if pool == statement.pool
+                )
+                help = "free each task once it has finished; an await does not"
+                raise refuse(Code.POOL_EXHAUSTED, statement.loc, statement.text, help, notes)
             result = free.pop()
+            place = UnrolledLoc(statement.loc, self._iterations())
+            self._takers[statement.pool, result] = statement.text.partition(":")[0], place
         else:
             id = self._get(statement.id)
             if isinstance(statement, c.Release):
@@ -205,22 +283,13 @@ class _Machine:
 
 class _Tracer(_Machine):
     def __init__(self, program: c.Program, most_ops: int, cost: Callable[[Action], int]) -> None:
-        super().__init__(program, Encoder(program.design.device, "elf"), Report())
+        super().__init__(program, Encoder(program.design.device, "elf"), Report(), most_ops)
         self.steps: list[Step] = []
-        self._most_ops = most_ops
         self._cost = cost
-        self._loops: list[c.Loop] = []
 
     def _append(self, statement: Action) -> None:
         if self.ops >= self._most_ops:
-            raise CodegenError(())
+            raise TooManyOps
         ops = self._cost(statement)
-        counters = ((loop, self.values.get(loop.counter)) for loop in self._loops)
-        iterations = (Iteration(k.loc, k.counter.name, n) for k, n in counters if n is not None)
-        self.steps.append(Step(self.ops, ops, statement, tuple(iterations)))
+        self.steps.append(Step(self.ops, ops, statement, self._iterations()))
         self.ops += ops
-
-    def _loop(self, loop: c.Loop) -> None:
-        self._loops.append(loop)
-        super()._loop(loop)
-        self._loops.pop()

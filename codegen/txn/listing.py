@@ -33,6 +33,11 @@ def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
         yield from (f"{_CONTINUED}{line}\n" for line in more)
 
 
+def describe_op(words: Sequence[int], device: Device) -> str:
+    opcode = words[0] & 0xFF
+    return f"{_NAMES.get(opcode, f'OP_{opcode:#04x}')}: {_Describer(device).op(opcode, words)[0]}"
+
+
 class _Describer:
     def __init__(self, device: Device) -> None:
         self._device = device

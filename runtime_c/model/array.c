@@ -4,7 +4,7 @@
 
 #include "model.h"
 
-enum { REPORTS_PER_ACTOR = 32, HOST_ADDRESS_SHIFT = 40 };
+enum { REPORTS_PER_ACTOR = 32, REPORTS_IN_A_CHECK = 2048, HOST_ADDRESS_SHIFT = 40 };
 
 bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, int64_t b, int64_t c)
 {
@@ -13,12 +13,13 @@ bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, i
         return false;
     }
     if (!is_request && !is_fatal) {
-        if (who->reported[kind] == (kind == NPU_EVENT_PLAIN_REGISTER ? 1 : REPORTS_PER_ACTOR)) {
+        const int most = model->is_patient ? REPORTS_IN_A_CHECK : REPORTS_PER_ACTOR;
+        if (who->reported[kind] >= (kind == NPU_EVENT_PLAIN_REGISTER ? 1 : most)) {
             return true;
         }
         who->reported[kind]++;
     }
-    const npu_event event = {kind, who->id, model->op, a, b, c};
+    const npu_event event = {kind, who->id, model->op, a, b, c, model->event_words};
     if (!model->hook(&event) || is_fatal) {
         model->is_stopped = true;
     }
@@ -107,6 +108,7 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
 static void clear_tile_state(tile *t)
 {
     for (uint32_t id = 0; id < MAX_LOCKS; id++) {
+        forget_lock(&t->locks[id]);
         t->locks[id] = (lock){.tile = t, .id = id};
     }
     t->core = NULL;
@@ -190,8 +192,8 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
         return NPU_NONE;
     }
     t->has_guesses |= guessed;
-    return add_region(model,
-                      (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed});
+    return add_region(
+        model, (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed, false});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -292,12 +294,14 @@ void npu_model_clear(npu_model *model, bool open)
             tile *t = model->tiles[column][row];
             if (t != NULL && t->space != NULL) {
                 memset(t->space, 0, TILE_BYTES);
+            }
+            if (t != NULL) {
                 clear_tile_state(t);
             }
         }
     }
     model->buffer_count = model->heap_count = 0;
-    model->image = NPU_NONE;
+    model->op = model->image = NPU_NONE;
     model->is_open = open;
     model->is_stopped = false;
 }
@@ -313,6 +317,7 @@ void npu_model_delete(npu_model *model)
             }
         }
     }
+    npu_model_follow_order(model, NPU_ORDER_IGNORED);
     npu_model_clear(model, false);
     for (size_t k = 1; k < model->actor_count; k++) {
         free(model->actors[k]);

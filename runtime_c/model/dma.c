@@ -37,6 +37,7 @@ void push_task(npu_model *model, channel *ch, uint32_t word)
 {
     const uint32_t first = bits(word, kind_of(ch) == MEMTILE ? 5 : 3, 0);
     const task next = {first, bits(word, 23, 16), bits(word, 31, 31), model->op};
+    before_push(model, ch);
     if (ch->waiting == ch->tile->layout->depth[ch->direction]) {
         ch->errors |= QUEUE_OVERFLOWED;
         raise_event(model, NPU_EVENT_PUSH_DROPPED, &ch->actor, first, 0, 0);
@@ -45,6 +46,7 @@ void push_task(npu_model *model, channel *ch, uint32_t word)
     if (model->is_open && ch->outlet.link_count == 0 && ch->inlet.sender_count == 0) {
         attach_default(model, ch);
     }
+    note_push(model, ch, &next);
     ch->token_by = next.token ? next.op : ch->token_by;
     if (ch->phase == IDLE) {
         begin_task(ch, next, false);
@@ -59,6 +61,7 @@ void push_task(npu_model *model, channel *ch, uint32_t word)
 
 void reset_channel(npu_model *model, channel *ch)
 {
+    note_reset(model, ch);
     ch->waiting = 0;
     ch->phase = IDLE;
     ch->errors &= QUEUE_OVERFLOWED;
@@ -207,6 +210,7 @@ static bool load(npu_model *model, channel *ch)
     store_iteration(registers, words, bd->iteration == bd->last_iteration ? 0 : bd->iteration + 1);
     memset(ch->at, 0, sizeof ch->at);
     ch->moved = 0;
+    ch->has_raced = false;
     return find_memory_and_locks(model, ch);
 }
 
@@ -234,7 +238,7 @@ uint32_t channel_appetite(const channel *ch)
 /* Each gives the words that it has moved. If there are none, the channel is blocked. */
 static uint32_t receive(npu_model *model, channel *ch, uint32_t most)
 {
-    const uint32_t count = MIN(most, ch->inlet.count);
+    const uint32_t count = MIN(most, words_of_one_sending(&ch->inlet));
     if (count == 0) {
         block(&ch->actor, NPU_STATE_DATA, NULL);
         return 0;
@@ -277,6 +281,7 @@ static void move(npu_model *model, channel *ch)
     }
     ch->moved += count;
     ch->words += count;
+    ch->position += count;
     ch->words_until_stall -= ch->words_until_stall == UINT64_MAX ? 0 : count;
     ch->phase = ch->moved == ch->bd.length ? ENDING : MOVING;
 
@@ -288,8 +293,10 @@ static void move(npu_model *model, channel *ch)
 
 static void end_task(npu_model *model, channel *ch)
 {
+    const bool has_route = model->is_open || kind_of(ch) == SHIM || ch->tile->routes_tokens;
     ch->tasks++;
-    if (ch->task.token && !(model->is_open || kind_of(ch) == SHIM || ch->tile->routes_tokens)) {
+    note_task_end(ch, has_route);
+    if (ch->task.token && !has_route) {
         ch->tokens_lost++;
     } else if (ch->task.token && ++ch->tokens == TOKENS_KNOWN_TO_FIT + 1) {
         raise_event(model, NPU_EVENT_ASSUMPTION, &ch->actor, NPU_UNKNOWN_TOKEN_CAPACITY,
@@ -304,6 +311,7 @@ static void end_task(npu_model *model, channel *ch)
 
 static void end_descriptor(npu_model *model, channel *ch)
 {
+    note_descriptor_end(ch);
     if (ch->bd.ends_packet) {
         end_packet(model, &ch->outlet);
     }
@@ -324,8 +332,14 @@ static void end_descriptor(npu_model *model, channel *ch)
 /* A shim's latency follows the load of its first descriptor, since loading runs ahead of data. */
 static void start(npu_model *model, channel *ch)
 {
+    note_task_start(model, ch);
     if (ch->actor.state != NPU_STATE_STARTING) { /* A turn, in which a schedule may hold it up. */
         work(model, &ch->actor, NPU_STATE_STARTING, 0);
+    } else if (model->dispatch.is_partial && !(ch->tile->sequence_bds >> ch->bd_id & 1)) {
+        model->openness |= NPU_OPEN_FOREIGN;
+        ch->position++;
+        end_task(model, ch);
+        work(model, &ch->actor, NPU_STATE_WORKING, 0);
     } else if (load(model, ch)) {
         const uint64_t mm2s = ch->follows_on ? MM2S_IN_SERIES : MM2S_FROM_IDLE;
         const uint64_t cycles = kind_of(ch) != SHIM ? 0 : ch->direction == S2MM ? S2MM_START : mm2s;
@@ -372,6 +386,26 @@ void npu_model_stall(npu_model *model, int32_t id, uint64_t after_words)
     channel *ch = (channel *)actor_of(model, id, NPU_IS_CHANNEL);
     if (ch != NULL) {
         ch->words_until_stall = after_words;
+        ch->is_delayed = false;
         wake(model, &ch->actor);
+    }
+}
+
+void npu_model_delay(npu_model *model, int32_t id, uint64_t after_words)
+{
+    channel *ch = (channel *)actor_of(model, id, NPU_IS_CHANNEL);
+    if (ch != NULL) {
+        npu_model_stall(model, id, after_words);
+        ch->is_delayed = true;
+    }
+}
+
+void npu_model_end_delays(npu_model *model)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const channel *ch = (channel *)actor_of(model, id, NPU_IS_CHANNEL);
+        if (ch != NULL && ch->is_delayed) {
+            npu_model_stall(model, id, UINT64_MAX);
+        }
     }
 }

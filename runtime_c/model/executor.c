@@ -159,11 +159,16 @@ static void take_tokens(npu_model *model, const uint32_t *op)
             return;
         }
         model->awaited->tokens--;
+        note_token_taken(model, model->awaited);
     }
 }
 
 static bool poll_holds(npu_model *model)
 {
+    if (model->dispatch.is_partial && channel_of_status(model, model->poll.address) == NULL) {
+        model->openness |= NPU_OPEN_FOREIGN;
+        return true;
+    }
     return (bus_read(model, model->poll.address) & model->poll.mask) == model->poll.value;
 }
 
@@ -216,7 +221,9 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
     case MASKPOLL_BUSY:
         model->poll.address = op[2], model->poll.value = op[4], model->poll.mask = op[5];
         model->controller.state = NPU_STATE_POLL;
-        await(model, poll_holds);
+        if (await(model, poll_holds)) {
+            note_poll(model, op[2], op[4], op[5]);
+        }
         break;
     case TCT: take_tokens(model, op); break;
     case DDR_PATCH:

@@ -7,20 +7,26 @@ void set_lock(npu_model *model, lock *l, int32_t value)
     wake_all(model, &l->waiters);
 }
 
-bool try_acquire(npu_model *model, lock *l, int32_t wanted)
+bool try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
 {
+    if (l->is_foreign) {
+        return true;
+    }
     if (l->is_held || (wanted < 0 ? l->value < -wanted : l->value != wanted)) {
         return false;
     }
     if (wanted < 0) {
+        note_lock(model, a, l, wanted);
         set_lock(model, l, l->value + wanted);
+    } else {
+        note_lock_seen(model, a, l);
     }
     return true;
 }
 
 bool acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
 {
-    if (try_acquire(model, l, wanted)) {
+    if (try_acquire(model, a, l, wanted)) {
         return true;
     }
     a->lock = l;
@@ -33,13 +39,14 @@ void release(npu_model *model, actor *a, lock *l, int32_t value)
 {
     const tile *t = l->tile;
     const int32_t sum = l->value + value;
-    if (sum < 0 || sum > LOCK_MAX) {
+    if ((sum < 0 || sum > LOCK_MAX) && !model->dispatch.is_partial) {
         const uint32_t flags = sum < 0 ? t->layout->lock_underflow : t->layout->lock_overflow;
         const int64_t place = (int64_t)t->column * (1 << 25) + (t->row << 20);
         word_at(t, flags)[l->id / 32] |= 1U << l->id % 32;
         raise_event(model, NPU_EVENT_LOCK_RANGE, a, place, l->id, sum);
     }
     l->last_releaser = a;
+    note_lock(model, a, l, MIN(MAX(sum, 0), LOCK_MAX) - l->value);
     set_lock(model, l, MIN(MAX(sum, 0), LOCK_MAX));
 }
 

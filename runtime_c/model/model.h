@@ -18,14 +18,23 @@ enum {
 
 typedef struct actor actor;
 typedef struct tile tile;
+typedef struct vector vector;
+typedef struct batches batches;
+typedef struct history history;
+typedef struct accesses accesses;
 
 typedef struct {
     tile *tile;
     uint32_t id;
     int32_t value;
-    bool is_held, is_guessed;
+    bool is_held, is_guessed, is_foreign;
     actor *waiters;
     const actor *last_releaser;
+
+    batches *units;
+    vector *last_seen; /* with the next two, the stamp of its last change */
+    int32_t last_who;
+    uint64_t last_position;
 } lock;
 
 /* The words on their way to one receiver. */
@@ -38,6 +47,7 @@ typedef struct {
     const struct outlet *owner; /* the sender whose packet is passing */
     actor **senders;
     size_t sender_count;
+    batches *batches;
 } inlet;
 
 typedef struct {
@@ -78,7 +88,8 @@ struct actor {
     actor *next_reached;
 
     size_t span; /* one more than the index of its latest span */
-    uint8_t reported[EVENT_KINDS];
+    uint16_t reported[EVENT_KINDS];
+    vector *seen;
 };
 
 /* Memory that accesses are checked against. */
@@ -86,7 +97,7 @@ typedef struct {
     uint8_t *data;
     uint64_t bytes, address, extent;
     const tile *tile; /* NULL for host memory and for a core's own */
-    bool is_guessed;
+    bool is_guessed, is_watched;
 } region;
 
 typedef struct {
@@ -111,6 +122,9 @@ typedef struct {
     uint32_t errors;
     uint64_t tokens, tokens_lost, words_until_stall;
     int64_t token_by;
+    bool is_delayed, has_raced;
+    uint64_t position;
+    history *history;
 
     /* The descriptor as it was loaded. */
     uint32_t bd_id;
@@ -200,6 +214,14 @@ struct npu_model {
     } poll;
     const uint32_t *rewritten; /* the descriptor that this op has been checked for */
 
+    bool follows_order, is_patient;
+    uint32_t openness;
+    uint64_t event_words;
+    int32_t feeder; /* the channel that has sent the words last taken, and what was known of it */
+    uint64_t fed_before;
+    accesses *accesses;
+    size_t access_bytes;
+
     npu_span *spans;
     size_t span_count;
     bool lost_spans;
@@ -258,7 +280,7 @@ wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_
 bool await(npu_model *model, bool (*is_over)(npu_model *));
 
 /* locks.c */
-bool try_acquire(npu_model *model, lock *l, int32_t wanted);
+bool try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted);
 /* Blocks the actor if it fails. */
 bool acquire(npu_model *model, actor *a, lock *l, int32_t wanted);
 void release(npu_model *model, actor *a, lock *l, int32_t value);
@@ -340,6 +362,33 @@ void clear_standin(standin *s);
 /* waits.c */
 /* Whether nothing that can still move could end the controller's wait. */
 bool is_hopeless(npu_model *model);
+
+/* Ends a delay, or lets a part that is not loaded do its share. False if there is none. */
+bool rescue(npu_model *model);
+
+/* clocks.c, history.c and races.c: each does nothing unless the order is followed. */
+void note_sent(npu_model *model, inlet *in, const actor *sender, uint32_t count, bool is_header);
+uint32_t words_of_one_sending(const inlet *in);
+void note_taken(npu_model *model, inlet *in, uint32_t count);
+void forget_batches(batches **list);
+/* These three come before the lock's value changes. */
+void note_lock(npu_model *model, actor *a, lock *l, int32_t change);
+void note_lock_seen(npu_model *model, actor *a, const lock *l);
+void note_lock_set(npu_model *model, lock *l, int32_t value);
+void forget_lock(lock *l);
+void before_push(npu_model *model, channel *ch);
+void before_rewrite(npu_model *model, channel *ch, uint32_t id);
+void note_push(npu_model *model, channel *ch, const task *t);
+void note_task_start(npu_model *model, channel *ch);
+void note_descriptor_end(channel *ch);
+void note_task_end(channel *ch, bool sends_token);
+void note_token_taken(npu_model *model, channel *ch);
+void note_reset(npu_model *model, channel *ch);
+void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask);
+/* A run of `count` words, with `done` of the step's `total` before it. */
+void note_access(npu_model *model, channel *ch, const region *buffer, int64_t offset,
+                 uint32_t count, uint32_t done, uint32_t total);
+void describe_order(const npu_model *model, const channel *ch, npu_actor *out);
 
 /* timeline.c */
 void record_span(npu_model *model, actor *a, npu_state state, uint64_t start, uint64_t end);

@@ -46,6 +46,13 @@ typedef enum {
     NPU_EVENT_PLAIN_REGISTER,  /* the address of the first register that has no effect here */
     NPU_EVENT_ASSUMPTION,      /* an npu_unknown, and the descriptor or count concerned */
 
+    /* And after these, which need npu_model_follow_order(). Each has `words`. */
+    NPU_EVENT_UNPROVEN_END,  /* a rewrite: the descriptor, the op that pushed it */
+    NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, and the op that pushed the task that is in its way
+                              */
+    NPU_EVENT_READ_RACE,     /* the other channel, the op that pushed its task, the byte offset */
+    NPU_EVENT_WRITE_RACE,    /* likewise, where both write */
+
     /* These are fatal. */
     NPU_EVENT_DEADLOCK,
     NPU_EVENT_TIME_LIMIT,
@@ -78,6 +85,7 @@ typedef struct {
     int32_t actor;
     int64_t op; /* where the controller stands */
     int64_t a, b, c;
+    uint64_t words; /* it happens if the channel that is to come first pauses after so many */
 } npu_event;
 
 /* Returns false to stop the run. It may call this interface, but not to run the model. */
@@ -183,8 +191,36 @@ uint32_t npu_model_peek(npu_model *model, uint32_t address);
 
 /* The channel moves this many more words, and then none. UINT64_MAX ends the fault. */
 void npu_model_stall(npu_model *model, int32_t channel, uint64_t after_words);
+/* The same, but only until the controller could not go on otherwise. */
+void npu_model_delay(npu_model *model, int32_t channel, uint64_t after_words);
+void npu_model_end_delays(npu_model *model);
 /* While a lock is held, nothing can acquire it. */
 void npu_model_hold(npu_model *model, uint32_t column, uint32_t row, uint32_t id, bool held);
+
+/* Order: what holds for every timing, and not only for that of this run. */
+
+typedef enum {
+    NPU_ORDER_IGNORED,
+    NPU_ORDER_RACES, /* the run is as any other, and races are reported */
+    NPU_ORDER_PROVEN /* so are unproven rewrites and pushes, which are kept from doing harm */
+} npu_order;
+
+/* Why another run might show more. */
+typedef enum {
+    NPU_OPEN_MERGE = 1,      /* several senders have reached one receiver */
+    NPU_OPEN_LOCK = 2,       /* several give to a lock or take from it, or its value counts */
+    NPU_OPEN_RESET = 4,      /* a channel was reset while it might have been running */
+    NPU_OPEN_MEMORY = 8,     /* the controller has shared a tile's memory */
+    NPU_OPEN_UNWATCHED = 16, /* a host buffer that is not watched was both read and written */
+    NPU_OPEN_TOO_MUCH = 32,  /* there was no room to note every access */
+    NPU_OPEN_FOREIGN = 64    /* a part that is not loaded was taken to do its share */
+} npu_openness;
+
+/* Comes between loading a design and starting its channels. */
+void npu_model_follow_order(npu_model *model, npu_order order);
+/* Reads of a host buffer are noted only if it is watched. */
+void npu_model_watch(npu_model *model, uint32_t buffer, bool watched);
+uint32_t npu_model_openness(const npu_model *model);
 
 /* Running. */
 
@@ -200,6 +236,7 @@ typedef struct {
     uint64_t seed;
     uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
     bool timeline;
+    bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
 } npu_dispatch;
 
 /* Starts a dispatch: the counts are zero again. */
@@ -266,6 +303,10 @@ typedef struct {
     uint32_t waiting;       /* tasks in the queue */
     uint64_t tokens, tokens_coming, tokens_lost;
     bool is_endless, has_default, has_overflowed;
+    int32_t buffer; /* of its descriptor */
+    uint64_t position,
+        proven;        /* all its words so far, and those that the controller can be sure of */
+    int64_t proven_by; /* the op that pushed the task of the last of those */
 
     /* In this dispatch. Of a source, `words` are those of its data that have been taken. */
     uint64_t tasks, words;

@@ -97,7 +97,7 @@ static uint32_t read_place(npu_model *model, const place *p)
         lock *l = &p->tile->locks[p->number];
         const int32_t value = seven_bit_value(bits(p->offset, 8, 2));
         if (bits(p->offset, 9, 9)) {
-            return try_acquire(model, l, value);
+            return try_acquire(model, &model->controller, l, value);
         }
         release(model, &model->controller, l, value);
         return 1;
@@ -115,12 +115,14 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
     case QUEUE: push_task(model, p->channel, value); return;
     case STATUS: p->channel->errors &= ~(value & QUEUE_OVERFLOWED); return;
     case LOCK_VALUE:
+        note_lock_set(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         set_lock(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         return;
     case LOCK_FLAGS: *word_at(p->tile, p->offset) &= ~value; return;
     default: *word_at(p->tile, p->offset) = value;
     }
     if (p->kind == MEMORY) {
+        model->openness |= p->tile->core != NULL ? NPU_OPEN_MEMORY : 0;
         wake_all(model, &model->spinners);
     } else if (p->kind == CONTROL && p->tile->layout->kind != SHIM && bits(value, 1, 1)) {
         reset_channel(model, p->channel);
@@ -140,6 +142,9 @@ static void check_rewrite(npu_model *model, tile *t, uint32_t id)
     t->sequence_bds |= (uint64_t)1 << id;
     for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
         channel *ch = t->channels[k % 2][k / 2];
+        if (ch != NULL) {
+            before_rewrite(model, ch, id);
+        }
         if (ch != NULL && ch->phase != IDLE) {
             int64_t op;
             const bool is_ahead = bds_ahead(ch, id, &op) >> id & 1;

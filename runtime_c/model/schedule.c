@@ -183,6 +183,9 @@ wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_
     wait_end end = IS_OVER;
     for (uint64_t steps = 1; !model->is_stopped && !is_over(model); steps++) {
         if (model->heap_count == 0 || (steps % STEPS_PER_LOOK == 0 && is_hopeless(model))) {
+            if (rescue(model)) {
+                continue;
+            }
             end = IS_HOPELESS;
             break;
         }

@@ -58,6 +58,7 @@ void take_words(npu_model *model, inlet *in, uint32_t *words, uint32_t count)
     copy_words(in, words, count);
     in->reader->not_before =
         MAX(in->reader->not_before, in->arrival - MIN(in->arrival, model->past));
+    note_taken(model, in, count);
     in->count -= count;
     in->head = in->count ? (in->head + count) % ring_words(in) : 0;
     wake_senders(model, in, NPU_STATE_ROOM);
@@ -94,6 +95,7 @@ void send_words(npu_model *model, outlet *out, const uint32_t *words, uint32_t c
 {
     for (size_t k = 0; k < out->link_count; k++) {
         if (out->links[k].is_active) {
+            note_sent(model, out->links[k].to, out->writer, count, false);
             put(model, out->links[k].to, words, count);
         }
     }
@@ -132,6 +134,7 @@ sending send_first_word(npu_model *model, outlet *out, uint32_t word)
             l->to->owner = out;
         }
         if (l->is_active && (!is_header || l->keep_header || l->packet_id == NPU_NONE)) {
+            note_sent(model, l->to, out->writer, 1, true);
             put(model, l->to, &word, 1);
         }
     }
@@ -222,6 +225,7 @@ void clear_inlet(inlet *in)
 {
     free(in->ring);
     free(in->senders);
+    forget_batches(&in->batches);
     *in = (inlet){.reader = in->reader};
 }
 

@@ -205,6 +205,24 @@ bool is_hopeless(npu_model *model)
     return true;
 }
 
+bool rescue(npu_model *model)
+{
+    bool has_helped = false;
+    for (size_t k = 0; k < model->actor_count; k++) {
+        channel *ch = (channel *)actor_of(model, (int32_t)k, NPU_IS_CHANNEL);
+        if (ch != NULL && ch->is_delayed && ch->actor.state == NPU_STATE_STALLED) {
+            npu_model_stall(model, ch->actor.id, UINT64_MAX);
+            has_helped = true;
+        } else if (ch != NULL && model->dispatch.is_partial && ch->actor.state == NPU_STATE_LOCK &&
+                   !ch->actor.lock->is_foreign) {
+            model->openness |= NPU_OPEN_FOREIGN;
+            ch->actor.lock->is_foreign = has_helped = true;
+            wake_all(model, &ch->actor.lock->waiters);
+        }
+    }
+    return has_helped;
+}
+
 static void describe_channel(const channel *ch, npu_actor *out)
 {
     out->column = ch->tile->column;
@@ -215,6 +233,7 @@ static void describe_channel(const channel *ch, npu_actor *out)
         ch->phase != IDLE && out->state == NPU_STATE_IDLE ? NPU_STATE_STARTING : out->state;
     out->value = ch->outlet.is_switched ? (int64_t)ch->outlet.packet_id : NPU_NONE;
     out->bd = (int32_t)ch->bd_id;
+    out->buffer = ch->buffer;
     out->pushed_by = ch->task.op;
     out->token_by = ch->token_by;
     out->moved = bd_in_hand(ch) ? ch->moved : 0;
@@ -261,6 +280,7 @@ void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
     }
     if (a->kind == NPU_IS_CHANNEL) {
         describe_channel((const channel *)a, out);
+        describe_order(model, (const channel *)a, out);
     } else if (a->kind == NPU_IS_STANDIN) {
         describe_standin((const standin *)a, out);
     } else if (a->kind == NPU_IS_CORE) {

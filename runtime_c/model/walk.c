@@ -64,6 +64,7 @@ bool gather(npu_model *model, channel *ch, uint32_t count)
 {
     const region *buffer = buffer_of(model, ch);
     const size_t step = 4 * (size_t)ch->bd.step[0];
+    const uint32_t total = count;
     for (uint32_t *to = model->stage; count > 0;) {
         const run r = next_run(ch, buffer, count);
         if (r.is_padding) {
@@ -79,6 +80,9 @@ bool gather(npu_model *model, channel *ch, uint32_t count)
                 memcpy(&to[k], buffer->data + r.offset + k * step, 4);
             }
         }
+        if (!r.is_padding) {
+            note_access(model, ch, buffer, r.offset, r.count, total - count, total);
+        }
         to += r.count;
         count -= r.count;
     }
@@ -89,6 +93,7 @@ bool scatter(npu_model *model, channel *ch, uint32_t count)
 {
     region *buffer = buffer_of(model, ch);
     const size_t step = 4 * (size_t)ch->bd.step[0];
+    const uint32_t total = count;
     for (const uint32_t *from = model->stage; count > 0;) {
         const run r = next_run(ch, buffer, count);
         if (!check_bounds(model, ch, buffer, r)) {
@@ -102,6 +107,7 @@ bool scatter(npu_model *model, channel *ch, uint32_t count)
             }
         }
         buffer->extent = MAX(buffer->extent, (uint64_t)r.offset + (r.count - 1) * step + 4);
+        note_access(model, ch, buffer, r.offset, r.count, total - count, total);
         from += r.count;
         count -= r.count;
     }

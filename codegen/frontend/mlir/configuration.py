@@ -44,6 +44,7 @@ class _Reader:
                 self._result.channels[name] = device.endpoint(op, name).channel
         declarations = device.declared("aie.buffer", "aie.lock", "aie.external_buffer")
         if device.declared("aie.objectfifo"):  # aiecc has yet to write most of this design.
+            self._result.is_partial = True
             self._resources.declare(
                 op
                 for op in declarations

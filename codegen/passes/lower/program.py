@@ -63,6 +63,8 @@ class _Lowering:
             ir.Lease: self._lease,
             ir.Surrender: self._surrender,
             ir.Shadow: self._shadow,
+            ir.Track: self._track,
+            ir.Vacate: self._vacate,
             ir.MakeRoom: self._keep,
             ir.Preempt: self._keep,
             ir.LoadPdi: self._load_pdi,
@@ -163,6 +165,22 @@ class _Lowering:
 
     def _shadow(self, op: ir.Shadow) -> None:
         self.ctx.body.append(c.Shadow(op.channel, op.event, self.ctx.get(op.token), op.loc))
+
+    def _track(self, op: ir.Track) -> None:
+        token, *ids = map(self.ctx.get, (op.token, *op.ids))
+        self.ctx.body.append(c.Track(op.channel, op.event, token, tuple(ids), op.loc))
+
+    def _vacate(self, op: ir.Vacate) -> None:
+        poll = Var("poll", 0, x.WORD_MAX)
+        address: Int = op.channels[0].status
+        for lane, channel in list(enumerate(op.channels))[1:]:
+            address = x.select(
+                x.equal(poll >> c.LANE_SHIFT & c.LANE_MASK, lane), channel.status, address
+            )
+        mask = poll & x.WORD_MAX - (c.LANE_MASK << c.LANE_SHIFT)
+        wait = c.Register(ir.Access.POLL, address, 0, mask, op.loc)
+        self.ctx.body.append(c.Vacate(poll, op.pool, op.channels, op.loc))
+        self.ctx.body.append(c.Branch(x.compare("!=", poll, 0), (wait,), (), (), op.loc))
 
     def _keep(self, op: ir.MakeRoom | ir.Preempt) -> None:
         self.ctx.body.append(op)

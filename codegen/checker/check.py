@@ -1,0 +1,222 @@
+"""`codegen check`: from a file, or a bare stream, to a verdict."""
+
+from __future__ import annotations
+
+import shlex
+from array import array
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from codegen.checker.arguments import Ranges, Space
+from codegen.checker.loaders import room_for_buffers
+from codegen.checker.proofs import Proofs, prove
+from codegen.checker.search import Search
+from codegen.checker.trial import FAULTS, OTHER_TIMINGS, Fault, Judge, Subject
+from codegen.checker.verdict import Coverage, Finding, Verdict, spelled
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Diagnostic, Report
+from codegen.frontend import Entry, Input
+from codegen.ir.control import Program
+from codegen.ir.design import HostBuffer
+from codegen.model.provenance import Provenance
+from codegen.model.workbench import Workbench, open_for_stream
+from codegen.options import Options, Selection, flags_of
+from codegen.pipeline import read_file, select
+from codegen.source import start_of
+from codegen.txn.reader import Stream
+
+_OPEN = {
+    "MERGE": "packets merge",
+    "LOCK": "a lock has rivals, or is tested for one value",
+    "RESET": "a channel is reset while it may run",
+    "MEMORY": "the sequence shares memory with a core",
+}
+_MOST_REPLAYS = 20
+
+
+class Request(NamedTuple):
+    selection: Selection
+    options: Options
+    arguments: Ranges
+    stream: Stream | None
+    equip: Callable[[Workbench], object]
+    """Attaches the user's stand-ins and kernels."""
+    inputs: Callable[[Workbench, Sequence[HostBuffer]], Sequence[object]]
+    command: list[str]
+    """What a replay needs after `codegen run`, but for what the check knows itself."""
+
+
+def check(file: Input | None, request: Request, report: Report) -> Verdict:
+    """`file` is None for a bare stream. Errors of any kind are in the verdict."""
+    checker = _Checker(request, report)
+    try:
+        if request.stream:
+            checker.stream(file, request.stream)
+        else:
+            assert file is not None
+            checker.design(file)
+    except CodegenError as error:
+        report.add(error.diagnostics)
+    errors = [*report.errors, *(f for f in checker.findings if f.severity == "error")]
+    superseded = {(error.code, error.line) for error in errors}
+    superseded |= {(Code.QUEUE_OVERFLOW, w.line) for w in report.warnings if checker.saw_overflow}
+    warnings = [*report.warnings, *(f for f in checker.findings if f.severity != "error")]
+    kept = [warning for warning in warnings if (warning.code, warning.line) not in superseded]
+    return Verdict([*errors, *kept], checker.coverage)
+
+
+class _Checker:
+    def __init__(self, request: Request, report: Report) -> None:
+        self.findings: list[Finding] = []
+        self.coverage: list[Coverage] = []
+        self._request = request
+        self._report = report
+
+    @property
+    def saw_overflow(self) -> bool:
+        return any(finding.code == Code.QUEUE_OVERFLOW for finding in self.findings)
+
+    def _prepare(self, bench: Workbench) -> Judge:
+        bench.skips_kernels = True
+        self._request.equip(bench)
+        return Judge(bench)
+
+    def design(self, file: Input) -> None:
+        request, module = self._request, read_file(file, self._report)
+        entries = select(module.entries, request.selection._replace(single=bool(request.arguments)))
+        for entry in entries:
+            try:
+                image = next(image for image in module.images if image.name == entry.device)
+                bench = Workbench(module, image, request.options, self._report)
+                names = [f"--device={entry.device}", f"--sequence={entry.name}"]
+                self._sequence(bench, entry, names * (len(module.entries) > 1))
+            except CodegenError as error:
+                self._report.add(error.diagnostics)
+
+    def _sequence(self, bench: Workbench, entry: Entry, flags: list[str]) -> None:
+        request, known = self._request, len(self._report.warnings)
+        program = bench.program(entry.name)
+        proofs = prove(program, self._report.warnings[known:])
+        judge, space = self._prepare(bench), Space(program, request.arguments)
+        given = request.inputs(bench, program.buffers)
+        search = Search(program, space, judge, request.options.loader, given)
+        found = search.run(self._report)
+        if not search.results:
+            raise CodegenError([_nothing_taken(next(iter(search.refusals.values())))])
+        names = [scalar.name for scalar in program.scalars]
+        coverage = self._cover(f"@{program.name} on {bench.device.name}", bench, judge)
+        for values, fault in found:
+            arguments = dict(zip(names, values, strict=True))
+            more = [*flags, *[f"--args={spelled(arguments)}"] * bool(names)]
+            finding = self._add(fault, bench, judge, partial(search.subject, values), more)
+            finding.arguments = arguments
+            finding.holds_for_all = not names or _is_certain(fault, proofs)
+        if names:
+            coverage.tried = [dict(zip(names, v, strict=True)) for v in sorted(search.results)]
+            coverage.arguments = _tried(program, space, search)
+            coverage.proved = _proved(proofs)
+
+    def stream(self, file: Input | None, stream: Stream) -> None:
+        request = self._request
+        bench = open_for_stream(file, stream, request.selection, request.options, self._report)
+        if request.arguments:
+            raise bench.misuse("a finished stream takes no --args")
+        bench.require_fit(stream)
+        judge = self._prepare(bench)
+        buffers = bench.stream_buffers(stream, request.selection.sequence)
+        given = list(request.inputs(bench, buffers))
+        room_for_buffers(stream, buffers, given, bench.device, request.options.loader, self._report)
+        subject = Subject(
+            array("I", stream.words), buffers, given, Provenance(start_of(stream.name))
+        )
+        faults = judge.faults(subject)
+        self._cover(f"{stream.name} on {bench.device.name}", bench, judge)
+        pairs = zip(("--device", "--sequence"), request.selection, strict=False)
+        flags = [f"{flag}={name}" for flag, name in pairs if name]
+        for fault in faults:
+            self._add(fault, bench, judge, lambda: subject, flags).holds_for_all = True
+
+    def _add(
+        self,
+        fault: Fault,
+        bench: Workbench,
+        judge: Judge,
+        subject: Callable[[], Subject],
+        flags: list[str],
+    ) -> Finding:
+        found = fault.diagnostic
+        finding = Finding(found, "error" if found.code in FAULTS else found.severity)
+        self.findings.append(finding)
+        self.coverage[-1].errors += finding.severity == "error"
+        witness = fault.timing, fault.pause
+        if found.code in FAULTS and self.coverage[-1].errors <= _MOST_REPLAYS:
+            if (shown := judge.witness(subject(), fault)) is None:
+                return finding
+            witness = shown
+        (schedule, seed, *_), pause = witness
+        flags = [*flags, *flags_of(self._request.options)]
+        flags += ["--skip-kernels"] * bool(bench.kernel_names() - bench.kernels.keys())
+        flags += [f"--schedule={schedule}"] * (schedule != "eager") + [f"--seed={seed}"] * bool(
+            seed
+        )
+        flags += [f"--delay={bench.loaded.key_of(pause.channel)}={pause.words}"] if pause else []
+        finding.replay = shlex.join(["codegen", "run", *self._request.command, *flags])
+        return finding
+
+    def _cover(self, title: str, bench: Workbench, judge: Judge) -> Coverage:
+        coverage = Coverage(title)
+        self.coverage.append(coverage)
+        if reasons := [text for name, text in _OPEN.items() if name in judge.openness]:
+            coverage.timings = (
+                f"all that keep one of the orders of {1 + len(OTHER_TIMINGS)} runs; "
+                f"the order is open, since {' and '.join(reasons)}"
+            )
+        skipped = sorted(bench.kernel_names() - bench.kernels.keys())
+        has_cores = bool(bench.loaded.cores)
+        assumptions = {
+            "the file has no dataflow: channels without a stand-in are independent, and drain "
+            "in the end": bench.loaded.configuration.is_open,
+            "locks, polls and descriptors of the parts that are not in the file do their share": (
+                "FOREIGN" in judge.openness
+            ),
+            f"the kernels {', '.join(skipped)} use no lock, and decide none": skipped,
+            "cores use their locks the same way for any data": has_cores,
+            "no race in the memory beyond the first 64 million words": "TOO_MUCH" in judge.openness,
+        }
+        coverage.assumed = [text for text, applies in assumptions.items() if applies]
+        return coverage
+
+
+def _nothing_taken(refusal: Diagnostic) -> Diagnostic:
+    help = "the sequence takes none of the arguments that were tried; give some with --args"
+    return Diagnostic("error", Code(refusal.code), refusal._loc, refusal.message, help)
+
+
+def _is_certain(fault: Fault, proofs: Proofs) -> bool:
+    is_about_tokens = fault.diagnostic.code in (Code.LEFTOVER_TOKEN, Code.MISSING_TOKEN)
+    return is_about_tokens and bool(
+        fault.pause and fault.pause.channel.control in proofs.unbalanced
+    )
+
+
+def _proved(proofs: Proofs) -> list[str]:
+    claims = {
+        "each wait has its token, and none is left": proofs.tokens,
+        "no pool runs dry": proofs.pools,
+        "no queue overflows": proofs.queues,
+    }
+    return [text for text, holds in claims.items() if holds]
+
+
+def _tried(program: Program, space: Space, search: Search) -> str:
+    spans = []
+    for k, (scalar, domain) in enumerate(zip(program.scalars, space.domains, strict=True)):
+        least, most = (pick(values[k] for values in search.results) for pick in (min, max))
+        spans.append(f"{scalar.name}={least}{f'..{most}' * (most > least)} ({domain.origin})")
+    done = len(search.results) + len(search.refusals)
+    share = f"all {done:,}" if done == space.size else f"{len(search.results):,} sets"
+    share = f"{share} of {space.size:,}" if space.is_meant and done < space.size else share
+    rest = [f"{len(search.refusals)} are refused with a status"] * bool(search.refusals)
+    rest += [f"{search.too_long} ran too long"] * bool(search.too_long)
+    return "; ".join([f"tried {share}, in {', '.join(spans)}", *rest])

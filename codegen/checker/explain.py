@@ -1,0 +1,185 @@
+"""`codegen explain`: what the op is that a driver reports as stuck."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from codegen.checker.trial import Judge, Subject
+from codegen.codes import Code
+from codegen.devices import txn
+from codegen.devices.tiles import Direction
+from codegen.devices.txn import Opcode
+from codegen.diagnostics import Note, Report, refuse, show_note
+from codegen.frontend import Input
+from codegen.ir.design import Channel, HostBuffer
+from codegen.model.provenance import ProgramProvenance, Provenance
+from codegen.model.scene import Scene
+from codegen.model.workbench import Workbench, open_design, open_for_stream
+from codegen.options import Options, Selection, Timing
+from codegen.source import start_of
+from codegen.txn.arguments import Arguments, bind_either
+from codegen.txn.build import build_stream
+from codegen.txn.listing import describe_op
+from codegen.txn.reader import Stream
+
+_POLLS = (Opcode.MASKPOLL, Opcode.MASKPOLL_BUSY)
+
+
+def explain(
+    file: Input | None,
+    stream: Stream | None,
+    arguments: Arguments,
+    index: int,
+    selection: Selection,
+    options: Options,
+    report: Report,
+) -> str:
+    """Takes a design with its arguments, or a finished stream with or without its design."""
+    if stream:
+        bench = open_for_stream(file, stream, selection, options, report)
+        bench.require_fit(stream)
+        buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, selection.sequence)
+        provenance = Provenance(start_of(stream.name))
+    else:
+        assert file is not None
+        bench = open_design(file, selection, options, report)
+        program = bench.program(selection.sequence)
+        values = bind_either(program, arguments)
+        stream = Stream("<stream>", build_stream(program, values, options.loader, report))
+        buffers, provenance = program.buffers, ProgramProvenance(program, values)
+    ops = list(stream.ops(Report()))
+    if not 0 <= index < len(ops):
+        help = "are these the arguments, and the flags, that it was built with?"
+        raise refuse(Code.USAGE, provenance.loc, f"the stream has {len(ops)} ops, from 0 on", help)
+    bench.skips_kernels = True
+    story = _Story(bench, ops, Subject(stream.words, buffers, (), provenance))
+    return "\n".join(line for note in story.notes(index) for line in show_note(*note))
+
+
+class _Story:
+    def __init__(
+        self, bench: Workbench, ops: Sequence[tuple[int, array[int]]], subject: Subject
+    ) -> None:
+        self._bench = bench
+        self._ops = ops
+        self._subject = subject
+        self._judge = Judge(bench)
+        self._place = subject.provenance.place
+        tiles = {op[2] >> 20 for _, op in ops if op[0] & 0xFF in (Opcode.WRITE, *_POLLS)}
+        design = bench.loaded.design
+        self._channels = [
+            tile.channel(way, k)
+            for tile in (design.locate(address << 20)[0] for address in tiles)
+            for way in Direction
+            for k in range(tile.kind.channels)
+        ]
+
+    def _at(self, op: int, text: str) -> Note:
+        place = self._place(op)
+        return place.loc, f"{text}{place.when}"
+
+    def notes(self, index: int) -> Iterator[Note]:
+        op = self._ops[index][1]
+        yield self._at(index, describe_op(op, self._bench.device))
+        if not _waits(op):
+            earlier = (k for k in range(index - 1, -1, -1) if _waits(self._ops[k][1]))
+            yield self._place(index).loc, "this op waits for nothing"
+            yield from (self._at(k, "the last wait before it is here") for k in islice(earlier, 1))
+            return
+        yield from self._supplier(index, op)
+        yield from self._dataflow(index)
+
+    def _pushes(self, channel: Channel, before: int) -> list[tuple[int, bool]]:
+        """The op of each, and whether it asks for a token."""
+        token = channel.tile.kind.queue_fields["token"]
+        writes = (
+            (k, op) for k, (_, op) in enumerate(self._ops[:before]) if op[0] & 0xFF == Opcode.WRITE
+        )
+        return [(k, bool(token.of(op[4]))) for k, op in writes if op[2] == channel.queue]
+
+    def _supplier(self, index: int, op: array[int]) -> Iterator[Note]:
+        design, loc = self._bench.loaded.design, self._place(index).loc
+        if op[0] & 0xFF == Opcode.TCT:
+            way, row, column, _ = op[2].to_bytes(4, "little")
+            if way > 1 or not design.device.holds(column, row):
+                return
+            channel = design.tile(column, row).channel(Direction(way), op[3] >> 24)
+            taken = sum(
+                other[0] == op[0] and other[2:4] == op[2:4] for _, other in self._ops[:index]
+            )
+            tokens = [k for k, has_token in self._pushes(channel, index) if has_token]
+            if taken >= len(tokens):
+                counts = f"{len(tokens)} ask for a token, and this is wait {taken + 1}"
+                yield loc, f"no push supplies it: {counts}"
+                return
+            push, what = (
+                tokens[taken],
+                f"token {taken + 1} of {self._title(channel)} comes when this task has finished",
+            )
+        else:
+            found = [channel for channel in self._channels if channel.status == op[2]]
+            if not found:
+                return
+            channel, pushes = found[0], self._pushes(found[0], index)
+            unfinished = channel.queue_kind.unfinished_after(op[4], op[5])
+            if len(pushes) <= unfinished:
+                return
+            push, what = (
+                pushes[-1 - unfinished][0],
+                f"that needs this task of {self._title(channel)} to finish",
+            )
+        yield self._at(push, what)
+        pairs = ((f.source, f.destination, f.loc) for f in self._bench.loaded.configuration.flows)
+        for source, destination, place in pairs:
+            if channel is destination:
+                yield place, f"its words come from {self._title(source)}"
+            elif channel is source:
+                yield place, f"its words must be taken by {self._title(destination)}"
+
+    def _title(self, channel: Channel | None) -> str:
+        return self._bench.loaded.title(channel) if channel else "a port that is not a DMA's"
+
+    def _run_to(self, count: int) -> tuple[dict[int, int], list[Note]]:
+        """For each channel, the push of the last task that is sure to have begun; and any error."""
+        words = self._subject.words
+        end = self._ops[count][0] if count < len(self._ops) else words[3] // 4
+        part = words[:end]
+        part[2 : txn.HEADER_WORDS] = array("I", (count, 4 * end))
+        faults, _ = self._judge.run(self._subject._replace(words=part), Timing())
+        errors = [fault.diagnostic for fault in faults if fault.diagnostic.severity == "error"]
+        scene = Scene(self._bench.loaded, [], self._subject.provenance)
+        notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]
+        notes += [(e._loc, f"help: {e.help}") for e in errors if e.help]
+        return {
+            c.control: a.proven_by for c, a in scene.channels() if a.proven and a.proven_by >= 0
+        }, notes
+
+    def _dataflow(self, index: int) -> Iterator[Note]:
+        after, hang = self._run_to(index + 1)
+        if hang:
+            yield from hang
+            return
+        before, _ = self._run_to(index)
+        titles = {channel.control: self._title(channel) for channel in self._channels}
+        new = [control for control, push in after.items() if before.get(control) != push]
+        for control in new if len(new) > 1 else ():
+            yield self._at(
+                after[control],
+                f"it needs {titles.get(control, 'a channel')} to get as far as this task",
+            )
+        is_open = self._bench.loaded.configuration.is_open
+        reason = (
+            "the file does not say who feeds or drains the channel"
+            if is_open
+            else "look at the kernels"
+        )
+        yield (
+            self._place(index).loc,
+            f"on the model this wait ends; {reason}, and run codegen check",
+        )
+
+
+def _waits(op: array[int]) -> bool:
+    return op[0] & 0xFF in (Opcode.TCT, *_POLLS)

@@ -1,0 +1,110 @@
+"""Checks one sequence over its arguments, and finds the smallest that show each fault."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+
+from codegen.checker.arguments import Space, Values, size_of
+from codegen.checker.trial import Fault, Judge, Subject, TooLong
+from codegen.codes import Code
+from codegen.diagnostics import CodegenError, Diagnostic, Report
+from codegen.ir.control import Program
+from codegen.model.provenance import ProgramProvenance
+from codegen.options import Loader, Timing
+from codegen.txn.build import TooManyOps, build_stream
+
+_MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
+"""Statuses that blame the sequence, whatever the arguments."""
+_PRECONDITIONS = (Code.ARGUMENT_RANGE, Code.ASSERTION)
+_WORK, _WORK_IF_GIVEN = 200_000, 2_000_000
+_MOST_SHRUNK = 20
+"""Faults, beyond which their arguments stay as they were found."""
+
+
+class Search:
+    def __init__(
+        self, program: Program, space: Space, judge: Judge, loader: Loader, given: Sequence[object]
+    ) -> None:
+        self.results: dict[Values, list[Fault]] = {}
+        self.refusals: dict[Values, Diagnostic] = {}
+        """Arguments that the C does not take."""
+        self.too_long = 0
+        self._program = program
+        self._space = space
+        self._judge = judge
+        self._loader = loader
+        self._given = given
+        self._budget = _WORK_IF_GIVEN if space.is_given else _WORK
+        self._end = judge.work + self._budget
+
+    def subject(self, values: Values, most_ops: float = float("inf")) -> Subject:
+        program = self._program
+        words = array("I", build_stream(program, values, self._loader, Report(), most_ops))
+        return Subject(words, program.buffers, self._given, ProgramProvenance(program, values))
+
+    def run(self, report: Report) -> list[tuple[Values, Fault]]:
+        """Each fault once, with the smallest arguments."""
+        judge, start = self._judge, self._judge.work
+        report.activity = "checking", lambda: min((judge.work - start) / self._budget, 1)
+        diagonal = self._space.diagonal()
+        taken = (values for values in diagonal if self._faults(values) is not None)
+        small = [values for values, _ in zip(taken, range(3), strict=False)]
+        for values in self._space.around(small[-1] if small else diagonal[0]):
+            if judge.work > self._end:
+                break
+            self._faults(values)
+        for values in diagonal if judge.work <= self._end else ():
+            self._faults(values)
+
+        first: dict[object, tuple[Values, Fault]] = {}
+        for values in sorted(self.results, key=size_of):
+            for fault in self.results[values]:
+                first.setdefault(fault.key, (values, fault))
+        self._end = judge.work + self._budget
+        found = list(first.values())
+        return [*map(self._shrunk, found[:_MOST_SHRUNK]), *found[_MOST_SHRUNK:]]
+
+    def _faults(self, values: Values) -> list[Fault] | None:
+        """None for arguments that are refused, or whose run is too long. The first has no limit."""
+        judge = self._judge
+        if values in self.results or values in self.refusals:
+            return self.results.get(values)
+        is_limited = bool(self.results) and self._space.size > 2
+        most = min(self._end - judge.work, self._budget // 4) if is_limited else float("inf")
+        judge.most_work = judge.work + most
+        judge.work += 10
+        try:
+            self.results[values] = judge.faults(self.subject(values, most))
+        except (TooLong, TooManyOps):
+            self.too_long += 1
+            judge.work = max(judge.work, int(judge.most_work))
+        except CodegenError as error:
+            (found,) = error.diagnostics
+            is_meant = self._space.is_meant and found.code not in _PRECONDITIONS
+            if is_meant or found.code in _MISTAKES:
+                self.results[values] = [Fault(found, Timing(), None)]
+            else:
+                self.refusals[values] = found
+        finally:
+            judge.most_work = float("inf")
+        return self.results.get(values)
+
+    def _shrunk(self, found: tuple[Values, Fault]) -> tuple[Values, Fault]:
+        """Bisects each scalar in turn."""
+        values, fault = found
+        for k, domain in enumerate(self._space.domains):
+            choices = domain.values
+            low = max(
+                -(choices[0] // choices.step), 0
+            )  # The position of the first that is not negative.
+            high = (values[k] - choices[0]) // choices.step
+            while low < high:
+                middle = (low + high) // 2
+                other = (*values[:k], choices[middle], *values[k + 1 :])
+                same = [f for f in self._faults(other) or () if f.key == fault.key]
+                if same:
+                    values, fault, high = other, same[0], middle
+                else:
+                    low = middle + 1
+        return values, fault
