@@ -57,7 +57,8 @@ def adder(k, size, depth, body=None):
     aie.flow(%core{k}, DMA : 0, %shim{k}, DMA : 0)
     aie.mem(%core{k}) {{ {fill_a("S2MM, 0")} {fill_b("S2MM, 1")} {drain("MM2S, 0")} aie.end }}
     aie.core(%core{k}) {{ cf.br ^again ^again:
-      aie.use_lock(%a{k}_full, AcquireGreaterEqual, 1) aie.use_lock(%b{k}_full, AcquireGreaterEqual, 1)
+      aie.use_lock(%a{k}_full, AcquireGreaterEqual, 1)
+      aie.use_lock(%b{k}_full, AcquireGreaterEqual, 1)
       aie.use_lock(%c{k}_free, AcquireGreaterEqual, 1)
       {body}
       aie.use_lock(%a{k}_free, Release, 1) aie.use_lock(%b{k}_free, Release, 1)
@@ -99,7 +100,7 @@ class Design(NamedTuple):
 
 
 def generate(rng):
-    """One or two stages in a row. The second reads what the first has written, once that is awaited."""
+    """One or two stages in a row. The second reads the first's output, once that is awaited."""
     stages = [rng.choice([wire, through_memtile, adder]) for _ in range(rng.randint(1, 2))]
     size = rng.choice([4, 24, 64])
     declarations = "".join(stage(k, size, rng.randint(1, 3)) for k, stage in enumerate(stages))

@@ -221,7 +221,8 @@ def test_an_offset_that_leaves_its_buffer(check):
 
 def test_packets_that_merge_are_explored(check):
     flows = "".join(
-        f"aie.packet_flow({k}) {{ aie.packet_source<%shim0, DMA : {k}> aie.packet_dest<%shim0, DMA : 0> }}\n"
+        f"aie.packet_flow({k}) {{ aie.packet_source<%shim0, DMA : {k}> "
+        "aie.packet_dest<%shim0, DMA : 0> }\n"
         for k in (0, 1)
     )
     a, b = (

@@ -168,7 +168,7 @@ static void add_op(void)
 
 static void dispatch(void)
 {
-    const npu_dispatch setting = {(npu_schedule)below(3), any(), 20000, below(2)};
+    const npu_dispatch setting = {(npu_schedule)below(3), any(), 20000, below(2), below(4) == 0};
     size_t spans;
     bool is_whole;
     npu_model_begin(model, &setting);

@@ -135,7 +135,10 @@ class _Writer:
         self.counters.append(name)
         body = self.block(depth - 1)
         if rng.random() < 0.3:
-            jump = [f"if {self.test(0)}:", f"    {rng.choice(['break', 'continue'])}"]
+            jump = [
+                f"if {self.test(0)}:",
+                f"    {rng.choice(['break', 'continue', 'break', 'continue', 'return'])}",
+            ]
             body = [*(f"    {line}" for line in jump), *body]
         self.counters.pop()
         return [f"for {name} in {source}:", *body]

@@ -211,8 +211,8 @@ def test_a_scope_waits_for_its_tokens_and_then_frees(tmp_path):
 WRONG = {
     "unsupported-op": [
         "^try: pass\nexcept OSError: pass",
-        "for i in range(n):\n    ^return",
-        "with scope():\n    ^return",
+        "with scope():\n    send.start(data)\n    for i in range(n):\n"
+        "        ^with scope():\n            send.start(data)",
         "it = iter([1])\nfor i in range(n):\n    ^next(it)",
         "seen = set()\nif flag:\n    ^seen.add(1)",
         "^with scope():\n    if flag:\n        send.start(data[:4])",

@@ -11,11 +11,11 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note, refuse
 from codegen.frontend.python.sources import caller
 from codegen.ir import sequence as ir
-from codegen.ir.design import Design, Tile
+from codegen.ir.design import Channel, Design, Tile
 from codegen.source import Iteration, Loc, UnrolledLoc
 
 if TYPE_CHECKING:
-    from codegen.frontend.python.tasks import Scope
+    from codegen.frontend.python.tasks import Scope, Task
 
 _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 
@@ -39,6 +39,8 @@ class Builder:
         self.iterations: tuple[Iteration, ...] = ()
         self.region = Region()
         self.scopes: list[Scope] = []
+        self.senders: dict[Channel, dict[Task, None]] = {}
+        """The tasks whose tokens are surely still to be taken, oldest first."""
         self._source = loc.source
         self._known: dict[object, tuple[Region, Any]] = {}
 

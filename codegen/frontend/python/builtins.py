@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 from codegen.codes import Code
+from codegen.frontend.python.builder import wrong_type
 from codegen.frontend.python.flow import Span
 from codegen.frontend.python.integers import extreme, truth
 from codegen.frontend.python.values import Int, Number, number, require, widened
@@ -24,7 +25,7 @@ def _range(*args: object) -> Any:
     numbers = [number(arg, "an argument of range") for arg in args]
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     if isinstance(step, Int) or step >= 0:
-        return Span(start, stop, step, lambda counter: counter)
+        return Span(start, stop, step, lambda counter: counter, is_range=True)
     return Span(0, (start - stop - step - 1) // -step, 1, lambda k: start + k * step)
 
 
@@ -55,10 +56,18 @@ def _reversed(thing: object) -> Any:
     return Span(0, count, 1, lambda k: _nth(span, count - 1 - k))
 
 
+def _constant_span(thing: object) -> Span:
+    if isinstance(thing, range):
+        return Span(0, len(thing), 1, lambda k: thing.start + k * thing.step)
+    if isinstance(thing, View):
+        return Span(0, len(thing), 1, thing.__getitem__)
+    raise wrong_type("what is zipped with a run-time count", "a range or a view", thing)
+
+
 def _zip(*things: object, strict: bool = False) -> Any:
-    spans = [span for span in map(as_span, things) if span is not None]
-    if not spans or len(spans) < len(things):
+    if not any(map(as_span, things)):
         return NotImplemented
+    spans = [as_span(thing) or _constant_span(thing) for thing in things]
     counts = [_count(span) for span in spans]
     for other in counts[1:] if strict else ():
         require(
@@ -85,16 +94,14 @@ def _isinstance(thing: object, kinds: Any) -> Any:
     return isinstance(True if thing.is_bool else 1, kinds) if type(thing) is Int else NotImplemented
 
 
+def _type(*args: object) -> Any:
+    if len(args) == 1 and type(thing := args[0]) is Int:
+        return bool if thing.is_bool else int
+    return NotImplemented
+
+
 def _int(*args: object, **_: object) -> Any:
     return widened(args[0]) if args and isinstance(args[0], Int) else NotImplemented
-
-
-def _any(items: Any) -> Any:
-    return reduce(lambda a, b: a | truth(b), items, False)
-
-
-def _all(items: Any) -> Any:
-    return reduce(lambda a, b: a & truth(b), items, True)
 
 
 REPLACEMENTS: dict[object, Callable[..., Any]] = {
@@ -106,9 +113,8 @@ REPLACEMENTS: dict[object, Callable[..., Any]] = {
     min: partial(_extreme, min),
     max: partial(_extreme, max),
     isinstance: _isinstance,
+    type: _type,
     int: _int,
     bool: lambda thing=False: truth(thing),
-    any: _any,
-    all: _all,
 }
 """Each gives NotImplemented to leave the call to Python."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodType
+from enum import Enum
+from functools import partial, reduce
+from pathlib import PurePath
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from codegen import limits
@@ -21,12 +24,27 @@ from codegen.frontend.python.frames import (
     is_library,
     real_function,
 )
+from codegen.frontend.python.guard import READING
+from codegen.frontend.python.integers import truth
 from codegen.frontend.python.state import CONTAINERS, Journal
 from codegen.frontend.python.tasks import UNNAMED, Task
 from codegen.frontend.python.values import Int
 
-_READING = frozenset(("copy", "count", "get", "index", "items", "keys", "values", *dir(frozenset)))
-"""Methods that leave a container as it is."""
+_UNCHANGING = (
+    str,
+    bytes,
+    int,
+    float,
+    tuple,
+    frozenset,
+    range,
+    slice,
+    type,
+    ModuleType,
+    Enum,
+    PurePath,
+)
+_ARRAY_READERS = ("all", "any", "astype", "item", "max", "min", "ravel", "reshape", "sum", "tolist")
 
 
 class Calls(ABC):
@@ -47,21 +65,73 @@ class Calls(ABC):
             return self.call(target._function, args, named)
         if isinstance(target, partial):
             return self.call(target.func, [*target.args, *args], {**target.keywords, **named})
-        if isinstance(target, MethodType):
+        if isinstance(target, MethodType) and self._function(target.__func__):
             return self.call(target.__func__, [target.__self__, *args], named)
-        if isinstance(target, FunctionType) and (function := self._function(target)):
+        if function := self._function(target):
             unsupported = facts_of(function.node).unsupported
             is_constant = not any(isinstance(arg, Int) for arg in (*args, *named.values()))
             is_left_to_python = is_constant and not self.journal.is_in_control_flow
             if "yield" not in unsupported and not (unsupported and is_left_to_python):
                 return self.inline(function, args, named)
-        if isinstance(target, type | BuiltinFunctionType) and target in builtins.REPLACEMENTS:
+        elif method := self.method(target, "__call__"):
+            return self.call(method, args, named)
+        elif type(target) is type and self._is_plain_class(target):
+            new = self.journal.born(object.__new__(target))
+            self.call(new.__init__, args, named)
+            return new
+        elif target in (any, all) and len(args) == 1:
+            return self._any(target is any, args[0])
+        elif target is setattr:
+            return self.set_attribute(*args)
+        elif isinstance(target, type | BuiltinFunctionType) and target in builtins.REPLACEMENTS:
             result = builtins.REPLACEMENTS[target](*args, **named)
             if result is not NotImplemented:
                 return result
         return self._native(target, args, named)
 
-    def _function(self, target: FunctionType) -> Function | None:
+    def _is_plain_class(self, kind: Any) -> bool:
+        return kind.__new__ is object.__new__ and self._function(kind.__init__) is not None
+
+    def method(self, owner: object, name: str) -> Any:
+        """A special method of the user's, bound; or else None."""
+        function = getattr(type(owner), name, None)
+        return MethodType(function, owner) if function and self._function(function) else None
+
+    def get_attribute(self, owner: object, name: str) -> Any:
+        found = getattr(type(owner), name, None)
+        if type(found) is property and self._function(found.fget):
+            return self.call(found.fget, [owner], {})
+        return self.journal.usable(getattr(owner, name))
+
+    def set_attribute(self, owner: object, name: str, value: Any) -> None:
+        found, state = getattr(type(owner), name, None), getattr(owner, "__dict__", None)
+        if type(found) is property and self._function(found.fset):
+            self.call(found.fset, [owner, value], {})
+            return
+        self.will_change(state if isinstance(state, dict) else owner)
+        setattr(owner, name, named_as(value, name))
+
+    def _any(self, wanted: bool, things: Any) -> Any:
+        """`any`, or `all`. A generator gives no more items than are needed."""
+        if not isinstance(things, Iterator):
+            return reduce(operator.or_ if wanted else operator.and_, map(truth, things), not wanted)
+        self.will_change(things)
+
+        def rest() -> Any:
+            for thing in things:
+                if isinstance(holds := truth(thing), Int):
+                    sides = (lambda: wanted), rest
+                    return self.flow.branch(holds, *(sides if wanted else sides[::-1]))
+                if holds == wanted:
+                    return wanted
+            return not wanted
+
+        return rest()
+
+    def _function(self, target: object) -> Function | None:
+        """None unless it is a function of the user's whose source is at hand."""
+        if not isinstance(target, FunctionType):
+            return None
         if target not in self._functions:
             found = None if is_library(target) else sources.definition_of(target.__code__)
             self._functions[target] = found and real_function(target, *found)
@@ -88,23 +158,41 @@ class Calls(ABC):
         return self.journal.usable(result)
 
     def _native(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        is_builtin = isinstance(target, type | BuiltinFunctionType)
-        owner, name = getattr(target, "__self__", None), getattr(target, "__name__", "")
-        is_ours = isinstance(target, FunctionType) and sources.is_ours(target.__code__)
-        if not is_ours:
-            if isinstance(owner, (*CONTAINERS, set, Iterator)) and name not in _READING:
+        owner = None if isinstance(target, type) else getattr(target, "__self__", None)
+        name = getattr(target, "__name__", "")
+        function = getattr(target, "__func__", target)
+        if not (isinstance(function, FunctionType) and sources.is_ours(function.__code__)):
+            is_pure = isinstance(target, type | BuiltinFunctionType) and target in builtins.PURE
+            is_reading = name in READING or (hasattr(owner, "dtype") and name in _ARRAY_READERS)
+            if owner is not None and not isinstance(owner, _UNCHANGING) and not is_reading:
                 self.will_change(owner)
-            is_pure = is_builtin and (target in builtins.PURE or isinstance(owner, CONTAINERS))
             for arg in (*args, *named.values()):
+                self.journal.usable_throughout(arg)
                 if isinstance(arg, Iterator):
                     self.will_change(arg)
-                elif isinstance(arg, CONTAINERS) and not is_pure:
-                    self.journal.change(arg)
+                elif (
+                    isinstance(arg, CONTAINERS)
+                    and not is_pure
+                    and not isinstance(owner, CONTAINERS)
+                ):
+                    self.journal.mutate(arg)
+            if target in (map, filter, sorted, reduce):
+                args = [self._inlined(arg) for arg in args]
+                named = {key: self._inlined(arg) for key, arg in named.items()}
         result = target(*args, **named)
-        is_new = isinstance(target, type) or target is sorted or name == "copy"
+        is_class = isinstance(target, type) and target is not super
+        is_new = is_class or target is sorted or name == "copy"
         if is_new or isinstance(result, Iterator):
             self.journal.born(result)
         return self.journal.usable(result)
+
+    def _inlined(self, thing: Any) -> Any:
+        function = self._function(thing)
+        return (
+            Closure(function, self.inline)
+            if function and not facts_of(function.node).unsupported
+            else thing
+        )
 
     def will_change(self, thing: object) -> None:
         if isinstance(thing, CONTAINERS):

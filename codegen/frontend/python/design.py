@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from inspect import unwrap
 from types import FunctionType
 from typing import Generic, ParamSpec
 
@@ -125,15 +126,19 @@ class Sequence(Generic[_Parameters]):
     def __init__(self, design: Design, function: Callable[_Parameters, None]) -> None:
         if not isinstance(function, FunctionType):
             raise wrong_type("a sequence", "a plain function", function)
-        found = sources.definition_of(function.__code__)
-        if found is None or hasattr(function, "__wrapped__"):
+        self._inner = unwrap(function)
+        """Has the parameters, if another decorator stands between."""
+        found = isinstance(self._inner, FunctionType) and sources.definition_of(
+            self._inner.__code__
+        )
+        if not found:
             help = "define it with a plain def, in a file or in a notebook's cell"
             raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
         self._design = design
         self._function = function
         self._file, self._node = found
         self._loc = self._file.at(self._node.lineno, self._node.col_offset)
-        self._names = function.__globals__ | sources.caller_locals()
+        self._names = self._inner.__globals__ | sources.caller_locals()
         """For annotations that are strings."""
         self.__doc__ = function.__doc__
 

@@ -27,7 +27,7 @@ def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
     declarations, node = sequence._design._declarations, sequence._node
     builder = Builder(declarations.design, sequence._loc, declarations.prepare_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)
-    function = real_function(sequence._function, sequence._file, node)
+    function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
     args = node.args
     with builder.active(), declarations.reporting_to(report), interpreter.journal.trial():
@@ -39,7 +39,11 @@ def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
         for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs):
             interpreter.at(arg, frame)
             frame.variables[arg.arg] = parameters.add(arg.arg, _annotation(sequence, arg))
-        if interpreter.run_body(function, frame) is not None:
+        if sequence._inner is sequence._function:
+            result = interpreter.run_body(function, frame)
+        else:
+            result = interpreter.call_decorated(sequence._function, function, frame.variables)
+        if result is not None:
             builder.loc = sequence._loc
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
     return ir.Sequence(
@@ -53,7 +57,7 @@ def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
 
 
 def _annotation(sequence: Sequence[...], arg: ast.arg) -> Any:
-    kind = sequence._function.__annotations__.get(arg.arg)
+    kind = sequence._inner.__annotations__.get(arg.arg)
     if kind is None:
         help = "annotate it, such as with Buffer[i32, 1024] or int"
         raise error(Code.TYPE_MISMATCH, f"{arg.arg} has no type", help)

@@ -12,6 +12,7 @@ from codegen import limits
 from codegen.codes import Code
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.calls import Calls, named_as
+from codegen.frontend.python.flow import Span
 from codegen.frontend.python.frames import (
     UNSUPPORTED,
     Closure,
@@ -23,8 +24,10 @@ from codegen.frontend.python.frames import (
 from codegen.frontend.python.integers import negation, truth
 from codegen.frontend.python.sources import Definition
 from codegen.frontend.python.state import CONTAINERS
-from codegen.frontend.python.values import Int, interval, require_within
+from codegen.frontend.python.tasks import Task
+from codegen.frontend.python.values import Int, interval, is_integer, require_within
 from codegen.frontend.python.views import View
+from codegen.ir.expr import INT64_MAX
 
 BINARY = {
     ast.Add: "add",
@@ -41,22 +44,39 @@ BINARY = {
     ast.BitXor: "xor",
     ast.BitAnd: "and",
 }
-_MOST_CHOICES = 32
+_MOST_CHOICES = 64
 
 
-def _contains(item: Any, collection: Any) -> Any:
-    if isinstance(item, Int) and isinstance(collection, range) and collection.step == 1:
-        return (item >= collection.start) & (item < collection.stop)
-    is_listed = isinstance(collection, tuple | list) and Int in map(type, collection)
-    if isinstance(item, Int) or is_listed:
-        return reduce(lambda found, other: found | truth(item == other), collection, False)
-    return item in collection
+class _Text(str):
+    """Holds a run-time value, so it can be shown and no more."""
+
+    def _refuse(self, *_: object) -> Any:
+        raise error(Code.TYPE_MISMATCH, "this text is not known until run time")
+
+    __eq__ = __ne__ = __hash__ = __contains__ = _refuse
 
 
-def _is(a: object, b: object) -> bool:
-    if Int in (type(a), type(b)) and isinstance(a, Int | int) and isinstance(b, Int | int):
-        raise error(Code.TYPE_MISMATCH, "'is' cannot compare run-time integers", "use ==")
-    return a is b
+def _equal(a: Any, b: Any) -> Any:
+    if type(a) in (tuple, list) and type(a) is type(b) and len(a) == len(b):
+        return reduce(
+            operator.and_, (x is y or truth(_equal(x, y)) for x, y in zip(a, b, strict=True)), True
+        )
+    return a == b
+
+
+def _unequal(a: Any, b: Any) -> Any:
+    return negation(_equal(a, b)) if type(a) in (tuple, list) else a != b
+
+
+def _contains(item: Any, things: Any) -> Any:
+    is_span = isinstance(things, Span) and things.is_range
+    if is_span or (isinstance(item, Int) and isinstance(things, range) and things.step > 0):
+        start, stop, step = things.start, things.stop, things.step
+        require_within(step, 1, INT64_MAX, Code.LOOP_STEP, "the range's step")
+        return (item >= start) & (item < stop) & (item % step == start % step)
+    if isinstance(item, Int) or type(things) in (tuple, list):
+        return reduce(lambda found, x: found | (x is item or truth(_equal(x, item))), things, False)
+    return item in things
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -64,14 +84,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.Invert: operator.invert,
     ast.Not: negation,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
+    ast.Eq: _equal,
+    ast.NotEq: _unequal,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: _is,
-    ast.IsNot: lambda a, b: not _is(a, b),
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
     ast.In: _contains,
     ast.NotIn: lambda a, b: negation(_contains(a, b)),
     **{kind: getattr(operator, f"__{name}__") for kind, name in BINARY.items()},
@@ -81,14 +101,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 class Expressions(Calls):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
-        self._steps = 0
+        self.steps = 0
 
     def at(self, node: ast.expr | ast.stmt | ast.arg, frame: Frame) -> None:
         self.builder.loc = frame.file.at(node.lineno, node.col_offset)
 
     def count_step(self, steps: int = 1) -> None:
-        self._steps += steps
-        if self._steps > limits.PYTHON_STEPS:
+        self.steps += steps
+        if self.steps > limits.PYTHON_STEPS:
             message = f"unrolled and inlined, this takes over {limits.PYTHON_STEPS:,} statements"
             raise error(Code.TOO_LARGE, message, "a loop up to a scalar argument stays a loop")
 
@@ -131,7 +151,7 @@ class Expressions(Calls):
     def _Attribute(self, node: ast.Attribute, frame: Frame) -> Any:
         owner = self.value(node.value, frame)
         self.at(node, frame)
-        return self.journal.usable(getattr(owner, node.attr))
+        return self.get_attribute(owner, frame.attribute(node.attr))
 
     def _Subscript(self, node: ast.Subscript, frame: Frame) -> Any:
         owner, index = self.value(node.value, frame), self.value(node.slice, frame)
@@ -139,6 +159,8 @@ class Expressions(Calls):
         return self.get_item(owner, index)
 
     def get_item(self, owner: Any, index: Any) -> Any:
+        if method := self.method(owner, "__getitem__"):
+            return self.call(method, [index], {})
         if isinstance(index, Int) and not isinstance(owner, View):
             return self._choose(index, self._positions(owner, index), lambda k: owner[k])
         return (
@@ -153,8 +175,8 @@ class Expressions(Calls):
             raise error(Code.TYPE_MISMATCH, message, "use a list or a tuple")
         require_within(index, -len(owner), len(owner) - 1, Code.OUT_OF_BOUNDS, "the index")
         low, high = interval(index)
-        if high - low >= 2 * _MOST_CHOICES:
-            message = f"a run-time index can choose among at most {_MOST_CHOICES} items"
+        if high - low >= _MOST_CHOICES:
+            message = f"a run-time index can choose among at most {_MOST_CHOICES} values"
             raise error(Code.TOO_LARGE, message)
         return range(low, high + 1)
 
@@ -188,14 +210,17 @@ class Expressions(Calls):
         return self.journal.born(result)
 
     def _JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Any:
-        return "".join(self._values(node.values, frame))
+        parts = self._values(node.values, frame)
+        return (_Text if _Text in map(type, parts) else str)("".join(parts))
 
     def _FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Any:
         convert: Any = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion)
         value = self.value(node.value, frame)
         spec = self.value(node.format_spec, frame) if node.format_spec else ""
         return (
-            repr(value) if type(value) is Int else format((convert or (lambda v: v))(value), spec)
+            _Text(repr(value))
+            if type(value) is Int
+            else format((convert or (lambda v: v))(value), spec)
         )
 
     def _UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Any:
@@ -224,12 +249,29 @@ class Expressions(Calls):
         def chain(left: Any, position: int) -> Any:
             right = self.value(node.comparators[position], frame)
             self.at(node, frame)
+            if isinstance(node.ops[position], ast.Is | ast.IsNot):
+                self._require_identity(left, right)
             holds = _OPERATORS[type(node.ops[position])](left, right)
             if position == len(node.ops) - 1:
                 return holds
             return self.flow.branch(holds, lambda: chain(right, position + 1), lambda: False)
 
         return chain(self.value(node.left, frame), 0)
+
+    def _require_identity(self, a: object, b: object) -> None:
+        def is_open(thing: object) -> bool:
+            is_chosen = isinstance(thing, Task) and thing._is_chosen
+            return (
+                is_chosen
+                or isinstance(thing, Int | View | tuple)
+                or self.journal.is_entangled(thing)
+            )
+
+        is_alike = type(a) is type(b) or (is_integer(a) and is_integer(b))
+        if a is not b and is_alike and (is_open(a) or is_open(b)) and self.flow.has_branched:
+            raise error(Code.PATH_DEPENDENT, "whether these are one object may depend on the path")
+        if a is not b and is_alike and Int in (type(a), type(b)):
+            raise error(Code.TYPE_MISMATCH, "'is' cannot compare run-time integers", "use ==")
 
     def _IfExp(self, node: ast.IfExp, frame: Frame) -> Any:
         test = self.value(node.test, frame)
@@ -249,6 +291,8 @@ class Expressions(Calls):
             value = self.value(keyword.value, frame)
             named.update({keyword.arg: value} if keyword.arg else value)
         self.at(node, frame)
+        if target is super and not args:
+            args = [frame.load("__class__"), frame.first_argument()]
         return self.call(target, args, named)
 
     def _Lambda(self, node: Definition, frame: Frame) -> Any:
@@ -260,29 +304,28 @@ class Expressions(Calls):
 
     def _comprehension(
         self, loops: list[ast.comprehension], outer: Frame, make: Callable[[Frame], Any]
-    ) -> list[Any]:
+    ) -> Iterator[Any]:
         names = stored_names(part for loop in loops for part in ast.walk(loop.target))
-        frame, results = Frame(outer.file, frozenset(names), outer), []
+        frame = Frame(outer.file, frozenset(names), outer)
         self.journal.born(frame.variables)
 
-        def go(depth: int) -> None:
-            if depth == len(loops):
-                results.append(make(frame))
-                return
-            for item in self.items(loops[depth].iter, frame if depth else outer):
+        def go(depth: int, items: Iterator[Any]) -> Iterator[Any]:
+            for item in items:
                 self.count_step()
                 self.assign(loops[depth].target, item, frame)
-                if all(self.value(test, frame) for test in loops[depth].ifs):
-                    go(depth + 1)
+                if not all(self.value(test, frame) for test in loops[depth].ifs):
+                    continue
+                if depth == len(loops) - 1:
+                    yield make(frame)
+                else:
+                    yield from go(depth + 1, self.items(loops[depth + 1].iter, frame))
 
-        go(0)
-        return results
+        return go(0, self.items(loops[0].iter, outer))
 
     def _ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: Frame) -> Any:
         items = self._comprehension(node.generators, frame, partial(self.value, node.elt))
-        return self.journal.born(
-            {ast.ListComp: list, ast.SetComp: set}.get(type(node), iter)(items)
-        )
+        kind: Any = {ast.ListComp: list, ast.SetComp: set}.get(type(node), iter)
+        return self.journal.born(kind(items))
 
     _SetComp = _GeneratorExp = _ListComp
 
@@ -306,7 +349,7 @@ class Expressions(Calls):
             case ast.Attribute():
                 owner = self.value(target.value, frame)
                 self.at(target, frame)
-                self.set_attribute(owner, target.attr, value)
+                self.set_attribute(owner, frame.attribute(target.attr), value)
 
     def set_variable(self, name: str, value: Any, frame: Frame) -> None:
         owner = frame.owner(name)
@@ -317,6 +360,9 @@ class Expressions(Calls):
         owner.variables[name] = named_as(value, name)
 
     def set_item(self, owner: Any, index: Any, value: Any) -> None:
+        if method := self.method(owner, "__setitem__"):
+            self.call(method, [index, value], {})
+            return
         if isinstance(index, Int) and not isinstance(owner, View):
             self._choose(
                 index, self._positions(owner, index), lambda k: self.set_item(owner, k, value)
@@ -325,11 +371,6 @@ class Expressions(Calls):
         if not isinstance(owner, View):
             self.will_change(owner)
         owner[index] = value
-
-    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        state = getattr(owner, "__dict__", None)
-        self.will_change(state if isinstance(state, dict) else owner)
-        setattr(owner, name, named_as(value, name))
 
     def _unpack(self, targets: list[ast.expr], values: list[Any], frame: Frame) -> None:
         stars = [k for k, target in enumerate(targets) if isinstance(target, ast.Starred)]

@@ -10,8 +10,9 @@ from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError
 from codegen.frontend.python.builder import current, error
+from codegen.frontend.python.guard import watching_native_code
 from codegen.frontend.python.integers import ANY, truth
-from codegen.frontend.python.merging import ABSENT, Leaf, Merger
+from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger
 from codegen.frontend.python.state import Changes, Journal, Variables, fill
 from codegen.frontend.python.tasks import Task
 from codegen.frontend.python.values import (
@@ -40,6 +41,7 @@ class Span:
     stop: Number
     step: Number
     item: Callable[[Number], Any]
+    is_range: bool = False
 
     def __iter__(self) -> Any:
         message = "how many items this has is known only at run time"
@@ -77,15 +79,17 @@ class Flow:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._depth = 0
+        self.has_branched = False
 
     def _run(self, body: Callable[[], Any]) -> tuple[Any, Changes]:
         builder = current()
         if self._depth == limits.NESTING:
             raise error(Code.TOO_LARGE, f"run-time control flow is over {limits.NESTING} deep here")
         self._depth += 1
+        self.has_branched = True
         loc, iterations = builder.loc, builder.iterations
         try:
-            with self._journal.trial() as changes:
+            with self._journal.trial() as changes, watching_native_code():
                 result = body()
         finally:
             self._depth -= 1
@@ -123,7 +127,7 @@ class Flow:
 
         (_, first, ours), (_, second, theirs) = sides
         merger = Merger(self._journal, leaf, "branch", builder.loc, (ours, theirs))
-        result = merger.value(first, second, "chosen")
+        result = merger.value(first, second, CHOSEN)
         self._store(merger, ours | theirs)
         blocks = (ir.Block(tuple(s[0].ops), tuple(y)) for s, y in zip(sides, yields, strict=True))
         builder.add(ir.If(raw(condition), next(blocks), next(blocks), tuple(results), place))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from inspect import Parameter, Signature
+from itertools import pairwise
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ UNSUPPORTED = {
     ast.Await: "await",
     ast.AsyncFunctionDef: "async def",
 }
-_LIBRARIES = {*sys.stdlib_module_names, "numpy"}
+LIBRARIES = {*sys.stdlib_module_names, "numpy"}
 
 
 class Frame:
@@ -42,6 +43,7 @@ class Frame:
         self.variables = Variables()
         self.globals: dict[str, Any] = parent.globals if parent else {}
         self.cells: dict[str, CellType] = parent.cells if parent else {}
+        self.class_name: str = parent.class_name if parent else ""
         self._names = names
         self._parent = parent
 
@@ -50,6 +52,14 @@ class Frame:
         while frame and name not in frame._names:
             frame = frame._parent
         return frame
+
+    def first_argument(self) -> Any:
+        return next(iter(self.variables.values()))
+
+    def attribute(self, name: str) -> str:
+        """Python renames private ones inside a class."""
+        is_private = self.class_name and name.startswith("__") and not name.endswith("__")
+        return f"_{self.class_name}{name}" if is_private else name
 
     def load(self, name: str) -> Any:
         try:
@@ -107,12 +117,15 @@ def stored_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 def is_library(function: FunctionType) -> bool:
     module = function.__globals__.get("__name__", "")
-    return sources.is_ours(function.__code__) or module.partition(".")[0] in _LIBRARIES
+    return sources.is_ours(function.__code__) or module.partition(".")[0] in LIBRARIES
 
 
 def real_function(function: FunctionType, file: File, node: Definition) -> Function:
     outer = Frame(file, frozenset(), None)
     outer.globals = function.__globals__
+    path = function.__code__.co_qualname.split(".")
+    classes = [name for name, after in pairwise(path) if "<locals>" not in (name, after)]
+    outer.class_name = classes[-1].lstrip("_") if classes else ""
     outer.cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     defaults = list(function.__defaults__ or ())
     return Function(node, signature(node.args, defaults, function.__kwdefaults__ or {}), outer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from codegen.codes import Code
@@ -25,6 +26,10 @@ from codegen.source import Loc
 
 ABSENT: Any = object()
 """In place of a variable that has not been assigned."""
+
+UNWANTED: Any = object()
+"""The result of a function on a path that has not returned, where any value would do."""
+CHOSEN = "choice"
 
 Leaf = Callable[[Any, Any, str], Any]
 """Takes two integers or two tasks, and a name for the one that stands for both."""
@@ -51,8 +56,10 @@ class Merger:
 
     def slots(self, container: Container) -> Slots:
         first, second = self._contents(container, container)
-        if first.keys() != second.keys() and type(container) is not Variables:
-            message = f"the size of a {type(container).__name__} depends on this {self._what}"
+        if list(first) != list(second) and type(container) is not Variables:
+            message = (
+                f"the size or order of a {type(container).__name__} depends on this {self._what}"
+            )
             help = "assign to its items, or take one out for each that is put in"
             raise error(Code.PATH_DEPENDENT, message, help)
         return {
@@ -66,6 +73,9 @@ class Merger:
         if type(b) is Unusable:
             self.mismatches.append((a, b))
             return b
+        if a is UNWANTED or b is UNWANTED:
+            a, b = (_like(b), b) if a is UNWANTED else (a, _like(a))
+            return self.value(a, b, name)
         if is_integer(a) and is_integer(b):
             a, b = number(a), number(b)
             return a if is_same_here(a, b) and is_bool(a) == is_bool(b) else self._leaf(a, b, name)
@@ -80,7 +90,7 @@ class Merger:
                 )
             if isinstance(a, (tuple, *CONTAINERS)):
                 ours, theirs = self._contents(a, b)
-                if ours.keys() == theirs.keys():
+                if list(ours) == list(theirs):
                     return self._collection(a, b, ours, theirs, name)
             if type(a).__module__.startswith(("builtins", "codegen")) and _are_equal(a, b):
                 return a
@@ -110,7 +120,7 @@ class Merger:
         return new
 
     def _unusable(self, a: Any, b: Any, name: str) -> Unusable:
-        note = (self._loc, f"the {self._what} is here")
+        note, name = (self._loc, f"the {self._what} is here"), "this" if name == CHOSEN else name
         if a is ABSENT or b is ABSENT:
             message = f"{name} has no value on some paths through a run-time {self._what}"
             return Unusable(message, f"assign it before the {self._what}", note)
@@ -119,6 +129,19 @@ class Merger:
         if {type(a), type(b)} == {Task, type(None)}:
             help = "start the first task before it, or declare a range that makes the loop run"
         return Unusable(message, help, note)
+
+
+def _like(thing: Any) -> Any:
+    """Constants in the same shape."""
+    if isinstance(thing, Int):
+        return False if thing.is_bool else 0
+    if isinstance(thing, tuple):
+        return tuple.__new__(type(thing), map(_like, thing))
+    if isinstance(thing, View):
+        view = copy(thing)
+        view._offset, view._axes = _like(thing._offset), _like(thing._axes)
+        return view
+    return None if isinstance(thing, (Task, *CONTAINERS)) else thing
 
 
 def _name(key: object) -> str:

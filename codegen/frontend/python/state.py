@@ -102,6 +102,15 @@ class Journal:
         for original in originals:
             self._relatives.setdefault(id(original), (original, []))[1].append(new)
 
+    def is_entangled(self, thing: object) -> bool:
+        return id(thing) in self._relatives
+
+    def usable_throughout(self, thing: Any, depth: int = 4) -> None:
+        """For code that does not ask about each item."""
+        if isinstance(self.usable(thing), (tuple, *CONTAINERS)) and self._stale and depth:
+            for item in thing.values() if isinstance(thing, dict) else thing:
+                self.usable_throughout(item, depth - 1)
+
     def usable(self, thing: Any) -> Any:
         if type(thing) is Unusable:
             raise thing.error()

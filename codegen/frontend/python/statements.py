@@ -1,101 +1,102 @@
 """Executes statements. Control flow on constants happens now, and the rest goes into the IR.
 
-What is left to do is a chain of steps. Where a run-time branch returns, breaks or continues, both
-of its sides follow that chain as far as the furthest place to which one could jump.
+A jump sets a hidden variable of its function. Where that becomes a run-time value, what follows
+stands in a branch on it.
 """
 
 from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
-from itertools import islice
-from typing import Any, NamedTuple
+from inspect import BoundArguments
+from typing import Any
 
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError
-from codegen.frontend.python.builder import error
+from codegen.frontend.python.builder import error, here
 from codegen.frontend.python.builtins import as_span
 from codegen.frontend.python.expressions import BINARY, Expressions
 from codegen.frontend.python.failures import describe
-from codegen.frontend.python.flow import Span
 from codegen.frontend.python.frames import Frame, Function
 from codegen.frontend.python.integers import negation, truth
+from codegen.frontend.python.merging import UNWANTED
 from codegen.frontend.python.sources import own_nodes
 from codegen.frontend.python.values import Int, require
+from codegen.ir import sequence as ir
 from codegen.source import Iteration
 
-_RESULT = "its result"
-_Loop = ast.For | ast.While
-
-
-class _Context(NamedTuple):
-    """Where jumps lead."""
-
-    frame: Frame
-    iterations: tuple[Iteration, ...]
-    barrier: str = ""
-    """What a return would have to leave, and cannot."""
-    loop: _Loop | None = None
-    again: _Step | None = None
-    after: _Step | None = None
-    flag: str = ""
-    """The variable that a break sets, in a run-time loop."""
-
-
-class _Step(NamedTuple):
-    node: ast.stmt
-    rest: _Step | None
-    context: _Context
-    items: tuple[Iterator[Any], list[Any]] | None = None
-    """Of a constant loop: its iterator, and what that has given. Several paths may ask."""
-    trips: int = 0
-
-
-def _chain(body: list[ast.stmt], rest: _Step | None, context: _Context) -> _Step | None:
-    for node in reversed(body):
-        rest = _Step(node, rest, context)
-    return rest
+_RESULT, _JUMP = "its result", "pending jump"
+_NONE, _CONTINUE, _BREAK, _RETURN = range(4)
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
+_END: Any = object()
 
 
 @lru_cache(4096)
-def _jumps(node: ast.If | _Loop) -> frozenset[type]:
-    """Those that leave a branch, or the body of a loop."""
-    nodes = list(own_nodes([*node.body, *node.orelse]))
-    inner = set(own_nodes(part for n in nodes if isinstance(n, _Loop) for part in n.body))
-    found = {type(n) for n in nodes if isinstance(n, ast.Return) or n not in inner}
-    return frozenset(found & {ast.Return, ast.Break, ast.Continue})
+def _always(kinds: tuple[type, ...], last: ast.stmt) -> bool:
+    """Whether a block that ends with this statement always ends with one of these kinds."""
+    if isinstance(last, ast.If):
+        return bool(last.orelse) and all(
+            _always(kinds, side[-1]) for side in (last.body, last.orelse)
+        )
+    if isinstance(last, ast.Assert) and ast.Raise in kinds:
+        return isinstance(last.test, ast.Constant) and not last.test.value
+    return isinstance(last, kinds)
+
+
+@contextmanager
+def _as_diagnostic() -> Iterator[None]:
+    try:
+        yield
+    except CodegenError:
+        raise
+    except (Exception, SystemExit) as failure:
+        code, _, message = describe(failure, here())
+        raise error(code, message) from failure
 
 
 class Interpreter(Expressions):
     def run_body(self, function: Function, frame: Frame) -> Any:
-        node, context = function.node, _Context(frame, self.builder.iterations)
-        body = node.body
-        if not isinstance(body, list):
-            body = [ast.copy_location(ast.Return(body), body)]
-        frame.variables[_RESULT] = None
-        self._run(_chain(body, None, context))
-        return frame.variables[_RESULT]
+        node = function.node
+        frame.variables.update({_RESULT: UNWANTED, _JUMP: _NONE})
+        if isinstance(node, ast.Lambda):
+            self._block([ast.copy_location(ast.Return(node.body), node.body)], frame)
+        else:
+            self._block([*node.body, ast.copy_location(ast.Return(None), node)], frame)
+        return None if frame.variables[_RESULT] is UNWANTED else frame.variables[_RESULT]
 
-    def _run(self, step: _Step | None, stop: _Step | None = None) -> None:
-        try:
-            while step is not stop and step is not None:
-                node, frame = step.node, step.context.frame
-                self.builder.iterations = step.context.iterations
+    def call_decorated(self, wrapper: object, inner: Function, given: dict[str, Any]) -> Any:
+        bound = BoundArguments(inner.signature, OrderedDict(given))
+        with _as_diagnostic():
+            return self.call(wrapper, bound.args, bound.kwargs)
+
+    def _set(self, frame: Frame, name: str, value: Any) -> None:
+        self.journal.change(frame.variables)
+        frame.variables[name] = value
+
+    def _unless_jumping(self, frame: Frame, body: Callable[[], None]) -> None:
+        def go_on() -> None:
+            self._set(frame, _JUMP, _NONE)
+            body()
+
+        self.flow.branch(frame.variables[_JUMP] == _NONE, go_on, lambda: None)
+
+    def _block(self, body: list[ast.stmt], frame: Frame) -> None:
+        with _as_diagnostic():
+            for position, node in enumerate(body):
                 self.at(node, frame)
                 self.count_step()
-                if control := getattr(self, f"_control_{type(node).__name__}", None):
-                    step = control(node, step)
-                else:
+                if isinstance(node, ast.If) and self._If(node, frame, body, position + 1):
+                    return
+                if not isinstance(node, ast.If):
                     getattr(self, f"_{type(node).__name__}", self.unsupported)(node, frame)
-                    step = step.rest
-        except CodegenError:
-            raise
-        except (Exception, SystemExit) as failure:
-            code, _, message = describe(failure, self.builder.loc)
-            raise error(code, message) from failure
+                if _may_jump(frame):
+                    if rest := body[position + 1 :]:
+                        self._unless_jumping(frame, partial(self._block, rest, frame))
+                    return
 
     # Simple statements.
 
@@ -122,8 +123,8 @@ class Interpreter(Expressions):
             old, store = self._Name(target, frame), partial(self.assign, target, frame=frame)
         elif isinstance(target, ast.Attribute):
             owner = self.value(target.value, frame)
-            old = self.journal.usable(getattr(owner, target.attr))
-            store = partial(self.set_attribute, owner, target.attr)
+            old = self.get_attribute(owner, frame.attribute(target.attr))
+            store = partial(self.set_attribute, owner, frame.attribute(target.attr))
         else:
             owner, index = self.value(target.value, frame), self.value(target.slice, frame)
             old, store = self.get_item(owner, index), partial(self.set_item, owner, index)
@@ -141,133 +142,153 @@ class Interpreter(Expressions):
 
     def _Assert(self, node: ast.Assert, frame: Frame) -> None:
         holds = truth(self.value(node.test, frame))
-        self._demand(holds, ast.unparse(node.test), node.msg, node, frame)
-
-    def _demand(
-        self, holds: Any, test: str, reason: ast.expr | None, node: ast.stmt, frame: Frame
-    ) -> None:
         if holds is not True:
-            text = f" ({self.value(reason, frame)})" if reason else ""
             self.at(node, frame)
-            require(holds, holds, Code.ASSERTION, f"'{test}'", f"be true{text}")
+            self._demand(holds, ast.unparse(node.test), node.msg)
+
+    def _demand(self, holds: Any, test: str, reason: ast.expr | None) -> None:
+        """In a run-time loop or branch, even a certain failure is left to run time."""
+        rule = f"be true ({ast.unparse(reason)})" if reason else "be true"
+        if holds is False and self.journal.is_in_control_flow:
+            self.builder.add(ir.Assert(0, 0, Code.ASSERTION, f"'{test}'", rule, self.builder.place))
+        else:
+            require(holds, holds, Code.ASSERTION, f"'{test}'", rule)
 
     def _Raise(self, node: ast.Raise, frame: Frame) -> None:
+        if self.journal.is_in_control_flow:
+            self._demand(False, "this line is not reached", node.exc)
+            self._set(frame, _JUMP, _RETURN)
+            return
         failure = self.value(node.exc, frame) if node.exc else RuntimeError()
         self.at(node, frame)
         raise failure
 
-    def _With(self, node: ast.With, context: _Context) -> None:
-        frame = context.frame
-        with ExitStack() as stack:
-            for item in node.items:
-                value = stack.enter_context(self.value(item.context_expr, frame))
-                if item.optional_vars:
-                    self.assign(item.optional_vars, value, frame)
-            self._run(_chain(node.body, None, _Context(frame, context.iterations, "a with block")))
+    def _With(self, node: ast.With, frame: Frame, position: int = 0) -> None:
+        if position == len(node.items):
+            self._block(node.body, frame)
+            return
+        item, scopes = node.items[position], len(self.builder.scopes)
+        manager = self.value(item.context_expr, frame)
+        try:
+            value = self._enter_or_exit(manager, "__enter__")
+            if item.optional_vars:
+                self.assign(item.optional_vars, value, frame)
+            self._With(node, frame, position + 1)
             self.at(node, frame)
-            self.builder.iterations = context.iterations
+            self._enter_or_exit(manager, "__exit__", None, None, None)
+        finally:
+            del self.builder.scopes[scopes:]
 
-    # Control flow. Each gives the next step.
+    def _enter_or_exit(self, manager: object, name: str, *args: None) -> Any:
+        if method := self.method(manager, name):
+            return self.call(method, args, {})
+        return getattr(manager, name)(*args)
 
-    def _control_With(self, node: ast.With, step: _Step) -> _Step | None:
-        self._With(node, step.context)
-        return step.rest
+    # Control flow.
 
-    def _control_Return(self, node: ast.Return, step: _Step) -> None:
-        frame = step.context.frame
-        if step.context.barrier:
-            message = f"a sequence cannot return from inside {step.context.barrier}"
-            raise error(Code.UNSUPPORTED_OP, message, "keep the result in a variable")
-        value = self.value(node.value, frame) if node.value else None
-        self.journal.change(frame.variables)
-        frame.variables[_RESULT] = value
+    def _Return(self, node: ast.Return, frame: Frame) -> None:
+        self._set(frame, _RESULT, self.value(node.value, frame) if node.value else None)
+        self._set(frame, _JUMP, _RETURN)
 
-    def _control_Continue(self, node: ast.stmt, step: _Step) -> _Step | None:
-        if step.context.loop is None:
-            raise error(Code.UNSUPPORTED_OP, "a sequence cannot jump out of a with block")
-        return step.context.again
+    def _Continue(self, node: ast.Continue, frame: Frame) -> None:
+        self._set(frame, _JUMP, _CONTINUE)
 
-    def _control_Break(self, node: ast.Break, step: _Step) -> _Step | None:
-        self._control_Continue(node, step)
-        if step.context.flag:
-            self.journal.change(step.context.frame.variables)
-            step.context.frame.variables[step.context.flag] = False
-        return step.context.after
+    def _Break(self, node: ast.Break, frame: Frame) -> None:
+        self._set(frame, _JUMP, _BREAK)
 
-    def _control_If(self, node: ast.If, step: _Step) -> _Step | None:
-        context = step.context
-        test = truth(self.value(node.test, context.frame))
+    def _If(self, node: ast.If, frame: Frame, block: list[ast.stmt], after: int) -> bool:
+        """True if it has also run the rest of the block, in the one side that goes on."""
+        test, sides = truth(self.value(node.test, frame)), [node.body, node.orelse]
         if not isinstance(test, Int):
-            return _chain(node.body if test else node.orelse, step.rest, context)
-        if isinstance(refusal := node.body[0], ast.Raise):
-            text = f"not ({ast.unparse(node.test)})"
-            self._demand(negation(test), text, refusal.exc, refusal, context.frame)
-            return _chain(node.orelse, step.rest, context)
-        join = step.rest
-        if jumps := _jumps(node):
-            jumps |= _jumps(context.loop) if context.loop else frozenset()
-            join = None if ast.Return in jumps else context.after
-            join = context.again if jumps == {ast.Continue} else join
-        sides = (_chain(body, step.rest, context) for body in (node.body, node.orelse))
-        self.at(node, context.frame)
-        self.flow.branch(test, *(partial(self._run, side, join) for side in sides))
-        return join
+            self._block(sides[not test], frame)
+            return False
+        for side, other, holds in ((sides[0], sides[1], False), (sides[1], sides[0], True)):
+            if side and _always((ast.Raise,), side[-1]):
+                self.at(side[-1], frame)
+                text = ast.unparse(node.test) if holds else f"not ({ast.unparse(node.test)})"
+                self._demand(
+                    test if holds else negation(test), text, getattr(side[-1], "exc", None)
+                )
+                self._block(other, frame)
+                return False
+        jumps = [bool(side) and _always(_JUMPS, side[-1]) for side in sides]
+        if any(jumps):
+            sides = [
+                side if ends else side + block[after:]
+                for side, ends in zip(sides, jumps, strict=True)
+            ]
+        self.at(node, frame)
+        self.flow.branch(test, *(partial(self._block, side, frame) for side in sides))
+        return any(jumps)
 
-    def _iteration(self, node: _Loop, again: _Step, *counters: Iteration) -> _Step | None:
-        iterations = (*again.context.iterations, *counters)
-        inner = again.context._replace(
-            iterations=iterations, loop=node, again=again, after=again.rest, flag=""
-        )
-        return _chain(node.body, again, inner)
+    def _iteration(self, node: ast.For | ast.While, frame: Frame, item: Any = None) -> None:
+        def body() -> None:
+            if isinstance(node, ast.For):
+                self.assign(node.target, item, frame)
+            self._block(node.body, frame)
+            self._end_jump(frame, _CONTINUE)
 
-    def _control_While(self, node: ast.While, step: _Step) -> _Step | None:
+        self.count_step()
+        self._unless_jumping(frame, body)
+        self.at(node, frame)
+
+    def _end_jump(self, frame: Frame, kind: int) -> None:
+        """It has arrived, if it is of this kind."""
+        if _may_jump(frame):
+            jump = frame.variables[_JUMP]
+            self._set(frame, _JUMP, self.flow.branch(jump > kind, lambda: jump, lambda: _NONE))
+
+    def _While(self, node: ast.While, frame: Frame) -> None:
         _refuse_else(node)
-        test = truth(self.value(node.test, step.context.frame))
-        if isinstance(test, Int):
-            self.at(node, step.context.frame)
-            help = "use for with an upper bound, and break"
-            raise error(Code.WHILE_LOOP, "while cannot test a run-time value", help)
-        return self._iteration(node, step._replace(trips=step.trips + 1)) if test else step.rest
-
-    def _control_For(self, node: ast.For, step: _Step) -> _Step | None:
-        frame, name = step.context.frame, getattr(node.target, "id", "k")
-        if step.items is None:
-            _refuse_else(node)
-            source = self.value(node.iter, frame)
+        while not _may_jump(frame):
+            test = truth(self.value(node.test, frame))
             self.at(node, frame)
-            if (span := as_span(source)) is not None:
-                self._run_time_loop(node, span, name, step.context)
-                return step.rest
-            step = step._replace(items=(self.iterate(source, node.iter, frame), []))
-        assert step.items is not None
-        iterator, seen = step.items
-        seen += islice(iterator, step.trips + 1 - len(seen) if step.trips >= len(seen) else 0)
-        if step.trips == len(seen):
-            return step.rest
-        item = seen[step.trips]
-        self.assign(node.target, item, frame)
-        loc = frame.file.at(node.lineno, node.col_offset)
-        counters = [Iteration(loc, name, item)] if type(item) is int else []
-        return self._iteration(node, step._replace(trips=step.trips + 1), *counters)
+            if test is False:
+                break
+            if test is True:
+                self._iteration(node, frame)
+            if isinstance(test, Int) or isinstance(frame.variables[_JUMP], Int):
+                help = "use for with an upper bound, and break"
+                raise error(Code.WHILE_LOOP, "while cannot end on a run-time value", help)
+        self._end_jump(frame, _BREAK)
 
-    def _run_time_loop(self, node: ast.For, span: Span, name: str, outer: _Context) -> None:
-        """After a break, the remaining iterations do nothing."""
-        frame, flag = outer.frame, f"goes on at {node.lineno}"
-        context = _Context(frame, outer.iterations, "a run-time loop", node, flag=flag)
-        self.journal.change(frame.variables)
-        frame.variables[flag] = True
+    def _For(self, node: ast.For, frame: Frame) -> None:
+        _refuse_else(node)
+        source, name = self.value(node.iter, frame), getattr(node.target, "id", "k")
+        self.at(node, frame)
+        if span := as_span(source):
+            self.flow.loop(span, name, partial(self._iteration, node, frame))
+            if not any(isinstance(part, ast.Return | ast.Raise) for part in own_nodes(node.body)):
+                self._set(frame, _JUMP, _NONE)
+        else:
+            self._unroll(node, frame, name, source)
+        self._end_jump(frame, _BREAK)
 
-        def body(item: Any) -> None:
-            self.assign(node.target, item, frame)
-            self._run(_chain(node.body, None, context))
-            self.at(node, frame)
+    def _unroll(self, node: ast.For, frame: Frame, name: str, source: Any) -> None:
+        builder, loc, outer = self.builder, self.builder.loc, self.builder.iterations
+        items = self.iterate(source, node.iter, frame)
+        while isinstance(jump := frame.variables[_JUMP], Int) or jump == _NONE:
+            before = self.steps, len(builder.region.ops)
+            item = next(items, _END)
+            if isinstance(jump, Int) and before != (self.steps, len(builder.region.ops)):
+                message = (
+                    "this loop may have ended at run time, so its items cannot be computed now"
+                )
+                raise error(Code.UNSUPPORTED_OP, message, "make a list of them first")
+            if item is _END:
+                break
+            builder.iterations = (
+                (*outer, Iteration(loc, name, item)) if type(item) is int else outer
+            )
+            self._iteration(node, frame, item)
+            builder.iterations = outer
 
-        def iteration(item: Any) -> None:
-            self.flow.branch(frame.variables[flag], partial(body, item), lambda: None)
 
-        self.flow.loop(span, name, iteration)
+def _may_jump(frame: Frame) -> bool:
+    jump = frame.variables[_JUMP]
+    return isinstance(jump, Int) or jump != _NONE
 
 
-def _refuse_else(node: _Loop) -> None:
+def _refuse_else(node: ast.For | ast.While) -> None:
     if node.orelse:
         raise error(Code.UNSUPPORTED_OP, "a loop in a sequence cannot have an else")

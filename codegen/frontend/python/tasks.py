@@ -47,7 +47,9 @@ class Task:
             repeat = _repeat(times, self._runs)
         sends = _flag(token, "token")
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
-        self._tokens += sends and self._origin.token
+        if sends and self._origin.token:
+            self._tokens += 1
+            current().senders.setdefault(self._origin.channel, {})[self] = None
 
     def wait(self) -> None:
         """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
@@ -56,6 +58,8 @@ class Task:
             raise error(Code.AWAIT_WITHOUT_TOKEN, message, "start it with token=True", note)
         current().add(ir.Await(self._use(), current().place))
         self._tokens -= 1
+        if self._tokens <= 0:
+            current().senders.get(self._origin.channel, {}).pop(self, None)
 
     def free(self) -> None:
         """Gives its descriptors back. This waits for nothing."""
@@ -66,6 +70,8 @@ class Task:
         if not self._region.is_open:
             message = "this task has left its loop or branch in a way that is not followed"
             raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
+        if is_passed_on:
+            current().senders.get(self._origin.channel, {}).pop(self, None)
         is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
         if self._scope and self._scope in current().scopes and not is_followed:
             raise self._scope.confusion(self)
@@ -189,19 +195,38 @@ class Scope(AbstractContextManager[None]):
         current().scopes.append(self)
 
     def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self._finish()
         current().scopes.pop()
-        if kind is not None:
-            return
+
+    def _finish(self) -> None:
         own = [task for task in self._tasks if task._region is self._region]
         for task in self._tasks:
             if task._region is not self._region and not task._is_freed:
                 raise self.confusion(task)
         for task in own:
             while task._tokens > 0:
+                self._take_older_tokens(task)
                 task.wait()
         for task in own:
             if not task._is_freed:
                 task.free()
+
+    def _take_older_tokens(self, task: Task) -> None:
+        """A wait takes the oldest, which may be another scope's."""
+        for older in list(current().senders.get(task._origin.channel, ())):
+            if older is task:
+                return
+            if older._region.is_open and not (older._scope and older._region is self._region):
+                message = (
+                    f"this scope would take the token of an earlier task of {older._origin.channel}"
+                )
+                help = "wait for that one first, or start it with token=False"
+                raise error(
+                    Code.UNSUPPORTED_OP, message, help, (older._origin.loc, "it is made here")
+                )
+            while older._region.is_open and older._tokens > 0:
+                older.wait()
 
     def adopt(self, task: Task) -> None:
         task._scope = self

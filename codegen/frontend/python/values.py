@@ -132,9 +132,12 @@ else:
 
 
 def is_integer(thing: object) -> bool:
-    return isinstance(thing, Int | int) or (
-        hasattr(thing, "__index__") and not getattr(thing, "ndim", 0)
-    )
+    is_scalar = hasattr(type(thing), "__index__") and not getattr(thing, "ndim", 0)
+    return isinstance(thing, Int | int) or is_scalar or _is_numpy_bool(thing)
+
+
+def _is_numpy_bool(thing: object) -> bool:
+    return type(thing).__module__ == "numpy" and type(thing).__name__.startswith("bool")
 
 
 def number(thing: Any, what: str = "this") -> Number:
@@ -142,7 +145,7 @@ def number(thing: Any, what: str = "this") -> Number:
         return thing
     if not is_integer(thing):
         raise wrong_type(what, "an integer", thing)
-    return operator.index(thing)
+    return bool(thing) if _is_numpy_bool(thing) else operator.index(thing)
 
 
 def constant(thing: object, what: str, least: int, most: int, code: Code = Code.FIELD_RANGE) -> int:

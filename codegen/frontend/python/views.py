@@ -16,6 +16,7 @@ from codegen.frontend.python.values import (
     constant,
     interval,
     is_at_most,
+    is_bool,
     is_same,
     number,
     operand,
@@ -64,6 +65,10 @@ class View:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._axes)
 
     @property
     def T(self) -> View:
@@ -167,6 +172,14 @@ class View:
         axes = [self._axes[k] for k in chosen] or self._axes[::-1]
         return View(self._storage, self._offset, axes)
 
+    def swapaxes(self, first: int, second: int) -> View:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def ravel(self) -> View:
+        return self.reshape(-1)
+
     def tiles(self, *shape: int | Sequence[int]) -> View:
         """Cuts the last axes into whole tiles: (M, N) becomes (M // m, N // n, m, n)."""
         sizes = _numbers(shape, "a tile's size")
@@ -211,6 +224,8 @@ def _numbers(items: Sequence[Any], what: str) -> list[Number]:
 def _position(item: object, size: Number, what: str) -> Number:
     """A negative constant counts from the end."""
     value = number(item, what)
+    if what == "an index" and is_bool(value):
+        raise error(Code.TYPE_MISMATCH, "to NumPy a truth value is a mask", "use int() for 0 or 1")
     if isinstance(value, Int) or value >= 0:
         return value
     if is_same(size, UNSIZED):

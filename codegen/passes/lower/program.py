@@ -101,7 +101,11 @@ class _Lowering:
         ctx.values[result] = ctx.let(result.name, value, bits) if result.name else value
 
     def _assert(self, op: ir.Assert) -> None:
-        self.ctx.require(self.ctx.get(op.holds), self.ctx.get(op.value), op.code, op.what, op.rule)
+        ctx, holds = self.ctx, self.ctx.get(op.holds)
+        if holds == 0:  # A certain fault has been reported, so this is on a path that may not run.
+            ctx.body.append(c.Check(1, op.code, 0, f"{op.what} must {op.rule}", op.loc))
+        else:
+            ctx.require(holds, ctx.get(op.value), op.code, op.what, op.rule)
 
     def _require(self, op: ir.Require) -> None:
         value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)
