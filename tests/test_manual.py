@@ -12,6 +12,7 @@ from codegen.cli import main
 from harness import CC, ROOT, STRICT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = ("README", "commands", "model", "firmware", "tutorial", "check")
 
 
 def blocks(page, language):
@@ -20,15 +21,16 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "name",
-    ["README.md", "docs/commands.md", "docs/model.md", "docs/firmware.md", "docs/tutorial.md"],
+    [page.relative_to(ROOT).as_posix() for page in PAGES if page.stem in RUNNABLE],
 )
 def test_examples_run(name, tmp_path, monkeypatch, capsys):
     page = ROOT / name
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [shlex.split(line)[1:] for line in lines if line.startswith("codegen ")]
-    assert commands and [main(c) for c in commands] == ["--stall" in c for c in commands]
+    commands = [line for line in lines if line.startswith("codegen ")]
+    statuses = [main(shlex.split(line, comments=True)[1:]) for line in commands]
+    assert commands and statuses == [line.endswith("# fails") for line in commands]
     printed = "".join(capsys.readouterr()).splitlines()
     assert {line for block in blocks(page, "text") for line in block.splitlines()} <= set(printed)
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))

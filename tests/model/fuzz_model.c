@@ -80,6 +80,8 @@ static void configure(void)
     if (below(3) == 0) {
         add_core();
     }
+    npu_model_follow_order(model, (npu_order)below(3));
+    npu_model_watch(model, below(2), below(4) > 0);
 }
 
 static bool hear(const npu_event *event)
@@ -173,6 +175,9 @@ static void dispatch(void)
     bool is_whole;
     npu_model_begin(model, &setting);
     npu_model_stall(model, some_channel(below(2)), below(4) ? UINT64_MAX : below(300));
+    if (below(4) == 0) {
+        npu_model_delay(model, some_channel(below(2)), below(300));
+    }
     npu_model_hold(model, below(2), below(4), below(4), below(8) == 0);
     words[0] = 0x100, words[2] = 0, length = 4;
     for (uint32_t k = below(40); k > 0; k--) {
