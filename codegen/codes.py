@@ -52,6 +52,9 @@ class Code(StrEnum):
     ID_IN_USE = "id-in-use"
     MISSING_TOKEN = "missing-token"
 
+    # Several controllers.
+    DIVERGENT_BRANCH = "divergent-branch"
+
     # An error where the value is constant, and otherwise the C status of the same name.
     STREAM_TOO_LONG = "stream-too-long"
     POOL_EXHAUSTED = "pool-exhausted"
@@ -87,6 +90,8 @@ class Code(StrEnum):
     DATA_RACE = "data-race"
     CHANNEL_ERROR = "channel-error"
     LOCK_RANGE = "lock-range"
+    DOUBLE_ARRIVAL = "double-arrival"
+    STALE_WAIT = "stale-wait"
 
     # Only ever warnings.
     QUEUE_OVERFLOW = "queue-overflow"

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +10,7 @@ from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
 from codegen.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.frontend import Input, place_of
+from codegen.garbage import without_collection
 from codegen.ir.control import Program
 from codegen.options import Options, Outputs, Selection
 from codegen.pipeline import (
@@ -20,6 +18,7 @@ from codegen.pipeline import (
     compile_entries,
     compile_file,
     for_firmware,
+    for_stream,
     read_file,
     select,
 )
@@ -28,18 +27,6 @@ from codegen.txn.arguments import Arguments, bind_either
 
 if TYPE_CHECKING:
     from codegen.model.builder import CompiledBuilder
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """The IR is many small objects that all stay alive; looking for cycles among them is waste."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @without_collection()
@@ -78,7 +65,7 @@ def emit(
                 "emit them one at a time, with --device, --sequence and --name",
                 [(first.loc, "the other is here")],
             )
-        builder = None if wanted.backend == "firmware" else program
+        builder = None if wanted.backend == "firmware" else for_stream(program)
         firmware = None if wanted.backend == "txn" else for_firmware(program, report)
         texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
 
@@ -122,7 +109,9 @@ def txn(
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)
     report.activity = "building", None
-    return build_stream(program, bind_either(program, arguments), options.loader, report)
+    return build_stream(
+        for_stream(program), bind_either(program, arguments), options.loader, report
+    )
 
 
 @without_collection()
@@ -130,4 +119,4 @@ def load(file: Input, selection: Selection, options: Options, report: Report) ->
     from codegen.model.builder import CompiledBuilder
 
     (program,) = compile_file(file, selection._replace(single=True), options, report)
-    return CompiledBuilder(program, options.loader)
+    return CompiledBuilder(for_stream(program), options.loader)

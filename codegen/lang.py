@@ -5,6 +5,14 @@ from typing import TYPE_CHECKING
 from codegen.frontend.python.descriptors import Descriptor, Lock
 from codegen.frontend.python.design import Design, Sequence
 from codegen.frontend.python.tasks import Channel, Task, scope
+from codegen.frontend.python.team import (
+    Barrier,
+    broadcast,
+    controller_id,
+    uniform,
+    vote_all,
+    vote_any,
+)
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.views import View
 
@@ -36,6 +44,7 @@ else:
     bf16, f16, f32 = Element("bf16", 16), Element("f16", 16), Element("f32", 32)
 
 __all__ = [
+    "Barrier",
     "Buffer",
     "Channel",
     "Descriptor",
@@ -47,6 +56,8 @@ __all__ = [
     "Tile",
     "View",
     "bf16",
+    "broadcast",
+    "controller_id",
     "f16",
     "f32",
     "i8",
@@ -58,4 +69,7 @@ __all__ = [
     "u8",
     "u16",
     "u32",
+    "uniform",
+    "vote_all",
+    "vote_any",
 ]

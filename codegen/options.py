@@ -72,7 +72,8 @@ class Timing(NamedTuple):
     schedule: Schedule = "eager"
     seed: int = 0
     wait_limit: int = WAIT_LIMIT
-    backend: Literal["txn", "firmware"] = "txn"
+    backend: Literal["txn", "firmware"] | None = None
+    """None: a stream, unless the sequence needs firmware."""
 
 
 class Selection(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from codegen import limits
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
 from codegen.files import display_name, read_bytes
 from codegen.frontend import Entry, Input, Module
 from codegen.ir import control as c
@@ -79,10 +79,35 @@ def compile_entries(
 def for_firmware(program: c.Program, report: Report) -> c.Program:
     """The same program for a controller that drives the registers itself."""
     from codegen.passes.direct import make_direct
+    from codegen.passes.stamps import confine
 
-    direct = make_direct(program, report)
+    direct = make_direct(confine(program, report), report)
     report.raise_errors()
     return hoist(prune(direct))
+
+
+def for_stream(program: c.Program) -> c.Program:
+    """The same program, unless it needs more than a stream can do."""
+    if not program.watches:
+        return program
+    why = "a stream cannot branch on what happens, and none of its waits can time out"
+    help = "use --backend firmware"
+    for s in c.walk(program.body):
+        if isinstance(s, c.Loop) and s.is_while:
+            help = "use a for loop with an upper bound; or for a retry loop, --backend firmware"
+            raise refuse(Code.WHILE_LOOP, s.loc, f"a while loop needs firmware: {why}", help)
+        if isinstance(s, c.Ctl):
+            raise refuse(Code.UNSUPPORTED_OP, s.loc, f"{s.act.value} needs firmware: {why}", help)
+    message = "controllers with columns of their own need firmware: a stream has just one"
+    raise refuse(Code.UNSUPPORTED_OP, program.loc, message, help)
+
+
+def _team_errors(folded: ir.Sequence) -> list[Diagnostic]:
+    if not any(type(op) is ir.Ctl or ir.is_while(op) for op in ir.walk(folded.body)):
+        return []
+    from codegen.analysis import retries, uniformity
+
+    return [*retries.bad_loops(folded), *uniformity.divergences(folded)]
 
 
 def select(entries: list[Entry], selection: Selection) -> list[Entry]:
@@ -128,6 +153,8 @@ class _Compilation:
                 if trial is None:
                     raise
                 return self._instead_of_unrolling(trial, error)
+            if errors := _team_errors(folded):
+                raise CodegenError([*report.errors, *errors])
             if keep is Keep.NONE or not long_loops.has_constant_loop(folded):
                 break
             trial = self._try_loops(folded, report, keep)

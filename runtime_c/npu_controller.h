@@ -36,13 +36,17 @@ typedef struct npu_controller {
     /* Set by a failure. A call starts by setting `line` to 0. */
     const char *check; /* what went wrong; NULL unless NAME.c is compiled with -DNPU_CHECK_TEXTS */
     uint32_t line;     /* the line of the sequence's source file */
-    int64_t value;     /* the value that broke a rule, or the last word that a wait has read */
+    int64_t value;     /* what broke a rule; a wait's last word; who is missing at a barrier */
 
     /* Set by a wait that fails: the register that it read. */
     uint32_t address;
     uint8_t column, row;
-    uint8_t direction; /* 0 for S2MM, 1 for MM2S, or NPU_NO_CHANNEL for a poll of the sequence's own */
+    uint8_t direction; /* 0 for S2MM, 1 for MM2S, or else NPU_NO_CHANNEL */
     uint8_t channel;
+
+    /* For a sequence that several controllers run; NAME.h says whether it is one. */
+    uint32_t id;     /* from 0. This one drives the columns of stamp `id` */
+    uint32_t shared; /* the array address of NAME_SHARED_WORDS words that nothing else uses */
 } npu_controller;
 
 enum { NPU_NO_CHANNEL = 255 };

@@ -22,10 +22,28 @@
 #define NPU_SHARED static inline
 #endif
 
-/* The hardware model counts waits, to tell in which iteration one has failed. */
-#ifndef NPU_COUNT_WAIT
-#define NPU_COUNT_WAIT(controller) ((void)0)
+/* These tell the hardware model what is meant, and do nothing on a target. */
+#ifndef NPU_NOTE
+#define NPU_NOTE(controller, kind, a, b) ((void)(a), (void)(b))
+#define NPU_UNFINISHED(controller, seen, most) (seen)
 #endif
+
+/* Addresses are those of the first controller's columns. Each other adds its own first column. */
+#ifdef NPU_STAMP_COLUMNS
+#define NPU_ORIGIN(controller) ((controller)->id * NPU_STAMP_COLUMNS << 25)
+#else
+#define NPU_ORIGIN(controller) 0U
+#endif
+
+static inline uint32_t npu_read(npu_controller *controller, uint32_t address)
+{
+    return npu_port_read(controller, NPU_ORIGIN(controller) + address);
+}
+
+static inline void npu_write(npu_controller *controller, uint32_t address, uint32_t value)
+{
+    npu_port_write(controller, NPU_ORIGIN(controller) + address, value);
+}
 
 /* Failures. */
 
@@ -77,6 +95,7 @@ static inline bool npu_tests_again(npu_controller *controller, npu_timer *timer)
     if (timer->left == 0) {
         return false;
     }
+    NPU_NOTE(controller, TICKS_LEFT, timer->left, 0);
     npu_port_idle(controller);
     const uint32_t now = npu_port_clock(controller, timer->last), passed = now - timer->last;
     timer->left -= passed < timer->left ? passed : timer->left;
@@ -89,15 +108,14 @@ static inline bool npu_tests_again(npu_controller *controller, npu_timer *timer)
 static inline void npu_modify(npu_controller *controller, uint32_t address, uint32_t value,
                               uint32_t mask)
 {
-    npu_port_write(controller, address,
-                   (npu_port_read(controller, address) & ~mask) | (value & mask));
+    npu_write(controller, address, (npu_read(controller, address) & ~mask) | (value & mask));
 }
 
 static inline void npu_write_words(npu_controller *controller, uint32_t address,
                                    const uint32_t *words, uint32_t count)
 {
     for (uint32_t k = 0; k < count; k++) {
-        npu_port_write(controller, address + 4 * k, words[k]);
+        npu_write(controller, address + 4 * k, words[k]);
     }
 }
 
@@ -107,14 +125,16 @@ NPU_SHARED npu_status npu_poll(npu_controller *controller, uint32_t address, uin
 {
     npu_timer timer;
     npu_timer_start(controller, &timer, controller->budget);
-    for (uint32_t word; ((word = npu_port_read(controller, address)) & mask) != value;) {
+    for (uint32_t word; ((word = npu_read(controller, address)) & mask) != value;) {
         if (!npu_tests_again(controller, &timer)) {
             controller->direction = controller->channel = NPU_NO_CHANNEL;
-            return npu_stop_waiting(controller, NPU_ERR_TIMEOUT, line, address, word);
+            return npu_stop_waiting(controller, NPU_ERR_TIMEOUT, line,
+                                    NPU_ORIGIN(controller) + address, word);
         }
     }
     npu_port_barrier(controller);
-    NPU_COUNT_WAIT(controller);
+    NPU_NOTE(controller, POLLED, value, mask);
+    NPU_NOTE(controller, WAITED, 0, 0);
     return NPU_OK;
 }
 
@@ -126,17 +146,17 @@ NPU_SHARED void npu_write_shim_bd(npu_controller *controller, uint32_t bd, const
     const uint32_t high = (uint32_t)(address >> 32);
     for (uint32_t k = 0; k < NPU_SHIM_BD_WORDS; k++) {
         const uint32_t part = k == 1 ? (uint32_t)address : k == 2 ? high & 0xFFFFU : k == 8 ? high >> 16 : 0;
-        npu_port_write(controller, bd + 4 * k, words[k] | part);
+        npu_write(controller, bd + 4 * k, words[k] | part);
     }
 }
 
 /* The same for one that is already written. `word_1` is that register's address. */
 static inline void npu_patch(npu_controller *controller, uint32_t word_1, uint64_t address)
 {
-    npu_port_write(controller, word_1, (uint32_t)address);
+    npu_write(controller, word_1, (uint32_t)address);
     npu_modify(controller, word_1 + 4, (uint32_t)(address >> 32), 0xFFFFU);
     if (NPU_SHIM_BD_WORDS > 8) {
-        npu_port_write(controller, word_1 + 28, (uint32_t)(address >> 48));
+        npu_write(controller, word_1 + 28, (uint32_t)(address >> 48));
     }
 }
 
@@ -196,7 +216,7 @@ static inline npu_status npu_stop_channel(npu_controller *controller, const npu_
 {
     controller->direction = facts->direction;
     controller->channel = facts->index;
-    return npu_stop_waiting(controller, status, line, facts->status, word);
+    return npu_stop_waiting(controller, status, line, NPU_ORIGIN(controller) + facts->status, word);
 }
 
 /* Waits until the channel has at most `most` unfinished tasks. */
@@ -209,13 +229,13 @@ NPU_SHARED npu_status npu_drain(npu_controller *controller, npu_channel *channel
     uint32_t word;
     npu_timer_start(controller, &timer, controller->budget);
     do {
-        word = npu_port_read(controller, facts->status);
+        word = npu_read(controller, facts->status);
         if ((word & (NPU_STATUS_ERRORS | NPU_STATUS_OVERFLOW)) != 0) {
             status = (word & NPU_STATUS_ERRORS) != 0 ? NPU_ERR_CHANNEL_ERROR : NPU_ERR_QUEUE_OVERFLOW;
             break;
         }
         if (npu_unfinished(facts, word) <= most) {
-            npu_retire(channel, npu_unfinished(facts, word));
+            npu_retire(channel, NPU_UNFINISHED(controller, npu_unfinished(facts, word), most));
             npu_port_barrier(controller);
             return NPU_OK;
         }
@@ -227,7 +247,7 @@ static inline npu_status npu_make_room(npu_controller *controller, npu_channel *
                                        uint32_t line)
 {
     NPU_TRY(npu_drain(controller, channel, channel->facts->depth, line));
-    NPU_COUNT_WAIT(controller);
+    NPU_NOTE(controller, WAITED, 0, 0);
     return NPU_OK;
 }
 
@@ -243,7 +263,7 @@ NPU_SHARED npu_status npu_await(npu_controller *controller, npu_channel *channel
         }
     }
     channel->tokens--;
-    NPU_COUNT_WAIT(controller);
+    NPU_NOTE(controller, WAITED, 0, 0);
     return NPU_OK;
 }
 
@@ -270,7 +290,7 @@ static inline void npu_push(npu_controller *controller, npu_channel *channel, ui
     }
     channel->tasks[0] = (word & NPU_TOKEN) | bds;
     npu_port_barrier(controller);
-    npu_port_write(controller, channel->facts->queue, word & ~NPU_TOKEN);
+    npu_write(controller, channel->facts->queue, word & ~NPU_TOKEN);
 }
 
 /* Pushes a task of one descriptor. */
@@ -286,7 +306,7 @@ NPU_SHARED void npu_start_chain(npu_controller *controller, npu_channel *channel
     const uint32_t ids = facts->link_bit < 26 ? 63U : 15U;
     uint32_t bds = 0;
     for (uint32_t id = word & ids; id < 48U && (bds & npu_bd_bit(id)) == 0;) {
-        const uint32_t link = npu_port_read(controller, facts->links + id * facts->bd_stride);
+        const uint32_t link = npu_read(controller, facts->links + id * facts->bd_stride);
         bds |= npu_bd_bit(id);
         id = (link >> facts->link_bit & 1U) != 0 ? link >> (facts->link_bit + 1U) & ids : id;
     }
@@ -297,7 +317,7 @@ NPU_SHARED void npu_start_chain(npu_controller *controller, npu_channel *channel
 static inline void npu_abandon(npu_controller *controller, npu_channel *channel)
 {
     npu_retire(channel,
-               npu_unfinished(channel->facts, npu_port_read(controller, channel->facts->status)));
+               npu_unfinished(channel->facts, npu_read(controller, channel->facts->status)));
     for (uint32_t age = 0; age < NPU_MOST_TASKS; age++) {
         channel->tasks[age] = 0;
     }
@@ -318,7 +338,7 @@ static inline npu_status npu_settle(npu_controller *controller, const npu_channe
             npu_modify(controller, facts[count].queue - 4, 0, NPU_CONTROL_RESET);
         }
         if (resets) {
-            npu_port_write(controller, facts[count].status, NPU_STATUS_STICKY);
+            npu_write(controller, facts[count].status, NPU_STATUS_STICKY);
         }
         const npu_status status = npu_drain(controller, &channel, 0, line);
         result = status != NPU_OK ? status : result;
@@ -386,7 +406,7 @@ static inline npu_status npu_execute(npu_controller *controller, npu_channel *ch
     for (const uint32_t *end = step + words; step < end;) {
         const uint32_t kind = step[0] & 15U;
         switch (kind) {
-        case NPU_STEP_WRITE: npu_port_write(controller, step[1], step[2]); break;
+        case NPU_STEP_WRITE: npu_write(controller, step[1], step[2]); break;
         case NPU_STEP_MODIFY: npu_modify(controller, step[1], step[2], step[3]); break;
         case NPU_STEP_POLL:
             NPU_TRY(npu_poll(controller, step[1], step[2], step[3], step[0] >> 4));

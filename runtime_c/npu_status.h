@@ -38,9 +38,8 @@ typedef enum npu_status {
     NPU_ERR_QUEUE_OVERFLOW = 22,     /* it shows that a push has been dropped */
     NPU_ERR_MISSING_TOKEN = 23,      /* no push of this call has asked for the awaited token */
 
-    /* Only sequences in Python give these. */
-    NPU_ERR_ARGUMENT_RANGE = 24,     /* a scalar is outside its declared range */
-    NPU_ERR_OVERFLOW = 25            /* an exact result does not fit 64 bits */
+    NPU_ERR_ARGUMENT_RANGE = 24,     /* a scalar, or a controller's id, is outside its range */
+    NPU_ERR_OVERFLOW = 25            /* an exact result of Python's does not fit 64 bits */
 } npu_status;
 
 /* The enumerator's name, such as "NPU_ERR_CAPACITY". Never NULL. */

@@ -113,7 +113,7 @@ ERRORS = [
     ),
     case("needs-lowered-input", "aie.trace.start_config @t", "trace"),
     case(
-        "while-loop", "scf.while : () -> () { scf.condition(%flag) } do { scf.yield }", "scf.while"
+        "while-loop", "scf.while : () -> () { scf.condition(%flag) } do { scf.yield }", "firmware"
     ),
     case(
         "pinned-id", here(task("t", "len = 4) {bd_id = 3 : i32")) + note(KEEP), "pins descriptor 3"

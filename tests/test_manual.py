@@ -12,7 +12,7 @@ from codegen.cli import main
 from harness import CC, ROOT, STRICT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ("README", "commands", "model", "firmware", "tutorial", "check")
+RUNNABLE = ("README", "commands", "model", "firmware", "tutorial", "check", "controllers")
 
 
 def blocks(page, language):

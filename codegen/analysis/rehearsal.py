@@ -178,7 +178,7 @@ class _Rehearsal:
     def _loop(self, loop: c.Loop) -> None:
         lower, upper, step = map(self._get, (loop.lower, loop.upper, loop.step))
         names = [item.var for item in loop.carried]
-        if lower is None or upper is None or step is None:
+        if lower is None or upper is None or step is None or loop.is_while:
             for var in (loop.counter, *names):
                 self._set(var, None)
             return self.body(loop.body)

@@ -141,7 +141,7 @@ def holder_notes(holders: Iterable[tuple[int, str, Loc]]) -> list[Note]:
     ]
 
 
-def not_a_task(op: ir.Start | ir.Await | ir.Free, carrier: Loc | None = None) -> Diagnostic:
+def not_a_task(op: ir.TaskUse, carrier: Loc | None = None) -> Diagnostic:
     """`carrier` is the loop or branch that defines the value, if one does."""
     code, message = Code.NOT_A_TASK, f"{op.task} is not a task"
     if type(op) is ir.Free:
@@ -152,7 +152,7 @@ def not_a_task(op: ir.Start | ir.Await | ir.Free, carrier: Loc | None = None) ->
     return Diagnostic("error", code, op.loc, message, help, [(carrier, "it is defined here")])
 
 
-def tokenless_await(op: ir.Await, task: ir.Configure) -> Diagnostic:
+def tokenless_await(op: ir.Await | ir.TryAwait, task: ir.Configure) -> Diagnostic:
     return Diagnostic(
         "error",
         Code.AWAIT_WITHOUT_TOKEN,

@@ -32,6 +32,11 @@ class Domain(NamedTuple):
     """`given`, `declared` or `default`."""
     samples: list[int]
 
+    @property
+    def is_meant(self) -> bool:
+        """Each value is one that the user says the sequence takes."""
+        return self.origin != "default" or len(self.values) == 2
+
 
 def count(values: range) -> int:
     return (values[-1] - values[0]) // values.step + 1
@@ -54,8 +59,7 @@ class Space:
             origin = "given" if scalar.name in named else "declared"
             self.domains.append(Domain(values, origin, samples))
         self.is_given = bool(named)
-        self.is_meant = all(d.origin != "default" or len(d.values) == 2 for d in self.domains)
-        """Each value is one that the user says the sequence takes."""
+        self.is_meant = all(domain.is_meant for domain in self.domains)
         self.size = prod(count(domain.values) for domain in self.domains)
 
     def diagonal(self) -> list[Values]:
@@ -76,8 +80,15 @@ class Space:
             rng = random.Random(0)
             found = [(*base[:k], n, *base[k + 1 :]) for k, s in enumerate(samples) for n in s]
             found += [tuple(map(rng.choice, samples)) for _ in range(_MIXTURES)]
-        rest = _all([domain.values for domain in self.domains]) if self.is_meant else iter(())
+        pairs = zip(self.domains, base, strict=True)
+        rest = _all([d.values if d.is_meant else range(n, n + 1) for d, n in pairs])
         return chain(sorted(found, key=size_of), rest if self.is_given or self.size <= 64 else ())
+
+    def meant_part(self, values: Values) -> Values | None:
+        """Without the scalars that are guessed. None if one of those is 0, and so may skip all."""
+        pairs = list(zip(self.domains, values, strict=True))
+        is_trivial = any(n == 0 and not d.is_meant for d, n in pairs)
+        return None if is_trivial else tuple(n for d, n in pairs if d.is_meant)
 
 
 def size_of(values: Values) -> tuple[int, Values]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from codegen.checker import trial
 from codegen.checker.arguments import Ranges, Space
 from codegen.checker.loaders import room_for_buffers
 from codegen.checker.proofs import Proofs, prove
@@ -31,6 +32,8 @@ _OPEN = {
     "LOCK": "a lock has rivals, or is tested for one value",
     "RESET": "a channel is reset while it may run",
     "MEMORY": "the sequence shares memory with a core",
+    "STATUS": "a poll needs a state of a channel that passes",
+    "ATTEMPT": "a wait may time out",
 }
 _MOST_REPLAYS = 20
 
@@ -97,7 +100,7 @@ class _Checker:
     def _sequence(self, bench: Workbench, entry: Entry, flags: list[str]) -> None:
         request, known = self._request, len(self._report.warnings)
         program = bench.program(entry.name)
-        proofs = prove(program, self._report.warnings[known:])
+        proofs = prove(program, self._report.warnings[known:], bench.loaded.configuration)
         judge, space = self._prepare(bench), Space(program, request.arguments)
         given = request.inputs(bench, program.buffers)
         search = Search(program, space, judge, request.options.loader, given)
@@ -127,7 +130,7 @@ class _Checker:
         buffers = bench.stream_buffers(stream, request.selection.sequence)
         given = list(request.inputs(bench, buffers))
         room_for_buffers(stream, buffers, given, bench.device, request.options.loader, self._report)
-        subject = Subject(
+        subject = trial.Stream(
             array("I", stream.words), buffers, given, Provenance(start_of(stream.name))
         )
         faults = judge.faults(subject)
@@ -181,6 +184,9 @@ class _Checker:
                 "FOREIGN" in judge.openness
             ),
             f"the kernels {', '.join(skipped)} use no lock, and decide none": skipped,
+            "a route buffers 48 words, so that a send that short ends before its receiver starts": (
+                "BUFFERED" in judge.openness
+            ),
             "cores use their locks the same way for any data": has_cores,
             "no race in the memory beyond the first 64 million words": "TOO_MUCH" in judge.openness,
         }

@@ -6,7 +6,8 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from codegen.checker.trial import Judge, Subject
+from codegen.checker.trial import Judge
+from codegen.checker.trial import Stream as Subject
 from codegen.codes import Code
 from codegen.devices import txn
 from codegen.devices.tiles import Direction
@@ -18,6 +19,7 @@ from codegen.model.provenance import ProgramProvenance, Provenance
 from codegen.model.scene import Scene
 from codegen.model.workbench import Workbench, open_design, open_for_stream
 from codegen.options import Options, Selection, Timing
+from codegen.pipeline import for_stream
 from codegen.source import start_of
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
@@ -39,13 +41,15 @@ def explain(
     """Takes a design with its arguments, or a finished stream with or without its design."""
     if stream:
         bench = open_for_stream(file, stream, selection, options, report)
+        if arguments:
+            raise bench.misuse("a finished stream takes no --args")
         bench.require_fit(stream)
         buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, selection.sequence)
         provenance = Provenance(start_of(stream.name))
     else:
         assert file is not None
         bench = open_design(file, selection, options, report)
-        program = bench.program(selection.sequence)
+        program = for_stream(bench.program(selection.sequence))
         values = bind_either(program, arguments)
         stream = Stream("<stream>", build_stream(program, values, options.loader, report))
         buffers, provenance = program.buffers, ProgramProvenance(program, values)
@@ -67,7 +71,11 @@ class _Story:
         self._subject = subject
         self._judge = Judge(bench)
         self._place = subject.provenance.place
-        tiles = {op[2] >> 20 for _, op in ops if op[0] & 0xFF in (Opcode.WRITE, *_POLLS)}
+        tiles = {
+            op[2] >> 20
+            for _, op in ops
+            if op[0] & 0xFF in (Opcode.WRITE, Opcode.BLOCKWRITE, Opcode.MASKWRITE, *_POLLS)
+        }
         design = bench.loaded.design
         self._channels = [
             tile.channel(way, k)
@@ -94,10 +102,8 @@ class _Story:
     def _pushes(self, channel: Channel, before: int) -> list[tuple[int, bool]]:
         """The op of each, and whether it asks for a token."""
         token = channel.tile.kind.queue_fields["token"]
-        writes = (
-            (k, op) for k, (_, op) in enumerate(self._ops[:before]) if op[0] & 0xFF == Opcode.WRITE
-        )
-        return [(k, bool(token.of(op[4]))) for k, op in writes if op[2] == channel.queue]
+        words = (_written(op, channel.queue) for _, op in self._ops[:before])
+        return [(k, bool(token.of(word))) for k, word in enumerate(words) if word is not None]
 
     def _supplier(self, index: int, op: array[int]) -> Iterator[Note]:
         design, loc = self._bench.loaded.design, self._place(index).loc
@@ -179,6 +185,15 @@ class _Story:
             self._place(index).loc,
             f"on the model this wait ends; {reason}, and run codegen check",
         )
+
+
+def _written(op: array[int], address: int) -> int | None:
+    opcode = op[0] & 0xFF
+    if opcode == Opcode.BLOCKWRITE and address in range(op[2], op[2] + 4 * (len(op) - 4), 4):
+        return op[4 + (address - op[2]) // 4]
+    if opcode in (Opcode.WRITE, Opcode.MASKWRITE) and op[2] == address:
+        return op[4] & op[5] if opcode == Opcode.MASKWRITE else op[4]
+    return None
 
 
 def _waits(op: array[int]) -> bool:

@@ -11,8 +11,9 @@ from codegen.diagnostics import Diagnostic
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
+from codegen.ir.configuration import Configuration
 from codegen.ir.expr import Int
-from codegen.ir.sequence import Access, QueueEvent
+from codegen.ir.sequence import Access, Act, QueueEvent
 
 _Times = tuple[object, ...]
 """How often something runs: the product of the trips of these loops, and of these conditions."""
@@ -28,7 +29,7 @@ class Proofs(NamedTuple):
     """Channels, by their control register, whose tokens and waits never match."""
 
 
-def prove(program: c.Program, warnings: list[Diagnostic]) -> Proofs:
+def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration) -> Proofs:
     """`warnings` are those of its compilation."""
     statements = list(c.walk(program.body))
     if any(map(_may_hide_events, statements)):
@@ -38,8 +39,11 @@ def prove(program: c.Program, warnings: list[Diagnostic]) -> Proofs:
     left = {
         key: {t: n for t, n in balance.items() if n} for key, balance in counter.balances.items()
     }
+    tiles = {program.design.locate(channel)[0] for channel in counter.waited}
+    has_routes = loaded.is_open or program.watches
+    has_routes |= all(tile.kind.is_shim or tile in loaded.token_routes for tile in tiles)
     return Proofs(
-        counter.never_runs_short and not any(left.values()),
+        counter.never_runs_short and has_routes and not any(left.values()),
         _pools_suffice(statements),
         not any(warning.code == Code.QUEUE_OVERFLOW for warning in warnings),
         {key for key, rest in left.items() if set(rest) == {()}},
@@ -51,6 +55,8 @@ def _pools_suffice(statements: list[c.Statement]) -> bool:
 
 
 def _may_hide_events(s: c.Statement) -> bool:
+    if isinstance(s, c.Ctl):
+        return s.act is Act.TRY_AWAIT
     if isinstance(s, c.Wait):
         return not all(isinstance(part, int) for part in s[:4]) or s[4:6] != (1, 1)
     is_write = isinstance(s, c.BlockWrite) or (
@@ -65,12 +71,13 @@ class _TokenCounter:
     def __init__(self, program: c.Program) -> None:
         self.balances: dict[int, _Balance] = {}
         self.never_runs_short = True
+        self.waited: set[int] = set()
         self._design = program.design
 
     def body(self, body: c.Body, times: _Times) -> None:
         for s in body:
             if isinstance(s, c.Loop):
-                bounds = tuple(map(x.bare, (s.lower, s.upper, s.step)))
+                bounds = s.counter if s.is_while else tuple(map(x.bare, (s.lower, s.upper, s.step)))
                 self.body(s.body, inner := (*times, bounds))
                 counts = (item for balance in self.balances.values() for item in balance.items())
                 self.never_runs_short &= all(
@@ -94,8 +101,9 @@ class _TokenCounter:
     def _add(self, channel: int, times: _Times, change: int) -> None:
         balance = self.balances.setdefault(channel, Counter())
         balance[times] += change
-        if balance[times] < 0:  # For a while, it may borrow what is there outside.
-            spare = sum(max(balance[times[:k]], 0) for k in range(len(times)))
+        if change < 0:  # For a while, it may borrow what is there outside.
+            self.waited.add(channel)
+            spare = sum(max(balance[times[:k]], 0) for k in range(len(times) + 1))
             self.never_runs_short &= spare + sum(n for n in balance.values() if n < 0) >= 0
 
     def _changes(self, s: c.Statement) -> list[tuple[int, int, _Times]]:

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 
 from codegen.checker.arguments import Space, Values, size_of
-from codegen.checker.trial import Fault, Judge, Subject, TooLong
+from codegen.checker.trial import Fault, Firmware, Judge, Stream, Subject, TooLong
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Diagnostic, Report
 from codegen.ir.control import Program
@@ -40,8 +40,10 @@ class Search:
 
     def subject(self, values: Values, most_ops: float = float("inf")) -> Subject:
         program = self._program
+        if program.watches:
+            return Firmware(program.name, [*self._given, *values])
         words = array("I", build_stream(program, values, self._loader, Report(), most_ops))
-        return Subject(words, program.buffers, self._given, ProgramProvenance(program, values))
+        return Stream(words, program.buffers, self._given, ProgramProvenance(program, values))
 
     def run(self, report: Report) -> list[tuple[Values, Fault]]:
         """Each fault once, with the smallest arguments."""
@@ -57,6 +59,9 @@ class Search:
         for values in diagonal if judge.work <= self._end else ():
             self._faults(values)
 
+        if self._space.is_given:
+            self._blame_given_values()
+
         first: dict[object, tuple[Values, Fault]] = {}
         for values in sorted(self.results, key=size_of):
             for fault in self.results[values]:
@@ -64,6 +69,13 @@ class Search:
         self._end = judge.work + self._budget
         found = list(first.values())
         return [*map(self._shrunk, found[:_MOST_SHRUNK]), *found[_MOST_SHRUNK:]]
+
+    def _blame_given_values(self) -> None:
+        """Those that are refused whatever is guessed for the other scalars."""
+        taken = set(map(self._space.meant_part, self.results)) | {None}
+        for values, found in list(self.refusals.items()):
+            if self._space.meant_part(values) not in taken and found.code not in _PRECONDITIONS:
+                self.results[values] = [Fault(self.refusals.pop(values), Timing(), None)]
 
     def _faults(self, values: Values) -> list[Fault] | None:
         """None for arguments that are refused, or whose run is too long. The first has no limit."""
@@ -91,16 +103,15 @@ class Search:
         return self.results.get(values)
 
     def _shrunk(self, found: tuple[Values, Fault]) -> tuple[Values, Fault]:
-        """Bisects each scalar in turn."""
+        """Takes each scalar in turn: doubles it from its least value, and then bisects."""
         values, fault = found
         for k, domain in enumerate(self._space.domains):
             choices = domain.values
-            low = max(
-                -(choices[0] // choices.step), 0
-            )  # The position of the first that is not negative.
+            low = max(-(choices[0] // choices.step), 0)  # The first that is not negative.
             high = (values[k] - choices[0]) // choices.step
+            least = low
             while low < high:
-                middle = (low + high) // 2
+                middle = min((low + high) // 2, 2 * low - least)
                 other = (*values[:k], choices[middle], *values[k + 1 :])
                 same = [f for f in self._faults(other) or () if f.key == fault.key]
                 if same:

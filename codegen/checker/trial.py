@@ -1,4 +1,4 @@
-"""Judges one stream, for every timing."""
+"""Judges one stream, or one call of firmware, for every timing."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Diagnostic, Report
 from codegen.ir.design import HostBuffer
+from codegen.model.firmware import StatusError
 from codegen.model.provenance import Provenance
 from codegen.model.scene import Pause
 from codegen.model.workbench import Workbench
@@ -17,11 +18,11 @@ from codegen.options import Order, Timing
 
 FAULTS = frozenset((
     Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.LEFTOVER_TOKEN, Code.UNFINISHED_OUTPUT,
-    Code.DATA_RACE, Code.CHANNEL_ERROR,
+    Code.DATA_RACE, Code.CHANNEL_ERROR, Code.DOUBLE_ARRIVAL, Code.STALE_WAIT,
 ))  # fmt: skip
 """What the model only warns of, since a run goes on."""
 OTHER_TIMINGS = (Timing("lazy"), *(Timing("random", seed) for seed in range(15)))
-_ORDERS = ("MERGE", "LOCK", "RESET", "MEMORY")
+_ORDERS = ("MERGE", "LOCK", "RESET", "MEMORY", "STATUS", "ATTEMPT")
 _WORK_PER_HEARTBEAT = 2000
 
 
@@ -42,11 +43,29 @@ class Fault(NamedTuple):
         return found.severity, found.code, found.file, place
 
 
-class Subject(NamedTuple):
+class Stream(NamedTuple):
     words: array[int]
     buffers: Sequence[HostBuffer]
     given: Sequence[object]
     provenance: Provenance
+
+    def run(self, bench: Workbench, timing: Timing) -> int:
+        """Gives its length in ops."""
+        words = array("I", self.words)  # An ELF loader edits them.
+        bench.run_words(words, self.buffers, self.given, self.provenance, timing)
+        return self.words[2]
+
+
+class Firmware(NamedTuple):
+    sequence: str
+    arguments: Sequence[object]
+
+    def run(self, bench: Workbench, timing: Timing) -> int:
+        bench.run(self.sequence, self.arguments, {}, timing)
+        return _WORK_PER_HEARTBEAT // 2
+
+
+Subject = Stream | Firmware
 
 
 class Judge:
@@ -82,13 +101,17 @@ class Judge:
     ) -> tuple[list[Fault], set[str]]:
         bench, errors = self._bench, list[Diagnostic]()
         outer, bench.report, bench.order = bench.report, Report(), order
-        self.work += subject.words[2] + 50
+        self.work += 50
         try:
             bench.reset()
             if pause:
                 bench.delay(pause.channel, pause.words)
-            words = array("I", subject.words)  # An ELF loader edits them.
-            bench.run_words(words, subject.buffers, subject.given, subject.provenance, timing)
+            ops = subject.run(bench, timing)
+            self.work += ops
+        except StatusError as error:  # After a time-out, the sequence may mean to give up.
+            if timing == Timing():
+                raise
+            errors = [found for found in error.diagnostics if found.code != Code.ASSERTION]
         except CodegenError as error:
             errors = list(error.diagnostics)
         finally:
@@ -107,9 +130,15 @@ class Judge:
             return fault.timing, None
         is_race = fault.diagnostic.code == Code.DATA_RACE
         tries: list[tuple[Timing, Pause | None]] = [] if is_race else [(Timing("lazy"), None)]
-        for timing, pause in (*tries, (fault.timing, fault.pause)):
+        tries.append((fault.timing, fault.pause))
+        tries += [(timing, None) for timing in OTHER_TIMINGS[1:] if isinstance(subject, Firmware)]
+        elsewhere = None
+        for timing, pause in tries:
             with suppress(TooLong):
                 shown, _ = self.run(subject, timing, "races" if pause else "ignored", pause)
-                if any(other.diagnostic.code == fault.diagnostic.code for other in shown):
+                if any(other.key == fault.key for other in shown):
                     return timing, pause
-        return None
+                if any(other.diagnostic.code == fault.diagnostic.code for other in shown):
+                    elsewhere = elsewhere or (timing, pause)
+        # Which transfer these two are found at depends on the timing.
+        return elsewhere if is_race or fault.diagnostic.code == Code.UNFINISHED_OUTPUT else None

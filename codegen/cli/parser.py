@@ -119,7 +119,7 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     _add_model_arguments(run, _scalars, _SCALARS)
     add = run.add_argument
     _repeatable(add)("--out", "K=PATH", "save buffer K after the run", dest="outputs")
-    add("--backend", choices=BACKENDS[:2], default="txn", help="which C drives the array")
+    add("--backend", choices=BACKENDS[:2], help="default: txn, unless the sequence needs firmware")
     add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
     add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
@@ -131,7 +131,7 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     add = run.add_argument_group("timing and faults").add_argument
     each = _repeatable(add)
     add("--schedule", choices=SCHEDULES, default="eager", help="default: eager")
-    add("--seed", type=_count(0), default=0, metavar="N", help="of the random schedule")
+    add("--seed", type=_count(0), default=0, metavar="N", help="for a random schedule, or skew")
     add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
     each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)

@@ -37,7 +37,7 @@ def run(arguments: Namespace, report: Report) -> None:
 
     dispatch: Callable[[], Run]
     if stream:
-        if arguments.args or arguments.backend != "txn":
+        if arguments.args or arguments.backend == "firmware":
             raise bench.misuse("a finished stream takes neither --args nor another --backend")
         buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, arguments.sequence)
         given = inputs(bench, buffers, arguments.inputs)

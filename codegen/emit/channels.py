@@ -23,7 +23,7 @@ class Channels:
     """Those that share descriptors stand together, and shims before all others."""
 
     def __init__(self, program: c.Program) -> None:
-        self._design = program.design
+        self._design, self._team = program.design, program.team
         found: dict[int, Channel] = {}
         self._pushed: set[Pool] = set()
         self._plain: set[int] = set()
@@ -36,6 +36,8 @@ class Channels:
                 channel = self.of(statement)
                 found[channel.control] = channel
                 self._pushed.update([channel.pool] * isinstance(statement, c.Push))
+            elif isinstance(statement, c.Ctl) and isinstance(statement.subject, Channel):
+                found[statement.subject.control] = statement.subject
             else:
                 self._note_links(statement)
         self.all = sorted(
@@ -78,7 +80,7 @@ class Channels:
     def may_chain(self, tile: Tile) -> bool:
         """Also where the descriptors that are pushed may be a static program's."""
         is_plain = tile.address in self._plain and tile.address not in self._linked
-        return self._writes_anywhere or not is_plain or bool(tile.static_ids)
+        return self._writes_anywhere or not is_plain or bool(self._team.static_ids(tile))
 
     def first_user(self, tile: Tile, id: Int) -> Channel | None:
         """The first channel that can reach a descriptor, if any task of theirs is ever pushed."""

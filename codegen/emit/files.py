@@ -23,7 +23,7 @@ from codegen.version import RUNTIME_VERSION, __version__
 
 _COMMON = ("npu_status.h", "npu_control.h")
 _TXN = ("npu_txn.h", "npu_stream.h")
-_FIRMWARE = ("npu_controller.h", "npu_port.h", "npu_firmware.h")
+_FIRMWARE = ("npu_controller.h", "npu_port.h", "npu_firmware.h", "npu_team.h")
 _RUNTIME = {
     "txn": _COMMON + _TXN,
     "firmware": _COMMON + _FIRMWARE,
@@ -159,6 +159,7 @@ def _firmware_view(program: c.Program) -> dict[str, object]:
         "scratch_words": writer.scratch_words,
         "most_tasks": writer.channels.most_tasks,
         "shim_bd_words": program.design.device.shim.bd_words,
+        "team": writer.team.view() if program.watches else None,
         "addresses": [writer.name(var) for var in addresses],
     }
 

@@ -14,12 +14,13 @@ from codegen.emit.expressions import U32, U64, hex_word
 from codegen.emit.function import Deferred, FunctionWriter
 from codegen.emit.layout import INDENT, wrap_rows
 from codegen.emit.legends import legend, title, word_fields
+from codegen.emit.team import TeamWriter
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel
 from codegen.ir.expr import Int
-from codegen.ir.sequence import Access
+from codegen.ir.sequence import Access, Act
 from codegen.source import Loc
 
 TABLE_STEPS = 32
@@ -52,6 +53,7 @@ class FirmwareWriter(FunctionWriter):
     def __init__(self, program: c.Program) -> None:
         super().__init__(program)
         self.channels = Channels(program)
+        self.team = TeamWriter(self, program)
         self.has_tables = False
         self.scratch_words = 0
         self._program = program
@@ -83,7 +85,12 @@ class FirmwareWriter(FunctionWriter):
         return f"npu_stop(controller, {code.status}, {loc.line}, {value}, NPU_TEXT({text}))"
 
     def end_iteration(self, loop: c.Loop) -> None:
-        pass
+        if loop.is_while:
+            self.line("NPU_NOTE(controller, RETRY, 0, 0);")
+
+    def ctl(self, statement: c.Ctl) -> None:
+        self._kinds.update(_KINDS.get(statement.act, ()))
+        self.team.write(statement)
 
     def defer(self, statement: Deferred) -> None:
         if isinstance(statement, c.Shadow):
@@ -239,8 +246,10 @@ class FirmwareWriter(FunctionWriter):
         )
 
 
+_KINDS = {Act.TRY_AWAIT: ["AWAIT"], **{act: ["POLL"] for act in (Act.WAIT, *ir.EXCHANGES)}}
+"""The steps whose statuses these can give."""
 _CALLS = {
-    "WRITE": "npu_port_write",
+    "WRITE": "npu_write",
     "MODIFY": "npu_modify",
     "WORDS": "npu_write_words",
     "SHIM_BD": "npu_write_shim_bd",

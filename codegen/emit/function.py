@@ -54,6 +54,9 @@ class FunctionWriter(ABC):
     def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
         """The call that reports a failure."""
 
+    def ctl(self, statement: c.Ctl) -> None:
+        raise NotImplementedError
+
     def name(self, var: Var) -> str:
         return self.names.of(var, var.name)
 
@@ -101,6 +104,9 @@ class FunctionWriter(ABC):
                 self._make_room(statement)
             elif isinstance(statement, Deferred):
                 self.defer(statement)
+            elif isinstance(statement, c.Ctl):
+                self.flush()
+                self.ctl(statement)
             else:
                 self.flush()
                 self.statement(statement)
@@ -109,7 +115,7 @@ class FunctionWriter(ABC):
         value = self.expressions.value
         match s:
             case c.Let():
-                self._define(s.var, value(s.value, self.expressions.type_of(s.var)))
+                self.define(s.var, value(s.value, self.expressions.type_of(s.var)))
             case c.Check():
                 self._fail_if(value(s.fails, BOOL), s.code, s.loc, s.value, s.text)
             case c.Loop():
@@ -122,13 +128,13 @@ class FunctionWriter(ABC):
                     self._fail_if(
                         f"npu_pool_is_empty(&{pool})", Code.POOL_EXHAUSTED, s.loc, 0, s.text
                     )
-                self._define(s.var, f"npu_pool_pop(&{pool})")
+                self.define(s.var, f"npu_pool_pop(&{pool})")
             case c.Release():
                 self.line(f"npu_pool_push(&{self.pool(s.pool)}, {value(s.id, U32)});")
             case c.Lease(None):
                 self.line(f"npu_ledger_lease_by_hand(&{self.ledger(s.pool)}, {value(s.id, U32)});")
             case c.Lease():
-                self._define(s.var, f"npu_ledger_lease(&{self.ledger(s.pool)}, {value(s.id, U32)})")
+                self.define(s.var, f"npu_ledger_lease(&{self.ledger(s.pool)}, {value(s.id, U32)})")
             case c.Surrender():
                 ticket = "NPU_BY_HAND" if s.ticket == ir.BY_HAND else value(s.ticket, U32)
                 call = f"npu_ledger_surrender(&{self.ledger(s.pool)}, {value(s.id, U32)}, {ticket})"
@@ -138,7 +144,7 @@ class FunctionWriter(ABC):
                 self.line(f"npu_lane *{lanes}[{len(s.channels)}];")
                 for k, channel in enumerate(s.channels):
                     self.line(f"{lanes}[{k}] = &{self.lane(channel)};")
-                self._define(
+                self.define(
                     s.var, f"npu_pool_vacate(&{self.pool(s.pool)}, {lanes}, {len(s.channels)})"
                 )
             case c.Track(channel, QueueEvent.PUSH):
@@ -157,7 +163,7 @@ class FunctionWriter(ABC):
                 most = channel.depth - 1 if event is QueueEvent.ROOM else 0
                 self.line(f"npu_queue_drain_to(&{self.queue(channel)}, {most});")
 
-    def _define(self, var: Var | None, text: str) -> None:
+    def define(self, var: Var | None, text: str) -> None:
         if var is None:
             self.line(f"(void){text};")
         else:
@@ -206,7 +212,8 @@ class FunctionWriter(ABC):
             self.line("/* These are the same in every iteration. */")
             self.body(loop.prologue)
             self.gap()
-        with self.braces(self._for(loop)):
+        head = f"while ({self.name(loop.carried[-1].var)})" if loop.is_while else self._for(loop)
+        with self.braces(head):
             self.body(loop.body)
             self.flush()
             self.end_iteration(loop)

@@ -20,12 +20,12 @@ _RESERVED = frozenset(
     """.split()
 )
 _LIBRARY_NAME = re.compile(
-    r"npu_.*|NPU_.*|.*_t|.*_TXN_WORDS|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
+    r"npu_.*|NPU_.*|.*_t|.*_(TXN_WORDS|SHARED_WORDS|CONTROLLERS)|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
 ).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 _HEADERS = (
     *("stdatomic", "stdbool", "stddef", "stdint", "npu", "npu_status", "npu_control", "npu_txn"),
-    *("npu_stream", "npu_controller", "npu_port", "npu_firmware"),
+    *("npu_stream", "npu_controller", "npu_port", "npu_firmware", "npu_team"),
 )
 _UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.
 _LONGEST = 48

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.codes import Code
-from codegen.ir.design import Channel, Design, HostBuffer, Pool, Tile
+from codegen.ir.design import Barrier, Channel, Design, HostBuffer, Pool, Team, Tile
 from codegen.ir.expr import Expr, Int, Var
-from codegen.ir.sequence import Access, FirmwareOp, MakeRoom, QueueEvent
+from codegen.ir.sequence import Access, Act, FirmwareOp, MakeRoom, QueueEvent
 from codegen.source import Loc
 
 
@@ -50,6 +50,8 @@ class Loop(NamedTuple):
     """Runs once before the first iteration, and not at all if there is none."""
     body: "Body"
     loc: Loc
+    is_while: bool = False
+    """It ends when its last carried variable is 0, and its counter only numbers the iterations."""
 
 
 class Branch(NamedTuple):
@@ -194,12 +196,20 @@ class Update(NamedTuple):
     loc: Loc
 
 
+class Ctl(NamedTuple):
+    var: Var | None
+    act: Act
+    subject: Barrier | Channel | None
+    args: tuple[Int, ...]
+    loc: Loc
+
+
 Effect = WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp
 """Statements that reach the array unconditionally."""
 Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate
-Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch
+Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch | Ctl
 Body = tuple[Statement, ...]
-_DEFINING = (Let, Pop, Lease, Vacate)
+_DEFINING = (Let, Pop, Lease, Vacate, Ctl)
 
 
 class Program(NamedTuple):
@@ -216,6 +226,9 @@ class Program(NamedTuple):
     is_constant: bool
     """No statement mentions a variable."""
     loc: Loc
+    team: Team
+    watches: bool
+    """It has a team, a `while` or a `Ctl`, so only a controller that sees the array can run it."""
 
 
 def bodies(statement: Statement) -> tuple[Body, ...]:

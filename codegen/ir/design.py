@@ -118,6 +118,33 @@ class Lock:
         self.address = tile.address + tile.kind.lock_base + hw.LOCK_STRIDE * id
 
 
+class Barrier(NamedTuple):
+    """One that all controllers of a sequence meet at. Its name identifies it."""
+
+    name: str
+
+
+class Team(NamedTuple):
+    """The controllers that run a sequence. Each has a *stamp* of columns, and they lie in a row."""
+
+    controllers: int = 1
+    columns: int = 0
+    """Of one stamp; 0 for the whole array."""
+
+    def twin(self, tile: Tile, controller: int) -> Tile:
+        """What a tile of the first stamp stands for in another."""
+        return tile.design.tile(tile.column + controller * self.columns, tile.row)
+
+    def twins(self, tile: Tile) -> list[Tile]:
+        return [self.twin(tile, controller) for controller in range(self.controllers)]
+
+    def static_ids(self, tile: Tile) -> dict[int, Loc]:
+        """The descriptors that a static program holds in any stamp."""
+        if self.controllers == 1:
+            return tile.static_ids
+        return {id: loc for twin in self.twins(tile) for id, loc in twin.static_ids.items()}
+
+
 class Design:
     """One configuration of a device."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.design import HostBuffer, LocalBuffer, Lock, Pool
+from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Lock, Pool
 from codegen.ir.expr import Node, Var
 
 _UNSHOWN = ("loc", "name", "label", "is_memcpy")
@@ -51,7 +51,7 @@ class _Printer:
             return (
                 f"({args[0]} {item.op} {args[1]})" if is_infix else f"{item.op}({', '.join(args)})"
             )
-        if isinstance(item, HostBuffer | LocalBuffer | Lock | ir.Sequence | Enum):
+        if isinstance(item, HostBuffer | LocalBuffer | Lock | Barrier | ir.Sequence | Enum):
             return item.name.lower() if isinstance(item, Enum) else item.name
         if isinstance(item, ir.Bd):
             start = f"{item.view.buffer.name}[{self._sum(item.offsets)}]"
@@ -95,6 +95,8 @@ class _Printer:
 
     def _loop(self, op: ir.For | c.Loop, pairs: Iterable[tuple[object, object]]) -> str:
         carried = ", ".join(f"{self.text(name)} = {self.text(first)}" for name, first in pairs)
+        if op.is_while if isinstance(op, c.Loop) else ir.is_while(op):
+            return f"while the last is 1 of {carried}"
         counter, lower, upper, step = map(self.text, op[:4])
         return f"for {counter} = {lower} to {upper} step {step}" + (carried and f" with {carried}")
 

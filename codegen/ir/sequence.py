@@ -8,12 +8,23 @@ Sizes and strides count elements and run innermost first.
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
 from codegen.codes import Code
 from codegen.devices.tiles import DEFAULT_AXCACHE
-from codegen.ir.design import Channel, Design, HostBuffer, LocalBuffer, Lock, Pool, Tile
+from codegen.ir.design import (
+    Barrier,
+    Channel,
+    Design,
+    HostBuffer,
+    LocalBuffer,
+    Lock,
+    Pool,
+    Team,
+    Tile,
+)
 from codegen.source import Loc
 
 
@@ -42,6 +53,9 @@ class Value:
 
 
 Operand = int | Value
+
+UNBOUNDED = Value("unbounded", 64)
+"""The upper bound of a `while`: a `For` that goes on as long as its last parameter is 1."""
 
 
 # Transfers.
@@ -118,6 +132,13 @@ class Start(NamedTuple):
 
 class Await(NamedTuple):
     task: Operand
+    loc: Loc
+
+
+class TryAwait(NamedTuple):
+    result: Value
+    task: Operand
+    ticks: Operand
     loc: Loc
 
 
@@ -225,6 +246,35 @@ class Vacate(NamedTuple):
 
     pool: Pool
     channels: tuple[Channel, ...]
+    loc: Loc
+
+
+# Ops of a controller that can see what happens.
+
+
+class Act(Enum):
+    """The comments give the arguments."""
+
+    ID = "a controller's id"
+    ARRIVE = "an arrival"
+    WAIT = "a wait at a barrier"  # parity
+    TRY_WAIT = "an attempt at a barrier"  # parity, ticks
+    TRY_AWAIT = "an attempt to await a task"  # ticks
+    ALL = "a vote of all"  # a truth value
+    ANY = "a vote of any"  # a truth value
+    BROADCAST = "a broadcast"  # a value, the controller that gives it
+    UNIFORM = "a declaration of uniformity"  # the value that all controllers agree on
+
+
+ATTEMPTS = (Act.TRY_WAIT, Act.TRY_AWAIT)
+EXCHANGES = (Act.ALL, Act.ANY, Act.BROADCAST)
+
+
+class Ctl(NamedTuple):
+    result: Value | None
+    act: Act
+    subject: Barrier | Channel | None
+    args: tuple[Operand, ...]
     loc: Loc
 
 
@@ -401,13 +451,17 @@ class UpdateFromScratchpad(NamedTuple):
     loc: Loc
 
 
-TaskOp = Configure | Start | Await | Free | Memcpy | Call
+TaskUse = Start | Await | TryAwait | Free
+TaskOp = Configure | TaskUse | Memcpy | Call
 PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow | Track | Vacate
 FirmwareOp = LoadPdi | Preempt | CreateScratchpad
 """Ops that only the firmware of an NPU can carry out."""
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
 ScalarOp = Arith | For | If | Require | Assert
-Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp
+Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp | Ctl
+
+
+_DEFINING = (Configure, Arith, PoolPop, Lease, TryAwait, Ctl)
 
 
 class Block(NamedTuple):
@@ -424,6 +478,7 @@ class Sequence:
         scalars: tuple[Value, ...],
         body: Block,
         loc: Loc,
+        team: Team,
     ) -> None:
         self.name = name
         self.design = design
@@ -431,15 +486,14 @@ class Sequence:
         self.scalars = scalars
         self.body = body
         self.loc = loc
+        self.team = team
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """The ids that each run-time pool starts with, in the order they are given out."""
 
     def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> "Sequence":
-        copy = Sequence(
-            self.name, self.design, self.buffers, self.scalars, Block(tuple(ops)), self.loc
-        )
-        copy.pools = self.pools
-        return copy
+        changed = copy(self)
+        changed.body = Block(tuple(ops))
+        return changed
 
 
 def is_contiguous(sizes: tuple[Operand, ...], strides: tuple[Operand, ...]) -> bool:
@@ -452,6 +506,10 @@ def is_contiguous(sizes: tuple[Operand, ...], strides: tuple[Operand, ...]) -> b
     return strides[0] == 1
 
 
+def is_while(op: Op) -> bool:
+    return type(op) is For and op.upper is UNBOUNDED
+
+
 def blocks(op: Op) -> tuple[Block, ...]:
     return (op.body,) if type(op) is For else (op.then, op.otherwise) if type(op) is If else ()
 
@@ -460,7 +518,7 @@ def defined(op: Op) -> tuple[Value, ...]:
     """The values that an op leaves for those after it."""
     if type(op) is For or type(op) is If:
         return op.results
-    return (op.result,) if isinstance(op, Configure | Arith | PoolPop | Lease) and op.result else ()
+    return (op.result,) if isinstance(op, _DEFINING) and op.result else ()
 
 
 def walk(block: Block) -> Iterator[Op]:

@@ -17,7 +17,7 @@ def verify(unit: ir.Sequence | c.Program) -> str | None:
     """What is wrong, if a name is used out of its scope or values do not line up."""
     try:
         if isinstance(unit, ir.Sequence):
-            _block(unit.body, _Names(), unit.scalars, 0)
+            _block(unit.body, _Names(), (ir.UNBOUNDED, *unit.scalars), 0)
         else:
             _body(unit.body, _Names(), unit.scalars, ())
     except _Fault as fault:

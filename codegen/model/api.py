@@ -57,7 +57,7 @@ class Model:
         *,
         device: str | None = None,
         sequence: str | None = None,
-        backend: Literal["txn", "firmware"] = "txn",
+        backend: Literal["txn", "firmware"] | None = None,
         schedule: Schedule = "eager",
         seed: int = 0,
         wait_limit: int = WAIT_LIMIT,
@@ -223,7 +223,7 @@ class Model:
 
     def _timing(self) -> Timing:
         check_choice("schedule", self.schedule, SCHEDULES)
-        check_choice("backend", self.backend, BACKENDS[:2])
+        check_choice("backend", self.backend or "txn", BACKENDS[:2])
         seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
         return Timing(self.schedule, seed, limit, self.backend)
 

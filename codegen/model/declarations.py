@@ -15,7 +15,9 @@ _STANDARD_TYPES = (
     "uintptr_t",
     *(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
-_NOT_C = re.compile(r"/\*.*?\*/|^#ifdef __cplusplus$.*?^#endif$|^#[^\n]*", re.DOTALL | re.MULTILINE)
+_NOT_C = re.compile(
+    r"/\*.*?\*/|^#ifdef __cplusplus$.*?^#endif$|^#(?:\\\n|[^\n])*", re.DOTALL | re.MULTILINE
+)
 
 
 def declarations(headers: Iterable[str]) -> str:

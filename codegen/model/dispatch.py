@@ -166,9 +166,9 @@ class Dispatch:
                 if not self._rules.skips_kernels:
                     require_bound(scene.loaded, self._kernels)
             case "DEADLOCK":
-                raise explain_hang(scene, event.op)
+                raise explain_hang(scene, actor, event.op)
             case "TIME_LIMIT":
-                raise explain_hang(scene, event.op, self._timing.wait_limit)
+                raise explain_hang(scene, actor, event.op, self._timing.wait_limit)
             case _:
                 finding = self._findings.of_event(kind, event)
                 if finding.severity == "error":

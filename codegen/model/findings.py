@@ -10,6 +10,7 @@ from codegen.devices import split_address
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import Diagnostic, Note
 from codegen.ir.design import Channel
+from codegen.model.hangs import controllers
 from codegen.model.scene import Pause, Scene
 from codegen.source import Loc
 
@@ -87,6 +88,29 @@ class Findings:
                 return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
             case "READ_RACE" | "WRITE_RACE":
                 return self._race(kind == "WRITE_RACE", event, own)
+            case "DOUBLE_ARRIVAL":
+                missing = controllers(k for k in range(64) if event.c >> k & 1)
+                state = (
+                    "nothing shows that it is complete" if scene.is_check else "it is not complete"
+                )
+                message = (
+                    f"a second arrival at {scene.barriers[a].name} in phase {b}{when}: "
+                    f"without {missing}, {state}"
+                )
+                help = "arrive again only after a wait for that phase has succeeded"
+                return _warning(Code.DOUBLE_ARRIVAL, here, message, help)
+            case "STALE_WAIT":
+                message = (
+                    f"this wait is two phases behind{when}: {scene.barriers[a].name} "
+                    f"{'may be' if scene.is_check else 'is'} in phase {b}, "
+                    f"so parity {event.c} reads as pending"
+                )
+                help = f"wait for the phase of the last arrival, whose parity is {1 - event.c}"
+                return _warning(Code.STALE_WAIT, here, message, help)
+            case "SPLIT":
+                message = f"this is declared uniform, but it is {event.c} here{when}"
+                notes = scene.pushed(a, f"it has been {b}")
+                return _error(Code.DIVERGENT_BRANCH, here, message, "", notes)
             case "CHANNEL_ERROR":
                 message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
                 return _warning(Code.CHANNEL_ERROR, own, message)

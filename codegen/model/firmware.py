@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import CodegenError, refuse
 from codegen.emit.files import runtime_files, sequence_files
+from codegen.emit.team import layout_of
 from codegen.files import shipped
 from codegen.ir.control import Program
 from codegen.model.compiler import load_library
 from codegen.model.hangs import explain_hang
 from codegen.model.native import Native
+from codegen.model.provenance import FirmwareProvenance, Provenance, TeamProvenance
 from codegen.model.scene import Scene
 from codegen.txn.build import failure
 
 MOST_TICKS = (1 << 32) - 1
 
-_PORT = "npu_model_port.h"
+_PORT = ("npu_requests.h", "npu_model_port.h")
 _CHANNEL_FAULTS = {
     "CHANNEL_ERROR": "has stopped with an error",
     "QUEUE_OVERFLOW": "has dropped a push",
@@ -27,51 +31,61 @@ _CHANNEL_FAULTS = {
 }
 
 
+class StatusError(CodegenError):
+    """A check in the C has failed."""
+
+
 class CompiledFirmware:
     """Needs a program that `passes.direct` has made."""
 
     def __init__(self, program: Program) -> None:
-        files = runtime_files("firmware") | sequence_files("sequence", None, program)
-        settings = f'#define NPU_PORT "{_PORT}"\n#define NPU_CHECK_TEXTS\n'
-        files["sequence.c"] = settings.encode() + files["sequence.c"]
-        files[_PORT] = (shipped("runtime_c") / "model" / _PORT).read_bytes()
-        headers = ["npu_status.h", "npu_controller.h", _PORT, "sequence.h"]
         self.program = program
-        self._ffi, self._library = load_library(files, headers, program.loc)
+        files = runtime_files("firmware") | sequence_files("sequence", None, program)
+        settings = f'#define NPU_PORT "{_PORT[-1]}"\n#define NPU_CHECK_TEXTS\n'
+        files["sequence.c"] = settings.encode() + files["sequence.c"]
+        files |= {name: (shipped("runtime_c") / "model" / name).read_bytes() for name in _PORT}
+        more = self._more_files()
+        headers = ["npu_status.h", "npu_controller.h", *_PORT, "sequence.h"]
+        headers += [name for name in more if name.endswith(".h")]
+        self._ffi, self._library = load_library(files | more, headers, program.loc)
 
-    def call(
-        self, function: str, native: Native, budget: int, *arguments: int
-    ) -> tuple[str, Any, bool]:
-        """The status, the `npu_controller`, and whether its last wait could never have ended."""
+    def _more_files(self) -> dict[str, bytes]:
+        return {}
+
+    def provenance(self, native: Native, arguments: Sequence[int]) -> Provenance:
+        return FirmwareProvenance(self.program, arguments)
+
+    def call(self, function: str, native: Native, budget: int, *arguments: int) -> tuple[str, Any]:
+        """The status, and the `npu_controller`."""
         ffi = self._ffi
         port = ffi.new("npu_model_port *")
-        port.model = ffi.cast("void *", native.address())
-        for name in ("read", "write", "count_op", "clock", "sleep"):
-            pointer = ffi.cast(ffi.typeof(getattr(port, name)), native.address(name))
-            setattr(port, name, pointer)
+        port.server = ffi.cast("void *", native.address())
+        port.ask = ffi.cast(ffi.typeof(port.ask), native.address("ask"))
         controller = ffi.new("npu_controller *", {"budget": budget, "context": port})
         native.take_control()
         status = getattr(self._library, f"sequence_{function}")(controller, *arguments)
         native.ops()  # This raises what has stopped the model.
-        name = ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_").removeprefix("ERR_")
-        return name, controller, port.is_hopeless
+        return self._name(status), controller
+
+    def _name(self, status: int) -> str:
+        name: str = self._ffi.string(self._ffi.cast("npu_status", status))
+        return name.removeprefix("NPU_").removeprefix("ERR_")
 
     def run(self, scene: Scene, arguments: Sequence[int], wait_limit: int) -> None:
-        budget = min(wait_limit, MOST_TICKS)
-        status, controller, is_hopeless = self.call("run", scene.native, budget, *arguments)
-        if status == "OK":
-            return
-        op = scene.native.ops()
+        native, budget = scene.native, min(wait_limit, MOST_TICKS)
+        status, controller = self.call("run", native, budget, *arguments)
         if status == "TIMEOUT":
-            raise explain_hang(scene, op, None if is_hopeless else budget)
-        raise self._failure(scene, status, controller, op)
+            limit = None if native.was_hopeless() else budget
+            raise explain_hang(scene, native.lib.NPU_CONTROLLER, native.ops(), limit)
+        if status != "OK":
+            raise self._failure(scene, status, controller, native.ops())
 
     def _failure(self, scene: Scene, status: str, controller: Any, op: int) -> CodegenError:
         if status not in _CHANNEL_FAULTS:
             loc = self.program.loc.source.start_of_line(controller.line)
-            return failure(
-                Code[status], loc, self._ffi.string(controller.check).decode(), controller.value
-            )
+            text = self._ffi.string(controller.check).decode()
+            who = f"on controller {controller.id}, " * (self.program.team.controllers > 1)
+            return StatusError(failure(Code[status], loc, who + text, controller.value).diagnostics)
         place = scene.provenance.place(op)
         tile = scene.loaded.design.tile(controller.column, controller.row)
         title = scene.loaded.title(
@@ -81,3 +95,56 @@ class CompiledFirmware:
         return refuse(
             Code[status], place.loc, f"{title} {_CHANNEL_FAULTS[status]}{place.when}{word}"
         )
+
+
+class CompiledTeam(CompiledFirmware):
+    """For several controllers, or one whose waits may fail. Each call runs in a fiber."""
+
+    def _more_files(self) -> dict[str, bytes]:
+        arguments = "".join(f", arguments[{k}]" for k in range(len(self.program.scalars)))
+        main = (
+            '#include "npu_fibers.h"\n#include "sequence.h"\n'
+            "npu_status npu_fiber_main(npu_controller *controller, const int64_t *arguments)\n"
+            f"{{ return sequence_run(controller{arguments}); }}\n"
+        )
+        paths = (shipped("runtime_c") / "fibers").glob("*.[ch]")
+        return {path.name: path.read_bytes() for path in paths} | {"main.c": main.encode()}
+
+    def provenance(self, native: Native, arguments: Sequence[int]) -> Provenance:
+        return TeamProvenance(self.program, arguments, native.lib.NPU_OP_BITS)
+
+    def run(self, scene: Scene, arguments: Sequence[int], wait_limit: int) -> None:
+        ffi, library, native, source = self._ffi, self._library, scene.native, scene.provenance
+        assert isinstance(source, TeamProvenance)
+        (count, columns), layout = self.program.team, layout_of(self.program)
+        budget, values = min(wait_limit, MOST_TICKS), ffi.new("int64_t[]", list(arguments))
+        settings = {"budget": budget, "shared": library.NPU_SHARED_ADDRESS}
+        controllers = [ffi.new("npu_controller *", settings | {"id": id}) for id in range(count)]
+        fibers = [library.npu_fiber_new(controller, values) for controller in controllers]
+        scene.is_team, scene.barriers = True, layout.barriers
+        source.outcomes = partial(_outcomes, native)
+        try:
+            if not all(fibers):
+                raise MemoryError
+            programs = native.ffi.new("void *[]", fibers)
+            team = native.ffi.new(
+                "npu_team *", (count, columns, layout.rows, layout.sites, programs)
+            )
+            resume = int(ffi.cast("uintptr_t", library.npu_fiber_resume))
+            team.resume = native.ffi.cast(native.ffi.typeof(team.resume), resume)
+            failed = native.run_team(team)
+        finally:
+            source.outcomes = [_outcomes(native, id) for id in range(count)].__getitem__
+            for fiber in filter(None, fibers):
+                library.npu_fiber_delete(fiber)
+        if failed >= 0:
+            peer = scene.peers()[failed]
+            if (status := self._name(peer.peer.status)) == "TIMEOUT":
+                raise explain_hang(scene, native.peer(failed), peer.peer.op, budget)
+            raise self._failure(scene, status, controllers[failed], peer.peer.op)
+
+
+def _outcomes(native: Native, id: int) -> Sequence[int]:
+    count = native.ffi.new("size_t *")
+    first = native.outcomes(id, count)
+    return array("q", native.ffi.buffer(first, 8 * count[0])[:] if count[0] else b"")

@@ -2,63 +2,71 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note, refuse
 from codegen.ir.design import Channel
-from codegen.model.provenance import FirmwareProvenance
 from codegen.model.scene import Pause, Scene
 
 _MOST_LINKS = 40
 
 
-def explain_hang(scene: Scene, op: int, limit_cycles: int | None = None) -> CodegenError:
+def explain_hang(scene: Scene, who: int, op: int, limit_cycles: int | None = None) -> CodegenError:
     """With a limit, the array is still moving, but the wait has lasted that long."""
-    explanation = _Explanation(scene, op)
-    wanted, notes = explanation.controller(), explanation.links()
-    place = scene.provenance.place(op)
-    controller = scene.native.actor(scene.native.lib.NPU_CONTROLLER)
+    controller, name = scene.native.actor(who), scene.title(who)
+    op = controller.peer.op if controller.index >= 0 else op
+    explanation = _Explanation(scene, who, op)
+    wanted, notes = explanation.wish(who, op), explanation.links()
+    place = scene.provenance.place(op)._replace(controller=None)
+    if scene.state(controller) == "SPINNING":
+        message = f"{name} is in a while loop that has not ended after {explanation.retries}"
+        return refuse(Code.TIME_LIMIT, place.loc, message)
     if scene.state(controller) == "POLL" and controller.is_plain:
-        message = f"the sequence waits {wanted}{place.when}, which the model never changes"
+        message = f"{name} waits {wanted}{place.when}, which the model never changes"
         return refuse(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
     if limit_cycles is None:
-        message = f"the sequence waits for ever {wanted}{place.when}"
+        verb = "retries" if controller.peer.is_retrying else "waits"
+        message = f"{name} {verb} for ever {wanted}{place.when}"
         starved = explanation.starved if scene.is_check else None
         code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
         error = refuse(code, place.loc, message, explanation.help, notes)
         if starved:
             scene.pauses[error.diagnostics[0]] = Pause(starved, 0)
         return error
-    message = f"the sequence has waited {limit_cycles:,} cycles {wanted}{place.when}"
+    message = f"{name} has waited {limit_cycles:,} cycles {wanted}{place.when}"
     help = "the array is still moving; if it is only slow, raise the wait limit"
     return refuse(Code.TIME_LIMIT, place.loc, message, help, notes)
 
 
 class _Explanation:
-    def __init__(self, scene: Scene, op: int) -> None:
+    def __init__(self, scene: Scene, who: int, op: int) -> None:
         self.help = ""
+        self.retries = f"{scene.native.lib.NPU_MOST_RETRIES:,} iterations"
+        self._who = who
         self.starved: Channel | None = None
         """The awaited channel, if no push has asked it for a token."""
         self._scene = scene
         self._native = scene.native
         self._op = op
-        self._controller = scene.native.actor(scene.native.lib.NPU_CONTROLLER)
+        self._controller = scene.native.actor(who)
         self._further: list[Note] = []
 
     def _advise(self, help: str) -> None:
         self.help = self.help or help
 
-    def controller(self) -> str:
-        scene, actor = self._scene, self._controller
+    def wish(self, id: int, op: int) -> str:
+        """What a controller waits for."""
+        scene, actor = self._scene, self._native.actor(id)
+        if scene.state(actor) == "BARRIER":
+            return self._meeting(id, actor)
         if scene.state(actor) == "TOKEN":
             if actor.value < 0:
                 return "for a token of a channel that the device does not have"
             return f"for a token of {scene.title(actor.value)}"
-        is_firmware = isinstance(scene.provenance, FirmwareProvenance)
-        reuses = isinstance(
-            scene.provenance, FirmwareProvenance
-        ) and scene.provenance.is_descriptor(self._op)
+        is_firmware, reuses = scene.provenance.is_firmware, scene.provenance.is_descriptor(op)
         for channel, _ in scene.channels():
             if channel.status == actor.address and reuses:
                 self._advise("free that task later, so that this one gets another descriptor")
@@ -80,17 +88,17 @@ class _Explanation:
     def links(self) -> list[Note]:
         """Breadth first from the controller."""
         scene, count = self._scene, self._native.actor_count()
-        order = [self._native.lib.NPU_CONTROLLER]
+        order = [self._who]
         notes: list[Note] = []
         for id in order:
             helpers = [k for k in range(1, count) if self._native.could_help(k, id)]
-            if id and (tokenless := self._without_token(id)):
+            if id != self._who and (tokenless := self._without_token(id)):
                 notes += [
                     (scene.loc(id, self._op), f"{scene.title(id)} {tokenless}"),
                     *self._further,
                 ]
                 break
-            if id:
+            if id != self._who:
                 text = f"{scene.title(id)} {self._doing(id, helpers)}"
                 notes += [(scene.loc(id, self._op), text), *self._further]
                 self._further = []
@@ -124,7 +132,8 @@ class _Explanation:
         if actor.has_overflowed:
             self._advise("leave the queue guard on, or wait for a token before the queue is full")
             return "; a push was dropped because its queue was full"
-        for pushed, place in self._scene.provenance.later_pushes(self._op):
+        ops = [peer.peer.op for peer in self._scene.peers()] or [self._op]
+        for pushed, place in chain.from_iterable(map(self._scene.provenance.later_pushes, ops)):
             if pushed.control == channel.control:
                 self._further.append((place.loc, f"its next task is pushed only here{place.when}"))
                 self._advise("start that transfer before this wait, or interleave the channels")
@@ -137,6 +146,8 @@ class _Explanation:
         others = _listed([scene.title(helper) for helper in helpers])
         if state == "LOCK":
             return self._lock(actor, others)
+        if kind == "CONTROLLER":
+            return self._peer(id, actor, state)
         if kind == "CORE":
             return {
                 "IDLE": "has ended",
@@ -151,6 +162,23 @@ class _Explanation:
                 "ROOM": f"waits for {others} to take its words",
             }.get(state, "is running")
         return self._channel(actor, state, others)
+
+    def _meeting(self, id: int, actor: Any) -> str:
+        scene, barrier = self._scene, self._scene.barriers.get(actor.peer.row)
+        peers = [self._native.peer(peer.index) for peer in scene.peers()]
+        missing = [k for k, peer in enumerate(peers) if self._native.could_help(peer, id)]
+        what = f"phase {actor.peer.phase} of {barrier.name}" if barrier else "a vote or broadcast"
+        if actor.index in missing:
+            self._advise("arrive before the wait, and flip the parity after each that succeeds")
+            return f"for {what}, in which it has not arrived itself"
+        return f"for {what}, which lacks {controllers(missing)}"
+
+    def _peer(self, id: int, actor: Any, state: str) -> str:
+        if state not in ("BARRIER", "POLL"):
+            return {"IDLE": "has ended", "SPINNING": "is in a while loop"}.get(state, "is running")
+        place = self._scene.provenance.place(actor.peer.op)._replace(controller=None)
+        verb = "retries" if actor.peer.is_retrying else "waits"
+        return f"{verb} {self.wish(id, actor.peer.op)}{place.when}"
 
     def _lock(self, actor: Any, others: str) -> str:
         lock = actor.lock
@@ -193,6 +221,11 @@ class _Explanation:
         if actor.waiting:
             doing += f" and {actor.waiting} more task{'s' * (actor.waiting > 1)} queued"
         return doing + scene.when(actor.pushed_by)
+
+
+def controllers(ids: Iterable[int]) -> str:
+    names = list(map(str, ids))
+    return f"controller{'s' * (len(names) > 1)} {', '.join(names)}" if names else "nobody"
 
 
 def _listed(titles: list[str]) -> str:

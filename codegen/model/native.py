@@ -27,7 +27,7 @@ class Native:
 
     def __init__(self, device: Device, loc: Loc) -> None:
         if not _libraries:
-            _libraries.append(load_library(model_files(), ["npu_model.h"], loc))
+            _libraries.append(load_library(model_files(), ["npu_requests.h", "npu_model.h"], loc))
         ffi, lib = self.ffi, self.lib = _libraries[0]
         listener = self._listener = _Listener()
         hook = ffi.callback("npu_hook", listener.hear, False, listener.fail)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from codegen.ir import control as c
 from codegen.ir.design import Channel
 from codegen.source import Iteration, Loc
-from codegen.txn.build import Action, Step, trace
+from codegen.txn.build import Action, Seat, Step, trace
 
 _LOOK_AHEAD = 20_000
 
@@ -19,12 +19,16 @@ class Place(NamedTuple):
     op: int | None
     """Its number in the stream."""
     iterations: tuple[Iteration, ...] = ()
+    controller: int | None = None
+    """Where there are several."""
 
     @property
     def when(self) -> str:
         """To follow a clause about this place."""
         counters = ", ".join(f"%{item.counter} = {item.value}" for item in self.iterations)
-        parts = [f"op {self.op}"] * (self.op is not None) + [f"with {counters}"] * bool(counters)
+        parts = [f"op {self.op}"] * (self.op is not None)
+        parts += [f"on controller {self.controller}"] * (self.controller is not None)
+        parts += [f"with {counters}"] * bool(counters)
         return f" ({', '.join(parts)})" if parts else ""
 
     @property
@@ -35,8 +39,14 @@ class Place(NamedTuple):
 class Provenance:
     """For a stream that comes with no source."""
 
+    is_firmware = False
+
     def __init__(self, loc: Loc) -> None:
         self.loc = loc
+
+    def is_descriptor(self, op: int) -> bool:
+        """Whether firmware stands before the write of one."""
+        return False
 
     def place(self, op: int) -> Place:
         return Place(self.loc, op)
@@ -49,8 +59,11 @@ class Provenance:
 class ProgramProvenance(Provenance):
     """Evaluates the program again, only when asked and only as far as needed."""
 
-    def __init__(self, program: c.Program, arguments: Sequence[int]) -> None:
+    def __init__(
+        self, program: c.Program, arguments: Sequence[int], seat: Seat | None = None
+    ) -> None:
         super().__init__(program.loc)
+        self.seat = seat or Seat()
         self._program = program
         self._arguments = arguments
         self._steps: list[Step] = []
@@ -62,7 +75,9 @@ class ProgramProvenance(Provenance):
     def _index(self, op: int) -> int:
         if op + _LOOK_AHEAD > self._covered:
             self._covered = 2 * (op + _LOOK_AHEAD)
-            self._steps = trace(self._program, self._arguments, self._covered, self._cost)
+            self._steps = trace(
+                self._program, self._arguments, self._covered, self._cost, self.seat
+            )
         return bisect_right(self._steps, op, key=lambda step: step.first_op) - 1
 
     def place(self, op: int) -> Place:
@@ -86,6 +101,8 @@ class ProgramProvenance(Provenance):
 class FirmwareProvenance(ProgramProvenance):
     """The ops of firmware are its writes and its waits, whose numbers mean nothing to the user."""
 
+    is_firmware = True
+
     def _cost(self, statement: Action) -> int:
         if isinstance(statement, c.WriteBd | c.BlockWrite):
             return len(statement.words)
@@ -100,3 +117,42 @@ class FirmwareProvenance(ProgramProvenance):
 
     def _place(self, step: Step, op: int | None) -> Place:
         return super()._place(step, None)
+
+
+class TeamProvenance(Provenance):
+    """An op's number has its controller's id above `op_bits`."""
+
+    is_firmware = True
+
+    def __init__(self, program: c.Program, arguments: Sequence[int], op_bits: int) -> None:
+        super().__init__(program.loc)
+        self.outcomes: Callable[[int], Sequence[int]] = lambda id: ()
+        """Of a controller, so far."""
+        self._program = program
+        self._arguments = arguments
+        self._op_bits = op_bits
+        self._seats: dict[int, FirmwareProvenance] = {}
+
+    def _split(self, op: int) -> tuple[FirmwareProvenance, int]:
+        id, own = divmod(op, 1 << self._op_bits)
+        outcomes = self.outcomes(id)
+        if id not in self._seats or len(self._seats[id].seat.outcomes) < len(outcomes):
+            self._seats[id] = FirmwareProvenance(self._program, self._arguments, Seat(id, outcomes))
+        return self._seats[id], own
+
+    def _of(self, seat: Seat, place: Place) -> Place:
+        return place._replace(controller=seat.id if self._program.team.controllers > 1 else None)
+
+    def is_descriptor(self, op: int) -> bool:
+        source, own = self._split(op)
+        return source.is_descriptor(own)
+
+    def place(self, op: int) -> Place:
+        source, own = self._split(op)
+        return self._of(source.seat, source.place(own))
+
+    def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
+        source, own = self._split(op)
+        for channel, place in source.later_pushes(own):
+            twin = self._program.team.twin(channel.tile, source.seat.id)
+            yield twin.channel(channel.direction, channel.index), self._of(source.seat, place)

@@ -23,6 +23,15 @@ class ChannelUse(NamedTuple):
     """The most tasks that waited behind the running one."""
 
 
+class ControllerUse(NamedTuple):
+    start: int
+    end: int
+    """In cycles, as `start` is."""
+    successes: int
+    """Of its waits that may fail."""
+    time_outs: int
+
+
 class Run:
     """The outcome of `Model.run`. `str()` gives the summary that `codegen run` prints."""
 
@@ -40,6 +49,12 @@ class Run:
         """By name, or else as `COLUMN,ROW,MM2S0`. Channels that did nothing are left out."""
         self.peak_descriptors: dict[tuple[int, int], int] = {}
         """For each column and row, the most that unfinished tasks used at once."""
+        peers = scene.peers()
+        self.controllers = [
+            ControllerUse(peer.start, peer.end, peer.successes, peer.expiries)
+            for peer in (actor.peer for actor in peers)
+        ]
+        """By id; empty for a sequence that has no use for ids, barriers or attempts."""
         self._buffers = buffers
         self._title = title
         self._timeline = Timeline(scene, title)
@@ -75,6 +90,9 @@ class Run:
 
     def _lines(self) -> Iterator[str]:
         yield f"{self._title}: about {self.cycles:,} cycles"
+        for id, use in enumerate(self.controllers):
+            tally = f"; attempts: {use.successes:,} true, {use.time_outs:,} false"
+            yield f"  controller {id}: cycles {use.start:,} to {use.end:,}{tally * any(use[2:])}"
         if not self.channels:
             return
         widths = [max(map(len, column)) for column in zip(*self._rows, strict=True)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from codegen.diagnostics import Diagnostic, Note
-from codegen.ir.design import Channel
+from codegen.ir.design import Barrier, Channel
 from codegen.model.loader import Loaded
 from codegen.model.provenance import Provenance
 from codegen.model.standins import StandIn
@@ -29,6 +30,9 @@ class Scene:
         self.provenance = provenance
         self.is_check = False
         """What counts is what the controller can be sure of, and not what this run has done."""
+        self.is_team = False
+        self.barriers: dict[int, Barrier] = {}
+        """By their row of shared words."""
         self.pauses: dict[Diagnostic, Pause] = {}
 
     def kind(self, actor: Any) -> str:
@@ -43,6 +47,11 @@ class Scene:
         found = [(self.loaded.channel_of(a), a) for a in actors if self.kind(a) == "CHANNEL"]
         return sorted(found, key=lambda pair: pair[0].control)
 
+    def peers(self) -> list[Any]:
+        """The controllers of a team, in the order of their ids."""
+        ids = takewhile(lambda id: id >= 0, map(self.native.peer, count() if self.is_team else ()))
+        return list(map(self.native.actor, ids))
+
     def standin(self, id: int) -> StandIn | None:
         return next((standin for standin in self.standins if standin.actor == id), None)
 
@@ -56,7 +65,8 @@ class Scene:
             case "STANDIN":
                 standin = self.standin(id)
                 return f"the {standin.title if standin else 'default stand-in'}"
-        return "the sequence"
+        is_one_of_several = actor.index >= 0 and self.native.peer(1) >= 0
+        return f"controller {actor.index}" if is_one_of_several else "the sequence"
 
     def loc(self, id: int, op: int) -> Loc:
         """The line that an actor is carrying out, while the controller stands at `op`."""
@@ -72,6 +82,7 @@ class Scene:
                 return static
             if flow := loaded.flows.get(channel.control):
                 return flow.loc
+        op = actor.peer.op if self.kind(actor) == "CONTROLLER" and actor.index >= 0 else op
         if self.kind(actor) == "CONTROLLER" and op >= 0:
             return self.provenance.place(op).loc
         return self.provenance.loc

@@ -22,7 +22,7 @@ ACTIVITIES = {
     "STARTING": "starting a task",
     **dict.fromkeys(("DATA", "SPINNING"), "waiting for data"),
     **dict.fromkeys(("ROOM", "TURN"), "waiting for its receiver"),
-    "LOCK": "waiting for a lock",
+    **dict.fromkeys(("LOCK", "BARRIER"), "waiting for a lock or barrier"),
     **dict.fromkeys(("TOKEN", "POLL"), "waiting for a channel"),
     **dict.fromkeys(("NO_ROUTE", "STALLED", "PAUSED", "HALTED"), "stopped"),
 }
@@ -68,7 +68,13 @@ class Timeline:
         def order(id: int) -> tuple[object, ...]:
             actor = native.actor(id)
             stage = 1 if self._scene.kind(actor) == "CORE" else 2 * actor.direction
-            return id > 0, actor.column, actor.row, stage if actor.row else -stage, actor.index
+            return (
+                self._scene.kind(actor) != "CONTROLLER",
+                actor.column,
+                actor.row,
+                stage if actor.row else -stage,
+                actor.index,
+            )
 
         ids = sorted(map(int, np.unique(self._records["actor"])), key=order)
         return {id: self._scene.title(id).removeprefix("the ") for id in ids}

@@ -20,16 +20,16 @@ from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
 from codegen.model.builder import CompiledBuilder
 from codegen.model.dispatch import Dispatch, Host, Rules, host_for
-from codegen.model.firmware import CompiledFirmware
+from codegen.model.firmware import CompiledFirmware, CompiledTeam
 from codegen.model.kernels import Kernel, require_bound
 from codegen.model.loader import Loaded
 from codegen.model.native import Native
-from codegen.model.provenance import FirmwareProvenance, ProgramProvenance, Provenance
+from codegen.model.provenance import ProgramProvenance, Provenance
 from codegen.model.result import Run
 from codegen.model.scene import Pause, Scene
 from codegen.model.standins import StandIn
 from codegen.options import Options, Order, Selection, Timing
-from codegen.pipeline import compile_entries, for_firmware, read_file, select
+from codegen.pipeline import compile_entries, for_firmware, for_stream, read_file, select
 from codegen.source import Loc, start_of
 from codegen.txn.arguments import bind_arguments
 from codegen.txn.reader import Stream
@@ -181,14 +181,15 @@ class Workbench:
         entry, program = self.entry(sequence), self.program(sequence)
         if entry not in self._builders:
             self.report.activity = "compiling the C", None
-            self._builders[entry] = CompiledBuilder(program, self._options.loader)
+            self._builders[entry] = CompiledBuilder(for_stream(program), self._options.loader)
         return self._builders[entry]
 
     def firmware(self, sequence: str | None) -> CompiledFirmware:
         entry, program = self.entry(sequence), self.program(sequence)
         if entry not in self._firmware:
             self.report.activity = "compiling the C", None
-            self._firmware[entry] = CompiledFirmware(for_firmware(program, self.report))
+            kind = CompiledTeam if program.watches else CompiledFirmware
+            self._firmware[entry] = kind(for_firmware(program, self.report))
         return self._firmware[entry]
 
     def run(
@@ -214,15 +215,16 @@ class Workbench:
         buffers = [item for item in args if not _is_integer(item)]
         given = {key: value for key, value in named.items() if key in names}
         hosts = _hosts(program.buffers, buffers, given, program.loc)
-        if timing.backend == "txn":
+        if timing.backend == "txn" or not (timing.backend or program.watches):
             words = array("I", self.builder(sequence)(*scalars))
             provenance = ProgramProvenance(program, scalars)
             return self._execute(f"@{program.name}", words, hosts, provenance, timing)
         firmware = self.firmware(sequence)
         values = [*map(self.native.lib.npu_model_host_address, range(len(hosts))), *scalars]
         control = partial(firmware.run, arguments=values, wait_limit=timing.wait_limit)
-        name, source = f"@{program.name} as firmware", FirmwareProvenance(firmware.program, values)
-        return self.dispatch(name, control, hosts, source, timing)
+        count = program.team.controllers
+        name = f"@{program.name} as firmware" + f" of {count} controllers" * (count > 1)
+        return self.dispatch(name, control, hosts, firmware.provenance(self.native, values), timing)
 
     def stream_buffers(
         self, stream: Stream, sequence: str | None, least: int = 0
@@ -306,7 +308,7 @@ class Workbench:
         dispatch = Dispatch(
             scene, hosts, self.kernels, self._load_image, timing, rules, self.report
         )
-        seed = f", seed {timing.seed}" if timing.schedule == "random" else ""
+        seed = f", seed {timing.seed}" if timing.schedule == "random" or timing.seed else ""
         title = f"{name} on {self.device.name}, {timing.schedule} schedule{seed}"
         self._is_running = self._has_failed = True
         try:

@@ -150,7 +150,7 @@ class _Folder:
             else:
                 if type(op) is ir.Configure:
                     self._copy(op.result)
-                elif type(op) is ir.PoolPop:
+                elif isinstance(op, ir.PoolPop | ir.TryAwait | ir.Ctl) and op.result:
                     self._copy(op.result).varies = True
                 elif type(op) is ir.Patch and self._callees:
                     self._check_patch(op)
@@ -256,6 +256,7 @@ class _Folder:
             return
         counter = self._copy(op.counter, *bounds)
         kept = [k for k, param in enumerate(op.params) if op.body.yields[k] is not param]
+        assert not ir.is_while(op) or kept[-1] == len(op.params) - 1
         self._bind(op.params, inits)
         params = tuple(self._copy(op.params[k]) for k in kept)
         for k, param in zip(kept, params, strict=True):

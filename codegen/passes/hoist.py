@@ -20,6 +20,8 @@ def _statement(statement: c.Statement) -> c.Statement:
         return statement._replace(then=_body(statement.then), otherwise=_body(statement.otherwise))
     if type(statement) is not c.Loop:
         return statement
+    if statement.is_while:
+        return statement._replace(body=_body(statement.body))
     changing = {statement.counter, *c.defined(statement)}
     prologue, body = list(statement.prologue), []
     for inner in _body(statement.body):

@@ -24,7 +24,8 @@ from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
 
 
 def needs_pool(sequence: ir.Sequence) -> bool:
-    return bool({ir.For, ir.If, ir.PoolPop, ir.PoolPush} & set(map(type, sequence.body.ops)))
+    reasons = {ir.For, ir.If, ir.PoolPop, ir.PoolPush, ir.TryAwait}
+    return bool(reasons & set(map(type, sequence.body.ops)))
 
 
 def draw_ids(
@@ -50,8 +51,10 @@ def draw_ids(
     if not errors and not is_constant:
         errors += aliases.late_starts(sequence, tasks)
     if not errors:
-        awaits = [op for op in ops if type(op) is ir.Await and tasks[op.task].token == 0]
-        errors += [tokenless_await(op, tasks[op.task].origin) for op in awaits]
+        awaits = (op for op in ops if isinstance(op, ir.Await | ir.TryAwait))
+        errors += [
+            tokenless_await(a, tasks[a.task].origin) for a in awaits if tasks[a.task].token == 0
+        ]
         errors += found.double_frees
     report.add(errors)
     if errors:
@@ -80,7 +83,7 @@ def draw_ids(
 
 
 def _bad_configures(ops: list[ir.Op], allow_pins: bool) -> Iterator[Diagnostic]:
-    control = next((op for op in ops if type(op) is ir.For or type(op) is ir.If), None)
+    control = next((op for op in ops if isinstance(op, ir.For | ir.If | ir.TryAwait)), None)
     why = [(control.loc, "this makes the sequence draw its ids at run time")] if control else []
     for op in ops:
         if type(op) is not ir.Configure:
@@ -106,7 +109,7 @@ def _bad_configures(ops: list[ir.Op], allow_pins: bool) -> Iterator[Diagnostic]:
 def _bad_uses(ops: list[ir.Op], tasks: Tasks) -> Iterator[Diagnostic]:
     carriers = {value: meeting.op.loc for meeting in tasks.meetings for value in meeting.values}
     for op in ops:
-        if type(op) is ir.Start or type(op) is ir.Await or type(op) is ir.Free:
+        if isinstance(op, ir.TaskUse):
             if op.task not in tasks:
                 yield not_a_task(op, carriers.get(op.task) if type(op.task) is Value else None)
             elif type(op) is ir.Free and any(bd.computed_id for bd in tasks[op.task].origin.bds):
@@ -132,7 +135,7 @@ def _initial_ids(sequence: ir.Sequence, ops: list[ir.Op]) -> dict[Pool, tuple[in
             tiles.append((op.pool, op.tile))
         withheld.update((tile.address, id) for tile, id, _ in raw_descriptors(op, sequence.design))
     users = dict.fromkeys(tiles)
-    withheld.update((tile.address, id) for _, tile in users for id in tile.static_ids)
+    withheld.update((t.address, id) for _, t in users for id in sequence.team.static_ids(t))
     return {
         pool: tuple(id for id in pool.ids if (tile.address, id) not in withheld)
         for pool, tile in users
@@ -180,7 +183,9 @@ class _Lowering:
                 return place_task(op, [op.channel.pool.ids[0]] * len(op.bds))
             case ir.Configure():
                 return self._configure(op)
-            case ir.Start() | ir.Await() | ir.Free():
+            case ir.TryAwait() if self._tasks is None:
+                return [ir.Ctl(op.result, ir.Act.TRY_AWAIT, None, (op.ticks,), op.loc)]
+            case ir.Start() | ir.Await() | ir.TryAwait() | ir.Free():
                 return () if self._tasks is None else self._use(op, self._tasks[op.task].origin)
         return [op]
 
@@ -199,17 +204,20 @@ class _Lowering:
         self._handles[op.result] = _Handle(tuple(ids), int(op.token), op.repeat, ticket or 0)
         yield from place_task(op, ids)
 
-    def _use(self, op: ir.Start | ir.Await | ir.Free, origin: ir.Configure) -> Iterator[ir.Op]:
+    def _use(self, op: ir.TaskUse, origin: ir.Configure) -> Iterator[ir.Op]:
         handle, channel = self._handles[op.task], origin.channel
         if type(op) is ir.Start:
             repeat = handle.repeat if op.repeat is None else op.repeat
             token = 0 if op.no_token else handle.token
             yield ir.Push(channel, handle.ids[0], repeat, token, op.loc, handle.ids[1:])
-        elif type(op) is ir.Await:
+        elif isinstance(op, ir.Await | ir.TryAwait):
             what = f"{op.task}: issue_token of an awaited task"
             if handle.token != 1:
                 yield ir.Require(handle.token, 1, 1, Code.AWAIT_WITHOUT_TOKEN, what, op.loc)
-            yield ir.Wait(channel, op.loc)
+            if isinstance(op, ir.TryAwait):
+                yield ir.Ctl(op.result, ir.Act.TRY_AWAIT, channel, (op.ticks,), op.loc)
+            else:
+                yield ir.Wait(channel, op.loc)
         elif draws_ids(origin):
             if handle.ticket != 0:
                 yield ir.Surrender(channel.pool, handle.ids[0], handle.ticket, str(op.task), op.loc)
@@ -232,16 +240,16 @@ class _Lowering:
     def _flow(
         self, targets: tuple[Value, ...], sources: tuple[Operand, ...]
     ) -> tuple[Operand, ...]:
-        """The operands that carry `sources` to `targets`: integers first, then the tasks' parts."""
+        """The operands that carry `sources` to `targets`: the tasks' parts, and then integers."""
         pairs = list(zip(targets, sources, strict=True))
-        flow = [source for target, source in pairs if not target.is_task]
+        flow: list[Operand] = []
         for target, source in pairs:
             if target in self._handles:
                 parts = zip(
                     self._handles[target].parts(), self._handles[source].parts(), strict=True
                 )
                 flow += [given for wanted, given in parts if type(wanted) is Value]
-        return tuple(flow)
+        return (*flow, *(source for target, source in pairs if not target.is_task))
 
     def _defined(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
         self._open(values)

@@ -33,6 +33,8 @@ class _Needs:
         for statement in body:
             if isinstance(statement, c.Loop | c.Branch):
                 self._add(id(statement), c.inputs(statement), parent)
+                if isinstance(statement, c.Loop) and statement.is_while:
+                    self._add(None, [statement.carried[-1].var], id(statement))
                 for var, first, second in statement.carried:
                     self._add(var, (first, second), id(statement))
                 for inner in c.bodies(statement):
@@ -63,7 +65,7 @@ def _sweep(body: c.Body, live: set[_Item]) -> c.Body:
                 kept.append(statement._replace(prologue=first, body=second, carried=carried))
             else:
                 kept.append(statement._replace(then=first, otherwise=second, carried=carried))
-        elif isinstance(statement, c.Pop | c.Lease) and statement.var not in live:
+        elif isinstance(statement, c.Pop | c.Lease | c.Ctl) and statement.var not in live:
             kept.append(statement._replace(var=None))
         elif type(statement) is not c.Let or statement.var in live:
             kept.append(statement)

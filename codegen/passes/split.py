@@ -164,7 +164,7 @@ class _MemcpyIds:
             begins, ends = self._uses.get(key, ([], []))
             earlier = bisect_left(begins, now)
             return bd == own or not (
-                bd in channel.tile.static_ids
+                bd in self._sequence.team.static_ids(channel.tile)
                 or (earlier > 0 and ends[earlier - 1] > now)
                 or (earlier < len(begins) and begins[earlier] < end)
                 or self._next_claim.get(key, NEVER) < end

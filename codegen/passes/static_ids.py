@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Iterable
 
 from codegen.analysis import lifetimes
 from codegen.analysis.completion import NEVER, BdKey, Claim, Completion
@@ -46,7 +47,7 @@ def assign_ids(
     _report_starved(ops, completion, lives, report)
     out: list[ir.Op] = []
     prover = _Prover(completion, out) if safe_reuse else None
-    allocator = _Allocator(ops, completion, report, warn_unsafe_reuse, prover)
+    allocator = _Allocator(sequence, completion, report, warn_unsafe_reuse, prover)
     for now, op in enumerate(ops):
         if type(op) is ir.Configure:
             ids = allocator.allocate(lives[op.result], now)
@@ -143,18 +144,20 @@ class _Prover:
 class _Allocator:
     def __init__(
         self,
-        ops: tuple[ir.Op, ...],
+        sequence: ir.Sequence,
         completion: Completion,
         report: Report,
         warn_reuse: bool,
         prover: _Prover | None,
     ) -> None:
         self._prover = prover
-        self._ops = ops
+        self._ops, self._team = sequence.body.ops, sequence.team
         self._completion = completion
         self._report = report
         self._warn_reuse = warn_reuse
         self._holders: dict[BdKey, _Life] = {}
+        tasks = (op for op in self._ops if type(op) is ir.Configure) if prover else ()
+        self._pins = {(op.channel.tile.address, bd.id) for op in tasks for bd in op.bds}
         self._claims = {key: deque(claims) for key, claims in completion.claims.items()}
 
     def allocate(self, life: _Life, now: int) -> list[ir.Operand]:
@@ -176,16 +179,24 @@ class _Allocator:
             self._report.error(
                 Code.ID_IN_USE, bd.loc, message, "await or free that task first", [note]
             )
+        elif self._prover and holder and (age := self._prover.age(holder, now)) is not None:
+            self._prover.poll(holder, age, now, bd.loc)
         self._take(life, bd, id, now)
 
     def _lowest_free(self, life: _Life, bd: ir.Bd, now: int) -> int:
         channel = life.op.channel
         tile, needed_until = channel.tile, min(life.released, life.finished)
+        ids: Iterable[int] = channel.pool.ids
+        if self._prover:  # Pins and raw descriptors would not wait for it as the next task does.
+            needed_until = min(life.finished, self._completion.dequeued.get(life.last_start, NEVER))
+            needed_until = max(needed_until, min(life.released, life.finished))
+            ids = sorted(ids, key=lambda id: (tile.address, id) in self._pins)
         unproven: list[tuple[int, int, _Life]] = []
-        for id in channel.pool.ids:
+        static = self._team.static_ids(tile)
+        for id in ids:
             key = tile.address, id
             holder = self._holders.get(key)
-            if (holder and holder.released > now) or id in tile.static_ids:
+            if (holder and holder.released > now) or id in static:
                 continue
             if key not in self._claims or not _overlaps(self._claims[key], now, needed_until):
                 age = self._prover.age(holder, now) if self._prover and holder else None

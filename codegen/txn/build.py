@@ -24,6 +24,9 @@ from codegen.options import Loader
 from codegen.source import Iteration, Loc, UnrolledLoc
 from codegen.txn.encode import Encoder
 
+_MOST_RETRIES = 1 << 17
+"""Iterations of `while` loops that a trace follows."""
+
 
 class TooManyOps(Exception):
     pass
@@ -49,7 +52,7 @@ def build_stream(
     return words.tobytes()
 
 
-Action = c.Effect | ir.MakeRoom
+Action = c.Effect | ir.MakeRoom | c.Ctl
 
 
 class Step(NamedTuple):
@@ -62,14 +65,26 @@ class Step(NamedTuple):
     """Of the loops around it that run-time values decide."""
 
 
+class Seat(NamedTuple):
+    """What one controller of a team has learnt as it ran."""
+
+    id: int = 0
+    outcomes: Sequence[int] = ()
+    """Of its attempts and exchanges."""
+
+
 def trace(
-    program: c.Program, arguments: Sequence[int], ops: int, cost: Callable[[Action], int]
+    program: c.Program,
+    arguments: Sequence[int],
+    ops: int,
+    cost: Callable[[Action], int],
+    seat: Seat,
 ) -> list[Step]:
     """The statements behind the first `ops` ops, or as many as can be evaluated.
 
     `cost` says how many ops a statement is.
     """
-    tracer = _Tracer(program, ops, cost)
+    tracer = _Tracer(program, ops, cost, seat)
     tracer.values.update(zip(program.scalars, arguments, strict=True))
     with suppress(CodegenError, TooManyOps):
         tracer.run(program.body)
@@ -162,12 +177,17 @@ class _Machine:
                 self._queue(s)
             elif isinstance(s, c.Track):
                 self._track(s)
+            elif isinstance(s, c.Ctl):
+                self._ctl(s)
             elif isinstance(s, c.Vacate):
                 values[s.var] = self._vacate(s)
             else:
                 self._pool(s)
 
-    def _append(self, statement: Action) -> None:
+    def _ctl(self, statement: c.Ctl) -> None:
+        raise NotImplementedError
+
+    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
         encoded = self._encoded.get(id(statement))
         if encoded is None:
             ops = self._encoder.encode(statement)
@@ -189,10 +209,7 @@ class _Machine:
         if lower >= upper:
             return
         self.run(loop.prologue)
-        self._trips += -((lower - upper) // step)
-        if self._trips > limits.LOOP_TRIPS:
-            message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
-            raise refuse(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
+        self._count_trips(loop, 0 if loop.is_while else -((lower - upper) // step))
         if not self._loops:
             span = upper - lower
             self._report.activity = (
@@ -201,9 +218,19 @@ class _Machine:
             )
         self._loops.append(loop)
         for values[loop.counter] in range(lower, upper, step):
+            if loop.is_while and not values[loop.carried[-1].var]:
+                break
+            if loop.is_while:
+                self._count_trips(loop, limits.LOOP_TRIPS // _MOST_RETRIES)
             self.run(loop.body)
             values.update([(k.var, get(k.second)) for k in loop.carried])
         self._loops.pop()
+
+    def _count_trips(self, loop: c.Loop, trips: int) -> None:
+        self._trips += trips
+        if self._trips > limits.LOOP_TRIPS:
+            message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
+            raise refuse(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
 
     def _iterations(self) -> tuple[Iteration, ...]:
         return tuple(Iteration(k.loc, k.counter.name, self.values[k.counter]) for k in self._loops)
@@ -282,10 +309,24 @@ class _Machine:
 
 
 class _Tracer(_Machine):
-    def __init__(self, program: c.Program, most_ops: int, cost: Callable[[Action], int]) -> None:
+    def __init__(
+        self, program: c.Program, most_ops: int, cost: Callable[[Action], int], seat: Seat
+    ) -> None:
         super().__init__(program, Encoder(program.design.device, "elf"), Report(), most_ops)
         self.steps: list[Step] = []
         self._cost = cost
+        self._id, self._outcomes = seat.id, iter(seat.outcomes)
+
+    def _ctl(self, statement: c.Ctl) -> None:
+        result: int | None = self._id
+        if statement.act is not ir.Act.ID:
+            self._append(statement)
+        if statement.act in (*ir.ATTEMPTS, *ir.EXCHANGES):
+            result = next(self._outcomes, None)
+        if result is None:
+            raise TooManyOps
+        if statement.var is not None:
+            self.values[statement.var] = result
 
     def _append(self, statement: Action) -> None:
         if self.ops >= self._most_ops:

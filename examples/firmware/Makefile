@@ -4,7 +4,7 @@ PYTHON ?= python3
 CODEGEN ?= $(PYTHON) -m codegen
 OUT ?= build
 TARGETS ?= r5 aarch64 rv32
-EXAMPLES ?= pingpong gemm
+EXAMPLES ?= pingpong gemm halo
 # Where EXAMPLE.mlir, and call_EXAMPLE.c, are.
 DESIGNS ?= ..
 CALLS ?= .

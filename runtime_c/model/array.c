@@ -29,7 +29,7 @@ bool raise_event(npu_model *model, npu_event_kind kind, actor *who, int64_t a, i
 static void *checked(npu_model *model, void *memory)
 {
     if (memory == NULL) {
-        raise_event(model, NPU_EVENT_OUT_OF_MEMORY, &model->controller, 0, 0, 0);
+        raise_event(model, NPU_EVENT_OUT_OF_MEMORY, &model->current->actor, 0, 0, 0);
     }
     return memory;
 }
@@ -55,7 +55,7 @@ bool add_actor(npu_model *model, actor *new, npu_actor_kind kind,
     if (actors == NULL || heap == NULL) {
         return false;
     }
-    *new = (actor){.kind = kind, .id = (int32_t)model->actor_count, .step = step, .slowness = 1};
+    *new = (actor){.kind = kind, .id = (int32_t)model->actor_count, .step = step};
     actors[model->actor_count++] = new;
     return true;
 }
@@ -92,13 +92,14 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
     if (model == NULL) {
         return NULL;
     }
+    model->current = &model->lead;
     model->device = *device;
     model->hook = hook;
     model->op = model->image = NPU_NONE;
     for (uint32_t k = 0; k < NPU_HOST_BUFFERS; k++) {
         model->host[k].address = npu_model_host_address(k);
     }
-    if (!add_actor(model, &model->controller, NPU_IS_CONTROLLER, NULL)) {
+    if (!add_actor(model, &model->current->actor, NPU_IS_CONTROLLER, NULL)) {
         npu_model_delete(model);
         return NULL;
     }
@@ -275,10 +276,12 @@ static void clear_actor(npu_model *model, actor *a)
         free(c->code);
         free(c->slots);
         *c = (core){.actor = c->actor, .tile = c->tile};
-    } else {
+    } else if (a->kind == NPU_IS_STANDIN) {
         clear_standin((standin *)a);
     }
     block(a, NPU_STATE_IDLE, NULL);
+    a->time = model->now;
+    a->not_before = a->fraction = 0;
 }
 
 void npu_model_clear(npu_model *model, bool open)
@@ -300,6 +303,7 @@ void npu_model_clear(npu_model *model, bool open)
             }
         }
     }
+    clear_team(model, false);
     model->buffer_count = model->heap_count = 0;
     model->op = model->image = NPU_NONE;
     model->is_open = open;
@@ -319,6 +323,7 @@ void npu_model_delete(npu_model *model)
     }
     npu_model_follow_order(model, NPU_ORDER_IGNORED);
     npu_model_clear(model, false);
+    clear_team(model, true);
     for (size_t k = 1; k < model->actor_count; k++) {
         free(model->actors[k]);
     }

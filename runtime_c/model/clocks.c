@@ -13,7 +13,7 @@ typedef struct {
 /* In the order in which they will be taken. */
 struct batches {
     size_t first, count, room, total;
-    const actor *giver, *taker;
+    const actor *giver;
     batch items[];
 };
 
@@ -94,7 +94,7 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
         free(list);
         list = *place = larger;
     }
-    if (giver != &model->controller) {
+    if (giver->kind != NPU_IS_CONTROLLER) {
         model->openness |= list->giver != NULL && list->giver != giver ? if_shared : 0;
         list->giver = giver;
     }
@@ -161,13 +161,18 @@ void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
         append(model, &l->units, a, (batch){stamp_of(a, 0), (uint32_t)change}, NPU_OPEN_LOCK);
     } else if (l->units != NULL) {
         const size_t value = (size_t)l->value, free_units = value - MIN(value, l->units->total);
-        model->openness |= l->units->taker != NULL && l->units->taker != a ? NPU_OPEN_LOCK : 0;
-        l->units->taker = a;
         take(model, l->units, a, (size_t)-change - MIN((size_t)-change, free_units), false);
     }
+    l->has_changed = true;
     drop(&l->last_seen);
     const stamp last = stamp_of(a, 0);
     l->last_seen = last.seen, l->last_who = last.who, l->last_position = last.position;
+}
+
+void note_lock_wanted(npu_model *model, const actor *a, lock *l)
+{
+    model->openness |= l->last_taker != NULL && l->last_taker != a ? NPU_OPEN_LOCK : 0;
+    l->last_taker = a;
 }
 
 /* Only the change that has brought the lock to a value is sure to precede a look at that. */
@@ -183,9 +188,9 @@ void note_lock_seen(npu_model *model, actor *a, const lock *l)
 void note_lock_set(npu_model *model, lock *l, int32_t value)
 {
     if (model->follows_order && model->op >= 0) {
-        model->openness |= l->last_releaser != NULL || l->value > 0 ? NPU_OPEN_LOCK : 0;
+        model->openness |= l->has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
         forget_batches(&l->units);
-        note_lock(model, &model->controller, l, value);
+        note_lock(model, &model->current->actor, l, value);
     }
 }
 

@@ -65,7 +65,7 @@ static size_t op_words(const uint32_t *op, size_t left)
 
 static bool fail(npu_model *model, npu_event_kind kind, int64_t a, int64_t b, int64_t c)
 {
-    return raise_event(model, kind, &model->controller, a, b, c);
+    return raise_event(model, kind, &model->current->actor, a, b, c);
 }
 
 /* Which of all the shim descriptors has `word` at this address, or NPU_NONE. */
@@ -154,7 +154,7 @@ static void take_tokens(npu_model *model, const uint32_t *op)
     for (uint32_t k = 0; k < columns * rows; k++) {
         tile *t = real_tile(model, bits(op[2], 23, 16) + k / rows, bits(op[2], 15, 8) + k % rows);
         model->awaited = channel_at(model, t, bits(op[2], 7, 0), bits(op[3], 31, 24));
-        model->controller.state = NPU_STATE_TOKEN;
+        model->current->actor.state = NPU_STATE_TOKEN;
         if (!await(model, has_token)) {
             return;
         }
@@ -165,11 +165,13 @@ static void take_tokens(npu_model *model, const uint32_t *op)
 
 static bool poll_holds(npu_model *model)
 {
-    if (model->dispatch.is_partial && channel_of_status(model, model->poll.address) == NULL) {
+    if (model->dispatch.is_partial &&
+        channel_of_status(model, model->current->poll.address) == NULL) {
         model->openness |= NPU_OPEN_FOREIGN;
         return true;
     }
-    return (bus_read(model, model->poll.address) & model->poll.mask) == model->poll.value;
+    return (bus_read(model, model->current->poll.address) & model->current->poll.mask) ==
+           model->current->poll.value;
 }
 
 static void update(npu_model *model, const uint32_t *op)
@@ -219,8 +221,9 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
         return MASK_CYCLES;
     case MASKPOLL:
     case MASKPOLL_BUSY:
-        model->poll.address = op[2], model->poll.value = op[4], model->poll.mask = op[5];
-        model->controller.state = NPU_STATE_POLL;
+        model->current->poll.address = op[2], model->current->poll.value = op[4],
+        model->current->poll.mask = op[5];
+        model->current->actor.state = NPU_STATE_POLL;
         if (await(model, poll_holds)) {
             note_poll(model, op[2], op[4], op[5]);
         }

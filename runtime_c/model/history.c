@@ -30,6 +30,11 @@ void forget_history(channel *ch)
     ch->position = 0;
 }
 
+static uint32_t status_offset(const channel *ch)
+{
+    return ch->tile->layout->status[ch->direction] + 4 * ch->index;
+}
+
 static bool has_room(npu_model *model)
 {
     const channel *ch = model->awaited;
@@ -40,7 +45,7 @@ static bool is_done_with_bd(npu_model *model)
 {
     int64_t op;
     const channel *ch = model->awaited;
-    return ((bds_ahead(ch, 0, &op) | bd_in_hand(ch)) >> model->poll.value & 1) == 0;
+    return ((bds_ahead(ch, 0, &op) | bd_in_hand(ch)) >> model->current->poll.value & 1) == 0;
 }
 
 /* A fault that really happened would bring others that are only its effects. So the controller lets
@@ -49,20 +54,20 @@ static void let_catch_up(npu_model *model, channel *ch, bool (*is_over)(npu_mode
 {
     if (model->is_patient && model->op >= 0 && !is_endless(ch)) {
         model->awaited = ch;
-        model->poll.address = (uint32_t)ch->tile->column << 25 | ch->tile->row << 20 |
-                              (ch->tile->layout->status[ch->direction] + 4 * ch->index);
-        model->poll.mask = UINT32_MAX;
-        model->poll.value = bd;
-        model->controller.state = NPU_STATE_POLL;
+        model->current->poll.address =
+            (uint32_t)ch->tile->column << 25 | ch->tile->row << 20 | status_offset(ch);
+        model->current->poll.mask = UINT32_MAX;
+        model->current->poll.value = bd;
+        model->current->actor.state = NPU_STATE_POLL;
         wait_for(model, is_over, model->dispatch.wait_limit);
-        model->controller.state = NPU_STATE_IDLE;
+        model->current->actor.state = NPU_STATE_IDLE;
     }
 }
 
 static void report(npu_model *model, npu_event_kind kind, channel *ch, int64_t a, int64_t op,
                    uint64_t end)
 {
-    if (model->is_patient && end > known(&model->controller, ch->actor.id)) {
+    if (model->is_patient && end > known(&model->current->actor, ch->actor.id)) {
         model->event_words = end - 1;
         raise_event(model, kind, &ch->actor, a, op, 0);
     }
@@ -97,7 +102,7 @@ void note_push(npu_model *model, channel *ch, const task *t)
     record *tasks = h ? with_room(model, h->tasks, h->pushed, sizeof *tasks) : NULL;
     if (tasks != NULL) {
         h->tasks = tasks;
-        tasks[h->pushed++] = (record){stamp_of(&model->controller, 0).seen, 0, t->op, t->token};
+        tasks[h->pushed++] = (record){stamp_of(&model->current->actor, 0).seen, 0, t->op, t->token};
     }
 }
 
@@ -129,6 +134,18 @@ void note_task_end(channel *ch, bool sends_token)
     }
 }
 
+/* Whether words of the channel lie before a receiver that is not taking any. */
+static bool is_unreceived(const channel *ch)
+{
+    bool is_so = false;
+    for (size_t k = 0; k < ch->outlet.link_count; k++) {
+        const inlet *in = ch->outlet.links[k].to;
+        is_so |= in != NULL && in->count > 0 && in->reader->kind == NPU_IS_CHANNEL &&
+                 ((const channel *)in->reader)->phase != MOVING;
+    }
+    return is_so;
+}
+
 /* The controller has seen that so many tasks have finished. */
 static void learn_of(npu_model *model, channel *ch, size_t count)
 {
@@ -136,7 +153,8 @@ static void learn_of(npu_model *model, channel *ch, size_t count)
     count = MIN(count, h->finished);
     if (count > h->learnt) {
         const record *r = &h->tasks[count - 1];
-        learn(model, &model->controller, (stamp){r->seen, ch->actor.id, r->end});
+        model->openness |= is_unreceived(ch) ? NPU_OPEN_BUFFERED : 0;
+        learn(model, &model->current->actor, (stamp){r->seen, ch->actor.id, r->end});
     }
     for (; h->learnt < count; h->learnt++) {
         drop(&h->tasks[h->learnt].seen);
@@ -158,7 +176,7 @@ void note_reset(npu_model *model, channel *ch)
     history *h = ch->history;
     if (h != NULL) {
         const bool is_sure =
-            h->finished == h->pushed && ch->position <= known(&model->controller, ch->actor.id);
+            h->finished == h->pushed && ch->position <= known(&model->current->actor, ch->actor.id);
         model->openness |= is_sure ? 0 : NPU_OPEN_RESET;
         while (h->finished < h->pushed) {
             note_task_end(ch, false);
@@ -173,13 +191,21 @@ void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask
     channel *ch = channel_of_status(model, address);
     const lock *l = lock_of_register(model, address);
     if (l != NULL) {
-        note_lock_seen(model, &model->controller, l);
+        note_lock_seen(model, &model->current->actor, l);
     } else if (ch == NULL) {
         model->openness |= NPU_OPEN_MEMORY;
-    } else if (ch->history != NULL) {
-        const uint32_t depth = ch->tile->layout->depth[ch->direction], may_be_set = value | ~mask;
+    } else if (value != 0 || (address & (TILE_BYTES - 1)) != status_offset(ch)) {
+        model->openness |= NPU_OPEN_STATUS;
+    } else {
+        const uint32_t depth = ch->tile->layout->depth[ch->direction], may_be_set = ~mask;
         const uint32_t waiting = MIN(may_be_set >> QUEUE_SIZE_SHIFT & (2 * depth - 1), depth);
-        const size_t unfinished = may_be_set & CHANNEL_RUNNING ? waiting + 1 : 0;
+        note_drained(model, ch, may_be_set & CHANNEL_RUNNING ? waiting + 1 : 0);
+    }
+}
+
+void note_drained(npu_model *model, channel *ch, size_t unfinished)
+{
+    if (ch != NULL && ch->history != NULL) {
         learn_of(model, ch, ch->history->pushed - MIN(ch->history->pushed, unfinished));
     }
 }
@@ -199,6 +225,6 @@ int64_t op_at(const channel *ch, uint64_t position)
 void describe_order(const npu_model *model, const channel *ch, npu_actor *out)
 {
     out->position = ch->position;
-    out->proven = known(&model->controller, ch->actor.id);
+    out->proven = known(&model->current->actor, ch->actor.id);
     out->proven_by = op_at(ch, out->proven);
 }

@@ -12,6 +12,9 @@ bool try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
     if (l->is_foreign) {
         return true;
     }
+    if (wanted < 0) {
+        note_lock_wanted(model, a, l);
+    }
     if (l->is_held || (wanted < 0 ? l->value < -wanted : l->value != wanted)) {
         return false;
     }

@@ -10,6 +10,7 @@ enum {
     ROUTE_WORDS = 48,   /* in flight between a sender and a stalled receiver */
     CHUNK_WORDS = 1024, /* the most that one step moves */
     MILLI = 1000,
+    ACCESS_CYCLES = 14, /* of one register by firmware */
     EVENT_KINDS = NPU_EVENT_OUT_OF_MEMORY + 1
 };
 
@@ -22,14 +23,15 @@ typedef struct vector vector;
 typedef struct batches batches;
 typedef struct history history;
 typedef struct accesses accesses;
+typedef struct team team;
 
 typedef struct {
     tile *tile;
     uint32_t id;
     int32_t value;
-    bool is_held, is_guessed, is_foreign;
+    bool is_held, is_guessed, is_foreign, has_changed;
     actor *waiters;
-    const actor *last_releaser;
+    const actor *last_releaser, *last_taker; /* the second has at least tried */
 
     batches *units;
     vector *last_seen; /* with the next two, the stamp of its last change */
@@ -76,8 +78,8 @@ struct actor {
     uint64_t time;  /* when it can next act; while it is blocked, since when it has been */
     uint64_t order; /* breaks ties in time */
     bool is_scheduled;
-    uint32_t fraction; /* millicycles not yet spent */
-    uint32_t slowness;
+    uint32_t fraction;   /* millicycles not yet spent */
+    uint32_t slowness;   /* 0 until the schedule has chosen one */
     uint64_t not_before; /* the work of this step cannot end earlier */
 
     lock *lock; /* the one that it waits for */
@@ -91,6 +93,13 @@ struct actor {
     uint16_t reported[EVENT_KINDS];
     vector *seen;
 };
+
+typedef struct {
+    actor actor;
+    struct {
+        uint32_t address, mask, value;
+    } poll;
+} controller;
 
 /* Memory that accesses are checked against. */
 typedef struct {
@@ -207,11 +216,10 @@ struct npu_model {
     uint64_t past;    /* cycles before the clock was last restarted */
     uint64_t skipped; /* cycles that firmware has slept through, with nothing to wait for */
     int64_t op;
-    actor controller;
+    controller lead, *current; /* they differ while one of a team has its turn */
+    team *team;
+    bool was_hopeless;
     channel *awaited;
-    struct {
-        uint32_t address, mask, value;
-    } poll;
     const uint32_t *rewritten; /* the descriptor that this op has been checked for */
 
     bool follows_order, is_patient;
@@ -265,13 +273,18 @@ static inline uint32_t control_of(const channel *ch)
 }
 
 /* schedule.c */
+uint32_t random_below(npu_model *model, uint32_t bound);
+/* Both return whether the run goes on. The first lets the earliest actor act. */
+bool step_array(npu_model *model);
+bool beat(npu_model *model);
 void wake(npu_model *model, actor *a);
 void wake_all(npu_model *model, actor **list);
 void work(npu_model *model, actor *a, npu_state state, uint64_t millicycles);
 /* `list` may be NULL, if whoever ends the wait knows the actor. */
 void block(actor *a, npu_state state, actor **list);
 uint32_t chunk_limit(npu_model *model);
-/* The controller is busy for a while. */
+/* A controller is busy for a while. `spend` lets that time pass. */
+void occupy(npu_model *model, actor *a, uint64_t cycles);
 bool spend(npu_model *model, uint64_t cycles);
 typedef enum { IS_OVER, IS_HOPELESS, IS_LATE, IS_STOPPED } wait_end;
 /* Runs the array until `is_over`. The controller's state says what it waits for. */
@@ -333,9 +346,19 @@ uint32_t bus_read(npu_model *model, uint32_t address);
 void bus_write(npu_model *model, uint32_t address, uint32_t value);
 /* What a poll of the register depends on, without the effect of reading it. */
 uint32_t watch_register(npu_model *model, uint32_t address);
+bool is_queue_register(npu_model *model, uint32_t address);
 bool is_plain_register(npu_model *model, uint32_t address);
 channel *channel_of_status(npu_model *model, uint32_t address);
 lock *lock_of_register(npu_model *model, uint32_t address);
+
+/* bus.c */
+uint32_t read_and_watch(npu_model *model, uint32_t address);
+bool has_changed(npu_model *model);
+
+/* team.c and meetings.c */
+void clear_team(npu_model *model, bool for_good);
+bool peer_could_help(const npu_model *model, const actor *helper, const actor *a);
+void describe_peer(const npu_model *model, const actor *a, npu_actor *out);
 
 /* core.c */
 void control_core(npu_model *model, core *c);
@@ -371,8 +394,9 @@ void note_sent(npu_model *model, inlet *in, const actor *sender, uint32_t count,
 uint32_t words_of_one_sending(const inlet *in);
 void note_taken(npu_model *model, inlet *in, uint32_t count);
 void forget_batches(batches **list);
-/* These three come before the lock's value changes. */
+/* These four come before the lock's value changes. */
 void note_lock(npu_model *model, actor *a, lock *l, int32_t change);
+void note_lock_wanted(npu_model *model, const actor *a, lock *l);
 void note_lock_seen(npu_model *model, actor *a, const lock *l);
 void note_lock_set(npu_model *model, lock *l, int32_t value);
 void forget_lock(lock *l);
@@ -385,6 +409,8 @@ void note_task_end(channel *ch, bool sends_token);
 void note_token_taken(npu_model *model, channel *ch);
 void note_reset(npu_model *model, channel *ch);
 void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask);
+/* The controller has seen a channel with no more unfinished tasks than these. */
+void note_drained(npu_model *model, channel *ch, size_t unfinished);
 /* A run of `count` words, with `done` of the step's `total` before it. */
 void note_access(npu_model *model, channel *ch, const region *buffer, int64_t offset,
                  uint32_t count, uint32_t done, uint32_t total);

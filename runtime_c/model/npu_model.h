@@ -14,6 +14,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "npu_requests.h"
+
 typedef struct npu_model npu_model;
 
 enum {
@@ -23,7 +25,9 @@ enum {
     NPU_HOST_ARGUMENTS = 128, /* host buffers below this are arguments, and the rest external */
     NPU_HOST_BUFFERS = 255,
     NPU_SCRATCHPAD_WORDS = 32,
-    NPU_HOST_CYCLES = 100000 /* the least that a host takes between two dispatches */
+    NPU_OP_BITS = 40,         /* in a team, an op's number has its controller's id above these */
+    NPU_MOST_RETRIES = 20000, /* of while loops, with no push or arrival and nothing to hope for */
+    NPU_HOST_CYCLES = 100000  /* the least that a host takes between two dispatches */
 };
 
 typedef enum { NPU_EAGER, NPU_LAZY, NPU_RANDOM } npu_schedule;
@@ -46,6 +50,9 @@ typedef enum {
     NPU_EVENT_PLAIN_REGISTER,  /* the address of the first register that has no effect here */
     NPU_EVENT_ASSUMPTION,      /* an npu_unknown, and the descriptor or count concerned */
 
+    NPU_EVENT_DOUBLE_ARRIVAL, /* the barrier's row, the phase, a bit for each who is missing */
+    NPU_EVENT_STALE_WAIT,     /* the barrier's row, its current phase, the parity */
+
     /* And after these, which need npu_model_follow_order(). Each has `words`. */
     NPU_EVENT_UNPROVEN_END,  /* a rewrite: the descriptor, the op that pushed it */
     NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, and the op that pushed the task that is in its way
@@ -56,6 +63,7 @@ typedef enum {
     /* These are fatal. */
     NPU_EVENT_DEADLOCK,
     NPU_EVENT_TIME_LIMIT,
+    NPU_EVENT_SPLIT,       /* the op of another controller, its value, and this one's */
     NPU_EVENT_HOST_BOUNDS, /* the host buffer, the byte offset, the descriptor */
     NPU_EVENT_TILE_BOUNDS, /* the buffer, the byte offset, the descriptor; a core has none */
     NPU_EVENT_CORE_FAULT,  /* the npu_opcode that failed, and its second operand */
@@ -213,7 +221,10 @@ typedef enum {
     NPU_OPEN_MEMORY = 8,     /* the controller has shared a tile's memory */
     NPU_OPEN_UNWATCHED = 16, /* a host buffer that is not watched was both read and written */
     NPU_OPEN_TOO_MUCH = 32,  /* there was no room to note every access */
-    NPU_OPEN_FOREIGN = 64    /* a part that is not loaded was taken to do its share */
+    NPU_OPEN_FOREIGN = 64,   /* a part that is not loaded was taken to do its share */
+    NPU_OPEN_ATTEMPT = 128,  /* a wait might have expired, or not */
+    NPU_OPEN_BUFFERED = 512, /* a wait has ended while words of its task were still on their way */
+    NPU_OPEN_STATUS = 256    /* a poll needs a channel to be in a state that passes */
 } npu_openness;
 
 /* Comes between loading a design and starting its channels. */
@@ -254,12 +265,32 @@ uint64_t npu_model_time(const npu_model *model);
 void npu_model_take_control(npu_model *model);
 uint32_t npu_model_read(npu_model *model, uint32_t address);
 void npu_model_write(npu_model *model, uint32_t address, uint32_t value);
-void npu_model_count_op(npu_model *model);
 int64_t npu_model_ops(const npu_model *model);
 /* Sleeps until the register that was read last changes, for at most `cycles`. If nothing can change
  * it, only the controller's clock moves on, and the result is true. */
 bool npu_model_sleep(npu_model *model, uint64_t cycles, uint64_t cycles_if_hopeless);
 uint64_t npu_model_clock(const npu_model *model);
+/* All of that for emitted firmware, whose port calls it. */
+uint64_t npu_model_ask(npu_model *model, const npu_request *request);
+/* What the last sleep has returned. */
+bool npu_model_was_hopeless(const npu_model *model);
+
+/* Or several of them, or one whose waits may expire. They start with a skew, and wake early at
+ * times, both by the dispatch's seed. Their requests must keep to these counts. */
+typedef struct {
+    uint32_t count, columns;
+    uint32_t rows;  /* of the shared words */
+    uint32_t sites; /* declarations of uniformity */
+    void **programs;
+    const npu_request *(*resume)(void *program, uint64_t answer);
+} npu_team;
+
+/* Gives the first controller whose call fails, or NPU_NONE. */
+int32_t npu_model_run_team(npu_model *model, const npu_team *team);
+/* The actor of a controller. */
+int32_t npu_model_peer(const npu_model *model, uint32_t id);
+/* The results of its attempts and exchanges, or the first million. */
+const int64_t *npu_model_outcomes(const npu_model *model, uint32_t id, size_t *count);
 
 /* Looking inside. */
 
@@ -278,6 +309,7 @@ typedef enum {
     NPU_STATE_PAUSED,   /* by its control register */
     NPU_STATE_HALTED,   /* by an error */
     NPU_STATE_SPINNING, /* a core in a loop that only a write to memory can end */
+    NPU_STATE_BARRIER,  /* a controller of a team */
     NPU_STATE_TOKEN,    /* the controller, on the channel `value` */
     NPU_STATE_POLL      /* the controller, until the register `address` & `mask` is `value` */
 } npu_state;
@@ -294,6 +326,14 @@ typedef struct {
         int32_t wanted; /* below 0: at least that much; otherwise just that */
         bool held;
     } lock;
+
+    struct { /* its id is `index` */
+        int64_t op, phase;
+        int32_t row;
+        uint32_t status; /* once it has ended */
+        bool is_retrying;
+        uint64_t start, end, successes, expiries;
+    } peer;
 
     /* Of a channel; for a core, `bd` is its instruction. */
     int32_t bd;

@@ -97,9 +97,9 @@ static uint32_t read_place(npu_model *model, const place *p)
         lock *l = &p->tile->locks[p->number];
         const int32_t value = seven_bit_value(bits(p->offset, 8, 2));
         if (bits(p->offset, 9, 9)) {
-            return try_acquire(model, &model->controller, l, value);
+            return try_acquire(model, &model->current->actor, l, value);
         }
-        release(model, &model->controller, l, value);
+        release(model, &model->current->actor, l, value);
         return 1;
     }
     default: return *word_at(p->tile, p->offset);
@@ -169,11 +169,11 @@ static place find_for_controller(npu_model *model, uint32_t address)
 {
     const place p = find(model, address);
     if (p.kind == NOWHERE || address % 4 != 0) {
-        raise_event(model, NPU_EVENT_NO_TILE, &model->controller, address, 0, 0);
+        raise_event(model, NPU_EVENT_NO_TILE, &model->current->actor, address, 0, 0);
     } else if (is_guessed(model, &p)) {
-        raise_event(model, NPU_EVENT_GUESSED, &model->controller, 0, 0, 0);
+        raise_event(model, NPU_EVENT_GUESSED, &model->current->actor, 0, 0, 0);
     } else if (p.kind == PLAIN) {
-        raise_event(model, NPU_EVENT_PLAIN_REGISTER, &model->controller, address, 0, 0);
+        raise_event(model, NPU_EVENT_PLAIN_REGISTER, &model->current->actor, address, 0, 0);
     }
     return p;
 }
@@ -211,6 +211,11 @@ uint32_t watch_register(npu_model *model, uint32_t address)
 {
     const place p = find(model, address);
     return p.kind == LOCK_REQUEST ? (uint32_t)p.tile->locks[p.number].value : read_place(model, &p);
+}
+
+bool is_queue_register(npu_model *model, uint32_t address)
+{
+    return find(model, address).kind == QUEUE;
 }
 
 bool is_plain_register(npu_model *model, uint32_t address)

@@ -6,7 +6,7 @@
 enum { STEPS_PER_LOOK = 1 << 10, STEPS_PER_HEARTBEAT = 1 << 12, MOST_SLOWNESS = 64 };
 
 /* SplitMix64. */
-static uint32_t random_below(npu_model *model, uint32_t bound)
+uint32_t random_below(npu_model *model, uint32_t bound)
 {
     uint64_t z = model->random += 0x9E3779B97F4A7C15U;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9U;
@@ -25,7 +25,7 @@ static uint64_t duration(npu_model *model, actor *a, npu_state state, uint64_t c
     if (model->dispatch.schedule != NPU_RANDOM) {
         return cycles;
     }
-    if (random_below(model, 64) == 0) {
+    if (a->slowness == 0 || random_below(model, 64) == 0) {
         change_pace(model, a);
     }
     const bool dozes = random_below(model, state == NPU_STATE_STARTING ? 3 : 64) == 0;
@@ -130,15 +130,15 @@ void work(npu_model *model, actor *a, npu_state state, uint64_t millicycles)
     }
 }
 
-static bool beat(npu_model *model)
+bool beat(npu_model *model)
 {
     if (++model->steps % STEPS_PER_HEARTBEAT == 0) {
-        raise_event(model, NPU_EVENT_HEARTBEAT, &model->controller, 0, 0, 0);
+        raise_event(model, NPU_EVENT_HEARTBEAT, &model->current->actor, 0, 0, 0);
     }
     return !model->is_stopped;
 }
 
-static bool step(npu_model *model)
+bool step_array(npu_model *model)
 {
     actor *a = dequeue(model);
     a->time = model->now = MAX(model->now, a->time);
@@ -150,7 +150,7 @@ static bool step(npu_model *model)
 static bool run_until(npu_model *model, uint64_t end)
 {
     if (model->dispatch.schedule != NPU_LAZY) {
-        while (model->heap_count > 0 && model->heap[0]->time <= end && step(model)) {
+        while (model->heap_count > 0 && model->heap[0]->time <= end && step_array(model)) {
         }
     }
     return !model->is_stopped;
@@ -164,22 +164,27 @@ bool npu_model_settle(npu_model *model, uint64_t cycles)
     return !model->is_stopped && run_until(model, model->now + cycles);
 }
 
+void occupy(npu_model *model, actor *a, uint64_t cycles)
+{
+    a->time = model->now + duration(model, a, NPU_STATE_WORKING, cycles);
+    record_span(model, a, NPU_STATE_WORKING, model->now, a->time);
+}
+
 bool spend(npu_model *model, uint64_t cycles)
 {
-    actor *controller = &model->controller;
-    const uint64_t end = model->now + duration(model, controller, NPU_STATE_WORKING, cycles);
-    record_span(model, controller, NPU_STATE_WORKING, model->now, end);
-    if (!beat(model) || !run_until(model, end)) {
+    actor *self = &model->current->actor;
+    occupy(model, self, cycles);
+    if (!beat(model) || !run_until(model, self->time)) {
         return false;
     }
-    controller->time = model->now = end;
+    model->now = self->time;
     return true;
 }
 
 wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_cycles)
 {
-    actor *controller = &model->controller;
-    const uint64_t start = controller->time = model->now;
+    actor *self = &model->current->actor;
+    const uint64_t start = self->time = model->now;
     wait_end end = IS_OVER;
     for (uint64_t steps = 1; !model->is_stopped && !is_over(model); steps++) {
         if (model->heap_count == 0 || (steps % STEPS_PER_LOOK == 0 && is_hopeless(model))) {
@@ -194,10 +199,10 @@ wait_end wait_for(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_
             end = IS_LATE;
             break;
         }
-        step(model);
+        step_array(model);
     }
-    record_span(model, controller, controller->state, start, model->now);
-    controller->time = model->now;
+    record_span(model, self, self->state, start, model->now);
+    self->time = model->now;
     return model->is_stopped ? IS_STOPPED : end;
 }
 
@@ -206,9 +211,10 @@ bool await(npu_model *model, bool (*is_over)(npu_model *))
     const uint64_t scale = model->dispatch.schedule == NPU_RANDOM ? MOST_SLOWNESS : 1;
     const uint64_t limit = MIN(model->dispatch.wait_limit, UINT64_MAX / 2 / scale) * scale;
     switch (wait_for(model, is_over, limit)) {
-    case IS_OVER: model->controller.state = NPU_STATE_IDLE; return true;
-    case IS_HOPELESS: return raise_event(model, NPU_EVENT_DEADLOCK, &model->controller, 0, 0, 0);
-    case IS_LATE: return raise_event(model, NPU_EVENT_TIME_LIMIT, &model->controller, 0, 0, 0);
+    case IS_OVER: model->current->actor.state = NPU_STATE_IDLE; return true;
+    case IS_HOPELESS:
+        return raise_event(model, NPU_EVENT_DEADLOCK, &model->current->actor, 0, 0, 0);
+    case IS_LATE: return raise_event(model, NPU_EVENT_TIME_LIMIT, &model->current->actor, 0, 0, 0);
     default: return false;
     }
 }
@@ -235,15 +241,12 @@ void npu_model_begin(npu_model *model, const npu_dispatch *dispatch)
     model->dispatch = *dispatch;
     model->random = dispatch->seed;
     model->is_stopped = false;
-    model->controller.state = NPU_STATE_IDLE;
+    model->current->actor.state = NPU_STATE_IDLE;
     model->op = NPU_NONE;
     for (size_t k = 0; k < model->actor_count; k++) {
         actor *a = model->actors[k];
-        a->slowness = 1;
+        a->slowness = 0;
         memset(a->reported, 0, sizeof a->reported);
-        if (dispatch->schedule == NPU_RANDOM) {
-            change_pace(model, a);
-        }
         if (a->kind == NPU_IS_CHANNEL) {
             begin_channel((channel *)a);
         }

@@ -41,7 +41,7 @@ const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_who
 {
     for (size_t k = 0; k < model->actor_count; k++) {
         actor *a = model->actors[k];
-        if (!a->is_scheduled) {
+        if (!a->is_scheduled && (a->kind != NPU_IS_CONTROLLER || a->state != NPU_STATE_WORKING)) {
             record_span(model, a, a->state, a->time, model->now);
         }
     }

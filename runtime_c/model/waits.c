@@ -115,9 +115,8 @@ static bool writes_near(const actor *a, int32_t column, uint32_t row)
     return t->row > 0 && across * across + down * down <= 4;
 }
 
-static bool helps_poll(npu_model *model, const actor *helper)
+static bool helps_poll(npu_model *model, const actor *helper, uint32_t address)
 {
-    const uint32_t address = model->poll.address;
     const channel *ch = channel_of_status(model, address);
     const lock *l = lock_of_register(model, address);
     if (ch != NULL) {
@@ -137,15 +136,15 @@ static bool could_help(npu_model *model, const actor *helper, const actor *a)
     }
     switch (a->state) {
     case NPU_STATE_TOKEN: return model->awaited != NULL && helper == &model->awaited->actor;
-    case NPU_STATE_POLL: return helps_poll(model, helper);
+    case NPU_STATE_POLL: return helps_poll(model, helper, ((const controller *)a)->poll.address);
     case NPU_STATE_LOCK: return changes(model, helper, a->lock, a->wanted >= 0);
     case NPU_STATE_DATA:
         return sends_to(helper, &ch->inlet) && !sends_elsewhere(model, helper, &ch->inlet);
     case NPU_STATE_ROOM:
     case NPU_STATE_TURN: return unblocks(helper, &ch->outlet, a->state);
     case NPU_STATE_SPINNING: {
-        const tile *t = ((const core *)a)->tile;
-        return writes_near(helper, t->column, t->row);
+        const tile *t = a->kind == NPU_IS_CORE ? ((const core *)a)->tile : NULL;
+        return t != NULL && writes_near(helper, t->column, t->row);
     }
     default: return false;
     }
@@ -155,19 +154,19 @@ bool npu_model_could_help(npu_model *model, int32_t helper, int32_t id)
 {
     const actor *a = model->actors[id], *other = model->actors[helper];
     const bool last_did = a->state == NPU_STATE_LOCK && !a->lock->is_held &&
-                          a->lock->last_releaser == other && helper != NPU_CONTROLLER;
-    return last_did || could_help(model, other, a);
+                          a->lock->last_releaser == other && other->kind != NPU_IS_CONTROLLER;
+    return last_did || peer_could_help(model, other, a) || could_help(model, other, a);
 }
 
 /* Whether the channel that the controller watches cannot give what it wants, however it runs. */
 static bool waits_in_vain(npu_model *model)
 {
-    if (model->controller.state == NPU_STATE_TOKEN) {
+    if (model->current->actor.state == NPU_STATE_TOKEN) {
         return model->awaited == NULL || tokens_coming(model->awaited) == 0;
     }
-    const channel *ch = channel_of_status(model, model->poll.address);
-    if ((model->poll.value & ~model->poll.mask) != 0 ||
-        is_plain_register(model, model->poll.address)) {
+    const channel *ch = channel_of_status(model, model->current->poll.address);
+    if ((model->current->poll.value & ~model->current->poll.mask) != 0 ||
+        is_plain_register(model, model->current->poll.address)) {
         return true;
     }
     if (ch == NULL || !is_endless(ch)) {
@@ -175,7 +174,8 @@ static bool waits_in_vain(npu_model *model)
     }
     const uint32_t depth = ch->tile->layout->depth[ch->direction];
     const uint32_t lasting = CHANNEL_RUNNING | (2 * depth - 1) << QUEUE_SIZE_SHIFT;
-    return ((channel_status(ch) ^ model->poll.value) & model->poll.mask & lasting) != 0;
+    return ((channel_status(ch) ^ model->current->poll.value) & model->current->poll.mask &
+            lasting) != 0;
 }
 
 bool is_hopeless(npu_model *model)
@@ -184,10 +184,10 @@ bool is_hopeless(npu_model *model)
         return true;
     }
     for (size_t k = 0; k < model->actor_count; k++) {
-        model->actors[k]->is_reached = k == NPU_CONTROLLER;
+        model->actors[k]->is_reached = model->actors[k] == &model->current->actor;
     }
     /* Those who could help are threaded into a list as they are found. */
-    actor *last = &model->controller;
+    actor *last = &model->current->actor;
     last->next_reached = NULL;
     for (const actor *a = last; a != NULL; a = a->next_reached) {
         for (size_t k = 0; k < model->actor_count; k++) {
@@ -291,10 +291,14 @@ void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
     } else if (a->state == NPU_STATE_TOKEN) {
         out->value = model->awaited ? model->awaited->actor.id : NPU_NONE;
     } else {
-        out->address = model->poll.address;
-        out->mask = model->poll.mask;
-        out->is_plain = is_plain_register(model, model->poll.address);
-        out->value = model->poll.value;
+        const controller *c = (const controller *)a;
+        out->address = c->poll.address;
+        out->mask = c->poll.mask;
+        out->is_plain = is_plain_register(model, c->poll.address);
+        out->value = c->poll.value;
+    }
+    if (a->kind == NPU_IS_CONTROLLER) {
+        describe_peer(model, a, out);
     }
 }
 

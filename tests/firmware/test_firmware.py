@@ -31,7 +31,7 @@ def call(model, function, *scalars, budget=10_000):
     compiled = bench.firmware(None)
 
     def control(scene):
-        found.extend(compiled.call(function, scene.native, budget, *scalars)[:2])
+        found.extend(compiled.call(function, scene.native, budget, *scalars))
 
     bench.dispatch("call", control, [], Provenance(bench.loc), model._timing())
     return found

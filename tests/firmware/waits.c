@@ -3,7 +3,7 @@
 
 #include "npu_controller.h"
 
-static uint32_t counter, per_idle, ready_at, busy_word, reads, idles;
+static uint32_t ticks_now, per_idle, ready_at, busy_word, reads, idles;
 static uint64_t elapsed;
 
 #define NPU_PORT_H
@@ -25,13 +25,13 @@ static void npu_port_barrier(npu_controller *controller)
 static uint32_t npu_port_clock(npu_controller *controller, uint32_t last)
 {
     (void)controller, (void)last;
-    return counter;
+    return ticks_now;
 }
 static void npu_port_idle(npu_controller *controller)
 {
     const uint32_t passed = ++idles % 3 ? 0 : per_idle; /* Two of three wake-ups come at once. */
     (void)controller;
-    counter += passed;
+    ticks_now += passed;
     elapsed += passed;
 }
 
@@ -49,7 +49,7 @@ static npu_status wait(bool polls, uint32_t start, uint32_t budget, uint32_t ste
 {
     npu_channel channel;
     npu_channels_init(&channel, &facts, 1);
-    counter = start, per_idle = step, ready_at = ready, controller.budget = budget;
+    ticks_now = start, per_idle = step, ready_at = ready, controller.budget = budget;
     elapsed = reads = idles = 0;
     return polls ? npu_poll(&controller, STATUS, 0, ~0U, 7) : npu_drain(&controller, &channel, 0, 7);
 }

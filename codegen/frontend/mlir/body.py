@@ -8,17 +8,18 @@ from functools import partial
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.frontend.mlir import ops, raw, tasks, values
+from codegen.frontend import teams
+from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import MemRef, Type
 from codegen.frontend.mlir.device import DeviceReader, needs_lowering, only_region
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
 from codegen.frontend.mlir.shortcuts import Shortcuts
 from codegen.ir import sequence as ir
-from codegen.ir.design import HostBuffer
+from codegen.ir.design import HostBuffer, Team
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
-_ENDS = ("scf.yield", "return", "func.return", "aie.end")
+_ENDS = ("scf.yield", "return", "func.return", "aie.end", "scf.condition")
 
 
 class SequenceReader:
@@ -38,6 +39,8 @@ class SequenceReader:
             **values.READERS,
             **tasks.READERS,
             **raw.READERS,
+            **ctl.READERS,
+            "scf.while": self._while,
             "scf.for": self._for,
             "scf.if": self._if,
             "scf.execute_region": self._execute_region,
@@ -67,6 +70,8 @@ class SequenceReader:
         design, scope, region = device.design, Scope(device, self._report), only_region(op)
         if op.get("emit_parameter_sync_preamble", bool, device.uses_parameters):
             raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
+        sizes = (op.get(key, int) if key in op.fields else None for key in teams.KEYS)
+        team = teams.team_of(design.device, op.loc, *sizes)
         buffers: list[HostBuffer] = []
         scalars: list[ir.Value] = []
         for argument, kind in op.need("$args"):
@@ -89,10 +94,14 @@ class SequenceReader:
             body = self._block(scope, op, region, [])
         finally:
             del self._shortcuts[scope]
-        return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc)
+        teams.prepare_twins(team, body, partial(device.prepare_ids, op))
+        return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, team)
 
-    def _block(self, scope: Scope, owner: Op, region: int, kinds: list[Type]) -> ir.Block:
-        """Reads a region of one block, which yields values of `kinds`."""
+    def _block(
+        self, scope: Scope, owner: Op, region: int, kinds: list[Type], is_test: bool = False
+    ) -> ir.Block:
+        """Reads a region of one block, which yields values of `kinds`. That of a test also yields
+        its condition, in front."""
         if self._depth == limits.NESTING:
             raise scope.device.scanner.too_deep(owner.loc.offset)
         outer, mark = scope.ops, scope.mark()
@@ -102,11 +111,17 @@ class SequenceReader:
         try:
             end = self._ops(scope, region)
             names = end.fields.get("$operands", []) if end else []
+            if is_test != (end is not None and end.name == "scf.condition"):
+                message = "scf.condition ends the first region of an scf.while, and no other"
+                raise (end or owner).error(Code.SYNTAX, message)
             if len(names) != len(kinds):
                 message = f"{owner.name} needs {len(kinds)} values yielded, not {len(names)}"
                 raise (end or owner).error(Code.TYPE_MISMATCH, message)
             pairs = zip(names, kinds, strict=True)
             yields = [scope.scalar(end or owner, name, kind).operand for name, kind in pairs]
+            if end and is_test:
+                yields.insert(0, scope.scalar(end, end.need("condition"), "i1").operand)
+                ctl.declare_uniform(scope, owner if "uniform" in owner.fields else end, yields[0])
             return ir.Block(tuple(scope.ops), tuple(yields))
         finally:
             self._depth -= 1
@@ -153,13 +168,10 @@ class SequenceReader:
         pairs = zip(op.fields["inits"], kinds, strict=True)
         inits = tuple(scope.scalar(op, name, kind).operand for name, kind in pairs)
         counter, *params = (ir.Value(name, integer_bits(op, kind)) for name, kind in arguments)
-        mark = scope.mark()
-        try:
-            for value, (name, kind) in zip((counter, *params), arguments, strict=True):
-                scope.bind(op, name, Scalar(value, kind))
+        names, types = zip(*arguments, strict=True)
+        with scope.bound(op, names, map(Scalar, (counter, *params), types)):
             body = self._block(scope, op, only_region(op), kinds)
-        finally:
-            scope.forget(mark)
+        ctl.declare_uniform(scope, op, lower, upper, step)
         unsigned, results = op.get("unsignedCmp", bool, False), _results(scope, op)
         scope.ops.append(
             ir.For(
@@ -174,7 +186,29 @@ class SequenceReader:
             raise op.error(Code.SYNTAX, "an scf.if with results needs both branches")
         then, *rest = (self._block(scope, op, region, kinds) for region in regions)
         otherwise = rest[0] if rest else ir.Block(())
+        ctl.declare_uniform(scope, op, condition)
         scope.ops.append(ir.If(condition, then, otherwise, _results(scope, op), op.loc))
+
+    def _while(self, scope: Scope, op: Op) -> None:
+        regions, kinds = op.fields["$regions"], op.fields["$results"]
+        if len(regions) != 2:
+            raise op.error(Code.SYNTAX, "scf.while needs two regions")
+        inits = [scope.scalar(op, name) for name in op.fields["$operands"]]
+        carried = [init.type for init in inits]
+        names = _argument_names(scope, op, op.fields.get("$args"), regions[0], carried)
+        pairs = zip(names, carried, strict=True)
+        params = tuple(ir.Value(name, integer_bits(op, kind)) for name, kind in pairs)
+        with scope.bound(op, names, map(Scalar, params, carried)):
+            test = self._block(scope, op, regions[0], kinds, is_test=True)
+        names = _argument_names(scope, op, None, regions[1], kinds)
+        with scope.bound(op, names, map(Scalar, test.yields[1:], kinds)):
+            body = self._block(scope, op, regions[1], carried)
+        results = [scope.new_value(op, kind, k) for k, kind in enumerate(kinds)]
+        loop, found = ctl.while_loop(
+            params, [i.operand for i in inits], test, body, results, op.loc
+        )
+        scope.ops.append(loop)
+        scope.define(op, *map(Scalar, found, kinds))
 
     def _execute_region(self, scope: Scope, op: Op) -> None:
         kinds = op.fields["$results"]
@@ -210,12 +244,30 @@ class SequenceReader:
         buffers = tuple(item.view for item in given if type(item) is Memory)
         scalars = tuple(item.operand for item in given if type(item) is Scalar)
         callee, caller = self.read(target, name), self._active[-1]
+        if callee.team != Team() and any(
+            declared.fields.get(key) != caller.fields.get(key) for key in teams.KEYS
+        ):
+            message = f"@{name} is for other controllers than the sequence that runs it"
+            raise refuse(Code.BAD_CALL, op.loc, message, notes=[(declared.loc, "declared here")])
         depth = self._depth + self._nesting[declared]
         if depth > limits.NESTING:
             raise scope.device.scanner.too_deep(op.loc.offset)
         self._deepest = max(self._deepest, depth)
         self._calls[caller] = max(self._calls[caller], self._calls[declared] + 1)
         scope.ops.append(ir.Call(callee, buffers, scalars, op.loc))
+
+
+def _argument_names(
+    scope: Scope, op: Op, given: list[syntax.Argument] | None, region: int, kinds: list[Type]
+) -> list[str]:
+    """Those that are `given`, or else those of the region's label."""
+    if given is None:
+        first = next(ops.ops_in(scope.device.scanner, region, ()), None)
+        given = first.fields["args"] if first and first.name == ops.LABEL else []
+    if [kind for _, kind in given] != kinds:
+        message = f"a region of {op.name} needs the arguments ({', '.join(map(str, kinds))})"
+        raise op.error(Code.TYPE_MISMATCH, message)
+    return [name for name, _ in given]
 
 
 def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:
@@ -226,9 +278,6 @@ def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:
 
 
 def _unsupported(scope: Scope, op: Op) -> None:
-    if op.name == "scf.while":
-        help = "use scf.for with an upper bound, and scf.if inside it"
-        raise op.error(Code.WHILE_LOOP, "scf.while is not supported in a sequence", help)
     if op.name.startswith("aie.trace"):
         raise needs_lowering(op.loc, "the lowering of trace ops")
     if op.name == "aiex.sync_scratchpad_parameters_from_host":

@@ -72,35 +72,9 @@ def _index_switch(s: Scanner, op: Op) -> None:
     op.fields.setdefault("$regions", []).insert(0, s.region())
 
 
-def _signature(s: Scanner, op: Op) -> list[at.Type]:
-    s.expect(":")
-    given = s.enclosed("()", at.type_)
-    s.expect("->")
-    op.fields["$results"] = at.types(s)
-    return given
-
-
-def _while(s: Scanner, op: Op) -> None:
-    def carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
-        name = at.ref(s)
-        s.expect("=")
-        return name, at.ref(s)
-
-    pairs = s.enclosed("()", carried) if s.sees("(") else []
-    kinds = _signature(s, op)
-    op.fields["$args"] = [(name, kind) for (name, _), kind in zip(pairs, kinds, strict=False)]
-    op.fields["$operands"] = [init for _, init in pairs]
-    form("region do region { attributes attrs }")(s, op)
-
-
-def _condition(s: Scanner, op: Op) -> None:
-    form("( %condition )")(s, op)
-    syntax.operands_and_types(s, op)
-
-
 def _call(s: Scanner, op: Op) -> None:
     form("@callee ( *$operands ) attrs")(s, op)
-    _signature(s, op)
+    syntax.signature(s, op)
 
 
 def _function(s: Scanner, op: Op) -> None:
@@ -152,6 +126,4 @@ READERS: dict[str, Reader] = {
     "cf.cond_br": _cond_br,
     "cf.switch": _switch,
     "scf.index_switch": _index_switch,
-    "scf.while": _while,
-    "scf.condition": _condition,
 }

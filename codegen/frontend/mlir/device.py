@@ -35,7 +35,7 @@ _DECLARATIONS = frozenset((
     *_TILES, *STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
     "aie.shim_dma_allocation", "aie.objectfifo", "aie.objectfifo_rearm_binding",
     "aie.objectfifo.register_external_buffers", "aie.runtime_sequence", "memref.global",
-    "arith.constant",
+    "arith.constant", "ctl.barrier",
 ))  # fmt: skip
 
 # The generic form gives a device by number, counting from 1.

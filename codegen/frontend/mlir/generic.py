@@ -58,6 +58,13 @@ _OPERANDS = {
     "memref.view": "source byte_shift sizes*",
     "scf.for": "lower upper step inits*",
     "scf.if": "condition",
+    "scf.while": "$operands*",
+    "scf.condition": "condition $operands*",
+    "ctl.wait": "parity",
+    "ctl.try_wait": "parity ticks",
+    "ctl.try_await": "task ticks",
+    "ctl.vote": "value",
+    "ctl.broadcast": "value from?",
     # The rest stand outside sequences.
     **dict.fromkeys(("aie.core", "aie.packet_source", "aie.packet_dest"), "tile"),
     "aie.flow": "source dest",
@@ -67,11 +74,10 @@ _OPERANDS = {
     "memref.dim": "source index",
     **dict.fromkeys(("memref.collapse_shape", "memref.dealloc"), "source"),
     "memref.expand_shape": "source sizes*",
-    **dict.fromkeys(("cf.br", "func.call", "func.return", "scf.while"), "$operands*"),
+    **dict.fromkeys(("cf.br", "func.call", "func.return"), "$operands*"),
     **dict.fromkeys(("cf.assert", "scf.index_switch"), "condition"),
     "cf.cond_br": "condition then* otherwise*",
     "cf.switch": "condition otherwise* cases*",
-    "scf.condition": "condition $operands*",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
@@ -102,6 +102,16 @@ class Scope:
             yield
         finally:
             self.names = names
+
+    @contextmanager
+    def bound(self, op: Op, names: Iterable[str], bindings: Iterable[Binding]) -> Iterator[None]:
+        mark = self.mark()
+        try:
+            for name, binding in zip(names, bindings, strict=True):
+                self.bind(op, name, binding)
+            yield
+        finally:
+            self.forget(mark)
 
     def bind(self, op: Op, name: str, binding: Binding) -> None:
         if name in self.names:
@@ -218,8 +228,16 @@ _KEYS = {
         "memref.assume_alignment": "source alignment",
         "memref.subview memref.reinterpret_cast": _LISTS,
         "memref.view": "source byte_shift sizes",
-        "scf.for": "lower upper step inits unsignedCmp",
-        "scf.if": "condition",
+        "scf.for": "lower upper step inits unsignedCmp uniform",
+        "scf.if scf.condition": "condition uniform",
+        "scf.while": "uniform",
+        "ctl.controller_id": "",
+        "ctl.arrive": "barrier",
+        "ctl.wait": "barrier parity",
+        "ctl.try_wait": "barrier parity ticks",
+        "ctl.try_await": "task ticks",
+        "ctl.vote": "kind value",
+        "ctl.broadcast": "value from",
         "scf.execute_region": "no_inline",
         "scf.yield aie.end return func.return": "",
         "aie.next_bd": "dest",

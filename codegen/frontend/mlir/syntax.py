@@ -242,16 +242,38 @@ def arith(s: Scanner, op: Op) -> None:
     form("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
 
 
-def _for(s: Scanner, op: Op) -> None:
-    def carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
-        name = at.ref(s)
-        s.expect("=")
-        return name, at.ref(s)
+def _carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
+    name = at.ref(s)
+    s.expect("=")
+    return name, at.ref(s)
 
+
+def signature(s: Scanner, op: Op) -> list[Type]:
+    s.expect(":")
+    given = s.enclosed("()", at.type_)
+    s.expect("->")
+    op.fields["$results"] = at.types(s)
+    return given
+
+
+def _while(s: Scanner, op: Op) -> None:
+    pairs = s.enclosed("()", _carried) if s.sees("(") else []
+    kinds = signature(s, op)
+    op.fields["$args"] = [(name, kind) for (name, _), kind in zip(pairs, kinds, strict=False)]
+    op.fields["$operands"] = [init for _, init in pairs]
+    form("region do region { attributes } attrs")(s, op)
+
+
+def _condition(s: Scanner, op: Op) -> None:
+    form("( %condition )")(s, op)
+    operands_and_types(s, op)
+
+
+def _for(s: Scanner, op: Op) -> None:
     op.fields["unsignedCmp"] = s.accept_word("unsigned")
     counter = at.ref(s)
     form("= %lower to %upper step %step")(s, op)
-    pairs = s.enclosed("()", carried) if s.accept_word("iter_args") else []
+    pairs = s.enclosed("()", _carried) if s.accept_word("iter_args") else []
     kinds = op.fields["$results"] = at.types(s) if s.accept("->") else []
     if len(kinds) != len(pairs):
         raise s.error(f"the loop carries {len(pairs)} values, but gives {len(kinds)} types")
@@ -341,6 +363,14 @@ _FORMATS = {
     "aiex.npu.update_from_scratchpad": "{ < 'func > } attrs",
     "aiex.npu.assert_bd_field": "( %value ) attrs : types",
     "aiex.npu.assert_bd_divisible": "( %value ) attrs : types",
+    "ctl.barrier": "@sym_name attrs",
+    "ctl.controller_id": "attrs { : &$result }",
+    "ctl.arrive": "@barrier attrs",
+    "ctl.wait": "@barrier parity %parity attrs { : types }",
+    "ctl.try_wait": "@barrier parity %parity ticks %ticks attrs { : types }",
+    "ctl.try_await": "( %task ) ticks %ticks attrs { : types }",
+    "ctl.vote": "'kind %value attrs { : types }",
+    "ctl.broadcast": "%value { from %from } attrs { : &$result }",
     "memref.get_global": "@name : &$result attrs",
     "memref.cast": f"%source {_VIEW}",
     "memref.subview": f"%source =offsets =sizes =strides {_VIEW}",
@@ -376,6 +406,8 @@ READERS: dict[str, Reader] = {
     "memref.global": _global,
     "arith.constant": _constant,
     "scf.for": _for,
+    "scf.while": _while,
+    "scf.condition": _condition,
     "scf.if": with_results("%condition", "region { else region } attrs"),
     "scf.execute_region": with_results("", "{ no_inline } region attrs"),
     "scf.yield": operands_and_types,

@@ -11,7 +11,7 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note, refuse
 from codegen.frontend.python.sources import caller
 from codegen.ir import sequence as ir
-from codegen.ir.design import Channel, Design, Tile
+from codegen.ir.design import Channel, Design, Team, Tile
 from codegen.source import Iteration, Loc, UnrolledLoc
 
 if TYPE_CHECKING:
@@ -29,8 +29,11 @@ class Region:
 
 
 class Builder:
-    def __init__(self, design: Design, loc: Loc, prepare_ids: Callable[[Tile, bool], None]) -> None:
+    def __init__(
+        self, design: Design, team: Team, loc: Loc, prepare_ids: Callable[[Tile, bool], None]
+    ) -> None:
         self.design = design
+        self.team = team
         self.prepare_ids = prepare_ids
         self.loc = loc
         """Of the node that is being evaluated."""

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from inspect import unwrap
 from types import FunctionType
-from typing import Generic, ParamSpec
+from typing import Any, Generic, ParamSpec, overload
 
 from codegen.codes import Code
 from codegen.devices import DEVICES, txn
@@ -19,9 +19,11 @@ from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.tasks import Channel
+from codegen.frontend.python.team import Barrier
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import View
+from codegen.frontend.teams import team_of
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.configuration import Configuration
@@ -62,11 +64,34 @@ class Design:
         design = self._declarations.design
         return f"<design {design.name} for {design.device.name}>"
 
-    def sequence(self, function: Callable[_Parameters, None]) -> Sequence[_Parameters]:
+    @overload
+    def sequence(self, function: Callable[_Parameters, None]) -> Sequence[_Parameters]: ...
+
+    @overload
+    def sequence(
+        self, *, controllers: int, columns_per_controller: int | None = None
+    ) -> Callable[[Callable[_Parameters, None]], Sequence[_Parameters]]: ...
+
+    def sequence(
+        self,
+        function: Callable[..., None] | None = None,
+        *,
+        controllers: int = 1,
+        columns_per_controller: int | None = None,
+    ) -> Any:
         """A decorator. It replaces an earlier sequence of the same name, as `def` does."""
-        sequence = Sequence(self, function)
-        self._sequences[function.__name__] = sequence
-        return sequence
+        device, columns = self._declarations.design.device, columns_per_controller
+        count = constant(controllers, "controllers", 1, device.columns, Code.BAD_TILE)
+        if columns is not None:
+            columns = constant(columns, "columns_per_controller", 1, device.columns, Code.BAD_TILE)
+        team = team_of(device, here(), count, columns)
+
+        def decorate(function: Callable[..., None]) -> Sequence[...]:
+            sequence = Sequence(self, function, team)
+            self._sequences[function.__name__] = sequence
+            return sequence
+
+        return decorate if function is None else decorate(function)
 
     # Parts.
 
@@ -94,6 +119,10 @@ class Design:
 
     def lock(self, name: str) -> Lock:
         return self._declarations.lock(name)
+
+    def barrier(self, name: str) -> Barrier:
+        """One at which all controllers of a sequence meet. Equal names give the same one."""
+        return Barrier(name)
 
     def connect(self, source: Channel, to: Channel, *, packet: int | None = None) -> None:
         """Declares a flow, for the model. In a design with flows, no other data move."""
@@ -123,7 +152,9 @@ class Design:
 class Sequence(Generic[_Parameters]):
     """A runtime sequence. Pass it wherever the functions of `codegen` take a file."""
 
-    def __init__(self, design: Design, function: Callable[_Parameters, None]) -> None:
+    def __init__(
+        self, design: Design, function: Callable[_Parameters, None], team: parts.Team
+    ) -> None:
         if not isinstance(function, FunctionType):
             raise wrong_type("a sequence", "a plain function", function)
         self._inner = unwrap(function)
@@ -136,6 +167,7 @@ class Sequence(Generic[_Parameters]):
             raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
         self._design = design
         self._function = function
+        self._team = team
         self._file, self._node = found
         self._loc = self._file.at(self._node.lineno, self._node.col_offset)
         self._names = self._inner.__globals__ | sources.caller_locals()

@@ -15,6 +15,7 @@ from codegen.frontend.python.statements import Interpreter
 from codegen.frontend.python.tidy import tidy
 from codegen.frontend.python.values import Int
 from codegen.frontend.python.views import Storage, whole
+from codegen.frontend.teams import prepare_twins
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
 from codegen.ir.design import HostBuffer
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
     declarations, node = sequence._design._declarations, sequence._node
-    builder = Builder(declarations.design, sequence._loc, declarations.prepare_ids)
+    builder = Builder(declarations.design, sequence._team, sequence._loc, declarations.prepare_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)
     function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
@@ -46,13 +47,17 @@ def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
         if result is not None:
             builder.loc = sequence._loc
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
+        body = tidy(ir.Block(tuple(builder.region.ops)))
+        builder.loc = sequence._loc
+        prepare_twins(sequence._team, body, declarations.prepare_ids)
     return ir.Sequence(
         sequence._function.__name__,
         declarations.design,
         tuple(parameters.buffers),
         tuple(parameters.scalars),
-        tidy(ir.Block(tuple(builder.region.ops))),
+        body,
         sequence._loc,
+        sequence._team,
     )
 
 

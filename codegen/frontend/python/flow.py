@@ -144,6 +144,11 @@ class Flow:
             span = replace(span, start=span.start + span.step)
         _Loop(self, span, name, body).build(may_peel=False)
 
+    def repeat(self, enters: Number, body: Callable[[], Number]) -> None:
+        """A `while`. The body gives whether it runs again."""
+        span = Span(0, INT64_MAX, 1, lambda counter: counter)
+        _Loop(self, span, "iteration", lambda _: body(), enters).build(may_peel=False)
+
 
 class _Peel(Exception):
     pass
@@ -152,7 +157,11 @@ class _Peel(Exception):
 class _Loop:
     """Reads the body until the slots that it changes are all carried."""
 
-    def __init__(self, flow: Flow, span: Span, name: str, body: Callable[[Any], None]) -> None:
+    def __init__(
+        self, flow: Flow, span: Span, name: str, body: Callable[[Any], Any], enters: Number = None
+    ) -> None:
+        self._enters = enters
+        """None unless it is a `while`."""
         self._flow = flow
         self._span = span
         self._name = name
@@ -199,6 +208,10 @@ class _Loop:
 
         self._carry(leaf)
         lower, upper, step = bounds
+        if self._enters is not None:
+            upper, params = ir.UNBOUNDED, (*params, ir.Value("again", 1))
+            inits.append(raw(self._enters))
+            results.append(ir.Value("again", 1))
         body, carried = ir.Block(tuple(region.ops), yields), (params, tuple(inits))
         builder.add(
             ir.For(counter, lower, upper, step, False, *carried, body, tuple(results), place)
@@ -219,7 +232,7 @@ class _Loop:
 
         self._carry(param)
         try:
-            _, after = self._flow._run(lambda: self._body(span.item(counter)))
+            again, after = self._flow._run(lambda: self._body(span.item(counter)))
         except CodegenError:
             if may_peel and self._samples:
                 raise _Peel from None
@@ -248,4 +261,5 @@ class _Loop:
         if not is_stable or any(a is not ABSENT for a, _ in merger.mismatches):
             return None
         yields = tuple(_passed(nexts[id(value)], value) for value in params)
+        yields += () if self._enters is None else (raw(again),)
         return counter.value, tuple(map(_value, params)), yields

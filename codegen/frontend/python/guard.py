@@ -18,6 +18,7 @@ from codegen.frontend.python import sources
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.frames import LIBRARIES
 from codegen.frontend.python.state import CONTAINERS
+from codegen.garbage import without_collection
 
 READING = frozenset(("copy", "count", "get", "index", "items", "keys", "values", *dir(frozenset)))
 """Methods that leave a container as it is."""
@@ -30,7 +31,8 @@ def watching_native_code() -> Iterator[None]:
     before = sys.getprofile()
     sys.setprofile(_watch)
     try:
-        yield
+        with without_collection():  # It would run callbacks that are none of the sequence's.
+            yield
     finally:
         sys.setprofile(before if callable(before) else None)
 

@@ -239,6 +239,18 @@ class Interpreter(Expressions):
             self._set(frame, _JUMP, self.flow.branch(jump > kind, lambda: jump, lambda: _NONE))
 
     def _While(self, node: ast.While, frame: Frame) -> None:
+        def goes_on() -> Any:
+            def test() -> Any:
+                return truth(self.value(node.test, frame))
+
+            result = self.flow.branch(frame.variables[_JUMP] == _NONE, test, lambda: False)
+            self.at(node, frame)
+            return result
+
+        def iteration() -> Any:
+            self._iteration(node, frame)
+            return goes_on()
+
         _refuse_else(node)
         while not _may_jump(frame):
             test = truth(self.value(node.test, frame))
@@ -247,10 +259,19 @@ class Interpreter(Expressions):
                 break
             if test is True:
                 self._iteration(node, frame)
-            if isinstance(test, Int) or isinstance(frame.variables[_JUMP], Int):
-                help = "use for with an upper bound, and break"
-                raise error(Code.WHILE_LOOP, "while cannot end on a run-time value", help)
-        self._end_jump(frame, _BREAK)
+                if not isinstance(frame.variables[_JUMP], Int):
+                    continue
+                test = goes_on()
+            self.flow.repeat(test, iteration)
+            break
+        self._end_loop(node, frame)
+
+    def _end_loop(self, node: ast.For | ast.While, frame: Frame) -> None:
+        returns = any(isinstance(part, ast.Return | ast.Raise) for part in own_nodes(node.body))
+        if returns:
+            self._end_jump(frame, _BREAK)
+        else:
+            self._set(frame, _JUMP, _NONE)
 
     def _For(self, node: ast.For, frame: Frame) -> None:
         _refuse_else(node)
@@ -258,11 +279,9 @@ class Interpreter(Expressions):
         self.at(node, frame)
         if span := as_span(source):
             self.flow.loop(span, name, partial(self._iteration, node, frame))
-            if not any(isinstance(part, ast.Return | ast.Raise) for part in own_nodes(node.body)):
-                self._set(frame, _JUMP, _NONE)
         else:
             self._unroll(node, frame, name, source)
-        self._end_jump(frame, _BREAK)
+        self._end_loop(node, frame)
 
     def _unroll(self, node: ast.For, frame: Frame, name: str, source: Any) -> None:
         builder, loc, outer = self.builder, self.builder.loc, self.builder.iterations

@@ -7,7 +7,7 @@ import re
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.attributes import MemRef
 from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
-from codegen.ir.design import Channel, LocalBuffer, Lock, Tile
+from codegen.ir.design import Barrier, Channel, LocalBuffer, Lock, Tile
 
 _LAST_END = re.compile(
     r'^[ \t]*(aie\.end|"aie\.end"\(\) : \(\) -> \(\))[^\n{}]*\s*\Z', re.MULTILINE
@@ -100,6 +100,12 @@ class Surroundings:
     def lock(self, lock: Lock) -> str:
         return self._parts[lock.address]
 
+    def barrier(self, barrier: Barrier) -> str:
+        if barrier not in self._parts:
+            self._parts[barrier] = self.symbol(barrier.name[1:])
+            self._lines.append(f"  ctl.barrier {self._parts[barrier]}")
+        return self._parts[barrier]
+
     def text(self, sequences: dict[str, list[str]]) -> str:
         design = self._declarations.design
         name = "" if design.name == "main" else f" {self.symbol(design.name)}"
@@ -116,6 +122,9 @@ class _File(Surroundings):
     def _begin(self) -> None:
         reader = self._declarations.reader
         self._taken = dict.fromkeys(reader.values, 0)
+        for op in reader.declared("ctl.barrier"):
+            name = op.get("sym_name", str)
+            self._parts[Barrier(f"@{name}")] = self.symbol(name)
         for op in reader.declared("aie.tile", "aie.logical_tile"):
             if op.results and None not in (op.fields.get("col"), op.fields.get("row")):
                 tile = reader.design.tile(op.fields["col"], op.fields["row"])

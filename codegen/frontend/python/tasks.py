@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from typing import cast
 
 from codegen.codes import Code
 from codegen.devices import tiles as hw
@@ -53,13 +54,29 @@ class Task:
 
     def wait(self) -> None:
         """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
-        if self._value is self._origin.result and not self._origin.token:
-            message, note = "this task sends no token", (self._origin.loc, "it is configured here")
-            raise error(Code.AWAIT_WITHOUT_TOKEN, message, "start it with token=True", note)
+        self._require_token()
         current().add(ir.Await(self._use(), current().place))
         self._tokens -= 1
         if self._tokens <= 0:
             current().senders.get(self._origin.channel, {}).pop(self, None)
+
+    def try_wait(self, *, ticks: int) -> bool:
+        """`wait`, for at most so long. False takes no token. It needs firmware."""
+        self._require_token()
+        if self._scope and self._scope in current().scopes:
+            message = "a scope cannot know whether this attempt takes the task's token"
+            raise error(
+                Code.UNSUPPORTED_OP, message, "start the task outside it, and free it yourself"
+            )
+        done = Int(ir.Value("", 1), (0, 1))
+        limit = operand(ticks, "ticks")
+        current().add(ir.TryAwait(done.value, self._use(is_passed_on=True), limit, current().place))
+        return cast(bool, done)
+
+    def _require_token(self) -> None:
+        if self._value is self._origin.result and not self._origin.token:
+            message, note = "this task sends no token", (self._origin.loc, "it is configured here")
+            raise error(Code.AWAIT_WITHOUT_TOKEN, message, "start it with token=True", note)
 
     def free(self) -> None:
         """Gives its descriptors back. This waits for nothing."""

@@ -19,7 +19,7 @@ def tidy(body: ir.Block) -> ir.Block:
                 zip(op.results, zip(op.then.yields, op.otherwise.yields, strict=True), strict=True)
             )
         elif type(op) is ir.For:
-            pending += ir.values_in(op[1:4])
+            pending += op.params[-1:] if ir.is_while(op) else ir.values_in(op[1:4])
             needs.update(zip(op.params, zip(op.inits, op.body.yields, strict=True), strict=True))
             needs.update(zip(op.results, zip(op.params, strict=True), strict=True))
         else:

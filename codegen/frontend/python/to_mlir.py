@@ -10,11 +10,12 @@ from codegen.devices import txn
 from codegen.diagnostics import refuse
 from codegen.frontend.python.declarations import Declarations
 from codegen.frontend.python.surroundings import Surroundings, memref, surroundings_of
+from codegen.frontend.teams import KEYS
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
-from codegen.ir.design import HostBuffer, LocalBuffer, Tile
+from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Tile
 from codegen.ir.expr import WORD_MAX
-from codegen.ir.sequence import Access, Operand, Value
+from codegen.ir.sequence import Access, Act, Operand, Value
 
 _ACCESSES = {Access.WRITE: "write32", Access.MASKWRITE: "maskwrite32", Access.POLL: "maskpoll"}
 _COMPARISONS = ("eq", "ne", "slt", "sle", "sge")
@@ -38,7 +39,9 @@ class _Printer:
         parameters = [f"{self._name(b, b.name)}: {_host_type(b)}" for b in sequence.buffers]
         parameters += [f"{self._name(v)}: {_type(v, v.is_index)}" for v in sequence.scalars]
         name = around.symbol(sequence.name)
-        with self._region(f"aie.runtime_sequence {name}({', '.join(parameters)})"):
+        sizes = [f"{key} = {n} : i32" for key, n in zip(KEYS, sequence.team, strict=True)]
+        team = f" attributes{_dictionary(sizes)}" if sequence.team.columns else ""
+        with self._region(f"aie.runtime_sequence {name}({', '.join(parameters)}){team}"):
             for value in sequence.scalars:
                 if value.is_index:
                     cast = f"arith.index_cast {self._names[value]} : index to i64"
@@ -126,7 +129,45 @@ class _Printer:
             return "", ""
         return f"{', '.join(map(self._name, values))} = ", f" -> ({', '.join(map(_type, values))})"
 
+    def _while(self, op: ir.For) -> None:
+        names, _ = self._results(op.results)
+        kinds = ", ".join(map(_type, op.params))
+        tested = [self._around.fresh(param.name) for param in op.params]
+        pairs = zip(tested, op.params, op.inits, strict=True)
+        carried = ", ".join(f"{name} = {self._use(init, _type(p))}" for name, p, init in pairs)
+        with self._region(f"{names}scf.while ({carried}) : ({kinds}) -> ({kinds})"):
+            self._line(f"scf.condition({tested[-1]}) {', '.join(tested)} : {kinds}")
+        self.lines.pop()
+        with self._region("} do"):
+            arguments = ", ".join(f"{self._name(p)}: {_type(p)}" for p in op.params)
+            self.lines.append(f"{self._indent[2:]}^body({arguments}):")
+            self._block(op.body, op.params)
+
+    def _Ctl(self, op: ir.Ctl) -> None:
+        if op.act is Act.UNIFORM:
+            self._line(f"scf.if {self._use(op.args[0], 'i1')} {{}} {{uniform}}")
+            return
+        if isinstance(op.subject, Barrier):
+            pairs = zip(("parity", "ticks"), map(self._narrow, op.args), strict=False)
+            words = [self._around.barrier(op.subject), *(word for pair in pairs for word in pair)]
+            text = " ".join([op.act.name.lower(), *words])
+        elif op.act is Act.ID:
+            text = "controller_id : i64"
+        elif op.act is Act.BROADCAST and op.result:
+            kind, root = _type(op.result), self._entry(op.args[1], True)
+            text = f"broadcast {self._use(op.args[0], kind)} from {root} : {kind}"
+        else:
+            text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
+        self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
+
+    def _TryAwait(self, op: ir.TryAwait) -> None:
+        text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
+        self._line(f"{self._name(op.result)} = {text}")
+
     def _For(self, op: ir.For) -> None:
+        if ir.is_while(op):
+            self._while(op)
+            return
         lower, upper, step = map(self._use, op[1:4])
         pairs = zip(op.params, op.inits, strict=True)
         carried = ", ".join(f"{self._name(p)} = {self._use(init, _type(p))}" for p, init in pairs)

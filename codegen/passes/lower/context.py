@@ -8,7 +8,7 @@ from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker
-from codegen.ir.design import Channel
+from codegen.ir.design import Channel, Team
 from codegen.ir.expr import Int
 
 
@@ -18,6 +18,7 @@ class Context(Checker):
         self.sequence = sequence
         self.report = report
         self.values: dict[ir.Value, Int] = {}
+        self.watches = sequence.team != Team()
 
     def get(self, operand: ir.Operand) -> Int:
         if isinstance(operand, int):

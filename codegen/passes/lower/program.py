@@ -14,6 +14,7 @@ from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int, Var
+from codegen.ir.sequence import Act
 from codegen.passes.lower import registers
 from codegen.passes.lower.context import Context
 from codegen.passes.lower.descriptor import Descriptors
@@ -34,8 +35,10 @@ def lower(sequence: ir.Sequence, report: Report) -> c.Program:
         tuple(scalar.declared for scalar in sequence.scalars),
         sequence.pools,
         tuple(ctx.body),
-        not ctx.values,
+        not ctx.values and not ctx.watches,
         sequence.loc,
+        sequence.team,
+        ctx.watches,
     )
 
 
@@ -62,6 +65,7 @@ class _Lowering:
             ir.PoolPush: self._release,
             ir.Lease: self._lease,
             ir.Surrender: self._surrender,
+            ir.Ctl: self._ctl,
             ir.Shadow: self._shadow,
             ir.Track: self._track,
             ir.Vacate: self._vacate,
@@ -111,11 +115,32 @@ class _Lowering:
         value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)
         self.ctx.multiple(value, op.divisor, op.code, op.what)
 
+    def _ctl(self, op: ir.Ctl) -> None:
+        ctx, ids = self.ctx, range(self.ctx.sequence.team.controllers)
+        args = list(map(ctx.get, op.args))
+
+        def limit(position: int, most: int, what: str) -> None:
+            args[position] = ctx.within(args[position], 0, most, Code.FIELD_RANGE, what)
+
+        if op.act in (Act.WAIT, Act.TRY_WAIT):
+            limit(0, 1, "the parity")
+        if op.act in ir.ATTEMPTS:
+            limit(-1, x.WORD_MAX, "the count of ticks")
+        if op.act is Act.BROADCAST:
+            limit(1, ids[-1], "the controller that broadcasts")
+        ctx.watches |= op.act is not Act.UNIFORM
+        if op.act is Act.ID and op.result and len(ids) == 1:
+            ctx.values[op.result] = 0
+        elif op.act is not Act.UNIFORM or (len(ids) > 1 and not isinstance(args[0], int)):
+            var = self.declare(op.result, ids if op.act is Act.ID else None) if op.result else None
+            ctx.body.append(c.Ctl(var, op.act, op.subject, tuple(args), op.loc))
+
     def _for(self, op: ir.For) -> None:
-        ctx, bits = self.ctx, op.counter.bits
+        ctx, bits, is_while = self.ctx, op.counter.bits, ir.is_while(op)
+        ctx.watches |= is_while
         lower, upper, step = (
             x.unsigned(ctx.get(bound), bits) if op.unsigned else ctx.get(bound)
-            for bound in (op.lower, op.upper, op.step)
+            for bound in (op.lower, x.INT64_MAX if is_while else op.upper, op.step)
         )
         step = ctx.within(
             step, 1, max(x.high(step), x.INT64_MAX), Code.LOOP_STEP, "the loop's step"
@@ -135,7 +160,9 @@ class _Lowering:
             finally:
                 self._loops.pop()
         ctx.values.update(zip(op.results, params, strict=True))
-        ctx.body.append(c.Loop(counter, lower, upper, step, carried, (), tuple(body), op.loc))
+        ctx.body.append(
+            c.Loop(counter, lower, upper, step, carried, (), tuple(body), op.loc, is_while)
+        )
 
     def _if(self, op: ir.If) -> None:
         ctx = self.ctx

@@ -1,0 +1,19 @@
+/* Runs each controller's call of the firmware on a stack of its own, from one request to the next.
+ * This is linked with the firmware. The model, and all that it calls, stays on the main stack. */
+#ifndef NPU_FIBERS_H
+#define NPU_FIBERS_H
+
+#include "npu_controller.h"
+#include "npu_requests.h"
+
+/* Calls NAME_run(). */
+npu_status npu_fiber_main(npu_controller *controller, const int64_t *arguments);
+
+/* Sets the controller's context. Both must outlast the fiber. NULL if memory is short. */
+void *npu_fiber_new(npu_controller *controller, const int64_t *arguments);
+/* Answers its last request, and runs it up to the next. Not after NPU_ASK_END. */
+const npu_request *npu_fiber_resume(void *fiber, uint64_t answer);
+/* At any point: firmware holds nothing that would have to be released. */
+void npu_fiber_delete(void *fiber);
+
+#endif
