@@ -27,7 +27,7 @@ test: setup
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
 	CC="gcc -g -fsanitize=address,undefined -fno-sanitize-recover=all" ASAN_OPTIONS=detect_leaks=0 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	    $(BIN)/pytest -q -n auto tests/model tests/check tests/team/test_team.py examples
+	    $(BIN)/pytest -q -n auto tests/model tests/check tests/team/test_team.py tests/profile examples
 
 lint: setup
 	$(BIN)/ruff check .

@@ -14,6 +14,8 @@ from codegen.api import (
     disassemble,
     emit_c,
     explain,
+    profile_ct,
+    profile_report,
     to_mlir,
 )
 from codegen.diagnostics import CodegenError, CodegenWarning, Diagnostic
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from codegen.checker.verdict import Finding, Verdict
     from codegen.model.api import Model
     from codegen.model.result import Run
+    from codegen.profile.report import Profile
 
 __all__ = [
     "Builder",
@@ -31,6 +34,7 @@ __all__ = [
     "Diagnostic",
     "Finding",
     "Model",
+    "Profile",
     "Run",
     "Verdict",
     "__version__",
@@ -40,12 +44,15 @@ __all__ = [
     "disassemble",
     "emit_c",
     "explain",
+    "profile_ct",
+    "profile_report",
     "to_mlir",
 ]
 
 _IMPORTED_ON_USE = {
     "Model": "codegen.model.api",
     "Run": "codegen.model.result",
+    "Profile": "codegen.profile.report",
     "Finding": "codegen.checker.verdict",
     "Verdict": "codegen.checker.verdict",
 }

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from codegen.checker.verdict import Verdict
     from codegen.model.api import Model
     from codegen.model.workbench import Workbench
+    from codegen.profile.report import Profile
 
 
 class Builder(Protocol):
@@ -50,6 +51,7 @@ def emit_c(
     loader: Loader = "xclbin",
     queue_guard: bool = True,
     safe_reuse: bool = False,
+    profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
     depfile: StrPath | None = None,
@@ -60,7 +62,7 @@ def emit_c(
 
     check_choice("backend", backend, BACKENDS)
     selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
-    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.emit(file, directory, selection, options, report, wanted)
 
@@ -74,12 +76,13 @@ def build_txn(
     loader: Loader = "xclbin",
     queue_guard: bool = True,
     safe_reuse: bool = False,
+    profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.txn(file, args, Selection(device, sequence), options, report)
 
@@ -92,12 +95,13 @@ def compile_txn(
     loader: Loader = "xclbin",
     queue_guard: bool = True,
     safe_reuse: bool = False,
+    profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, safe_reuse, warn_unsafe_reuse)
+    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
     with _reporting() as report:
         return commands.load(file, Selection(device, sequence), options, report)
 
@@ -113,6 +117,7 @@ def check(
     loader: Loader = "xclbin",
     queue_guard: bool = True,
     safe_reuse: bool = False,
+    profile: StrPath | None = None,
 ) -> Verdict:
     """`codegen check`. It raises no `CodegenError`: all errors and warnings are in the result.
 
@@ -126,10 +131,8 @@ def check(
     def equip(bench: Workbench) -> object:
         return setup and setup(adopt(bench, sequence, Timing()))
 
-    options, selection = (
-        checked_options(loader, queue_guard, safe_reuse),
-        Selection(device, sequence),
-    )
+    options = checked_options(loader, queue_guard, safe_reuse, profile)
+    selection = Selection(device, sequence)
     try:
         design, read = design_and_stream(file, stream)
     except CodegenError as error:
@@ -150,17 +153,46 @@ def explain(
     loader: Loader = "xclbin",
     queue_guard: bool = True,
     safe_reuse: bool = False,
+    profile: StrPath | None = None,
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.checker.explain import explain
     from codegen.txn.reader import design_and_stream
 
-    options, selection = (
-        checked_options(loader, queue_guard, safe_reuse),
-        Selection(device, sequence),
-    )
+    options = checked_options(loader, queue_guard, safe_reuse, profile)
+    selection = Selection(device, sequence)
     with _reporting() as report:
         return explain(*design_and_stream(file, stream), args, op, selection, options, report)
+
+
+def profile_ct(
+    ini: StrPath | None,
+    *,
+    target: str,
+    columns: int,
+    asm: StrPath,
+    blob: StrPath | None = None,
+    design: Input | None = None,
+    device: str | None = None,
+) -> str:
+    """`codegen profile ct`: the script for one partition."""
+    from codegen.profile.ct import Request, scripts
+
+    if ini is None and blob is None:
+        raise ValueError("an ini or a blob is needed")
+    with _reporting() as report:
+        (text,) = scripts(Request(ini, blob, target, [(columns, asm)], design, device), report)
+    assert text is not None
+    return text
+
+
+def profile_report(file: StrPath, *more: StrPath, plan: StrPath | None = None) -> Profile:
+    """`codegen profile report`. `plan` is the CT file, or the plan that `emit_c` has written."""
+    from codegen.profile.reading import read_files
+    from codegen.profile.report import Profile
+
+    with _reporting() as report:
+        return Profile(read_files([file, *more], plan, report), place_of(file), report)
 
 
 def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = None) -> str:

@@ -55,6 +55,12 @@ class Code(StrEnum):
     # Several controllers.
     DIVERGENT_BRANCH = "divergent-branch"
 
+    # Profiling.
+    BAD_SETTING = "bad-setting"
+    BAD_PORT_LIST = "bad-port-list"
+    NOTHING_TO_PROFILE = "nothing-to-profile"
+    BAD_SAMPLES = "bad-samples"
+
     # An error where the value is constant, and otherwise the C status of the same name.
     STREAM_TOO_LONG = "stream-too-long"
     POOL_EXHAUSTED = "pool-exhausted"
@@ -100,6 +106,9 @@ class Code(StrEnum):
     IGNORED_VALUE = "ignored-value"
     ODD_ADDRESS = "odd-address"
     ASSUMED_DEVICE = "assumed-device"
+    XRT_DIFFERS = "xrt-differs"
+    UNKNOWN_PORT = "unknown-port"
+    MISSING_SAMPLES = "missing-samples"
 
     @property
     def status(self) -> str:

@@ -12,7 +12,7 @@ from codegen.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.frontend import Input, place_of
 from codegen.garbage import without_collection
 from codegen.ir.control import Program
-from codegen.options import Options, Outputs, Selection
+from codegen.options import AUTOMATIC, Options, Outputs, Selection
 from codegen.pipeline import (
     Observer,
     compile_entries,
@@ -53,7 +53,7 @@ def emit(
     runtime, texts = files.runtime_files(wanted.backend), dict[str, bytes]()
     taken: dict[str, Program] = {}
     one = selection._replace(single=name is not None)
-    for program in compile_entries(select(module.entries, one), options, report, observer):
+    for program in compile_entries(module, select(module.entries, one), options, report, observer):
         report.activity = f"writing @{program.name}", None
         stem = name or names.default_name(program.design.name, program.name)
         first = taken.setdefault(stem.lower(), program)
@@ -68,11 +68,14 @@ def emit(
         builder = None if wanted.backend == "firmware" else for_stream(program)
         firmware = None if wanted.backend == "txn" else for_firmware(program, report)
         texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
+        if program.probes:
+            texts[f"{stem}.profile.json"] = files.plan_file(program.probes)
 
     outputs = {Path(directory, name): text for name, text in (runtime | texts).items()}
     own, shared = ([str(Path(directory, name)) for name in part] for part in (texts, runtime))
     source = os.fspath(file) if isinstance(file, str | os.PathLike) else STANDARD_STREAM
     inputs = [] if file == STANDARD_STREAM else list(dict.fromkeys(module.files))
+    inputs += [] if options.profile in (None, AUTOMATIC) else [os.fspath(options.profile or "")]
     extras = [(wanted.depfile, make.depfile(own, inputs))] if wanted.depfile is not None else []
     if wanted.makefile is not None:
         again = make.Rerun(source, inputs, os.fspath(directory), selection, options, wanted)
@@ -90,7 +93,7 @@ def emit(
 def mlir(file: Input, selection: Selection, report: Report, path: StrPath | None = None) -> str:
     module = read_file(file, report)
     entries, texts = select(module.entries, selection), []
-    compile_entries(entries, Options(), report)  # What we would refuse is not printed.
+    compile_entries(module, entries, Options(), report)  # What we would refuse is not printed.
     for image in module.images:
         if image.to_mlir is None:
             raise refuse(Code.USAGE, place_of(file), "this is MLIR already", "pass a .py file")

@@ -120,6 +120,8 @@ class Report:
     def __init__(self) -> None:
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
+        self.remarks: list[str] = []
+        """What a command says of its work, beside any faults."""
         self.failures = 0
         """Errors met so far, counting those that repeat an earlier one."""
         self.activity: tuple[str, Callable[[], float] | None] = ("", None)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from codegen.frontend.python.descriptors import Descriptor, Lock
-from codegen.frontend.python.design import Design, Sequence
+from codegen.frontend.python.design import Design, Sequence, layer_boundary
 from codegen.frontend.python.tasks import Channel, Task, scope
 from codegen.frontend.python.team import (
     Barrier,
@@ -65,6 +65,7 @@ __all__ = [
     "i32",
     "i64",
     "index",
+    "layer_boundary",
     "scope",
     "u8",
     "u16",

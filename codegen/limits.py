@@ -29,3 +29,8 @@ HOST_BUFFER_BYTES = 64 << 30
 """One buffer that the model makes or reads for a sequence's argument."""
 UNSIZED_BUFFER_BYTES = 1 << 30
 """The room for an argument whose size is given neither by its type nor by the caller."""
+SETTINGS_BYTES = 1 << 20
+"""An `xrt.ini`, or a file with a blob."""
+PROBES = 1 << 20
+"""The lines of all the probes of a CT script."""
+PROBE_BLOCKS = 1024

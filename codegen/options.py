@@ -1,5 +1,6 @@
 """The choices that pick a sequence and shape its stream."""
 
+import os
 from typing import Literal, NamedTuple
 
 from codegen.files import StrPath
@@ -22,6 +23,12 @@ WAIT_LIMIT = 5_000_000_000
 SLOWEST_RATE = 1e-6
 """Of a stand-in, in words a cycle."""
 
+SLOWEST_COLUMN = 1000
+"""The greatest factor by which the model slows one."""
+
+AUTOMATIC = "auto"
+"""In place of an `xrt.ini`: the design's memtile flows, and the default set on the shims."""
+
 STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
 """What `--print-ir` can show, in the order of the pipeline."""
 
@@ -31,6 +38,9 @@ class Options(NamedTuple):
     queue_guard: bool = True
     warn_unsafe_reuse: bool = False
     safe_reuse: bool = False
+    profile: StrPath | None = None
+    marks_layers: bool = False
+    """Boundaries stay, with nothing to sample, for a model that carries out a CT script."""
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -39,10 +49,14 @@ def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 
 def checked_options(
-    loader: Loader, queue_guard: bool, safe_reuse: bool, warn_unsafe_reuse: bool = False
+    loader: Loader,
+    queue_guard: bool,
+    safe_reuse: bool,
+    profile: StrPath | None,
+    warn_unsafe_reuse: bool = False,
 ) -> Options:
     check_choice("loader", loader, LOADERS)
-    return Options(loader, queue_guard, warn_unsafe_reuse, safe_reuse)
+    return Options(loader, queue_guard, warn_unsafe_reuse, safe_reuse, profile)
 
 
 def flags_of(options: Options) -> list[str]:
@@ -52,6 +66,7 @@ def flags_of(options: Options) -> list[str]:
         "--no-queue-guard": not options.queue_guard,
         "--warn-unsafe-reuse": options.warn_unsafe_reuse,
         "--safe-reuse": options.safe_reuse,
+        f"--profile={os.fspath(options.profile or '')}": options.profile is not None,
     }
     return [flag for flag, is_set in flags.items() if is_set]
 

@@ -10,12 +10,13 @@ from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
 from codegen.files import display_name, read_bytes
-from codegen.frontend import Entry, Input, Module
+from codegen.frontend import Entry, Image, Input, Module
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.verify import verify
 from codegen.options import STAGES, Options, Selection
 from codegen.passes import long_loops
+from codegen.passes.boundaries import with_probes, without_boundaries
 from codegen.passes.fold import Keep, fold, unrolled_ops
 from codegen.passes.guard import guard_queues
 from codegen.passes.hoist import hoist
@@ -58,12 +59,16 @@ def compile_file(
     report: Report,
     observer: Observer | None = None,
 ) -> list[c.Program]:
-    entries = select(read_file(file, report).entries, selection)
-    return compile_entries(entries, options, report, observer)
+    module = read_file(file, report)
+    return compile_entries(module, select(module.entries, selection), options, report, observer)
 
 
 def compile_entries(
-    entries: list[Entry], options: Options, report: Report, observer: Observer | None = None
+    module: Module,
+    entries: list[Entry],
+    options: Options,
+    report: Report,
+    observer: Observer | None = None,
 ) -> list[c.Program]:
     """Raises `CodegenError` with the errors of all the sequences."""
     programs = []
@@ -73,7 +78,15 @@ def compile_entries(
         except CodegenError as error:
             report.add(error.diagnostics)
     report.raise_errors()
-    return programs
+    if options.profile is not None:
+        from codegen.profile.instrument import probes_for
+
+        probes = probes_for(programs, module.images, options.profile, report)
+    elif options.marks_layers:
+        probes = [c.Probes([[]] * p.team.controllers, [[]] * p.team.controllers) for p in programs]
+    else:
+        return programs
+    return [with_probes(*pair, report) for pair in zip(programs, probes, strict=True)]
 
 
 def for_firmware(program: c.Program, report: Report) -> c.Program:
@@ -102,8 +115,14 @@ def for_stream(program: c.Program) -> c.Program:
     raise refuse(Code.UNSUPPORTED_OP, program.loc, message, help)
 
 
+def _watches(sequence: ir.Sequence) -> bool:
+    if ir.is_straight(sequence):
+        return ir.Ctl in map(type, sequence.body.ops)
+    return any(type(op) is ir.Ctl or ir.is_while(op) for op in ir.walk(sequence.body))
+
+
 def _team_errors(folded: ir.Sequence) -> list[Diagnostic]:
-    if not any(type(op) is ir.Ctl or ir.is_while(op) for op in ir.walk(folded.body)):
+    if not _watches(folded):
         return []
     from codegen.analysis import retries, uniformity
 
@@ -121,6 +140,20 @@ def select(entries: list[Entry], selection: Selection) -> list[Entry]:
     choices = [f"--device {e.device} --sequence {e.name}" for e in (chosen or entries)[:10]]
     place = start_of(entries[0].loc.source.name)
     raise refuse(Code.USAGE, place, problem, "choose one: " + "; ".join(choices))
+
+
+def choose_image(module: Module, device: str | None) -> Image:
+    """Without a name, the one that has sequences."""
+    images = [
+        image for image in module.images if not device or device.removeprefix("@") == image.name
+    ]
+    owners = {entry.device for entry in module.entries}
+    images = [image for image in images if image.name in owners] or images
+    if len(images) == 1:
+        return images[0]
+    problem = f"one device is needed, and {len(images)} match" if images else "no device matches"
+    choices = "; ".join(f"--device {image.name}" for image in (images or module.images)[:10])
+    raise refuse(Code.USAGE, module.images[0].loc, problem, f"choose one: {choices}")
 
 
 class _Trial(NamedTuple):
@@ -144,8 +177,10 @@ class _Compilation:
 
     def run(self, entry: Entry) -> c.Program:
         read = self._done("read", entry.read())
+        if self._options.profile is None and not self._options.marks_layers:
+            read = without_boundaries(read)
         trial: _Trial | None = None
-        for keep in Keep if read.scalars else (Keep.LONG, Keep.NONE):
+        for keep in Keep if read.scalars or _watches(read) else (Keep.LONG, Keep.NONE):
             report = Report()
             try:
                 folded = inherit_packets(fold(read, report, keep), report)

@@ -142,6 +142,7 @@ aie.device(xcve3858) {
         aiex.dma_await_task(%from_right)
         aiex.dma_await_task(%to_right)
       }
+      ctl.layer_boundary
     }
     aiex.dma_start_task(%write)
     aiex.dma_start_task(%drain)

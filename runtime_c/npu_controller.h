@@ -47,6 +47,11 @@ typedef struct npu_controller {
     /* For a sequence that several controllers run; NAME.h says whether it is one. */
     uint32_t id;     /* from 0. This one drives the columns of stamp `id` */
     uint32_t shared; /* the array address of NAME_SHARED_WORDS words that nothing else uses */
+
+    /* For one that was emitted with --profile. Samples that find no room are counted, and left out. */
+    uint32_t *samples;      /* the caller's buffer; may be NULL */
+    size_t sample_capacity; /* in words */
+    size_t sample_length;   /* set by a call that starts the counters: words written, or needed */
 } npu_controller;
 
 enum { NPU_NO_CHANNEL = 255 };

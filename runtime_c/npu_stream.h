@@ -24,6 +24,8 @@
 /* Adds a function of a scratchpad word (0 times, 1 plus, 2 minus `argument`) to an address. */
 #define NPU_UPDATE(word, function, argument, reg) \
     0x0C | (word) << 8 | (function) << 16, (argument), (reg)
+/* Copies registers to the context's debug buffer. `count` pairs of an address and 0 follow. */
+#define NPU_READ_REGS(count) 0x82, 16 + 8 * (count), (count), 0
 
 /* Stands in a table for a word that is filled in after the table is copied. */
 #define NPU_LATER 0

@@ -12,7 +12,16 @@ from codegen.cli import main
 from harness import CC, ROOT, STRICT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ("README", "commands", "model", "firmware", "tutorial", "check", "controllers")
+RUNNABLE = (
+    "README",
+    "commands",
+    "model",
+    "firmware",
+    "tutorial",
+    "check",
+    "controllers",
+    "profiling",
+)
 
 
 def blocks(page, language):

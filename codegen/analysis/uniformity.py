@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from codegen.analysis.attempts import Attempts
 from codegen.codes import Code
 from codegen.diagnostics import Diagnostic, Note
 from codegen.ir import sequence as ir
@@ -65,7 +66,9 @@ class _Analysis:
         self._sources: list[_Link] = []
         self._changing: list[_Link] = []
         """The values that change from one iteration to the next by themselves."""
-        self._attempts: dict[object, list[_Link]] = {}
+        self._attempts = Attempts()
+        self._blocks: dict[int, ir.Block] = {}
+        """For each loop or branch, by its `id`, the one that is being visited."""
         self._demands: list[tuple[ir.Ctl, _Control]] = []
 
     def _link(self, sources: Iterable[Operand], target: Value, loc: Loc, text: str) -> None:
@@ -75,6 +78,7 @@ class _Analysis:
 
     def visit(self, block: ir.Block, control: _Control) -> None:
         for op in block.ops:
+            self._attempts.note(op)
             if type(op) is ir.Arith:
                 verb = "chosen by" if op.operator == "select" else "computed from"
                 self._link(op.args[:1], op.result, op.loc, f"is {verb} it")
@@ -96,6 +100,7 @@ class _Analysis:
                 self._ctl(op, control)
             if isinstance(op, ir.For | ir.If):
                 for inner in ir.blocks(op):
+                    self._blocks[id(op)] = inner
                     self.visit(inner, (*control, op))
 
     def _loop(self, op: ir.For) -> None:
@@ -113,13 +118,22 @@ class _Analysis:
     def _ctl(self, op: ir.Ctl, control: _Control) -> None:
         if op.result and op.act in _SOURCES:
             self._sources.append(_Link(None, op.result, op.loc, _SOURCES[op.act]))
-            self._attempts.setdefault(op.subject, []).append(self._sources[-1])
             return
+        if op.act is Act.WAIT:
+            control = tuple(outer for outer in control if not self._is_retry(op, outer))
         self._demands.append((op, control))
         if op.result:
             self._link(op.args[1:], op.result, op.loc, "comes from the controller that it names")
             if any(type(outer) is ir.For for outer in control):
                 self._changing.append(_Link(None, op.result, op.loc, ""))
+
+    def _is_retry(self, wait: ir.Ctl, outer: ir.For | ir.If) -> bool:
+        """Whether only those skip the wait who have seen its phase complete."""
+        if not isinstance(outer, ir.If):
+            return False
+        return self._attempts.has_passed(
+            wait, outer.condition, self._blocks[id(outer)] is not outer.then
+        )
 
     def _reach(self, starts: Iterable[_Link]) -> _Causes:
         """Breadth first, so that each chain is a shortest one."""
@@ -133,16 +147,12 @@ class _Analysis:
 
     def errors(self) -> Iterator[Diagnostic]:
         causes, changing = self._reach(self._sources), self._reach(self._changing)
-        retried: dict[object, _Causes] = {}
         for op, control in self._demands:
             if op.act is Act.UNIFORM:
                 yield from _declaration(op, control, causes, changing)
                 continue
-            if op.act is Act.WAIT and op.subject not in retried:
-                retried[op.subject] = self._reach(self._attempts.get(op.subject, ()))
-            excused = retried[op.subject] if op.act is Act.WAIT else {}
             for outer in control:
-                if (value := _first(outer, causes)) and not _first(outer, excused):
+                if value := _first(outer, causes):
                     message = f"{op.act.value} needs all controllers, but some may not get here"
                     help = f"move it out of the {_kind(outer)}, or {_VOTE}"
                     yield _error(op.loc, message, help, value, causes, outer)

@@ -187,6 +187,7 @@ class _Checker:
             "a route buffers 48 words, so that a send that short ends before its receiver starts": (
                 "BUFFERED" in judge.openness
             ),
+            "an assertion that fails after an attempt is meant to": "GAVE_UP" in judge.openness,
             "cores use their locks the same way for any data": has_cores,
             "no race in the memory beyond the first 64 million words": "TOO_MUCH" in judge.openness,
         }

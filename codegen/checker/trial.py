@@ -109,9 +109,13 @@ class Judge:
             ops = subject.run(bench, timing)
             self.work += ops
         except StatusError as error:  # After a time-out, the sequence may mean to give up.
-            if timing == Timing():
+            may_time_out = bench.native.openness() & bench.native.lib.NPU_OPEN_ATTEMPT
+            if may_time_out and error.diagnostics[0].code == Code.ASSERTION:
+                self.openness.add("GAVE_UP")
+            elif timing == Timing():
                 raise
-            errors = [found for found in error.diagnostics if found.code != Code.ASSERTION]
+            else:
+                errors = list(error.diagnostics)
         except CodegenError as error:
             errors = list(error.diagnostics)
         finally:

@@ -54,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         help = (
             "this is a fault of codegen; please report it, with the output of CODEGEN_TRACEBACK=1"
         )
-        report.error(Code.INTERNAL, start_of(display_name(arguments.file)), repr(error), help)
+        report.error(Code.INTERNAL, start_of(display_name(arguments.file or "")), repr(error), help)
+    for remark in () if report.errors else dict.fromkeys(report.remarks):
+        print(remark, file=sys.stderr)
     printer.finish([*report.errors, *([] if report.on_warning else report.warnings)])
     return max((2 if error.code == Code.USAGE else 1 for error in report.errors), default=0)
 

@@ -88,6 +88,8 @@ def equip(bench: Workbench, arguments: Namespace) -> list[tuple[Sink, str]]:
         model.stall(name, after=words)
     for name, words in arguments.delay:
         model.delay(name, after=words)
+    for columns, factor in arguments.slow:
+        model.slow(columns, factor)
     for name in arguments.hold:
         model.hold(name)
     if arguments.setup:

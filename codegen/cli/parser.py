@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from codegen.options import (
+    AUTOMATIC,
     BACKENDS,
     LOADERS,
     SCHEDULES,
+    SLOWEST_COLUMN,
     SLOWEST_RATE,
     STAGES,
     WAIT_LIMIT,
@@ -81,12 +84,42 @@ def _parser() -> ArgumentParser:
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
     _add_equipment(check)
     check.add_argument("--format", choices=["text", "json"], default="text")
-    check.set_defaults(sink=[], rate=[], stall=[], delay=[], hold=[])
+    check.set_defaults(sink=[], rate=[], stall=[], delay=[], hold=[], slow=[])
 
     explain = command("explain", "say what an op of the stream is, and what it waits for")
     _add_model_arguments(explain, _scalars, _SCALARS)
     explain.add_argument("--op", type=_count(0), required=True, metavar="INDEX", help="from 0")
+
+    _add_profile_commands(command("profile", "measure transfers with performance counters"))
     return parser
+
+
+def _add_profile_commands(profile: ArgumentParser) -> None:
+    actions = profile.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> Callable[..., object]:
+        parser = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        return parser.add_argument
+
+    add = action(
+        "ct", "write the CT script for XRT's dtrace; repeat the last three for each partition"
+    )
+    add("--ini", dest="file", metavar="PATH", help=f"an xrt.ini, or {AUTOMATIC}")
+    add("--blob", metavar="PATH", help="JSON with control_instrumentation, in place of the ini's")
+    add("--target", required=True, metavar="DEVICE", help="such as xcve3858")
+    add("--design", metavar="FILE", help="find the memtile flows there, and select their ports")
+    add("--device", help="pick the design's device by its symbol name")
+    each = partial(add, action="append", required=True)
+    each("--columns", type=_count(1), metavar="N", help="of the partition")
+    each("--asm", metavar="DIR", help="with the aie_runtime_control<N>.asm files")
+    each("-o", "--output", metavar="PATH", help="- for stdout")
+
+    add = action("report", "give the efficiency of each path, stamp and layer")
+    add("files", nargs="+", metavar="SAMPLES", help="dumps of XRT's, or samples of ours")
+    add("--ct", "--plan", dest="plan", metavar="PATH", help="their CT file, or NAME.profile.json")
+    add("--format", choices=["table", "csv", "json"], default="table")
+    add("-o", "--output", default="-", metavar="PATH", help="default: stdout")
+    add("--heat-map", "--heatmap", metavar="PATH", help="also draw it, as .svg or .png")
 
 
 def _add_model_arguments(parser: ArgumentParser, kind: Callable[[str], object], help: str) -> None:
@@ -122,6 +155,8 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     add("--backend", choices=BACKENDS[:2], help="default: txn, unless the sequence needs firmware")
     add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
+    add("--ct", metavar="PATH", help="carry out a CT script, and report its counters")
+    add("--samples", metavar="PATH", help="save those of --profile or --ct, as JSON")
     add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
 
     each = _add_equipment(run)
@@ -135,6 +170,7 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
     each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)
+    each("--slow", "COLUMNS=N", "such as 8..11=4: these take N times as long", _slowing)
     each("--hold", "LOCK", "let nothing acquire a lock: a name, or COLUMN,ROW,ID", str)
 
 
@@ -152,6 +188,8 @@ def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
     add("--safe-reuse", action="store_true", help="hold a freed id back until its task has ended")
     add("--warn-unsafe-reuse", action="store_true", help="warn of descriptors freed while in use")
+    summary = f"sample counters at layer boundaries, by an xrt.ini or a blob (default: {AUTOMATIC})"
+    add("--profile", nargs="?", const=AUTOMATIC, metavar="INI", help=summary)
 
 
 def selection_of(arguments: Namespace) -> Selection:
@@ -160,7 +198,13 @@ def selection_of(arguments: Namespace) -> Selection:
 
 def options_of(arguments: Namespace) -> Options:
     guard = not arguments.no_queue_guard
-    return Options(arguments.loader, guard, arguments.warn_unsafe_reuse, arguments.safe_reuse)
+    return Options(
+        arguments.loader,
+        guard,
+        arguments.warn_unsafe_reuse,
+        arguments.safe_reuse,
+        arguments.profile,
+    )
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -191,17 +235,25 @@ def _stall(text: str) -> tuple[str, int]:
     return channel, _count(0)(words or "0")
 
 
+def _slowing(text: str) -> tuple[range, int]:
+    columns, factor = _pair(text)
+    if not (span := _span(columns)):
+        raise ArgumentTypeError(f"{columns} has no column in it")
+    return span, _count(1, SLOWEST_COLUMN)(factor)
+
+
 def _scalars(text: str) -> list[int] | dict[str, int]:
     return _listed(text, _integer)
 
 
-def _ranges(text: str) -> list[range] | dict[str, range]:
-    def span(item: str) -> range:
-        ends, _, step = item.partition(":")
-        first, dots, last = ends.partition("..")
-        return range(_integer(first), _integer(last if dots else first) + 1, _count(1)(step or "1"))
+def _span(text: str) -> range:
+    ends, _, step = text.partition(":")
+    first, dots, last = ends.partition("..")
+    return range(_integer(first), _integer(last if dots else first) + 1, _count(1)(step or "1"))
 
-    return _listed(text, span)
+
+def _ranges(text: str) -> list[range] | dict[str, range]:
+    return _listed(text, _span)
 
 
 def _listed(text: str, read: Callable[[str], _Value]) -> list[_Value] | dict[str, _Value]:

@@ -15,8 +15,8 @@ from codegen.diagnostics import CodegenError, Report
 from codegen.files import write_files
 from codegen.ir.design import HostBuffer
 from codegen.model import arrays
-from codegen.model.result import Run, timeline_content
-from codegen.model.timeline import check_timeline_path
+from codegen.model.result import Run, samples_content, timeline_content
+from codegen.model.timeline import timeline_format
 from codegen.model.workbench import open_design, open_for_stream
 from codegen.options import Timing
 from codegen.txn.reader import design_and_stream
@@ -24,7 +24,7 @@ from codegen.txn.reader import design_and_stream
 
 def run(arguments: Namespace, report: Report) -> None:
     if arguments.timeline:
-        check_timeline_path(arguments.timeline)
+        timeline_format(arguments.timeline)
     options = options_of(arguments)
     timing = Timing(arguments.schedule, arguments.seed, arguments.wait_limit, arguments.backend)
     design, stream = design_and_stream(arguments.file, arguments.stream)
@@ -32,13 +32,17 @@ def run(arguments: Namespace, report: Report) -> None:
         bench = open_for_stream(design, stream, selection_of(arguments), options, report)
     else:
         bench = open_design(arguments.file, selection_of(arguments), options, report)
+    if arguments.samples and not (arguments.ct or arguments.profile):
+        raise bench.misuse("--samples needs --profile or --ct")
+    if arguments.ct:
+        bench.load_script(arguments.ct)
     bench.skips_kernels = arguments.skip_kernels
     sinks = equip(bench, arguments)
 
     dispatch: Callable[[], Run]
     if stream:
-        if arguments.args or arguments.backend == "firmware":
-            raise bench.misuse("a finished stream takes neither --args nor another --backend")
+        if arguments.args or arguments.backend == "firmware" or arguments.ct or arguments.profile:
+            raise bench.misuse("a finished stream takes no --args, --backend, --profile or --ct")
         buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, arguments.sequence)
         given = inputs(bench, buffers, arguments.inputs)
         dispatch = partial(bench.run_stream, stream, buffers, given, timing)
@@ -50,7 +54,10 @@ def run(arguments: Namespace, report: Report) -> None:
         )
         dispatch = partial(bench.run, arguments.sequence, [*given, *in_order], named, timing)
     outputs = [(position(bench, buffers, key), path) for key, path in arguments.outputs]
-    paths = [*(path for _, path in (*outputs, *sinks)), *filter(None, [arguments.timeline])]
+    paths = [
+        *(path for _, path in (*outputs, *sinks)),
+        *filter(None, [arguments.timeline, arguments.samples]),
+    ]
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise bench.misuse("two outputs would be written to the same file")
 
@@ -59,11 +66,14 @@ def run(arguments: Namespace, report: Report) -> None:
     try:
         for _ in range(arguments.dispatches):
             result = dispatch()
-            summaries.append(str(result))
+            title = str(result).partition("\n")[0]
+            summaries.append(f"{title}\n\n{result.profile}" if result.profile else str(result))
         contents = [(result[k], path) for k, path in outputs] + [
             (s.data(), path) for s, path in sinks
         ]
         files = {Path(path): arrays.file_content(path, array) for array, path in contents}
+        if arguments.samples and (samples := samples_content(result)):
+            files[Path(arguments.samples)] = samples
     except CodegenError:
         summaries += [str(bench.last_run)] if bench.last_run else []
         raise
@@ -78,4 +88,5 @@ def _sources(arguments: Namespace) -> list[str]:
     """The files that no output may replace. A buffer may well be saved where it came from."""
     kernels = (path for item in arguments.kernel for path in (item, item.partition("=")[2]))
     fed = (path for _, path in arguments.source)
-    return [p for p in (arguments.file, arguments.stream, arguments.setup, *kernels, *fed) if p]
+    single = (getattr(arguments, key) for key in ("file", "stream", "setup", "profile", "ct"))
+    return [path for path in (*single, *kernels, *fed) if path]

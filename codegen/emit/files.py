@@ -23,7 +23,7 @@ from codegen.version import RUNTIME_VERSION, __version__
 
 _COMMON = ("npu_status.h", "npu_control.h")
 _TXN = ("npu_txn.h", "npu_stream.h")
-_FIRMWARE = ("npu_controller.h", "npu_port.h", "npu_firmware.h", "npu_team.h")
+_FIRMWARE = ("npu_controller.h", "npu_port.h", "npu_firmware.h", "npu_team.h", "npu_profile.h")
 _RUNTIME = {
     "txn": _COMMON + _TXN,
     "firmware": _COMMON + _FIRMWARE,
@@ -97,11 +97,31 @@ def sequence_files(
             buffer.name + ("" if buffer.size_bytes is None else f", {buffer.size_bytes} bytes")
             for buffer in program.buffers
         ],
+        "probes": program.probes and _probes_view(program.probes),
         "txn": builder and _builder_view(builder, name, loader),
         "run": firmware and _firmware_view(firmware),
     }
     suffixes = ("c", "h", "hpp")[: 2 + cpp]
     return {f"{name}.{suffix}": render(f"sequence.{suffix}", view).encode() for suffix in suffixes}
+
+
+def plan_file(probes: c.Probes) -> bytes:
+    import json
+
+    return json.dumps(probes.description, indent=1).encode() + b"\n"
+
+
+def _probes_view(probes: c.Probes) -> dict[str, object]:
+    stamps = [
+        ([", ".join(map(hex_word, write)) for write in writes], list(map(hex_word, reads)))
+        for writes, reads in zip(probes.writes, probes.reads, strict=True)
+    ]
+    return {
+        "origins": probes.description.get("origins", []),
+        "fingerprint": hex_word(probes.fingerprint),
+        "stamps": stamps,
+        "most_reads": max(map(len, probes.reads)),
+    }
 
 
 def _function_view(program: c.Program, writer: FunctionWriter, first: str) -> dict[str, object]:

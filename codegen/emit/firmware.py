@@ -86,7 +86,7 @@ class FirmwareWriter(FunctionWriter):
 
     def end_iteration(self, loop: c.Loop) -> None:
         if loop.is_while:
-            self.line("NPU_NOTE(controller, RETRY, 0, 0);")
+            self.line(f"NPU_NOTE(controller, RETRY, {loop.loc.line}, 0);")
 
     def ctl(self, statement: c.Ctl) -> None:
         self._kinds.update(_KINDS.get(statement.act, ()))
@@ -101,6 +101,9 @@ class FirmwareWriter(FunctionWriter):
             self.statement(statement)
 
     def effect(self, statement: _Action) -> None:
+        if isinstance(statement, c.Probe):
+            self._probe(statement)
+            return
         for step in self._steps(statement):
             self._kinds.add(step.kind)
             if step.is_constant:
@@ -108,6 +111,15 @@ class FirmwareWriter(FunctionWriter):
             else:
                 self._write_pending()
                 self._call(step)
+
+    def _probe(self, statement: c.Probe) -> None:
+        self.flush()
+        self.gap()
+        self.line(f"/* line {statement.loc.line}{title(statement, self._program.design.device)} */")
+        function = "npu_sample" if type(statement) is c.Sample else "npu_start_counters"
+        stamp = "controller->id" if self._program.team.controllers > 1 else 0
+        self.line(f"{function}(controller, &npu_plan[{stamp}]);")
+        self.gap()
 
     def flush(self) -> None:
         self._write_pending()

@@ -107,7 +107,7 @@ class FunctionWriter(ABC):
             elif isinstance(statement, c.Ctl):
                 self.flush()
                 self.ctl(statement)
-            else:
+            elif not isinstance(statement, ir.Boundary):
                 self.flush()
                 self.statement(statement)
 

@@ -47,6 +47,8 @@ def title(statement: c.Effect | ir.MakeRoom, device: Device) -> str:
         return f": push to {statement.channel}"
     if type(statement) is ir.MakeRoom:
         return f": wait for room in the queue of {statement.channel}"
+    if isinstance(statement, c.Probe):
+        return f": {'sample' if type(statement) is c.Sample else 'start'} the performance counters"
     if type(statement) is c.Wait:
         return ": wait for a token"
     if isinstance(statement, c.Register | c.BlockWrite) and isinstance(statement.address, int):

@@ -25,7 +25,7 @@ _LIBRARY_NAME = re.compile(
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 _HEADERS = (
     *("stdatomic", "stdbool", "stddef", "stdint", "npu", "npu_status", "npu_control", "npu_txn"),
-    *("npu_stream", "npu_controller", "npu_port", "npu_firmware", "npu_team"),
+    *("npu_stream", "npu_controller", "npu_port", "npu_firmware", "npu_team", "npu_profile"),
 )
 _UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.
 _LONGEST = 48

@@ -60,6 +60,8 @@ class StreamBuilderWriter(FunctionWriter):
             self.statement(statement)
 
     def effect(self, statement: c.Effect | ir.MakeRoom) -> None:
+        if type(statement) is c.StartCounters and not statement.probes.writes[0]:
+            return
         run = self._run = self._run or _Run(statement.loc)
         heading = f"/* line {statement.loc.line}{title(statement, self._device)} */"
         if heading != run.heading:

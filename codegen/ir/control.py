@@ -4,13 +4,13 @@ It knows nothing of tasks or of how a back end delivers a register write. Variab
 once, except those that a loop carries. Addresses are array addresses.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from codegen.codes import Code
 from codegen.ir.design import Barrier, Channel, Design, HostBuffer, Pool, Team, Tile
-from codegen.ir.expr import Expr, Int, Var
-from codegen.ir.sequence import Access, Act, FirmwareOp, MakeRoom, QueueEvent
+from codegen.ir.expr import WORD_MAX, Expr, Int, Var
+from codegen.ir.sequence import Access, Act, Boundary, FirmwareOp, MakeRoom, QueueEvent
 from codegen.source import Loc
 
 
@@ -204,10 +204,46 @@ class Ctl(NamedTuple):
     loc: Loc
 
 
-Effect = WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp
+class Setting(NamedTuple):
+    address: int
+    value: int
+    mask: int = WORD_MAX
+
+
+class Probes:
+    """A counter plan, divided among the controllers. Its addresses are relative to no stamp."""
+
+    def __init__(
+        self,
+        writes: list[list[Setting]],
+        reads: list[list[int]],
+        fingerprint: int = 0,
+        description: dict[str, Any] | None = None,
+    ) -> None:
+        self.writes = writes
+        self.reads = reads
+        self.fingerprint = fingerprint
+        self.description = description or {}
+        """The plan as JSON, which says what the samples mean."""
+
+
+class StartCounters(NamedTuple):
+    probes: Probes
+    loc: Loc
+
+
+class Sample(NamedTuple):
+    probes: Probes
+    loc: Loc
+
+
+Probe = StartCounters | Sample
+Effect = (
+    WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp | Probe
+)
 """Statements that reach the array unconditionally."""
 Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate
-Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch | Ctl
+Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch | Ctl | Boundary
 Body = tuple[Statement, ...]
 _DEFINING = (Let, Pop, Lease, Vacate, Ctl)
 
@@ -229,12 +265,23 @@ class Program(NamedTuple):
     team: Team
     watches: bool
     """It has a team, a `while` or a `Ctl`, so only a controller that sees the array can run it."""
+    probes: Probes | None = None
 
 
 def bodies(statement: Statement) -> tuple[Body, ...]:
     if type(statement) is Loop:
         return statement.prologue, statement.body
     return (statement.then, statement.otherwise) if type(statement) is Branch else ()
+
+
+def map_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    if type(statement) is Loop:
+        return statement._replace(body=change(statement.body))
+    if type(statement) is Branch:
+        return statement._replace(
+            then=change(statement.then), otherwise=change(statement.otherwise)
+        )
+    return statement
 
 
 def walk(body: Body) -> Iterator[Statement]:

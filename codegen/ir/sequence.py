@@ -278,6 +278,12 @@ class Ctl(NamedTuple):
     loc: Loc
 
 
+class Boundary(NamedTuple):
+    """A layer has ended, so a profile takes a sample."""
+
+    loc: Loc
+
+
 # Arithmetic and control flow.
 
 
@@ -458,7 +464,7 @@ FirmwareOp = LoadPdi | Preempt | CreateScratchpad
 """Ops that only the firmware of an NPU can carry out."""
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
 ScalarOp = Arith | For | If | Require | Assert
-Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp | Ctl
+Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp | Ctl | Boundary
 
 
 _DEFINING = (Configure, Arith, PoolPop, Lease, TryAwait, Ctl)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Protocol
 
@@ -25,6 +25,7 @@ from codegen.model.workbench import Workbench, open_design
 from codegen.options import (
     BACKENDS,
     SCHEDULES,
+    SLOWEST_COLUMN,
     SLOWEST_RATE,
     WAIT_LIMIT,
     Loader,
@@ -64,6 +65,8 @@ class Model:
         loader: Loader = "xclbin",
         queue_guard: bool = True,
         safe_reuse: bool = False,
+        profile: StrPath | None = None,
+        ct: StrPath | None = None,
     ) -> None:
         self.sequence = sequence
         self.backend = backend
@@ -71,10 +74,11 @@ class Model:
         self.seed = seed
         self.wait_limit = wait_limit
         self._timing()
-        options, report = checked_options(loader, queue_guard, safe_reuse), Report()
+        options, report = checked_options(loader, queue_guard, safe_reuse, profile), Report()
         self._bench = open_design(file, Selection(device, sequence), options, report)
         with self._reporting():
-            pass
+            if ct is not None:
+                self._bench.load_script(ct)
 
     # Running.
 
@@ -213,12 +217,18 @@ class Model:
         self._bench.order = "races"
         self._bench.delay(self._bench.channel(channel), _within("after", after, 1 << 62))
 
+    def slow(self, columns: Iterable[int], factor: int) -> None:
+        """The channels and cores of these columns take `factor` times as long."""
+        if not 1 <= operator.index(factor) <= SLOWEST_COLUMN:
+            raise ValueError(f"factor must be in 1..{SLOWEST_COLUMN}, not {factor}")
+        self._bench.slow(columns, factor)
+
     def hold(self, lock: str) -> None:
         """Nothing can acquire the lock, which is given by name or as `COLUMN,ROW,ID`."""
         self._bench.hold(lock)
 
     def resume(self) -> None:
-        """Ends every stall, delay and hold."""
+        """Ends every stall, delay, hold and slowing."""
         self._bench.end_faults()
 
     def _timing(self) -> Timing:

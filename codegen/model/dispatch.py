@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from codegen.model.scene import Scene
 from codegen.model.standins import BlockKernel
 from codegen.options import Timing
 from codegen.source import Loc
+
+if TYPE_CHECKING:
+    from codegen.model.profiling import Recorder
+    from codegen.profile.report import Profile
 
 
 class Host(NamedTuple):
@@ -112,7 +116,10 @@ class Dispatch:
             native.begin(setting)
             native.settle(lib.NPU_HOST_CYCLES)
             native.restart_clock()
+            if recorder := self.scene.recorder:
+                recorder.begin(native)
             control(self.scene)
+            profile = self._profile(recorder) if recorder else None
             for finding in self._findings.at_end():
                 self._warn(finding)
             cycles = native.time()
@@ -125,8 +132,22 @@ class Dispatch:
         finally:
             native.listen(None)
         self.run = Run(self.scene, title, self._buffers(), self._warnings)
-        self.run.cycles = cycles
+        self.run.cycles, self.run.profile = cycles, profile
         return self.run
+
+    def _profile(self, recorder: Recorder) -> Profile | None:
+        from codegen.profile.report import Profile
+
+        report, loc = Report(), self.scene.provenance.loc
+        recording = recorder.end(self.scene, report)
+        if not any(sample.values for series in recording.series for sample in series.samples):
+            message = "the run has passed no layer boundary, so there is no profile"
+            self._warn(Diagnostic("warning", Code.MISSING_SAMPLES, loc, message))
+            return None
+        profile = Profile(recording, loc, report)
+        for warning in report.warnings:
+            self._warn(warning)
+        return profile
 
     def _buffers(self) -> dict[str, Array]:
         results = {}
@@ -159,6 +180,11 @@ class Dispatch:
                 kernel = scene.standin(actor)
                 assert isinstance(kernel, BlockKernel)
                 kernel.process()
+            case "BOUNDARY":
+                if scene.recorder:
+                    scene.recorder.at_boundary(
+                        scene.native, max(scene.native.actor(actor).index, 0)
+                    )
             case "LOAD_IMAGE":
                 for finding in self._findings.at_end(of_image=True):
                     self._warn(finding)

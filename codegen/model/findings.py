@@ -31,6 +31,7 @@ _UNKNOWNS = {
     "COMPRESSION": "loads descriptor {0} with compression on",
     "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
     "DESTINATION": "sends to a port that is not a DMA's",
+    "EVENT": "reads counter {0}, whose events the model does not count",
     "OP": "has an op with the opcode {0:#04x}, or operands for it, that no source explains",
 }
 _CORE_FAULTS = {
@@ -123,7 +124,7 @@ class Findings:
                 return _warning(Code.ODD_ADDRESS, here, message)
             case "PLAIN_REGISTER":
                 message = f"{scene.register(a)} only holds its value in the model{when}"
-                help = "so do all but the registers of DMAs, locks and core control"
+                help = "so do all but the registers of DMAs, locks, counters and core control"
                 return _warning(Code.NOT_MODELLED, here, message, help)
             case "ASSUMPTION" | "UNKNOWN":
                 message = f"{who} {_UNKNOWNS[scene.native.name('npu_unknown', a)].format(b)}"

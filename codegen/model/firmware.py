@@ -22,6 +22,8 @@ from codegen.model.scene import Scene
 from codegen.txn.build import failure
 
 MOST_TICKS = (1 << 32) - 1
+SAMPLE_WORDS = 1 << 22
+"""The room that each controller of instrumented firmware gets."""
 
 _PORT = ("npu_requests.h", "npu_model_port.h")
 _CHANNEL_FAULTS = {
@@ -40,6 +42,8 @@ class CompiledFirmware:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self._samples: dict[int, Any] = {}
+        """Keeps each controller's buffer alive."""
         files = runtime_files("firmware") | sequence_files("sequence", None, program)
         settings = f'#define NPU_PORT "{_PORT[-1]}"\n#define NPU_CHECK_TEXTS\n'
         files["sequence.c"] = settings.encode() + files["sequence.c"]
@@ -61,11 +65,22 @@ class CompiledFirmware:
         port = ffi.new("npu_model_port *")
         port.server = ffi.cast("void *", native.address())
         port.ask = ffi.cast(ffi.typeof(port.ask), native.address("ask"))
-        controller = ffi.new("npu_controller *", {"budget": budget, "context": port})
+        controller = self._controller(0, budget)
+        controller.context = port
         native.take_control()
         status = getattr(self._library, f"sequence_{function}")(controller, *arguments)
         native.ops()  # This raises what has stopped the model.
         return self._name(status), controller
+
+    def _controller(self, id: int, budget: int) -> Any:
+        ffi, room = self._ffi, SAMPLE_WORDS if self.program.probes else 0
+        self._samples[id] = samples = ffi.new("uint32_t[]", room)
+        fields = {"id": id, "budget": budget, "samples": samples, "sample_capacity": room}
+        return ffi.new("npu_controller *", fields | {"shared": self._library.NPU_SHARED_ADDRESS})
+
+    def _sample_buffer(self, controller: Any) -> bytes:
+        words = min(controller.sample_length, controller.sample_capacity)
+        return bytes(self._ffi.buffer(self._samples.pop(controller.id), 4 * words))
 
     def _name(self, status: int) -> str:
         name: str = self._ffi.string(self._ffi.cast("npu_status", status))
@@ -74,6 +89,7 @@ class CompiledFirmware:
     def run(self, scene: Scene, arguments: Sequence[int], wait_limit: int) -> None:
         native, budget = scene.native, min(wait_limit, MOST_TICKS)
         status, controller = self.call("run", native, budget, *arguments)
+        scene.sample_buffers = [self._sample_buffer(controller)]
         if status == "TIMEOUT":
             limit = None if native.was_hopeless() else budget
             raise explain_hang(scene, native.lib.NPU_CONTROLLER, native.ops(), limit)
@@ -118,8 +134,7 @@ class CompiledTeam(CompiledFirmware):
         assert isinstance(source, TeamProvenance)
         (count, columns), layout = self.program.team, layout_of(self.program)
         budget, values = min(wait_limit, MOST_TICKS), ffi.new("int64_t[]", list(arguments))
-        settings = {"budget": budget, "shared": library.NPU_SHARED_ADDRESS}
-        controllers = [ffi.new("npu_controller *", settings | {"id": id}) for id in range(count)]
+        controllers = [self._controller(id, budget) for id in range(count)]
         fibers = [library.npu_fiber_new(controller, values) for controller in controllers]
         scene.is_team, scene.barriers = True, layout.barriers
         source.outcomes = partial(_outcomes, native)
@@ -137,6 +152,7 @@ class CompiledTeam(CompiledFirmware):
             source.outcomes = [_outcomes(native, id) for id in range(count)].__getitem__
             for fiber in filter(None, fibers):
                 library.npu_fiber_delete(fiber)
+        scene.sample_buffers = list(map(self._sample_buffer, controllers))
         if failed >= 0:
             peer = scene.peers()[failed]
             if (status := self._name(peer.peer.status)) == "TIMEOUT":

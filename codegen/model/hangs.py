@@ -18,12 +18,13 @@ def explain_hang(scene: Scene, who: int, op: int, limit_cycles: int | None = Non
     """With a limit, the array is still moving, but the wait has lasted that long."""
     controller, name = scene.native.actor(who), scene.title(who)
     op = controller.peer.op if controller.index >= 0 else op
+    if scene.state(controller) == "SPINNING":
+        message = f"{name} is still in this loop, after {controller.peer.spins:,} iterations in all"
+        loc = scene.provenance.loc.source.start_of_line(controller.peer.line)
+        return refuse(Code.TIME_LIMIT, loc, message, "if it does end, raise the wait limit")
     explanation = _Explanation(scene, who, op)
     wanted, notes = explanation.wish(who, op), explanation.links()
     place = scene.provenance.place(op)._replace(controller=None)
-    if scene.state(controller) == "SPINNING":
-        message = f"{name} is in a while loop that has not ended after {explanation.retries}"
-        return refuse(Code.TIME_LIMIT, place.loc, message)
     if scene.state(controller) == "POLL" and controller.is_plain:
         message = f"{name} waits {wanted}{place.when}, which the model never changes"
         return refuse(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
@@ -44,7 +45,6 @@ def explain_hang(scene: Scene, who: int, op: int, limit_cycles: int | None = Non
 class _Explanation:
     def __init__(self, scene: Scene, who: int, op: int) -> None:
         self.help = ""
-        self.retries = f"{scene.native.lib.NPU_MOST_RETRIES:,} iterations"
         self._who = who
         self.starved: Channel | None = None
         """The awaited channel, if no push has asked it for a token."""
@@ -175,7 +175,7 @@ class _Explanation:
 
     def _peer(self, id: int, actor: Any, state: str) -> str:
         if state not in ("BARRIER", "POLL"):
-            return {"IDLE": "has ended", "SPINNING": "is in a while loop"}.get(state, "is running")
+            return "has ended" if state == "IDLE" else "is running"
         place = self._scene.provenance.place(actor.peer.op)._replace(controller=None)
         verb = "retries" if actor.peer.is_retrying else "waits"
         return f"{verb} {self.wish(id, actor.peer.op)}{place.when}"

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
+
+from codegen.pictures import drawing, picture_content
 
 if TYPE_CHECKING:
     from codegen.model.timeline import Span
@@ -20,13 +20,13 @@ _STYLES = {
     "waiting for data": ("#f0c36d", 0.4),
     "waiting for its receiver": ("#e58f7c", 0.4),
     "waiting for a lock": ("#c3a6d8", 0.4),
+    "waiting at a barrier": ("#8fcb9b", 0.4),
     "stopped": ("#c0212f", 0.4),
     "starting a task": ("#8ec1e3", 0.7),
     "working": ("#1f5f99", 0.7),
 }
 _COLUMNS = 4000
 """Spans that are closer than the width divided by this are drawn as one."""
-_SETTINGS = {"svg.hashsalt": "timeline", "svg.fonttype": "none", "text.parse_math": False}
 
 
 def draw(title: str, tracks: list[str], spans: Iterable[Span], cycles: int, format: str) -> bytes:
@@ -39,7 +39,7 @@ def draw(title: str, tracks: list[str], spans: Iterable[Span], cycles: int, form
         else:
             row.append([start, max(end, start + grain)])
 
-    with rc_context(_SETTINGS):  # type: ignore[arg-type]
+    with drawing():
         figure = Figure(figsize=(11, 1.5 + 0.3 * max(len(tracks), 2)), layout="constrained")
         axes = figure.subplots()
         for activity, (colour, height) in _STYLES.items():
@@ -59,7 +59,4 @@ def draw(title: str, tracks: list[str], spans: Iterable[Span], cycles: int, form
             figure.legend(
                 handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, fontsize=9
             )
-        content = io.BytesIO()
-        metadata = {"Date": None} if format == "svg" else {}
-        figure.savefig(content, format=format, dpi=130, metadata=metadata)
-    return content.getvalue()
+        return picture_content(figure, format)

@@ -70,6 +70,8 @@ class ProgramProvenance(Provenance):
         self._covered = 0
 
     def _cost(self, statement: Action) -> int:
+        if isinstance(statement, c.StartCounters):
+            return len(statement.probes.writes[self.seat.id])
         return 2 if isinstance(statement, c.WriteBd) and statement.host else 1
 
     def _index(self, op: int) -> int:
@@ -106,6 +108,8 @@ class FirmwareProvenance(ProgramProvenance):
     def _cost(self, statement: Action) -> int:
         if isinstance(statement, c.WriteBd | c.BlockWrite):
             return len(statement.words)
+        if isinstance(statement, c.Probe):
+            return 0 if type(statement) is c.Sample else super()._cost(statement)
         return 2 + self._program.design.device.is_ve2 if isinstance(statement, c.Patch) else 1
 
     def is_descriptor(self, op: int) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import Diagnostic
@@ -13,6 +14,9 @@ from codegen.ir.design import Channel
 from codegen.model.arrays import Array
 from codegen.model.scene import Scene
 from codegen.model.timeline import Timeline
+
+if TYPE_CHECKING:
+    from codegen.profile.report import Profile
 
 
 class ChannelUse(NamedTuple):
@@ -55,6 +59,9 @@ class Run:
             for peer in (actor.peer for actor in peers)
         ]
         """By id; empty for a sequence that has no use for ids, barriers or attempts."""
+        self.profile: Profile | None = None
+        """What the counters show, if the model was given `profile` or `ct`."""
+        self._recorder = scene.recorder
         self._buffers = buffers
         self._title = title
         self._timeline = Timeline(scene, title)
@@ -99,8 +106,16 @@ class Run:
         for name, *numbers, end in self._rows:
             cells = (text.rjust(width) for text, width in zip(numbers, widths[1:], strict=False))
             yield f"  {name.ljust(widths[0])}  {'  '.join(cells)}  {end}"
-        peaks = (f"{count} on tile {tile}" for tile, count in self.peak_descriptors.items())
-        yield f"  peak descriptors: {', '.join(peaks)}"
+        peaks = [f"{count} on tile {tile}" for tile, count in self.peak_descriptors.items()]
+        for k in range(0, len(peaks), 4):
+            yield f"  {'' if k else 'peak descriptors:':17} {', '.join(peaks[k : k + 4])}"
+
+
+def samples_content(run: Run) -> bytes | None:
+    """Ours, or for a CT script what XRT would write."""
+    if dump := getattr(run._recorder, "dump", None):
+        return json.dumps(dump, indent=1).encode() + b"\n"
+    return run.profile._recording.to_json().encode() if run.profile else None
 
 
 def timeline_content(run: Run, path: StrPath) -> bytes:

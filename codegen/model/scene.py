@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.diagnostics import Diagnostic, Note
 from codegen.ir.design import Barrier, Channel
@@ -13,6 +13,9 @@ from codegen.model.provenance import Provenance
 from codegen.model.standins import StandIn
 from codegen.source import Loc
 from codegen.txn.registers import find_register
+
+if TYPE_CHECKING:
+    from codegen.model.profiling import Recorder
 
 
 class Pause(NamedTuple):
@@ -30,6 +33,9 @@ class Scene:
         self.provenance = provenance
         self.is_check = False
         """What counts is what the controller can be sure of, and not what this run has done."""
+        self.recorder: Recorder | None = None
+        self.sample_buffers: list[bytes] = []
+        """Those that instrumented firmware has left."""
         self.is_team = False
         self.barriers: dict[int, Barrier] = {}
         """By their row of shared words."""

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from codegen.codes import Code
-from codegen.diagnostics import refuse
-from codegen.files import StrPath
+from codegen.files import StrPath, picture_format
 from codegen.model.scene import Scene
-from codegen.source import start_of
 
 FORMAT_VERSION = 1
-SUFFIXES = (".json", ".svg", ".png")
 ACTIVITIES = {
     "WORKING": "working",
     "STARTING": "starting a task",
     **dict.fromkeys(("DATA", "SPINNING"), "waiting for data"),
     **dict.fromkeys(("ROOM", "TURN"), "waiting for its receiver"),
-    **dict.fromkeys(("LOCK", "BARRIER"), "waiting for a lock or barrier"),
+    "LOCK": "waiting for a lock",
+    "BARRIER": "waiting at a barrier",
     **dict.fromkeys(("TOKEN", "POLL"), "waiting for a channel"),
     **dict.fromkeys(("NO_ROUTE", "STALLED", "PAUSED", "HALTED"), "stopped"),
 }
@@ -88,12 +84,12 @@ class Timeline:
                 yield Span(tracks[actor], activity, start, min(end, self.cycles), op, bd)
 
     def content(self, path: StrPath) -> bytes:
-        suffix = check_timeline_path(path)
-        if suffix == ".json":
+        format = timeline_format(path)
+        if format == "json":
             return self._perfetto()
         from codegen.model.picture import draw
 
-        return draw(self.title, [*self.tracks().values()], self.spans(), self.cycles, suffix[1:])
+        return draw(self.title, [*self.tracks().values()], self.spans(), self.cycles, format)
 
     def _perfetto(self) -> bytes:
         """Its times are microseconds, and a cycle counts as a nanosecond."""
@@ -124,15 +120,5 @@ class Timeline:
         return json.dumps(trace, separators=(",", ":")).encode() + b"\n"
 
 
-def check_timeline_path(path: StrPath) -> str:
-    """Gives the suffix."""
-    suffix, place = os.path.splitext(path)[1].lower(), start_of(os.fspath(path))
-    if suffix not in SUFFIXES:
-        raise refuse(Code.USAGE, place, f"a timeline is one of {', '.join(SUFFIXES)}")
-    if suffix != ".json":
-        from importlib.util import find_spec
-
-        if not find_spec("matplotlib"):
-            help = "pip install 'npu-codegen[plots]', or write a .json trace"
-            raise refuse(Code.MISSING_PACKAGE, place, "a picture needs matplotlib", help)
-    return suffix
+def timeline_format(path: StrPath) -> str:
+    return picture_format(path, "a timeline", "json")

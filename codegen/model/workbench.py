@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
+from codegen.files import StrPath
 from codegen.frontend import Entry, Image, Input, Module
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
@@ -28,11 +30,23 @@ from codegen.model.provenance import ProgramProvenance, Provenance
 from codegen.model.result import Run
 from codegen.model.scene import Pause, Scene
 from codegen.model.standins import StandIn
+from codegen.model.twins import misplaced_buffers
 from codegen.options import Options, Order, Selection, Timing
-from codegen.pipeline import compile_entries, for_firmware, for_stream, read_file, select
+from codegen.pipeline import (
+    choose_image,
+    compile_entries,
+    for_firmware,
+    for_stream,
+    read_file,
+    select,
+)
 from codegen.source import Loc, start_of
 from codegen.txn.arguments import bind_arguments
 from codegen.txn.reader import Stream
+
+if TYPE_CHECKING:
+    from codegen.model.profiling import Recorder
+    from codegen.profile.script import Script
 
 _CHANNEL = re.compile(r"(\d{1,3}),(\d{1,3}),(S2MM|MM2S)(\d)", re.IGNORECASE).fullmatch
 _LOCK = re.compile(r"(\d{1,3}),(\d{1,3}),(\d{1,3})").fullmatch
@@ -40,19 +54,10 @@ _LOCK = re.compile(r"(\d{1,3}),(\d{1,3}),(\d{1,3})").fullmatch
 
 def open_design(file: Input, selection: Selection, options: Options, report: Report) -> Workbench:
     module = read_file(file, report, needs_sequence=False)
-    device = selection.device and selection.device.removeprefix("@")
+    device = selection.device
     if selection.sequence and module.entries:
         device = select(module.entries, selection._replace(single=True))[0].device
-    images = [image for image in module.images if device in (None, image.name)]
-    owners = {entry.device for entry in module.entries}
-    images = [image for image in images if image.name in owners] or images
-    if len(images) != 1:
-        problem = (
-            f"one device is needed, and {len(images)} match" if images else "no device matches"
-        )
-        choices = "; ".join(f"--device {image.name}" for image in (images or module.images)[:10])
-        raise refuse(Code.USAGE, module.images[0].loc, problem, f"choose one: {choices}")
-    return Workbench(module, images[0], options, report)
+    return Workbench(module, choose_image(module, device), options, report)
 
 
 def open_for_stream(
@@ -63,7 +68,9 @@ def open_for_stream(
         return open_design(file, selection, options, report)
     empty = Configuration(Design("main", stream.header.device), start_of(stream.name))
     empty.is_partial = True
-    return Workbench(Module([], [], []), Image("main", empty.loc, lambda: empty), options, report)
+    return Workbench(
+        Module([], [], []), Image("main", empty.loc, lambda: empty, list), options, report
+    )
 
 
 class Workbench:
@@ -81,6 +88,7 @@ class Workbench:
         self.on_heartbeat: Callable[[], None] = lambda: None
         self.pauses: dict[Diagnostic, Pause] = {}
         """For the diagnostics of the last run."""
+        self._script: Script | None = None
         self._module = module
         self._options = options
         self._entries = [entry for entry in module.entries if entry.device == image.name]
@@ -135,7 +143,26 @@ class Workbench:
     def delay(self, channel: Channel, after_words: int) -> None:
         self.native.delay(self.loaded.actor_of(channel), after_words)
 
+    def slow(self, columns: Iterable[int], factor: int) -> None:
+        for column in columns:
+            if not 0 <= column < self.device.columns:
+                raise self.misuse(f"{self.device.name} has no column {column}")
+            self.native.slow(column, factor)
+
+    def load_script(self, path: StrPath) -> None:
+        """Comes before any sequence is compiled."""
+        from codegen.profile.script import read_script
+        from codegen.profile.texts import read_source
+
+        if self._options.profile is not None:
+            raise self.misuse("a CT script and a profile would program the same counters")
+        script = self._script = read_script(read_source(path, Code.BAD_SAMPLES))
+        if script.device and script.device.is_ve2 != self.device.is_ve2:
+            raise self.misuse(f"the script is for {script.device.name}, not {self.device.name}")
+        self._options = self._options._replace(marks_layers=True)
+
     def end_faults(self) -> None:
+        self.slow(range(self.device.columns), 1)
         while self._held:
             self.native.hold(*self._held.pop(), False)
         for actor in range(self.native.actor_count()):
@@ -174,7 +201,9 @@ class Workbench:
     def program(self, sequence: str | None) -> Program:
         entry = self.entry(sequence)
         if entry not in self._programs:
-            (self._programs[entry],) = compile_entries([entry], self._options, self.report)
+            (self._programs[entry],) = compile_entries(
+                self._module, [entry], self._options, self.report
+            )
         return self._programs[entry]
 
     def builder(self, sequence: str | None) -> CompiledBuilder:
@@ -188,6 +217,8 @@ class Workbench:
         entry, program = self.entry(sequence), self.program(sequence)
         if entry not in self._firmware:
             self.report.activity = "compiling the C", None
+            if program.team.controllers > 1:
+                self.report.add(misplaced_buffers(entry.read(), self.loaded.configuration))
             kind = CompiledTeam if program.watches else CompiledFirmware
             self._firmware[entry] = kind(for_firmware(program, self.report))
         return self._firmware[entry]
@@ -215,16 +246,26 @@ class Workbench:
         buffers = [item for item in args if not _is_integer(item)]
         given = {key: value for key, value in named.items() if key in names}
         hosts = _hosts(program.buffers, buffers, given, program.loc)
+        recorder = self._recorder_for(program)
         if timing.backend == "txn" or not (timing.backend or program.watches):
             words = array("I", self.builder(sequence)(*scalars))
             provenance = ProgramProvenance(program, scalars)
-            return self._execute(f"@{program.name}", words, hosts, provenance, timing)
+            return self._execute(f"@{program.name}", words, hosts, provenance, timing, recorder)
         firmware = self.firmware(sequence)
         values = [*map(self.native.lib.npu_model_host_address, range(len(hosts))), *scalars]
         control = partial(firmware.run, arguments=values, wait_limit=timing.wait_limit)
-        count = program.team.controllers
+        count, source = program.team.controllers, firmware.provenance(self.native, values)
         name = f"@{program.name} as firmware" + f" of {count} controllers" * (count > 1)
-        return self.dispatch(name, control, hosts, firmware.provenance(self.native, values), timing)
+        return self.dispatch(name, control, hosts, source, timing, recorder=recorder)
+
+    def _recorder_for(self, program: Program) -> Recorder | None:
+        if program.probes is None or self.order == "proven":
+            return None
+        from codegen.model.profiling import OwnProbes, ScriptRun
+
+        if self._script:
+            return ScriptRun(self._script, program.team)
+        return OwnProbes(program.probes, program.loc)
 
     def stream_buffers(
         self, stream: Stream, sequence: str | None, least: int = 0
@@ -269,13 +310,14 @@ class Workbench:
         hosts: list[Host],
         provenance: Provenance,
         timing: Timing,
+        recorder: Recorder | None = None,
     ) -> Run:
         pointer = self.native.ffi.from_buffer("uint32_t[]", words)
 
         def control(scene: Scene) -> None:
             self.native.execute(pointer, len(words), self._options.loader == "elf")
 
-        return self.dispatch(name, control, hosts, provenance, timing, words[2])
+        return self.dispatch(name, control, hosts, provenance, timing, words[2], recorder)
 
     def dispatch(
         self,
@@ -285,6 +327,7 @@ class Workbench:
         provenance: Provenance,
         timing: Timing,
         ops: int = 0,
+        recorder: Recorder | None = None,
     ) -> Run:
         """`control` is the controller's part, and `ops` its length if that is known."""
         native = self.native
@@ -302,6 +345,7 @@ class Workbench:
             self.loaded.start()
             self._is_started = True
         scene = Scene(self.loaded, self._standins, provenance)
+        scene.recorder = recorder
         scene.is_check, self.pauses = self.order == "proven", scene.pauses
         is_partial = self.loaded.configuration.is_partial and self.order != "ignored"
         rules = Rules(self.skips_kernels, is_partial, self.on_heartbeat)

@@ -88,15 +88,11 @@ class _Rewriter:
                 self._write(s, out)
             case c.BlockWrite():
                 self._block(s, out)
-            case c.Loop():
-                out.append(s._replace(body=self.body(s.body)))
-            case c.Branch():
-                out.append(s._replace(then=self.body(s.then), otherwise=self.body(s.otherwise)))
             case _ if type(s) in _NPU_ONLY:
                 message = f"{_NPU_ONLY[type(s)]} needs the firmware of an NPU"
                 raise self._check.error(Code.UNSUPPORTED_OP, message, "use --backend txn")
             case _:
-                out.append(s)
+                out.append(c.map_bodies(s, self.body))
 
     def _host(self, host: c.HostAddress) -> None:
         check, buffers, offset = self._check, self._program.buffers, host.offset_bytes

@@ -304,7 +304,8 @@ class _Folder:
 
     def _uses_varying(self, op: ir.For) -> bool:
         if id(op) not in self._inputs:
-            self._inputs[id(op)] = variation.inputs(op)
+            watches = any(isinstance(inner, ir.Ctl | ir.TryAwait) for inner in ir.walk(op.body))
+            self._inputs[id(op)] = variation.inputs(op) + [ir.UNBOUNDED] * watches
         return _vary(value for value in self._get(self._inputs[id(op)]) if not _is_task(value))
 
     def _unroll(

@@ -16,12 +16,8 @@ def _body(body: c.Body) -> c.Body:
 
 
 def _statement(statement: c.Statement) -> c.Statement:
-    if type(statement) is c.Branch:
-        return statement._replace(then=_body(statement.then), otherwise=_body(statement.otherwise))
-    if type(statement) is not c.Loop:
-        return statement
-    if statement.is_while:
-        return statement._replace(body=_body(statement.body))
+    if type(statement) is not c.Loop or statement.is_while:
+        return c.map_bodies(statement, _body)
     changing = {statement.counter, *c.defined(statement)}
     prologue, body = list(statement.prologue), []
     for inner in _body(statement.body):

@@ -27,11 +27,7 @@ def confine(program: c.Program, report: Report) -> c.Program:
                     _require_own(program, check, s)
                 except CodegenError as error:
                     report.add(error.diagnostics)
-                if isinstance(s, c.Loop):
-                    s = s._replace(body=confined(s.body))
-                elif isinstance(s, c.Branch):
-                    s = s._replace(then=confined(s.then), otherwise=confined(s.otherwise))
-                out.append(s)
+                out.append(c.map_bodies(s, confined))
         return tuple(out)
 
     return program._replace(body=confined(program.body))

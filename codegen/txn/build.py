@@ -181,7 +181,7 @@ class _Machine:
                 self._ctl(s)
             elif isinstance(s, c.Vacate):
                 values[s.var] = self._vacate(s)
-            else:
+            elif not isinstance(s, ir.Boundary):
                 self._pool(s)
 
     def _ctl(self, statement: c.Ctl) -> None:

@@ -86,6 +86,8 @@ UPDATE = Form(
     {2: "register"},
 )
 
+READ_REGS = Form("NPU_READ_REGS", "d", lambda n: (Opcode.READ_REGS, 16 + 8 * n, n, 0), {})
+
 TxnOp = tuple[Form, tuple[Int, ...], tuple[Int, ...]]
 """A form, its arguments, and the data words that follow it."""
 
@@ -124,6 +126,14 @@ class Encoder(NamedTuple):
                 return [(BLOCKWRITE, (place, address, len(words)), words)]
             case c.Patch(address, target):
                 return [self._patch(address, target)]
+            case c.StartCounters(probes):
+                return [
+                    (WRITE, write[:2], ()) if write.mask == WORD_MAX else (MASKWRITE, write[:], ())
+                    for write in probes.writes[0]
+                ]
+            case c.Sample(probes):
+                pairs = tuple(word for address in probes.reads[0] for word in (address, 0))
+                return [(READ_REGS, (len(probes.reads[0]),), pairs)]
             case c.Update():
                 return [(UPDATE, statement[:4], ())]
             case ir.LoadPdi(id, size, address):

@@ -115,6 +115,7 @@ static void clear_tile_state(tile *t)
     t->core = NULL;
     t->whole_memory = NPU_NONE;
     t->sequence_bds = 0;
+    memset(t->counter_origins, 0, sizeof t->counter_origins);
     t->routes_tokens = t->has_guesses = false;
 }
 
@@ -336,5 +337,6 @@ void npu_model_delete(npu_model *model)
     free(model->heap);
     free(model->buffers);
     free(model->spans);
+    free(model->debug.words);
     free(model);
 }

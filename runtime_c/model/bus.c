@@ -74,6 +74,9 @@ uint64_t npu_model_ask(npu_model *model, const npu_request *request)
     case NPU_ASK_POLLED: note_poll(model, model->current->poll.address, a, b); break;
     case NPU_ASK_DRAINED: return drained(model, a, b);
     case NPU_ASK_WAITED: model->op += !model->is_stopped; break;
+    case NPU_ASK_BOUNDARY:
+        raise_event(model, NPU_EVENT_BOUNDARY, &model->current->actor, 0, 0, 0);
+        break;
     default: break;
     }
     return 0;

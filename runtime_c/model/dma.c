@@ -243,6 +243,7 @@ static uint32_t receive(npu_model *model, channel *ch, uint32_t most)
         block(&ch->actor, NPU_STATE_DATA, NULL);
         return 0;
     }
+    note_receiving(model, ch);
     take_words(model, &ch->inlet, model->stage, count);
     return scatter(model, ch, count) ? count : 0;
 }
@@ -287,7 +288,9 @@ static void move(npu_model *model, channel *ch)
 
     const uint32_t peak = kind_of(ch) == SHIM && ch->direction == MM2S ? 1050 : MILLI;
     const uint64_t pace = MAX(peak >> model->device.is_ve2, ch->outlet.millicycles);
+    const uint64_t sender_end = ch->actor.not_before;
     work(model, &ch->actor, NPU_STATE_WORKING, count * pace);
+    note_traffic(model, ch, count, sender_end);
     note_arrival(model, &ch->outlet);
 }
 

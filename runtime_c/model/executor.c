@@ -25,6 +25,7 @@ enum {
     MERGE_SYNC
 };
 enum { HEADER_WORDS = 4, APERTURE_BUFFERS = 5, SHIM_BDS = 16, MOST_BD_WORDS = 9 };
+enum { MOST_DEBUG_WORDS = 1 << 24 };
 /* Firmware time. A patch takes what the measured time of a whole shim task leaves over. */
 enum {
     OP_CYCLES = 100,
@@ -206,6 +207,26 @@ static void load_image(npu_model *model, int32_t id)
     }
 }
 
+static void read_registers(npu_model *model, const uint32_t *op, size_t size)
+{
+    word_list *debug = &model->debug;
+    for (size_t at = 4; at < size && debug->count < MOST_DEBUG_WORDS; at += 2) {
+        uint32_t *more = with_room(model, debug->words, debug->count, sizeof *more);
+        if (more == NULL) {
+            return;
+        }
+        debug->words = more;
+        more[debug->count++] = bus_read(model, op[at]);
+    }
+    fail(model, NPU_EVENT_BOUNDARY, 0, 0, 0);
+}
+
+const uint32_t *npu_model_debug_words(const npu_model *model, size_t *count)
+{
+    *count = model->debug.count;
+    return model->debug.words;
+}
+
 /* Returns the cycles that the op takes. */
 static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bool is_elf)
 {
@@ -240,10 +261,10 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
         break;
     case UPDATE_STATE_TABLE:
     case UPDATE_REG: update(model, op); break;
+    case READ_REGS: read_registers(model, op, size); break;
     case NOOP:
     case PREEMPT:
     case LOAD_PM_START:
-    case READ_REGS:
     case RECORD_TIMER: break;
     default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
     }

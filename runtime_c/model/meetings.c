@@ -134,6 +134,8 @@ void describe_peer(const npu_model *model, const actor *a, npu_actor *out)
     out->peer.is_retrying = p->expired.op != NPU_NONE && !p->has_ended;
     out->peer.op = out->peer.is_retrying ? p->expired.op : p->op;
     out->peer.status = p->status;
+    out->peer.line = p->line;
+    out->peer.spins = p->spins;
     out->peer.successes = p->successes;
     out->peer.expiries = p->expiries;
     out->peer.start = p->start;

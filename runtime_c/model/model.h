@@ -7,6 +7,7 @@
 enum {
     MAX_COLUMNS = 64,
     MAX_ROWS = 32,
+    MAX_COUNTERS = 4,
     ROUTE_WORDS = 48,   /* in flight between a sender and a stalled receiver */
     CHUNK_WORDS = 1024, /* the most that one step moves */
     MILLI = 1000,
@@ -46,6 +47,7 @@ typedef struct {
     uint32_t capacity, head, count;
     uint64_t
         arrival; /* when the last of them has left its sender; a step puts them in at its start */
+    uint64_t valid_since;       /* when it was last empty */
     const struct outlet *owner; /* the sender whose packet is passing */
     actor **senders;
     size_t sender_count;
@@ -89,6 +91,7 @@ struct actor {
     bool is_reached; /* by the search for who could end the controller's wait */
     actor *next_reached;
 
+    uint64_t blocked_cycles[NPU_STATE_TURN + 1];
     size_t span; /* one more than the index of its latest span */
     uint16_t reported[EVENT_KINDS];
     vector *seen;
@@ -145,6 +148,9 @@ typedef struct {
     bool has_default;
     uint64_t tasks, words;
     uint32_t peak_queue;
+    struct {
+        uint64_t running, stalled, busy_until;
+    } port; /* of the stream switch, in cycles since the model was made */
 } channel;
 
 typedef struct {
@@ -195,6 +201,7 @@ struct tile {
     uint64_t sequence_bds; /* a bit for each descriptor that the controller has written */
     bool routes_tokens, has_guesses;
     uint32_t peak_bds;
+    uint64_t counter_origins[MAX_COUNTERS];
 };
 
 struct npu_model {
@@ -229,6 +236,9 @@ struct npu_model {
     uint64_t fed_before;
     accesses *accesses;
     size_t access_bytes;
+
+    uint32_t extra_slowness[MAX_COLUMNS];
+    word_list debug;
 
     npu_span *spans;
     size_t span_count;
@@ -350,6 +360,15 @@ bool is_queue_register(npu_model *model, uint32_t address);
 bool is_plain_register(npu_model *model, uint32_t address);
 channel *channel_of_status(npu_model *model, uint32_t address);
 lock *lock_of_register(npu_model *model, uint32_t address);
+
+/* counters.c */
+bool is_counter_register(const tile *t, uint32_t offset);
+uint32_t read_counter_register(npu_model *model, const tile *t, uint32_t offset);
+void write_counter_register(npu_model *model, tile *t, uint32_t offset, uint32_t value);
+/* The first comes before words are taken, and the second after the work() of any that have moved.
+ */
+void note_receiving(const npu_model *model, channel *ch);
+void note_traffic(const npu_model *model, channel *ch, uint32_t count, uint64_t sender_end);
 
 /* bus.c */
 uint32_t read_and_watch(npu_model *model, uint32_t address);

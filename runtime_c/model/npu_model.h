@@ -25,9 +25,8 @@ enum {
     NPU_HOST_ARGUMENTS = 128, /* host buffers below this are arguments, and the rest external */
     NPU_HOST_BUFFERS = 255,
     NPU_SCRATCHPAD_WORDS = 32,
-    NPU_OP_BITS = 40,         /* in a team, an op's number has its controller's id above these */
-    NPU_MOST_RETRIES = 20000, /* of while loops, with no push or arrival and nothing to hope for */
-    NPU_HOST_CYCLES = 100000  /* the least that a host takes between two dispatches */
+    NPU_OP_BITS = 40,        /* in a team, an op's number has its controller's id above these */
+    NPU_HOST_CYCLES = 100000 /* the least that a host takes between two dispatches */
 };
 
 typedef enum { NPU_EAGER, NPU_LAZY, NPU_RANDOM } npu_schedule;
@@ -38,6 +37,7 @@ typedef enum {
     NPU_EVENT_HEARTBEAT,  /* the run goes on */
     NPU_EVENT_CALL,       /* a core calls a kernel: the call's number */
     NPU_EVENT_BLOCK,      /* a stand-in has a whole block on each input */
+    NPU_EVENT_BOUNDARY,   /* firmware is at one of a layer, or a stream has read registers */
     NPU_EVENT_LOAD_IMAGE, /* the image's id, and the op */
 
     /* The run goes on after these. */
@@ -85,6 +85,7 @@ typedef enum {
     NPU_UNKNOWN_COMPRESSION,
     NPU_UNKNOWN_CHANNEL_MODE,
     NPU_UNKNOWN_DESTINATION,
+    NPU_UNKNOWN_EVENT,
     NPU_UNKNOWN_OP
 } npu_unknown;
 
@@ -202,6 +203,8 @@ void npu_model_stall(npu_model *model, int32_t channel, uint64_t after_words);
 /* The same, but only until the controller could not go on otherwise. */
 void npu_model_delay(npu_model *model, int32_t channel, uint64_t after_words);
 void npu_model_end_delays(npu_model *model);
+/* The channels and cores of a column take so many times as long. */
+void npu_model_slow(npu_model *model, uint32_t column, uint32_t factor);
 /* While a lock is held, nothing can acquire it. */
 void npu_model_hold(npu_model *model, uint32_t column, uint32_t row, uint32_t id, bool held);
 
@@ -258,6 +261,8 @@ bool npu_model_settle(npu_model *model, uint64_t cycles);
 void npu_model_restart_clock(npu_model *model);
 /* Executes a whole TXN stream. An ELF loader edits the words. */
 bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf);
+/* What the READ_REGS ops of this dispatch have read, or the first 16 million words of that. */
+const uint32_t *npu_model_debug_words(const npu_model *model, size_t *count);
 uint64_t npu_model_time(const npu_model *model);
 
 /* In place of a stream: a controller that accesses the registers itself. Its ops are its writes,
@@ -332,7 +337,8 @@ typedef struct {
         int32_t row;
         uint32_t status; /* once it has ended */
         bool is_retrying;
-        uint64_t start, end, successes, expiries;
+        uint32_t line; /* of its latest while loop */
+        uint64_t start, end, successes, expiries, spins;
     } peer;
 
     /* Of a channel; for a core, `bd` is its instruction. */

@@ -26,7 +26,8 @@ typedef enum {
     NPU_ASK_PHASE,   /* a wait begins: the barrier's row, the parity */
     NPU_ASK_OUTCOME, /* of an exchange */
     NPU_ASK_UNIFORM, /* the declaration's number, the value */
-    NPU_ASK_RETRY    /* an iteration of a while loop has ended */
+    NPU_ASK_BOUNDARY,
+    NPU_ASK_RETRY /* an iteration of a while loop has ended: its line */
 } npu_request_kind;
 
 typedef struct {

@@ -14,6 +14,7 @@ typedef enum {
     LOCK_VALUE,
     LOCK_FLAGS,
     LOCK_REQUEST,
+    COUNTER_REGISTER,
     CORE_REGISTER
 } register_kind;
 
@@ -74,6 +75,9 @@ static register_kind classify(npu_model *model, place *p)
         is_among(p, at->pad_value, 4, at->channels, 4)) {
         return PAD_VALUE;
     }
+    if (is_counter_register(p->tile, p->offset)) {
+        return COUNTER_REGISTER;
+    }
     return at->kind == CORE_TILE && p->offset == CORE_CONTROL ? CORE_REGISTER : PLAIN;
 }
 
@@ -92,6 +96,7 @@ static uint32_t read_place(npu_model *model, const place *p)
     case QUEUE: return 0;
     case STATUS: return channel_status(p->channel);
     case WRITE_COUNT: return p->channel->moved & p->tile->layout->write_count_mask;
+    case COUNTER_REGISTER: return read_counter_register(model, p->tile, p->offset);
     case LOCK_VALUE: return (uint32_t)p->tile->locks[p->number].value;
     case LOCK_REQUEST: {
         lock *l = &p->tile->locks[p->number];
@@ -118,6 +123,7 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
         note_lock_set(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         set_lock(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         return;
+    case COUNTER_REGISTER: write_counter_register(model, p->tile, p->offset, value); return;
     case LOCK_FLAGS: *word_at(p->tile, p->offset) &= ~value; return;
     default: *word_at(p->tile, p->offset) = value;
     }

@@ -40,6 +40,13 @@ uint32_t chunk_limit(npu_model *model)
     return 1 + random_below(model, (uint32_t)CHUNK_WORDS >> random_below(model, 6));
 }
 
+void npu_model_slow(npu_model *model, uint32_t column, uint32_t factor)
+{
+    if (column < MAX_COLUMNS && factor > 0) {
+        model->extra_slowness[column] = factor - 1;
+    }
+}
+
 static bool precedes(const actor *a, const actor *b)
 {
     return a->time != b->time ? a->time < b->time : a->order < b->order;
@@ -103,6 +110,9 @@ void wake(npu_model *model, actor *a)
     leave_list(a);
     if (!a->is_scheduled) {
         record_span(model, a, a->state, a->time, model->now);
+        if (a->state <= NPU_STATE_TURN && a->time < model->now) {
+            a->blocked_cycles[a->state] += model->now - a->time;
+        }
         a->time = MAX(a->time, model->now);
         enqueue(model, a);
     }
@@ -117,7 +127,11 @@ void wake_all(npu_model *model, actor **list)
 
 void work(npu_model *model, actor *a, npu_state state, uint64_t millicycles)
 {
-    const uint64_t total = millicycles + a->fraction;
+    const tile *t = a->kind == NPU_IS_CHANNEL ? ((channel *)a)->tile
+                    : a->kind == NPU_IS_CORE  ? ((core *)a)->tile
+                                              : NULL;
+    const uint64_t total =
+        millicycles * (t ? 1 + model->extra_slowness[t->column] : 1) + a->fraction;
     const uint64_t own_end = model->now + duration(model, a, state, total / MILLI);
     const uint64_t end = MAX(own_end, a->not_before);
     a->not_before = 0;
@@ -240,6 +254,7 @@ void npu_model_begin(npu_model *model, const npu_dispatch *dispatch)
 {
     model->dispatch = *dispatch;
     model->random = dispatch->seed;
+    model->debug.count = 0;
     model->is_stopped = false;
     model->current->actor.state = NPU_STATE_IDLE;
     model->op = NPU_NONE;

@@ -31,6 +31,7 @@ static void put(npu_model *model, inlet *in, const uint32_t *words, uint32_t cou
     const uint32_t first = MIN(count, ring_words(in) - tail);
     memcpy(in->ring + tail, words, first * sizeof *words);
     memcpy(in->ring, words + first, (count - first) * sizeof *words);
+    in->valid_since = in->count ? in->valid_since : model->past + model->now;
     in->count += count;
     if (in->reader->state == NPU_STATE_DATA || in->reader->kind == NPU_IS_STANDIN) {
         wake(model, in->reader);

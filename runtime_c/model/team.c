@@ -5,6 +5,10 @@
 #include <stdlib.h>
 
 enum { MOST_SKEW = 1000, STEPS_PER_LOOK = 1 << 10, MOST_OUTCOMES = 1 << 20 };
+/* What an iteration counts for against the wait limit, and the fewest that are allowed. */
+enum { CYCLES_PER_RETRY = 250000, CYCLES_PER_SPIN = 50000, FEWEST_ITERATIONS = 1000 };
+/* One that has retried so often is taken to be waiting, when another has reached its limit. */
+enum { SETTLED_RETRIES = 100 };
 
 static uint32_t peer_count(const npu_model *model)
 {
@@ -20,6 +24,31 @@ static void make_current(npu_model *model, peer *p)
 static uint64_t own_clock(const npu_model *model, const peer *p)
 {
     return npu_model_clock(model) + p->clock_lead;
+}
+
+static uint64_t most_iterations(const npu_model *model, uint64_t cycles_each)
+{
+    return MAX(model->dispatch.wait_limit / cycles_each, FEWEST_ITERATIONS);
+}
+
+static void forget_retries(npu_model *model, bool is_progress)
+{
+    model->team->last_progress = is_progress ? model->now : model->team->last_progress;
+    for (uint32_t id = 0; id < peer_count(model); id++) {
+        model->team->peers[id]->retries = 0;
+    }
+}
+
+static void end_iteration(npu_model *model, peer *p, uint32_t line)
+{
+    p->line = line;
+    if (p->expired.op != NPU_NONE) {
+        p->retries++;
+    } else if (++p->spins == most_iterations(model, CYCLES_PER_SPIN)) {
+        p->controller.actor.state = NPU_STATE_SPINNING;
+        raise_event(model, NPU_EVENT_TIME_LIMIT, &p->controller.actor, 0, 0, 0);
+    }
+    occupy(model, &p->controller.actor, 1);
 }
 
 static void log_outcome(npu_model *model, peer *p, int64_t value)
@@ -52,7 +81,9 @@ static void access_word(npu_model *model, peer *p, const npu_request *request)
         p->answer = read_and_watch(model, (uint32_t)request->a);
     } else {
         bus_write(model, (uint32_t)request->a, (uint32_t)request->b);
-        model->team->retries *= !is_queue_register(model, (uint32_t)request->a);
+        if (is_queue_register(model, (uint32_t)request->a)) {
+            forget_retries(model, true);
+        }
         model->op++;
     }
     occupy(model, &p->controller.actor, ACCESS_CYCLES);
@@ -67,7 +98,7 @@ static npu_state waiting_state(const peer *p)
  * it would if everything else were that slow. */
 static void fall_asleep(npu_model *model, peer *p)
 {
-    uint64_t ticks = p->ticks_left;
+    uint64_t ticks = MIN(p->ticks_left, INT32_MAX); /* Its clock must not wrap unseen. */
     if (p->row != NPU_NONE) {
         check_phase(model, p);
     }
@@ -110,15 +141,12 @@ static bool serve(npu_model *model, peer *p, const npu_request *request)
     case NPU_ASK_READ:
     case NPU_ASK_WRITE: access_word(model, p, request); return true;
     case NPU_ASK_SLEEP: fall_asleep(model, p); return true;
-    case NPU_ASK_RETRY:
-        t->retries++;
-        occupy(model, &p->controller.actor, 1);
-        return true;
+    case NPU_ASK_RETRY: end_iteration(model, p, (uint32_t)request->a); return true;
     case NPU_ASK_END:
         p->has_ended = true;
         p->status = (uint32_t)request->a;
         p->controller.actor.time = model->now;
-        t->retries = 0;
+        forget_retries(model, true);
         return true;
     case NPU_ASK_CLOCK: p->answer = own_clock(model, p); break;
     case NPU_ASK_TICKS_LEFT: p->ticks_left = request->a; break;
@@ -131,8 +159,10 @@ static bool serve(npu_model *model, peer *p, const npu_request *request)
     case NPU_ASK_ARRIVAL:
         note_team_arrival(model, p, (uint32_t)request->a);
         p->shared_writes_seen = t->shared_writes;
-        t->retries *= request->a == NPU_ROW_OF_EXCHANGES;
-        model->op += request->a != NPU_ROW_OF_EXCHANGES;
+        if (request->a != NPU_ROW_OF_EXCHANGES) {
+            forget_retries(model, true);
+            model->op++;
+        }
         break;
     case NPU_ASK_PHASE:
         p->row = (int32_t)request->a, p->parity = (uint32_t)request->b;
@@ -181,15 +211,14 @@ static uint64_t next_turn(npu_model *model, peer *p)
 }
 
 /* One that retries stands, for a report, in the attempt that has last failed. */
-static void stand_still(peer *p, bool is_futile)
+static void stand_still(peer *p)
 {
-    if (p->is_asleep && !p->is_attempting && !is_futile) {
+    if (p->is_asleep && !p->is_attempting && p->retries < SETTLED_RETRIES) {
         p->expired.op = NPU_NONE;
     } else if (p->expired.op != NPU_NONE) {
         p->row = p->expired.row, p->parity = p->expired.parity;
     }
-    p->controller.actor.state =
-        p->is_asleep || p->expired.op != NPU_NONE ? waiting_state(p) : NPU_STATE_SPINNING;
+    p->controller.actor.state = waiting_state(p);
 }
 
 /* Whether the array can do nothing for any of them. */
@@ -216,7 +245,7 @@ static void report_hang(npu_model *model, npu_event_kind kind)
     for (uint32_t id = peer_count(model); id-- > 0;) {
         peer *p = model->team->peers[id];
         if (!p->has_ended) {
-            stand_still(p, model->team->retries >= NPU_MOST_RETRIES);
+            stand_still(p);
             first = p;
         }
     }
@@ -227,19 +256,23 @@ static void report_hang(npu_model *model, npu_event_kind kind)
 typedef struct {
     peer *next;
     uint64_t time;
-    bool all_sleep, all_wait, any_attempts;
+    bool all_sleep, all_wait, all_settled, any_attempts, any_exhausted;
 } survey;
 
 static survey look(npu_model *model)
 {
-    survey s = {NULL, UINT64_MAX, true, true, false};
+    survey s = {NULL, UINT64_MAX, true, true, true, false, false};
+    const uint64_t most_retries = most_iterations(model, CYCLES_PER_RETRY);
     for (uint32_t id = 0; id < peer_count(model); id++) {
         peer *p = model->team->peers[id];
         const uint64_t time = p->has_ended ? UINT64_MAX : next_turn(model, p);
         if (time < s.time) {
             s.next = p, s.time = time;
         }
-        s.all_sleep &= p->has_ended || (p->is_asleep && time > model->now);
+        const bool sleeps = p->has_ended || (p->is_asleep && time > model->now);
+        s.all_sleep &= sleeps;
+        s.all_settled &= (sleeps && !p->is_attempting) || p->retries >= SETTLED_RETRIES;
+        s.any_exhausted |= p->retries >= most_retries;
         s.all_wait &= p->has_ended || p->is_asleep || p->expired.op != NPU_NONE;
         s.any_attempts |= !p->has_ended && p->is_attempting;
     }
@@ -250,27 +283,26 @@ static survey look(npu_model *model)
 static int32_t run(npu_model *model)
 {
     team *t = model->team;
-    uint64_t retrying_since = 0;
     for (uint64_t steps = 1; beat(model); steps++) {
         const survey s = look(model);
         if (s.next == NULL) {
             break;
         }
         const bool looks = model->heap_count == 0 || steps % STEPS_PER_LOOK == 0;
-        const bool is_futile = t->retries >= NPU_MOST_RETRIES;
+        const bool is_futile = s.any_exhausted && s.all_settled;
         const bool array_moves = model->dispatch.schedule != NPU_LAZY || s.all_wait;
-        retrying_since = t->retries == 0 ? model->now : retrying_since;
         if ((is_futile || (s.all_sleep && looks)) && is_array_no_help(model)) {
             if (!is_futile && s.any_attempts) { /* Nothing can happen before the next alarm. */
                 *(model->heap_count == 0 ? &model->now : &model->skipped) += s.time - model->now;
-            } else if (!rescue(model)) {
+            } else if (rescue(model)) {
+                forget_retries(model, true);
+            } else {
                 report_hang(model, NPU_EVENT_DEADLOCK);
             }
-            t->retries *= !is_futile;
-        } else if (is_futile && model->now - retrying_since > model->dispatch.wait_limit) {
+        } else if (is_futile && model->now - t->last_progress > model->dispatch.wait_limit) {
             report_hang(model, NPU_EVENT_TIME_LIMIT);
         } else if (is_futile) {
-            t->retries = 1;
+            forget_retries(model, false);
         } else if (array_moves && model->heap_count > 0 && model->heap[0]->time <= s.time) {
             step_array(model);
         } else {
@@ -359,7 +391,7 @@ static bool assemble(npu_model *model, const npu_team *shape)
     t->words = t->words ? t->words : allocate(model, shape->rows, shape->count * sizeof *t->words);
     t->choices = allocate(model, shape->sites, sizeof *t->choices);
     t->shape = *shape;
-    t->shape.count = 0, t->retries = 0;
+    t->shape.count = 0, t->last_progress = model->now;
     for (uint32_t id = 0; id < shape->count && add_peer(model, id, shape); id++) {
     }
     return !model->is_stopped;

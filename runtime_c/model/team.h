@@ -47,6 +47,11 @@ typedef struct {
     int64_t *outcomes;
     size_t outcome_count;
     uint64_t successes, expiries;
+
+    uint32_t line;
+    uint64_t
+        retries; /* iterations after a failed attempt, since anyone has pushed, arrived or ended */
+    uint64_t spins; /* all its other iterations of while loops */
 } peer;
 
 /* For one declaration, the value of each round, as the first who got there had it. */
@@ -61,7 +66,7 @@ struct team {
     uint32_t *words;
     uint64_t shared_writes;
     choices *choices;
-    uint64_t retries; /* since anything has last been pushed, or anyone has arrived or ended */
+    uint64_t last_progress;
 };
 
 /* meetings.c */

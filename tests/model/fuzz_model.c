@@ -130,7 +130,7 @@ static void add_op(void)
                                      : kind == 1 ? 32
                                                  : 16);
     const uint32_t size = 1 + below(200), last = 1U << 25 | sparse();
-    switch (below(16)) {
+    switch (below(17)) {
     case 0:
     case 1:
     case 2:
@@ -163,6 +163,10 @@ static void add_op(void)
     case 11: ADD(0, 0, 3 << 20 | 0x32000, 0, below(4), 24); break;
     case 12: ADD(below(9) ? 10 : 8 | below(3) << 16, any(), 0, 0); break;
     case 13: ADD(12 | (sparse() & ~255U), any(), bd + 4); break;
+    case 15:
+        ADD(0, 0, tile + (kind ? 0x91000U : 0x31000U), 0, below(2) ? 0x51515050 : any(), 24);
+        ADD(0x82, 24, 1, 0, tile + (kind ? 0x91020U : 0x31020U) + 4 * below(4), 0);
+        break;
     case 14: npu_model_poke(model, bd + 4 * below(9), any()); break;
     default: npu_model_peek(model, tile + (any() & 0xFFFFF));
     }

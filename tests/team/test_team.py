@@ -193,7 +193,41 @@ def test_a_retry_that_cannot_succeed_is_a_deadlock_at_its_attempt():
     error = failure("deadlock", load(program(RETRY)).run, n=0)
     assert "retries for ever" in error.message and "has not arrived itself" in error.message
     assert error.line == 9
-    failure("time-limit", load(program("while n > 0: out[0] = 1")).run, n=1)
+
+
+@pytest.mark.parametrize("body", ["out[0] = 1", "gate.arrive(); gate.wait(p); p ^= 1"])
+def test_an_endless_loop_reaches_the_limit(body):
+    model = load(program(f"p = 0\nwhile n > 0: {body}"), wait_limit=100_000)
+    assert failure("time-limit", model.run, n=1).line == 9
+
+
+def test_retrying_for_a_peer_that_is_only_slow_is_no_deadlock():
+    work = "for i in range(20_000 * (me == 2)): out[0] = i\ngate.arrive()\n"
+    uses = load(program(work + RETRY), wait_limit=10_000_000).run(n=0).controllers
+    assert uses[0].time_outs > 1000
+
+
+def test_a_long_constant_loop_of_waits_stays_a_loop(tmp_path):
+    bounds = "%c0 = arith.constant 0 : i32\n%many = arith.constant 5000 : i32\n"
+    body = "%bit = arith.andi %i, %one : i32\nctl.arrive @halo\nctl.wait @halo parity %bit"
+    text = mlir(f"{bounds}scf.for %i = %c0 to %many step %one : i32 {{ {body} }}")
+    emit(text.replace(", %p: i32, %t: i32", ""), tmp_path, backend="firmware")
+    assert (tmp_path / "seq.c").read_text().count("npu_arrive") == 1
+
+
+def test_a_stamp_whose_buffer_lies_elsewhere_gets_a_warning():
+    other = "%far = aie.tile(4, 1) %b = aie.buffer(%far) {address = 64 : i32} : memref<8xi32>"
+    with pytest.warns(codegen.CodegenWarning, match=r"tile \(4, 1\) has no buffer at 0x0"):
+        load(mlir("aiex.npu.rtp_write(@out, 0, %p)", more=other)).run(p=0, t=0)
+
+
+@pytest.mark.parametrize("mark", ["uniform", "uniform = unit", "uniform = true", "ctl.uniform"])
+def test_spellings_of_the_declaration(mark):
+    body = "%ok = ctl.try_wait @halo parity %p ticks %t : (i32, i32) -> i1\n"
+    body += f"scf.if %ok {{}} {{{mark}}}"
+    assert [error.code for error in diagnose(mlir(body))] == ["divergent-branch"]
+    misspelt = mlir(body.replace(mark, "unifrom"))
+    assert [warning.code for warning in diagnose(misspelt, backend="firmware")] == ["ignored-value"]
 
 
 def test_a_budget_that_runs_out_ends_the_call():

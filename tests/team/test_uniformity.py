@@ -41,6 +41,9 @@ REFUSED = {
     "an arrival": TRY + "if ok: other.arrive()",
     "a wait": "gate.arrive()\nif me == 0: gate.wait(0)",
     "a wait after another barrier's attempt": TRY + "other.arrive()\nif ok: other.wait(0)",
+    "a wait that only some retry": TRY + "if me == 0 and not ok: gate.wait(0)",
+    "a wait on the wrong side": TRY + "if ok: gate.wait(0)",
+    "a wait for another phase": TRY + "vote_all(ok)\ngate.arrive()\nif not ok: gate.wait(1)",
     "a vote": "for i in range(me): vote_any(n > 0)",
     "a broadcast": TRY + "while not ok:\n    ok = gate.try_wait(0, ticks=5)\n    broadcast(n)",
     "after a return": TRY + "if not ok: return\nother.arrive()",
@@ -52,6 +55,11 @@ ACCEPTED = {
     "a plain retry": "gate.arrive()\n" + RETRY + "other.arrive()\nother.wait(0)",
     "a counter inside its loop": "for i in range(me + n): uniform(i == 1)",
     "an attempt, and then a wait": TRY + "if not ok: gate.wait(0)",
+    "a few attempts, and then a wait": TRY
+    + "for i in range(n):\n    ok = ok or gate.try_wait(0, ticks=5)\nif ok: return\ngate.wait(0)",
+    "a helper that returns from its loop": "def tries(k=0):\n    while True:\n"
+    "        if gate.try_wait(0, ticks=5): return k\n        k += 1\n"
+    "gate.arrive()\nout[0] = tries()",
     "a retry by vote": "gate.arrive()\nwhile uniform(not vote_all(gate.try_wait(0, ticks=9))): 0",
     "giving up together": TRY + "if not vote_all(ok): return\nother.arrive()\nother.wait(0)",
     "a retry with a break": "gate.arrive()\nwhile True:\n    if gate.try_wait(0, ticks=5): break",

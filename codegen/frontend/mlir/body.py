@@ -121,7 +121,7 @@ class SequenceReader:
             yields = [scope.scalar(end or owner, name, kind).operand for name, kind in pairs]
             if end and is_test:
                 yields.insert(0, scope.scalar(end, end.need("condition"), "i1").operand)
-                ctl.declare_uniform(scope, owner if "uniform" in owner.fields else end, yields[0])
+                ctl.declare_uniform(scope, owner if ctl.is_declared(owner) else end, yields[0])
             return ir.Block(tuple(scope.ops), tuple(yields))
         finally:
             self._depth -= 1

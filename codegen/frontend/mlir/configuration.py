@@ -29,6 +29,10 @@ def read_configuration(device: DeviceReader) -> Configuration:
     return _Reader(device).read()
 
 
+def read_flows(device: DeviceReader) -> list[Flow]:
+    return _Reader(device).flows()
+
+
 class _Reader:
     def __init__(self, device: DeviceReader) -> None:
         self._device = device
@@ -56,6 +60,11 @@ class _Reader:
             raise CodegenError(d for error in self._errors for d in error.diagnostics)
         return self._result
 
+    def flows(self) -> list[Flow]:
+        for op in self._in_full("aie.flow", "aie.packet_flow"):
+            (self._circuit if op.name == "aie.flow" else self._packets)(op)
+        return self._result.flows
+
     def _read_lowered(self, declarations: list[Op]) -> None:
         device, result, resources = self._device, self._result, self._resources
         tiles = dict.fromkeys(
@@ -72,14 +81,11 @@ class _Reader:
             with self._independently():
                 static_bds.add_program(resources, tile, program, result)
         functions = {op.get("sym_name", str): op for op in self._in_full("func.func")}
-        for op in self._in_full("aie.flow", "aie.packet_flow", "aie.core"):
+        with self._independently():
+            self.flows()
+        for op in self._in_full("aie.core"):
             with self._independently():
-                if op.name == "aie.core":
-                    result.cores.append(read_core(resources, functions, op))
-                elif op.name == "aie.flow":
-                    self._circuit(op)
-                else:
-                    self._packets(op)
+                result.cores.append(read_core(resources, functions, op))
         result.is_open = not result.flows
         for op in device.declared("aie.switchbox")[:1]:
             message = "the model follows aie.flow and aie.packet_flow, and not switch settings"

@@ -1,4 +1,4 @@
-"""The `ctl` ops: barriers, votes and waits that may fail. And the loops that retry those."""
+"""The `ctl` ops: layer boundaries, barriers, votes, waits that may fail, and their loops."""
 
 from __future__ import annotations
 
@@ -58,9 +58,19 @@ def _broadcast(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Ctl(_result(scope, op, kind), Act.BROADCAST, None, args, op.loc))
 
 
+def _boundary(scope: Scope, op: Op) -> None:
+    scope.define(op)
+    scope.ops.append(ir.Boundary(op.loc))
+
+
+def is_declared(op: Op) -> bool:
+    keys = ("uniform", "ctl.uniform")
+    return any(op.fields.get(key) == "unit" or op.get(key, bool, False) for key in keys)
+
+
 def declare_uniform(scope: Scope, op: Op, *deciders: Operand) -> None:
     """Does nothing unless the op has the attribute."""
-    for value in deciders if op.get("uniform", bool, False) else ():
+    for value in deciders if is_declared(op) else ():
         scope.ops.append(ir.Ctl(None, Act.UNIFORM, None, (value,), op.loc))
 
 
@@ -104,6 +114,7 @@ READERS: dict[str, Callable[[Scope, Op], None]] = {
     "ctl.wait": _at_barrier(Act.WAIT, "parity"),
     "ctl.try_wait": _at_barrier(Act.TRY_WAIT, "parity", "ticks"),
     "ctl.try_await": _try_await,
+    "ctl.layer_boundary": _boundary,
     "ctl.vote": _vote,
     "ctl.broadcast": _broadcast,
 }

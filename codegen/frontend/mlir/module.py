@@ -18,7 +18,7 @@ from codegen.frontend.mlir.scanner import Scanner
 from codegen.source import Loc, Source, start_of
 
 if TYPE_CHECKING:
-    from codegen.ir.configuration import Configuration
+    from codegen.ir.configuration import Configuration, Flow
 
 _OTHER_FORMATS = (
     (b"ML\xefR", "MLIR bytecode", "print it as text first: aie-opt FILE -o design.mlir"),
@@ -67,7 +67,10 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
             f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
             "pass a design with an aie.runtime_sequence inside an aie.device",
         )
-    images = [Image(d.name, d.loc, partial(_configuration, d)) for d in devices.values()]
+    images = [
+        Image(d.name, d.loc, partial(_configuration, d), partial(_flows, d))
+        for d in devices.values()
+    ]
     return Module(entries, images, [name])
 
 
@@ -75,6 +78,12 @@ def _configuration(device: DeviceReader) -> Configuration:
     from codegen.frontend.mlir.configuration import read_configuration
 
     return read_configuration(device)
+
+
+def _flows(device: DeviceReader) -> list[Flow]:
+    from codegen.frontend.mlir.configuration import read_flows
+
+    return read_flows(device)
 
 
 def _source(name: str, data: bytes) -> Source:

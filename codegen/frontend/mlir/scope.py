@@ -231,7 +231,7 @@ _KEYS = {
         "scf.for": "lower upper step inits unsignedCmp uniform",
         "scf.if scf.condition": "condition uniform",
         "scf.while": "uniform",
-        "ctl.controller_id": "",
+        "ctl.controller_id ctl.layer_boundary": "",
         "ctl.arrive": "barrier",
         "ctl.wait": "barrier parity",
         "ctl.try_wait": "barrier parity ticks",

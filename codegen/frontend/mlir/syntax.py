@@ -4,7 +4,8 @@ Most ops are given by a format. In one, `%key` is an SSA value or an integer, `#
 `@key` a symbol, `'key` a keyword, `&key` a type, `~key` an attribute value, `^key` a label,
 `?key` an integer or a question mark, `*key` a list of values and integers up to the next
 bracket, `=key` the same in square brackets, `attrs` an attribute dictionary if
-there is one, `region` a region, and `types` a list of types to pass over. `{ ... }` is read only
+there is one, `region` a region, `types` a list of types to pass over, and `signature` the
+same or a function type. `{ ... }` is read only
 if its first element is there. Anything else stands for itself.
 """
 
@@ -67,6 +68,12 @@ def _types(s: Scanner, op: Op) -> None:
         s.separated(at.type_)
 
 
+def _any_signature(s: Scanner, op: Op) -> None:
+    s.enclosed("()", at.type_) if s.sees("(") else _types(s, op)
+    if s.accept("->"):
+        at.types(s)
+
+
 def _operands(s: Scanner) -> list[at.Ref | int]:
     return [] if s.sees((")", "]")) else s.separated(at.operand)
 
@@ -87,7 +94,12 @@ _FIELDS: dict[str, Callable[[Scanner], Any]] = {
     "*": _operands,
     "=": _list,
 }
-_PARTS: dict[str, Reader] = {"attrs": attrs, "region": _region, "types": _types}
+_PARTS: dict[str, Reader] = {
+    "attrs": attrs,
+    "region": _region,
+    "types": _types,
+    "signature": _any_signature,
+}
 
 
 def _steps(words: Iterator[str]) -> list[Reader]:
@@ -365,11 +377,12 @@ _FORMATS = {
     "aiex.npu.assert_bd_divisible": "( %value ) attrs : types",
     "ctl.barrier": "@sym_name attrs",
     "ctl.controller_id": "attrs { : &$result }",
+    "ctl.layer_boundary": "attrs",
     "ctl.arrive": "@barrier attrs",
-    "ctl.wait": "@barrier parity %parity attrs { : types }",
-    "ctl.try_wait": "@barrier parity %parity ticks %ticks attrs { : types }",
-    "ctl.try_await": "( %task ) ticks %ticks attrs { : types }",
-    "ctl.vote": "'kind %value attrs { : types }",
+    "ctl.wait": "@barrier parity %parity attrs { : signature }",
+    "ctl.try_wait": "@barrier parity %parity ticks %ticks attrs { : signature }",
+    "ctl.try_await": "( %task ) ticks %ticks attrs { : signature }",
+    "ctl.vote": "'kind %value attrs { : signature }",
     "ctl.broadcast": "%value { from %from } attrs { : &$result }",
     "memref.get_global": "@name : &$result attrs",
     "memref.cast": f"%source {_VIEW}",

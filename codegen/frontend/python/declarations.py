@@ -59,6 +59,9 @@ class Declarations:
         result.is_open = not result.flows
         return result
 
+    def flows(self) -> list[Flow]:
+        return self.own.flows
+
     @contextmanager
     def reporting_to(self, report: Report) -> Iterator[None]:
         yield
@@ -191,6 +194,11 @@ class LoadedDeclarations(Declarations):
         result = read_configuration(self.reader)
         result.channels |= self.own.channels
         return result
+
+    def flows(self) -> list[Flow]:
+        from codegen.frontend.mlir.configuration import read_flows
+
+        return read_flows(self.reader)
 
     @contextmanager
     def reporting_to(self, report: Report) -> Iterator[None]:

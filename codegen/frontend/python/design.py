@@ -149,6 +149,11 @@ class Design:
         return module
 
 
+def layer_boundary() -> None:
+    """A layer has ended here. With `profile`, the counters are sampled; without, it is nothing."""
+    current().add(ir.Boundary(current().place))
+
+
 class Sequence(Generic[_Parameters]):
     """A runtime sequence. Pass it wherever the functions of `codegen` take a file."""
 
@@ -203,6 +208,7 @@ def module_of(
                 name,
                 design._loc,
                 partial(configuration, declarations),
+                declarations.flows,
                 partial(_to_mlir, declarations),
             )
         )

@@ -263,6 +263,10 @@ class Interpreter(Expressions):
                     continue
                 test = goes_on()
             self.flow.repeat(test, iteration)
+            breaks = any(isinstance(part, ast.Break) for part in own_nodes(node.body))
+            if isinstance(node.test, ast.Constant) and not breaks:  # Only a return ends it.
+                self._set(frame, _JUMP, _RETURN)
+                return
             break
         self._end_loop(node, frame)
 

@@ -160,6 +160,9 @@ class _Printer:
             text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
         self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
 
+    def _Boundary(self, op: ir.Boundary) -> None:
+        self._line("ctl.layer_boundary")
+
     def _TryAwait(self, op: ir.TryAwait) -> None:
         text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
         self._line(f"{self._name(op.result)} = {text}")

@@ -71,6 +71,7 @@ class _Lowering:
             ir.Vacate: self._vacate,
             ir.MakeRoom: self._keep,
             ir.Preempt: self._keep,
+            ir.Boundary: self._keep,
             ir.LoadPdi: self._load_pdi,
             ir.CreateScratchpad: self._create_scratchpad,
             ir.UpdateFromScratchpad: self._update,
@@ -213,7 +214,7 @@ class _Lowering:
         self.ctx.body.append(c.Vacate(poll, op.pool, op.channels, op.loc))
         self.ctx.body.append(c.Branch(x.compare("!=", poll, 0), (wait,), (), (), op.loc))
 
-    def _keep(self, op: ir.MakeRoom | ir.Preempt) -> None:
+    def _keep(self, op: ir.MakeRoom | ir.Preempt | ir.Boundary) -> None:
         self.ctx.body.append(op)
 
     def _load_pdi(self, op: ir.LoadPdi) -> None:

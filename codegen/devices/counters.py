@@ -1,0 +1,61 @@
+"""Performance counters, and the events of stream switch ports that they count.
+
+An event *slot* watches one port. A counter whose start and stop are the same event adds one for
+each cycle in which that is asserted.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from codegen.devices import Device
+from codegen.devices.tiles import Direction
+
+
+class Bank(NamedTuple):
+    """The counters of one tile. All but `size` and `events` are offsets."""
+
+    size: int
+    """As far as all sources agree."""
+    first: int
+    controls: tuple[int, ...]
+    """For each pair: start and stop of the even counter, and of the odd one, a byte each."""
+    selection: int
+    """A byte for each of the slots 0 to 3."""
+    events: int
+    """The number of slot 0's idle event. Running, stalled and tlast follow, and then slot 1's."""
+
+    def port_event(self, slot: int, is_stall: bool) -> int:
+        return self.events + 4 * slot + 1 + is_stall
+
+
+MEMTILE = Bank(4, 0x91020, (0x91000, 0x91004), 0xB0F00, 79)
+_SHIM = Bank(2, 0x31020, (0x31000,), 0x3FF00, 77)
+_SHIM_VE2 = Bank(4, 0x31020, (0x31000, 0x3100C), 0x3FF00, 133)
+
+MASTER = 0x20
+"""In a slot's byte: the port is an output of the switch. A memtile's DMA ports have their channel's
+number."""
+SLOT_MASK = 0x3F
+
+SHIM_STALLS = {
+    Direction.MM2S: {"lock": 28, "memory_starvation": 36, "stream_backpressure": 32},
+    Direction.S2MM: {"lock": 26, "stream_starvation": 30, "memory_backpressure": 34},
+}
+"""The events of channel 0. Those of channel 1 follow each."""
+
+
+def shim_bank(device: Device) -> Bank:
+    return _SHIM_VE2 if device.is_ve2 else _SHIM
+
+
+def shim_port(device: Device, direction: Direction, channel: int) -> int:
+    """As a slot's byte."""
+    if direction is Direction.MM2S:
+        return (5, 9)[channel]
+    return MASTER | (3 if device.is_ve2 else 4, 5)[channel]
+
+
+def word_bytes(device: Device) -> int:
+    """What a port moves in one running cycle."""
+    return 8 if device.is_ve2 else 4

@@ -1,0 +1,100 @@
+"""Takes the samples of a dispatch: from the C's own probes, or by carrying out a CT script."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from codegen.codes import Code
+from codegen.diagnostics import Report, refuse
+from codegen.ir.control import Probes
+from codegen.ir.design import Team
+from codegen.ir.expr import WORD_MAX
+from codegen.model.native import Native
+from codegen.model.scene import Scene
+from codegen.profile import dumps, samples
+from codegen.profile.reading import layout_of
+from codegen.profile.samples import Recording
+from codegen.profile.script import Action, Script
+from codegen.source import Loc
+
+
+class OwnProbes:
+    def __init__(self, probes: Probes, loc: Loc) -> None:
+        self._layout = samples.read_layout(probes.description, loc)
+        self._loc = loc
+        self._times: list[int] = []
+
+    def begin(self, native: Native) -> None:
+        pass
+
+    def at_boundary(self, native: Native, controller: int) -> None:
+        self._times.append(native.time() & WORD_MAX)
+
+    def end(self, scene: Scene, report: Report) -> Recording:
+        layout, loc, native = self._layout, self._loc, scene.native
+        if data := b"".join(scene.sample_buffers):
+            return Recording(layout, samples.from_firmware(data, layout, loc, report))
+        count, size = native.ffi.new("size_t *"), len(layout.counters[0])
+        first = native.debug_words(count)
+        words = native.ffi.unpack(first, count[0]) if count[0] else []
+        rows = (
+            samples.Sample(time, words[k * size : (k + 1) * size])
+            for k, time in enumerate(self._times)
+        )
+        return Recording(layout, [samples.Series(0, 0, list(rows))])
+
+
+class ScriptRun:
+    """A controller's k-th layer boundary stands for the k-th line of the probes in its columns."""
+
+    def __init__(self, script: Script, team: Team) -> None:
+        self.dump: dict[str, dict[str, int]] = {}
+        """As XRT writes it in JSON."""
+        self._script = script
+        self._team = team
+        self._passed = Counter[int]()
+
+    def begin(self, native: Native) -> None:
+        self.dump["begin"] = _carry_out(self._script.begin, native)
+
+    def at_boundary(self, native: Native, controller: int) -> None:
+        layer, width = self._passed[controller], self._team.columns
+        self._passed[controller] += 1
+        for probe in self._script.probes:
+            if (not width or probe.column // width == controller) and layer < len(probe.lines):
+                self.dump[probe.key(probe.lines[layer])] = _carry_out(probe.actions, native)
+
+    def end(self, scene: Scene, report: Report) -> Recording:
+        script, passed = self._script, max(self._passed.values(), default=0)
+        keys = ["begin", *(probe.key(line) for probe in script.probes for line in probe.lines)]
+        self.dump = {key: self.dump[key] for key in keys if key in self.dump}
+        self.dump["end"] = _carry_out(script.end, scene.native)
+        if passed > (most := max((len(probe.lines) for probe in script.probes), default=0)):
+            message = f"the script has {most} boundaries, and the sequence has passed {passed}"
+            report.warn(Code.MISSING_SAMPLES, script.loc, message)
+        layout = layout_of(script)
+        return Recording(layout, list(dumps.from_json(self.dump, layout, script, script.loc)))
+
+
+def _carry_out(actions: list[Action], native: Native) -> dict[str, int]:
+    results: dict[str, Any] = {}
+    for result, name, texts, loc in actions:
+        are_numbers = all(re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", text) for text in texts)
+        match name, [int(text, 16) & WORD_MAX for text in texts] if are_numbers else None:
+            case "timestamp32", []:
+                results[result] = native.time() & WORD_MAX
+            case "read_reg", [address]:
+                results[result] = native.peek(address)
+            case "write_reg", [address, value]:
+                native.poke(address, value)
+            case "mask_write_reg", [address, mask, value]:
+                native.poke(address, native.peek(address) & ~mask | value & mask)
+            case _:
+                help = "it has timestamp32, read_reg, write_reg and mask_write_reg, on hex numbers"
+                raise refuse(Code.NOT_MODELLED, loc, "the model cannot carry out this action", help)
+    return results
+
+
+Recorder = OwnProbes | ScriptRun

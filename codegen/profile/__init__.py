@@ -1,0 +1,1 @@
+"""Performance counters: which to program, and what their samples say."""

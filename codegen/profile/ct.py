@@ -1,0 +1,88 @@
+"""Writes the CT script, which XRT's dtrace hands to the columns' microcontrollers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.devices import DEVICES
+from codegen.diagnostics import Report, refuse
+from codegen.emit.files import render
+from codegen.files import StrPath
+from codegen.frontend import Input
+from codegen.ir.expr import WORD_MAX
+from codegen.pipeline import choose_image, read_file
+from codegen.profile.assembly import Stamp, read_stamps
+from codegen.profile.plan import Partition, Plan, plans_of, require_any
+from codegen.profile.settings import read_settings
+from codegen.source import start_of
+from codegen.version import __version__
+
+
+class Request(NamedTuple):
+    ini: StrPath | None
+    blob: StrPath | None
+    target: str
+    partitions: Sequence[tuple[int, StrPath]]
+    """For each, in the order in which a process opens them: its columns, and its assembly."""
+    design: Input | None
+    device: str | None
+
+
+class _Probe(NamedTuple):
+    stamp: Stamp
+    addresses: list[int]
+    metadata: list[str]
+
+
+def scripts(request: Request, report: Report) -> list[str | None]:
+    """None for a partition that is not instrumented."""
+    place, device = start_of("<target>"), DEVICES.get(request.target)
+    if device is None:
+        message = f"{request.target!r} is not a known device"
+        raise refuse(Code.UNSUPPORTED_DEVICE, place, message, "dtrace runs on xcve3858")
+    if not device.is_ve2:
+        message = (
+            f"XRT has dtrace only for xcve3858, so only the model can run this on {device.name}"
+        )
+        report.warn(Code.XRT_DIFFERS, place, message, "for hardware, use emit --profile")
+    for columns, _ in request.partitions:
+        if not 1 <= columns <= device.columns:
+            message = (
+                f"a partition of {device.name} has 1 to {device.columns} columns, not {columns}"
+            )
+            raise refuse(Code.USAGE, place, message)
+    settings, flows = read_settings(request.ini, report, request.blob), None
+    if request.design is not None:
+        module = read_file(request.design, report, needs_sequence=False)
+        flows = choose_image(module, request.device).flows
+    partitions = (
+        (f"partition {k}", Partition(device, columns, flows))
+        for k, (columns, _) in enumerate(request.partitions)
+    )
+    plans = list(plans_of(settings, partitions, report))
+    require_any(plans, settings)
+    pairs = zip(plans, request.partitions, strict=True)
+    return [plan and _script(plan, columns, asm, report) for plan, (columns, asm) in pairs]
+
+
+def _script(plan: Plan, columns: int, folder: StrPath, report: Report) -> str:
+    stamps, probes = read_stamps(folder, report), []
+    if stamps[-1].column >= columns:
+        message = f"this runs on column {stamps[-1].column}, and the partition has {columns}"
+        raise refuse(Code.BAD_SETTING, stamps[-1].loc, message)
+    for stamp, end in zip(stamps, [*(s.column for s in stamps[1:]), columns], strict=True):
+        if counters := plan.within(range(stamp.column, end)):
+            metadata = [json.dumps(counter.metadata()) for counter in counters]
+            probes.append(_Probe(stamp, list(map(plan.address, counters)), metadata))
+    if unread := plan.within(range(stamps[0].column)):
+        message = f"{len(unread)} counters lie left of this first stamp, and are never read"
+        if not probes:
+            raise refuse(Code.NOTHING_TO_PROFILE, stamps[0].loc, message)
+        report.warn(Code.IGNORED_VALUE, stamps[0].loc, message)
+    reads = sum(len(probe.addresses) for probe in probes)
+    report.remarks += [*plan.origins, f"{len(plan.writes)} writes; {reads} reads at a boundary"]
+    view = {"version": __version__, "columns": columns, "probes": probes, "whole": WORD_MAX}
+    return render("script.ct", view | {"plan": plan})

@@ -1,0 +1,176 @@
+"""What is to be counted, by XRT's rules of precedence. The two sources are never mixed."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import Report, refuse
+from codegen.files import StrPath, display_name, read_bytes
+from codegen.options import AUTOMATIC
+from codegen.profile import ini, keys
+from codegen.profile.ini import Text, warn_of_xrt
+from codegen.profile.ports import Point, parse_ports
+from codegen.profile.texts import read_source, source_of
+from codegen.source import Loc, start_of
+
+DEFAULT_SET = "peak_read_bandwidth"
+SHIM_SETS = (
+    *("ddr_bandwidth", "read_bandwidth", "write_bandwidth", DEFAULT_SET, "peak_write_bandwidth"),
+    *("detailed_ddr_read_bandwidth", "detailed_ddr_write_bandwidth"),
+)
+_METRIC, _ALIAS = "input_ports", "l2_l2_transfer"
+_SHIM_ENTRY = re.compile(r"(all:|(?:\d+:){1,2}|)([^:]*)(?::(\d{1,9}))?", re.ASCII | re.IGNORECASE)
+
+
+class Origin(NamedTuple):
+    """One of the two sources, and its names for the settings."""
+
+    title: str
+    values: dict[str, Text]
+    names: dict[str, str]
+
+
+class Halos(NamedTuple):
+    points: list[Point] | None
+    """None if the list is left to the design."""
+    source: str
+    """The setting that turns them on."""
+    ports_key: str
+    loc: Loc
+
+
+class ShimSet(NamedTuple):
+    name: str
+    channel: int
+    source: str
+    loc: Loc | None
+    """None for the default."""
+
+
+class Settings(NamedTuple):
+    halos: Halos | None
+    shim: ShimSet | None
+    has_core_set: bool
+    one_partition: bool
+    loc: Loc
+
+
+def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = None) -> Settings:
+    """`path` is an `xrt.ini`, a JSON file with a blob, or `AUTOMATIC`. A `blob` file stands for the
+    ini's own."""
+    if path == AUTOMATIC:
+        loc = start_of("<profile>")
+        halos = Halos(None, "the default", f"{keys.SECTION}.{keys.PORTS}", loc)
+        return Settings(halos, ShimSet(DEFAULT_SET, 0, "the default", None), False, False, loc)
+    own, inline = _read_ini(path, report) if path is not None else (None, None)
+    if blob is not None:
+        source = read_source(blob, Code.BAD_SETTING, limits.SETTINGS_BYTES)
+        inline = Text(source.text, Loc(source, 0))
+    loc = start_of(display_name(path or blob or ""))
+    if own is None:
+        message = "a blob alone turns nothing on in XRT"
+        warn_of_xrt(
+            report, loc, message, f"its xrt.ini also needs {keys.SWITCH}=true under [Debug]"
+        )
+    elif not _flag(own.get(keys.SWITCH), report):
+        place = own[keys.SWITCH].loc if keys.SWITCH in own else loc
+        help = f"write {keys.SWITCH}=true under [Debug]"
+        raise refuse(Code.NOTHING_TO_PROFILE, place, "the master switch is not on", help)
+    own = own or {}
+    given = keys.blob_keys(inline, report, True) if inline else {}
+    if inline is None and keys.BLOB in own and own[keys.BLOB].text:
+        given = keys.blob_keys(own[keys.BLOB], report)
+    names = {name: f"{keys.SECTION}.{name}" for name in keys.BLOB_KEYS.values()}
+    from_ini = Origin("xrt.ini", {key: text for key, text in own.items() if text.text}, names)
+    from_blob = Origin(
+        "the blob", given, {v: f"{keys.OBJECT}.{k}" for k, v in keys.BLOB_KEYS.items()}
+    )
+
+    def origin(*deciders: str) -> Origin:
+        return from_blob if given.keys() & deciders else from_ini
+
+    core = origin(keys.CORE).values.get(keys.CORE)
+    has_core_set = core is not None and not core.text.endswith("off")
+    if core and has_core_set:
+        report.warn(Code.IGNORED_VALUE, core.loc, "the counters of core tiles are left out")
+    return Settings(
+        _halos(
+            origin(keys.METRIC, keys.PORTS), origin(keys.METRIC, keys.PORTS) is from_blob, report
+        ),
+        _shim_set(origin(keys.SHIM), origin(keys.SHIM) is from_blob, report),
+        has_core_set,
+        _flag(own.get(keys.ONE_PARTITION), report),
+        loc,
+    )
+
+
+def _read_ini(path: StrPath, report: Report) -> tuple[dict[str, Text] | None, Text | None]:
+    """Its settings; or else its text, if it is a blob."""
+    data = read_bytes(path, limits.SETTINGS_BYTES)
+    source = source_of(display_name(path), data, Code.BAD_SETTING)
+    if source.text.lstrip().startswith("{"):
+        return None, Text(source.text, Loc(source, 0))
+    return keys.ini_keys(list(ini.entries(source, data, report)), report), None
+
+
+def _flag(value: Text | None, report: Report) -> bool:
+    if value is None or value.text in ("true", "1", "false", "0", ""):
+        return value is not None and value.text in ("true", "1")
+    is_on = value.text.lower() in ("true", "yes", "on")
+    if not is_on and value.text.lower() not in ("false", "no", "off"):
+        raise refuse(Code.BAD_SETTING, value.loc, "this must be true, false, 1 or 0")
+    if is_on:
+        warn_of_xrt(report, value.loc, "this is read as true, but XRT will not", "write true")
+    return is_on
+
+
+def _is_on(metric: Text, is_blob: bool, report: Report) -> bool:
+    pieces = [metric.text.strip()] if is_blob else re.split("[;:]", "".join(metric.text.split()))
+    found = [piece for piece in pieces if piece.lower() in (_METRIC, _ALIAS)]
+    if found and _METRIC not in ([metric.text] if is_blob else found):
+        message = f"{found[0]!r} is read as {_METRIC}, but XRT will not read it so"
+        warn_of_xrt(report, metric.loc, message, f"write just {_METRIC}")
+    if not found and pieces[-1].lower() != "off":
+        message = f"the memtile metric {metric.text!r:.60} is not supported, so L2-L2 is off"
+        help = f"write {_METRIC}{', with no prefix' * is_blob}, or off"
+        report.warn(Code.IGNORED_VALUE, metric.loc, message, help)
+    return bool(found)
+
+
+def _halos(origin: Origin, is_blob: bool, report: Report) -> Halos | None:
+    metric, ports = origin.values.get(keys.METRIC), origin.values.get(keys.PORTS)
+    metric_key, ports_key = origin.names[keys.METRIC], origin.names[keys.PORTS]
+    if metric and _is_on(metric, is_blob, report):
+        points = parse_ports(ports) if ports else None
+        return Halos(points, f"{metric_key} of {origin.title}", ports_key, metric.loc)
+    if ports:
+        message = f"{ports_key} is ignored and L2-L2 is off, since {metric_key} is not {_METRIC}"
+        help = "xrt.ini is never mixed with a blob that sets either" if is_blob else "set that too"
+        report.warn(Code.IGNORED_VALUE, ports.loc, message, help)
+    return None
+
+
+def _shim_set(origin: Origin, is_blob: bool, report: Report) -> ShimSet | None:
+    value = origin.values.get(keys.SHIM)
+    if value is None:
+        return ShimSet(DEFAULT_SET, 0, "the default", None)
+    first, *rest = ("all:" * is_blob + "".join(value.text.split())).split(";")
+    found = _SHIM_ENTRY.fullmatch(first)
+    if found is None or found[2].lower() not in SHIM_SETS:
+        if found is None or found[2].lower() != "off":
+            message = f"{first!r:.60} names no set, so the shims get no counters"
+            report.warn(Code.IGNORED_VALUE, value.loc, message, f"use off, {', '.join(SHIM_SETS)}")
+        return None
+    name, channel = found[2].lower(), int(found[3] or 0)
+    if first != first.lower() or not found[1]:
+        message = f"this is read as {name}, but XRT will not read it so"
+        warn_of_xrt(report, value.loc, message, f"write {'all:' * (not is_blob)}{name}")
+    if found[1].lower() not in ("all:", "") or any("bandwidth" in entry for entry in rest):
+        report.warn(Code.IGNORED_VALUE, value.loc, f"as in XRT, {name} goes on every column")
+    if channel > 1:
+        report.warn(Code.IGNORED_VALUE, value.loc, f"as in XRT, channel {channel} is taken for 0")
+    source = f"{origin.names[keys.SHIM]} of {origin.title}"
+    return ShimSet(name, channel if channel == 1 else 0, source, value.loc)

@@ -1,0 +1,55 @@
+"""Reading the small text and JSON files that profiling takes."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from codegen import limits
+from codegen.codes import Code
+from codegen.diagnostics import refuse
+from codegen.files import StrPath, decode_text, display_name, read_bytes
+from codegen.source import Loc, Source
+
+
+def source_of(name: str, data: bytes, code: Code) -> Source:
+    source = Source(name, decode_text(data))
+    if "\0" in source.text:
+        raise refuse(code, Loc(source, source.text.index("\0")), "a NUL byte: this is not text")
+    return source
+
+
+def read_source(path: StrPath, code: Code, limit: int = limits.FILE_BYTES) -> Source:
+    return source_of(display_name(path), read_bytes(path, limit), code)
+
+
+def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"the key {key!r:.60} has two values")
+    return found
+
+
+def json_prefix(text: str) -> tuple[Any, int]:
+    """The value that the text starts with, and where it ends. Raises only `JSONDecodeError`."""
+    start = len(text) - len(text.lstrip())
+    try:
+        return json.JSONDecoder(object_pairs_hook=_without_rivals).raw_decode(text, start)
+    except json.JSONDecodeError:
+        raise
+    except (RecursionError, ValueError) as error:
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        raise json.JSONDecodeError(reason, text, start) from None
+
+
+def parse_json(source: Source, code: Code, text: str | None = None) -> Any:
+    """`text` has the same offsets as the source."""
+    text = source.text if text is None else text
+    try:
+        value, end = json_prefix(text)
+        if text[end:].strip():
+            raise json.JSONDecodeError("more text follows", text, end)
+    except json.JSONDecodeError as error:
+        raise refuse(code, Loc(source, error.pos), f"this is not JSON: {error.msg}") from None
+    return value
