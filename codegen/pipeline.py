@@ -13,6 +13,7 @@ from codegen.files import display_name, read_bytes
 from codegen.frontend import Entry, Image, Input, Module
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.verify import verify
 from codegen.options import STAGES, Options, Selection
 from codegen.passes import long_loops
@@ -118,7 +119,7 @@ def for_stream(program: c.Program) -> c.Program:
 def _watches(sequence: ir.Sequence) -> bool:
     if ir.is_straight(sequence):
         return ir.Ctl in map(type, sequence.body.ops)
-    return any(type(op) is ir.Ctl or ir.is_while(op) for op in ir.walk(sequence.body))
+    return any(type(op) is ir.Ctl or ir.is_while(op) for op in traverse.walk(sequence.body))
 
 
 def _team_errors(folded: ir.Sequence) -> list[Diagnostic]:

@@ -13,6 +13,7 @@ from codegen.analysis.tasks import Tasks
 from codegen.codes import Code
 from codegen.diagnostics import Diagnostic
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import Operand
 
 _Path = tuple[tuple[ir.Block, int], ...]
@@ -63,7 +64,7 @@ def _paths(block: ir.Block, outer: _Path) -> Iterator[tuple[ir.Op, _Path]]:
     for position, op in enumerate(block.ops):
         path = (*outer, (block, position))
         yield op, path
-        for inner in ir.blocks(op):
+        for inner in traverse.blocks(op):
             yield from _paths(inner, path)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 from codegen import limits
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import Act, Operand, Value
 
 
@@ -18,7 +19,7 @@ class Attempts:
         self._phases: dict[Operand, tuple[object, ...]] = {}
 
     def note(self, op: ir.Op) -> None:
-        self._origins.update(dict.fromkeys(ir.defined(op), op))
+        self._origins.update(dict.fromkeys(traverse.defined(op), op))
         if type(op) is ir.Ctl and op.act is Act.ARRIVE:
             self._arrivals[op.subject] += 1
         elif type(op) is ir.Ctl and op.act is Act.TRY_WAIT and op.result:

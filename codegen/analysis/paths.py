@@ -14,6 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 from codegen import limits
 from codegen.analysis.events import Event
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import Operand, Value
 from codegen.source import Loc
 
@@ -72,7 +73,7 @@ def project(
             for key, step in steps(op):
                 trees.setdefault(key, []).append(step)
             continue
-        inner = [project(part, steps, carried) for part in ir.blocks(op)]
+        inner = [project(part, steps, carried) for part in traverse.blocks(op)]
         keys = [
             *(k for tree in inner for k in tree),
             *(carried[r] for r in op.results if r in carried),
@@ -82,7 +83,7 @@ def project(
             results = [op.results[k] for k in at]
             arms = [
                 _Arm(tree.get(key, []), [part.yields[k] for k in at], set())
-                for tree, part in zip(inner, ir.blocks(op), strict=True)
+                for tree, part in zip(inner, traverse.blocks(op), strict=True)
             ]
             node: Node = _Branch(arms, results, op.loc)
             if type(op) is ir.For:

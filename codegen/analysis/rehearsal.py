@@ -14,6 +14,7 @@ from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Channel
 from codegen.ir.expr import Int, Var, evaluate, variables
 from codegen.ir.sequence import QueueEvent
@@ -38,7 +39,7 @@ def rehearse(
 
     It follows as many statements as a sequence may have ops if `in_full`, and else far fewer.
     """
-    awaits = {op.loc.offset for op in ir.walk(tasks.body) if type(op) is ir.Await}
+    awaits = {op.loc.offset for op in traverse.walk(tasks.body) if type(op) is ir.Await}
     steps = limits.SEQUENCE_OPS if in_full else _PARTIAL_STEPS
     run = _Rehearsal(program, report, count_tokens, steps)
     try:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from codegen.codes import Code
 from codegen.diagnostics import Diagnostic
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 _DEEDS = {
     ir.Configure: "configures a task",
@@ -19,8 +20,10 @@ _DEEDS = {
 
 def bad_loops(sequence: ir.Sequence) -> Iterator[Diagnostic]:
     """Needs a folded sequence."""
-    for loop in filter(ir.is_while, ir.walk(sequence.body)):
-        if op := next((op for op in ir.walk(*ir.blocks(loop)) if type(op) in _DEEDS), None):
+    for loop in filter(ir.is_while, traverse.walk(sequence.body)):
+        if op := next(
+            (op for op in traverse.walk(*traverse.blocks(loop)) if type(op) in _DEEDS), None
+        ):
             message = f"a while loop can only retry, and this one {_DEEDS[type(op)]}"
             help = "use a for loop with an upper bound, and a branch inside it"
             note = (op.loc, "it does so here")

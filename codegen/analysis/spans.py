@@ -13,6 +13,7 @@ from codegen.analysis.completion import NEVER, BdKey, Completion
 from codegen.analysis.events import Event, queue_events
 from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import QueueEvent
 
 Span = tuple[int, int]
@@ -22,7 +23,7 @@ class Spans:
     def __init__(self, sequence: ir.Sequence) -> None:
         self.is_straight = ir.is_straight(sequence)
         self._design = sequence.design
-        self._ops = list(ir.walk(sequence.body))
+        self._ops = list(traverse.walk(sequence.body))
         self._completion = Completion(sequence.with_ops(self._ops))
         self._blocks: list[ir.Block] = []
         self._loop_starts: list[int | None] = []
@@ -82,7 +83,7 @@ class Spans:
                 elif event.kind is QueueEvent.WAIT:
                     self._tokens[key] = max(self._tokens[key] - 1, 0)
             is_outermost = loop_start is None and type(op) is ir.For
-            for inner in ir.blocks(op):
+            for inner in traverse.blocks(op):
                 before = self._tokens.copy()
                 inside = self._visit(inner, now if is_outermost else loop_start)
                 self._unsure.update(key for key in inside if before[key] or self._tokens[key])

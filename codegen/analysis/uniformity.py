@@ -16,6 +16,7 @@ from codegen.analysis.attempts import Attempts
 from codegen.codes import Code
 from codegen.diagnostics import Diagnostic, Note
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import Act, Operand, Value
 from codegen.source import Loc
 
@@ -99,7 +100,7 @@ class _Analysis:
             elif type(op) is ir.Ctl:
                 self._ctl(op, control)
             if isinstance(op, ir.For | ir.If):
-                for inner in ir.blocks(op):
+                for inner in traverse.blocks(op):
                     self._blocks[id(op)] = inner
                     self.visit(inner, (*control, op))
 

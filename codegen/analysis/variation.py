@@ -5,25 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import Operand, Value
 
 
 def inputs(loop: ir.For) -> list[Value]:
     """The values that a loop takes from outside."""
     own: set[Value] = set()
-    for op in ir.walk(ir.Block((loop,))):
-        own.update(ir.defined(op))
+    for op in traverse.walk(ir.Block((loop,))):
+        own.update(traverse.defined(op))
         if type(op) is ir.For:
             own.update((op.counter, *op.params))
-    return [value for value in dict.fromkeys(ir.values_in(loop)) if value not in own]
+    return [value for value in dict.fromkeys(traverse.values_in(loop)) if value not in own]
 
 
 def spread(body: ir.Block) -> None:
     """Sets `Value.varies` on all that a varying value reaches, around loops too."""
     reached: dict[Value, list[Value]] = {}
-    for op in ir.walk(body):
+    for op in traverse.walk(body):
         for target, sources in _flows(op):
-            for source in ir.values_in(sources):
+            for source in traverse.values_in(sources):
                 reached.setdefault(source, []).append(target)
     pending = [source for source in reached if source.varies]
     while pending:
@@ -34,9 +35,9 @@ def spread(body: ir.Block) -> None:
 
 def has_varying_effects(sequence: ir.Sequence) -> bool:
     """Whether it is a run-time sequence, rather than a constant one."""
-    for op in ir.walk(sequence.body):
+    for op in traverse.walk(sequence.body):
         operands = op[1:4] if type(op) is ir.For else op[:1] if type(op) is ir.If else op
-        values = () if type(op) is ir.Arith else ir.values_in(operands)
+        values = () if type(op) is ir.Arith else traverse.values_in(operands)
         if any(value.varies and not value.is_task for value in values):
             return True
     return False

@@ -35,7 +35,7 @@ def run(arguments: Namespace, report: Report) -> None:
     if arguments.samples and not (arguments.ct or arguments.profile):
         raise bench.misuse("--samples needs --profile or --ct")
     if arguments.ct:
-        bench.load_script(arguments.ct)
+        bench.programs.load_script(arguments.ct, bench.device)
     bench.skips_kernels = arguments.skip_kernels
     sinks = equip(bench, arguments)
 

@@ -8,6 +8,7 @@ from codegen.codes import Code
 from codegen.devices import Device
 from codegen.diagnostics import refuse
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Team, Tile
 from codegen.source import Loc
 
@@ -34,7 +35,7 @@ def prepare_twins(team: Team, body: ir.Block, prepare_ids: Callable[[Tile, bool]
     blocks, callees = [body] * (team.controllers > 1), set[ir.Sequence]()
     tiles: dict[tuple[Tile, bool], None] = {}
     for block in blocks:
-        for op in ir.walk(block):
+        for op in traverse.walk(block):
             if type(op) is ir.Call and op.callee not in callees:
                 callees.add(op.callee)
                 blocks.append(op.callee.body)

@@ -7,10 +7,9 @@ A constant operand is a plain `int`, holding the signed value of its type; `i1` 
 Sizes and strides count elements and run innermost first.
 """
 
-from collections.abc import Callable, Iterator
 from copy import copy
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from codegen.codes import Code
 from codegen.devices.tiles import DEFAULT_AXCACHE
@@ -467,9 +466,6 @@ ScalarOp = Arith | For | If | Require | Assert
 Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp | Ctl | Boundary
 
 
-_DEFINING = (Configure, Arith, PoolPop, Lease, TryAwait, Ctl)
-
-
 class Block(NamedTuple):
     ops: tuple[Op, ...]
     yields: tuple[Operand, ...] = ()
@@ -516,74 +512,5 @@ def is_while(op: Op) -> bool:
     return type(op) is For and op.upper is UNBOUNDED
 
 
-def blocks(op: Op) -> tuple[Block, ...]:
-    return (op.body,) if type(op) is For else (op.then, op.otherwise) if type(op) is If else ()
-
-
-def defined(op: Op) -> tuple[Value, ...]:
-    """The values that an op leaves for those after it."""
-    if type(op) is For or type(op) is If:
-        return op.results
-    return (op.result,) if isinstance(op, _DEFINING) and op.result else ()
-
-
-def walk(block: Block) -> Iterator[Op]:
-    """Every op in textual order, a loop or branch before what it holds."""
-    for op in block.ops:
-        yield op
-        if type(op) is For or type(op) is If:
-            for inner in blocks(op):
-                yield from walk(inner)
-
-
-def map_blocks(op: Op, change: Callable[[Block], Block]) -> Op:
-    if type(op) is For:
-        return op._replace(body=change(op.body))
-    if type(op) is If:
-        return op._replace(then=change(op.then), otherwise=change(op.otherwise))
-    return op
-
-
-def rewrite(block: Block, change: Callable[[Op], list[Op] | tuple[Op, ...] | None]) -> Block:
-    """Replaces each op at any depth by what `change` gives for it, or keeps it for None."""
-    ops: list[Op] = []
-    for op in block.ops:
-        if type(op) is For or type(op) is If:
-            ops.append(map_blocks(op, lambda inner: rewrite(inner, change)))
-        elif (replacement := change(op)) is None:
-            ops.append(op)
-        else:
-            ops += replacement
-    return Block(tuple(ops), block.yields)
-
-
 def is_straight(sequence: Sequence) -> bool:
     return not {For, If} & set(map(type, sequence.body.ops))
-
-
-def values_in(node: tuple[object, ...]) -> Iterator[Value]:
-    """Every value that an op or a part of one mentions, its own result included."""
-    for part in node:
-        if type(part) is Value:
-            yield part
-        elif isinstance(part, tuple):
-            yield from values_in(part)
-
-
-_Node = TypeVar("_Node", bound=tuple[object, ...])
-
-
-def substitute(node: _Node, operands: dict[Value, Operand], views: dict[HostBuffer, View]) -> _Node:
-    """An op without blocks, or a part of one, with values and buffers replaced."""
-    parts: list[Any] = [
-        operands.get(part, part)
-        if type(part) is Value
-        else substitute(part, operands, views)
-        if part and isinstance(part, tuple)
-        else part
-        for part in node
-    ]
-    if type(node) is View and parts[0] in views:
-        outer = views[parts[0]]
-        parts = [outer.buffer, parts[1], outer.shift + parts[2]]
-    return tuple.__new__(type(node), parts)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.expr import Int, variables
 
 
@@ -48,20 +49,20 @@ def _block(block: ir.Block, names: _Names, params: Iterable[ir.Value], yields: i
     names.define(params)
     for op in block.ops:
         if type(op) is ir.For:
-            names.use(ir.values_in((op.lower, op.upper, op.step, op.inits)))
+            names.use(traverse.values_in((op.lower, op.upper, op.step, op.inits)))
             if not len(op.params) == len(op.inits) == len(op.results):
                 raise _Fault(f"the values of the loop at line {op.loc.line} do not line up")
             _block(op.body, names, (op.counter, *op.params), len(op.results))
         elif type(op) is ir.If:
-            names.use(ir.values_in(op[:1]))
-            for inner in ir.blocks(op):
+            names.use(traverse.values_in(op[:1]))
+            for inner in traverse.blocks(op):
                 _block(inner, names, (), len(op.results))
         else:
-            names.use(ir.values_in(op[len(ir.defined(op)) :]))
-        names.define(ir.defined(op))
+            names.use(traverse.values_in(op[len(traverse.defined(op)) :]))
+        names.define(traverse.defined(op))
     if len(block.yields) != yields:
         raise _Fault(f"a block yields {len(block.yields)} values instead of {yields}")
-    names.use(ir.values_in(block.yields))
+    names.use(traverse.values_in(block.yields))
     names.leave(mark)
 
 

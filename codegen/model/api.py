@@ -78,7 +78,7 @@ class Model:
         self._bench = open_design(file, Selection(device, sequence), options, report)
         with self._reporting():
             if ct is not None:
-                self._bench.load_script(ct)
+                self._bench.programs.load_script(ct, self._bench.device)
 
     # Running.
 

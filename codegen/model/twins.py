@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from codegen.codes import Code
 from codegen.diagnostics import Diagnostic
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.configuration import Configuration
 from codegen.ir.design import LocalBuffer
 
@@ -14,7 +15,7 @@ from codegen.ir.design import LocalBuffer
 def misplaced_buffers(sequence: ir.Sequence, loaded: Configuration) -> Iterator[Diagnostic]:
     """A tile on which the design declares none is taken on trust."""
     users: dict[LocalBuffer, ir.Op] = {}
-    for op in ir.walk(sequence.body):
+    for op in traverse.walk(sequence.body):
         places = [bd.view.buffer for bd in op.bds] if type(op) is ir.Configure else op[:2]
         users |= {
             place: op for place in places if isinstance(place, LocalBuffer) and place not in users

@@ -15,28 +15,22 @@ from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
-from codegen.files import StrPath
-from codegen.frontend import Entry, Image, Input, Module
+from codegen.frontend import Image, Input, Module
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
-from codegen.model.builder import CompiledBuilder
 from codegen.model.dispatch import Dispatch, Host, Rules, host_for
-from codegen.model.firmware import CompiledFirmware, CompiledTeam
 from codegen.model.kernels import Kernel, require_bound
 from codegen.model.loader import Loaded
 from codegen.model.native import Native
+from codegen.model.programs import Programs
 from codegen.model.provenance import ProgramProvenance, Provenance
 from codegen.model.result import Run
 from codegen.model.scene import Pause, Scene
 from codegen.model.standins import StandIn
-from codegen.model.twins import misplaced_buffers
 from codegen.options import Options, Order, Selection, Timing
 from codegen.pipeline import (
     choose_image,
-    compile_entries,
-    for_firmware,
-    for_stream,
     read_file,
     select,
 )
@@ -46,7 +40,6 @@ from codegen.txn.reader import Stream
 
 if TYPE_CHECKING:
     from codegen.model.profiling import Recorder
-    from codegen.profile.script import Script
 
 _CHANNEL = re.compile(r"(\d{1,3}),(\d{1,3}),(S2MM|MM2S)(\d)", re.IGNORECASE).fullmatch
 _LOCK = re.compile(r"(\d{1,3}),(\d{1,3}),(\d{1,3})").fullmatch
@@ -88,13 +81,8 @@ class Workbench:
         self.on_heartbeat: Callable[[], None] = lambda: None
         self.pauses: dict[Diagnostic, Pause] = {}
         """For the diagnostics of the last run."""
-        self._script: Script | None = None
+        self.programs = Programs(module, image, options)
         self._module = module
-        self._options = options
-        self._entries = [entry for entry in module.entries if entry.device == image.name]
-        self._programs: dict[Entry, Program] = {}
-        self._builders: dict[Entry, CompiledBuilder] = {}
-        self._firmware: dict[Entry, CompiledFirmware] = {}
         self._configurations: dict[Image, Configuration] = {image: image.read()}
         self._standins: list[StandIn] = []
         self._is_started = self._is_running = self._has_failed = False
@@ -149,18 +137,6 @@ class Workbench:
                 raise self.misuse(f"{self.device.name} has no column {column}")
             self.native.slow(column, factor)
 
-    def load_script(self, path: StrPath) -> None:
-        """Comes before any sequence is compiled."""
-        from codegen.profile.script import read_script
-        from codegen.profile.texts import read_source
-
-        if self._options.profile is not None:
-            raise self.misuse("a CT script and a profile would program the same counters")
-        script = self._script = read_script(read_source(path, Code.BAD_SAMPLES))
-        if script.device and script.device.is_ve2 != self.device.is_ve2:
-            raise self.misuse(f"the script is for {script.device.name}, not {self.device.name}")
-        self._options = self._options._replace(marks_layers=True)
-
     def end_faults(self) -> None:
         self.slow(range(self.device.columns), 1)
         while self._held:
@@ -192,36 +168,8 @@ class Workbench:
 
     # Dispatches.
 
-    def entry(self, sequence: str | None) -> Entry:
-        if not self._entries:
-            help = "pass a design with an aie.runtime_sequence, or give a stream to run"
-            raise refuse(Code.NO_SEQUENCE, self.loc, "the device has no sequence", help)
-        return select(self._entries, Selection(None, sequence, single=True))[0]
-
     def program(self, sequence: str | None) -> Program:
-        entry = self.entry(sequence)
-        if entry not in self._programs:
-            (self._programs[entry],) = compile_entries(
-                self._module, [entry], self._options, self.report
-            )
-        return self._programs[entry]
-
-    def builder(self, sequence: str | None) -> CompiledBuilder:
-        entry, program = self.entry(sequence), self.program(sequence)
-        if entry not in self._builders:
-            self.report.activity = "compiling the C", None
-            self._builders[entry] = CompiledBuilder(for_stream(program), self._options.loader)
-        return self._builders[entry]
-
-    def firmware(self, sequence: str | None) -> CompiledFirmware:
-        entry, program = self.entry(sequence), self.program(sequence)
-        if entry not in self._firmware:
-            self.report.activity = "compiling the C", None
-            if program.team.controllers > 1:
-                self.report.add(misplaced_buffers(entry.read(), self.loaded.configuration))
-            kind = CompiledTeam if program.watches else CompiledFirmware
-            self._firmware[entry] = kind(for_firmware(program, self.report))
-        return self._firmware[entry]
+        return self.programs.program(sequence, self.report)
 
     def run(
         self,
@@ -246,33 +194,24 @@ class Workbench:
         buffers = [item for item in args if not _is_integer(item)]
         given = {key: value for key, value in named.items() if key in names}
         hosts = _hosts(program.buffers, buffers, given, program.loc)
-        recorder = self._recorder_for(program)
+        recorder = None if self.order == "proven" else self.programs.recorder_for(program)
         if timing.backend == "txn" or not (timing.backend or program.watches):
-            words = array("I", self.builder(sequence)(*scalars))
+            words = array("I", self.programs.builder(sequence, self.report)(*scalars))
             provenance = ProgramProvenance(program, scalars)
             return self._execute(f"@{program.name}", words, hosts, provenance, timing, recorder)
-        firmware = self.firmware(sequence)
+        firmware = self.programs.firmware(sequence, self.loaded.configuration, self.report)
         values = [*map(self.native.lib.npu_model_host_address, range(len(hosts))), *scalars]
         control = partial(firmware.run, arguments=values, wait_limit=timing.wait_limit)
         count, source = program.team.controllers, firmware.provenance(self.native, values)
         name = f"@{program.name} as firmware" + f" of {count} controllers" * (count > 1)
         return self.dispatch(name, control, hosts, source, timing, recorder=recorder)
 
-    def _recorder_for(self, program: Program) -> Recorder | None:
-        if program.probes is None or self.order == "proven":
-            return None
-        from codegen.model.profiling import OwnProbes, ScriptRun
-
-        if self._script:
-            return ScriptRun(self._script, program.team)
-        return OwnProbes(program.probes, program.loc)
-
     def stream_buffers(
         self, stream: Stream, sequence: str | None, least: int = 0
     ) -> list[HostBuffer]:
         """Those of the sequence if there is just one, and as many more as the stream patches."""
-        has_one = sequence is not None or len(self._entries) == 1
-        buffers = list(self.entry(sequence).read().buffers) if has_one else []
+        has_one = sequence is not None or len(self.programs.entries) == 1
+        buffers = list(self.programs.entry(sequence).read().buffers) if has_one else []
         patched = (op[8] for _, op in stream.ops(self.report) if op[0] & 0xFF == Opcode.DDR_PATCH)
         most = self.native.lib.NPU_HOST_ARGUMENTS
         count = max(least, max((number + 1 for number in patched if number < most), default=0))
@@ -315,7 +254,7 @@ class Workbench:
         pointer = self.native.ffi.from_buffer("uint32_t[]", words)
 
         def control(scene: Scene) -> None:
-            self.native.execute(pointer, len(words), self._options.loader == "elf")
+            self.native.execute(pointer, len(words), self.programs.options.loader == "elf")
 
         return self.dispatch(name, control, hosts, provenance, timing, words[2], recorder)
 

@@ -8,6 +8,7 @@ from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 _MAY_HOLD_ONE = {ir.Boundary, ir.Call, ir.For, ir.If}
 
@@ -24,7 +25,7 @@ def without_boundaries(sequence: ir.Sequence) -> ir.Sequence:
     def stripped(own: ir.Sequence) -> ir.Sequence:
         if _MAY_HOLD_ONE.isdisjoint(map(type, own.body.ops)):
             return own
-        return own.with_ops(ir.rewrite(own.body, change).ops)
+        return own.with_ops(traverse.rewrite(own.body, change).ops)
 
     return stripped(sequence)
 

@@ -9,7 +9,7 @@ from codegen import limits
 from codegen.analysis import variation
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.ir import arith
+from codegen.ir import arith, traverse
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker
 from codegen.ir.design import HostBuffer
@@ -107,7 +107,7 @@ class _Folder:
                 times = 1 if trips is None else _count(trips) if through_loops else bool(trips)
                 total += times and times * self.least_work(op.body, through_loops)
             elif type(op) is ir.If:
-                total += min(self.least_work(part, through_loops) for part in ir.blocks(op))
+                total += min(self.least_work(part, through_loops) for part in traverse.blocks(op))
         return total
 
     def _trips(self, op: ir.For, lower: Operand, upper: Operand, step: Operand) -> range | None:
@@ -154,7 +154,7 @@ class _Folder:
                     self._copy(op.result).varies = True
                 elif type(op) is ir.Patch and self._callees:
                     self._check_patch(op)
-                out.append(self._stamped(ir.substitute(op, self._operands, self._views)))
+                out.append(self._stamped(traverse.substitute(op, self._operands, self._views)))
         return self._get(block.yields)
 
     def _stamped(self, op: ir.Op) -> ir.Op:
@@ -178,7 +178,7 @@ class _Folder:
         return ir.Block(tuple(ops), yields)
 
     def _call(self, op: ir.Call, out: list[ir.Op]) -> None:
-        views = [ir.substitute(view, self._operands, self._views) for view in op.buffers]
+        views = [traverse.substitute(view, self._operands, self._views) for view in op.buffers]
         self._views.update(zip(op.callee.buffers, views, strict=True))
         self._bind(op.callee.scalars, self._get(op.scalars))
         self._callees.append(op.callee)
@@ -228,7 +228,7 @@ class _Folder:
         if type(condition) is int:
             self._bind(op.results, self.block(op.then if condition else op.otherwise, out))
         else:
-            then, otherwise = (self._nested(part, op.loc) for part in ir.blocks(op))
+            then, otherwise = (self._nested(part, op.loc) for part in traverse.blocks(op))
             self._choose(ir.If(condition, then, otherwise, op.results, op.loc), out)
 
     def _choose(self, op: ir.If, out: list[ir.Op]) -> None:
@@ -304,7 +304,9 @@ class _Folder:
 
     def _uses_varying(self, op: ir.For) -> bool:
         if id(op) not in self._inputs:
-            watches = any(isinstance(inner, ir.Ctl | ir.TryAwait) for inner in ir.walk(op.body))
+            watches = any(
+                isinstance(inner, ir.Ctl | ir.TryAwait) for inner in traverse.walk(op.body)
+            )
             self._inputs[id(op)] = variation.inputs(op) + [ir.UNBOUNDED] * watches
         return _vary(value for value in self._get(self._inputs[id(op)]) if not _is_task(value))
 

@@ -7,6 +7,7 @@ from codegen.analysis.events import Event, queue_events
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.sequence import QueueEvent
 
 
@@ -38,14 +39,14 @@ def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Seq
         after = [new for e in events if e.channel.control in shadowed for new in _shadow(op, e)]
         return [*waits.get(id(op), ()), op, *after] if after or id(op) in waits else None
 
-    return sequence.with_ops(ir.rewrite(sequence.body, change).ops)
+    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
 
 
 def _move_before_memcpys(block: ir.Block, waits: dict[int, list[ir.Op]]) -> None:
     """With control flow, mlir-aie polls before a memcpy writes its descriptor, not after."""
     memcpy = None
     for op in block.ops:
-        for inner in ir.blocks(op):
+        for inner in traverse.blocks(op):
             _move_before_memcpys(inner, waits)
         if type(op) is ir.PlacedBd and op.is_memcpy:
             memcpy = op

@@ -12,12 +12,13 @@ from functools import partial
 from codegen.analysis import reuse
 from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 
 def has_constant_loop(sequence: ir.Sequence) -> bool:
     return not ir.is_straight(sequence) and any(
-        type(op) is ir.For and not any(value.varies for value in ir.values_in(op[1:4]))
-        for op in ir.walk(sequence.body)
+        type(op) is ir.For and not any(value.varies for value in traverse.values_in(op[1:4]))
+        for op in traverse.walk(sequence.body)
     )
 
 
@@ -25,9 +26,9 @@ def is_constant_flow(sequence: ir.Sequence) -> bool:
     """Whether there is control flow, and unrolling would remove all of it."""
     if ir.is_straight(sequence):
         return False
-    for op in ir.walk(sequence.body):
+    for op in traverse.walk(sequence.body):
         deciders = op[1:4] if type(op) is ir.For else op[:1] if type(op) is ir.If else ()
-        if type(op) is ir.PoolPop or any(value.varies for value in ir.values_in(deciders)):
+        if type(op) is ir.PoolPop or any(value.varies for value in traverse.values_in(deciders)):
             return False
     return True
 
@@ -35,7 +36,7 @@ def is_constant_flow(sequence: ir.Sequence) -> bool:
 def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
     """The sequence with those frees, or None if one would come before its task has finished."""
     tasks = Tasks(sequence)
-    ops = list(ir.walk(sequence.body))
+    ops = list(traverse.walk(sequence.body))
     uses = [op for op in ops if type(op) is ir.Start or type(op) is ir.Await or type(op) is ir.Free]
     if tasks.mismatches() or any(op.task not in tasks for op in uses):
         return None
@@ -43,12 +44,12 @@ def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
     added: set[int] = set()
 
     def visit(block: ir.Block, params: tuple[ir.Value, ...]) -> ir.Block:
-        local = {*params, *(value for op in block.ops for value in ir.defined(op))}
+        local = {*params, *(value for op in block.ops for value in traverse.defined(op))}
         local.difference_update(block.yields)
         last_use: dict[ir.Operand, int] = {
             value: k
             for k, op in enumerate(block.ops)
-            for value in ir.values_in(op)
+            for value in traverse.values_in(op)
             if value in local
         }
         out: list[ir.Op] = []
@@ -58,7 +59,7 @@ def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
                 out += frees
                 frees = []
             inner = op.params if type(op) is ir.For else ()
-            out.append(ir.map_blocks(op, partial(visit, params=inner)))
+            out.append(traverse.map_blocks(op, partial(visit, params=inner)))
             if type(op) is ir.Await and op.task not in freed and last_use.get(op.task) == k:
                 frees.append(ir.Free(op.task, op.loc))
                 added.add(id(frees[-1]))
@@ -71,12 +72,14 @@ def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
 
 def cannot_fail(placed: ir.Sequence) -> bool:
     """Whether the pools of a placed sequence are sure to serve every task."""
-    may_run_dry = any(type(op) is ir.PoolPop and op.may_fail for op in ir.walk(placed.body))
+    may_run_dry = any(type(op) is ir.PoolPop and op.may_fail for op in traverse.walk(placed.body))
     return not may_run_dry and not may_free_twice(placed)
 
 
 def may_free_twice(placed: ir.Sequence) -> bool:
-    return any(type(op) is ir.Surrender and op.ticket != ir.BY_HAND for op in ir.walk(placed.body))
+    return any(
+        type(op) is ir.Surrender and op.ticket != ir.BY_HAND for op in traverse.walk(placed.body)
+    )
 
 
 def _with_aliases(values: set[ir.Operand], tasks: Tasks) -> set[ir.Operand]:

@@ -15,6 +15,7 @@ from codegen.analysis.tasks import Tasks, draws_ids
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Pool
 from codegen.ir.sequence import Operand
 from codegen.passes.fold import Keep, fold, unrolled_ops
@@ -30,7 +31,7 @@ _Pools = dict[Pool, tuple[int, ...]]
 
 def ids_agree(sequence: ir.Sequence, pools: _Pools, report: Report, guarded: bool) -> bool:
     """Needs constant flow, and pools that cannot fail. Reports a pin that meets an id in use."""
-    bds = [bd for op in ir.walk(sequence.body) if type(op) is ir.Configure for bd in op.bds]
+    bds = [bd for op in traverse.walk(sequence.body) if type(op) is ir.Configure for bd in op.bds]
     matters = any(bd.id is not None for bd in bds) or bool(
         reuse.unsafe_frees(sequence, Tasks(sequence), guarded=False)
     )
@@ -59,17 +60,17 @@ def ids_agree(sequence: ir.Sequence, pools: _Pools, report: Report, guarded: boo
 
 def counts_ids(sequence: ir.Sequence) -> bool:
     """Whether a constant loop computes ids. Unrolled, they are pins, which a pool leaves out."""
-    tasks = (op for op in ir.walk(sequence.body) if type(op) is ir.Configure)
+    tasks = (op for op in traverse.walk(sequence.body) if type(op) is ir.Configure)
     return any(type(bd.id) is ir.Value and not bd.id.varies for op in tasks for bd in op.bds)
 
 
 def _is_regular(sequence: ir.Sequence) -> bool:
     """Whether all iterations of each loop do the same with tasks and queues."""
-    for op in ir.walk(sequence.body):
-        if type(op) is ir.If or (type(op) is ir.For and any(ir.values_in(op[1:4]))):
+    for op in traverse.walk(sequence.body):
+        if type(op) is ir.If or (type(op) is ir.For and any(traverse.values_in(op[1:4]))):
             if any(result.is_task for result in op.results):
                 return False
-            for inner in ir.walk(ir.Block((op,))):
+            for inner in traverse.walk(ir.Block((op,))):
                 if isinstance(inner, ir.TaskOp | ir.Sync) or queue_events(inner, sequence.design):
                     return False
     return True

@@ -6,6 +6,7 @@ from codegen.analysis.variation import has_varying_effects
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 
 def inherit_packets(sequence: ir.Sequence, report: Report) -> ir.Sequence:
@@ -13,7 +14,7 @@ def inherit_packets(sequence: ir.Sequence, report: Report) -> ir.Sequence:
     constant one keeps the words that it has always had."""
     bare = {
         id(op): op
-        for op in ir.walk(sequence.body)
+        for op in traverse.walk(sequence.body)
         if type(op) is ir.Memcpy and op.allocation_packet and not op.bd.packet
     }
     if not bare or not has_varying_effects(sequence):
@@ -27,4 +28,4 @@ def inherit_packets(sequence: ir.Sequence, report: Report) -> ir.Sequence:
             return [memcpy._replace(bd=memcpy.bd._replace(packet=memcpy.allocation_packet))]
         return None
 
-    return sequence.with_ops(ir.rewrite(sequence.body, change).ops)
+    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)

@@ -18,6 +18,7 @@ from codegen.codes import Code
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.diagnostics import Diagnostic, Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Pool, Tile
 from codegen.ir.sequence import Operand, Value
 from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
@@ -41,7 +42,7 @@ def draw_ids(
     run-time sequences are then left out.
     """
     tasks = Tasks(sequence)
-    ops = list(ir.walk(sequence.body))
+    ops = list(traverse.walk(sequence.body))
     by_hand = {op.pool for op in ops if type(op) is ir.PoolPop or type(op) is ir.PoolPush}
     errors = list(_bad_configures(ops, is_constant or bool(by_hand)))
     errors += (mismatches := tasks.mismatches())
@@ -79,7 +80,7 @@ def draw_ids(
             [op._replace(may_fail=False)] if type(op) is ir.PoolPop and op.pool in enough else None
         )
 
-    return placed.with_ops(ir.rewrite(placed.body, unchecked).ops)
+    return placed.with_ops(traverse.rewrite(placed.body, unchecked).ops)
 
 
 def _bad_configures(ops: list[ir.Op], allow_pins: bool) -> Iterator[Diagnostic]:
@@ -265,7 +266,7 @@ class _Lowering:
 
     def _if(self, op: ir.If) -> ir.If:
         results = self._defined(op.results)
-        then, otherwise = (self._arm(block, op.results) for block in ir.blocks(op))
+        then, otherwise = (self._arm(block, op.results) for block in traverse.blocks(op))
         return op._replace(then=then, otherwise=otherwise, results=results)
 
 

@@ -8,6 +8,7 @@ from codegen.codes import Code
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.diagnostics import Report, refuse
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 _RUNS = MAX_REPEAT + 1
 
@@ -16,7 +17,7 @@ def split_repeats(sequence: ir.Sequence, report: Report) -> ir.Sequence:
     """Keeps the number of runs, and the one token, which the last push issues."""
     counts = (
         op.repeat
-        for op in ir.walk(sequence.body)
+        for op in traverse.walk(sequence.body)
         if type(op) is ir.Configure or type(op) is ir.Start
     )
     if not any(type(count) is int and count > MAX_REPEAT for count in counts):
@@ -59,4 +60,4 @@ def split_repeats(sequence: ir.Sequence, report: Report) -> ir.Sequence:
         starts: list[ir.Op] = [ir.Start(op.task, MAX_REPEAT, True, op.loc) for _ in range(full)]
         return [*starts, op._replace(repeat=rest)]
 
-    return sequence.with_ops(ir.rewrite(sequence.body, change).ops)
+    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)

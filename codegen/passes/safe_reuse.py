@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from codegen.analysis.events import queue_events
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Channel, Pool
 from codegen.passes.guard import token_of
 
 
 def hold_back_ids(sequence: ir.Sequence) -> ir.Sequence:
     """Needs a sequence without tasks. Adds only `Track` and `Vacate`."""
-    ops = list(ir.walk(sequence.body))
+    ops = list(traverse.walk(sequence.body))
     reused = {op.pool for op in ops if type(op) is ir.PoolPush}
     users: dict[Pool, dict[int, Channel]] = {}
     for op in ops:
@@ -28,4 +29,4 @@ def hold_back_ids(sequence: ir.Sequence) -> ir.Sequence:
                 after.append(ir.Track(event.channel, event.kind, token, ids, op.loc))
         return [op, *after]
 
-    return sequence.with_ops(ir.rewrite(sequence.body, change).ops) if users else sequence
+    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops) if users else sequence

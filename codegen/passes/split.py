@@ -17,6 +17,7 @@ from codegen.devices import tiles as hw
 from codegen.devices.limits import pattern_limits
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Channel
 
 _Dims = tuple[ir.Operand, ...]
@@ -30,14 +31,14 @@ def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
     ids = _MemcpyIds(sequence)
     memcpys: dict[int, list[ir.Op]] = {}
     # The last op claims its ids first, as in mlir-aie.
-    for op in reversed([op for op in ir.walk(sequence.body) if type(op) is ir.Memcpy]):
+    for op in reversed([op for op in traverse.walk(sequence.body) if type(op) is ir.Memcpy]):
         if pieces := _pieces(op.channel, op.bd, rank=4):
             memcpys[id(op)] = _split_memcpy(op, pieces, ids, report)
 
     def change(op: ir.Op) -> list[ir.Op] | None:
         return _split_task(op) if type(op) is ir.Configure else memcpys.get(id(op))
 
-    return sequence.with_ops(ir.rewrite(sequence.body, change).ops)
+    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
 
 
 def _pieces(channel: Channel, bd: ir.Bd, rank: int) -> tuple[Piece, ...] | None:
@@ -134,12 +135,12 @@ class _MemcpyIds:
 
     @cached_property
     def _on_channel(self) -> Counter[tuple[int, object]]:
-        ops = ir.walk(self._sequence.body)
+        ops = traverse.walk(self._sequence.body)
         return Counter((op.channel.control, op.bd.id) for op in ops if type(op) is ir.Memcpy)
 
     @cached_property
     def _times(self) -> dict[int, int]:
-        return {id(op): now for now, op in enumerate(ir.walk(self._sequence.body))}
+        return {id(op): now for now, op in enumerate(traverse.walk(self._sequence.body))}
 
     @cached_property
     def _spans(self) -> Spans:

@@ -11,6 +11,7 @@ from codegen.diagnostics import Report, refuse
 from codegen.source import Loc, Source
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_PASTED_SPACE = re.compile(r"^(?![ \t]*+[;#])[^\n\xa0]*+(\xa0)", re.MULTILINE)
 _COLON = re.compile(r"\w+[^\S\n]*:")
 
 
@@ -52,8 +53,11 @@ def entries(source: Source, data: bytes, report: Report) -> Iterator[Entry]:
         _lose_file(report, start, "it starts with a byte order mark (BOM)", plain)
     elif b"\r" in data.rstrip() and b"\n" not in data:
         _lose_file(report, start, "its lines end with CR alone", "end them with LF or CRLF")
+    if found := _PASTED_SPACE.search(source.text):
+        message = "XRT will not take this no-break space for a space"
+        warn_of_xrt(report, Loc(source, found.start(1)), message, "type each of them again")
     section, seen = Text("", start), set[tuple[str, ...]]()
-    for found in _LINE.finditer(source.text):
+    for found in _LINE.finditer(source.text.replace("\xa0", " ")):
         line = Text(found[0], Loc(source, found.start()))
         if line.text[0] in ";#":
             continue

@@ -111,7 +111,7 @@ def _read_ini(path: StrPath, report: Report) -> tuple[dict[str, Text] | None, Te
     """Its settings; or else its text, if it is a blob."""
     data = read_bytes(path, limits.SETTINGS_BYTES)
     source = source_of(display_name(path), data, Code.BAD_SETTING)
-    if source.text.lstrip().startswith("{"):
+    if source.text.lstrip().startswith("{") or source.name.lower().endswith(".json"):
         return None, Text(source.text, Loc(source, 0))
     return keys.ini_keys(list(ini.entries(source, data, report)), report), None
 

@@ -1,10 +1,13 @@
-/* Several controllers: what team.c, which takes them in turn, shares with meetings.c. */
+/* Several controllers: team.c takes them in turn, requests.c serves them, meetings.c judges them.
+ */
 #ifndef NPU_MODEL_TEAM_H
 #define NPU_MODEL_TEAM_H
 
 #include "order.h"
 
 enum { MOST_PEERS = 64, KEPT_ARRIVALS = 4 };
+/* What an iteration counts for against the wait limit, and the fewest that are allowed. */
+enum { CYCLES_PER_RETRY = 250000, CYCLES_PER_SPIN = 50000, FEWEST_ITERATIONS = 1000 };
 
 /* One controller at one barrier. Phases count from the start of the dispatch, and never wrap. */
 typedef struct {
@@ -68,6 +71,19 @@ struct team {
     choices *choices;
     uint64_t last_progress;
 };
+
+static inline uint32_t peer_count(const npu_model *model)
+{
+    return model->team->shape.count;
+}
+
+/* requests.c */
+/* Returns whether the request has taken time. */
+bool serve(npu_model *model, peer *p, const npu_request *request);
+uint64_t own_clock(const npu_model *model, const peer *p);
+npu_state waiting_state(const peer *p);
+uint64_t most_iterations(const npu_model *model, uint64_t cycles_each);
+void forget_retries(npu_model *model, bool is_progress);
 
 /* meetings.c */
 void note_team_arrival(npu_model *model, peer *p, uint32_t row);

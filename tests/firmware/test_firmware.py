@@ -28,7 +28,7 @@ def firmware(body, arguments=ARGUMENTS, device="npu2", **options):
 def call(model, function, *scalars, budget=10_000):
     """Gives the status and the controller, where `run` would raise."""
     bench, found = model._bench, []
-    compiled = bench.firmware(None)
+    compiled = bench.programs.firmware(None, bench.loaded.configuration, bench.report)
 
     def control(scene):
         found.extend(compiled.call(function, scene.native, budget, *scalars))

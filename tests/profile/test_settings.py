@@ -89,6 +89,7 @@ XRT_DROPS = {
     "the old key": WHOLE.replace("memory_tile_input_ports", "l2_l2_design_points"),
     "the alias": WHOLE.replace(":input_ports", ":l2_l2_transfer"),
     "the alias in the blob": BLOB.replace('"input_ports"', '"l2_l2_transfer"'),
+    "no-break spaces": BLOB.replace(" ", "\xa0"),
     "single quotes": WHOLE.replace(PORTS, f"'{PORTS}'"),
     "a colon": WHOLE.replace("aie_dtrace=", "aie_dtrace: "),
     "a repeated key": WHOLE + METRIC,

@@ -9,6 +9,7 @@ from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Scalar, Scope
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Barrier
 from codegen.ir.sequence import Act, Operand, Value
 from codegen.source import Loc
@@ -87,7 +88,7 @@ def while_loop(
     goes_on, *passed = test.yields
     nexts, lasts = (tuple(Value(p.name, p.bits) for p in params) for _ in range(2))
     known: dict[Operand, Value] = dict(zip(params, lasts, strict=True))
-    computed = {value for op in test.ops for value in ir.defined(op)}
+    computed = {value for op in test.ops for value in traverse.defined(op)}
     further = {
         value: result for value, result in zip(passed, results, strict=True) if value in computed
     }

@@ -7,6 +7,7 @@ from functools import cached_property
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.checks import Checker
 from codegen.ir.design import Channel, Team
 from codegen.ir.expr import Int
@@ -37,7 +38,7 @@ class Context(Checker):
     @cached_property
     def scratchpad(self) -> ir.CreateScratchpad | None:
         """The first that the sequence creates, wherever that is."""
-        ops = ir.walk(self.sequence.body)
+        ops = traverse.walk(self.sequence.body)
         return next((op for op in ops if type(op) is ir.CreateScratchpad), None)
 
     def check_scratchpad_index(self, word: int) -> None:

@@ -11,6 +11,7 @@ from codegen.devices.limits import pattern_limits
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
 from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access
@@ -90,7 +91,7 @@ class Descriptors:
         if bd.packet:
             fields |= {"packet": 1, "packet_type": bd.packet.type, "packet_id": bd.packet.id}
         shape = pack(tile.kind, fields, (0,) * tile.kind.bd_words), extent
-        if not any(ir.values_in(key)):
+        if not any(traverse.values_in(key)):
             self._constant_shapes[key, options] = shape
         return shape
 
@@ -129,7 +130,7 @@ class Descriptors:
         size, name = view.buffer.size_bytes, view.buffer.name
         is_constant = type(elements) is int and type(shift) is int and type(extent_words) is int
         operands = () if is_constant else (view, bd.offsets, bd.length, bd.sizes, bd.strides)
-        varies = not is_constant and any(value.varies for value in ir.values_in(operands))
+        varies = not is_constant and any(value.varies for value in traverse.values_in(operands))
         if size is not None and varies and type(shift) is int and type(extent_words) is int:
             last = (size - shift - 4 * extent_words) // grain_bytes * grain
             if last >= 0:  # The usual case, which can be put in the user's terms.

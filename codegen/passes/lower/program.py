@@ -9,7 +9,7 @@ from typing import Any
 
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.ir import arith
+from codegen.ir import arith, traverse
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -94,7 +94,7 @@ class _Lowering:
                 handlers[type(op)](op)
             except CodegenError as error:
                 ctx.report.add(error.diagnostics)
-                for value in ir.defined(op):
+                for value in traverse.defined(op):
                     self.declare(value)
         return [ctx.get(operand) for operand in block.yields]
 
