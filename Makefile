@@ -5,7 +5,7 @@ READY := .venv/.ready
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
 GENERATOR := $(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py codegen/*/*/*.py)
 
-.PHONY: demo firmware test sanitize lint bench golden setup clean
+.PHONY: demo firmware test sanitize lint bench mutants golden setup clean
 
 demo: setup ## compile an example to C, build a stream with it, and run designs on the model
 	$(BIN)/codegen emit examples/pingpong.mlir -o build/demo --name pingpong
@@ -24,7 +24,7 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 test: setup
 	$(BIN)/pytest -q -n auto
 
-sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
+sanitize: setup ## the tests that use the model again, with all C under ASan and UBSan (needs GCC)
 	CC="gcc -g -fsanitize=address,undefined -fno-sanitize-recover=all" ASAN_OPTIONS=detect_leaks=0 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    $(BIN)/pytest -q -n auto tests/model tests/check tests/team/test_team.py tests/profile examples
@@ -36,6 +36,9 @@ lint: setup
 
 bench: setup ## measure speed and memory against their targets
 	CC="$(CC)" $(BIN)/python benchmarks/run.py
+
+mutants: setup ## count what `check` finds in broken designs
+	PYTHONPATH=tests:tests/model $(BIN)/python tests/check/test_mutants.py
 
 golden: setup ## rewrite tests/golden; read the diff before you commit it
 	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/test_golden.py

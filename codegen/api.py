@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
-from codegen.diagnostics import CodegenError, CodegenWarning, Report
+from codegen.diagnostics import CodegenWarning, Report
 from codegen.files import StrPath
 from codegen.frontend import Input, place_of
 from codegen.options import (
@@ -124,22 +124,15 @@ def check(
     `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
     """
     from codegen.checker.check import Request, check
-    from codegen.checker.verdict import Verdict
     from codegen.model.api import adopt
-    from codegen.txn.reader import design_and_stream
 
     def equip(bench: Workbench) -> object:
         return setup and setup(adopt(bench, sequence, Timing()))
 
     options = checked_options(loader, queue_guard, safe_reuse, profile)
     selection = Selection(device, sequence)
-    try:
-        design, read = design_and_stream(file, stream)
-    except CodegenError as error:
-        return Verdict(list(error.diagnostics), [])
-    command = [place_of(file).source.name, *([f"--stream={read.name}"] if read and design else [])]
-    request = Request(selection, options, args, read, equip, lambda *_: (), command)
-    return check(design, request, Report())
+    request = Request(selection, options, args, stream, equip, lambda *_: (), [])
+    return check(file, request, Report())
 
 
 def explain(
@@ -157,7 +150,7 @@ def explain(
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.checker.explain import explain
-    from codegen.txn.reader import design_and_stream
+    from codegen.inputs import design_and_stream
 
     options = checked_options(loader, queue_guard, safe_reuse, profile)
     selection = Selection(device, sequence)
@@ -176,10 +169,8 @@ def profile_ct(
     device: str | None = None,
 ) -> str:
     """`codegen profile ct`: the script for one partition."""
-    from codegen.profile.ct import Request, scripts
+    from codegen.profile.ct_writer import Request, scripts
 
-    if ini is None and blob is None:
-        raise ValueError("an ini or a blob is needed")
     with _reporting() as report:
         (text,) = scripts(Request(ini, blob, target, [(columns, asm)], design, device), report)
     assert text is not None

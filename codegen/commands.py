@@ -1,4 +1,4 @@
-"""What each command does. `codegen.api` and `codegen.cli` differ only in how they report."""
+"""The commands that only compile. `codegen.api` and `codegen.cli` differ in how they report."""
 
 from __future__ import annotations
 
@@ -11,17 +11,10 @@ from codegen.diagnostics import Report, refuse
 from codegen.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.frontend import Input, place_of
 from codegen.garbage import without_collection
+from codegen.inputs import read_file, select
 from codegen.ir.control import Program
 from codegen.options import AUTOMATIC, Options, Outputs, Selection
-from codegen.pipeline import (
-    Observer,
-    compile_entries,
-    compile_file,
-    for_firmware,
-    for_stream,
-    read_file,
-    select,
-)
+from codegen.pipeline import Observer, compile_entries, compile_file, for_firmware, for_stream
 from codegen.source import start_of
 from codegen.txn.arguments import Arguments, bind_either
 

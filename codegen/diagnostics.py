@@ -77,6 +77,11 @@ def show_note(loc: Loc, text: str) -> list[str]:
     return list(map(_printable, _show(loc, text)))
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 token`, `2 tokens`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _printable(line: str) -> str:
     """Keeps control characters of the input away from the terminal."""
     return line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line)

@@ -79,20 +79,6 @@ def has_content(path: Path, content: bytes) -> bool:
     return False
 
 
-def picture_format(path: StrPath, what: str, *others: str) -> str:
-    """`svg` or `png`, by the suffix; or one of `others`, which need no drawing."""
-    format, place = os.path.splitext(path)[1][1:].lower(), start_of(os.fspath(path))
-    if format not in (known := (*others, "svg", "png")):
-        raise refuse(Code.USAGE, place, f"{what} is one of {', '.join(f'.{k}' for k in known)}")
-    if format not in others:
-        from importlib.util import find_spec
-
-        if not find_spec("matplotlib"):
-            help = "pip install 'npu-codegen[plots]'" + "".join(f", or write .{k}" for k in others)
-            raise refuse(Code.MISSING_PACKAGE, place, "a picture needs matplotlib", help)
-    return format
-
-
 def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> None:
     """Writes every file under a temporary name first, so that a failure replaces none."""
     staged: list[tuple[Path, Path]] = []

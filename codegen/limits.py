@@ -34,3 +34,5 @@ SETTINGS_BYTES = 1 << 20
 PROBES = 1 << 20
 """The lines of all the probes of a CT script."""
 PROBE_BLOCKS = 1024
+SAMPLES = 1 << 21
+"""The runs of a dump times the probes of its script."""

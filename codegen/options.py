@@ -56,6 +56,8 @@ def checked_options(
     warn_unsafe_reuse: bool = False,
 ) -> Options:
     check_choice("loader", loader, LOADERS)
+    if not isinstance(profile, str | os.PathLike | None):
+        raise TypeError(f"profile must be a path or {AUTOMATIC!r}, not {profile!r}")
     return Options(loader, queue_guard, warn_unsafe_reuse, safe_reuse, profile)
 
 

@@ -3,16 +3,36 @@
 from __future__ import annotations
 
 import io
+import os
 from contextlib import AbstractContextManager
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
+from codegen.codes import Code
+from codegen.diagnostics import refuse
+from codegen.files import StrPath
+from codegen.source import start_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SETTINGS: Any = {"svg.hashsalt": "codegen", "svg.fonttype": "none", "text.parse_math": False}
 
 
+def picture_format(path: StrPath, what: str, *others: str) -> str:
+    """`svg` or `png`, by the suffix; or one of `others`, which need no drawing."""
+    format, place = os.path.splitext(path)[1][1:].lower(), start_of(os.fspath(path))
+    if format not in (known := (*others, "svg", "png")):
+        raise refuse(Code.USAGE, place, f"{what} is one of {', '.join(f'.{k}' for k in known)}")
+    if format not in others and not find_spec("matplotlib"):
+        help = "pip install 'npu-codegen[plots]'" + "".join(f", or write .{k}" for k in others)
+        raise refuse(Code.MISSING_PACKAGE, place, "a picture needs matplotlib", help)
+    return format
+
+
 def drawing() -> AbstractContextManager[None]:
+    from matplotlib import rc_context
+
     return rc_context(_SETTINGS)
 
 

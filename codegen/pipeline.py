@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
-from codegen.files import display_name, read_bytes
-from codegen.frontend import Entry, Image, Input, Module
+from codegen.frontend import Entry, Input, Module
+from codegen.inputs import read_file, select
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
@@ -29,7 +28,6 @@ from codegen.passes.repeats import split_repeats
 from codegen.passes.safe_reuse import hold_back_ids
 from codegen.passes.split import split
 from codegen.passes.static_ids import assign_ids
-from codegen.source import start_of
 
 Observer = Callable[[str, ir.Sequence | c.Program], None]
 """Sees the IR after each of `options.STAGES`."""
@@ -38,19 +36,6 @@ _IR = TypeVar("_IR", ir.Sequence, c.Program)
 
 _VERIFIED_OPS = 5000
 """Longer sequences go through the same code, and checking them would double the time."""
-
-
-def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Module:
-    report.activity = "reading", None
-    if not isinstance(file, str | os.PathLike):
-        if not hasattr(file, "_module"):
-            raise TypeError(f"a path, a Design or a sequence is needed, not {type(file).__name__}")
-        return file._module(report)
-    if os.fspath(file).lower().endswith(".py"):
-        from codegen.frontend.python.module import read_module
-    else:
-        from codegen.frontend.mlir import read_module
-    return read_module(display_name(file), read_bytes(file), report, needs_sequence)
 
 
 def compile_file(
@@ -105,10 +90,12 @@ def for_stream(program: c.Program) -> c.Program:
     if not program.watches:
         return program
     why = "a stream cannot branch on what happens, and none of its waits can time out"
-    help = "use --backend firmware"
+    help = "use emit --backend firmware, run or check"
     for s in c.walk(program.body):
         if isinstance(s, c.Loop) and s.is_while:
-            help = "use a for loop with an upper bound; or for a retry loop, --backend firmware"
+            help = (
+                "use a for loop with an upper bound; or for a retry loop, emit --backend firmware"
+            )
             raise refuse(Code.WHILE_LOOP, s.loc, f"a while loop needs firmware: {why}", help)
         if isinstance(s, c.Ctl):
             raise refuse(Code.UNSUPPORTED_OP, s.loc, f"{s.act.value} needs firmware: {why}", help)
@@ -128,33 +115,6 @@ def _team_errors(folded: ir.Sequence) -> list[Diagnostic]:
     from codegen.analysis import retries, uniformity
 
     return [*retries.bad_loops(folded), *uniformity.divergences(folded)]
-
-
-def select(entries: list[Entry], selection: Selection) -> list[Entry]:
-    device, sequence = (name and name.removeprefix("@") for name in selection[:2])
-    chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]
-    if chosen and (len(chosen) == 1 or not selection.single):
-        return chosen
-    problem = (
-        f"one sequence is needed, and {len(chosen)} match" if chosen else "no sequence matches"
-    )
-    choices = [f"--device {e.device} --sequence {e.name}" for e in (chosen or entries)[:10]]
-    place = start_of(entries[0].loc.source.name)
-    raise refuse(Code.USAGE, place, problem, "choose one: " + "; ".join(choices))
-
-
-def choose_image(module: Module, device: str | None) -> Image:
-    """Without a name, the one that has sequences."""
-    images = [
-        image for image in module.images if not device or device.removeprefix("@") == image.name
-    ]
-    owners = {entry.device for entry in module.entries}
-    images = [image for image in images if image.name in owners] or images
-    if len(images) == 1:
-        return images[0]
-    problem = f"one device is needed, and {len(images)} match" if images else "no device matches"
-    choices = "; ".join(f"--device {image.name}" for image in (images or module.images)[:10])
-    raise refuse(Code.USAGE, module.images[0].loc, problem, f"choose one: {choices}")
 
 
 class _Trial(NamedTuple):

@@ -63,7 +63,7 @@ def test_emit_takes_every_sequence_unless_told_which(flags, names):
         (["emit", EXAMPLE, "--loader", "pdi"], "invalid choice"),
         (["txn", "several.mlir"], "3 match"),
         (["txn", EXAMPLE], "no value is given for blocks"),
-        (["txn", EXAMPLE, "--args", "1,2"], "2 values are given"),
+        (["txn", EXAMPLE, "--args", "1,2"], "takes 1 scalar, not 2"),
         (["txn", EXAMPLE, "--args", "n=1"], "'n' is not the name"),
         (["txn", EXAMPLE, "--args", "1.5"], "not an integer"),
         (["txn", EXAMPLE, "--args", "4294967297"], "its type holds"),

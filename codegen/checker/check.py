@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from array import array
 from collections.abc import Callable, Sequence
@@ -16,14 +17,15 @@ from codegen.checker.search import Search
 from codegen.checker.trial import FAULTS, OTHER_TIMINGS, Fault, Judge, Subject
 from codegen.checker.verdict import Coverage, Finding, Verdict, spelled
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Diagnostic, Report
-from codegen.frontend import Entry, Input
+from codegen.diagnostics import CodegenError, Diagnostic, Report, counted
+from codegen.files import StrPath
+from codegen.frontend import Entry, Input, place_of
+from codegen.inputs import design_and_stream, read_file, select
 from codegen.ir.control import Program
 from codegen.ir.design import HostBuffer
 from codegen.model.provenance import Provenance
 from codegen.model.workbench import Workbench, open_for_stream
 from codegen.options import Options, Selection, flags_of
-from codegen.pipeline import read_file, select
 from codegen.source import start_of
 from codegen.txn.reader import Stream
 
@@ -42,22 +44,22 @@ class Request(NamedTuple):
     selection: Selection
     options: Options
     arguments: Ranges
-    stream: Stream | None
+    stream: bytes | StrPath | None
     equip: Callable[[Workbench], object]
     """Attaches the user's stand-ins and kernels."""
     inputs: Callable[[Workbench, Sequence[HostBuffer]], Sequence[object]]
-    command: list[str]
-    """What a replay needs after `codegen run`, but for what the check knows itself."""
+    flags: list[str]
+    """What a replay needs, but for what the check knows itself."""
 
 
-def check(file: Input | None, request: Request, report: Report) -> Verdict:
-    """`file` is None for a bare stream. Errors of any kind are in the verdict."""
-    checker = _Checker(request, report)
+def check(file: Input, request: Request, report: Report) -> Verdict:
+    """`file` is a design or a bare stream. Errors of any kind are in the verdict."""
+    checker = _Checker(file, request, report)
     try:
-        if request.stream:
-            checker.stream(file, request.stream)
+        design, stream = design_and_stream(file, request.stream)
+        if stream:
+            checker.stream(design, stream)
         else:
-            assert file is not None
             checker.design(file)
     except CodegenError as error:
         report.add(error.diagnostics)
@@ -70,7 +72,10 @@ def check(file: Input | None, request: Request, report: Report) -> Verdict:
 
 
 class _Checker:
-    def __init__(self, request: Request, report: Report) -> None:
+    def __init__(self, file: Input, request: Request, report: Report) -> None:
+        self._path = (
+            os.fspath(file) if isinstance(file, str | os.PathLike) else place_of(file).source.name
+        )
         self.findings: list[Finding] = []
         self.coverage: list[Coverage] = []
         self._request = request
@@ -137,6 +142,7 @@ class _Checker:
         self._cover(f"{stream.name} on {bench.device.name}", bench, judge)
         pairs = zip(("--device", "--sequence"), request.selection, strict=False)
         flags = [f"{flag}={name}" for flag, name in pairs if name]
+        flags += [f"--stream={stream.name}"] * (file is not None)
         for fault in faults:
             self._add(fault, bench, judge, lambda: subject, flags).holds_for_all = True
 
@@ -160,11 +166,10 @@ class _Checker:
         (schedule, seed, *_), pause = witness
         flags = [*flags, *flags_of(self._request.options)]
         flags += ["--skip-kernels"] * bool(bench.kernel_names() - bench.kernels.keys())
-        flags += [f"--schedule={schedule}"] * (schedule != "eager") + [f"--seed={seed}"] * bool(
-            seed
-        )
+        flags += [f"--schedule={schedule}"] * (schedule != "eager")
+        flags += [f"--seed={seed}"] * bool(seed)
         flags += [f"--delay={bench.loaded.key_of(pause.channel)}={pause.words}"] if pause else []
-        finding.replay = shlex.join(["codegen", "run", *self._request.command, *flags])
+        finding.replay = shlex.join(["codegen", "run", self._path, *self._request.flags, *flags])
         return finding
 
     def _cover(self, title: str, bench: Workbench, judge: Judge) -> Coverage:
@@ -220,10 +225,14 @@ def _tried(program: Program, space: Space, search: Search) -> str:
     spans = []
     for k, (scalar, domain) in enumerate(zip(program.scalars, space.domains, strict=True)):
         least, most = (pick(values[k] for values in search.results) for pick in (min, max))
-        spans.append(f"{scalar.name}={least}{f'..{most}' * (most > least)} ({domain.origin})")
+        ends = domain.values[0], domain.values[-1]
+        whole = " {}..{}".format(*ends) * (domain.is_meant and ends != (least, most))
+        spans.append(
+            f"{scalar.name}={least}{f'..{most}' * (most > least)} ({domain.origin}{whole})"
+        )
     done = len(search.results) + len(search.refusals)
-    share = f"all {done:,}" if done == space.size else f"{len(search.results):,} sets"
+    share = f"all {done:,}" if done == space.size else counted(len(search.results), "set")
     share = f"{share} of {space.size:,}" if space.is_meant and done < space.size else share
-    rest = [f"{len(search.refusals)} are refused with a status"] * bool(search.refusals)
-    rest += [f"{search.too_long} ran too long"] * bool(search.too_long)
+    rest = [f"refused with a status: {len(search.refusals)}"] * bool(search.refusals)
+    rest += [f"too long to check: {search.too_long}"] * bool(search.too_long)
     return "; ".join([f"tried {share}, in {', '.join(spans)}", *rest])

@@ -176,15 +176,10 @@ class _Story:
                 f"it needs {titles.get(control, 'a channel')} to get as far as this task",
             )
         is_open = self._bench.loaded.configuration.is_open
-        reason = (
-            "the file does not say who feeds or drains the channel"
-            if is_open
-            else "look at the kernels"
-        )
-        yield (
-            self._place(index).loc,
-            f"on the model this wait ends; {reason}, and run codegen check",
-        )
+        text = "on the model this wait ends"
+        text += ", since it assumes that the channel is fed or drained" * is_open
+        suspects = "the channel's other end" if is_open else "the kernels"
+        yield self._place(index).loc, f"{text}; look at {suspects}, and run codegen check"
 
 
 def _written(op: array[int], address: int) -> int | None:

@@ -6,30 +6,24 @@ from argparse import Namespace
 from functools import partial
 
 from codegen.checker.check import Request, check
-from codegen.checker.verdict import Verdict, summary
+from codegen.checker.verdict import summary
 from codegen.cli import equipment
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import CodegenError, Report
-from codegen.txn.reader import design_and_stream
+from codegen.diagnostics import Report
 
 
 def run(arguments: Namespace, report: Report) -> None:
-    try:
-        design, stream = design_and_stream(arguments.file, arguments.stream)
-    except CodegenError as error:
-        verdict = Verdict(list(error.diagnostics), [])
-    else:
-        request = Request(
-            selection_of(arguments),
-            options_of(arguments),
-            arguments.args,
-            stream,
-            partial(equipment.equip, arguments=arguments),
-            partial(equipment.inputs, files=arguments.inputs),
-            [arguments.file, *equipment.flags(arguments)],
-        )
-        verdict = check(design, request, report)
+    request = Request(
+        selection_of(arguments),
+        options_of(arguments),
+        arguments.args,
+        arguments.stream,
+        partial(equipment.equip, arguments=arguments),
+        partial(equipment.inputs, files=arguments.inputs),
+        equipment.flags(arguments),
+    )
+    verdict = check(arguments.file, request, report)
     report.errors = [item for item in verdict.diagnostics if item.severity == "error"]
     report.warnings = [item for item in verdict.diagnostics if item.severity != "error"]
     print_lines([verdict.to_json()] if arguments.format == "json" else summary(verdict))

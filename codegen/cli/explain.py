@@ -8,7 +8,7 @@ from codegen.checker.explain import explain
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
 from codegen.diagnostics import Report
-from codegen.txn.reader import design_and_stream
+from codegen.inputs import design_and_stream
 
 
 def run(arguments: Namespace, report: Report) -> None:

@@ -32,6 +32,10 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     for word in argv:  # argparse would take the value in `--args -1,2` for an option.
         if words[-1:] == ["--args"] and re.match(r"-\d", word):
             word = f"{words.pop()}={word}"
+        elif words[-1:] == ["--profile"] and re.fullmatch(
+            r"-|[^-].*\.(mlir|py)", word, re.I | re.S
+        ):
+            words[-1] += f"={AUTOMATIC}"  # It would take FILE for its value.
         words.append(word)
     return _parser().parse_args(words)
 
@@ -51,12 +55,17 @@ def _parser() -> ArgumentParser:
     emit = command("emit", "write C for any arguments: a stream builder, or firmware")
     _add_design_arguments(emit)
     add = emit.add_argument
-    add("-o", "--output", required=True, metavar="DIR", help="where the files go")
+    add("-o", "--output", type=_file, required=True, metavar="DIR", help="where the files go")
     add("--name", help="for the files and functions (default: <device>_<sequence>)")
     add("--backend", choices=BACKENDS, default="txn", help="NAME_txn(), the default, or NAME_run()")
     add("--cpp", action="store_true", help="also write NAME.hpp, with mlir-aie's C++ signature")
-    add("--depfile", metavar="PATH", help="also write a make rule for the files")
-    add("--makefile", metavar="PATH", help="also write a fragment for your Makefile to include")
+    add("--depfile", type=_file, metavar="PATH", help="also write a make rule for the files")
+    add(
+        "--makefile",
+        type=_file,
+        metavar="PATH",
+        help="also write a fragment for your Makefile to include",
+    )
     add(
         "--print-ir",
         choices=[*STAGES, "all"],
@@ -119,7 +128,7 @@ def _add_profile_commands(profile: ArgumentParser) -> None:
     add("--ct", "--plan", dest="plan", metavar="PATH", help="their CT file, or NAME.profile.json")
     add("--format", choices=["table", "csv", "json"], default="table")
     add("-o", "--output", default="-", metavar="PATH", help="default: stdout")
-    add("--heat-map", "--heatmap", metavar="PATH", help="also draw it, as .svg or .png")
+    add("--heat-map", metavar="PATH", help="also draw it, as .svg or .png")
 
 
 def _add_model_arguments(parser: ArgumentParser, kind: Callable[[str], object], help: str) -> None:
@@ -142,7 +151,7 @@ def _add_equipment(parser: ArgumentParser) -> Callable[..., None]:
     each("--in", "K=PATH", "fill buffer K (a position or a name): .npy or raw bytes", dest="inputs")
     each("--kernel", "[NAME=]FILE", "bind kernels that cores call to a .py, .c or .so file", str)
     each("--loopback", "CH=CH", "join an MM2S channel to an S2MM channel")
-    add("--loopback-words", type=words, default=0, metavar="N", help="that each buffers")
+    add("--loopback-words", type=words, default=0, metavar="N", help="the buffer of each loopback")
     each("--source", "CH=PATH", "feed an S2MM channel from a file")
     add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
     return each
@@ -151,22 +160,28 @@ def _add_equipment(parser: ArgumentParser) -> Callable[..., None]:
 def _add_run_arguments(run: ArgumentParser) -> None:
     _add_model_arguments(run, _scalars, _SCALARS)
     add = run.add_argument
-    _repeatable(add)("--out", "K=PATH", "save buffer K after the run", dest="outputs")
+    _repeatable(add)("--out", "K=PATH", "save buffer K after the run", _saved, dest="outputs")
     add("--backend", choices=BACKENDS[:2], help="default: txn, unless the sequence needs firmware")
     add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
     add("--ct", metavar="PATH", help="carry out a CT script, and report its counters")
-    add("--samples", metavar="PATH", help="save those of --profile or --ct, as JSON")
+    add("--samples", type=_file, metavar="PATH", help="save those of --profile or --ct, as JSON")
     add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
 
     each = _add_equipment(run)
-    each("--sink", "CH=PATH", "save what an MM2S channel sends")
+    each("--sink", "CH=PATH", "save what an MM2S channel sends", _saved)
     each("--rate", "CH=WORDS", "words a cycle of the channel's stand-in, such as 0.1", _rate)
 
     add = run.add_argument_group("timing and faults").add_argument
     each = _repeatable(add)
     add("--schedule", choices=SCHEDULES, default="eager", help="default: eager")
-    add("--seed", type=_count(0), default=0, metavar="N", help="for a random schedule, or skew")
+    add(
+        "--seed",
+        type=_count(0),
+        default=0,
+        metavar="N",
+        help="of a random schedule, and of the controllers' skew",
+    )
     add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
     each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)
@@ -188,7 +203,7 @@ def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
     add("--safe-reuse", action="store_true", help="hold a freed id back until its task has ended")
     add("--warn-unsafe-reuse", action="store_true", help="warn of descriptors freed while in use")
-    summary = f"sample counters at layer boundaries, by an xrt.ini or a blob (default: {AUTOMATIC})"
+    summary = "sample counters at layer boundaries: by an xrt.ini or a blob, or else on all halos"
     add("--profile", nargs="?", const=AUTOMATIC, metavar="INI", help=summary)
 
 
@@ -212,6 +227,17 @@ def _pair(text: str) -> tuple[str, str]:
     if not key or not value:
         raise ArgumentTypeError(f"{text!r} needs something on each side of an =")
     return key, value
+
+
+def _file(path: str) -> str:
+    if path == "-":
+        raise ArgumentTypeError("this cannot go to standard output; for a file named -, write ./-")
+    return path
+
+
+def _saved(text: str) -> tuple[str, str]:
+    key, path = _pair(text)
+    return key, _file(path)
 
 
 def _count(least: int, most: int = (1 << 62) - 1) -> Callable[[str], int]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from codegen.cli.output import print_lines
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
-from codegen.files import STANDARD_STREAM, display_name, picture_format, write_files
+from codegen.files import STANDARD_STREAM, display_name, write_files
+from codegen.pictures import picture_format
 from codegen.source import start_of
 
 
@@ -26,13 +27,11 @@ def _write(outputs: list[tuple[str, bytes]], inputs: list[str | None]) -> None:
 
 
 def _ct(arguments: Namespace, report: Report) -> None:
-    from codegen.profile.ct import Request, scripts
+    from codegen.profile.ct_writer import Request, scripts
 
     place = start_of(arguments.output[0])
     if not len(arguments.columns) == len(arguments.asm) == len(arguments.output):
         raise refuse(Code.USAGE, place, "each partition needs its --columns, --asm and -o")
-    if arguments.file is None and arguments.blob is None:
-        raise refuse(Code.USAGE, place, "there are no settings", "pass --ini or --blob")
     partitions = list(zip(arguments.columns, arguments.asm, strict=True))
     sources = arguments.file, arguments.blob
     request = Request(*sources, arguments.target, partitions, arguments.design, arguments.device)

@@ -13,13 +13,13 @@ from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
 from codegen.diagnostics import CodegenError, Report
 from codegen.files import write_files
+from codegen.inputs import design_and_stream
 from codegen.ir.design import HostBuffer
 from codegen.model import arrays
 from codegen.model.result import Run, samples_content, timeline_content
 from codegen.model.timeline import timeline_format
 from codegen.model.workbench import open_design, open_for_stream
 from codegen.options import Timing
-from codegen.txn.reader import design_and_stream
 
 
 def run(arguments: Namespace, report: Report) -> None:

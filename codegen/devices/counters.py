@@ -6,6 +6,7 @@ each cycle in which that is asserted.
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from codegen.devices import Device
@@ -25,6 +26,15 @@ class Bank(NamedTuple):
     events: int
     """The number of slot 0's idle event. Running, stalled and tlast follow, and then slot 1's."""
 
+    def counter(self, number: int) -> int:
+        return self.first + 4 * number
+
+    def counting(self, events: Sequence[int]) -> list[tuple[int, int]]:
+        """The offsets and values that zero one counter for each event, and then start them."""
+        zeros = [(self.counter(number), 0) for number in range(len(events))]
+        pairs = zip(self.controls, events[::2], events[1::2], strict=False)
+        return zeros + [(at, 0x0101 * even | 0x01010000 * odd) for at, even, odd in pairs]
+
     def port_event(self, slot: int, is_stall: bool) -> int:
         return self.events + 4 * slot + 1 + is_stall
 
@@ -33,10 +43,9 @@ MEMTILE = Bank(4, 0x91020, (0x91000, 0x91004), 0xB0F00, 79)
 _SHIM = Bank(2, 0x31020, (0x31000,), 0x3FF00, 77)
 _SHIM_VE2 = Bank(4, 0x31020, (0x31000, 0x3100C), 0x3FF00, 133)
 
-MASTER = 0x20
-"""In a slot's byte: the port is an output of the switch. A memtile's DMA ports have their channel's
-number."""
-SLOT_MASK = 0x3F
+_MASTER = 0x20
+"""In a slot's byte: the port is an output of the switch."""
+_SLOT_MASK = 0x3F
 
 SHIM_STALLS = {
     Direction.MM2S: {"lock": 28, "memory_starvation": 36, "stream_backpressure": 32},
@@ -53,7 +62,18 @@ def shim_port(device: Device, direction: Direction, channel: int) -> int:
     """As a slot's byte."""
     if direction is Direction.MM2S:
         return (5, 9)[channel]
-    return MASTER | (3 if device.is_ve2 else 4, 5)[channel]
+    return _MASTER | (3 if device.is_ve2 else 4, 5)[channel]
+
+
+def memtile_s2mm_port(channel: int) -> int:
+    """As a slot's byte."""
+    return _MASTER | channel
+
+
+def selecting(ports: Mapping[int, int]) -> tuple[int, int]:
+    """The value and the mask that point these slots at these ports."""
+    value = sum(port << 8 * slot for slot, port in ports.items())
+    return value, sum(_SLOT_MASK << 8 * slot for slot in ports)
 
 
 def word_bytes(device: Device) -> int:

@@ -29,8 +29,6 @@ class Opcode(IntEnum):
 VERSION = 0x0100
 """The low half of header word 0: minor 1, major 0."""
 HEADER_WORDS = 4
-MAX_WORDS = (1 << 30) - 1
-"""The header holds the size in bytes in one word."""
 
 FIRMWARE_PATCHED_BUFFERS = 5
 """Under an xclbin, firmware adds the aperture for this many buffers; the stream, for the rest."""

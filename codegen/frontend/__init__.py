@@ -11,6 +11,7 @@ from codegen.files import StrPath, display_name
 from codegen.source import Loc, start_of
 
 if TYPE_CHECKING:
+    from codegen.devices import Device
     from codegen.ir.configuration import Configuration, Flow
     from codegen.ir.sequence import Sequence
 
@@ -29,9 +30,10 @@ class Image(NamedTuple):
 
     name: str
     loc: Loc
+    device: Callable[[], Device]
     read: Callable[[], Configuration]
     flows: Callable[[], list[Flow]]
-    """Just those, which can be read where the rest cannot."""
+    """These and the device can be read where the rest cannot."""
     to_mlir: Callable[[list[Sequence]], str] | None = None
     """Prints the device with these sequences, unless it is MLIR already."""
 

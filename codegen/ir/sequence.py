@@ -82,6 +82,10 @@ class Locking(NamedTuple):
     release_value: Operand
 
 
+DIMENSIONS = 4
+"""Of a descriptor's pattern."""
+
+
 class Bd(NamedTuple):
     """One buffer descriptor, as the user describes it."""
 

@@ -8,7 +8,7 @@ from typing import Any
 from codegen.codes import Code
 from codegen.devices import split_address
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import Diagnostic, Note
+from codegen.diagnostics import Diagnostic, Note, counted
 from codegen.ir.design import Channel
 from codegen.model.hangs import controllers
 from codegen.model.scene import Pause, Scene
@@ -237,7 +237,7 @@ class Findings:
                 self._scene.provenance.place(actor.token_by),
                 self._scene.loaded.title(channel),
             )
-            message = f"the sequence leaves {count} token{'s' * (count > 1)} of {title} untaken"
+            message = f"the sequence leaves {counted(count, 'token')} of {title} untaken"
             help = "a wait of the next dispatch would return early; wait for it, or ask for none"
             yield _warning(Code.LEFTOVER_TOKEN, place.loc, message + place.when, help)
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Note, refuse
+from codegen.diagnostics import CodegenError, Note, counted, refuse
 from codegen.ir.design import Channel
 from codegen.model.scene import Pause, Scene
 
@@ -198,7 +198,7 @@ class _Explanation:
         scene = self._scene
         channel = scene.loaded.channel_of(actor)
         if state == "IDLE":
-            done = f" after {actor.tasks} task{'s' * (actor.tasks > 1)}" if actor.tasks else ""
+            done = f" after {counted(actor.tasks, 'task')}" if actor.tasks else ""
             return f"is idle{done}{self._lost_or_later(actor, channel)}"
         flow = scene.loaded.flows.get(channel.control)
         if actor.is_endless and self._controller.address == channel.status:

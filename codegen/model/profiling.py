@@ -14,10 +14,10 @@ from codegen.ir.expr import WORD_MAX
 from codegen.model.native import Native
 from codegen.model.scene import Scene
 from codegen.profile import dumps, samples
+from codegen.profile.ct_reader import Action, Script
 from codegen.profile.reading import layout_of
 from codegen.profile.samples import Recording
-from codegen.profile.script import Action, Script
-from codegen.source import Loc
+from codegen.source import Loc, start_of
 
 
 class OwnProbes:
@@ -54,6 +54,7 @@ class ScriptRun:
         """As XRT writes it in JSON."""
         self._script = script
         self._team = team
+        self._boundaries = script.boundaries()
         self._passed = Counter[int]()
 
     def begin(self, native: Native) -> None:
@@ -62,20 +63,23 @@ class ScriptRun:
     def at_boundary(self, native: Native, controller: int) -> None:
         layer, width = self._passed[controller], self._team.columns
         self._passed[controller] += 1
-        for probe in self._script.probes:
-            if (not width or probe.column // width == controller) and layer < len(probe.lines):
-                self.dump[probe.key(probe.lines[layer])] = _carry_out(probe.actions, native)
+        for column, own in self._boundaries.items():
+            if (not width or column // width == controller) and layer < len(own):
+                probe, line = own[layer]
+                self.dump[probe.key(line)] = _carry_out(probe.actions, native)
 
     def end(self, scene: Scene, report: Report) -> Recording:
         script, passed = self._script, max(self._passed.values(), default=0)
         keys = ["begin", *(probe.key(line) for probe in script.probes for line in probe.lines)]
         self.dump = {key: self.dump[key] for key in keys if key in self.dump}
         self.dump["end"] = _carry_out(script.end, scene.native)
-        if passed > (most := max((len(probe.lines) for probe in script.probes), default=0)):
-            message = f"the script has {most} boundaries, and the sequence has passed {passed}"
+        if passed > (most := max(map(len, self._boundaries.values()), default=0)):
+            message = f"the sequence has passed {passed} boundaries, and the script has only {most}"
             report.warn(Code.MISSING_SAMPLES, script.loc, message)
-        layout = layout_of(script)
-        return Recording(layout, list(dumps.from_json(self.dump, layout, script, script.loc)))
+        for loc in script.others:
+            report.warn(Code.NOT_MODELLED, loc, "the model fires only probes that name a line")
+        layout, place = layout_of(script), start_of(script.loc.source.name)
+        return Recording(layout, dumps.from_json(self.dump, layout, script, place, report))
 
 
 def _carry_out(actions: list[Action], native: Native) -> dict[str, int]:

@@ -9,17 +9,18 @@ from codegen.devices import Device
 from codegen.diagnostics import Report, refuse
 from codegen.files import StrPath
 from codegen.frontend import Entry, Image, Module
+from codegen.inputs import select
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.model.builder import CompiledBuilder
 from codegen.model.firmware import CompiledFirmware, CompiledTeam
 from codegen.model.twins import misplaced_buffers
 from codegen.options import Options, Selection
-from codegen.pipeline import compile_entries, for_firmware, for_stream, select
+from codegen.pipeline import compile_entries, for_firmware, for_stream
 
 if TYPE_CHECKING:
     from codegen.model.profiling import Recorder
-    from codegen.profile.script import Script
+    from codegen.profile.ct_reader import Script
 
 
 class Programs:
@@ -66,7 +67,7 @@ class Programs:
 
     def load_script(self, path: StrPath, device: Device) -> None:
         """A CT script, to be carried out in each run. Comes before any sequence is compiled."""
-        from codegen.profile.script import read_script
+        from codegen.profile.ct_reader import read_script
         from codegen.profile.texts import read_source
 
         if self.options.profile is not None:

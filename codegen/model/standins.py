@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.codes import Code
-from codegen.diagnostics import refuse
+from codegen.diagnostics import counted, refuse
 from codegen.ir.design import Channel
 from codegen.model.arrays import Array, stream_bytes
 from codegen.model.kernels import blamed_on
@@ -150,7 +150,8 @@ class BlockKernel(StandIn):
                 return
             results = [returned] if len(self.outputs) == 1 else list(returned)
             if len(results) != len(self.outputs):
-                raise ValueError(f"it gave {len(results)} results for {len(self.outputs)} outputs")
+                wanted = counted(len(self.outputs), "result")
+                raise ValueError(f"it must give {wanted}, not {len(results)}")
             for port, result in enumerate(results):
                 if result is not None:
                     if not isinstance(result, np.ndarray | np.generic):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.files import StrPath, picture_format
+from codegen.files import StrPath
 from codegen.model.scene import Scene
+from codegen.pictures import picture_format
 
 FORMAT_VERSION = 1
 ACTIVITIES = {

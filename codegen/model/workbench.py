@@ -14,8 +14,9 @@ import numpy as np
 from codegen.codes import Code
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import CodegenError, Diagnostic, Report, refuse
+from codegen.diagnostics import CodegenError, Diagnostic, Report, counted, refuse
 from codegen.frontend import Image, Input, Module
+from codegen.inputs import choose_image, read_file, select
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.ir.design import Channel, Design, HostBuffer
@@ -29,11 +30,6 @@ from codegen.model.result import Run
 from codegen.model.scene import Pause, Scene
 from codegen.model.standins import StandIn
 from codegen.options import Options, Order, Selection, Timing
-from codegen.pipeline import (
-    choose_image,
-    read_file,
-    select,
-)
 from codegen.source import Loc, start_of
 from codegen.txn.arguments import bind_arguments
 from codegen.txn.reader import Stream
@@ -61,9 +57,8 @@ def open_for_stream(
         return open_design(file, selection, options, report)
     empty = Configuration(Design("main", stream.header.device), start_of(stream.name))
     empty.is_partial = True
-    return Workbench(
-        Module([], [], []), Image("main", empty.loc, lambda: empty, list), options, report
-    )
+    image = Image("main", empty.loc, lambda: stream.header.device, lambda: empty, list)
+    return Workbench(Module([], [], []), image, options, report)
 
 
 class Workbench:
@@ -346,7 +341,9 @@ def _hosts(
 ) -> list[Host]:
     if len(in_order) > len(buffers):
         raise refuse(
-            Code.USAGE, loc, f"{len(in_order)} arrays are given, for {len(buffers)} buffers"
+            Code.USAGE,
+            loc,
+            f"too many arrays: there are {len(in_order)}, for {counted(len(buffers), 'buffer')}",
         )
     given = dict(enumerate(in_order))
     for position, buffer in enumerate(buffers):

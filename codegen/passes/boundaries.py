@@ -30,9 +30,14 @@ def without_boundaries(sequence: ir.Sequence) -> ir.Sequence:
     return stripped(sequence)
 
 
+def start_of_work(body: c.Body) -> int:
+    """Where the counters start: after the entry checks, and any first `load_pdi`."""
+    rest = (k for k, s in enumerate(body) if not isinstance(s, c.Let | c.Check | ir.LoadPdi))
+    return next(rest, len(body))
+
+
 def with_probes(program: c.Program, probes: c.Probes | None, report: Report) -> c.Program:
-    """Starts the counters after the entry checks and any first `load_pdi`. A sequence without a
-    boundary gets one at its end."""
+    """A sequence without a boundary gets one at its end."""
 
     def sampled(body: c.Body) -> c.Body:
         return tuple(
@@ -48,7 +53,7 @@ def with_probes(program: c.Program, probes: c.Probes | None, report: Report) -> 
         return program._replace(body=body)
     if not any(type(s) is c.Sample for s in c.walk(body)):
         body += (c.Sample(probes, program.loc),)
-    start = next(k for k, s in enumerate(body) if not isinstance(s, c.Let | c.Check | ir.LoadPdi))
+    start = start_of_work(body)
     for load in (s for s in c.walk(body[start:]) if type(s) is ir.LoadPdi):
         message = "loading a configuration may clear the counters, so later samples mean nothing"
         report.warn(Code.MISSING_SAMPLES, load.loc, message)

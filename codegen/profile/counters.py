@@ -44,10 +44,9 @@ def read_metadata(groups: Any, loc: Loc) -> dict[int, list[Counter]]:
 
 def _counter(entry: Any, loc: Loc) -> Counter:
     if isinstance(entry, dict):
-        numbers: list[Any] = [entry.get(key) for key in ("col", "row", "ctr")] + [
-            entry.get("ch") or 0
-        ]
-        module = entry.get("mod") or ("memtile" if entry.get("row") else "shim")
+        numbers: list[Any] = [*map(entry.get, ("col", "row", "ctr")), entry.get("ch") or 0]
+        by_row = "shim" if numbers[1] == 0 else "memtile" if numbers[1] == 1 else "core"
+        module = entry.get("mod") or by_row  # The plugin's first revision does not say.
         direction, event = entry.get("dir"), entry.get("event") or RUNNING
         sender = entry.get("from", [0, 0])
         if (

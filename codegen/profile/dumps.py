@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import count, takewhile
-from typing import Any
+from collections.abc import Iterable
+from itertools import chain, count, pairwise, repeat, takewhile
+from typing import Any, NamedTuple
 
+from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
-from codegen.profile.samples import Layout, Sample, Series, is_word
-from codegen.profile.script import Script
-from codegen.source import Loc, Source
+from codegen.profile.ct_reader import Script
+from codegen.profile.samples import WRAP, Layout, Sample, Series, is_word
+from codegen.source import Loc, Source, start_of
 
 UNFIRED = 0xFBADCAFE
 """What a result holds if its probe never got that far."""
 
 _PROBE = re.compile(r"(?:jprobe:[^:]*:)?uc(\d{1,3}):(?:line)?(\d{1,9})", re.ASCII)
-_ASSIGNMENT = re.compile(r"^[^\S\n]*+(ts_\w++|_\d*+)[^\S\n]*+=[^\S\n]*+([^\s#]*+)", re.MULTILINE)
+_BEGIN = re.compile(r"begin(?::uc(\d{1,3}))?", re.ASCII)
+_ASSIGNMENT = re.compile(
+    r"^[^\S\n]*+(ts_(?:\d++|start|end)|_\d*+)[^\S\n]*+=[^\S\n]*+([^\s#]*+)", re.MULTILINE
+)
 _STAMP = re.compile(r"ts_(\d{1,6})", re.ASCII)
+
+
+class _Lines(NamedTuple):
+    """The boundaries of one column."""
+
+    stamp: int | None
+    lines: list[int]
+
+
+class _Run(NamedTuple):
+    """By column. No source says that the columns share a clock, so a start is its column's only."""
+
+    starts: dict[int, int]
+    fired: dict[int, dict[int, dict[str, int]]]
 
 
 def _sample(time: int | None, values: Iterable[int]) -> Sample:
@@ -31,42 +49,86 @@ def _stamp_of(names: Iterable[str]) -> int | None:
     return next((int(found[1]) for found in map(_STAMP.fullmatch, names) if found), None)
 
 
-def _start(start: int | None, column: int | None) -> int | None:
-    """`begin` runs on column 0, and no source says that the others share its clock."""
-    return start if column == 0 and start != UNFIRED else None
-
-
-def runs_of(whole: dict[str, Any]) -> list[Any]:
-    """A dump has one, or several under keys of their own."""
-    return [run for key, run in whole.items() if key.startswith("dtrace_dump")] or [whole]
-
-
-def from_json(run: Any, layout: Layout, script: Script | None, loc: Loc) -> Iterator[Series]:
-    if not isinstance(run, dict):
-        raise refuse(Code.BAD_SAMPLES, loc, "each run must be an object")
-    fired: dict[int, dict[int, dict[str, int]]] = {}
-    start = None
-    for key, results in run.items():
-        found = _PROBE.fullmatch(key)
-        if found or key.partition(":")[0] == "begin":
-            if not isinstance(results, dict) or not all(map(is_word, results.values())):
-                raise refuse(Code.BAD_SAMPLES, loc, f"{key!r:.80} must hold 32-bit numbers")
-            if found:
-                fired.setdefault(int(found[1]), {})[int(found[2])] = results
-            start = results.get("ts_start", start)
-    known = {
-        probe.column: (_stamp_of(action.result for action in probe.actions), probe.lines)
-        for probe in (script.probes if script else ())
+def _lines_of(script: Script) -> dict[int, _Lines]:
+    stamps = {p.column: _stamp_of(action.result for action in p.actions) for p in script.probes}
+    return {
+        column: _Lines(stamps[column], [line for _, line in own])
+        for column, own in script.boundaries().items()
     }
-    for column in {**known, **fired}:
-        own = fired.get(column, {})
-        names = (name for results in own.values() for name in results)
-        stamp, lines = known.get(column) or (None if script else _stamp_of(names), list(own))
-        if stamp is None or stamp not in layout.counters or own.keys() - set(lines):
-            message = f"the probes of uc{column} do not fit the script"
-            raise refuse(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
-        samples = [_results(own.get(line, {}), stamp, layout, loc) for line in lines]
-        yield Series(stamp, _start(start, column), samples)
+
+
+def _series(
+    stamp: int, start: int | None, samples: list[Sample], loc: Loc, report: Report
+) -> Series:
+    """A dump is in the order of the script's lines, which a jump may leave. Since clocks wrap, the
+    order of the times wins only if the counters then gain less."""
+    places = [k for k, sample in enumerate(samples) if sample.time is not None]
+    timed = [samples[k] for k in places]
+    origin = (timed[0].time or 0) - WRAP // 2 if timed else 0
+    ordered = sorted(timed, key=lambda sample: ((sample.time or 0) - origin) % WRAP)
+    if ordered != timed and _gain(ordered) < _gain(timed):
+        message = f"the probes of stamp {stamp} did not fire in the order of their lines"
+        report.warn(Code.MISSING_SAMPLES, loc, message, "its layers are numbered by time")
+        for k, sample in zip(places, ordered, strict=True):
+            samples[k] = sample
+    return Series(stamp, None if start == UNFIRED else start, samples)
+
+
+def _gain(samples: list[Sample]) -> int:
+    steps = pairwise(chain([repeat(0)], (sample.values for sample in samples)))
+    return sum((b - a) % WRAP for step in steps for a, b in zip(*step, strict=False))
+
+
+def from_json(
+    whole: dict[str, Any], layout: Layout, script: Script | None, loc: Loc, report: Report
+) -> list[Series]:
+    """A dump has one run, or several under keys of their own."""
+    objects = [run for key, run in whole.items() if key.startswith("dtrace_dump")] or [whole]
+    runs = [_run(run, loc) for run in objects]
+    known = _lines_of(script) if script else _lines_seen(runs)
+    sets = {column: set(own.lines) for column, own in known.items()}
+    if len(runs) * sum(map(len, sets.values())) > limits.SAMPLES:
+        raise refuse(
+            Code.TOO_LARGE, loc, f"a dump can have {limits.SAMPLES:,} probes, fired or not"
+        )
+    series = []
+    for starts, fired in runs:
+        for column in {**known, **fired}:
+            (stamp, lines), own = known.get(column, (None, [])), fired.get(column, {})
+            if stamp is None or stamp not in layout.counters or not own.keys() <= sets[column]:
+                message = f"the probes of uc{column} do not fit the script"
+                raise refuse(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
+            samples = [_results(own.get(line, {}), stamp, layout, loc) for line in lines]
+            series.append(_series(stamp, starts.get(column), samples, loc, report))
+    return series
+
+
+def _run(content: Any, loc: Loc) -> _Run:
+    if not isinstance(content, dict):
+        raise refuse(Code.BAD_SAMPLES, loc, "each run must be an object")
+    run = _Run({}, {})
+    for key, results in content.items():
+        probe, begin = _PROBE.fullmatch(key), _BEGIN.fullmatch(key)
+        if (probe or begin) and not (
+            isinstance(results, dict) and all(map(is_word, results.values()))
+        ):
+            raise refuse(Code.BAD_SAMPLES, loc, f"{key!r:.80} must hold 32-bit numbers")
+        if probe:
+            run.fired.setdefault(int(probe[1]), {})[int(probe[2])] = results
+        elif begin and "ts_start" in results:
+            run.starts[int(begin[1] or 0)] = results["ts_start"]
+    return run
+
+
+def _lines_seen(runs: list[_Run]) -> dict[int, _Lines]:
+    """Without the script, those that have fired in any run."""
+    seen: dict[int, dict[int, dict[str, int]]] = {}
+    for run in runs:
+        for column, own in run.fired.items():
+            seen.setdefault(column, {}).update(own)
+    return {
+        column: _Lines(_stamp_of(chain(*own.values())), sorted(own)) for column, own in seen.items()
+    }
 
 
 def _results(results: dict[str, int], stamp: int, layout: Layout, loc: Loc) -> Sample:
@@ -83,7 +145,8 @@ def from_python(
     source: Source, layout: Layout, script: Script | None, report: Report
 ) -> list[Series]:
     """It has no probe names, so a sample starts at each `ts_<stamp>`."""
-    probes = {_stamp_of(a.result for a in p.actions): p for p in (script.probes if script else ())}
+    known = _lines_of(script) if script else {}
+    places = {own.stamp: (column, own.lines) for column, own in known.items()}
     runs: list[tuple[int | None, dict[int, list[list[int]]]]] = [(None, {})]
     row, room = list[int](), 0
     for found in _ASSIGNMENT.finditer(source.text):
@@ -108,13 +171,14 @@ def from_python(
     series = []
     for start, stamps in runs:
         for stamp, rows in stamps.items():
-            probe = probes.get(stamp)
-            if probe and len(rows) < len(probe.lines):
+            column, lines = places.get(stamp, (stamp, []))
+            if len(rows) < len(lines):
                 message = (
-                    f"only {len(rows)} of the {len(probe.lines)} probes of stamp {stamp} fired; "
+                    f"only {len(rows)} of the {len(lines)} probes of stamp {stamp} fired; "
                     "this form does not say which, so its layers may be misnumbered"
                 )
-                report.warn(Code.MISSING_SAMPLES, Loc(source, 0), message)
+                report.warn(Code.MISSING_SAMPLES, start_of(source.name), message)
             samples = [_sample(row[0], row[1:]) for row in rows]
-            series.append(Series(stamp, _start(start, probe.column if probe else stamp), samples))
+            own_start = None if column else start
+            series.append(_series(stamp, own_start, samples, start_of(source.name), report))
     return series

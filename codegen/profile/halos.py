@@ -28,6 +28,8 @@ def find_halos(wanted: Halos, columns: int, flows: list[Flow] | None, report: Re
         if flows is None:
             message = f"L2-L2 is on, but {wanted.ports_key} is missing"
             help = "list the ports there, since the sources are never mixed; or pass the design"
+            if not wanted.loc.source.text:
+                message, help = "auto takes the ports from a design", "pass that with --design"
             raise refuse(Code.BAD_SETTING, wanted.loc, message, help)
         if not shown and wanted.loc.source.text:
             message = "the design has no flow from a memtile to a memtile"

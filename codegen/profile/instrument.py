@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from codegen.codes import Code
 from codegen.devices import COLUMN_SHIFT
 from codegen.devices import counters as hw
+from codegen.devices.tiles import Direction
 from codegen.diagnostics import Report
 from codegen.files import StrPath
 from codegen.frontend import Image
 from codegen.ir import control as c
+from codegen.ir.design import Design
+from codegen.ir.sequence import Boundary, LoadPdi
+from codegen.passes.boundaries import start_of_work
 from codegen.profile.plan import Partition, Plan, plans_of, require_any
 from codegen.profile.samples import PLAN, Layout
 from codegen.profile.settings import read_settings
@@ -19,24 +24,48 @@ def probes_for(
     programs: Sequence[c.Program], images: Sequence[Image], path: StrPath, report: Report
 ) -> list[c.Probes | None]:
     """Each device of a file counts as a partition."""
-    settings, flows = read_settings(path, report), {image.name: image.flows for image in images}
-    keys = [(program.design, _columns(program)) for program in programs]
-    widest = dict(sorted(keys, key=lambda key: key[1]))
-    designs = list(dict.fromkeys(design for design, _ in keys))
-    partitions = ((f"@{d.name}", Partition(d.device, widest[d], flows[d.name])) for d in designs)
-    plans = dict(zip(designs, plans_of(settings, partitions, report), strict=True))
-    require_any(list(plans.values()), settings)
-    report.remarks += dict.fromkeys(
-        line for plan in plans.values() if plan for line in plan.origins
+    settings = read_settings(path, report)
+    keys = [(program.design, _image(program, images)) for program in programs]
+    widths: dict[tuple[Design, Image], int] = {}
+    for key, program in zip(keys, programs, strict=True):
+        widths[key] = max(widths.get(key, 0), _columns(program))
+    partitions = (
+        (f"@{design.name}", Partition(design.device, columns, image.flows))
+        for (design, image), columns in widths.items()
     )
-    return [(plan := plans[p.design]) and _probes(plan, p) for p in programs]
+    plans = dict(zip(widths, plans_of(settings, partitions, report), strict=True))
+    require_any(list(plans.values()), settings)
+    report.remarks += (line for plan in plans.values() if plan for line in plan.origins)
+    pairs = zip(map(plans.get, keys), programs, strict=True)
+    return [plan and _probes(plan, program, report) for plan, program in pairs]
+
+
+def _image(program: c.Program, images: Sequence[Image]) -> Image:
+    """The one that is in the array when the counters start."""
+    loads = [s.id for s in program.body[: start_of_work(program.body)] if type(s) is LoadPdi]
+    if loads and 1 <= loads[-1] <= len(images):
+        return images[loads[-1] - 1]
+    return next(image for image in images if image.name == program.design.name)
+
+
+def _warn_of_tail(plan: Plan, program: c.Program, report: Report) -> None:
+    marked = [k for k, s in enumerate(program.body) if Boundary in map(type, c.walk((s,)))]
+    ways = {(counter.row, counter.direction) for counter in plan.counters}
+    for push in c.walk(program.body[marked[-1] + 1 :] if marked else ()):
+        if type(push) is c.Push:
+            row, is_send = push.channel.tile.row, push.channel.direction is Direction.MM2S
+            if (row, "i" if is_send == (row == 0) else "o") in ways:
+                message = "this transfer comes after the last layer boundary, and is not sampled"
+                report.warn(Code.MISSING_SAMPLES, push.loc, message, "mark one more at the end")
+                return
 
 
 def _columns(program: c.Program) -> int:
     return program.team.controllers * program.team.columns or program.design.device.columns
 
 
-def _probes(plan: Plan, program: c.Program) -> c.Probes:
+def _probes(plan: Plan, program: c.Program, report: Report) -> c.Probes:
+    _warn_of_tail(plan, program, report)
     count = program.team.controllers
     width = _columns(program) // count
     stamps = [range(k * width, (k + 1) * width) for k in range(count)]

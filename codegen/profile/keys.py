@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from itertools import chain
 from typing import Any
 
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
 from codegen.profile.ini import Entry, Text, warn_of_xrt
-from codegen.profile.texts import json_prefix
+from codegen.profile.texts import JsonObject, json_prefix
 from codegen.source import Loc
 
 SECTION = "AIE_dtrace_settings"
@@ -26,6 +27,7 @@ _OLD_PORTS = "l2_l2_design_points"
 _NEIGHBOURS = ("aie_trace_settings", "debug", "")
 _TELLTALES = {METRIC: "input_ports|l2_l2_transfer", SHIM: "_bandwidth"}
 """Other sections have keys of the same names, but not these values."""
+_KEY = re.compile(r'"([^"\\]*+)\\?"\s*+:\s*+\\?"?')
 _COMMENT = re.compile(r"#|//|;")
 _LIST_COMMENT = re.compile(r"#|//")
 
@@ -58,6 +60,8 @@ def ini_keys(entries: list[Entry], report: Report) -> dict[str, Text]:
 
 
 def _has_strayed(name: str, section: str, value: Text) -> bool:
+    if "dtrace" in section:  # Misspelt.
+        return True
     if name in _TELLTALES:
         return section in _NEIGHBOURS and bool(re.search(_TELLTALES[name], value.text.lower()))
     return name in (PORTS, SWITCH, BLOB)
@@ -102,7 +106,7 @@ def _bare(name: str, value: Text, report: Report) -> Text:
 def blob_keys(blob: Text, report: Report, is_file: bool = False) -> dict[str, Text]:
     """Those that are not empty, under the names of their counterparts in the ini."""
     try:
-        whole, end = json_prefix(blob.text)
+        whole, end = json_prefix(blob.text, takes_rivals=True)
         rest = blob.part(end)
         if rest.text and (is_file or not _COMMENT.match(rest.text)):
             raise json.JSONDecodeError("more text follows", blob.text, end)
@@ -116,8 +120,9 @@ def blob_keys(blob: Text, report: Report, is_file: bool = False) -> dict[str, Te
     if rest.text:
         _warn_of_comment(report, rest.loc)
     found: dict[str, Text] = {}
-    for key, value in _instrumentation(whole, blob, report, is_file).items():
-        written, text = _locate(blob, key, value)
+    places = _Places(blob)
+    for key, value in _instrumentation(whole, places, report, is_file).items():
+        written, text = places.of(key, value)
         if key.lower() not in BLOB_KEYS:
             _unknown(report, written, OBJECT, tuple(BLOB_KEYS))
         elif isinstance(value, list | dict):
@@ -134,26 +139,51 @@ def _check_case(key: Text, report: Report) -> None:
         warn_of_xrt(report, key.loc, message, "write it in lower case")
 
 
-def _instrumentation(whole: Any, blob: Text, report: Report, is_file: bool) -> dict[str, Any]:
+def _instrumentation(whole: Any, places: _Places, report: Report, is_file: bool) -> dict[str, Any]:
     """A file may hold it at any depth, as `vitisai_config.json` does, and as a string too."""
     pending = [whole]
     for item in pending:
-        for key, value in item.items() if isinstance(item, dict) else ():
-            if key.lower() == OBJECT and isinstance(value, dict):
-                _check_case(_locate(blob, key, value)[0], report)
+        for key, value in item.items() if isinstance(item, JsonObject) else ():
+            if key.lower() == OBJECT and isinstance(value, JsonObject):
+                _check_case(places.of(key, value)[0], report)
+                for rival in [key] * (key in item.rivals) + value.rivals:
+                    if rival == key or rival.lower() in BLOB_KEYS:
+                        loc = places.of(rival, "")[0].loc
+                        raise refuse(Code.BAD_SETTING, loc, f"{rival} has two values", "remove one")
                 return value
+            if key.lower() == OBJECT and value != "":
+                message = f"{OBJECT} must be an object; it counts as absent"
+                report.warn(Code.IGNORED_VALUE, places.of(key, value)[1].loc, message)
+                return {}
             if is_file and key == BLOB and isinstance(value, str):
-                inner = blob_keys(Text(value, _locate(blob, key, value)[1].loc), report)
+                inner = blob_keys(places.of(key, value)[1], report)
                 return {own: inner[name].text for own, name in BLOB_KEYS.items() if name in inner}
         if is_file and isinstance(item, dict | list):
             pending += item.values() if isinstance(item, dict) else item
+    if is_file or (isinstance(whole, dict) and whole.keys() & BLOB_KEYS.keys()):
+        report.warn(
+            Code.IGNORED_VALUE, places.blob.loc, f"the blob has no {OBJECT}, so it sets nothing"
+        )
     return {}
 
 
-def _locate(blob: Text, key: str, value: Any) -> tuple[Text, Text]:
-    """The key and the value. Where the text has escapes, the places are only near."""
-    text = value if isinstance(value, str) else json.dumps(value)[:60]
-    start = max(blob.text.find(OBJECT), 0) * (key != OBJECT)
-    found = re.compile(rf'"{re.escape(key)}\\?"\s*:\s*\\?"?').search(blob.text, start)
-    loc: Loc = blob.at(found.end() if found else 0)
-    return Text(key, blob.at(found.start() + 1 if found else 0)), Text(text, loc)
+class _Places:
+    """Where the keys of a blob stand. Where its text has escapes, the places are only near."""
+
+    def __init__(self, blob: Text) -> None:
+        self.blob = blob
+        self._keys: dict[str, re.Match[str]] = {}
+        start = max(blob.text.find(OBJECT) - 1, 0)
+        for found in chain(_KEY.finditer(blob.text, start), _KEY.finditer(blob.text, 0, start)):
+            self._keys.setdefault(found[1], found)
+
+    def of(self, key: str, value: Any) -> tuple[Text, Text]:
+        text = (
+            value
+            if isinstance(value, str)
+            else ""
+            if isinstance(value, dict | list)
+            else json.dumps(value)
+        )
+        start, end = (found.start(1), found.end()) if (found := self._keys.get(key)) else (0, 0)
+        return Text(key, self.blob.at(start)), Text(text, self.blob.at(end))

@@ -10,7 +10,7 @@ from codegen.codes import Code
 from codegen.devices import Device, tile_address
 from codegen.devices import counters as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import Report, refuse
+from codegen.diagnostics import Report, counted, refuse
 from codegen.ir.configuration import Flow
 from codegen.ir.control import Setting
 from codegen.profile.counters import RUNNING, STALLED, Counter
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
     def address(self, counter: Counter) -> int:
         bank = hw.MEMTILE if counter.row else hw.shim_bank(self.device)
-        return tile_address(counter.column, counter.row) + bank.first + 4 * counter.number
+        return tile_address(counter.column, counter.row) + bank.counter(counter.number)
 
     def within(self, columns: range) -> list[Counter]:
         return [counter for counter in self.counters if counter.column in columns]
@@ -49,7 +49,7 @@ def plans_of(
     """For the partitions of one process, each with its name. None for one that gets nothing."""
     first = None
     for name, partition in partitions:
-        if first and settings.one_partition:
+        if first not in (None, name) and settings.one_partition:
             message = f"{name} is not instrumented: config_one_partition is set, and {first} is"
             report.warn(Code.IGNORED_VALUE, settings.loc, message)
             yield None
@@ -70,19 +70,17 @@ def _plan(settings: Settings, partition: Partition, report: Report) -> Plan:
         halos = find_halos(settings.halos, partition.columns, flows, report)
         _add_halos(plan, halos)
         named = "the design's flows" if settings.halos.points is None else settings.halos.ports_key
-        plan.origins.append(
-            f"L2-L2: on by {settings.halos.source}; {len(halos)} paths from {named}"
-        )
+        paths = counted(len(halos), "path")
+        plan.origins.append(f"L2-L2: on by {settings.halos.source}; {paths} from {named}")
+        if flows is None:
+            plan.origins.append("ports: not selected without the design, so the overlay must do it")
     else:
         plan.origins.append("L2-L2: off")
     return plan
 
 
 def _program(base: int, bank: hw.Bank, events: Sequence[int]) -> list[Setting]:
-    """Zeroes one counter for each event, and then starts them."""
-    zeros = [Setting(base + bank.first + 4 * number, 0) for number in range(len(events))]
-    pairs = zip(bank.controls, events[::2], events[1::2], strict=False)
-    return zeros + [Setting(base + at, 0x0101 * even | 0x01010000 * odd) for at, even, odd in pairs]
+    return [Setting(base + offset, value) for offset, value in bank.counting(events)]
 
 
 def _add_halos(plan: Plan, halos: list[Halo]) -> None:
@@ -92,8 +90,7 @@ def _add_halos(plan: Plan, halos: list[Halo]) -> None:
         numbers |= {halo: 2 * k for k, halo in enumerate(own)}
         known = [(halo.port, halo.channel) for halo in own if halo.channel is not None]
         if known:
-            value = sum((hw.MASTER | channel) << 8 * port for port, channel in known)
-            mask = sum(hw.SLOT_MASK << 8 * port for port, _ in known)
+            value, mask = hw.selecting({port: hw.memtile_s2mm_port(k) for port, k in known})
             plan.writes.append(Setting(base + hw.MEMTILE.selection, value, mask))
         events = [hw.MEMTILE.port_event(h.port, stall) for h in own for stall in (False, True)]
         plan.writes.extend(_program(base, hw.MEMTILE, events))
@@ -129,7 +126,7 @@ def _add_shims(plan: Plan, chosen: ShimSet, columns: int, report: Report) -> Non
         if chosen.loc:
             report.warn(Code.IGNORED_VALUE, chosen.loc, f"{chosen.name} needs 4 counters{part}")
     plan.origins.append(f"shims: {chosen.name} by {chosen.source}{part}")
-    selection = sum(hw.shim_port(device, *port) << 8 * slot for slot, port in enumerate(slots))
+    selection, _ = hw.selecting({k: hw.shim_port(device, *port) for k, port in enumerate(slots)})
     events = [
         hw.SHIM_STALLS[way][event] + channel
         if event in hw.SHIM_STALLS[way]

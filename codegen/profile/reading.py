@@ -10,8 +10,8 @@ from codegen.diagnostics import Report, refuse
 from codegen.files import StrPath, decode_text, display_name, read_bytes
 from codegen.profile import dumps, samples
 from codegen.profile.counters import read_metadata
+from codegen.profile.ct_reader import Script, has_metadata, metadata_of, read_script
 from codegen.profile.samples import Layout, Recording
-from codegen.profile.script import Script, has_metadata, metadata_of, read_script
 from codegen.profile.texts import parse_json, read_source, source_of
 from codegen.source import Loc, Source, start_of
 
@@ -80,8 +80,7 @@ def _read(path: StrPath, layout: Layout | None, script: Script | None, report: R
         return samples.read_recording(whole, loc)
     if layout is None and "counter_metadata" in whole:
         layout = Layout(_DTRACE_WORD_BYTES, read_metadata(whole["counter_metadata"], loc))
-    runs = (dumps.from_json(run, known(), script, loc) for run in dumps.runs_of(whole))
-    return Recording(known(), [series for run in runs for series in run])
+    return Recording(known(), dumps.from_json(whole, known(), script, loc, report))
 
 
 def _is_text(text: str) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from codegen.codes import Code
-from codegen.diagnostics import Report, refuse
+from codegen.devices.txn import VERSION
+from codegen.diagnostics import Report, counted, refuse
 from codegen.profile.counters import Counter, read_metadata
 from codegen.source import Loc
 
@@ -17,6 +18,8 @@ FORMAT_VERSION = 1
 PLAN, SAMPLES = "npu-codegen counter plan", "npu-codegen samples"
 MAGIC = b"NPS\x01"
 """Starts a buffer of firmware, with its version. npu_profile.h gives the rest."""
+WRAP = 1 << 32
+"""Of counters and clocks."""
 _HEADER_WORDS = 6
 
 
@@ -60,7 +63,7 @@ class Recording(NamedTuple):
 
 
 def is_word(value: object) -> bool:
-    return type(value) is int and 0 <= value < 1 << 32
+    return type(value) is int and 0 <= value < WRAP
 
 
 def read_layout(whole: dict[str, Any], loc: Loc) -> Layout:
@@ -83,7 +86,9 @@ def read_recording(whole: dict[str, Any], loc: Loc) -> Recording:
         ]
         is_sound = all(
             is_word(stamp)
-            and all(map(is_word, (start or 0, time or 0, *values)))
+            and all(moment is None or is_word(moment) for moment in (start, time))
+            and type(values) is list
+            and all(map(is_word, values))
             and len(values) <= len(layout.counters[stamp])
             for stamp, start, samples in series
             for time, values in samples or [Sample(None, [])]
@@ -110,15 +115,12 @@ def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list
             raise refuse(Code.BAD_SAMPLES, loc, "these samples are of another counter plan")
         size, at = 1 + len(layout.counters[stamp]), at + _HEADER_WORDS
         if at + count * size > len(words):
-            raise refuse(
-                Code.BAD_SAMPLES, loc, f"the buffer is cut off: it should have {count} samples"
-            )
+            message = f"the buffer is cut off: it should have {counted(count, 'sample')}"
+            raise refuse(Code.BAD_SAMPLES, loc, message)
         rows = (words[k : k + size] for k in range(at, at + count * size, size))
         found.append(Series(stamp, start, [Sample(row[0], row[1:]) for row in rows]))
         if dropped:
-            message = (
-                f"the buffer of stamp {stamp} was full, so its last {dropped} samples are lost"
-            )
+            message = f"the buffer of stamp {stamp} had no room for {counted(dropped, 'sample')}"
             report.warn(Code.MISSING_SAMPLES, loc, message, "sample_length says what it needs")
         at = data.find(MAGIC + struct.pack("<I", fingerprint), 4 * (at + count * size)) // 4
     return found
@@ -128,6 +130,13 @@ def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
     """The words that READ_REGS has left. Rows of zeros at the end count as unwritten."""
     if len(layout.counters) != 1:
         raise refuse(Code.BAD_SAMPLES, loc, "this is not a buffer that the plan's firmware wrote")
+    if (
+        len(data) >= 16
+        and (head := _words(data[:16]))[0] & 0xFFFF == VERSION
+        and head[3] == len(data)
+    ):
+        message = "this is an instruction stream, and not the debug buffer that it fills"
+        raise refuse(Code.BAD_SAMPLES, loc, message)
     ((stamp, counters),) = layout.counters.items()
     size = max(len(counters), 1)
     count = -(-len(data.rstrip(b"\0")) // (4 * size))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Origin(NamedTuple):
     title: str
     values: dict[str, Text]
     names: dict[str, str]
+    is_blob: bool = False
 
 
 class Halos(NamedTuple):
@@ -84,9 +86,9 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
     if inline is None and keys.BLOB in own and own[keys.BLOB].text:
         given = keys.blob_keys(own[keys.BLOB], report)
     names = {name: f"{keys.SECTION}.{name}" for name in keys.BLOB_KEYS.values()}
-    from_ini = Origin("xrt.ini", {key: text for key, text in own.items() if text.text}, names)
+    from_ini = Origin(_title(path), {key: text for key, text in own.items() if text.text}, names)
     from_blob = Origin(
-        "the blob", given, {v: f"{keys.OBJECT}.{k}" for k, v in keys.BLOB_KEYS.items()}
+        "the blob", given, {v: f"{keys.OBJECT}.{k}" for k, v in keys.BLOB_KEYS.items()}, True
     )
 
     def origin(*deciders: str) -> Origin:
@@ -97,14 +99,18 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
     if core and has_core_set:
         report.warn(Code.IGNORED_VALUE, core.loc, "the counters of core tiles are left out")
     return Settings(
-        _halos(
-            origin(keys.METRIC, keys.PORTS), origin(keys.METRIC, keys.PORTS) is from_blob, report
-        ),
-        _shim_set(origin(keys.SHIM), origin(keys.SHIM) is from_blob, report),
+        _halos(origin(keys.METRIC, keys.PORTS), report),
+        _shim_set(origin(keys.SHIM), report),
         has_core_set,
         _flag(own.get(keys.ONE_PARTITION), report),
         loc,
     )
+
+
+def _title(path: StrPath | None) -> str:
+    """It goes into comments of scripts and of C."""
+    name = os.path.basename(path or "")
+    return name if re.fullmatch(r"\w[\w.+-]{0,60}", name, re.ASCII) else "the ini"
 
 
 def _read_ini(path: StrPath, report: Report) -> tuple[dict[str, Text] | None, Text | None]:
@@ -140,7 +146,8 @@ def _is_on(metric: Text, is_blob: bool, report: Report) -> bool:
     return bool(found)
 
 
-def _halos(origin: Origin, is_blob: bool, report: Report) -> Halos | None:
+def _halos(origin: Origin, report: Report) -> Halos | None:
+    is_blob = origin.is_blob
     metric, ports = origin.values.get(keys.METRIC), origin.values.get(keys.PORTS)
     metric_key, ports_key = origin.names[keys.METRIC], origin.names[keys.PORTS]
     if metric and _is_on(metric, is_blob, report):
@@ -153,8 +160,8 @@ def _halos(origin: Origin, is_blob: bool, report: Report) -> Halos | None:
     return None
 
 
-def _shim_set(origin: Origin, is_blob: bool, report: Report) -> ShimSet | None:
-    value = origin.values.get(keys.SHIM)
+def _shim_set(origin: Origin, report: Report) -> ShimSet | None:
+    value, is_blob = origin.values.get(keys.SHIM), origin.is_blob
     if value is None:
         return ShimSet(DEFAULT_SET, 0, "the default", None)
     first, *rest = ("all:" * is_blob + "".join(value.text.split())).split(";")

@@ -23,19 +23,29 @@ def read_source(path: StrPath, code: Code, limit: int = limits.FILE_BYTES) -> So
     return source_of(display_name(path), read_bytes(path, limit), code)
 
 
-def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f"the key {key!r:.60} has two values")
+class JsonObject(dict[str, Any]):
+    """As `json` gives it, but it remembers a key that has two values."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.rivals = (
+            [key for key, value in pairs if self[key] != value] if len(pairs) > len(self) else []
+        )
+
+
+def _without_rivals(pairs: list[tuple[str, Any]]) -> JsonObject:
+    found = JsonObject(pairs)
+    if found.rivals:
+        raise ValueError(f"the key {found.rivals[0]!r:.60} has two values")
     return found
 
 
-def json_prefix(text: str) -> tuple[Any, int]:
+def json_prefix(text: str, takes_rivals: bool = False) -> tuple[Any, int]:
     """The value that the text starts with, and where it ends. Raises only `JSONDecodeError`."""
     start = len(text) - len(text.lstrip())
+    decoder = json.JSONDecoder(object_pairs_hook=JsonObject if takes_rivals else _without_rivals)
     try:
-        return json.JSONDecoder(object_pairs_hook=_without_rivals).raw_decode(text, start)
+        return decoder.raw_decode(text, start)
     except json.JSONDecodeError:
         raise
     except (RecursionError, ValueError) as error:

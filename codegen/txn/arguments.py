@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import SupportsIndex
 
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, refuse
+from codegen.diagnostics import CodegenError, counted, refuse
 from codegen.ir.control import Program
 
 Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
@@ -30,7 +30,7 @@ def bind_arguments(
         return refuse(Code.USAGE, program.loc, message, takes)
 
     if len(in_order) > len(names):
-        raise error(f"{len(in_order)} values are given, for {len(names)} scalars")
+        raise error(f"the sequence takes {counted(len(names), 'scalar')}, not {len(in_order)}")
     rest = names[len(in_order) :]
     if surplus := [name for name in named if name not in rest]:
         problem = "is given twice" if surplus[0] in names else "is not the name of a scalar"

@@ -7,7 +7,6 @@ import sys
 from array import array
 from collections.abc import Iterator
 from itertools import islice
-from os import PathLike
 from typing import NamedTuple
 
 from codegen.codes import Code
@@ -15,7 +14,6 @@ from codegen.devices import DEVICES, Device, txn
 from codegen.devices.txn import Opcode
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.files import StrPath, decode_text, display_name, read_bytes
-from codegen.frontend import Input
 from codegen.source import Loc, Source, start_of
 
 _HEX_ITEM = re.compile(
@@ -158,17 +156,7 @@ def read_stream(stream: bytes | bytearray | memoryview | StrPath) -> Stream:
     return Stream(display_name(stream), read_bytes(stream))
 
 
-def design_and_stream(
-    file: Input, stream: bytes | StrPath | None
-) -> tuple[Input | None, Stream | None]:
-    """The file is a design, unless it is a stream and no other is given."""
-    if stream is not None:
-        return file, read_stream(stream)
-    found = _stream_if_any(file) if isinstance(file, str | PathLike) else None
-    return None if found else file, found
-
-
-def _stream_if_any(path: StrPath) -> Stream | None:
+def stream_if_any(path: StrPath) -> Stream | None:
     """The stream in a file that starts like one, in binary or in hexadecimal."""
     data = read_bytes(path)
     items = (item for item in _HEX_ITEM.finditer(decode_text(data[:4096])) if item[1] or item[2])

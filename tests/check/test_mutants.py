@@ -1,6 +1,8 @@
 """`check` against many runs of the model, which know nothing of what must precede what."""
 
+import random
 import tempfile
+from collections import Counter
 
 import numpy as np
 
@@ -52,3 +54,10 @@ def check(rng, seen):
 def test_every_mutant_that_goes_wrong_is_reported_and_no_correct_design_is():
     codes = ["live-descriptor", "deadlock", "leftover-token", "unfinished-output", "data-race"]
     assert_reached(sample(check, 25), ["wrong", "harmless", *codes])
+
+
+if __name__ == "__main__":  # The figures of docs/check.md.
+    counts = Counter()
+    for seed in range(500):
+        check(random.Random(seed), counts)
+    print(*(f"{key}: {count:,}" for key, count in sorted(counts.items())), sep="\n")

@@ -112,7 +112,7 @@ def test_a_hang_gives_a_summary_and_a_timeline_but_no_buffers(command):
         ("--setup text.npy", 1, "kernel-failed"),
         ("--stream count.npy", 1, "bad-stream"),
         ("--device other", 2, "--device main"),
-        ("--args 1,2", 2, "2 values"),
+        ("--args 1,2", 2, "1 scalar, not 2"),
     ],
 )
 def test_wrong_use(command, flags, status, text):

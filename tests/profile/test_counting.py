@@ -1,6 +1,7 @@
 """Instrumented C, and the model's counters."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -106,6 +107,12 @@ def test_the_stream_and_its_debug_buffer(tmp_path):
     emit(RELAY, tmp_path, profile="auto")
     profile = codegen.profile_report(tmp_path / "debug.bin", plan=tmp_path / "seq.profile.json")
     assert [row.bytes for row in layers_of(profile, "(0, 1) -> (1, 1)")] == [4, 8, 12]
+    (tmp_path / "insts.bin").write_bytes(stream)
+    mistaken = tmp_path / "insts.bin"
+    error = failure(
+        "bad-samples", codegen.profile_report, mistaken, plan=tmp_path / "seq.profile.json"
+    )
+    assert "instruction stream" in error.message
 
 
 def test_without_the_flag_a_boundary_changes_nothing(tmp_path):
@@ -128,7 +135,10 @@ def test_instrumented_c_is_clean(compiler, tmp_path):
         (HALO.read_text(), "firmware", tmp_path / "one.ini"),
     ]:
         emit(text, tmp_path, backend=backend, profile=profile)
-        run(compiler, *STRICT, "-O2", "-c", "seq.c", cwd=tmp_path)
+        (tmp_path / "use.c").write_text(
+            '#include "seq.h"\nsize_t words(int32_t n) { return seq_SAMPLE_WORDS(n); }\n'
+        )
+        run(compiler, *STRICT, "-O2", "-c", "seq.c", "use.c", cwd=tmp_path)
 
 
 SAMPLER = r"""
@@ -155,7 +165,7 @@ def test_firmware_never_samples_past_the_end_of_its_buffer(tmp_path):
     (tmp_path / "main.c").write_text(SAMPLER)
     run(*CC, "-fsanitize=address,undefined", "main.c", "seq.c", "-o", "main", cwd=tmp_path)
     run("./main", cwd=tmp_path, env={"ASAN_OPTIONS": "detect_leaks=0"})
-    with pytest.warns(codegen.CodegenWarning, match="last 1 samples are lost"):
+    with pytest.warns(codegen.CodegenWarning, match="no room for 1 sample"):
         profile = codegen.profile_report(tmp_path / "b", plan=tmp_path / "seq.profile.json")
     assert len(layers_of(profile, "(0, 1) -> (1, 1)")) == 2
     emit(HALO.read_text(), tmp_path, backend="firmware", profile="auto")
@@ -241,3 +251,57 @@ def test_messages_keep_their_lines_when_probes_shift_the_ops(tmp_path):
         model.stall("1,1,S2MM4", after=1)
         error = failure("deadlock", model.run, n=3)
         assert error.line == 14 and "%i = 1" in error.message
+
+
+def test_the_flows_are_those_of_the_configuration_that_is_loaded(tmp_path):
+    inner = codegen.to_mlir(saved(RELAY, tmp_path))
+    outer = """aie.device(npu2) @top {
+      aie.runtime_sequence(%data: memref<4096xi32>, %n: i32) {
+        aiex.configure @main { aiex.run @relay(%data, %n) : (memref<4096xi32>, i32) }
+      }
+    }
+    """
+    (path,) = load(outer + inner, device="top", profile="auto").run(n=2).profile.paths
+    assert (path.name, path.bytes) == ("(0, 1) -> (1, 1)", 12)
+
+
+def test_a_counted_transfer_after_the_last_boundary_gets_a_warning(tmp_path):
+    (tmp_path / "xrt.ini").write_text(ini("tile_based_interface_tile_metrics=all:write_bandwidth"))
+    with pytest.warns(codegen.CodegenWarning, match="after the last layer boundary") as caught:
+        codegen.emit_c(HALO, tmp_path, backend="firmware", profile=tmp_path / "xrt.ini")
+    line = HALO.read_text().splitlines()[caught[0].message.args[0].line - 1]
+    assert line.strip() == "aiex.dma_start_task(%write)"
+
+
+def test_a_stamp_that_passes_no_boundary_is_named():
+    text = RELAY.split("@design")[0] + (
+        "@design.sequence(controllers=2)\n"
+        "def team():\n    if controller_id() == 1:\n        layer_boundary()\n"
+    )
+    (warning,) = quietly(load(text, profile="auto").run).warnings
+    assert warning.message == "stamp 0 has no samples"
+
+
+def test_the_model_takes_several_blocks_of_a_column_and_names_probes_that_it_skips(tmp_path):
+    text, _ = script(tmp_path, ini(METRIC, NO_SHIMS), design=HALO)
+    whole = codegen.Model(HALO, ct=saved_script(text, tmp_path)).run(layers=2).profile
+    halves = re.sub(r"(jprobe:\S+:line)3,5(\n\{.*?\}\n)", r"\g<1>3\2\g<1>5\2", text, flags=re.S)
+    ct = saved_script(halves + "jprobe:a.asm:uc0:annotation1\n{\n}\n", tmp_path)
+    result = quietly(codegen.Model(HALO, ct=ct).run, layers=2)
+    assert halves != text and result.profile.rows == whole.rows
+    assert codes(result) == ["not-modelled"]
+
+
+def saved_script(text, folder):
+    (folder / "run.ct").write_text(text)
+    return folder / "run.ct"
+
+
+def test_the_flag_may_stand_before_the_file_and_outputs_are_not_stdout(capsys):
+    assert main(["run", "--profile", str(HALO), "--args=1"]) == 0
+    assert "(5, 1) -> (9, 1)" in capsys.readouterr().out
+    for flag in ("--samples=-", "--out=0=-"):
+        with pytest.raises(SystemExit, match="2"):
+            main(["run", str(HALO), "--args=1", "--profile", flag])
+    with pytest.raises(TypeError, match="a path or 'auto'"):
+        codegen.Model(HALO, profile=True)

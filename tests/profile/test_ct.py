@@ -160,6 +160,22 @@ def test_stamps_go_by_their_columns(tmp_path):
     assert list(map(len, reads(text))) == [20, 4] and "8 counters lie left" in warning.message
 
 
+def test_a_file_runs_on_the_column_under_which_it_is_included(tmp_path):
+    folder = tmp_path / "own"
+    folder.mkdir()
+    for k in (0, 1):
+        (folder / f"aie_runtime_control{k}.asm").write_text("SAVE_TIMESTAMPS 1")
+    (folder / "merged.asm").write_text(
+        '.include aie_runtime_control0.asm\n.attach_to_group 4\n.include "aie_runtime_control1.asm"'
+    )
+    text, _ = script(tmp_path, ini(), columns=8, asm=folder)
+    assert re.findall(r"control(\d).asm:(uc\d)", text) == [("0", "uc0"), ("1", "uc4")]
+
+
+def test_a_design_for_another_generation_is_refused(tmp_path):
+    failure("usage", script, tmp_path, ini(), design=ROOT / "examples/gemm.mlir")
+
+
 def test_bad_assembly(tmp_path):
     failure("unreadable-input", script, tmp_path, ini(), asm=tmp_path / "nowhere")
     failure("nothing-to-profile", script, tmp_path, ini(), asm=assembly(tmp_path / "a", layers=0))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import codegen
 from codegen.cli import main
+from codegen.profile import heat_map
 from overlay import METRIC, NO_SHIMS, ini, script
 from rig import failure
 
@@ -92,6 +93,7 @@ def test_every_form_of_a_dump_gives_the_same(ct):
         (short | {"counter_metadata": counters}, False),
         (json.dumps(whole, indent=4).replace("\n", "\r\n").encode("utf-16"), True),
         (as_python(ct), True),
+        (as_python(ct).replace("  ts_end", "  ts_unit = 'ns'\n  ts_end"), True),
         (as_python(ct).replace("  _0 =", "  _ =").replace("  _1 =", "  _ ="), False),
     ]:
         assert report(ct, dump, needs_plan).to_json() == expected
@@ -118,6 +120,72 @@ def test_an_idle_path_has_no_efficiency_and_comes_last(ct):
     assert "idle" in str(profile).splitlines()[3]
 
 
+def test_probes_that_fired_out_of_their_order_are_numbered_by_time(ct):
+    whole = as_json({1: [(1800, 100, 0, 0), (900, 100, 0, 0)]})
+    first, second = (results for results in whole.values() if "ts_1" in results)
+    first["ts_1"], second["ts_1"] = 5, 0xFFFFFFF0
+    profile = report(ct, whole)
+    assert profile.paths[0][4:6] == (1800, 100) and "order of their lines" in profile.warnings[0]
+    # A layer of over half the clock's range looks the same by its times, but not by its counts.
+    first["_0"], second["_0"] = 900, 1800
+    profile = report(ct, whole)
+    assert profile.paths[0].running == 1800 and "order" not in str(profile.warnings)
+
+
+def entry(row, event, **more):
+    return {"col": 1, "row": row, "ctr": 0, "ch": 1, "dir": "i", "event": event, **more}
+
+
+def one_stamp(ct, counters, *runs, column=0):
+    """Each run gives, for each line, its time and its values."""
+    whole = {"counter_metadata": {"0": counters}}
+    for k, run in enumerate(runs):
+        whole[f"dtrace_dump_{k}"] = {"begin:uc0": {"ts_start": 0}, "begin:uc9": {"ts_start": 7}} | {
+            f"uc{column}:{line}": {"ts_0": time} | {f"_{k}": n for k, n in enumerate(values)}
+            for line, (time, *values) in run.items()
+        }
+    return report(ct, whole, needs_plan=False)
+
+
+def test_a_port_that_is_counted_twice_and_a_core_s_counters_add_nothing(ct):
+    counters = [entry(row, event) for row in (1, 1, 3) for event in "rs"]
+    profile = one_stamp(ct, counters, {8: (50, 900, 100, 900, 100, 1, 5000)})
+    assert {row[4:6] for row in profile.rows} == {(900, 100)} and len(profile.paths) == 1
+
+
+def test_without_a_script_the_lines_are_those_of_all_runs(ct):
+    runs = {9: (20, 7, 0)}, {8: (10, 1, 1), 9: (20, 3, 1)}
+    profile = one_stamp(ct, [entry(1, "r"), entry(1, "s")], *runs)
+    layers = [row[3:6] for row in profile.rows if row.kind == "path"]
+    assert layers == [(None, 10, 1), (0, 1, 1), (1, 2, 0)] and "did not fire" in profile.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("column", "later", "shown"), [(0, 10, "0.400"), (4, 10, "-"), (4, 35, "*2.000")]
+)
+def test_bandwidth_is_only_over_layers_whose_time_is_known(column, later, shown, ct):
+    profile = one_stamp(ct, [entry(0, "r")], {8: (100, 10), 9: (200, later)}, column=column)
+    assert str(profile).splitlines()[1].split()[-1] == shown
+
+
+def test_a_shim_that_only_waits_is_not_idle(ct):
+    counters = [entry(0, "running"), entry(0, "stream_backpressure")]
+    text = str(one_stamp(ct, counters, {8: (1000, 0, 999)}))
+    assert "999" in text and "idle" not in text
+
+
+def test_the_heat_map_hides_no_bad_layer_and_rounds_as_the_table(ct, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(heat_map, "picture_content", lambda figure, _: drawn.append(figure) or b"")
+    counters = [entry(1, "r"), entry(1, "s")]
+    many = {k: (k, k + 1, 99 * (k >= 1234)) for k in range(2000)}
+    for run in (many, {8: (1, 29, 71)}):
+        one_stamp(ct, counters, run).save_heat_map(ct.with_name("map.png"))
+    cells = drawn[0].axes[0].images[0].get_array()
+    assert cells.min() == 0.01 and cells.shape[1] <= 300
+    assert [text.get_text() for text in drawn[1].axes[0].texts] == ["29"]
+
+
 def test_dumps_that_cannot_be_read(ct):
     key = next(probes())[0]
     for dump, part in [
@@ -131,6 +199,7 @@ def test_dumps_that_cannot_be_read(ct):
         (as_python(ct)[:-30], "cut off"),
         (as_python(ct).replace("= 900", "= evil()"), "32-bit"),
         (ct.read_text(), "no samples"),
+        (report(ct, as_json())._recording.to_json().replace("null", '""'), "do not fit"),
         ("", "no samples"),
         (struct.pack("<4I", 1, 2, 3, 4), "binary"),
     ]:

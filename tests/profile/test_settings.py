@@ -36,11 +36,15 @@ FROM_INI, FROM_BLOB = [2], [3]
         (2, {"interface_tile": "ddr_bandwidth"}, [METRIC, OWN], FROM_INI, None),
         (2, "{broken", [METRIC, OWN], FROM_INI, "ignored-value"),
         (2, {"mem_tile": ["input_ports"]}, [METRIC, OWN], FROM_INI, "ignored-value"),
+        (2, json.dumps(ON | THEIRS), [METRIC, OWN], FROM_INI, "ignored-value"),
+        (2, '{"control_instrumentation": "on"}', [METRIC, OWN], FROM_INI, "ignored-value"),
         (3, None, [METRIC], None, "bad-setting"),
         (4, None, [METRIC, f"memory_tile_input_ports={BROKEN}"], None, "bad-port-list"),
         (5, None, [OWN], [], "ignored-value"),
         (6, ON | THEIRS, [METRIC, OWN], FROM_BLOB, None),
         (6, ON | THEIRS, [METRIC, f"memory_tile_input_ports={BROKEN}"], FROM_BLOB, None),
+        (6, '{"x": {"a": 1, "a": 2}, ' + as_blob(ON | THEIRS)[1:], [METRIC, OWN], FROM_BLOB, None),
+        (6, as_blob(ON | THEIRS)[:-2] + ', "mem_tile": "off"}}', [], None, "bad-setting"),
         (7, ON, [METRIC, OWN], None, "bad-setting"),
         (8, ON | {"memory_tile_input_ports": BROKEN}, [METRIC, OWN], None, "bad-port-list"),
         (9, THEIRS, [METRIC, OWN], [], "ignored-value"),
@@ -163,6 +167,17 @@ def test_a_blob_in_a_file(form, tmp_path):
     assert (memtile_columns(text), warnings) == (FROM_BLOB, [])
     text, (warning,) = script(tmp_path, (tmp_path / "b.json").read_text())
     assert memtile_columns(text) == FROM_BLOB and "turns nothing on" in warning.message
+
+
+def test_a_misspelt_section_is_read_and_the_source_has_the_file_s_name(tmp_path):
+    text, warnings = script(tmp_path, ini(METRIC, OWN).replace("_settings]", "_setings]"))
+    assert memtile_columns(text) == FROM_INI and {w.code for w in warnings} == {"xrt-differs"}
+    for name, title in (("t.ini", "t.ini"), ("two\nlines", "the ini")):
+        (tmp_path / name).write_text(ini(METRIC, OWN))
+        text = codegen.profile_ct(
+            tmp_path / name, target="xcve3858", columns=24, asm=tmp_path / "asm"
+        )
+        assert f"metrics of {title};" in text
 
 
 @pytest.mark.parametrize(("flag", "count"), [("true", 1), ("false", 2)])

@@ -1,5 +1,6 @@
 """The Python front end, construct by construct."""
 
+import gc
 import subprocess
 import sys
 import textwrap
@@ -373,3 +374,19 @@ def test_a_declared_design_prints_with_its_flows_and_locks():
     model = load(codegen.to_mlir(ROOT / "examples/memtile_chain.py"))
     blocks = COUNT[:512].reshape(2, 16, 16)
     assert np.array_equal(model.run(blocks, pairs=1)["result"][:2], blocks.transpose(0, 2, 1))
+
+
+def test_a_callback_of_the_collector_is_not_taken_for_the_sequence_s_code(tmp_path):
+    seen, threshold = {}, gc.get_threshold()
+
+    def callback(phase, _):
+        seen[phase] = True
+
+    source = saved(python("for i in range(n):\n    shim.write(0, i)"), tmp_path)
+    gc.callbacks.append(callback)
+    gc.set_threshold(1)
+    try:
+        assert "scf.for" in codegen.to_mlir(source) and seen
+    finally:
+        gc.set_threshold(*threshold)
+        gc.callbacks.remove(callback)

@@ -7,7 +7,7 @@ from functools import partial
 
 from codegen import limits
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diagnostics import CodegenError, Report, counted, refuse
 from codegen.frontend import teams
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import MemRef, Type
@@ -115,7 +115,9 @@ class SequenceReader:
                 message = "scf.condition ends the first region of an scf.while, and no other"
                 raise (end or owner).error(Code.SYNTAX, message)
             if len(names) != len(kinds):
-                message = f"{owner.name} needs {len(kinds)} values yielded, not {len(names)}"
+                message = (
+                    f"{owner.name} needs {counted(len(kinds), 'value')} yielded, not {len(names)}"
+                )
                 raise (end or owner).error(Code.TYPE_MISMATCH, message)
             pairs = zip(names, kinds, strict=True)
             yields = [scope.scalar(end or owner, name, kind).operand for name, kind in pairs]

@@ -67,11 +67,11 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
             f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
             "pass a design with an aie.runtime_sequence inside an aie.device",
         )
-    images = [
-        Image(d.name, d.loc, partial(_configuration, d), partial(_flows, d))
-        for d in devices.values()
-    ]
-    return Module(entries, images, [name])
+    return Module(entries, list(map(_image, devices.values())), [name])
+
+
+def _image(d: DeviceReader) -> Image:
+    return Image(d.name, d.loc, lambda: d.device, partial(_configuration, d), partial(_flows, d))
 
 
 def _configuration(device: DeviceReader) -> Configuration:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report
+from codegen.diagnostics import CodegenError, Report, counted
 from codegen.frontend.mlir.attributes import MemRef, Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
@@ -121,7 +121,9 @@ class Scope:
     def define(self, op: Op, *bindings: Binding) -> None:
         """Binds the results of an op. MLIR lets an op leave them all unnamed."""
         if op.results and len(op.results) != len(bindings):
-            message = f"{op.name} gives {len(bindings)} results here, not {len(op.results)}"
+            message = (
+                f"{op.name} gives {counted(len(bindings), 'result')} here, not {len(op.results)}"
+            )
             raise op.error(Code.SYNTAX, message)
         for name, binding in zip(op.results, bindings, strict=False):
             self.bind(op, name, binding)

@@ -20,19 +20,17 @@ from codegen.frontend.mlir.device import (
 )
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope, keys
+from codegen.frontend.mlir.writebd import PADS
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer
 
-_DIMENSIONS = 4
-
-_PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
 _TRANSFER = "packet burst_length axcache offset_state_table_idx"
 _PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
 _BD_KEYS = _PLAIN_BD_KEYS | keys(
     f"{_TRANSFER} dimensions pad_dimensions pad_value bd_id bd_id_val next_bd_id"
 )
 _MEMCPY_KEYS = keys(
-    f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(_PADS)}"
+    f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(PADS)}"
 )
 _TASK = "repeat repeat_count issue_token bd_id_val"
 _TASK_KEYS = {
@@ -230,8 +228,8 @@ def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Ope
     sizes, strides = scope.operands(op, "sizes"), scope.operands(op, "strides")
     if len(sizes) != len(strides):
         raise op.error(Code.SYNTAX, f"there are {len(sizes)} sizes, but {len(strides)} strides")
-    if len(sizes) > _DIMENSIONS:
-        message = f"there are {len(sizes)} dimensions; a descriptor has at most {_DIMENSIONS}"
+    if len(sizes) > ir.DIMENSIONS:
+        message = f"there are {len(sizes)} dimensions; a descriptor has at most {ir.DIMENSIONS}"
         raise op.error(Code.SIZE_RANGE, message)
     return sizes[::-1], strides[::-1]
 
@@ -244,9 +242,9 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     memory = scope.memory(op, "buffer")
     sizes, strides = _pattern(scope, op)
     rank = len(sizes)
-    if 0 < rank < _DIMENSIONS:
-        sizes += (1,) * (_DIMENSIONS - rank)
-        strides += (0,) * (_DIMENSIONS - rank)
+    if 0 < rank < ir.DIMENSIONS:
+        sizes += (1,) * (ir.DIMENSIONS - rank)
+        strides += (0,) * (ir.DIMENSIONS - rank)
     offset = scope.operand(op, fields.get("offset", 0))
     length: ir.Operand | None
     if "len" in fields:
@@ -294,7 +292,7 @@ def _default_length(
         return None
     if rank > 1 and channel.tile.kind.is_shim:
         known = [size for size in sizes if type(size) is int]
-        if len(known) == _DIMENSIONS and ir.is_contiguous(sizes, strides):
+        if len(known) == ir.DIMENSIONS and ir.is_contiguous(sizes, strides):
             return prod(known)
     if memory.type.elements is None:
         message = f"the descriptor needs a len, since {memory.type} has no fixed size"
@@ -325,12 +323,12 @@ def _memcpy(scope: Scope, op: Op) -> None:
             f"dma_memcpy_nd needs elements of at most 32 bits and a word in all: {memory.type}"
         )
         raise op.error(Code.BAD_BUFFER, message)
-    if len(op.get("strides", list)) == _DIMENSIONS - 1:  # The oldest spelling.
+    if len(op.get("strides", list)) == ir.DIMENSIONS - 1:  # The oldest spelling.
         op.fields["strides"] = [*op.fields["strides"], 1]
     (sizes, strides), offsets = _pattern(scope, op), scope.operands(op, "offsets")[::-1]
-    if not len(offsets) == len(sizes) == _DIMENSIONS:
+    if not len(offsets) == len(sizes) == ir.DIMENSIONS:
         raise op.error(Code.SYNTAX, "dma_memcpy_nd takes four offsets, sizes and strides")
-    if any(op.get(key, int, 0) for key in _PADS):
+    if any(op.get(key, int, 0) for key in PADS):
         raise op.error(Code.BAD_PADDING, "a shim cannot pad; only a memtile's MM2S channels do")
     scope.device.prepare_ids(op, channel.tile, choosing=False)
     terms = tuple(term for term in zip(offsets, strides, strict=True) if term[0] != 0)

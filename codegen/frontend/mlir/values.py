@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from codegen import limits
 from codegen.codes import Code
+from codegen.diagnostics import counted
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.attributes import MemRef, Type
 from codegen.frontend.mlir.record import Op
@@ -49,7 +50,9 @@ def _arith(scope: Scope, op: Op) -> None:
 
     bits, names = integer_bits(op, kind), op.fields["$operands"]
     if len(names) != len(kinds):
-        raise op.error(Code.SYNTAX, f"{op.name} takes {len(kinds)} operands, not {len(names)}")
+        raise op.error(
+            Code.SYNTAX, f"{op.name} takes {counted(len(kinds), 'operand')}, not {len(names)}"
+        )
     args = tuple(scope.scalar(op, *pair).operand for pair in zip(names, kinds, strict=True))
     bindings = []
     for position, (operator, result_type) in enumerate(results):

@@ -8,8 +8,8 @@ from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Scope, keys
 from codegen.ir.design import Tile
 
-_PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
-_OPTIONAL = (*_PADS, "d2_size")  # Older releases lack these.
+PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
+_OPTIONAL = (*PADS, "d2_size")  # Older releases lack these.
 
 # The descriptor field that each attribute fills.
 _FIELDS = {
@@ -32,7 +32,7 @@ _FIELDS = {
     "lock_acq_enable": "lock_acquire",
     "lock_acq_val": "lock_acquire_value",
     "lock_acq_id": "lock_acquire_id",
-    **{name: name for name in _PADS},
+    **{name: name for name in PADS},
 }
 _KEYS = keys("column row bd_id burst_length axcache") | _FIELDS.keys()
 
@@ -56,7 +56,7 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
         field = kind.bd_fields.get(_FIELDS[key])
         if field is None:
             if value:
-                code = Code.BAD_PADDING if key in _PADS else Code.FIELD_RANGE
+                code = Code.BAD_PADDING if key in PADS else Code.FIELD_RANGE
                 raise op.error(code, f"{key} must be 0: a {kind.name} has no such field")
             continue
         # A lock value is a 7-bit pattern, and an i32 attribute prints its top bit as a sign.

@@ -17,8 +17,6 @@ from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX
 
-_DIMENSIONS = 4
-
 
 class Lock:
     """A lock of a tile: a counter from 0 to 63."""
@@ -82,10 +80,10 @@ def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tup
     pads = _pads(d.pad, len(view.shape))
     axes = list(view._axes) if pads or view._is_explicit else []
     axes = axes or _fitted(view, pattern_limits(channel.tile.kind, element.bits))
-    if len(axes) > _DIMENSIONS:
-        message = f"the view needs {len(axes)} dimensions; a descriptor has {_DIMENSIONS}"
+    if len(axes) > ir.DIMENSIONS:
+        message = f"the view needs {len(axes)} dimensions; a descriptor has {ir.DIMENSIONS}"
         raise error(Code.SIZE_RANGE, message, "loop over its first axis")
-    runs = axes[0][0] if len(axes) == _DIMENSIONS else 1
+    runs = axes[0][0] if len(axes) == ir.DIMENSIONS else 1
     if (d.acquire or d.release) and not is_same(runs, 1) and not view._is_explicit:
         message = "with four dimensions, the locks would be used once for each step of the first"
         raise error(Code.BAD_LOCK, message, "if that is meant, give the pattern with strided()")
@@ -94,7 +92,7 @@ def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tup
     if len(axes) == 1 and is_same(axes[0][1], 1) and not pads:
         length = operand(axes[0][0])
     else:
-        for size, stride in [*axes[::-1], *[(1, 0)] * (_DIMENSIONS - len(axes))]:
+        for size, stride in [*axes[::-1], *[(1, 0)] * (ir.DIMENSIONS - len(axes))]:
             sizes.append(operand(size))
             strides.append(operand(stride))
     last_word = txn.SCRATCHPAD_WORDS - 1
@@ -123,7 +121,7 @@ def _fitted(view: View, limits: PatternLimits) -> list[Axis]:
     axes = without_ones(view._axes)
     for must in (False, True):
         k = len(axes) - 1
-        while k > 0 and len(axes) > _DIMENSIONS - 1 + must:
+        while k > 0 and len(axes) > ir.DIMENSIONS - 1 + must:
             if joins(axes[k - 1], axes[k]):
                 size = prod(size for size, _ in axes[k - 1 : k + 1])
                 most = limits.row if k == len(axes) - 1 else limits.wrap
@@ -131,7 +129,7 @@ def _fitted(view: View, limits: PatternLimits) -> list[Axis]:
                     axes[k - 1 : k + 1] = [(size, axes[k][1])]
             k -= 1
     if is_same(axes[0][1], 0):  # Only the fourth dimension can stand still.
-        axes[1:1] = [(1, 0)] * (_DIMENSIONS - len(axes))
+        axes[1:1] = [(1, 0)] * (ir.DIMENSIONS - len(axes))
     return axes
 
 

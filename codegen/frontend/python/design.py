@@ -27,6 +27,7 @@ from codegen.frontend.teams import team_of
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.configuration import Configuration
+from codegen.source import Loc
 
 _Parameters = ParamSpec("_Parameters")
 
@@ -196,22 +197,10 @@ def module_of(
 ) -> Module:
     from codegen.frontend.python.entry import read_sequence
 
-    def configuration(declarations: Declarations) -> Configuration:
-        with declarations.reporting_to(report):
-            return declarations.configuration()
-
     module = Module([], [], [])
     for design in designs:
         declarations, name = design._declarations, design._declarations.design.name
-        module.images.append(
-            Image(
-                name,
-                design._loc,
-                partial(configuration, declarations),
-                declarations.flows,
-                partial(_to_mlir, declarations),
-            )
-        )
+        module.images.append(_image(design._declarations, design._loc, report))
         module.files.extend(declarations.files)
         for sequence in chosen or design._sequences.values():
             module.files.append(sequence._file.source.name)
@@ -220,7 +209,17 @@ def module_of(
     return module
 
 
-def _to_mlir(declarations: Declarations, sequences: list[ir.Sequence]) -> str:
-    from codegen.frontend.python.to_mlir import to_mlir
+def _image(declarations: Declarations, loc: Loc, report: Report) -> Image:
+    def configuration() -> Configuration:
+        with declarations.reporting_to(report):
+            return declarations.configuration()
 
-    return to_mlir(declarations, sequences)
+    def as_mlir(sequences: list[ir.Sequence]) -> str:
+        from codegen.frontend.python.to_mlir import to_mlir
+
+        return to_mlir(declarations, sequences)
+
+    design = declarations.design
+    return Image(
+        design.name, loc, lambda: design.device, configuration, declarations.flows, as_mlir
+    )

@@ -29,12 +29,12 @@ _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "DELETE_
 @contextmanager
 def watching_native_code() -> Iterator[None]:
     before = sys.getprofile()
-    sys.setprofile(_watch)
-    try:
-        with without_collection():  # It would run callbacks that are none of the sequence's.
+    with without_collection():  # It would run callbacks that are none of the sequence's.
+        sys.setprofile(_watch)
+        try:
             yield
-    finally:
-        sys.setprofile(before if callable(before) else None)
+        finally:
+            sys.setprofile(before if callable(before) else None)
 
 
 def _watch(frame: FrameType, event: str, callee: Any) -> None:

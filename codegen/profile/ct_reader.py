@@ -21,7 +21,7 @@ _HEAD = re.compile(
 )
 _ACTION = re.compile(r"(?:(\w+)\s*+=\s*+)?(\w+)\(([^()]*+)\)", re.ASCII)
 _TARGET = re.compile(r"^\s*+# target: (\w+)", re.MULTILINE)
-_BEGIN, _END = "COUNTER_METADATA_BEGIN", "COUNTER_METADATA_END"
+_BEGIN, _END = "# COUNTER_METADATA_BEGIN", "COUNTER_METADATA_END"
 
 
 class Action(NamedTuple):
@@ -50,7 +50,16 @@ class Script(NamedTuple):
     begin: list[Action]
     probes: list[Probe]
     end: list[Action]
+    others: list[Loc]
+    """Probes of the kinds that name no line."""
     loc: Loc
+
+    def boundaries(self) -> dict[int, list[tuple[Probe, int]]]:
+        """For each column, its lines in the script's order."""
+        found: dict[int, list[tuple[Probe, int]]] = {}
+        for probe in self.probes:
+            found.setdefault(probe.column, []).extend((probe, line) for line in probe.lines)
+        return found
 
 
 def has_metadata(source: Source) -> bool:
@@ -63,7 +72,7 @@ def metadata_of(source: Source) -> dict[int, list[Counter]]:
     start = text.find(_BEGIN)
     end = text.find(_END, start)
     if start < 0 or end < 0:
-        message = f"it has no {_BEGIN} with its {_END}"
+        message = f"it has no {_BEGIN[2:]} with its {_END}"
         raise refuse(Code.BAD_SAMPLES, Loc(source, max(start, 0)), message, "is it the CT file?")
     start += len(_BEGIN)
     groups = parse_json(source, Code.BAD_SAMPLES, " " * start + text[start:end].replace("#", " "))
@@ -73,7 +82,7 @@ def metadata_of(source: Source) -> dict[int, list[Counter]]:
 def read_script(source: Source) -> Script:
     target = _TARGET.search(source.text[:4096])
     device = DEVICES.get(target[1]) if target else None
-    script = Script(device, metadata_of(source), [], [], [], Loc(source, 0))
+    script = Script(device, metadata_of(source), [], [], [], [], Loc(source, 0))
     actions: list[Action] | None = None
     is_open = is_for_host = False
     for found in _LINE.finditer(source.text):
@@ -96,17 +105,17 @@ def read_script(source: Source) -> Script:
 
 
 def _block(script: Script, head: re.Match[str], loc: Loc) -> list[Action]:
+    if head[1]:
+        return script.begin if head[1] == "begin" else script.end
     if head[2] is None:
-        return {"begin": script.begin, "end": script.end}.get(head[1], [])
-    lines: list[int] = []
+        script.others.append(loc)
+        return []
+    lines, room = list[int](), limits.PROBES - sum(len(probe.lines) for probe in script.probes)
     for item in head[4].split(","):
         if not (span := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", item)):
             raise refuse(Code.BAD_SAMPLES, loc, "the lines must be a list like 1,4,6-9")
         more = range(int(span[1]), int(span[2] or span[1]) + 1)
-        if (
-            sum(len(probe.lines) for probe in script.probes) + len(lines) + len(more)
-            > limits.PROBES
-        ):
+        if len(lines) + len(more) > room:
             raise refuse(Code.TOO_LARGE, loc, f"a script can have {limits.PROBES:,} probes")
         lines += more
     if len(script.probes) == limits.PROBE_BLOCKS:

@@ -12,8 +12,8 @@ from codegen.diagnostics import Report, refuse
 from codegen.emit.files import render
 from codegen.files import StrPath
 from codegen.frontend import Input
+from codegen.inputs import choose_image, read_file
 from codegen.ir.expr import WORD_MAX
-from codegen.pipeline import choose_image, read_file
 from codegen.profile.assembly import Stamp, read_stamps
 from codegen.profile.plan import Partition, Plan, plans_of, require_any
 from codegen.profile.settings import read_settings
@@ -40,6 +40,8 @@ class _Probe(NamedTuple):
 def scripts(request: Request, report: Report) -> list[str | None]:
     """None for a partition that is not instrumented."""
     place, device = start_of("<target>"), DEVICES.get(request.target)
+    if request.ini is None and request.blob is None:
+        raise refuse(Code.USAGE, start_of("<settings>"), "there are none", "pass --ini or --blob")
     if device is None:
         message = f"{request.target!r} is not a known device"
         raise refuse(Code.UNSUPPORTED_DEVICE, place, message, "dtrace runs on xcve3858")
@@ -57,7 +59,11 @@ def scripts(request: Request, report: Report) -> list[str | None]:
     settings, flows = read_settings(request.ini, report, request.blob), None
     if request.design is not None:
         module = read_file(request.design, report, needs_sequence=False)
-        flows = choose_image(module, request.device).flows
+        image = choose_image(module, request.device)
+        if (theirs := image.device()).is_ve2 != device.is_ve2:
+            message = f"this design is for {theirs.name}, and the target is {device.name}"
+            raise refuse(Code.USAGE, image.loc, message)
+        flows = image.flows
     partitions = (
         (f"partition {k}", Partition(device, columns, flows))
         for k, (columns, _) in enumerate(request.partitions)
