@@ -11,8 +11,8 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,15 +77,22 @@ def workload(folder: Path, *words: str) -> Path:
 
 def timed(*arguments: object) -> Run:
     """One Python process, from start to finish."""
-    start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet)
-    _, status, usage = os.wait4(pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    units_per_mebibyte = 1 << (20 if sys.platform == "darwin" else 10)
-    return Run(time.perf_counter() - start, usage.ru_maxrss / units_per_mebibyte)
+    launcher = HERE / "time_process.py"
+    return Run(
+        *map(float, output(sys.executable, "-S", launcher, sys.executable, *arguments).split())
+    )
+
+
+def best_times(programs: Sequence[Path]) -> list[dict[str, list[float]]]:
+    """For each build of time_builders.c, its figures by workload. They take turns for many
+    processes, since the place of the stack and the machine's load change the times."""
+    best: list[dict[str, list[float]]] = [{} for _ in programs]
+    for _ in range(12):
+        for own, program in zip(best, programs, strict=True):
+            for name, *texts in map(str.split, output(program).splitlines()):
+                figures = list(map(float, texts))
+                own[name] = list(map(min, own.get(name, figures), figures))
+    return best
 
 
 def timed_emit(source: Path) -> Run:
@@ -99,21 +106,11 @@ def builders(folder: Path, targets: Targets) -> None:
     for name, built in zip(limits, objects, strict=True):
         codegen.emit_c(workload(folder, name), folder, name=name)
         output(*CC, "-std=c11", "-O2", "-c", folder / f"{name}.c", "-o", built)
-    output(
-        *CC,
-        "-std=c11",
-        "-O2",
-        f"-I{folder}",
-        *HERE.glob("*_builders.c"),
-        *objects,
-        "-o",
-        folder / "time",
-    )
-    for line in output(folder / "time").splitlines():
-        name, words, *times = line.split()
-        ours, copy, plain = map(float, times)
+    timer = HERE.glob("*_builders.c")
+    output(*CC, "-std=c11", "-O2", f"-I{folder}", *timer, *objects, "-o", folder / "time")
+    for name, (words, ours, copy, plain) in best_times([folder / "time"])[0].items():
         others = f"memcpy {copy:.2f} us; plain builder {plain:.1f} us"
-        print(f"  {name}: {words} words in {ours:.2f} us; {others}")
+        print(f"  {name}: {words:.0f} words in {ours:.2f} us; {others}")
         targets.judge(name, ours / copy, limits[name], "times memcpy")
     needed = [
         line.split()[-1] for line in output("nm", "-u", *objects).splitlines() if " U " in line
@@ -128,12 +125,9 @@ def python_twins(folder: Path, targets: Targets) -> None:
         codegen.emit_c(HERE.parent / f"examples/{name}.py", twins, name=name)
     sources = [*HERE.glob("*_builders.c"), *twins.glob("*.c")]
     output(*CC, "-std=c11", "-O2", f"-I{twins}", *sources, "-o", twins / "time")
-    best: dict[tuple[str, Path], float] = {}
-    for place in (folder, twins) * 3:
-        for name, _, ours, *_ in map(str.split, output(place / "time").splitlines()):
-            best[name, place] = min(best.get((name, place), float("inf")), float(ours))
+    theirs, ours = best_times([folder / "time", twins / "time"])
     for name in ("pingpong", "gemm"):
-        targets.judge(name, best[name, twins] / best[name, folder], 1.05, "times its twin's time")
+        targets.judge(name, ours[name][1] / theirs[name][1], 1.05, "times its twin's time")
 
 
 def python_call(folder: Path, targets: Targets) -> None:

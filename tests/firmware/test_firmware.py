@@ -210,12 +210,12 @@ def test_only_the_two_hooks_are_called(emitted, name):
     assert audit(emitted / f"{name}.c") == ["outside call: ->clock", "outside call: ->idle"]
 
 
-@pytest.mark.parametrize("compiler", [CC[0], "clang"])
+@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
 @pytest.mark.parametrize("level", ["-O0", "-Os", "-O2"])
 def test_it_needs_no_library(emitted, compiler, level, tmp_path):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"needs {compiler[0]}")
     flags = [*STRICT, level, "-ffreestanding", "-fno-stack-protector", "-c"]
-    flags += ["--target=armv7r-none-eabi", "-mcpu=cortex-r5"] * (compiler == "clang")
-    run(compiler, *flags, *emitted.glob("*.c"), cwd=tmp_path)
+    flags += ["--target=armv7r-none-eabi", "-mcpu=cortex-r5"] * (compiler == ["clang"])
+    run(*compiler, *flags, *emitted.glob("*.c"), cwd=tmp_path)
     assert " U " not in run("nm", "gemm.o", "seq.o", cwd=tmp_path)

@@ -125,10 +125,10 @@ def test_without_the_flag_a_boundary_changes_nothing(tmp_path):
     assert "ctl.layer_boundary" in codegen.to_mlir(saved(RELAY, tmp_path))
 
 
-@pytest.mark.parametrize("compiler", [CC[0], "clang"])
+@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
 def test_instrumented_c_is_clean(compiler, tmp_path):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"needs {compiler[0]}")
     (tmp_path / "one.ini").write_text(ini(METRIC, NO_SHIMS, "memory_tile_input_ports={5,1:1}"))
     for text, backend, profile in [
         (RELAY, "both", "auto"),
@@ -138,7 +138,7 @@ def test_instrumented_c_is_clean(compiler, tmp_path):
         (tmp_path / "use.c").write_text(
             '#include "seq.h"\nsize_t words(int32_t n) { return seq_SAMPLE_WORDS(n); }\n'
         )
-        run(compiler, *STRICT, "-O2", "-c", "seq.c", "use.c", cwd=tmp_path)
+        run(*compiler, *STRICT, "-O2", "-c", "seq.c", "use.c", cwd=tmp_path)
 
 
 SAMPLER = r"""

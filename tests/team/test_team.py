@@ -85,13 +85,13 @@ def test_a_run_depends_on_its_seed_alone():
     assert cycles(1) == cycles(1) != cycles(2)
 
 
-@pytest.mark.parametrize("compiler", [CC[0], "clang"])
+@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
 @pytest.mark.parametrize("text", [mlir(TOUR), HALO.read_text(), WAITERS.read_text()], ids=range(3))
 def test_the_c_is_clean(text, compiler, tmp_path):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
+    if not shutil.which(compiler[0]):
+        pytest.skip(f"needs {compiler[0]}")
     assert emit(text, tmp_path, backend="firmware") == []
-    run(compiler, *STRICT, "-O2", "-ffreestanding", "-c", "seq.c", cwd=tmp_path)
+    run(*compiler, *STRICT, "-O2", "-ffreestanding", "-c", "seq.c", cwd=tmp_path)
     assert run("nm", "-u", tmp_path / "seq.o") == ""
     assert audit(tmp_path / "seq.c") == ["outside call: ->clock", "outside call: ->idle"]
 
