@@ -24,13 +24,12 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 test: setup
 	$(BIN)/pytest -q -n auto
 
-# Python runs with ASan preloaded. The compiler need not, and a small quarantine keeps forks quick.
+# A small quarantine keeps forks quick. The tests left out only compile, or repeat others.
 sanitize: setup ## the tests that use the model again, with all C under ASan and UBSan (needs GCC)
-	CC="env -u LD_PRELOAD gcc -g -fsanitize=address,undefined -fno-sanitize-recover=all" \
-	    ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
+	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    $(BIN)/pytest -q -n auto tests/model tests/check tests/team/test_team.py \
-	    tests/profile/test_counting.py examples -k "not (mutants or cold_cache or sanitizers)"
+	    tests/profile/test_counting.py examples -k "not (mutants or cold_cache or sanitizers or c_is_clean)"
 
 lint: setup
 	$(BIN)/ruff check .

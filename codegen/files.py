@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from codegen import limits
 from codegen.codes import Code
@@ -40,7 +41,7 @@ def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
         else:
             with open(path, "rb") as file:
                 too_large = os.fstat(file.fileno()).st_size > limit
-                data = None if too_large else file.read(limit + 1)
+                data = None if too_large else _read_past(file, limit)
     except (OSError, ValueError) as error:
         raise refuse(Code.UNREADABLE_INPUT, place, f"cannot read it: {_reason(error)}") from None
     if data is None or len(data) > limit:
@@ -51,7 +52,15 @@ def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
 @lru_cache(1)
 def _read_once(stream: TextIO, limit: int) -> bytes:
     """A command may look at its input before it reads it."""
-    return stream.buffer.read(limit + 1)
+    return _read_past(stream.buffer, limit)
+
+
+def _read_past(file: BinaryIO, limit: int) -> bytes:
+    """To the end, or until there is more than `limit`. `read(limit)` would reserve all of that."""
+    data = BytesIO()
+    while data.tell() <= limit and (piece := file.read(1 << 16)):
+        data.write(piece)
+    return data.getvalue()
 
 
 def decode_text(data: bytes) -> str:

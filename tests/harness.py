@@ -2,12 +2,14 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from cffi import FFI
 
 import codegen
@@ -16,6 +18,7 @@ from codegen.model.declarations import declarations
 ROOT = Path(__file__).parent.parent
 CC = shlex.split(os.environ.get("CC", "cc"))
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 CANARY = 0xDEADBEEF
 
 
@@ -24,6 +27,14 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def need_sanitizers(compiler, folder):
+    """Skips the test without them. Clang's come in a package of their own."""
+    command = [compiler, *SANITIZE, "-xc", "-", "-o", folder / "empty"]
+    program = {"input": b"int main(void) {}", "capture_output": True}
+    if not shutil.which(compiler) or subprocess.run(command, **program).returncode:
+        pytest.skip(f"needs {compiler} with ASan and UBSan")
 
 
 def saved(text, folder):

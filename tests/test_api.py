@@ -1,6 +1,7 @@
 """The Python functions, and the cache behind `compile_txn`."""
 
 import gc
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -77,6 +78,16 @@ def test_a_damaged_cache_entry_is_rebuilt(suffix, cache, tmp_path, monkeypatch):
     copy.write_bytes(b"")
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path / "other"))
     assert codegen.compile_txn(EXAMPLE)(1) == codegen.build_txn(EXAMPLE, [1])
+
+
+def test_a_small_file_does_not_reserve_the_size_limit():
+    codegen.build_txn(EXAMPLE, [1])  # Imports are not what is measured.
+    tracemalloc.start()
+    try:
+        codegen.build_txn(EXAMPLE, [1])
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_warnings_point_at_the_caller(tmp_path):

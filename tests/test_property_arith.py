@@ -1,10 +1,8 @@
 """Random integer programs compute what MLIR says, in C that is clean and never undefined."""
 
-import shutil
-
 import pytest
 
-from harness import STRICT, Compiled, emit, run
+from harness import SANITIZE, STRICT, Compiled, emit, need_sanitizers, run
 from oracle import program as p
 from oracle.integers import BINARY, CASTS
 from oracle.random_arith import ARGUMENT_TYPES, generate
@@ -13,7 +11,6 @@ from oracle.stream import decode
 
 STATUSES = ["NPU_OK", "NPU_ERR_DIVISION_BY_ZERO", "NPU_ERR_SHIFT_RANGE", "NPU_ERR_LOOP_STEP"]
 CAPACITY = 1 << 18
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 DRIVER = """\
 #include <stdio.h>
 #include "seq.h"
@@ -91,7 +88,6 @@ def check_under_sanitizers(compiler, folder, rng, seen):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_c_draws_no_warning_and_is_never_undefined(compiler, tmp_path):
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
+    need_sanitizers(compiler, tmp_path)
     seen = sample(lambda rng, seen: check_under_sanitizers(compiler, tmp_path, rng, seen), 4)
     assert_reached(seen, ["NPU_OK"])

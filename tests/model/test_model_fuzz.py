@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 import codegen
 import test_cores
 import test_flows
-from harness import ROOT, STRICT, run
+from harness import ROOT, SANITIZE, STRICT, need_sanitizers, run
 from rig import load, quietly
 from test_fuzz import mutate
 
 MODEL = ROOT / "runtime_c/model"
 OF_TEAMS = ["DOUBLE_ARRIVAL", "STALE_WAIT", "SPLIT"]
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -28,8 +27,8 @@ def test_the_model_draws_no_warning(compiler):
     assert run(compiler, *STRICT, "-fsyntax-only", *MODEL.glob("*.c")) == ""
 
 
-@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 def test_random_streams_registers_and_cores_under_the_sanitizers(tmp_path):
+    need_sanitizers("gcc", tmp_path)
     sources = [*MODEL.glob("*.c"), ROOT / "tests/model/fuzz_model.c"]
     run(
         "gcc",
