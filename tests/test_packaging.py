@@ -29,7 +29,7 @@ def install_and_emit(requirement, project):
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    run(*pip, "install", "--quiet", requirement, env=env, cwd=folder)
+    run(*pip, "install", "--quiet", "--no-compile", requirement, env=env, cwd=folder)
     shutil.rmtree(project)
     example = ROOT / "examples/pingpong.mlir"
     emit = [folder / "venv/bin/codegen", "emit", example, "-o", "out", "--name", "pingpong"]

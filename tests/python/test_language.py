@@ -1,5 +1,6 @@
 """The Python front end, construct by construct."""
 
+import cProfile
 import gc
 import subprocess
 import sys
@@ -374,6 +375,18 @@ def test_a_declared_design_prints_with_its_flows_and_locks():
     model = load(codegen.to_mlir(ROOT / "examples/memtile_chain.py"))
     blocks = COUNT[:512].reshape(2, 16, 16)
     assert np.array_equal(model.run(blocks, pairs=1)["result"][:2], blocks.transpose(0, 2, 1))
+
+
+def test_a_profiler_goes_on_after_a_run_time_loop(tmp_path):
+    source = saved(python("for i in range(n):\n    shim.write(0, i)"), tmp_path)
+
+    def afterwards():
+        pass
+
+    with cProfile.Profile() as profiler:
+        codegen.to_mlir(source)
+        afterwards()
+    assert afterwards.__code__ in [entry.code for entry in profiler.getstats()]
 
 
 def test_a_callback_of_the_collector_is_not_taken_for_the_sequence_s_code(tmp_path):

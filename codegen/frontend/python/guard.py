@@ -28,13 +28,15 @@ _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "DELETE_
 
 @contextmanager
 def watching_native_code() -> Iterator[None]:
-    before = sys.getprofile()
+    before: Any = sys.getprofile()
     with without_collection():  # It would run callbacks that are none of the sequence's.
         sys.setprofile(_watch)
         try:
             yield
         finally:
             sys.setprofile(before if callable(before) else None)
+            if before is not None and not callable(before):  # cProfile, before Python 3.12.
+                before.enable()
 
 
 def _watch(frame: FrameType, event: str, callee: Any) -> None:
