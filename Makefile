@@ -24,13 +24,13 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 test: setup
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-# A small quarantine keeps forks quick. The tests left out only compile, or repeat others.
+# A small quarantine keeps forks quick. Left out: tests of compiling, and one slow search.
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
 	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    $(BIN)/pytest -q -n auto --dist worksteal tests/model tests/check/test_hazards.py \
 	    tests/check/test_open_orders.py tests/team/test_team.py tests/profile/test_counting.py \
-	    -k "not (cold_cache or sanitizers or c_is_clean or huge_range or eight_columns)"
+	    -k "not (cold_cache or sanitizers or c_is_clean or huge_range)"
 
 lint: setup
 	$(BIN)/ruff check .

@@ -19,6 +19,17 @@ ROOT = Path(__file__).parent.parent
 CC = shlex.split(os.environ.get("CC", "cc"))
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+with_each_compiler = pytest.mark.parametrize(
+    "compiler",
+    [
+        pytest.param(
+            command,
+            id=name,
+            marks=pytest.mark.skipif(not shutil.which(command[0]), reason=f"needs {command[0]}"),
+        )
+        for name, command in [("cc", CC), ("clang", ["clang"])]
+    ],
+)
 CANARY = 0xDEADBEEF
 
 

@@ -1,7 +1,6 @@
 """`NAME_run` on the host, bound to the model."""
 
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -12,7 +11,7 @@ import workloads
 from audit import audit
 from codegen.model.provenance import Provenance
 from designs import design, free, here, loop, marked, start, task, token_task, wait, writebd
-from harness import CC, ROOT, STRICT, diagnose, emit, run
+from harness import CC, ROOT, STRICT, diagnose, emit, run, with_each_compiler
 from rig import COUNT, codes, failure, load, notes, peek, quietly
 
 HOST = "%host: memref<4096xi32>"
@@ -210,11 +209,9 @@ def test_only_the_two_hooks_are_called(emitted, name):
     assert audit(emitted / f"{name}.c") == ["outside call: ->clock", "outside call: ->idle"]
 
 
-@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
+@with_each_compiler
 @pytest.mark.parametrize("level", ["-O0", "-Os", "-O2"])
 def test_it_needs_no_library(emitted, compiler, level, tmp_path):
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"needs {compiler[0]}")
     flags = [*STRICT, level, "-ffreestanding", "-fno-stack-protector", "-c"]
     flags += ["--target=armv7r-none-eabi", "-mcpu=cortex-r5"] * (compiler == ["clang"])
     run(*compiler, *flags, *emitted.glob("*.c"), cwd=tmp_path)

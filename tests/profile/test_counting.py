@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import codegen
 from codegen.cli import main
 from codegen.model import firmware
-from harness import CC, ROOT, STRICT, Compiled, emit, run, saved
+from harness import CC, ROOT, STRICT, Compiled, emit, run, saved, with_each_compiler
 from overlay import METRIC, NO_SHIMS, assembly, ini, script
 from rig import COUNT, at, bare, codes, failure, load, peek, quietly, stream_of, write
 
@@ -125,10 +124,8 @@ def test_without_the_flag_a_boundary_changes_nothing(tmp_path):
     assert "ctl.layer_boundary" in codegen.to_mlir(saved(RELAY, tmp_path))
 
 
-@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
+@with_each_compiler
 def test_instrumented_c_is_clean(compiler, tmp_path):
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"needs {compiler[0]}")
     (tmp_path / "one.ini").write_text(ini(METRIC, NO_SHIMS, "memory_tile_input_ports={5,1:1}"))
     for text, backend, profile in [
         (RELAY, "both", "auto"),

@@ -1,13 +1,11 @@
 """Sequences for several controllers: reading them, their C, and what the model makes of them."""
 
-import shutil
-
 import numpy as np
 import pytest
 
 import codegen
 from audit import audit
-from harness import CC, ROOT, STRICT, diagnose, emit, run, saved
+from harness import ROOT, STRICT, diagnose, emit, run, saved, with_each_compiler
 from rig import codes, failure, load, notes, peek, quietly
 from test_uniformity import RETRY, TRY, program
 
@@ -85,11 +83,9 @@ def test_a_run_depends_on_its_seed_alone():
     assert cycles(1) == cycles(1) != cycles(2)
 
 
-@pytest.mark.parametrize("compiler", [CC, ["clang"]], ids=["cc", "clang"])
+@with_each_compiler
 @pytest.mark.parametrize("text", [mlir(TOUR), HALO.read_text(), WAITERS.read_text()], ids=range(3))
 def test_the_c_is_clean(text, compiler, tmp_path):
-    if not shutil.which(compiler[0]):
-        pytest.skip(f"needs {compiler[0]}")
     assert emit(text, tmp_path, backend="firmware") == []
     run(*compiler, *STRICT, "-O2", "-ffreestanding", "-c", "seq.c", cwd=tmp_path)
     assert run("nm", "-u", tmp_path / "seq.o") == ""

@@ -34,8 +34,10 @@ def watching_native_code() -> Iterator[None]:
         try:
             yield
         finally:
-            sys.setprofile(before if callable(before) else None)
-            if before is not None and not callable(before):  # cProfile, before Python 3.12.
+            if before is None or callable(before):
+                sys.setprofile(before)
+            else:  # cProfile, before Python 3.12.
+                sys.setprofile(None)
                 before.enable()
 
 
