@@ -48,9 +48,10 @@ def emit_c(
     backend: Backend = "txn",
     device: str | None = None,
     sequence: str | None = None,
-    loader: Loader = "xclbin",
+    loader: Loader | None = None,
     queue_guard: bool = True,
-    safe_reuse: bool = False,
+    safe_reuse: bool = True,
+    loose_types: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
@@ -62,7 +63,9 @@ def emit_c(
 
     check_choice("backend", backend, BACKENDS)
     selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
-    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
+    options = checked_options(
+        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+    )
     with _reporting() as report:
         return commands.emit(file, directory, selection, options, report, wanted)
 
@@ -73,16 +76,19 @@ def build_txn(
     *,
     device: str | None = None,
     sequence: str | None = None,
-    loader: Loader = "xclbin",
+    loader: Loader | None = None,
     queue_guard: bool = True,
-    safe_reuse: bool = False,
+    safe_reuse: bool = True,
+    loose_types: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
+    options = checked_options(
+        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+    )
     with _reporting() as report:
         return commands.txn(file, args, Selection(device, sequence), options, report)
 
@@ -92,16 +98,19 @@ def compile_txn(
     *,
     device: str | None = None,
     sequence: str | None = None,
-    loader: Loader = "xclbin",
+    loader: Loader | None = None,
     queue_guard: bool = True,
-    safe_reuse: bool = False,
+    safe_reuse: bool = True,
+    loose_types: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
     from codegen import commands
 
-    options = checked_options(loader, queue_guard, safe_reuse, profile, warn_unsafe_reuse)
+    options = checked_options(
+        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+    )
     with _reporting() as report:
         return commands.load(file, Selection(device, sequence), options, report)
 
@@ -114,9 +123,10 @@ def check(
     setup: Callable[[Model], object] | None = None,
     device: str | None = None,
     sequence: str | None = None,
-    loader: Loader = "xclbin",
+    loader: Loader | None = None,
     queue_guard: bool = True,
-    safe_reuse: bool = False,
+    safe_reuse: bool = True,
+    loose_types: bool = False,
     profile: StrPath | None = None,
 ) -> Verdict:
     """`codegen check`. It raises no `CodegenError`: all errors and warnings are in the result.
@@ -129,7 +139,7 @@ def check(
     def equip(bench: Workbench) -> object:
         return setup and setup(adopt(bench, sequence, Timing()))
 
-    options = checked_options(loader, queue_guard, safe_reuse, profile)
+    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
     request = Request(selection, options, args, stream, equip, lambda *_: (), [])
     return check(file, request, Report())
@@ -143,16 +153,17 @@ def explain(
     stream: bytes | StrPath | None = None,
     device: str | None = None,
     sequence: str | None = None,
-    loader: Loader = "xclbin",
+    loader: Loader | None = None,
     queue_guard: bool = True,
-    safe_reuse: bool = False,
+    safe_reuse: bool = True,
+    loose_types: bool = False,
     profile: StrPath | None = None,
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.checker.explain import explain
     from codegen.inputs import design_and_stream
 
-    options = checked_options(loader, queue_guard, safe_reuse, profile)
+    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
     with _reporting() as report:
         return explain(*design_and_stream(file, stream), args, op, selection, options, report)

@@ -37,8 +37,12 @@ class Options(NamedTuple):
     loader: Loader = "xclbin"
     queue_guard: bool = True
     warn_unsafe_reuse: bool = False
-    safe_reuse: bool = False
+    safe_reuse: bool = True
+    loose_types: bool = False
+    """The sizes in the types of host buffers are not believed."""
     profile: StrPath | None = None
+    loader_is_stated: bool = False
+    """The user has named the loader, so it is more than a default."""
     marks_layers: bool = False
     """Boundaries stay, with nothing to sample, for a model that carries out a CT script."""
 
@@ -49,25 +53,36 @@ def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 
 def checked_options(
-    loader: Loader,
+    loader: Loader | None,
     queue_guard: bool,
     safe_reuse: bool,
+    loose_types: bool,
     profile: StrPath | None,
     warn_unsafe_reuse: bool = False,
 ) -> Options:
-    check_choice("loader", loader, LOADERS)
+    if loader is not None:
+        check_choice("loader", loader, LOADERS)
     if not isinstance(profile, str | os.PathLike | None):
         raise TypeError(f"profile must be a path or {AUTOMATIC!r}, not {profile!r}")
-    return Options(loader, queue_guard, warn_unsafe_reuse, safe_reuse, profile)
+    return Options(
+        loader or Options().loader,
+        queue_guard,
+        warn_unsafe_reuse,
+        safe_reuse,
+        loose_types,
+        profile,
+        loader_is_stated=loader is not None,
+    )
 
 
 def flags_of(options: Options) -> list[str]:
     """As the command line spells them."""
     flags = {
-        f"--loader={options.loader}": options.loader != Options().loader,
+        f"--loader={options.loader}": options.loader_is_stated,
         "--no-queue-guard": not options.queue_guard,
         "--warn-unsafe-reuse": options.warn_unsafe_reuse,
-        "--safe-reuse": options.safe_reuse,
+        "--no-safe-reuse": not options.safe_reuse,
+        "--loose-types": options.loose_types,
         f"--profile={os.fspath(options.profile or '')}": options.profile is not None,
     }
     return [flag for flag, is_set in flags.items() if is_set]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -19,6 +19,7 @@ from codegen.options import (
     WAIT_LIMIT,
     Options,
     Selection,
+    checked_options,
 )
 from codegen.version import __version__
 
@@ -199,10 +200,13 @@ def _add_selection(parser: ArgumentParser, file: str) -> None:
 def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     _add_selection(parser, f"{file}; - for stdin")
     add = parser.add_argument
-    add("--loader", choices=LOADERS, default="xclbin", help="how XRT loads it (default: xclbin)")
+    add("--loader", choices=LOADERS, help="how XRT loads it (default: xclbin)")
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
-    add("--safe-reuse", action="store_true", help="hold a freed id back until its task has ended")
-    add("--warn-unsafe-reuse", action="store_true", help="warn of descriptors freed while in use")
+    summary = "rewrite a descriptor only when its task has ended; without it, ids are mlir-aie's"
+    add("--safe-reuse", action=BooleanOptionalAction, default=True, help=summary)
+    summary = "with --no-safe-reuse: warn of descriptors freed while in use"
+    add("--warn-unsafe-reuse", action="store_true", help=summary)
+    add("--loose-types", action="store_true", help="let transfers go beyond a host buffer's type")
     summary = "sample counters at layer boundaries: by an xrt.ini or a blob, or else on all halos"
     add("--profile", nargs="?", const=AUTOMATIC, metavar="INI", help=summary)
 
@@ -212,13 +216,13 @@ def selection_of(arguments: Namespace) -> Selection:
 
 
 def options_of(arguments: Namespace) -> Options:
-    guard = not arguments.no_queue_guard
-    return Options(
+    return checked_options(
         arguments.loader,
-        guard,
-        arguments.warn_unsafe_reuse,
+        not arguments.no_queue_guard,
         arguments.safe_reuse,
+        arguments.loose_types,
         arguments.profile,
+        arguments.warn_unsafe_reuse,
     )
 
 

@@ -62,9 +62,10 @@ class Model:
         schedule: Schedule = "eager",
         seed: int = 0,
         wait_limit: int = WAIT_LIMIT,
-        loader: Loader = "xclbin",
+        loader: Loader | None = None,
         queue_guard: bool = True,
-        safe_reuse: bool = False,
+        safe_reuse: bool = True,
+        loose_types: bool = False,
         profile: StrPath | None = None,
         ct: StrPath | None = None,
     ) -> None:
@@ -74,8 +75,8 @@ class Model:
         self.seed = seed
         self.wait_limit = wait_limit
         self._timing()
-        options, report = checked_options(loader, queue_guard, safe_reuse, profile), Report()
-        self._bench = open_design(file, Selection(device, sequence), options, report)
+        options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
+        self._bench = open_design(file, Selection(device, sequence), options, Report())
         with self._reporting():
             if ct is not None:
                 self._bench.programs.load_script(ct, self._bench.device)
