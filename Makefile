@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest -n auto --dist worksteal $(if $(SEED),--randomly-seed=$(SEED))
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
 GENERATOR := $(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py codegen/*/*/*.py)
 
@@ -21,14 +22,14 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 	@$(MAKE) -s -C examples/firmware PYTHON=../../$(BIN)/python OUT=../../build/firmware \
 	    GENERATOR="$(addprefix ../../,$(GENERATOR))"
 
-test: setup
-	$(BIN)/pytest -q -n auto --dist worksteal
+test: setup ## in a random order; SEED=N repeats the order of the run that showed that seed
+	$(PYTEST)
 
 # A small quarantine keeps forks quick. Left out: tests of compiling, and one slow search.
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
 	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	    $(BIN)/pytest -q -n auto --dist worksteal tests/model tests/check/test_hazards.py \
+	    $(PYTEST) tests/model tests/check/test_hazards.py \
 	    tests/check/test_open_orders.py tests/team/test_team.py tests/profile/test_counting.py \
 	    -k "not (cold_cache or sanitizers or c_is_clean or huge_range)"
 
