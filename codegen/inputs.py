@@ -15,6 +15,9 @@ from codegen.source import start_of
 if TYPE_CHECKING:
     from codegen.txn.reader import Stream
 
+_MAIN = "main"
+"""Where one device is needed and none is named, this is taken, as in aiecc."""
+
 
 def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Module:
     report.activity = "reading", None
@@ -44,6 +47,8 @@ def design_and_stream(
 def select(entries: list[Entry], selection: Selection) -> list[Entry]:
     device, sequence = (name and name.removeprefix("@") for name in selection[:2])
     chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]
+    if selection.single and device is None:
+        chosen = [entry for entry in chosen if entry.device == _MAIN] or chosen
     if chosen and (len(chosen) == 1 or not selection.single):
         return chosen
     problem = (
@@ -55,12 +60,13 @@ def select(entries: list[Entry], selection: Selection) -> list[Entry]:
 
 
 def choose_image(module: Module, device: str | None) -> Image:
-    """Without a name, the one that has sequences."""
+    """Without a name, the one that has sequences, or `main` among several of those."""
     images = [
         image for image in module.images if not device or device.removeprefix("@") == image.name
     ]
     owners = {entry.device for entry in module.entries}
     images = [image for image in images if image.name in owners] or images
+    images = [image for image in images if image.name == _MAIN] or images
     if len(images) == 1:
         return images[0]
     problem = f"one device is needed, and {len(images)} match" if images else "no device matches"

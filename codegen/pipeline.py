@@ -17,6 +17,7 @@ from codegen.ir.verify import verify
 from codegen.options import STAGES, Options, Selection
 from codegen.passes import long_loops
 from codegen.passes.boundaries import with_probes, without_boundaries
+from codegen.passes.elf import check_patches
 from codegen.passes.fold import Keep, fold, unrolled_ops
 from codegen.passes.guard import guard_queues
 from codegen.passes.hoist import hoist
@@ -163,18 +164,22 @@ class _Compilation:
         report, guard = self._report, self._options.queue_guard
         parts = self._done("split", split_repeats(split(folded, report), report))
         if needs_pool(parts):
-            placed = draw_ids(parts, report, guard, self._warns_of_reuse)
+            placed = draw_ids(parts, report, guard, self._warns_of_reuse, self._options.safe_reuse)
         else:
             placed = assign_ids(
                 parts, report, guard, self._warns_of_reuse, self._options.safe_reuse
             )
         guarded = guard_queues(self._done("ids", placed), report, guard)
-        guarded = self._done(
-            "guard", hold_back_ids(guarded) if self._options.safe_reuse else guarded
+        if self._options.safe_reuse and report.failures == self._failures:
+            guarded = hold_back_ids(parts, guarded, guard)
+        guarded = self._done("guard", guarded)
+        return self._optimize(
+            self._done("lower", lower(guarded, report, self._options.loose_types))
         )
-        return self._optimize(self._done("lower", lower(guarded, report)))
 
     def _optimize(self, program: c.Program) -> c.Program:
+        if self._options.loader == "elf" and self._report.failures == self._failures:
+            program = check_patches(program, self._report)
         if self._report.failures > self._failures:
             raise CodegenError(())
         return self._done("optimize", hoist(prune(program)))
@@ -190,14 +195,14 @@ class _Compilation:
         freed = long_loops.free_awaited(parts) if is_constant else parts
         if freed is None:
             return _Trial(report)
-        placed = draw_ids(freed, report, guard, warn_reuse, is_constant)
+        placed = draw_ids(freed, report, guard, warn_reuse, self._options.safe_reuse, is_constant)
         needs_sure_pools = is_constant or keep is Keep.LONG_OR_VARYING
         if report.errors or (needs_sure_pools and not long_loops.cannot_fail(placed)):
             return _Trial(report)
         if placed.pools and counts_ids(freed):
             return _Trial(report)
         guarded = guard_queues(placed, report, guard)
-        program = lower(guarded, report)
+        program = lower(guarded, report, self._options.loose_types)
         if report.errors:
             return _Trial(report)
         in_full = unrolled_ops(folded) <= limits.SEQUENCE_OPS
@@ -206,8 +211,8 @@ class _Compilation:
         if is_constant and not ids_agree(freed, placed.pools, report, guard):
             return _Trial(report)
         if self._options.safe_reuse:
-            guarded = hold_back_ids(guarded)
-            program = lower(guarded, Report())
+            guarded = hold_back_ids(freed, guarded, guard)
+            program = lower(guarded, Report(), self._options.loose_types)
         stages = (folded, freed, placed, guarded)
         return _Trial(report, stages, program, not long_loops.may_free_twice(placed))
 

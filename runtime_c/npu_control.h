@@ -128,62 +128,65 @@ static inline uint32_t npu_bd_bit(uint32_t id)
 
 /* For safe reuse: the tasks of a channel that the stream so far does not prove finished. */
 typedef struct {
-    uint32_t depth, count;
-    uint32_t owed;      /* untaken tokens of those that it does */
-    uint32_t tasks[17]; /* oldest first */
+    npu_queue unfinished;
+    uint32_t depth;
+    uint32_t pushes;
+    uint32_t last_push[NPU_POOL_IDS]; /* of each descriptor, counted from 1 */
 } npu_lane;
+
+#define NPU_PROVEN UINT32_MAX
+#define NPU_QUEUE_SIZE_SHIFT 20 /* of the count of waiting tasks, in a status register */
+
+static inline uint32_t npu_bd_slot(uint32_t id)
+{
+    return id < NPU_POOL_IDS ? id : id - NPU_POOL_IDS;
+}
 
 static inline void npu_lane_init(npu_lane *lane, uint32_t depth)
 {
+    lane->unfinished.waiting = lane->unfinished.tokens = lane->unfinished.owed = 0;
     lane->depth = depth;
-    lane->count = lane->owed = 0;
-}
-
-static inline void npu_lane_drain_to(npu_lane *lane, uint32_t most)
-{
-    const uint32_t gone = lane->count > most ? lane->count - most : 0;
-    for (uint32_t k = 0; k < lane->count; k++) {
-        lane->owed += k < gone ? lane->tasks[k] >> 31 : 0;
-        lane->tasks[k] = k + gone < lane->count ? lane->tasks[k + gone] : 0;
+    lane->pushes = 0;
+    for (uint32_t slot = 0; slot < NPU_POOL_IDS; slot++) {
+        lane->last_push[slot] = 0;
     }
-    lane->count -= gone;
 }
 
 /* There was room for this push, or it would have been lost. */
-static inline void npu_lane_push(npu_lane *lane, bool token, uint32_t bds)
+static inline void npu_lane_push(npu_lane *lane, bool token)
 {
-    npu_lane_drain_to(lane, lane->depth);
-    lane->tasks[lane->count++] = (token ? NPU_TOKEN : 0) | bds;
+    npu_queue_drain_to(&lane->unfinished, lane->depth);
+    npu_queue_push(&lane->unfinished, token);
+    lane->pushes++;
 }
 
-static inline void npu_lane_wait(npu_lane *lane)
+/* The latest push runs this descriptor. */
+static inline void npu_lane_use(npu_lane *lane, uint32_t id)
 {
-    for (uint32_t k = 0; lane->owed == 0 && k < lane->count; k++) {
-        if ((lane->tasks[k] & NPU_TOKEN) != 0) {
-            npu_lane_drain_to(lane, lane->count - k - 1U);
-        }
-    }
-    lane->owed -= lane->owed != 0 ? 1U : 0U;
+    lane->last_push[npu_bd_slot(id)] = lane->pushes;
 }
 
-/* Brings the topmost free id that no unfinished task uses to the top, and gives 0. Failing that, it
- * takes the one whose task has the most pushes behind it. The result is then the mask of the status
- * bits that must be clear before it is used, with the index of its lane in bits 10:8. */
-static inline uint32_t npu_pool_vacate(npu_pool *pool, npu_lane *const *lanes, uint32_t count)
+/* The pushes since the last that runs this descriptor, or NPU_PROVEN if that has finished. */
+static inline uint32_t npu_lane_behind(const npu_lane *lane, uint32_t id)
 {
-    uint32_t best = 0, best_lane = 0, best_behind = 0;
-    bool is_found = false;
-    for (uint32_t at = pool->count; at-- > 0 && best_behind != UINT32_MAX;) {
-        uint32_t lane = 0, behind = UINT32_MAX;
+    const uint32_t behind = lane->pushes - lane->last_push[npu_bd_slot(id)];
+    return behind < lane->unfinished.waiting ? behind : NPU_PROVEN;
+}
+
+/* Brings the topmost free id that no unfinished task uses to the top. Failing that, it takes the
+ * one whose task has the most pushes behind it. */
+static inline void npu_pool_vacate(npu_pool *pool, npu_lane *const *lanes, uint32_t count)
+{
+    uint32_t best = pool->count, best_behind = 0;
+    for (uint32_t at = pool->count; at-- > 0 && best_behind != NPU_PROVEN;) {
+        uint32_t behind = NPU_PROVEN;
         for (uint32_t k = 0; k < count; k++) {
-            for (uint32_t task = 0; task < lanes[k]->count; task++) {
-                if ((lanes[k]->tasks[task] & npu_bd_bit(pool->ids[at])) != 0) {
-                    lane = k, behind = lanes[k]->count - task - 1U;
-                }
-            }
+            const uint32_t in_lane = npu_lane_behind(lanes[k], pool->ids[at]);
+            behind = in_lane < behind ? in_lane : behind;
         }
-        if (!is_found || behind > best_behind) {
-            best = at, best_lane = lane, best_behind = behind, is_found = true;
+        if (behind > best_behind) {
+            best = at;
+            best_behind = behind;
         }
     }
     for (; best + 1U < pool->count; best++) {
@@ -191,17 +194,25 @@ static inline uint32_t npu_pool_vacate(npu_pool *pool, npu_lane *const *lanes, u
         pool->ids[best] = pool->ids[best + 1U];
         pool->ids[best + 1U] = id;
     }
-    if (!is_found || best_behind == UINT32_MAX) {
+}
+
+/* Gives 0 if the lane is done with this descriptor. Otherwise the caller must poll until the status
+ * bits of the result are clear. */
+static inline uint32_t npu_lane_reclaim(npu_lane *lane, uint32_t id)
+{
+    const uint32_t behind = npu_lane_behind(lane, id);
+    if (behind == NPU_PROVEN) {
         return 0;
     }
     /* A mask can only show that fewer than a power of two wait, or that the channel is idle. */
-    uint32_t most = lanes[best_lane]->depth;
-    const uint32_t size_bits = 2U * most - 1U;
-    while (most > best_behind) {
+    const uint32_t size_bits = 2U * lane->depth - 1U;
+    uint32_t most = lane->depth;
+    while (most > behind) {
         most /= 2U;
     }
-    npu_lane_drain_to(lanes[best_lane], most);
-    return best_lane << 8 | (most != 0 ? (size_bits & ~(most - 1U)) << 20 : size_bits << 20 | NPU_STATUS_BUSY);
+    npu_queue_drain_to(&lane->unfinished, most);
+    return most != 0 ? (size_bits & ~(most - 1U)) << NPU_QUEUE_SIZE_SHIFT
+                     : size_bits << NPU_QUEUE_SIZE_SHIFT | NPU_STATUS_BUSY;
 }
 
 /* Both need b != 0, and not both a == INT64_MIN and b == -1. */

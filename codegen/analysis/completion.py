@@ -44,8 +44,8 @@ class Completion:
         """For the time of a push, that of the wait or idle poll that proves it finished."""
         self.dequeued: dict[int, int] = {}
         """Likewise by the queue's depth: the weaker proof that a poll for room gives."""
-        self.pushes: dict[int, list[int]] = {}
-        """The times of each channel's."""
+        self.chains: dict[int, list[int]] = {}
+        """For the time of a push, the raw descriptors that it runs."""
         self.starved: list[int] = []
         """Waits for which no token is coming."""
         self.claims: dict[BdKey, list[Claim]] = {}
@@ -84,9 +84,8 @@ class Completion:
             channel.control, _Queue()
         )
         if kind is QueueEvent.PUSH:
-            if self._guarded:
+            if self._guarded and not channel.is_trace:
                 self._dequeue(now, queue, channel.depth)
-            self.pushes.setdefault(channel.control, []).append(now)
             queue.unproven.append(now)
             queue.recent.append(now)
             if event.token != 0:
@@ -112,4 +111,5 @@ class Completion:
             if claims[-1].pushes[-1:] == [now]:
                 break
             claims[-1].pushes.append(now)
+            self.chains.setdefault(now, []).append(id)
             id = claims[-1].next_id

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.devices import OFFSET_MASK
@@ -56,10 +55,6 @@ def constant_address(place: ir.Place, address: Operand) -> int | None:
     return place.tile.address + place.address + 4 * address
 
 
-def _channels(tile: Tile) -> Iterator[Channel]:
-    return (tile.channel(way, index) for way in Direction for index in range(tile.kind.channels))
-
-
 def _sync(op: ir.Sync, design: Design) -> tuple[Event, ...]:
     column, row, direction, index = op[:4]
     if (op.columns, op.rows) != (1, 1) or direction not in (0, 1):
@@ -76,7 +71,7 @@ def _poll(op: ir.Register, design: Design) -> tuple[Event, ...]:
     if address is None or type(op.value) is not int or type(op.mask) is not int:
         return ()
     clear = op.mask & ~op.value
-    for channel in _channels(design.locate(address)[0]):
+    for channel in design.locate(address)[0].channels():
         if channel.status == address and clear & channel.queue_kind.full_mask:
             is_idle = clear & channel.queue_kind.busy_mask == channel.queue_kind.busy_mask
             return (Event(channel, QueueEvent.IDLE if is_idle else QueueEvent.ROOM),)
@@ -90,7 +85,7 @@ def _writes(address: int | None, words: tuple[Operand, ...], design: Design) -> 
     if not offset - 0x100 < tile.kind.control_bases[0] < offset + 4 * len(words):
         return ()
     events, fields = [], tile.kind.queue_fields
-    for channel in _channels(tile):
+    for channel in tile.channels():
         position, odd = divmod(channel.queue - address, 4)
         if not odd and 0 <= position < len(words):
             word = words[position]

@@ -18,6 +18,7 @@ from codegen.emit.names import c_comment
 from codegen.emit.stream_builder import StreamBuilderWriter
 from codegen.files import shipped
 from codegen.ir import control as c
+from codegen.ir.design import HostBuffer
 from codegen.options import Backend, Loader
 from codegen.version import RUNTIME_VERSION, __version__
 
@@ -93,9 +94,11 @@ def sequence_files(
         "guard": f"NPU_SEQUENCE_{name}_H",
         "sequence": program.name,
         "line": program.loc.line,
-        "buffers": [
-            buffer.name + ("" if buffer.size_bytes is None else f", {buffer.size_bytes} bytes")
+        "buffers": list(map(_buffer_title, program.buffers)),
+        "needed_bytes": [
+            (buffer.position, buffer.needed_bytes)
             for buffer in program.buffers
+            if buffer.needed_bytes is not None
         ],
         "probes": program.probes and _probes_view(program.probes),
         "txn": builder and _builder_view(builder, name, loader),
@@ -103,6 +106,17 @@ def sequence_files(
     }
     suffixes = ("c", "h", "hpp")[: 2 + cpp]
     return {f"{name}.{suffix}": render(f"sequence.{suffix}", view).encode() for suffix in suffixes}
+
+
+def _buffer_title(buffer: HostBuffer) -> str:
+    size, needed = buffer.size_bytes, buffer.needed_bytes
+    if needed is not None and size not in (None, needed):
+        return f"{buffer.name}, {size} bytes by its type, of which it needs {needed}"
+    if needed is not None:
+        return f"{buffer.name}, {needed} bytes"
+    if size is None:
+        return buffer.name
+    return f"{buffer.name}, {size} bytes by its type; the sequence may reach further"
 
 
 def plan_file(probes: c.Probes) -> bytes:

@@ -144,17 +144,18 @@ class FunctionWriter(ABC):
                 self.line(f"npu_lane *{lanes}[{len(s.channels)}];")
                 for k, channel in enumerate(s.channels):
                     self.line(f"{lanes}[{k}] = &{self.lane(channel)};")
-                self.define(
-                    s.var, f"npu_pool_vacate(&{self.pool(s.pool)}, {lanes}, {len(s.channels)})"
-                )
+                self.line(f"npu_pool_vacate(&{self.pool(s.pool)}, {lanes}, {len(s.channels)});")
+            case c.Reclaim():
+                self.define(s.var, f"npu_lane_reclaim(&{self.lane(s.channel)}, {value(s.id, U32)})")
             case c.Track(channel, QueueEvent.PUSH):
-                bits = " | ".join(f"npu_bd_bit({value(id, U32)})" for id in s.ids) or "0"
-                self.line(f"npu_lane_push(&{self.lane(channel)}, {value(s.token, BOOL)}, {bits});")
+                self.line(f"npu_lane_push(&{self.lane(channel)}, {value(s.token, BOOL)});")
+                for id in s.ids:
+                    self.line(f"npu_lane_use(&{self.lane(channel)}, {value(id, U32)});")
             case c.Track(channel, QueueEvent.WAIT):
-                self.line(f"npu_lane_wait(&{self.lane(channel)});")
+                self.line(f"npu_queue_wait(&{self.lane(channel)}.unfinished);")
             case c.Track(channel, event):
                 most = channel.depth if event is QueueEvent.ROOM else 0
-                self.line(f"npu_lane_drain_to(&{self.lane(channel)}, {most});")
+                self.line(f"npu_queue_drain_to(&{self.lane(channel)}.unfinished, {most});")
             case c.Shadow(channel, QueueEvent.PUSH):
                 self.line(f"npu_queue_push(&{self.queue(channel)}, {value(s.token, BOOL)});")
             case c.Shadow(channel, QueueEvent.WAIT):

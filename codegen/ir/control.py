@@ -106,18 +106,22 @@ class Track(NamedTuple):
     loc: Loc
 
 
-LANE_SHIFT, LANE_MASK = 8, 7
-
-
 class Vacate(NamedTuple):
-    """Brings a free id to the top of the pool that is proven, or will be after one poll.
+    """Brings to the top of the pool the topmost id that no task of these channels may be using.
+    Failing that, it takes the one with the most pushes behind it."""
 
-    The result is 0, or that poll's mask, with its channel's position in the bits at `LANE_SHIFT`.
-    """
-
-    var: Var
     pool: Pool
     channels: tuple[Channel, ...]
+    loc: Loc
+
+
+class Reclaim(NamedTuple):
+    """Gives the mask of the poll that proves the channel done with a descriptor, or 0 if that is
+    proven already. The poll must follow."""
+
+    var: Var
+    channel: Channel
+    id: Int
     loc: Loc
 
 
@@ -242,10 +246,10 @@ Effect = (
     WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp | Probe
 )
 """Statements that reach the array unconditionally."""
-Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate
+Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate | Reclaim
 Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch | Ctl | Boundary
 Body = tuple[Statement, ...]
-_DEFINING = (Let, Pop, Lease, Vacate, Ctl)
+_DEFINING = (Let, Pop, Lease, Reclaim, Ctl)
 
 
 class Program(NamedTuple):

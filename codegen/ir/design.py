@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Container
+from functools import cached_property
 from typing import NamedTuple
 
 from codegen.codes import Code
@@ -34,6 +36,9 @@ class Tile:
         if (direction, index) not in self._channels:
             self._channels[direction, index] = Channel(self, direction, index)
         return self._channels[direction, index]
+
+    def channels(self) -> list[Channel]:
+        return [self.channel(way, k) for way in Direction for k in range(self.kind.channels)]
 
     def bd_address(self, bd: int) -> int:
         return self.address + self.kind.bd_base + self.kind.bd_stride * bd
@@ -79,6 +84,11 @@ class Channel:
     def __str__(self) -> str:
         return self._name
 
+    @cached_property
+    def is_trace(self) -> bool:
+        """Whether only trace units feed it. They may never fill a task, so no poll may wait."""
+        return self.direction is Direction.S2MM and self.control in self.tile.design.trace_channels
+
     def window(self, owner: Tile) -> int | None:
         """Which of a descriptor's windows shows the memory and locks of `owner`, if any does."""
         tile = self.tile
@@ -108,6 +118,10 @@ class HostBuffer:
         self.element = ""
         self.shape: tuple[int, ...] | None = None
         """None unless it is fixed and dense."""
+        self.needed_bytes: int | None = None
+        """In a control program: no call touches more than this, where that is known."""
+        self.is_loose = False
+        """Transfers may go beyond `size_bytes`, by an amount that is not known."""
 
 
 class Lock:
@@ -151,7 +165,13 @@ class Design:
     def __init__(self, name: str, device: Device) -> None:
         self.name = name
         self.device = device
+        self.find_trace_channels: Callable[[], Container[int]] = tuple
         self._tiles: dict[tuple[int, int], Tile] = {}
+
+    @cached_property
+    def trace_channels(self) -> Container[int]:
+        """The control registers of the channels that only trace units feed."""
+        return self.find_trace_channels()
 
     def tile(self, column: int, row: int) -> Tile:
         if (column, row) not in self._tiles:

@@ -17,6 +17,14 @@ def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Seq
     shadowed: set[int] = set()
     for pushes, certain in queue_depth.analyse(sequence):
         first, channel = pushes[0][0], pushes[0][1].channel
+        if channel.is_trace:
+            report.warn(
+                Code.QUEUE_OVERFLOW,
+                first.loc,
+                f"the queue of {channel} may be full here, and the trace would then be cut short",
+                "use fewer, longer tasks; a wait for room would hang if the trace ends first",
+            )
+            continue
         if not enabled:
             report.warn(
                 Code.QUEUE_OVERFLOW,

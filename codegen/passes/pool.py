@@ -34,6 +34,7 @@ def draw_ids(
     report: Report,
     guarded: bool,
     warn_unsafe_reuse: bool,
+    safe_reuse: bool,
     is_constant: bool = False,
 ) -> ir.Sequence:
     """Leaves no tasks. After an error, keeps only enough of them to check their descriptors.
@@ -71,7 +72,10 @@ def draw_ids(
             [(origin.loc, f"{origin.result} is configured here")],
         )
     checked = by_hand | {tasks[op.task].origin.channel.pool for op in found.doubtful_frees}
-    placed = sequence.with_ops(_Lowering(tasks, checked, report).block(sequence.body).ops)
+    body = sequence.body
+    if safe_reuse and any(task.origin.channel.is_trace for task in tasks.values()):
+        body = _without_trace_frees(sequence, tasks, guarded)
+    placed = sequence.with_ops(_Lowering(tasks, checked, report).block(body).ops)
     placed.pools = _initial_ids(sequence, ops)
     enough = sufficient_pools(placed)
 
@@ -81,6 +85,13 @@ def draw_ids(
         )
 
     return placed.with_ops(traverse.rewrite(placed.body, unchecked).ops)
+
+
+def _without_trace_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> ir.Block:
+    """No poll may wait for a trace, so a task that may still be taking one keeps its ids."""
+    unsafe = reuse.unsafe_frees(sequence, tasks, guarded)
+    dropped = {id(op) for op in unsafe if tasks[op.task].origin.channel.is_trace}
+    return traverse.rewrite(sequence.body, lambda op: () if id(op) in dropped else None)
 
 
 def _bad_configures(ops: list[ir.Op], allow_pins: bool) -> Iterator[Diagnostic]:

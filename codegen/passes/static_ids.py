@@ -1,21 +1,26 @@
 """Chooses descriptor ids at compile time, for a sequence without control flow.
 
 Each descriptor takes the lowest free id, as in mlir-aie. An id becomes free when its task is
-freed, or when the task has been awaited and is proven finished.
+freed, or when the task has been awaited and is proven finished. With safe reuse, ids whose
+tasks are proven finished come first, and a poll precedes the rewriting of any other.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from codegen.analysis import lifetimes
 from codegen.analysis.completion import NEVER, BdKey, Claim, Completion
+from codegen.analysis.events import queue_events
+from codegen.analysis.named_ids import NamedIds
 from codegen.analysis.tasks import holder_notes, not_a_task, tokenless_await
 from codegen.codes import Code
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir.design import Channel, Tile
+from codegen.passes.in_flight import InFlight
 from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
 from codegen.source import Loc
 
@@ -23,11 +28,11 @@ from codegen.source import Loc
 class _Life:
     """When things happen to one task. A time is the position of an op."""
 
-    __slots__ = ("awaited", "finished", "first_id", "freed", "last_start", "op", "released")
+    __slots__ = ("awaited", "finished", "freed", "ids", "last_start", "op", "released")
 
     def __init__(self, op: ir.Configure, now: int) -> None:
         self.op = op
-        self.first_id: ir.Operand = 0
+        self.ids: list[ir.Operand] = []
         self.last_start = -1
         self.finished = now
         self.awaited = self.freed = self.released = NEVER
@@ -46,26 +51,32 @@ def assign_ids(
     lives = _lives(ops, completion, report)
     _report_starved(ops, completion, lives, report)
     out: list[ir.Op] = []
-    prover = _Prover(completion, out) if safe_reuse else None
-    allocator = _Allocator(sequence, completion, report, warn_unsafe_reuse, prover)
+    in_flight = InFlight(completion, guarded, out) if safe_reuse else None
+    allocator = _Allocator(sequence, completion, report, warn_unsafe_reuse, in_flight)
     for now, op in enumerate(ops):
+        ids: Iterable[ir.Operand] = ()
         if type(op) is ir.Configure:
-            ids = allocator.allocate(lives[op.result], now)
-            out += place_task(op, ids)
-        elif type(op) is ir.Start:
-            if life := lives.get(op.task):
-                task = life.op
-                repeat = task.repeat if op.repeat is None else op.repeat
-                token = int(task.token and not op.no_token)
-                out.append(ir.Push(task.channel, life.first_id, repeat, token, op.loc))
-        elif type(op) is ir.Await:
-            if life := lives.get(op.task):
-                out.append(ir.Wait(life.op.channel, op.loc))
+            out += place_task(op, allocator.allocate(lives[op.result], now))
+            continue
+        if type(op) is ir.Start and (life := lives.get(op.task)):
+            task, ids = life.op, life.ids
+            repeat = task.repeat if op.repeat is None else op.repeat
+            token = int(task.token and not op.no_token)
+            out.append(ir.Push(task.channel, life.ids[0], repeat, token, op.loc))
+        elif type(op) is ir.Await and (life := lives.get(op.task)):
+            out.append(ir.Wait(life.op.channel, op.loc))
         elif type(op) is ir.Memcpy:
             warn_of_static_id(op, op.bd, report)
+            op = allocator.protect(op, now)
             out += place_memcpy(op)
-        elif type(op) is not ir.Free:
+            ids = [op.bd.id or 0]
+        elif isinstance(op, ir.TaskUse):
+            continue
+        else:
             out.append(op)
+        if in_flight:
+            for event in queue_events(out[-1], sequence.design):
+                in_flight.follow(event, now, ids)
     return sequence.with_ops(out)
 
 
@@ -111,36 +122,6 @@ def _report_starved(
             report.error(Code.MISSING_TOKEN, op.loc, message, help)
 
 
-class _Prover:
-    """For `--safe-reuse`: whether a task is sure to have finished, and polls that make it so."""
-
-    def __init__(self, completion: Completion, out: list[ir.Op]) -> None:
-        self._completion = completion
-        self._out = out
-        self._polled: dict[int, int] = {}
-        """For each channel, how many of its pushes our own polls have proven finished."""
-
-    def age(self, life: _Life, now: int) -> int | None:
-        """The pushes that have followed its last, or None if it is proven finished."""
-        control, start = life.op.channel.control, life.last_start
-        if min(life.finished, self._completion.dequeued.get(start, NEVER)) <= now:
-            return None
-        pushes = self._completion.pushes[control]
-        position = bisect_right(pushes, start)
-        return (
-            None
-            if position <= self._polled.get(control, 0)
-            else bisect_right(pushes, now) - position
-        )
-
-    def poll(self, life: _Life, age: int, now: int, loc: Loc) -> None:
-        channel = life.op.channel
-        most, mask = channel.queue_kind.poll_for(age)
-        self._out.append(ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc))
-        pushed = bisect_right(self._completion.pushes[channel.control], now)
-        self._polled[channel.control] = pushed - most
-
-
 class _Allocator:
     def __init__(
         self,
@@ -148,65 +129,103 @@ class _Allocator:
         completion: Completion,
         report: Report,
         warn_reuse: bool,
-        prover: _Prover | None,
+        in_flight: InFlight | None,
     ) -> None:
-        self._prover = prover
+        self._in_flight = in_flight
+        self._sequence = sequence
         self._ops, self._team = sequence.body.ops, sequence.team
         self._completion = completion
         self._report = report
         self._warn_reuse = warn_reuse
         self._holders: dict[BdKey, _Life] = {}
-        tasks = (op for op in self._ops if type(op) is ir.Configure) if prover else ()
+        tasks = (op for op in self._ops if type(op) is ir.Configure) if in_flight else ()
         self._pins = {(op.channel.tile.address, bd.id) for op in tasks for bd in op.bds}
         self._claims = {key: deque(claims) for key, claims in completion.claims.items()}
+        self._orders: dict[Channel, list[int]] = {}
+
+    @cached_property
+    def _named(self) -> NamedIds:
+        return NamedIds(self._sequence)
 
     def allocate(self, life: _Life, now: int) -> list[ir.Operand]:
         bds = life.op.bds
         for bd in bds:
             if type(bd.id) is int:
                 self._pin(life, bd, bd.id, now)
-        ids = [self._lowest_free(life, bd, now) if bd.id is None else bd.id for bd in bds]
-        life.first_id = ids[0]
-        return ids
+        life.ids = [self._lowest_free(life, bd, now) if bd.id is None else bd.id for bd in bds]
+        return life.ids
+
+    def protect(self, op: ir.Memcpy, now: int) -> ir.Memcpy:
+        """Gives a memcpy another id if its own may be in use, and polls if all may be."""
+        own, channel, tile = op.bd.id, op.channel, op.channel.tile
+        if self._in_flight is None or type(own) is not int or own not in channel.pool.ids:
+            return op
+        is_held = self._is_needed(tile, own, now)
+        if not is_held and not self._in_flight.users(tile, own):
+            return op
+        ids = [] if is_held else [own]
+        if not self._named.holds(tile, own):
+            spare = (
+                id
+                for id in self._in_order(channel)
+                if not self._is_held(tile, id, now) and not self._named.holds(tile, id)
+            )
+            ids += sorted(spare, key=lambda id: (tile.address, id) in self._claims)
+        id = self._in_flight.choose(tile, ids)
+        if id is None and is_held:
+            self._report_held(self._holders[tile.address, own], own, op.loc)
+        id = own if id is None else id
+        self._in_flight.reclaim(tile, id, op.loc, self._report)
+        return op._replace(bd=op.bd._replace(id=id))
+
+    def _is_held(self, tile: Tile, id: int, now: int) -> bool:
+        holder = self._holders.get((tile.address, id))
+        return holder is not None and holder.released > now
+
+    def _is_needed(self, tile: Tile, id: int, now: int) -> bool:
+        """Whether the descriptor belongs to a task that is yet to be started."""
+        holder = self._holders.get((tile.address, id))
+        return holder is not None and holder.last_start > now
+
+    def _in_order(self, channel: Channel) -> list[int]:
+        """The ids that a channel may be given. With safe reuse, those that tasks pin come last."""
+        if channel not in self._orders:
+            tile, static = channel.tile, self._team.static_ids(channel.tile)
+            ids = (id for id in channel.pool.ids if id not in static)
+            self._orders[channel] = sorted(ids, key=lambda id: (tile.address, id) in self._pins)
+        return self._orders[channel]
 
     def _pin(self, life: _Life, bd: ir.Bd, id: int, now: int) -> None:
         tile = life.op.channel.tile
         warn_of_static_id(life.op, bd, self._report)
         holder = self._holders.get((tile.address, id))
         if holder and holder.released > now and not holder.last_start < holder.awaited < now:
-            message = f"descriptor {id} of {tile} still belongs to {holder.op.result}"
-            note = (holder.op.loc, "it is configured here")
-            self._report.error(
-                Code.ID_IN_USE, bd.loc, message, "await or free that task first", [note]
-            )
-        elif self._prover and holder and (age := self._prover.age(holder, now)) is not None:
-            self._prover.poll(holder, age, now, bd.loc)
-        self._take(life, bd, id, now)
+            self._report_held(holder, id, bd.loc)
+        else:
+            self._take(life, bd, id, now)
+
+    def _report_held(self, holder: _Life, id: int, loc: Loc) -> None:
+        message = f"descriptor {id} of {holder.op.channel.tile} still belongs to {holder.op.result}"
+        note = (holder.op.loc, "it is configured here")
+        self._report.error(Code.ID_IN_USE, loc, message, "await or free that task first", [note])
+
+    def _free_ids(self, life: _Life, now: int) -> Iterator[int]:
+        tile, needed_until = life.op.channel.tile, min(life.released, life.finished)
+        if self._in_flight:  # A raw descriptor would not wait for it as the next task does.
+            dequeued = self._completion.dequeued.get(life.last_start, NEVER)
+            needed_until = max(needed_until, min(life.finished, dequeued))
+        for id in self._in_order(life.op.channel):
+            claims = self._claims.get((tile.address, id))
+            if not self._is_held(tile, id, now) and not (
+                claims and _overlaps(claims, now, needed_until)
+            ):
+                yield id
 
     def _lowest_free(self, life: _Life, bd: ir.Bd, now: int) -> int:
         channel = life.op.channel
-        tile, needed_until = channel.tile, min(life.released, life.finished)
-        ids: Iterable[int] = channel.pool.ids
-        if self._prover:  # Pins and raw descriptors would not wait for it as the next task does.
-            needed_until = min(life.finished, self._completion.dequeued.get(life.last_start, NEVER))
-            needed_until = max(needed_until, min(life.released, life.finished))
-            ids = sorted(ids, key=lambda id: (tile.address, id) in self._pins)
-        unproven: list[tuple[int, int, _Life]] = []
-        static = self._team.static_ids(tile)
-        for id in ids:
-            key = tile.address, id
-            holder = self._holders.get(key)
-            if (holder and holder.released > now) or id in static:
-                continue
-            if key not in self._claims or not _overlaps(self._claims[key], now, needed_until):
-                age = self._prover.age(holder, now) if self._prover and holder else None
-                if age is None or holder is None:
-                    self._take(life, bd, id, now)
-                    return id
-                unproven.append((age, id, holder))
-        if self._prover and unproven:
-            age, id, holder = max(unproven, key=lambda item: item[0])
-            self._prover.poll(holder, age, now, bd.loc)
+        tile, free = channel.tile, self._free_ids(life, now)
+        id = self._in_flight.choose(tile, free) if self._in_flight else next(free, None)
+        if id is not None:
             self._take(life, bd, id, now)
             return id
         holders = {id: self._holders.get((tile.address, id)) for id in channel.pool.ids}
@@ -223,6 +242,8 @@ class _Allocator:
 
     def _take(self, life: _Life, bd: ir.Bd, id: int, now: int) -> None:
         tile = life.op.channel.tile
+        if self._in_flight:
+            self._in_flight.reclaim(tile, id, bd.loc, self._report)
         before, self._holders[tile.address, id] = self._holders.get((tile.address, id)), life
         if not self._warn_reuse or before is None or before.finished <= now:
             return

@@ -17,8 +17,9 @@ from codegen.devices import txn
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.design import Pool
+from codegen.ir.design import Channel, Pool
 from codegen.ir.expr import Int, Var, evaluate
+from codegen.ir.queue import TaskQueue
 from codegen.ir.sequence import QueueEvent
 from codegen.options import Loader
 from codegen.source import Iteration, Loc, UnrolledLoc
@@ -117,23 +118,6 @@ class _Queue:
             del self.tokens[: self.tokens.index(1) + 1]
 
 
-class _Lane(_Queue):
-    """For safe reuse: the tasks that are not proven finished."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ids: list[set[int]] = []
-        """Of the newest tasks, at least of all that are in `tokens`."""
-
-    def drain_to(self, most: int) -> None:
-        self.retire(max(len(self.tokens) - most, 0))
-        del self.ids[: len(self.ids) - len(self.tokens)]
-
-    def pushes_behind(self, id: int) -> float:
-        unfinished = self.ids[::-1][: len(self.tokens)]
-        return next((age for age, ids in enumerate(unfinished) if id in ids), inf)
-
-
 class _Machine:
     def __init__(
         self, program: c.Program, encoder: Encoder, report: Report, most_ops: float
@@ -148,7 +132,7 @@ class _Machine:
         self._holders: dict[tuple[Pool, int], int] = {}
         self._ticket = ir.BY_HAND
         self._queues: defaultdict[int, _Queue] = defaultdict(_Queue)
-        self._lanes: defaultdict[int, _Lane] = defaultdict(_Lane)
+        self._lanes: dict[int, TaskQueue] = {}
         self._takers: dict[tuple[Pool, int], tuple[str, Loc]] = {}
         self._loops: list[c.Loop] = []
         self._encoded: dict[int, tuple[int, list[Int]]] = {}
@@ -180,7 +164,9 @@ class _Machine:
             elif isinstance(s, c.Ctl):
                 self._ctl(s)
             elif isinstance(s, c.Vacate):
-                values[s.var] = self._vacate(s)
+                self._vacate(s)
+            elif isinstance(s, c.Reclaim):
+                values[s.var] = self._reclaim(s)
             elif not isinstance(s, ir.Boundary):
                 self._pool(s)
 
@@ -235,34 +221,39 @@ class _Machine:
     def _iterations(self) -> tuple[Iteration, ...]:
         return tuple(Iteration(k.loc, k.counter.name, self.values[k.counter]) for k in self._loops)
 
+    def _lane(self, channel: Channel) -> TaskQueue:
+        if channel.control not in self._lanes:
+            self._lanes[channel.control] = TaskQueue(channel.depth)
+        return self._lanes[channel.control]
+
     def _track(self, s: c.Track) -> None:
-        lane = self._lanes[s.channel.control]
-        if s.event is QueueEvent.WAIT:
-            lane.wait()
-            return
-        lane.drain_to(0 if s.event is QueueEvent.IDLE else s.channel.depth)
+        lane = self._lane(s.channel)
         if s.event is QueueEvent.PUSH:
-            lane.tokens.append(self._get(s.token))
-            lane.ids.append(set(map(self._get, s.ids)))
+            lane.observe(QueueEvent.ROOM)
+            lane.push(bool(self._get(s.token)), map(self._get, s.ids))
+        else:
+            lane.observe(s.event)
 
-    def _vacate(self, s: c.Vacate) -> int:
-        free, lanes = self._pools[s.pool], [self._lanes[k.control] for k in s.channels]
+    def _vacate(self, s: c.Vacate) -> None:
+        free, lanes = self._pools[s.pool], list(map(self._lane, s.channels))
 
-        def user(id: int) -> tuple[float, int]:
-            uses = [(lane.pushes_behind(id), k) for k, lane in enumerate(lanes)]
-            return next((use for use in reversed(uses) if use[0] < inf), (inf, 0))
+        def pushes_behind(id: int) -> float:
+            counts = (lane.pushes_behind(id) for lane in lanes)
+            return min((count for count in counts if count is not None), default=inf)
 
-        if not free:
+        if free and pushes_behind(free[-1]) < inf:
+            chosen = max(reversed(free), key=pushes_behind)
+            free.remove(chosen)
+            free.append(chosen)
+
+    def _reclaim(self, s: c.Reclaim) -> int:
+        lane = self._lane(s.channel)
+        behind = lane.pushes_behind(self._get(s.id))
+        if behind is None:
             return 0
-        chosen = max(reversed(free), key=lambda id: user(id)[0])
-        behind, k = user(chosen)
-        free.remove(chosen)
-        free.append(chosen)
-        if behind == inf:
-            return 0
-        most, mask = s.channels[k].queue_kind.poll_for(int(behind))
-        lanes[k].drain_to(most)
-        return k << c.LANE_SHIFT | mask
+        most, mask = s.channel.queue_kind.poll_for(behind)
+        lane.drain_to(most)
+        return mask
 
     def _queue(self, statement: ir.MakeRoom | c.Shadow) -> None:
         queue = self._queues[statement.channel.control]

@@ -11,13 +11,18 @@ from codegen.ir import traverse
 from codegen.ir.checks import Checker
 from codegen.ir.design import Channel, Team
 from codegen.ir.expr import Int
+from codegen.passes.lower.host_buffers import HostBuffers
+
+LOOSE_TYPES_HELP = "if it is the type of the buffer that is too small, pass --loose-types"
 
 
 class Context(Checker):
-    def __init__(self, sequence: ir.Sequence, report: Report) -> None:
+    def __init__(self, sequence: ir.Sequence, report: Report, loose_types: bool) -> None:
         super().__init__(sequence.loc)
         self.sequence = sequence
         self.report = report
+        self.loose_types = loose_types
+        self.host_buffers = HostBuffers(sequence.buffers, loose_types)
         self.values: dict[ir.Value, Int] = {}
         self.watches = sequence.team != Team()
 

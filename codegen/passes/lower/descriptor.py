@@ -15,7 +15,7 @@ from codegen.ir import traverse
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
 from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access
-from codegen.passes.lower.context import Context
+from codegen.passes.lower.context import LOOSE_TYPES_HELP, Context
 from codegen.passes.lower.pattern import lower_pattern
 
 _FURTHEST = (1 << HOST_ADDRESS_BITS) - 1
@@ -73,6 +73,8 @@ class Descriptors:
             if not tile.kind.is_shim or bd.view.element_bits % 8:
                 raise ctx.error(Code.BAD_BUFFER, "a scratchpad offset needs a shim and whole bytes")
             ctx.check_scratchpad_index(bd.scratchpad_index)
+            if isinstance(buffer, HostBuffer):
+                ctx.host_buffers.touch_anywhere(buffer.position)
             multiply, scale = txn.SCRATCHPAD_FUNCTIONS.index("mul"), bd.view.element_bits // 8
             ctx.body.append(c.Update(bd.scratchpad_index, multiply, scale, register, op.loc))
 
@@ -127,30 +129,26 @@ class Descriptors:
             shift = self._sum(view.shift, f"{op.name}_view", what)
             shift = ctx.multiple(shift, 4, Code.MISALIGNED, what, _WORDS_ONLY)
 
-        size, name = view.buffer.size_bytes, view.buffer.name
-        is_constant = type(elements) is int and type(shift) is int and type(extent_words) is int
-        operands = () if is_constant else (view, bd.offsets, bd.length, bd.sizes, bd.strides)
-        varies = not is_constant and any(value.varies for value in traverse.values_in(operands))
-        if size is not None and varies and type(shift) is int and type(extent_words) is int:
-            last = (size - shift - 4 * extent_words) // grain_bytes * grain
+        size, name = ctx.host_buffers.limit(view.buffer), view.buffer.name
+        help = LOOSE_TYPES_HELP if type(view.buffer) is HostBuffer else ""
+        is_fixed_but_for_offset = type(shift) is int and type(extent_words) is int
+        if size is not None and type(elements) is not int and is_fixed_but_for_offset:
+            last = x.low((size - shift - 4 * extent_words) // grain_bytes * grain)
             if last >= 0:  # The usual case, which can be put in the user's terms.
                 what = f"the offset into {name}"
-                elements = ctx.within(elements, 0, last, Code.OUT_OF_BOUNDS, what)
+                elements = ctx.within(elements, 0, last, Code.OUT_OF_BOUNDS, what, help)
         if grain_bytes % grain:
             start = elements // grain * grain_bytes + shift
         else:
             start = elements * (grain_bytes // grain) + shift
         start = ctx.let(f"{op.name}_bytes", start)
-        if size is not None and (reach := x.high(start) + 4 * x.high(extent_words)) > size:
-            if varies:
-                end = ctx.let(f"{op.name}_extent", extent_words) * 4 + start
-                fits, rule = x.compare("<=", end, size), f"be within the {size} bytes of {name}"
-                ctx.require(fits, end, Code.OUT_OF_BOUNDS, "the end", rule)
-                start = x.known(start, 0, size)
-            else:
-                verb = "ends" if is_constant else "may end"
-                message = f"the transfer {verb} at byte {reach} of {name}, which has {size}"
-                ctx.warn(Code.OUT_OF_BOUNDS, message, "check the offset, or the buffer's type")
+        if size is not None and x.high(start) + 4 * x.high(extent_words) > size:
+            end = ctx.let(f"{op.name}_extent", extent_words) * 4 + start
+            fits, rule = x.compare("<=", end, size), f"be within the {size} bytes of {name}"
+            ctx.require(fits, end, Code.OUT_OF_BOUNDS, "the end", rule, help)
+            start = x.known(start, 0, size)
+        if type(view.buffer) is HostBuffer:
+            ctx.host_buffers.touch(view.buffer, extent_words * 4 + start)
         return ctx.within(start, 0, _FURTHEST, Code.OFFSET_RANGE, "the byte offset")
 
     def _local_address(self, op: ir.PlacedBd, buffer: LocalBuffer, start: Int) -> Int:

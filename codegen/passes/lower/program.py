@@ -14,22 +14,23 @@ from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int, Var
+from codegen.ir.queue import Reclaim
 from codegen.ir.sequence import Act
 from codegen.passes.lower import registers
 from codegen.passes.lower.context import Context
 from codegen.passes.lower.descriptor import Descriptors
 
 
-def lower(sequence: ir.Sequence, report: Report) -> c.Program:
+def lower(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> c.Program:
     """Needs a sequence without tasks. An op with an error is reported and left out."""
-    lowering = _Lowering(sequence, report)
+    lowering = _Lowering(Context(sequence, report, loose_types))
     scalars = tuple(map(lowering.declare, sequence.scalars))
     lowering.block(sequence.body)
     ctx = lowering.ctx
     return c.Program(
         sequence.name,
         sequence.design,
-        sequence.buffers,
+        ctx.host_buffers.measured(),
         scalars,
         tuple(scalar.is_index for scalar in sequence.scalars),
         tuple(scalar.declared for scalar in sequence.scalars),
@@ -43,8 +44,8 @@ def lower(sequence: ir.Sequence, report: Report) -> c.Program:
 
 
 class _Lowering:
-    def __init__(self, sequence: ir.Sequence, report: Report) -> None:
-        ctx = self.ctx = Context(sequence, report)
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
         self._scratchpad: ir.CreateScratchpad | None = None
         self._loops: list[ir.For] = []
         self._handlers: dict[type, Callable[[Any], object]] = {
@@ -69,6 +70,7 @@ class _Lowering:
             ir.Shadow: self._shadow,
             ir.Track: self._track,
             ir.Vacate: self._vacate,
+            Reclaim: self._reclaim,
             ir.MakeRoom: self._keep,
             ir.Preempt: self._keep,
             ir.Boundary: self._keep,
@@ -203,16 +205,13 @@ class _Lowering:
         self.ctx.body.append(c.Track(op.channel, op.event, token, tuple(ids), op.loc))
 
     def _vacate(self, op: ir.Vacate) -> None:
-        poll = Var("poll", 0, x.WORD_MAX)
-        address: Int = op.channels[0].status
-        for lane, channel in list(enumerate(op.channels))[1:]:
-            address = x.select(
-                x.equal(poll >> c.LANE_SHIFT & c.LANE_MASK, lane), channel.status, address
-            )
-        mask = poll & x.WORD_MAX - (c.LANE_MASK << c.LANE_SHIFT)
-        wait = c.Register(ir.Access.POLL, address, 0, mask, op.loc)
-        self.ctx.body.append(c.Vacate(poll, op.pool, op.channels, op.loc))
-        self.ctx.body.append(c.Branch(x.compare("!=", poll, 0), (wait,), (), (), op.loc))
+        self.ctx.body.append(c.Vacate(op.pool, op.channels, op.loc))
+
+    def _reclaim(self, op: Reclaim) -> None:
+        ctx, mask = self.ctx, Var("busy", 0, x.WORD_MAX)
+        poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc)
+        ctx.body.append(c.Reclaim(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
+        ctx.body.append(c.Branch(x.compare("!=", mask, 0), (poll,), (), (), op.loc))
 
     def _keep(self, op: ir.MakeRoom | ir.Preempt | ir.Boundary) -> None:
         self.ctx.body.append(op)

@@ -10,7 +10,7 @@ from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.design import Tile
 from codegen.ir.expr import WORD_MAX, Int
-from codegen.passes.lower.context import Context
+from codegen.passes.lower.context import LOOSE_TYPES_HELP, Context
 
 _BYTE = 255
 
@@ -23,28 +23,35 @@ def word(ctx: Context, operand: ir.Operand, what: str) -> Int:
 
 def address(ctx: Context, place: ir.Place, operand: ir.Operand, words: int = 1) -> Int:
     if place is None:
-        return word(ctx, operand, "the address")
+        return _in_one_tile(ctx, word(ctx, operand, "the address"), words)
     if isinstance(place, Tile):
         given = word(ctx, operand, "the address")
         named = given >> ROW_SHIFT
         agrees = x.any_of(x.equal(named, 0), x.equal(named, place.address >> ROW_SHIFT))
-        if isinstance(given, int) and not agrees:
+        if isinstance(given, int) and not agrees:  # mlir-aie defines the op so, and tests it.
             message = f"only the low 20 bits of {given:#x} count, since the op names {place}"
             ctx.warn(Code.ODD_ADDRESS, message)
         else:
             ctx.require(agrees, given, Code.FIELD_RANGE, "the address", f"be one of {place}")
-        return place.address | given & OFFSET_MASK
+        return place.address | _in_one_tile(ctx, given, words) & OFFSET_MASK
 
     what, index = f"the word index into {place.name}", ctx.get(operand)
-    last = None if place.size_bytes is None else place.size_bytes // 4 - words
-    if last is not None and type(operand) is ir.Value and operand.varies:
-        index = ctx.within(index, 0, last, Code.OUT_OF_BOUNDS, what)
+    varies = type(operand) is ir.Value and operand.varies
+    if place.size_bytes is not None and (varies or not ctx.loose_types):
+        last = place.size_bytes // 4 - words
+        index = ctx.within(index, 0, last, Code.OUT_OF_BOUNDS, what, LOOSE_TYPES_HELP)
     index = ctx.within(
         index, 0, (OFFSET_MASK + 1 - place.address) // 4 - words, Code.OFFSET_RANGE, what
     )
-    if last is not None and x.low(index) > last:
-        ctx.warn(Code.OUT_OF_BOUNDS, f"the write goes past the end of {place.name}")
     return place.tile.address + place.address + index * 4
+
+
+def _in_one_tile(ctx: Context, first: Int, words: int) -> Int:
+    """A block that goes past its tile's last address would go on in the tile above."""
+    if words > 1:
+        what, most = f"the offset of {words} words in their tile", OFFSET_MASK + 1 - 4 * words
+        ctx.within(first & OFFSET_MASK, 0, most, Code.OFFSET_RANGE, what)
+    return first
 
 
 def register(ctx: Context, op: ir.Register) -> None:
@@ -75,6 +82,7 @@ def patch(ctx: Context, op: ir.Patch) -> None:
         message = f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {count} buffer"
         help = "buffers count from 0, without the scalars; the host must pass this one too"
         ctx.warn(Code.ODD_ADDRESS, message + "s" * (count != 1), help)
+    ctx.host_buffers.touch_anywhere(op.buffer)
     host = c.HostAddress(op.buffer, offset)
     ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))
 

@@ -1,0 +1,61 @@
+"""The rule of a task queue.
+
+A channel runs its tasks in order. A wait takes the channel's oldest token, whichever task it names,
+and so proves that token's task finished, and all before it.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from codegen.ir.design import Channel
+from codegen.ir.sequence import Operand, QueueEvent
+from codegen.source import Loc
+
+
+class Reclaim(NamedTuple):
+    """Polls, if need be, until no task of the channel can be using the descriptor."""
+
+    channel: Channel
+    id: Operand
+    loc: Loc
+
+
+class TaskQueue:
+    """What the ops so far prove about one channel. Its pushes are numbered from 1."""
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+        self.pushed = 0
+        self.finished = 0
+        """This many pushes are proven finished."""
+        self._tokens: deque[int] = deque()
+        self._last_push: dict[int, int] = {}
+
+    def push(self, token: bool, ids: Iterable[int] = ()) -> None:
+        """`ids` are the descriptors of the task."""
+        self.pushed += 1
+        if token:
+            self._tokens.append(self.pushed)
+        for id in ids:
+            self._last_push[id] = self.pushed
+
+    def wait(self) -> None:
+        if self._tokens:
+            self.finished = max(self.finished, self._tokens.popleft())
+
+    def drain_to(self, unfinished: int) -> None:
+        """A poll has shown that at most this many tasks are unfinished."""
+        self.finished = max(self.finished, self.pushed - unfinished)
+
+    def observe(self, event: QueueEvent) -> None:
+        """Follows any event but a push."""
+        if event is QueueEvent.WAIT:
+            self.wait()
+        else:
+            self.drain_to(self.depth if event is QueueEvent.ROOM else 0)
+
+    def pushes_behind(self, id: int) -> int | None:
+        """The pushes since the last that uses this descriptor, unless that is proven finished."""
+        last = self._last_push.get(id, 0)
+        return self.pushed - last if last > self.finished else None
