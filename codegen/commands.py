@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codegen.codes import Code
+from codegen.devices.txn import FIRMWARE_PATCHED_BUFFERS
 from codegen.diagnostics import Report, refuse
 from codegen.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.frontend import Input, place_of
 from codegen.garbage import without_collection
 from codegen.inputs import read_file, select
-from codegen.ir.control import Program
+from codegen.ir.control import Patch, Program, walk
 from codegen.options import AUTOMATIC, Options, Outputs, Selection
 from codegen.pipeline import Observer, compile_entries, compile_file, for_firmware, for_stream
 from codegen.source import start_of
@@ -59,6 +60,8 @@ def emit(
                 [(first.loc, "the other is here")],
             )
         builder = None if wanted.backend == "firmware" else for_stream(program)
+        if wanted.cpp and not options.loader_is_stated:
+            _require_any_loader_to_fit(program)
         firmware = None if wanted.backend == "txn" else for_firmware(program, report)
         texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
         if program.probes:
@@ -81,6 +84,19 @@ def emit(
     current = {path for path in map(Path, shared) if has_content(path, outputs[path])}
     write_files({path: text for path, text in outputs.items() if path not in current}, inputs)
     return list(outputs)
+
+
+def _require_any_loader_to_fit(program: Program) -> None:
+    """mlir-aie's C++ builder and its binary output assume different loaders."""
+    patched = (s.host.buffer + 1 for s in walk(program.body) if isinstance(s, Patch))
+    count = max(len(program.buffers), max(patched, default=0))
+    if count > FIRMWARE_PATCHED_BUFFERS:
+        message = f"with {count} buffers the stream depends on its loader, so --cpp needs --loader"
+        help = (
+            "--loader elf gives the words of mlir-aie's C++ builder; "
+            "--loader xclbin is for a stream that is passed to an xclbin's kernel"
+        )
+        raise refuse(Code.USAGE, program.loc, message, help)
 
 
 def mlir(file: Input, selection: Selection, report: Report, path: StrPath | None = None) -> str:
