@@ -27,6 +27,8 @@ from codegen.txn.listing import describe_op
 from codegen.txn.reader import Stream
 
 _POLLS = (Opcode.MASKPOLL, Opcode.MASKPOLL_BUSY)
+_NO_OP = 0xFFFFFFFF
+"""The driver reports this index when the firmware has begun no op."""
 
 
 def explain(
@@ -54,8 +56,13 @@ def explain(
         stream = Stream("<stream>", build_stream(program, values, options.loader, report))
         buffers, provenance = program.buffers, ProgramProvenance(program, values)
     ops = list(stream.ops(Report()))
+    if index == _NO_OP:
+        text = "0xFFFFFFFF means that the firmware had begun no op of the stream"
+        return "\n".join(show_note(provenance.loc, text))
     if not 0 <= index < len(ops):
         help = "are these the arguments, and the flags, that it was built with?"
+        if ops and index == len(ops):
+            help += f" The firmware may count from 1: then it means --op {index - 1}"
         raise refuse(Code.USAGE, provenance.loc, f"the stream has {len(ops)} ops, from 0 on", help)
     bench.skips_kernels = True
     story = _Story(bench, ops, Subject(stream.words, buffers, (), provenance))
@@ -95,9 +102,14 @@ class _Story:
             earlier = (k for k in range(index - 1, -1, -1) if _waits(self._ops[k][1]))
             yield self._place(index).loc, "this op waits for nothing"
             yield from (self._at(k, "the last wait before it is here") for k in islice(earlier, 1))
-            return
-        yield from self._supplier(index, op)
-        yield from self._dataflow(index)
+        else:
+            yield from self._supplier(index, op)
+            yield from self._dataflow(index)
+        if index > 0 and _waits(self._ops[index - 1][1]):
+            text = f"the firmware may count from 1: then it means this wait, --op {index - 1}"
+            yield self._at(index - 1, text)
+        elif index == 0 and self._bench.device.name.startswith("npu1"):
+            yield self._place(0).loc, "npu1 reports 0 wherever it stands; run codegen check"
 
     def _pushes(self, channel: Channel, before: int) -> list[tuple[int, bool]]:
         """The op of each, and whether it asks for a token."""
