@@ -19,6 +19,7 @@ from codegen.ir.sequence import Access, Act, Operand, Value
 
 _ACCESSES = {Access.WRITE: "write32", Access.MASKWRITE: "maskwrite32", Access.POLL: "maskpoll"}
 _COMPARISONS = ("eq", "ne", "slt", "sle", "sge")
+_EXTREMES = {"minsi": "sle", "maxsi": "sge"}
 _I32, _WORDS = type_range(32), (-(1 << 31), WORD_MAX)
 
 
@@ -189,20 +190,47 @@ class _Printer:
                 self._block(op.otherwise, op.results)
 
     def _Arith(self, op: ir.Arith) -> None:
+        """mlir-aie's C++ builder takes only what C has an operator for; the rest is spelt out."""
         kind, operator = f"i{op.bits}", op.operator
-        args, name = ", ".join(self._use(arg, kind) for arg in op.args), self._name(op.result)
+        args, name = [self._use(arg, kind) for arg in op.args], self._name(op.result)
         if operator.startswith("cast_"):
-            text = f"arith.ext{operator[5]}i {args} : {kind} to i64"
+            text = f"arith.ext{operator[5]}i {args[0]} : {kind} to i64"
+        elif operator in _EXTREMES:
+            is_first = self._let("is_first", _arith(_EXTREMES[operator], args, kind))
+            text = _arith("select", [is_first, *args], kind)
+        elif operator == "floordivsi":
+            are_natural = all(map(_is_natural, op.args))
+            text = _arith("divsi", args) if are_natural else self._floor_division(*args)
         elif operator == "high_signed":
-            name, text = (
-                f"{self._around.fresh('low')}, {name}",
-                f"arith.mulsi_extended {args} : {kind}",
-            )
-        elif operator in _COMPARISONS:
-            text = f"arith.cmpi {operator}, {args} : {kind}"
+            text = self._high_product(*args)
         else:
-            text = f"arith.{operator} {args} : {kind}"
+            text = _arith(operator, args, kind)
         self._line(f"{name} = {text}")
+
+    def _step(self, hint: str, operator: str, *args: str | int, kind: str = "i64") -> str:
+        names = [arg if isinstance(arg, str) else self._use(arg, kind) for arg in args]
+        return self._let(hint, _arith(operator, names, kind))
+
+    def _floor_division(self, a: str, b: str) -> str:
+        """`divsi` rounds to 0, which is one too high for a negative quotient with a remainder."""
+        step = self._step
+        quotient, rest = step("quotient", "divsi", a, b), step("rest", "remsi", a, b)
+        is_inexact = step("is_inexact", "ne", rest, 0)
+        is_negative = step("is_negative", "slt", step("signs", "xori", a, b), 0)
+        is_high = step("is_high", "andi", is_inexact, is_negative, kind="i1")
+        return _arith("select", [is_high, step("lower", "subi", quotient, 1), quotient])
+
+    def _high_product(self, a: str, b: str) -> str:
+        """The upper 64 bits of a signed product, by long multiplication of 32-bit halves."""
+        step = self._step
+        a_low, b_low = (step("low", "andi", value, WORD_MAX) for value in (a, b))
+        a_high, b_high = (step("high", "shrsi", value, 32) for value in (a, b))
+        carry = step("carry", "shrui", step("part", "muli", a_low, b_low), 32)
+        first = step("sum", "addi", step("part", "muli", a_high, b_low), carry)
+        kept = step("low", "andi", first, WORD_MAX)
+        second = step("sum", "addi", step("part", "muli", a_low, b_high), kept)
+        carries = step("sum", "addi", *(step("carry", "shrsi", s, 32) for s in (first, second)))
+        return _arith("addi", [step("part", "muli", a_high, b_high), carries])
 
     def _Require(self, op: ir.Require) -> None:
         self._within(op.value, op.low, op.high, op.divisor)
@@ -220,13 +248,14 @@ class _Printer:
 
     def _Configure(self, op: ir.Configure) -> None:
         channel, attributes = op.channel, ["issue_token = true"] * op.token
-        blocks = [self._bd(bd) for bd in op.bds]
+        bds = _without_branch_to_entry(op.bds)
+        blocks = [self._bd(bd) for bd in bds]
         repeat = self._repeat(op.repeat or None, attributes)
         place = f"{self._around.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
         head = f"{self._name(op.result)} = aiex.dma_configure_task({place}){repeat}"
         with self._region(head, _dictionary(attributes)):
-            for position, (bd, lines) in enumerate(zip(op.bds, blocks, strict=True)):
-                if position or op.bds[-1].successor == 0:
+            for position, (bd, lines) in enumerate(zip(bds, blocks, strict=True)):
+                if position:
                     self.lines.append(f"{self._indent[2:]}^bd{position}:")
                 for line in lines:
                     self._line(line)
@@ -249,6 +278,7 @@ class _Printer:
         id = f" bd_id_val {self._narrow(bd.id)} : i32" if isinstance(bd.id, Value) else ""
         numbers = {
             "bd_id": None if id else bd.id,
+            "next_bd_id": bd.next_id,
             "burst_length": bd.burst_bytes or None,
             "offset_state_table_idx": bd.scratchpad_index,
         }
@@ -371,6 +401,30 @@ class _Printer:
         ]
         function = txn.SCRATCHPAD_FUNCTIONS[op.function]
         self._line(f"aiex.npu.update_from_scratchpad <{function}>{_dictionary(attributes)}")
+
+
+def _arith(operator: str, args: list[str], kind: str = "i64") -> str:
+    head = f"cmpi {operator}," if operator in _COMPARISONS else operator
+    return f"arith.{head} {', '.join(args)} : {kind}"
+
+
+def _is_natural(operand: Operand) -> bool:
+    if isinstance(operand, Value):
+        return operand.bounds is not None and operand.bounds.start >= 0
+    return operand >= 0
+
+
+def _without_branch_to_entry(bds: tuple[ir.Bd, ...]) -> tuple[ir.Bd, ...]:
+    """MLIR forbids that branch. A ring closes by the first descriptor's id, or on a copy of it."""
+    first, last = bds[0], bds[-1]
+    if last.successor != 0:
+        return bds
+    if isinstance(first.id, int):
+        return (*bds[:-1], last._replace(successor=None, next_id=first.id))
+    if first.sizes and first.sizes[3] != 1 and first.strides[3] != 0:
+        message = "mlir-aie's notation can close a ring with a fourth dimension only by an id"
+        raise refuse(Code.BAD_CHAIN, first.loc, message, "start it with Descriptor(view, id=...)")
+    return (*bds[:-1], last._replace(successor=len(bds)), first._replace(successor=1))
 
 
 def _type(value: Value, is_index: bool = False) -> str:
