@@ -36,7 +36,7 @@ def _ct(arguments: Namespace, report: Report) -> None:
     sources = arguments.file, arguments.blob
     request = Request(*sources, arguments.target, partitions, arguments.design, arguments.device)
     texts = zip(arguments.output, scripts(request, report), strict=True)
-    assembly = [str(path) for folder in arguments.asm for path in Path(folder).glob("*.asm")]
+    assembly = [str(path) for folder in arguments.asm for path in Path(folder).rglob("*.asm")]
     inputs = [*sources, arguments.design, *assembly]
     _write([(path, text.encode()) for path, text in texts if text], inputs)
 

@@ -17,7 +17,7 @@ class Bank(NamedTuple):
     """The counters of one tile. All but `size` and `events` are offsets."""
 
     size: int
-    """As far as all sources agree."""
+    """How many we use. The manual gives xcve3858 six; the driver gives its memtiles four."""
     first: int
     controls: tuple[int, ...]
     """For each pair: start and stop of the even counter, and of the odd one, a byte each."""

@@ -76,8 +76,12 @@ class ScriptRun:
         if passed > (most := max(map(len, self._boundaries.values()), default=0)):
             message = f"the sequence has passed {passed} boundaries, and the script has only {most}"
             report.warn(Code.MISSING_SAMPLES, script.loc, message)
-        for loc in script.others:
-            report.warn(Code.NOT_MODELLED, loc, "the model fires only probes that name a line")
+        for loc, actions in script.others:
+            message = "the model fires only probes that name a line"
+            if any("write" in action.name for action in actions):
+                help = "remove this one, whose writes may change what is counted"
+                raise refuse(Code.NOT_MODELLED, loc, message, help)
+            report.warn(Code.NOT_MODELLED, loc, message)
         layout, place = layout_of(script), start_of(script.loc.source.name)
         return Recording(layout, dumps.from_json(self.dump, layout, script, place, report))
 

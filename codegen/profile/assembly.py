@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import Report, refuse
 from codegen.files import StrPath
@@ -14,8 +16,9 @@ from codegen.source import Loc, start_of
 
 _NAME = re.compile(r"aie_runtime_control([0-9]{0,6})\.asm")
 _STATEMENT = re.compile(
-    r"^[^\S\n]*+(?:[\w.]++:[^\S\n]*+)?(?:(save_timestamps)|\.attach_to_group[^\S\n]*+(\w*+)"
-    r'|\.include[^\S\n]++"?+(?:\./)?+([^\s"]++))(?!\w)',
+    r"^[^\S\n]*+(?:[\w.]++:[^\S\n]*+)?(?:(?P<boundary>save_timestamps)(?!\w)"
+    r"|\.attach_to_group(?!\w)[^\S\n]*+(?P<column>\w*+)"
+    r'|\.include[^\S\n]*+(?P<path>"[^"\n]*+"|(?<=\s)[^\s";#]++))',
     re.MULTILINE | re.IGNORECASE,
 )
 
@@ -33,64 +36,133 @@ def read_stamps(folder: StrPath, report: Report) -> list[Stamp]:
     """Those that have a boundary, from left to right."""
     place = start_of(os.fspath(folder))
     try:
-        files = sorted(name for name in os.listdir(folder) if name.endswith(".asm"))
+        names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".asm"))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise refuse(Code.UNREADABLE_INPUT, place, f"cannot list it: {reason}") from None
-    names = list(filter(None, map(_NAME.fullmatch, files)))
-    listings = {name: _read(os.path.join(folder, name)) for name in (files if names else ())}
-    columns = {
-        name: column
-        for listing in listings.values()
-        for name, column in listing.includes.items()
-        if column is not None
-    }
-    found = (_stamp(name, listings[name[0]], columns.get(name[0], 0), report) for name in names)
-    stamps = [stamp for stamp in found if stamp]
+    files = _Assembly(Path(folder), names).stamps()
+    stamps = [stamp for stamp in files if stamp.lines]
     if not stamps:
-        lack = "SAVE_TIMESTAMPS line" if names else "aie_runtime_control<N>.asm"
+        lack = "SAVE_TIMESTAMPS line" if files else "aie_runtime_control<N>.asm"
         raise refuse(Code.NOTHING_TO_PROFILE, place, f"it has no {lack}, and so no layer boundary")
     seen: dict[str, Stamp] = {}
     for stamp in stamps:
         for what in (f"stamp {stamp.id}", f"on column {stamp.column}"):
             if (first := seen.setdefault(what, stamp)) is not stamp:
-                message = f"this file and {first.file} are both {what}"
+                message = f"this file and {first.loc.source.name} are both {what}"
                 help = "each needs its own number, and its own .attach_to_group"
                 raise refuse(Code.BAD_SETTING, stamp.loc, message, help)
-    return sorted(stamps, key=lambda stamp: stamp.column)
-
-
-class _Listing(NamedTuple):
-    """One file. A column is None before its first `.attach_to_group`."""
-
-    boundaries: list[tuple[int | None, Loc]]
-    includes: dict[str, int | None]
-    loc: Loc
-
-
-def _read(path: str) -> _Listing:
-    source, column = read_source(path, Code.BAD_SETTING), None
-    listing = _Listing([], {}, Loc(source, 0))
-    for found in _STATEMENT.finditer(source.text):
-        if found[1]:
-            listing.boundaries.append((column, Loc(source, found.start(1))))
-        elif found[3]:
-            listing.includes.setdefault(found[3], column)
-        elif re.fullmatch(r"[0-9]{1,3}|0[xX][0-9a-fA-F]{1,2}", found[2]):
-            column = int(found[2], 16 if "x" in found[2].lower() else 10)
-        else:
-            place = Loc(source, found.start(2))
-            raise refuse(Code.BAD_SETTING, place, "expected a column's number")
-    return listing
-
-
-def _stamp(name: re.Match[str], listing: _Listing, default: int, report: Report) -> Stamp | None:
-    """`default` is the column under which another file includes this one."""
-    placed = [(default if column is None else column, loc) for column, loc in listing.boundaries]
-    if not placed:
+    stamps.sort(key=lambda stamp: stamp.column)
+    for bare in (stamp for stamp in files if not stamp.lines):
         message = "it has no SAVE_TIMESTAMPS line, so it is no stamp of its own"
-        report.warn(Code.IGNORED_VALUE, listing.loc, message)
+        if bare.column > stamps[0].column and f"on column {bare.column}" not in seen:
+            message += ", and its columns would count for the stamp on their left"
+            raise refuse(Code.BAD_SETTING, bare.loc, message, "mark its layer boundaries")
+        report.warn(Code.IGNORED_VALUE, bare.loc, message)
+    return stamps
+
+
+class _File:
+    """A column is None until an `.attach_to_group` or an `.include` gives one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.source = read_source(path, Code.BAD_SETTING)
+        self.statements: list[Loc | int | _File] = []
+        """Its boundaries, the columns that it attaches to, and the files that it includes."""
+        self.is_included = False
+        self.exits: dict[int | None, int | None] = {}
+        """For each column that it is entered on, the one that it leaves."""
+        self.boundaries: dict[int | None, dict[int, Loc]] = {}
+        """By column, and then by line."""
+
+    def follow(self, entry: int | None, depth: int = 0) -> int | None:
+        """An included file is text in place: it takes over the column, and can change it."""
+        if entry in self.exits:
+            return self.exits[entry]
+        _require_depth(Loc(self.source, 0), depth)
+        column = entry
+        for statement in self.statements:
+            if isinstance(statement, _File):
+                column = statement.follow(column or 0, depth + 1)
+            elif isinstance(statement, int):
+                column = statement
+            else:
+                self.boundaries.setdefault(column, {})[statement.line] = statement
+        self.exits[entry] = column
+        return column
+
+    def stamp(self, id: int) -> Stamp:
+        """It runs on the lowest column that has a boundary of it."""
+        if not self.boundaries:
+            columns = [s for s in self.statements if isinstance(s, int)] or self.exits
+            return Stamp(id, self.path.name, min(c or 0 for c in columns), [], Loc(self.source, 0))
+        lowest = min(self.boundaries, key=lambda column: column or 0)
+        own = self.boundaries[lowest]
+        if lowest is None and id != 0:
+            message = f"nothing says on which column stamp {id} runs"
+            help = "pass the folder of the file that includes this one, or add .attach_to_group"
+            raise refuse(Code.BAD_SETTING, own[min(own)], message, help)
+        if lowest in (None, 0):
+            own = self.boundaries.get(None, {}) | self.boundaries.get(0, {})
+        return Stamp(id, self.path.name, lowest or 0, sorted(own), own[min(own)])
+
+
+class _Assembly:
+    """The files of a folder, and those that they include."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self._folder = folder
+        self._files: dict[str, _File] = {}
+        for name in names:
+            self._read(folder / name, 0)
+
+    def stamps(self) -> list[Stamp]:
+        """One for each file that has a stamp's name, which dtrace takes without its directory."""
+        for file in sorted(self._files.values(), key=lambda file: file.is_included):
+            if not file.exits:
+                file.follow(None)
+        named = ((file, _NAME.fullmatch(file.path.name)) for file in self._files.values())
+        return [file.stamp(int(name[1] or 0)) for file, name in named if name]
+
+    def _read(self, path: Path, depth: int) -> _File:
+        key = os.path.realpath(path)
+        if key in self._files:
+            return self._files[key]
+        file = self._files[key] = _File(path)
+        for found in _STATEMENT.finditer(file.source.text):
+            loc = Loc(file.source, found.start(found.lastgroup or 0))
+            if found["boundary"]:
+                file.statements.append(loc)
+            elif found["path"] is None:
+                file.statements.append(_column(found["column"], loc))
+            elif target := self._find(found["path"].strip('"'), path.parent, loc):
+                _require_depth(loc, depth)
+                included = self._read(target, depth + 1)
+                included.is_included = True
+                file.statements.append(included)
+        return file
+
+    def _find(self, written: str, beside: Path, loc: Loc) -> Path | None:
+        """The path is that of the build, so only its base name may hold here."""
+        path = PureWindowsPath(written)  # It takes either kind of slash.
+        for name in (path.as_posix(), path.name):
+            for folder in (beside, self._folder):
+                if os.path.isfile(folder / name):
+                    return folder / name
+        if _NAME.fullmatch(path.name):
+            message = f"{path.name} is a stamp, and is not there"
+            raise refuse(Code.UNREADABLE_INPUT, loc, message, f"put it into {self._folder}")
         return None
-    lowest = min(column for column, _ in placed)
-    own = [loc for column, loc in placed if column == lowest]
-    return Stamp(int(name[1] or 0), name[0], lowest, [loc.line for loc in own], own[0])
+
+
+def _column(text: str, loc: Loc) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}|0[xX][0-9a-fA-F]{1,2}", text):
+        raise refuse(Code.BAD_SETTING, loc, "expected a column's number")
+    return int(text, 16 if "x" in text.lower() else 10)
+
+
+def _require_depth(loc: Loc, depth: int) -> None:
+    if depth > limits.NESTING:
+        message = f"files include one another in a circle, or more than {limits.NESTING} deep"
+        raise refuse(Code.TOO_LARGE, loc, message)

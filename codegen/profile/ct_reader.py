@@ -50,7 +50,7 @@ class Script(NamedTuple):
     begin: list[Action]
     probes: list[Probe]
     end: list[Action]
-    others: list[Loc]
+    others: list[tuple[Loc, list[Action]]]
     """Probes of the kinds that name no line."""
     loc: Loc
 
@@ -108,8 +108,8 @@ def _block(script: Script, head: re.Match[str], loc: Loc) -> list[Action]:
     if head[1]:
         return script.begin if head[1] == "begin" else script.end
     if head[2] is None:
-        script.others.append(loc)
-        return []
+        script.others.append((loc, []))
+        return script.others[-1][1]
     lines, room = list[int](), limits.PROBES - sum(len(probe.lines) for probe in script.probes)
     for item in head[4].split(","):
         if not (span := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", item)):

@@ -14,11 +14,20 @@ from codegen.files import StrPath
 from codegen.frontend import Input
 from codegen.inputs import choose_image, read_file
 from codegen.ir.expr import WORD_MAX
+from codegen.profile import keys
 from codegen.profile.assembly import Stamp, read_stamps
 from codegen.profile.plan import Partition, Plan, plans_of, require_any
-from codegen.profile.settings import read_settings
+from codegen.profile.settings import Settings, read_settings
 from codegen.source import start_of
 from codegen.version import __version__
+
+# The sizes of dtrace's compiled form of a script, in words.
+_PAGE_WORDS = 1024
+"""`begin` is never split over pages."""
+_COLUMN_WORDS = 65535
+"""Links have 16 bits."""
+_HEADER_WORDS, _TIMESTAMP_WORDS, _PROBE_WORDS = 4, 2, 5
+_ACCESS_WORDS, _MASKED_WORDS = 3, 4
 
 
 class Request(NamedTuple):
@@ -64,6 +73,8 @@ def scripts(request: Request, report: Report) -> list[str | None]:
             message = f"this design is for {theirs.name}, and the target is {device.name}"
             raise refuse(Code.USAGE, image.loc, message)
         flows = image.flows
+    if device.is_ve2:
+        _require_no_replacement(settings, flows is not None, report)
     partitions = (
         (f"partition {k}", Partition(device, columns, flows))
         for k, (columns, _) in enumerate(request.partitions)
@@ -72,6 +83,39 @@ def scripts(request: Request, report: Report) -> list[str | None]:
     require_any(plans, settings)
     pairs = zip(plans, request.partitions, strict=True)
     return [plan and _script(plan, columns, asm, report) for plan, (columns, asm) in pairs]
+
+
+def _require_no_replacement(settings: Settings, has_design: bool, report: Report) -> None:
+    """The plugin replaces any script by its own, which is harmless only if the two are the same."""
+    if settings.plugin is None:
+        return
+    is_misread = any(warning.code == Code.XRT_DIFFERS for warning in report.warnings)
+    if settings.script or has_design or settings.has_core_set or is_misread:
+        message = f"with {keys.PLUGIN} on, XRT's plugin silently replaces this script by its own"
+        help = f"turn it off, and load the script with {keys.SCRIPT}=PATH under [Debug]"
+        raise refuse(Code.BAD_SETTING, settings.plugin, message, help)
+    report.remarks.append(f"with {keys.PLUGIN} on, XRT runs its plugin's copy of this script")
+
+
+def _require_room(plan: Plan, probes: list[_Probe]) -> None:
+    writes = sum(_ACCESS_WORDS if w.mask == WORD_MAX else _MASKED_WORDS for w in plan.writes)
+    begin = _HEADER_WORDS + _TIMESTAMP_WORDS + writes
+    if begin > _PAGE_WORDS:
+        message = (
+            f"the {len(plan.writes)} writes of begin need a page of {begin:,} words, "
+            f"and dtrace's have {_PAGE_WORDS:,}"
+        )
+        help = "turn the shims' set off, or list fewer ports"
+        raise refuse(Code.TOO_LARGE, start_of("<settings>"), message, help)
+    for stamp, addresses, _ in probes:
+        rest = begin + _TIMESTAMP_WORDS if stamp.column == 0 else _HEADER_WORDS
+        most = (_COLUMN_WORDS - rest) // (_PROBE_WORDS + _ACCESS_WORDS * len(addresses))
+        if len(stamp.lines) > most:
+            message = (
+                f"stamp {stamp.id} has {len(stamp.lines):,} boundaries; with {len(addresses)} "
+                f"reads each, the {_COLUMN_WORDS:,} words of a column's script hold {most:,}"
+            )
+            raise refuse(Code.TOO_LARGE, stamp.loc, message, "use fewer counters or boundaries")
 
 
 def _script(plan: Plan, columns: int, folder: StrPath, report: Report) -> str:
@@ -87,7 +131,11 @@ def _script(plan: Plan, columns: int, folder: StrPath, report: Report) -> str:
         message = f"{len(unread)} counters lie left of this first stamp, and are never read"
         if not probes:
             raise refuse(Code.NOTHING_TO_PROFILE, stamps[0].loc, message)
+        if any(counter.module == "memtile" for counter in unread):
+            help = "add the stamp that owns them, or list only the ports that are to be counted"
+            raise refuse(Code.BAD_SETTING, stamps[0].loc, message, help)
         report.warn(Code.IGNORED_VALUE, stamps[0].loc, message)
+    _require_room(plan, probes)
     reads = sum(len(probe.addresses) for probe in probes)
     report.remarks += [*plan.origins, f"{len(plan.writes)} writes; {reads} reads at a boundary"]
     view = {"version": __version__, "columns": columns, "probes": probes, "whole": WORD_MAX}

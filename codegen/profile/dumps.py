@@ -16,7 +16,11 @@ from codegen.source import Loc, Source, start_of
 
 UNFIRED = 0xFBADCAFE
 """What a result holds if its probe never got that far."""
+DUMP_BYTES = 640 << 20
+"""XRT gathers 256 MiB of results, and indenting them can double that."""
 
+_ONE_INFERENCE = re.compile(r"_inference_\d+\.ct\Z")
+"""The plugin names a script so if the next run may get other counters."""
 _PROBE = re.compile(r"(?:jprobe:[^:]*:)?uc(\d{1,3}):(?:line)?(\d{1,9})", re.ASCII)
 _BEGIN = re.compile(r"begin(?::uc(\d{1,3}))?", re.ASCII)
 _ASSIGNMENT = re.compile(
@@ -74,6 +78,14 @@ def _series(
     return Series(stamp, None if start == UNFIRED else start, samples)
 
 
+def _require_all_reads(stamp: int, samples: list[Sample], layout: Layout, loc: Loc) -> None:
+    """A probe can be cut short. If all of a run are, it ran a script with other counters."""
+    most, count = max((len(s.values) for s in samples), default=0), len(layout.counters[stamp])
+    if 0 < most < count:
+        message = f"stamp {stamp} has {count} counters, and in one run no probe has over {most}"
+        raise refuse(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
+
+
 def _gain(samples: list[Sample]) -> int:
     steps = pairwise(chain([repeat(0)], (sample.values for sample in samples)))
     return sum((b - a) % WRAP for step in steps for a, b in zip(*step, strict=False))
@@ -84,13 +96,16 @@ def from_json(
 ) -> list[Series]:
     """A dump has one run, or several under keys of their own."""
     objects = [run for key, run in whole.items() if key.startswith("dtrace_dump")] or [whole]
+    if len(objects) > 1 and script and _ONE_INFERENCE.search(script.loc.source.name):
+        message = f"it has {len(objects)} runs, and the script gives the counters of only one"
+        help = "with dtrace_coalesce_result=false under [Debug], each run gets a dump of its own"
+        raise refuse(Code.BAD_SAMPLES, loc, message, help)
     runs = [_run(run, loc) for run in objects]
     known = _lines_of(script) if script else _lines_seen(runs)
     sets = {column: set(own.lines) for column, own in known.items()}
-    if len(runs) * sum(map(len, sets.values())) > limits.SAMPLES:
-        raise refuse(
-            Code.TOO_LARGE, loc, f"a dump can have {limits.SAMPLES:,} probes, fired or not"
-        )
+    present = sum(len(own) for run in runs for own in run.fired.values())
+    if len(runs) * sum(map(len, sets.values())) - present > limits.SAMPLES:
+        raise refuse(Code.TOO_LARGE, loc, f"a dump can lack at most {limits.SAMPLES:,} probes")
     series = []
     for starts, fired in runs:
         for column in {**known, **fired}:
@@ -99,6 +114,7 @@ def from_json(
                 message = f"the probes of uc{column} do not fit the script"
                 raise refuse(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
             samples = [_results(own.get(line, {}), stamp, layout, loc) for line in lines]
+            _require_all_reads(stamp, samples, layout, loc)
             series.append(_series(stamp, starts.get(column), samples, loc, report))
     return series
 
@@ -172,13 +188,15 @@ def from_python(
     for start, stamps in runs:
         for stamp, rows in stamps.items():
             column, lines = places.get(stamp, (stamp, []))
-            if len(rows) < len(lines):
+            if script and len(rows) != len(lines):
                 message = (
-                    f"only {len(rows)} of the {len(lines)} probes of stamp {stamp} fired; "
-                    "this form does not say which, so its layers may be misnumbered"
+                    f"stamp {stamp} has {len(rows)} samples for the {len(lines)} probes of the "
+                    "script, and this form does not say which layers they end"
                 )
-                report.warn(Code.MISSING_SAMPLES, start_of(source.name), message)
+                help = "set dtrace_output_json_format=true under [Debug], and run again"
+                raise refuse(Code.BAD_SAMPLES, start_of(source.name), message, help)
             samples = [_sample(row[0], row[1:]) for row in rows]
+            _require_all_reads(stamp, samples, layout, start_of(source.name))
             own_start = None if column else start
             series.append(_series(stamp, own_start, samples, start_of(source.name), report))
     return series

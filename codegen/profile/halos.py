@@ -11,6 +11,7 @@ from codegen.profile.settings import Halos
 
 _LEFT, _RIGHT = 1, 2
 _LISTED_ROW = 1
+_FIFOS = "objectfifos show their flows only in aiecc's input_with_addresses.mlir"
 
 
 class Halo(NamedTuple):
@@ -23,7 +24,7 @@ class Halo(NamedTuple):
 
 
 def find_halos(wanted: Halos, columns: int, flows: list[Flow] | None, report: Report) -> list[Halo]:
-    shown = _of_design(flows or [], columns, report, wanted.points is None)
+    shown = _of_design(flows or [], columns, wanted.points is None)
     if wanted.points is None:
         if flows is None:
             message = f"L2-L2 is on, but {wanted.ports_key} is missing"
@@ -33,8 +34,7 @@ def find_halos(wanted: Halos, columns: int, flows: list[Flow] | None, report: Re
             raise refuse(Code.BAD_SETTING, wanted.loc, message, help)
         if not shown and wanted.loc.source.text:
             message = "the design has no flow from a memtile to a memtile"
-            help = "objectfifos show theirs only in aiecc's input_with_addresses.mlir"
-            report.warn(Code.IGNORED_VALUE, wanted.loc, message, help)
+            report.warn(Code.IGNORED_VALUE, wanted.loc, message, _FIFOS)
         return sorted(shown.values())
     halos = []
     for column, port, loc in wanted.points:
@@ -46,14 +46,14 @@ def find_halos(wanted: Halos, columns: int, flows: list[Flow] | None, report: Re
         if flows is not None and place not in shown:
             side = "left" if port == _LEFT else "right"
             message = f"the design has no flow from a memtile on the {side} to tile {place[:2]}"
-            help = f"so event slot {port} is left as it is, and at reset it watches MM2S 0"
-            report.warn(Code.UNKNOWN_PORT, loc, message, help)
+            help = f"remove the point, whose counters would watch another port; {_FIFOS}"
+            raise refuse(Code.UNKNOWN_PORT, loc, message, help)
         halos.append(shown.get(place, Halo(*place)))
     return halos
 
 
 def _of_design(
-    flows: list[Flow], columns: int, report: Report, wants_all: bool
+    flows: list[Flow], columns: int, wants_all: bool
 ) -> dict[tuple[int, int, int], Halo]:
     """A flow gets the port of its side. A second from that side gets the other, if that is free."""
     ends = {
@@ -73,6 +73,6 @@ def _of_design(
                 found[place] = Halo(*place, channel.index, (sender.column, sender.row))
                 del ends[channel]
     for channel, (_, loc) in ends.items() if wants_all else ():
-        message = f"the flow to {channel} is not counted: a memtile's counters serve two"
-        report.warn(Code.IGNORED_VALUE, loc, message)
+        message = f"the flow to {channel} cannot be counted: a memtile's counters serve two"
+        raise refuse(Code.BAD_SETTING, loc, message, "choose the ports with a list in xrt.ini")
     return found

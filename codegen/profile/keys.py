@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
@@ -14,22 +15,28 @@ from codegen.profile.texts import JsonObject, json_prefix
 from codegen.source import Loc
 
 SECTION = "AIE_dtrace_settings"
-SWITCH, BLOB = "aie_dtrace", "profiling_runtime_config"
+PLUGIN, SCRIPT, BLOB = "aie_dtrace", "dtrace_control_file_path", "profiling_runtime_config"
 METRIC, PORTS = "tile_based_memory_tile_metrics", "memory_tile_input_ports"
 SHIM, CORE = "tile_based_interface_tile_metrics", "tile_based_aie_metrics"
 ONE_PARTITION = "config_one_partition"
+CONFLICTS = "memory_tile_conflict_points"
 OBJECT = "control_instrumentation"
 BLOB_KEYS = {"mem_tile": METRIC, PORTS: PORTS, "interface_tile": SHIM, "aie_tile": CORE}
 
-_OWN = (METRIC, PORTS, SHIM, CORE, ONE_PARTITION, "configure_aie_hardware")
-_HOMES = dict.fromkeys(_OWN, SECTION) | dict.fromkeys((SWITCH, BLOB), "Debug")
+_RUNS, _START = "profile_runs", "start_inference"
+_OWN = (METRIC, PORTS, SHIM, CORE, CONFLICTS, ONE_PARTITION, "configure_aie_hardware")
+_HOMES = dict.fromkeys(_OWN, SECTION) | dict.fromkeys((PLUGIN, SCRIPT, BLOB), "Debug")
 _OLD_PORTS = "l2_l2_design_points"
 _NEIGHBOURS = ("aie_trace_settings", "debug", "")
 _TELLTALES = {METRIC: "input_ports|l2_l2_transfer", SHIM: "_bandwidth"}
 """Other sections have keys of the same names, but not these values."""
 _KEY = re.compile(r'"([^"\\]*+)\\?"\s*+:\s*+\\?"?')
 _COMMENT = re.compile(r"#|//|;")
-_LIST_COMMENT = re.compile(r"#|//")
+_COMMENTS = {
+    **dict.fromkeys((METRIC, SHIM, CORE), re.compile(r"#|//")),
+    SCRIPT: re.compile(r"(?<=\s)(?:[#;]|//)"),
+}
+"""For the values in which one of those marks can stand."""
 
 
 def ini_keys(entries: list[Entry], report: Report) -> dict[str, Text]:
@@ -64,7 +71,7 @@ def _has_strayed(name: str, section: str, value: Text) -> bool:
         return True
     if name in _TELLTALES:
         return section in _NEIGHBOURS and bool(re.search(_TELLTALES[name], value.text.lower()))
-    return name in (PORTS, SWITCH, BLOB)
+    return name in (PORTS, PLUGIN, SCRIPT, BLOB)
 
 
 def _check_spelling(name: str, entry: Entry, report: Report) -> None:
@@ -81,8 +88,17 @@ def _check_spelling(name: str, entry: Entry, report: Report) -> None:
 
 
 def _unknown(report: Report, key: Text, where: str, known: tuple[str, ...]) -> None:
-    message = f"{where} has no key {key.text!r:.60}; it is ignored"
-    report.warn(Code.IGNORED_VALUE, key.loc, message, f"it has {', '.join(known)}")
+    """A misspelt key is an error, since the counters would not be those that it asks for."""
+    message = f"{where} has no key {key.text!r:.60}"
+    if near := get_close_matches(key.text[:60].lower(), known, n=1, cutoff=0.7):
+        raise refuse(Code.BAD_SETTING, key.loc, message, f"write {near[0]}, or remove it")
+    help = f"it has {', '.join(known)}"
+    report.warn(Code.IGNORED_VALUE, key.loc, f"{message}; it is ignored", help)
+
+
+def warn_of_plugin_key(report: Report, name: str, loc: Loc) -> None:
+    effect = "every run is sampled" if name == _START else "bank conflicts are not counted"
+    report.warn(Code.IGNORED_VALUE, loc, f"only XRT's plugin follows {name}; here {effect}")
 
 
 def _warn_of_comment(report: Report, loc: Loc) -> None:
@@ -92,7 +108,7 @@ def _warn_of_comment(report: Report, loc: Loc) -> None:
 
 def _bare(name: str, value: Text, report: Report) -> Text:
     """Without quotes, or a comment. A port list keeps that, and is refused for it."""
-    pattern = _LIST_COMMENT if name in (METRIC, SHIM, CORE) else _COMMENT
+    pattern = _COMMENTS.get(name, _COMMENT)
     if name not in (PORTS, BLOB) and (comment := pattern.search(value.text)):
         _warn_of_comment(report, value.at(comment.start()))
         value = value.part(0, comment.start())
@@ -112,21 +128,26 @@ def blob_keys(blob: Text, report: Report, is_file: bool = False) -> dict[str, Te
             raise json.JSONDecodeError("more text follows", blob.text, end)
     except json.JSONDecodeError as error:
         message = f"the blob is not JSON: {error.msg}"
-        if is_file:
-            raise refuse(Code.BAD_SETTING, blob.at(error.pos), message) from None
-        help = "as in XRT, it counts as absent. It is the JSON itself, and not a file's name"
-        report.warn(Code.IGNORED_VALUE, blob.at(error.pos), message, help)
-        return {}
+        help = "" if is_file else "write the JSON itself on this line, and not a file's name"
+        raise refuse(Code.BAD_SETTING, blob.at(error.pos), message, help) from None
     if rest.text:
         _warn_of_comment(report, rest.loc)
     found: dict[str, Text] = {}
     places = _Places(blob)
     for key, value in _instrumentation(whole, places, report, is_file).items():
         written, text = places.of(key, value)
-        if key.lower() not in BLOB_KEYS:
-            _unknown(report, written, OBJECT, tuple(BLOB_KEYS))
+        if key == _RUNS:
+            if value:
+                message = f"{_RUNS} gives each run other counters, and ours are the same for all"
+                help = f"put the keys of one run straight into {OBJECT}"
+                raise refuse(Code.BAD_SETTING, written.loc, message, help)
+        elif key in (_START, CONFLICTS):
+            if value not in (0, "0", ""):
+                warn_of_plugin_key(report, key, written.loc)
+        elif key.lower() not in BLOB_KEYS:
+            _unknown(report, written, OBJECT, (*BLOB_KEYS, _RUNS, _START, CONFLICTS))
         elif isinstance(value, list | dict):
-            report.warn(Code.IGNORED_VALUE, text.loc, f"{key} must be a string; it counts as unset")
+            raise refuse(Code.BAD_SETTING, text.loc, f"{key} must be a string")
         elif text.text and (key in BLOB_KEYS or BLOB_KEYS[key.lower()] not in found):
             _check_case(written, report)
             found[BLOB_KEYS[key.lower()]] = text
@@ -152,18 +173,22 @@ def _instrumentation(whole: Any, places: _Places, report: Report, is_file: bool)
                         raise refuse(Code.BAD_SETTING, loc, f"{rival} has two values", "remove one")
                 return value
             if key.lower() == OBJECT and value != "":
-                message = f"{OBJECT} must be an object; it counts as absent"
-                report.warn(Code.IGNORED_VALUE, places.of(key, value)[1].loc, message)
-                return {}
+                loc = places.of(key, value)[1].loc
+                raise refuse(Code.BAD_SETTING, loc, f"{OBJECT} must be an object")
             if is_file and key == BLOB and isinstance(value, str):
                 inner = blob_keys(places.of(key, value)[1], report)
                 return {own: inner[name].text for own, name in BLOB_KEYS.items() if name in inner}
         if is_file and isinstance(item, dict | list):
             pending += item.values() if isinstance(item, dict) else item
-    if is_file or (isinstance(whole, dict) and whole.keys() & BLOB_KEYS.keys()):
-        report.warn(
-            Code.IGNORED_VALUE, places.blob.loc, f"the blob has no {OBJECT}, so it sets nothing"
-        )
+    message = f"the blob has no {OBJECT}, so it sets nothing"
+    if not isinstance(whole, dict) or any(
+        isinstance(item, dict) and item.keys() & BLOB_KEYS.keys()
+        for item in (*pending, *whole.values())
+    ):
+        help = f'write {{"{OBJECT}": {{...}}}}'
+        raise refuse(Code.BAD_SETTING, places.blob.loc, message, help)
+    if is_file:
+        report.warn(Code.IGNORED_VALUE, places.blob.loc, message)
     return {}
 
 

@@ -123,8 +123,11 @@ def _add_shims(plan: Plan, chosen: ShimSet, columns: int, report: Report) -> Non
         names = " and ".join(f"{way.name} {channel}" for way, channel in slots)
         served = f"only {names}" if names else "none of it"
         part = f"; the {bank.size} counters of {device.name} serve {served}"
+        message = f"{chosen.name} needs 4 counters{part}"
+        if chosen.loc and not wanted:
+            raise refuse(Code.BAD_SETTING, chosen.loc, message, "use another set, or off")
         if chosen.loc:
-            report.warn(Code.IGNORED_VALUE, chosen.loc, f"{chosen.name} needs 4 counters{part}")
+            report.warn(Code.IGNORED_VALUE, chosen.loc, message)
     plan.origins.append(f"shims: {chosen.name} by {chosen.source}{part}")
     selection, _ = hw.selecting({k: hw.shim_port(device, *port) for k, port in enumerate(slots)})
     events = [

@@ -47,7 +47,7 @@ def _read_plan(source: Source) -> tuple[Layout, Script | None]:
 
 
 def _read(path: StrPath, layout: Layout | None, script: Script | None, report: Report) -> Recording:
-    name, data = display_name(path), read_bytes(path)
+    name, data = display_name(path), read_bytes(path, dumps.DUMP_BYTES)
     loc = start_of(name)
 
     def known() -> Layout:

@@ -56,7 +56,9 @@ def rows_of(recording: Recording, loc: Loc, report: Report) -> list[Row]:
     size = recording.layout.word_bytes
     rows = [tally.row(key, size) for key, tally in _tallies(recording).items()]
     if not rows:
-        raise refuse(Code.BAD_SAMPLES, loc, "no probe has fired, so there is nothing to report")
+        message = "no probe has fired, so there is nothing to report"
+        help = "under XRT, probes need an ELF that has its .dump section"
+        raise refuse(Code.BAD_SAMPLES, loc, message, help)
     totals = sorted((row for row in rows if row.layer is None), key=badness)
     ranks = {row[:3]: rank for rank, row in enumerate(totals)}
     return sorted(
@@ -71,10 +73,12 @@ _Key = tuple[str, str, int | None, int | None]
 class _Tally:
     def __init__(self) -> None:
         self._cycles = defaultdict[str, int](int)
+        self.samples = 0
         self._ticks = self._timed = 0
         """The second is the running cycles of those layers whose time is known."""
 
     def add(self, gains: dict[str, int], ticks: int | None) -> None:
+        self.samples += 1
         for event, gain in gains.items():
             self._cycles[event] += gain
         if ticks:
@@ -135,7 +139,15 @@ def _tallies(recording: Recording) -> dict[_Key, _Tally]:
                         tallies["stamp", "", series.stamp, span].add(gains, ticks)
                 if kind == "path" and layer is not None:
                     tallies["layer", "", None, layer].add(gains, ticks)
-    return tallies
+    paths = [(*port, stamp) for stamp, own in ports.items() for port in own if port[0] == "path"]
+
+    def is_whole(layer: int | None) -> bool:
+        """Whether all paths have it equally often. Otherwise its sum would leave some out."""
+        own = (tallies.get((*path, layer)) for path in paths)
+        first = next(own)
+        return first is not None and all(t and t.samples == first.samples for t in own)
+
+    return {key: tally for key, tally in tallies.items() if key[0] != "layer" or is_whole(key[3])}
 
 
 def _warn_of_gaps(recording: Recording, loc: Loc, report: Report) -> None:

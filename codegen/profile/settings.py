@@ -23,7 +23,9 @@ SHIM_SETS = (
     *("detailed_ddr_read_bandwidth", "detailed_ddr_write_bandwidth"),
 )
 _METRIC, _ALIAS = "input_ports", "l2_l2_transfer"
-_SHIM_ENTRY = re.compile(r"(all:|(?:\d+:){1,2}|)([^:]*)(?::(\d{1,9}))?", re.ASCII | re.IGNORECASE)
+_PLUGIN_VARIABLE = f"Debug.{keys.PLUGIN}"
+"""XRT lets an environment variable that is named after a key override the ini."""
+_SHIM_ENTRY = re.compile(r"(all:|(?:\d+:){1,2}|)([^:]*)(?::(\d{1,9}))?", re.ASCII)
 
 
 class Origin(NamedTuple):
@@ -58,6 +60,10 @@ class Settings(NamedTuple):
     has_core_set: bool
     one_partition: bool
     loc: Loc
+    plugin: Loc | None = None
+    """Where XRT's plugin is turned on, which gives each run a script of its own."""
+    script: Loc | None = None
+    """Where XRT is told to load the user's script."""
 
 
 def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = None) -> Settings:
@@ -72,15 +78,13 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
         source = read_source(blob, Code.BAD_SETTING, limits.SETTINGS_BYTES)
         inline = Text(source.text, Loc(source, 0))
     loc = start_of(display_name(path or blob or ""))
+    plugin, script = _switches(own or {}, report)
+    help = f"write {keys.SCRIPT}=PATH under [Debug] of xrt.ini, which loads the script at PATH"
     if own is None:
-        message = "a blob alone turns nothing on in XRT"
-        warn_of_xrt(
-            report, loc, message, f"its xrt.ini also needs {keys.SWITCH}=true under [Debug]"
-        )
-    elif not _flag(own.get(keys.SWITCH), report):
-        place = own[keys.SWITCH].loc if keys.SWITCH in own else loc
-        help = f"write {keys.SWITCH}=true under [Debug]"
-        raise refuse(Code.NOTHING_TO_PROFILE, place, "the master switch is not on", help)
+        warn_of_xrt(report, loc, "a blob alone turns nothing on in XRT", help)
+    elif plugin is None and script is None:
+        place = own[keys.PLUGIN].loc if keys.PLUGIN in own else loc
+        raise refuse(Code.NOTHING_TO_PROFILE, place, "nothing turns dtrace on", help)
     own = own or {}
     given = keys.blob_keys(inline, report, True) if inline else {}
     if inline is None and keys.BLOB in own and own[keys.BLOB].text:
@@ -98,13 +102,26 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
     has_core_set = core is not None and not core.text.endswith("off")
     if core and has_core_set:
         report.warn(Code.IGNORED_VALUE, core.loc, "the counters of core tiles are left out")
+    if keys.CONFLICTS in from_ini.values:
+        keys.warn_of_plugin_key(report, keys.CONFLICTS, own[keys.CONFLICTS].loc)
     return Settings(
         _halos(origin(keys.METRIC, keys.PORTS), report),
         _shim_set(origin(keys.SHIM), report),
         has_core_set,
         _flag(own.get(keys.ONE_PARTITION), report),
         loc,
+        plugin,
+        script,
     )
+
+
+def _switches(own: dict[str, Text], report: Report) -> tuple[Loc | None, Loc | None]:
+    """Where the plugin is turned on, and where a script is named."""
+    flag, path = own.get(keys.PLUGIN), own.get(keys.SCRIPT)
+    plugin = flag.loc if flag and _flag(flag, report) else None
+    if os.environ.get(_PLUGIN_VARIABLE) == "true":
+        plugin = start_of(f"<environment variable {_PLUGIN_VARIABLE}>")
+    return plugin, path.loc if path and path.text else None
 
 
 def _title(path: StrPath | None) -> str:
@@ -140,9 +157,9 @@ def _is_on(metric: Text, is_blob: bool, report: Report) -> bool:
         message = f"{found[0]!r} is read as {_METRIC}, but XRT will not read it so"
         warn_of_xrt(report, metric.loc, message, f"write just {_METRIC}")
     if not found and pieces[-1].lower() != "off":
-        message = f"the memtile metric {metric.text!r:.60} is not supported, so L2-L2 is off"
+        message = f"the memtile metric {metric.text!r:.60} is not supported"
         help = f"write {_METRIC}{', with no prefix' * is_blob}, or off"
-        report.warn(Code.IGNORED_VALUE, metric.loc, message, help)
+        raise refuse(Code.BAD_SETTING, metric.loc, message, help)
     return bool(found)
 
 
@@ -153,10 +170,14 @@ def _halos(origin: Origin, report: Report) -> Halos | None:
     if metric and _is_on(metric, is_blob, report):
         points = parse_ports(ports) if ports else None
         return Halos(points, f"{metric_key} of {origin.title}", ports_key, metric.loc)
-    if ports:
-        message = f"{ports_key} is ignored and L2-L2 is off, since {metric_key} is not {_METRIC}"
-        help = "xrt.ini is never mixed with a blob that sets either" if is_blob else "set that too"
-        report.warn(Code.IGNORED_VALUE, ports.loc, message, help)
+    if ports and metric:
+        report.warn(Code.IGNORED_VALUE, ports.loc, f"{ports_key} is ignored: {metric_key} is off")
+    elif ports:
+        message = f"there are ports, but {metric_key} is not set"
+        help = f"set it to {_METRIC}, or to off"
+        if is_blob:
+            help += "; xrt.ini is never mixed with a blob that sets either"
+        raise refuse(Code.BAD_SETTING, ports.loc, message, help)
     return None
 
 
@@ -164,20 +185,31 @@ def _shim_set(origin: Origin, report: Report) -> ShimSet | None:
     value, is_blob = origin.values.get(keys.SHIM), origin.is_blob
     if value is None:
         return ShimSet(DEFAULT_SET, 0, "the default", None)
-    first, *rest = ("all:" * is_blob + "".join(value.text.split())).split(";")
-    found = _SHIM_ENTRY.fullmatch(first)
-    if found is None or found[2].lower() not in SHIM_SETS:
-        if found is None or found[2].lower() != "off":
-            message = f"{first!r:.60} names no set, so the shims get no counters"
-            report.warn(Code.IGNORED_VALUE, value.loc, message, f"use off, {', '.join(SHIM_SETS)}")
+    text = "all:" * is_blob + "".join(value.text.split())
+    entries = [_shim_entry(entry, value.loc) for entry in text.strip(";").split(";")]
+    columns, name, channel = entries[0]
+    if any(entry[1:] != (name, channel) for entry in entries):
+        message = "there are several sets, and one must go on every column"
+        raise refuse(Code.BAD_SETTING, value.loc, message, "keep one")
+    if name == "off":
         return None
-    name, channel = found[2].lower(), int(found[3] or 0)
-    if first != first.lower() or not found[1]:
+    if text != text.lower() or not columns:
         message = f"this is read as {name}, but XRT will not read it so"
         warn_of_xrt(report, value.loc, message, f"write {'all:' * (not is_blob)}{name}")
-    if found[1].lower() not in ("all:", "") or any("bandwidth" in entry for entry in rest):
+    if columns not in ("all:", ""):
         report.warn(Code.IGNORED_VALUE, value.loc, f"as in XRT, {name} goes on every column")
+    return ShimSet(name, channel, f"{origin.names[keys.SHIM]} of {origin.title}", value.loc)
+
+
+def _shim_entry(text: str, loc: Loc) -> tuple[str, str, int]:
+    """Its columns, its set and its channel."""
+    found = _SHIM_ENTRY.fullmatch(text.lower())
+    if found is None or found[2] not in (*SHIM_SETS, "off"):
+        message = f"{text!r:.60} names no set"
+        if found and found[2].startswith("plio_"):
+            message = "the sets for the ports of the logic fabric are not supported"
+        raise refuse(Code.BAD_SETTING, loc, message, f"use off, {', '.join(SHIM_SETS)}")
+    channel = int(found[3] or 0)
     if channel > 1:
-        report.warn(Code.IGNORED_VALUE, value.loc, f"as in XRT, channel {channel} is taken for 0")
-    source = f"{origin.names[keys.SHIM]} of {origin.title}"
-    return ShimSet(name, channel if channel == 1 else 0, source, value.loc)
+        raise refuse(Code.BAD_SETTING, loc, f"a shim has channels 0 and 1, and not {channel}")
+    return found[1], found[2], channel

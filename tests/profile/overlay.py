@@ -12,9 +12,12 @@ NO_SHIMS = "tile_based_interface_tile_metrics=all:off"
 LIST = f"memory_tile_input_ports={PORTS}"
 
 
-def ini(*lines, blob=None):
+OURS, PLUGIN = "dtrace_control_file_path=run.ct", "aie_dtrace=true"
+
+
+def ini(*lines, blob=None, debug=OURS):
     inline = "" if blob is None else f"profiling_runtime_config={as_blob(blob)}\n"
-    return f"[Debug]\naie_dtrace=true\n{inline}[AIE_dtrace_settings]\n" + "\n".join(lines) + "\n"
+    return f"[Debug]\n{debug}\n{inline}[AIE_dtrace_settings]\n" + "\n".join(lines) + "\n"
 
 
 def as_blob(fields):
@@ -35,7 +38,8 @@ def assembly(folder, stamps=6, layers=2):
 def script(folder, settings, target="xcve3858", columns=24, **more):
     """The text, and the warnings."""
     (folder / "xrt.ini").write_bytes(settings if isinstance(settings, bytes) else settings.encode())
-    more.setdefault("asm", assembly(folder / "asm", columns // 4))
+    if "asm" not in more:
+        more["asm"] = assembly(folder / f"asm{columns}", columns // 4)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         text = codegen.profile_ct(folder / "xrt.ini", target=target, columns=columns, **more)

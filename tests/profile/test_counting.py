@@ -233,7 +233,13 @@ def test_a_counter_wraps_keeps_its_value_when_stopped_and_owns_up_to_other_event
 
 
 def test_only_the_first_device_of_a_file_is_instrumented_with_one_partition(tmp_path):
-    device = "aie.device(npu2) @{} {{ aie.runtime_sequence() {{ ctl.layer_boundary }} }}\n"
+    device = """aie.device(npu2) @{} {{
+      %left = aie.tile(0, 1)
+      %right = aie.tile(1, 1)
+      aie.flow(%left, DMA : 0, %right, DMA : 0)
+      aie.runtime_sequence() {{ ctl.layer_boundary }}
+    }}
+    """
     source = saved(device.format("a") + device.format("b"), tmp_path)
     lines = METRIC, NO_SHIMS, "memory_tile_input_ports={1,1:1}", "config_one_partition=true"
     (tmp_path / "xrt.ini").write_text(ini(*lines))
@@ -287,6 +293,8 @@ def test_the_model_takes_several_blocks_of_a_column_and_names_probes_that_it_ski
     result = quietly(codegen.Model(HALO, ct=ct).run, layers=2)
     assert halves != text and result.profile.rows == whole.rows
     assert codes(result) == ["not-modelled"]
+    ct = saved_script(text + "tracepoint:uc0:id1\n{\nwrite_reg(0x2191020, 0x0)\n}\n", tmp_path)
+    failure("not-modelled", codegen.Model(HALO, ct=ct).run, layers=2)
 
 
 def saved_script(text, folder):

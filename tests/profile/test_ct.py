@@ -106,7 +106,6 @@ def test_shim_sets(name, words, tmp_path):
     [
         ("peak_read_bandwidth", [(0x3FF00, 5), (0x31020, 0), (0x31024, 0), (0x31000, 0x4F4F4E4E)]),
         ("write_bandwidth", [(0x3FF00, 0x2524), (0x31020, 0), (0x31024, 0), (0x31000, 0x52524E4E)]),
-        ("ddr_bandwidth", []),
     ],
 )
 def test_a_shim_with_two_counters_gets_what_fits(name, expected, tmp_path):
@@ -116,6 +115,7 @@ def test_a_shim_with_two_counters_gets_what_fits(name, expected, tmp_path):
     text, warnings = script(tmp_path, settings, "npu2", 4)
     assert [write for write in writes(text) if write[0] < 1 << 20] == expected
     assert "needs 4 counters" in warnings[-1].message
+    failure("bad-setting", script, tmp_path, settings.replace(name, "ddr_bandwidth"), "npu2", 4)
 
 
 def test_a_design_gives_the_ports_and_their_selection(tmp_path):
@@ -126,19 +126,19 @@ def test_a_design_gives_the_ports_and_their_selection(tmp_path):
         assert (writes(text), reads(text), warnings) == (writes(listed), reads(listed), [])
         assert text.count("mask_write_reg") == 6
         assert "mask_write_reg(0x000a1b0f00, 0x003f3f00, 0x00222100)" in text
-    _, (warning,) = script(tmp_path, ini(METRIC, LIST + ",{21,1:2}"), design=design)
-    assert warning.code == "unknown-port"
+    failure("unknown-port", script, tmp_path, ini(METRIC, LIST + ",{21,1:2}"), design=design)
 
 
 def test_flows_from_one_side_share_the_two_slots(tmp_path):
     tiles = "".join(f"%m{k} = aie.tile({k}, 2)\n" for k in range(4))
-    flows = "".join(f"aie.flow(%m{k}, DMA : 0, %m3, DMA : {k + 3})\n" for k in range(3))
-    (tmp_path / "d.mlir").write_text(f"aie.device(xcve3858) {{ {tiles}{flows} }}")
-    text, (warning,) = script(
-        tmp_path, ini(METRIC, NO_SHIMS), columns=4, design=tmp_path / "d.mlir"
-    )
+    flows = [f"aie.flow(%m{k}, DMA : 0, %m3, DMA : {k + 3})\n" for k in range(3)]
+    design, settings = tmp_path / "d.mlir", ini(METRIC, NO_SHIMS)
+    design.write_text(f"aie.device(xcve3858) {{ {tiles}{''.join(flows[:2])} }}")
+    text, _ = script(tmp_path, settings, columns=4, design=design)
     assert "mask_write_reg(0x00062b0f00, 0x003f3f00, 0x00242300)" in text
-    assert "S2MM 5 is not counted" in warning.message
+    design.write_text(f"aie.device(xcve3858) {{ {tiles}{''.join(flows)} }}")
+    error = failure("bad-setting", script, tmp_path, settings, columns=4, design=design)
+    assert "S2MM 5 cannot be counted" in error.message
 
 
 def test_stamps_go_by_their_columns(tmp_path):
@@ -158,18 +158,71 @@ def test_stamps_go_by_their_columns(tmp_path):
         ("1", "uc7:line2", "ts_1"),
     ]
     assert list(map(len, reads(text))) == [20, 4] and "8 counters lie left" in warning.message
+    halo = ini(METRIC, "memory_tile_input_ports={1,1:2}")
+    failure("bad-setting", script, tmp_path, halo, columns=8, asm=folder)
 
 
-def test_a_file_runs_on_the_column_under_which_it_is_included(tmp_path):
-    folder = tmp_path / "own"
-    folder.mkdir()
-    for k in (0, 1):
-        (folder / f"aie_runtime_control{k}.asm").write_text("SAVE_TIMESTAMPS 1")
-    (folder / "merged.asm").write_text(
-        '.include aie_runtime_control0.asm\n.attach_to_group 4\n.include "aie_runtime_control1.asm"'
-    )
-    text, _ = script(tmp_path, ini(), columns=8, asm=folder)
-    assert re.findall(r"control(\d).asm:(uc\d)", text) == [("0", "uc0"), ("1", "uc4")]
+BOUNDARY = "SAVE_TIMESTAMPS 1\n"
+FIRST, SECOND = "aie_runtime_control.asm", "aie_runtime_control1.asm"
+
+
+def columns_of(folder, files):
+    for name, text in files.items():
+        (folder / "own" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "own" / name).write_text(text)
+    text, _ = script(folder, ini(), columns=8, asm=folder / "own")
+    return dict(re.findall(r"^jprobe:(.*):uc(\d+)", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("stored", ["", "ml_asm/"])
+@pytest.mark.parametrize("written", ["ml_asm/{}", '"./ml_asm/{}" ; layers', "ml_asm\\{};x"])
+def test_a_file_runs_on_the_column_under_which_it_is_included(stored, written, tmp_path):
+    first, second = (f".include {written.format(name)}\n" for name in (FIRST, SECOND))
+    files = {stored + FIRST: BOUNDARY, stored + SECOND: BOUNDARY}
+    files["merged.asm"] = f"{first}.attach_to_group 4\n{second}.include absent.asm"
+    assert columns_of(tmp_path, files) == {FIRST: "0", SECOND: "4"}
+
+
+def test_a_column_passes_through_nested_includes(tmp_path):
+    files = {
+        "merged.asm": ".include sub/attach.asm\n.include sub/middle.asm",
+        "sub/attach.asm": ".attach_to_group 4",
+        "sub/middle.asm": f'.include "/a build/{SECOND}"',
+        SECOND: BOUNDARY,
+    }
+    assert columns_of(tmp_path, files) == {SECOND: "4"}
+
+
+@pytest.mark.parametrize(
+    ("code", "part", "files"),
+    [
+        ("bad-setting", "on which column", {SECOND: BOUNDARY}),
+        ("bad-setting", "on their left", {FIRST: BOUNDARY, SECOND: ".attach_to_group 4"}),
+        ("unreadable-input", "not there", {FIRST: BOUNDARY, "all.asm": f".include a/{SECOND}"}),
+        ("too-large", "circle", {FIRST: f"{BOUNDARY}.include {FIRST}"}),
+    ],
+)
+def test_a_stamp_s_column_is_never_guessed(code, part, files, tmp_path):
+    assert part in failure(code, columns_of, tmp_path, files).message
+
+
+def test_begin_must_fit_a_page(tmp_path):
+    def settings(count):
+        points = ",".join(f"{{{k // 2},1:{1 + k % 2}}}" for k in range(count))
+        return ini(METRIC, f"memory_tile_input_ports={points}")
+
+    # The header and the timestamp take 6 words, 36 shims 756, and each point 9.
+    assert len(writes(script(tmp_path, settings(29), columns=36)[0])) == 339
+    error = failure("too-large", script, tmp_path, settings(30), columns=36)
+    assert "1,032 words" in error.message
+
+
+@pytest.mark.parametrize(("column", "most"), [(0, (65535 - 176) // 101), (4, (65535 - 4) // 53)])
+def test_a_column_s_script_must_fit_its_links(column, most, tmp_path):
+    head = f".attach_to_group {column}\n"
+    assert columns_of(tmp_path, {FIRST: head + BOUNDARY * most}) == {FIRST: str(column)}
+    error = failure("too-large", columns_of, tmp_path, {FIRST: head + BOUNDARY * (most + 1)})
+    assert f"hold {most:,}" in error.message
 
 
 def test_a_design_for_another_generation_is_refused(tmp_path):
@@ -180,7 +233,9 @@ def test_bad_assembly(tmp_path):
     failure("unreadable-input", script, tmp_path, ini(), asm=tmp_path / "nowhere")
     failure("nothing-to-profile", script, tmp_path, ini(), asm=assembly(tmp_path / "a", layers=0))
     failure("bad-setting", script, tmp_path, ini(), columns=8, asm=assembly(tmp_path / "b"))
-    (assembly(tmp_path / "c") / "aie_runtime_control9.asm").write_text("SAVE_TIMESTAMPS 1")
+    (assembly(tmp_path / "c") / "aie_runtime_control9.asm").write_text(
+        ".attach_to_group 0\nSAVE_TIMESTAMPS 1"
+    )
     assert (
         "both on column 0"
         in failure("bad-setting", script, tmp_path, ini(), asm=tmp_path / "c").message

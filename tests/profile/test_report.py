@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import codegen
+from codegen import limits
 from codegen.cli import main
 from codegen.profile import heat_map
 from overlay import METRIC, NO_SHIMS, ini, script
@@ -112,6 +113,31 @@ def test_a_probe_that_did_not_fire_leaves_the_totals_and_no_layer(first, ct):
         shares(profile) == WORST_FIRST and "stamp 1, the probe after layer 0" in profile.warnings[0]
     )
     assert {row.layer for row in profile.rows if row.stamp == 1} == {None}
+    assert "layer" not in {row.kind for row in profile.rows}
+
+
+def test_a_layer_has_a_sum_only_if_every_path_is_in_it(ct):
+    profile = report(ct, as_json(SAMPLES | {1: SAMPLES[1][:1]}))
+    assert [row[3:6] for row in profile.rows if row.kind == "layer"] == [(0, 0xFFFFFF00 + 900, 100)]
+
+
+def test_runs_that_may_have_other_counters_are_not_added(ct):
+    shorter = as_json(SAMPLES | {1: [(900, 100), (1000, 1000)]})
+    runs = {"dtrace_dump_1": as_json(), "dtrace_dump_2": shorter}
+    assert "no probe has over 2" in failure("bad-samples", report, ct, runs).message
+    own = ct.rename(ct.with_name("aie_dtrace_ctx_0_dpu_inference_3.ct"))
+    runs["dtrace_dump_2"] = as_json()
+    assert "only one" in failure("bad-samples", report, own, runs).message
+    assert shares(report(own, {"dtrace_dump_1": as_json()})) == WORST_FIRST
+
+
+def test_the_limits_leave_room_for_a_full_dump(ct, monkeypatch):
+    with ct.with_name("huge").open("wb") as file:
+        file.truncate((640 << 20) + 1)
+    assert "640 MiB" in failure("too-large", codegen.profile_report, file.name, plan=ct).message
+    monkeypatch.setattr(limits, "SAMPLES", 3)
+    assert shares(report(ct, as_json())) == WORST_FIRST
+    failure("too-large", report, ct, {"dtrace_dump_1": as_json(), "dtrace_dump_2": {}})
 
 
 def test_an_idle_path_has_no_efficiency_and_comes_last(ct):
@@ -198,6 +224,7 @@ def test_dumps_that_cannot_be_read(ct):
         (json.dumps(as_json())[:-9], "not JSON"),
         (as_python(ct)[:-30], "cut off"),
         (as_python(ct).replace("= 900", "= evil()"), "32-bit"),
+        (as_python(ct, SAMPLES | {1: [None, SAMPLES[1][1]]}), "which layers"),
         (ct.read_text(), "no samples"),
         (report(ct, as_json())._recording.to_json().replace("null", '""'), "do not fit"),
         ("", "no samples"),
@@ -229,9 +256,14 @@ EDITS = st.tuples(
 )
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("damage")
+
+
 @given(st.integers(0, 3), st.lists(EDITS, max_size=3))
-def test_any_damage_gives_a_report_or_a_diagnostic(tmp_path_factory, which, edits):
-    ct = tmp_path_factory.getbasetemp() / "fuzz.ct"
+def test_any_damage_gives_a_report_or_a_diagnostic(folder, which, edits):
+    ct = folder / "fuzz.ct"
     ct.write_text(script(ct.parent, ini(METRIC, NO_SHIMS, LISTED), columns=8)[0])
     own = report(ct, as_json())._recording.to_json()
     text = [json.dumps(as_json()), as_python(ct), own, ct.read_text()][which]

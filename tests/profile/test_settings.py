@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 
 import codegen
 from codegen.cli import main
+from harness import ROOT
 from overlay import (
     LIST,
     METRIC,
     NO_SHIMS,
+    OURS,
+    PLUGIN,
     PORTS,
     as_blob,
     assembly,
@@ -34,23 +37,26 @@ FROM_INI, FROM_BLOB = [2], [3]
         (2, None, [METRIC, OWN], FROM_INI, None),
         (2, {"mem_tile": "", "memory_tile_input_ports": ""}, [METRIC, OWN], FROM_INI, None),
         (2, {"interface_tile": "ddr_bandwidth"}, [METRIC, OWN], FROM_INI, None),
-        (2, "{broken", [METRIC, OWN], FROM_INI, "ignored-value"),
-        (2, {"mem_tile": ["input_ports"]}, [METRIC, OWN], FROM_INI, "ignored-value"),
-        (2, json.dumps(ON | THEIRS), [METRIC, OWN], FROM_INI, "ignored-value"),
-        (2, '{"control_instrumentation": "on"}', [METRIC, OWN], FROM_INI, "ignored-value"),
+        (2, "{broken", [METRIC, OWN], None, "bad-setting"),
+        (2, {"mem_tile": ["input_ports"]}, [METRIC, OWN], None, "bad-setting"),
+        (2, json.dumps(ON | THEIRS), [METRIC, OWN], None, "bad-setting"),
+        (2, json.dumps({"control_instrumentaton": ON}), [METRIC, OWN], None, "bad-setting"),
+        (2, '"settings.json"x', [METRIC, OWN], None, "bad-setting"),
+        (2, '{"event_trace": {"buffer_size": "8M"}}', [METRIC, OWN], FROM_INI, None),
+        (2, '{"control_instrumentation": "on"}', [METRIC, OWN], None, "bad-setting"),
         (3, None, [METRIC], None, "bad-setting"),
         (4, None, [METRIC, f"memory_tile_input_ports={BROKEN}"], None, "bad-port-list"),
-        (5, None, [OWN], [], "ignored-value"),
+        (5, None, [OWN], None, "bad-setting"),
         (6, ON | THEIRS, [METRIC, OWN], FROM_BLOB, None),
         (6, ON | THEIRS, [METRIC, f"memory_tile_input_ports={BROKEN}"], FROM_BLOB, None),
         (6, '{"x": {"a": 1, "a": 2}, ' + as_blob(ON | THEIRS)[1:], [METRIC, OWN], FROM_BLOB, None),
         (6, as_blob(ON | THEIRS)[:-2] + ', "mem_tile": "off"}}', [], None, "bad-setting"),
         (7, ON, [METRIC, OWN], None, "bad-setting"),
         (8, ON | {"memory_tile_input_ports": BROKEN}, [METRIC, OWN], None, "bad-port-list"),
-        (9, THEIRS, [METRIC, OWN], [], "ignored-value"),
+        (9, THEIRS, [METRIC, OWN], None, "bad-setting"),
         (10, {"mem_tile": "off"}, [METRIC, OWN], [], None),
-        (10, {"mem_tile": "all:input_ports"}, [METRIC, OWN], [], "ignored-value"),
-        (10, {"mem_tile": None}, [METRIC, OWN], [], "ignored-value"),
+        (10, {"mem_tile": "all:input_ports"}, [METRIC, OWN], None, "bad-setting"),
+        (10, {"mem_tile": None}, [METRIC, OWN], None, "bad-setting"),
         (11, {"mem_tile": "off"} | THEIRS, [METRIC, OWN], [], "ignored-value"),
     ],
 )
@@ -75,14 +81,15 @@ def test_any_piece_of_the_metric_turns_it_on(value, tmp_path):
     assert (memtile_columns(text), warnings) == (FROM_INI, [])
 
 
-WHOLE = ini(METRIC, LIST)
+WHOLE = ini(METRIC, LIST, "config_one_partition=true")
 BLOB = ini(blob=ON | {"memory_tile_input_ports": PORTS})
 XRT_DROPS = {
     "a BOM": b"\xef\xbb\xbf" + WHOLE.encode(),
     "UTF-16": WHOLE.encode("utf-16"),
     "CR": WHOLE.replace("\n", "\r"),
     "a comment on the metric": WHOLE.replace(METRIC, METRIC + "  # halos"),
-    "a comment on the switch": WHOLE.replace("true", "true ; on"),
+    "a comment on a flag": WHOLE.replace("true", "true ; on"),
+    "a comment on the path": WHOLE.replace(OURS, OURS + " ; ours"),
     "a comment on the blob": BLOB.replace("}}\n", "}} # from the model\n"),
     "the case of a section": WHOLE.replace("Debug", "debug"),
     "the case of a key": WHOLE.replace("tile_based", "Tile_Based"),
@@ -95,7 +102,7 @@ XRT_DROPS = {
     "the alias in the blob": BLOB.replace('"input_ports"', '"l2_l2_transfer"'),
     "no-break spaces": BLOB.replace(" ", "\xa0"),
     "single quotes": WHOLE.replace(PORTS, f"'{PORTS}'"),
-    "a colon": WHOLE.replace("aie_dtrace=", "aie_dtrace: "),
+    "a colon": WHOLE.replace("partition=", "partition: "),
     "a repeated key": WHOLE + METRIC,
     "a repeated section": WHOLE + "[Debug]\nverbosity=1",
     "a stray line": "// settings\n" + WHOLE,
@@ -117,8 +124,14 @@ def test_what_xrt_takes_gets_no_warning(tmp_path):
 @pytest.mark.parametrize(
     ("code", "settings"),
     [
-        ("nothing-to-profile", BLOB.replace("aie_dtrace=true", "")),
-        ("nothing-to-profile", WHOLE.replace("true", "0")),
+        ("nothing-to-profile", BLOB.replace(OURS, "")),
+        ("nothing-to-profile", WHOLE.replace(OURS, "aie_dtrace=0")),
+        ("nothing-to-profile", WHOLE.replace("run.ct", "")),
+        ("bad-setting", WHOLE.replace("input_ports=", "input_port=")),
+        ("bad-setting", BLOB.replace("mem_tile", "memtile")),
+        ("bad-setting", ini(NO_SHIMS.replace("off", "peak_bandwidth"))),
+        ("bad-setting", ini(NO_SHIMS.replace("off", "detailed_ddr_read_bandwidth:2"))),
+        ("bad-setting", ini(NO_SHIMS.replace("off", "read_bandwidth;3:peak_write_bandwidth"))),
         ("nothing-to-profile", ini(NO_SHIMS)),
         ("bad-setting", WHOLE.replace("true", "maybe")),
         ("bad-setting", WHOLE + OWN),
@@ -126,7 +139,7 @@ def test_what_xrt_takes_gets_no_warning(tmp_path):
         ("bad-setting", "{" + "[" * 100_000),
         ("too-large", WHOLE + " " * (1 << 20)),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_refused(code, settings, tmp_path):
     failure(code, script, tmp_path, settings)
@@ -175,7 +188,7 @@ def test_a_misspelt_section_is_read_and_the_source_has_the_file_s_name(tmp_path)
     for name, title in (("t.ini", "t.ini"), ("two\nlines", "the ini")):
         (tmp_path / name).write_text(ini(METRIC, OWN))
         text = codegen.profile_ct(
-            tmp_path / name, target="xcve3858", columns=24, asm=tmp_path / "asm"
+            tmp_path / name, target="xcve3858", columns=24, asm=tmp_path / "asm24"
         )
         assert f"metrics of {title};" in text
 
@@ -190,6 +203,59 @@ def test_l2_l2_alone_uses_up_the_one_partition(flag, count, tmp_path, capsys):
     assert ("partition 1 is not instrumented" in capsys.readouterr().err) == (count == 1)
 
 
+@pytest.mark.parametrize("debug", [OURS, f"{OURS}\naie_dtrace=false", PLUGIN])
+def test_either_key_turns_dtrace_on(debug, tmp_path):
+    text, warnings = script(tmp_path, ini(METRIC, LIST, debug=debug))
+    assert (len(writes(text)), warnings) == (198, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "more"),
+    [
+        (ini(METRIC, LIST, debug=f"{PLUGIN}\n{OURS}"), {}),
+        (ini(METRIC, LIST, debug=PLUGIN), {"design": ROOT / "examples/halo.mlir"}),
+        (ini(METRIC, LIST, "tile_based_aie_metrics=all:compute_io_bound", debug=PLUGIN), {}),
+        (ini(METRIC.upper(), LIST, debug=PLUGIN), {}),
+    ],
+    ids=["both keys", "selected ports", "core counters", "a key that XRT drops"],
+)
+def test_an_ini_under_which_another_script_would_run_is_refused(settings, more, tmp_path):
+    error = failure("bad-setting", script, tmp_path, settings, **more)
+    assert error.line == 2 and "replaces" in error.message and "control_file_path" in error.help
+
+
+def test_the_environment_can_turn_the_plugin_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("Debug.aie_dtrace", "true")
+    assert "Debug.aie_dtrace" in failure("bad-setting", script, tmp_path, WHOLE).file
+    monkeypatch.setenv("Debug.aie_dtrace", "false")
+    assert len(writes(script(tmp_path, WHOLE)[0])) == 198
+
+
+def test_the_newer_keys(tmp_path):
+    runs = [{"interface_tile": "read_bandwidth"}, {"interface_tile": "peak_write_bandwidth"}]
+    for blob, part in [
+        ({"profile_runs": runs}, "each run other counters"),
+        ({"profile_runs": "compute_io_bound"}, "each run other counters"),
+        ({"interface_tile": "plio_read_bandwidth"}, "logic fabric"),
+    ]:
+        assert part in failure("bad-setting", script, tmp_path, ini(blob=blob)).message
+    plain, _ = script(tmp_path, ini())
+    assert script(tmp_path, ini(blob={"profile_runs": [], "start_inference": 0})) == (plain, [])
+    for settings, part in [
+        (ini(blob={"start_inference": 2}), "every run is sampled"),
+        (ini(blob={"memory_tile_conflict_points": "{1,1:all}"}), "conflicts are not counted"),
+        (ini("memory_tile_conflict_points={1,1:all}"), "conflicts are not counted"),
+        (ini("colour=red"), "it is ignored"),
+    ]:
+        text, (warning,) = script(tmp_path, settings)
+        assert text == plain and part in warning.message
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("settings")
+
+
 @given(
     st.sampled_from([WHOLE, BLOB]),
     st.lists(
@@ -199,10 +265,10 @@ def test_l2_l2_alone_uses_up_the_one_partition(flag, count, tmp_path, capsys):
         max_size=4,
     ),
 )
-def test_any_settings_give_a_script_or_a_diagnostic(tmp_path_factory, text, edits):
+def test_any_settings_give_a_script_or_a_diagnostic(folder, text, edits):
     for at, length, new in edits:
         text = text[:at] + new + text[at + length :]
     try:
-        assert "begin" in script(tmp_path_factory.getbasetemp(), text)[0]
+        assert "begin" in script(folder, text)[0]
     except codegen.CodegenError as error:
         assert error.diagnostics[0].code != "internal" and str(error)
