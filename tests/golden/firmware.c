@@ -7,7 +7,7 @@
 #include "npu_control.h"
 #include "npu_firmware.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 1, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 2, "the npu_*.h headers are of another release");
 
 enum {
     NPU_0_0_S2MM0,

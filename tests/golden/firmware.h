@@ -8,6 +8,10 @@
 extern "C" {
 #endif
 
+/* No call touches more than this of a buffer. Buffers count from 0, without the scalars. */
+#define firmware_BUFFER_0_BYTES 4194304U
+#define firmware_BUFFER_1_BYTES 4194304U
+
 /* Carries out @sequence on the array's registers.
  *
  * It takes the address of each buffer as the array's DMAs see it, a multiple of 4:

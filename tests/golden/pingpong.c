@@ -4,7 +4,7 @@
 #include "npu_control.h"
 #include "npu_stream.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 1, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 2, "the npu_*.h headers are of another release");
 
 npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
 {

@@ -8,6 +8,10 @@
 extern "C" {
 #endif
 
+/* No call touches more than this of a buffer. Buffers count from 0, without the scalars. */
+#define pingpong_BUFFER_0_BYTES 4194304U
+#define pingpong_BUFFER_1_BYTES 4194304U
+
 /* Builds the instruction stream of @sequence, to be loaded as a raw buffer beside an xclbin.
  *
  * Buffers, in the order in which the kernel takes them:

@@ -4,7 +4,7 @@
 #include "npu_control.h"
 #include "npu_stream.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 1, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 2, "the npu_*.h headers are of another release");
 
 npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
 {
@@ -20,8 +20,8 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
 
     /* Descriptors of tile (0, 0), ids 0 to 15 */
     npu_pool pool_0_0 = {
-        .count = 15,
-        .ids = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1},
+        .count = 16,
+        .ids = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0},
     };
     npu_ledger ledger_0_0;
     npu_ledger_init(&ledger_0_0);
@@ -31,6 +31,14 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
 
     /* The task queue of tile (0, 1) MM2S 1 could fill up */
     npu_queue queue_0_1_mm2s1 = {0, 0, 0};
+
+    /* The tasks of tile (0, 0) MM2S 0 that may be unfinished */
+    npu_lane lane_0_0_mm2s0;
+    npu_lane_init(&lane_0_0_mm2s0, 4);
+
+    /* The tasks of tile (0, 0) S2MM 0 that may be unfinished */
+    npu_lane lane_0_0_s2mm0;
+    npu_lane_init(&lane_0_0_s2mm0, 4);
 
     static const uint32_t ops_19[] = {
         /* line 19: core tile (0, 2) memory 0x00408 */
@@ -115,6 +123,39 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
                 (void)npu_append(&out, ops_45, NPU_COUNT(ops_45), 1, 45);
                 npu_queue_drain_to(&queue_0_0_mm2s0, 3);
             }
+            npu_lane *lanes[2];
+            lanes[0] = &lane_0_0_mm2s0;
+            lanes[1] = &lane_0_0_s2mm0;
+            npu_pool_vacate(&pool_0_0, lanes, 2);
+            const uint32_t memcpy_bd = npu_pool_pop(&pool_0_0);
+            const uint32_t busy = npu_lane_reclaim(&lane_0_0_mm2s0, memcpy_bd);
+
+            /* line 45 */
+            if (busy != 0U) {
+                static const uint32_t ops_45_2[] = {
+                    /* line 45: shim (0, 0) MM2S 0 status */
+                    [0] = NPU_MASKPOLL(0x0001D228U, 0, NPU_LATER),
+                };
+                w = npu_append(&out, ops_45_2, NPU_COUNT(ops_45_2), 1, 45);
+                if (w != NULL) {
+                    w[5] = busy; /* mask */
+                }
+            }
+
+            const uint32_t busy_2 = npu_lane_reclaim(&lane_0_0_s2mm0, memcpy_bd);
+
+            /* line 45 */
+            if (busy_2 != 0U) {
+                static const uint32_t ops_45_3[] = {
+                    /* line 45: shim (0, 0) S2MM 0 status */
+                    [0] = NPU_MASKPOLL(0x0001D220U, 0, NPU_LATER),
+                };
+                w = npu_append(&out, ops_45_3, NPU_COUNT(ops_45_3), 1, 45);
+                if (w != NULL) {
+                    w[5] = busy_2; /* mask */
+                }
+            }
+
             const int64_t memcpy_offset = npu_mul_capped((uint64_t)row, (uint64_t)width);
             if (memcpy_offset > INT64_C(281474976710655)) {
                 return npu_fail(txn, NPU_ERR_OFFSET_RANGE, 45, memcpy_offset,
@@ -130,20 +171,26 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
                     (int64_t)memcpy_extent * 4 + memcpy_bytes,
                     "dma_memcpy_nd: the end must be within the 131072 bytes of %image");
             }
-            static const uint32_t ops_45_2[] = {
+            static const uint32_t ops_45_4[] = {
                 /* line 45: dma_memcpy_nd on tile (0, 0) MM2S 0 */
-                NPU_BLOCKWRITE(0, 0x0001D000U, 8),
+                [0] = NPU_BLOCKWRITE(0, NPU_LATER, 8),
                 /* length 64, d0_wrap 8, d1_wrap 8, burst 2, axcache 2, valid 1 */
                 [4] = 0x00000040U, 0, 0, 0x00800000U, NPU_LATER, 0x02000000U, 0, 0x02000000U,
-                [12] = NPU_PATCH(0x0001D004U, 0, NPU_LATER, 0),
+                [12] = NPU_PATCH(NPU_LATER, 0, NPU_LATER, 0),
                 /* line 45: push to tile (0, 0) MM2S 0 */
-                NPU_WRITE(0x0001D214U, 0x00000000U),
+                [24] = NPU_WRITE(0x0001D214U, NPU_LATER),
             };
-            w = npu_append(&out, ops_45_2, NPU_COUNT(ops_45_2), 3, 45);
+            w = npu_append(&out, ops_45_4, NPU_COUNT(ops_45_4), 3, 45);
             if (w != NULL) {
+                w[2] = 0x0001D000U + memcpy_bd * 32U; /* first register */
                 w[8] = 0x80800000U | memcpy_d1_step; /* descriptor word 4 */
+                w[18] = 0x0001D004U + memcpy_bd * 32U; /* register to patch */
                 w[22] = (uint32_t)memcpy_bytes; /* byte offset in the buffer */
+                w[28] = memcpy_bd; /* token, repeat, start_bd */
             }
+            npu_lane_push(&lane_0_0_mm2s0, false);
+            npu_lane_use(&lane_0_0_mm2s0, memcpy_bd);
+            npu_pool_push(&pool_0_0, memcpy_bd);
             npu_queue_push(&queue_0_0_mm2s0, false);
 
             if (queue_0_1_mm2s1.waiting == 4) {
@@ -170,8 +217,72 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
         }
     }
 
+    npu_lane *lanes_2[2];
+    lanes_2[0] = &lane_0_0_mm2s0;
+    lanes_2[1] = &lane_0_0_s2mm0;
+    npu_pool_vacate(&pool_0_0, lanes_2, 2);
     const uint32_t back_bd0 = npu_pool_pop(&pool_0_0);
+    const uint32_t busy_3 = npu_lane_reclaim(&lane_0_0_mm2s0, back_bd0);
+
+    /* line 50 */
+    if (busy_3 != 0U) {
+        static const uint32_t ops_50[] = {
+            /* line 50: shim (0, 0) MM2S 0 status */
+            [0] = NPU_MASKPOLL(0x0001D228U, 0, NPU_LATER),
+        };
+        w = npu_append(&out, ops_50, NPU_COUNT(ops_50), 1, 50);
+        if (w != NULL) {
+            w[5] = busy_3; /* mask */
+        }
+    }
+
+    const uint32_t busy_4 = npu_lane_reclaim(&lane_0_0_s2mm0, back_bd0);
+
+    /* line 50 */
+    if (busy_4 != 0U) {
+        static const uint32_t ops_50_2[] = {
+            /* line 50: shim (0, 0) S2MM 0 status */
+            [0] = NPU_MASKPOLL(0x0001D220U, 0, NPU_LATER),
+        };
+        w = npu_append(&out, ops_50_2, NPU_COUNT(ops_50_2), 1, 50);
+        if (w != NULL) {
+            w[5] = busy_4; /* mask */
+        }
+    }
+
+    npu_lane *lanes_3[2];
+    lanes_3[0] = &lane_0_0_mm2s0;
+    lanes_3[1] = &lane_0_0_s2mm0;
+    npu_pool_vacate(&pool_0_0, lanes_3, 2);
     const uint32_t back_bd1 = npu_pool_pop(&pool_0_0);
+    const uint32_t busy_5 = npu_lane_reclaim(&lane_0_0_mm2s0, back_bd1);
+
+    /* line 50 */
+    if (busy_5 != 0U) {
+        static const uint32_t ops_50_3[] = {
+            /* line 50: shim (0, 0) MM2S 0 status */
+            [0] = NPU_MASKPOLL(0x0001D228U, 0, NPU_LATER),
+        };
+        w = npu_append(&out, ops_50_3, NPU_COUNT(ops_50_3), 1, 50);
+        if (w != NULL) {
+            w[5] = busy_5; /* mask */
+        }
+    }
+
+    const uint32_t busy_6 = npu_lane_reclaim(&lane_0_0_s2mm0, back_bd1);
+
+    /* line 50 */
+    if (busy_6 != 0U) {
+        static const uint32_t ops_50_4[] = {
+            /* line 50: shim (0, 0) S2MM 0 status */
+            [0] = NPU_MASKPOLL(0x0001D220U, 0, NPU_LATER),
+        };
+        w = npu_append(&out, ops_50_4, NPU_COUNT(ops_50_4), 1, 50);
+        if (w != NULL) {
+            w[5] = busy_6; /* mask */
+        }
+    }
+
     const uint32_t back_ticket = npu_ledger_lease(&ledger_0_0, back_bd0);
     static const uint32_t ops_51[] = {
         /* line 51: %back on tile (0, 0) S2MM 0 */
@@ -199,6 +310,10 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
         w[42] = 0x0001D004U + back_bd1 * 32U; /* register to patch */
         w[59] = 0x80000000U | back_bd0; /* token, repeat, start_bd */
     }
+    npu_lane_push(&lane_0_0_s2mm0, true);
+    npu_lane_use(&lane_0_0_s2mm0, back_bd0);
+    npu_lane_use(&lane_0_0_s2mm0, back_bd1);
+    npu_queue_wait(&lane_0_0_s2mm0.unfinished);
 
     /* line 59 */
     for (int64_t again = 0; again < bands; again += 8) {

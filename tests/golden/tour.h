@@ -8,6 +8,9 @@
 extern "C" {
 #endif
 
+/* No call touches more than this of a buffer. Buffers count from 0, without the scalars. */
+#define tour_BUFFER_0_BYTES 131072U
+
 /* Builds the instruction stream of @tour, to be loaded as a raw buffer beside an xclbin.
  *
  * Buffers, in the order in which the kernel takes them:
