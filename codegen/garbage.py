@@ -9,7 +9,8 @@ from contextlib import contextmanager
 def without_collection() -> Iterator[None]:
     """The IR is many small objects that all stay alive; looking for cycles among them is waste."""
     enabled = gc.isenabled()
-    gc.disable()
+    if enabled:  # Otherwise another thread may be about to turn it on for the last time.
+        gc.disable()
     try:
         yield
     finally:

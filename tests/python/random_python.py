@@ -174,5 +174,70 @@ class _Writer:
         return [f"    {line}" for statement in statements for line in statement]
 
 
+class _Sharer:
+    """Writes statements that share or use up Python's objects. Many must be refused."""
+
+    HEAD = """import collections, itertools
+import numpy as np
+from types import SimpleNamespace
+from codegen.lang import Buffer, Design, i32
+design = Design("npu2")
+def show(value):
+    design.shim(0).write(0x100, int(value) & 0xFFFF)
+
+@design.sequence
+def main(data: Buffer[i32, 6, 8, 12], n: i32, m: i32):
+"""
+    KINDS = (
+        ("[{}, 7]", "{}[0]", ["{}[0] += 1", "{}.reverse()", "{}[:] = [m, 2]", "{} = [3, n]"]),
+        ("{{0: {}}}", "{}[0]", ["{}[0] += 1", "{}.update({{0: m}})", "{} = {{0: 5}}"]),
+        ("({}, 7)", "{}[0]", ["{0} = ({0}[1], {0}[0] + 1)", "{} = (m, 0)"]),
+        ("SimpleNamespace(k={})", "{}.k", ["{}.k += 1", "setattr({}, 'k', m)"]),
+        ("collections.deque([{}, 7])", "{}[0]", ["{}.rotate()", "{0}.append({0}.popleft() + 1)"]),
+        ("collections.defaultdict(int, k={})", "len({})", ["{}[0]", "{}['k'] += 1"]),
+        ("{{{}}}", "len({})", ["{}.add(9)", "{} |= {{8}}", "show(n in {})"]),
+        ("np.array([{}, 0])", "{}[0]", ["np.add({0}, 1, out={0})", "np.copyto({}, 4)", "{} + 1"]),
+        ("range({}, n)", "len({})", ["show(bool({}))", "show({} == range(0))", "show(m in {})"]),
+        ("{} + n", "{}", ["show(len(str({})))", "show(f'{{{}}}' == '3')", "{} += 1"]),
+        (
+            "iter(range({}, 9))",
+            "next({}, 99)",
+            [
+                "show(n in {})",
+                "show(any(k == m for k in {}))",
+                "for k in {}:\n    if k == n: break",
+                "for k, _ in zip({}, range(2)):\n    if k == m: continue\n    show(k)",
+            ],
+        ),
+    )
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.make, self.read, self.changes = rng.choice(self.KINDS)
+
+    def statement(self, depth):
+        rng, (x, y, z) = self.rng, self.rng.sample("pqr", 3)
+        if depth and rng.random() < 0.5:
+            heads = ["if n > 1:", "if m % 2:", "for i in range(n):", "for j in range(m):"]
+            return [rng.choice(heads), *self.block(depth - 1)]
+        if rng.random() < 0.3:
+            names = [f"{x} = {y}", f"{x}, {y} = {y}, {x}", f"{x} = {y} if m > 2 else {z}"]
+            return [rng.choice(names)]
+        return rng.choice([*self.changes, f"show({self.read})"]).format(x).splitlines()
+
+    def block(self, depth):
+        statements = (self.statement(depth) for _ in range(self.rng.randint(1, 2)))
+        return [f"    {line}" for statement in statements for line in statement]
+
+    def text(self):
+        first = [f"    {name} = {self.make.format(k)}" for k, name in enumerate("pqr")]
+        last = [f"    show({self.read.format(name)})" for name in "pqr"]
+        return self.HEAD + "\n".join([*first, *self.block(2), *last, ""])
+
+
+def generate_sharing(rng):
+    return _Sharer(rng).text()
+
+
 def generate(rng):
     return HEAD + "".join(f"{line}\n" for line in _Writer(rng).block(3, 5)) + TAIL

@@ -1,10 +1,11 @@
 """The Python front end, construct by construct."""
 
-import cProfile
 import gc
+import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -181,11 +182,11 @@ def test_a_task_may_start_as_none_in_a_loop_that_is_sure_to_run():
     assert error.code == "path-dependent" and "declare a range" in error.help
 
 
-def test_lists_that_are_swapped_and_then_changed():
+def test_lists_whose_items_are_swapped_and_then_changed():
     body = """
     old, new = [1, 2], [3, 4]
     for i in range(n):
-        old, new = new, old
+        old[:], new[:] = new[:], old[:]
         new[0] += old[1] + i
     shim.write(0, new[0] * 100 + old[0])
     """
@@ -237,29 +238,44 @@ WRONG = {
     ],
     "undefined-name": ["x = ^missing", "^send.begin(data)", "x = ^design.buffer('l3')"],
     "path-dependent": [
+        "t = u = send.start(data)\nif flag:\n    t = send.start(data)\nx = ^t in [u]",
+        "v = w = data[:4]\nif flag:\n    v = data[4:8]\nx = ^{w: 1}.get(v)",
         "if flag:\n    x = 1\nshim.write(0, ^x)",
         "c = ^send if flag else receive",
         "xs = []\n^for i in range(n):\n    xs.append(i)",
         "t = send.start(data)\nif flag:\n    t = receive.start(data)\n^t.free()",
-        "a, b = [1], [2]\nc = a if flag else b\nc[0] = 3\nshim.write(0, ^a[0])",
+        "a, b = [1], [2]\nc = a if flag else b\n^c[0] = 3",
     ],
     "out-of-bounds": ["x = ^data[4000:4100]", "x = ^data[4096]", "^l1[1024] = 1"],
     "stride-range": ["x = ^data[::-1]", "x = ^l2.T.reshape(-1)"],
     "size-range": ["^send.start(data.reshape(4, 4, 4, 4, 16)[::3, ::3, ::3, ::3, ::3])"],
     "bad-buffer": ["^data[0] = 1", "^mem.mm2s(0).start(data[:4])"],
+    "bad-lock": ["^mem.mm2s(0).start(Descriptor(l2[0], exact=True, release=full))"],
     "bad-tile": ["x = ^design.shim(8)"],
     "await-without-token": ["t = send.start(data)\n^t.wait()"],
     "division-by-zero": ["x = ^n // 0"],
     "overflow": ["x = ^n + 2**70"],
     "assertion": ["^assert 1 > 2"],
     "python-error": ["^raise KeyError('x')", "x = ^[1][2]"],
-    "too-large": ["for i in ^range(10**12): pass", "def f(k):\n    return ^f(k)\nf(n)"],
+    "too-large": [
+        "for i in ^range(10**12): pass",
+        "def f(k):\n    return ^f(k)\nf(n)",
+        "^for i in range(900_000):\n    shim.write(0, i)\n    shim.write(4, i)",
+        "^for i in range(9000):\n    for j in range(90):\n        if j: shim.write(0, i)",
+        "^for i in iter(int, 1): pass",
+        "^while True: pass",
+        "^for k in itertools.count():\n    if k == n: break",
+        "x = ^list(itertools.count())",
+        "x = ^-1 in itertools.count()",
+        "^a, b = itertools.repeat(0)",
+        "x = ^sum(range(10**12))",
+    ],
 }
 
 
 @pytest.mark.parametrize(("code", "body"), [(c, b) for c, bodies in WRONG.items() for b in bodies])
 def test_a_mistake_gets_a_caret(code, body):
-    text = python(body)
+    text = python(body, before="import itertools")
     (error,) = diagnose(text.replace("^", ""))
     line = marked(text, "^")
     place = line, text.splitlines()[line - 1].index("^") + 1
@@ -377,29 +393,56 @@ def test_a_declared_design_prints_with_its_flows_and_locks():
     assert np.array_equal(model.run(blocks, pairs=1)["result"][:2], blocks.transpose(0, 2, 1))
 
 
-def test_a_profiler_goes_on_after_a_run_time_loop(tmp_path):
-    source = saved(python("for i in range(n):\n    shim.write(0, i)"), tmp_path)
+@pytest.mark.parametrize("is_in_helpers", [False, True])
+def test_nested_loops_are_not_read_twice_for_each_level(is_in_helpers, tmp_path, capsys):
+    depth = 14
+    if is_in_helpers:
+        helper = (
+            "def f{}(n):\n    t = [0]\n    for i in range(n): t[0] ^= f{}(n)\n    return t[0]\n"
+        )
+        before = "".join(helper.format(k, k + 1) for k in range(depth))
+        text = python(
+            "shim.write(0, f0(n))", before=f"{before}def f{depth}(n): return print() or 1"
+        )
+    else:
+        loops = "".join(f"{' ' * k}for i{k} in range(n):\n" for k in range(depth))
+        text = python(f"x = 0\n{loops}{' ' * depth}x ^= print() or 1\nshim.write(0, x)")
+    assert effects(words(text, tmp_path, 1, 0)) == [("write", 0, 1)]
+    printed = capsys.readouterr()
+    assert not printed.out and 0 < printed.err.count("\n") <= 2 * depth
 
-    def afterwards():
-        pass
 
-    with cProfile.Profile() as profiler:
-        codegen.to_mlir(source)
-        afterwards()
-    assert afterwards.__code__ in [entry.code for entry in profiler.getstats()]
+@pytest.mark.parametrize("module", ["sizes.py", "sizes/__init__.py", "sizes/inner.py"])
+def test_a_neighbour_that_is_rewritten_at_once_is_read_again(module, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    path, name = tmp_path / module, "sizes.inner" if "inner" in module else "sizes"
+    path.parent.mkdir(exist_ok=True)
+    text = python("shim.write(0, K + f())", before=f"from {name} import K, f")
+    for k in (1, 2, 3):
+        path.write_text(f"K = {k}\ndef f(): return {k}0\n")
+        os.utime(path, (1e9, 1e9))
+        assert effects(words(text, tmp_path, 0, 0)) == [("write", 0, 11 * k)]
 
 
-def test_a_callback_of_the_collector_is_not_taken_for_the_sequence_s_code(tmp_path):
-    seen, threshold = {}, gc.get_threshold()
+def test_threads_get_their_own_designs_and_leave_standard_output_alone(tmp_path):
+    before = "import time\ntime.sleep(0.002)\nfrom sizes import K\ntime.sleep(0.002)"
+    for k in range(4):
+        (tmp_path / str(k)).mkdir()
+        (tmp_path / str(k) / "sizes.py").write_text(f"K = {k}")
+        saved(python("shim.write(0, K)", before=before), tmp_path / str(k))
+    shared, log = Design("npu2"), [0]
 
-    def callback(phase, _):
-        seen[phase] = True
+    @shared.sequence
+    def count(n: i32, flag: bool):
+        for _ in range(200):
+            log[0] += 1
+        shared.shim(0).write(0, log[0] // 50)
 
-    source = saved(python("for i in range(n):\n    shim.write(0, i)"), tmp_path)
-    gc.callbacks.append(callback)
-    gc.set_threshold(1)
-    try:
-        assert "scf.for" in codegen.to_mlir(source) and seen
-    finally:
-        gc.set_threshold(*threshold)
-        gc.callbacks.remove(callback)
+    def build(k):
+        source = count if k == 4 else tmp_path / str(k) / "design.py"
+        return effects(memoryview(codegen.build_txn(source, [0, 0])).cast("I"))[0][2]
+
+    stdout, wanted = sys.stdout, [0, 1, 2, 3, 4, 4] * 7
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(build, wanted)) == wanted
+    assert sys.stdout is stdout and gc.isenabled()

@@ -6,7 +6,7 @@ import codegen
 from effects import effects
 from harness import Compiled, diagnose, saved
 from oracle.sampling import assert_reached, sample
-from random_python import SHAPE, arguments, generate
+from random_python import SHAPE, arguments, generate, generate_sharing
 from recorder import Recorder
 
 STATUSES = {
@@ -46,3 +46,28 @@ def test_a_sequence_does_what_cpython_does():
     seen = sample(check, 40)
     assert_reached(seen, ["NPU_OK", "NPU_ERR_OVERFLOW"])
     assert seen["refused"] * 50 < seen["NPU_OK"]
+
+
+def check_sharing(rng, seen):
+    text = generate_sharing(rng)
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved(text, folder)
+        for args in ((0, 3), (1, 0), (3, 1), (4, 4)):
+            recorder = Recorder()
+            assert recorder.run(text, SHAPE, args) is None
+            try:
+                words = memoryview(codegen.build_txn(path, args)).cast("I")
+            except codegen.CodegenError as refusal:
+                (error,) = refusal.diagnostics
+                assert error.line > 5, f"{error}\n{text}"
+                seen[error.code] += 1
+                return
+            assert effects(words) == recorder.events, f"{args}\n{text}"
+    seen["same"] += 1
+
+
+def test_objects_are_shared_and_used_up_as_in_cpython_or_refused():
+    seen = sample(check_sharing, 300)
+    refusals = ["unsupported-op", "path-dependent", "type-mismatch"]
+    assert_reached(seen, refusals)
+    assert set(seen) == {"same", *refusals} and seen["same"] * 3 > seen.total()

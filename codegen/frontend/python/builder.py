@@ -42,8 +42,12 @@ class Builder:
         self.iterations: tuple[Iteration, ...] = ()
         self.region = Region()
         self.scopes: list[Scope] = []
-        self.senders: dict[Channel, dict[Task, None]] = {}
+        self.senders: dict[Channel, dict[ir.Value, Task]] = {}
         """The tasks whose tokens are surely still to be taken, oldest first."""
+        self.has_met_numpy = False
+        """A NumPy scalar has become part of a run-time value, which has not kept its type."""
+        self.shown: int | None = None
+        """While text is made for people: how many run-time values it names."""
         self._source = loc.source
         self._known: dict[object, tuple[Region, Any]] = {}
 
@@ -64,6 +68,14 @@ class Builder:
             yield self.region
         finally:
             self.region.is_open, self.region = False, outer
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        outer, self.shown = self.shown, 0
+        try:
+            yield
+        finally:
+            self.shown = outer
 
     @property
     def place(self) -> Loc:
@@ -107,6 +119,12 @@ def error(code: Code, message: str, help: str = "", *notes: Note) -> CodegenErro
     builder = _current.get()
     calls = [(loc, "called here") for loc in reversed(builder.calls[-8:])] if builder else []
     return refuse(code, here(), message, help, [*notes, *calls])
+
+
+def require_identity(is_chosen: bool) -> None:
+    if is_chosen:
+        message = "which object this is may depend on the path"
+        raise error(Code.PATH_DEPENDENT, message, "keep an integer that says which")
 
 
 def wrong_type(what: str, wanted: str, given: object, help: str = "") -> CodegenError:

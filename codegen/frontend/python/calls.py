@@ -1,21 +1,24 @@
-"""Calls: the user's functions are inlined, and all others run while compiling."""
+"""Calls: the user's functions are inlined, and all others run while compiling, past the guard."""
 
 from __future__ import annotations
 
+import dataclasses
 import operator
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial, reduce
-from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from inspect import isgeneratorfunction
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.frontend.python import builtins, design, sources
+from codegen.frontend.python.allowed import Kind, Use, is_users, kind_of, owner_of, use_of
 from codegen.frontend.python.builder import Builder, error
-from codegen.frontend.python.flow import Flow
+from codegen.frontend.python.flow import Flow, Span
 from codegen.frontend.python.frames import (
     Closure,
     Frame,
@@ -24,54 +27,88 @@ from codegen.frontend.python.frames import (
     is_library,
     real_function,
 )
-from codegen.frontend.python.guard import READING
+from codegen.frontend.python.guard import Guard
 from codegen.frontend.python.integers import truth
-from codegen.frontend.python.state import CONTAINERS, Journal
+from codegen.frontend.python.state import Journal
 from codegen.frontend.python.tasks import UNNAMED, Task
-from codegen.frontend.python.values import Int
+from codegen.frontend.python.values import Int, Symbolic
+from codegen.frontend.python.views import View
 
-_UNCHANGING = (
-    str,
-    bytes,
-    int,
-    float,
-    tuple,
-    frozenset,
-    range,
-    slice,
-    type,
-    ModuleType,
-    Enum,
-    PurePath,
+_MISSING: Any = object()
+_PLAIN_DESCRIPTORS = (
+    *("function", "classmethod", "staticmethod", "member_descriptor", "getset_descriptor"),
+    *("method_descriptor", "classmethod_descriptor", "wrapper_descriptor", "_tuplegetter"),
+    "_lru_cache_wrapper",
 )
-_ARRAY_READERS = ("all", "any", "astype", "item", "max", "min", "ravel", "reshape", "sum", "tolist")
+"""To read one of these from an object runs none of the user's code."""
+_DRAINING = (list, tuple, set, frozenset, sorted, sum, min, max, any, all)
+
+
+class _Drawn(Iterator[Any]):
+    """An iterator in the hands of Python, which is shown each item first."""
+
+    def __init__(self, items: Iterator[Any], check: Callable[[Any], object]) -> None:
+        self._items = items
+        self._check = check
+        self._count = 0
+
+    def __next__(self) -> Any:
+        item = next(self._items)
+        self._count += 1
+        if self._count > limits.PYTHON_STEPS:
+            raise _too_many_items()
+        if type(item) is not int:
+            self._check([item])
+        return item
+
+
+def _too_many_items() -> Exception:
+    message = f"this goes through over {limits.PYTHON_STEPS:,} items while compiling"
+    return error(Code.TOO_LARGE, message, "a for statement up to a scalar argument stays a loop")
 
 
 class Calls(ABC):
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.journal = Journal()
+        self.guard = Guard(self.journal)
         self.flow = Flow(self.journal)
+        self.steps = 0
         self._functions: dict[FunctionType, Function | None] = {}
 
     @abstractmethod
     def run_body(self, function: Function, frame: Frame) -> Any:
         """Gives what it returns."""
 
+    def count_step(self) -> None:
+        self.steps += 1
+        self.require_steps(0)
+
+    def require_steps(self, more: int) -> None:
+        if self.steps + more > limits.PYTHON_STEPS:
+            message = f"unrolled and inlined, this takes over {limits.PYTHON_STEPS:,} statements"
+            raise error(Code.TOO_LARGE, message, "a loop up to a scalar argument stays a loop")
+
+    def truth(self, thing: object) -> Any:
+        if type(thing) is not bool:
+            self.guard.admit([thing], Use.SHALLOW)
+        return truth(thing)
+
     def call(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         if isinstance(target, Closure):
             return self.inline(target.function, args, named)
         if isinstance(target, design.Sequence):
             return self.call(target._function, args, named)
-        if isinstance(target, partial):
+        if type(target) is partial:
             return self.call(target.func, [*target.args, *args], {**target.keywords, **named})
         if isinstance(target, MethodType) and self._function(target.__func__):
             return self.call(target.__func__, [target.__self__, *args], named)
         if function := self._function(target):
             unsupported = facts_of(function.node).unsupported
-            is_constant = not any(isinstance(arg, Int) for arg in (*args, *named.values()))
-            is_left_to_python = is_constant and not self.journal.is_in_control_flow
-            if "yield" not in unsupported and not (unsupported and is_left_to_python):
+            is_left_to_python = "yield" in unsupported or (
+                unsupported and self.guard.is_free([target, *args, *named.values()])
+            )
+            if not is_left_to_python:
                 return self.inline(function, args, named)
         elif method := self.method(target, "__call__"):
             return self.call(method, args, named)
@@ -79,47 +116,102 @@ class Calls(ABC):
             new = self.journal.born(object.__new__(target))
             self.call(new.__init__, args, named)
             return new
-        elif target in (any, all) and len(args) == 1:
-            return self._any(target is any, args[0])
-        elif target is setattr:
-            return self.set_attribute(*args)
-        elif isinstance(target, type | BuiltinFunctionType) and target in builtins.REPLACEMENTS:
-            result = builtins.REPLACEMENTS[target](*args, **named)
-            if result is not NotImplemented:
-                return result
-        return self._native(target, args, named)
+        elif kind_of(target) is Kind.CODE and target in _REFLECTION:
+            return _REFLECTION[target](self, *args, **named)
+        return self.journal.usable(self._native(target, args, named))
 
     def _is_plain_class(self, kind: Any) -> bool:
         return kind.__new__ is object.__new__ and self._function(kind.__init__) is not None
 
     def method(self, owner: object, name: str) -> Any:
         """A special method of the user's, bound; or else None."""
-        function = getattr(type(owner), name, None)
-        return MethodType(function, owner) if function and self._function(function) else None
+        function = _member(owner, name)
+        return MethodType(function, owner) if self._function(function) else None
 
-    def get_attribute(self, owner: object, name: str) -> Any:
-        found = getattr(type(owner), name, None)
+    # Attributes.
+
+    def get_attribute(self, owner: object, name: str, default: Any = _MISSING) -> Any:
+        if isinstance(owner, Symbolic) and not (
+            isinstance(owner, Span) and owner.is_range and name in ("start", "stop", "step")
+        ):
+            message = f"this is known only at run time, so its attribute {name} cannot be read"
+            raise error(Code.TYPE_MISMATCH, message)
+        subject = owner.__self__ if type(owner) is super else owner  # type: ignore[attr-defined]
+        found = _member(owner, name)
         if type(found) is property and self._function(found.fget):
-            return self.call(found.fget, [owner], {})
-        return self.journal.usable(getattr(owner, name))
+            return self.call(found.fget, [subject], {})
+        if is_users(type(subject)) or isinstance(owner, type | ModuleType):
+            self._admit_lookup(subject, name, found)
+        elif kind_of(subject) is Kind.FOREIGN and not callable(found):
+            self.guard.admit_unlisted([subject])
+        is_optional = default is not _MISSING
+        return self.journal.usable(
+            getattr(owner, name, default) if is_optional else getattr(owner, name)
+        )
+
+    def _admit_lookup(self, owner: object, name: str, found: object) -> None:
+        """Descriptors and `__getattr__` are code."""
+        hooks = [_member(owner, "__getattribute__")]
+        state = getattr(owner, "__dict__", {})
+        if isinstance(owner, type):
+            found = next((vars(base)[name] for base in owner.__mro__ if name in vars(base)), found)
+        if found is _MISSING and name not in state:
+            hooks += [_member(owner, "__getattr__"), state.get("__getattr__")]
+        hooks = [hook for hook in hooks if isinstance(hook, FunctionType) and not is_library(hook)]
+        kind = type(found)
+        is_plain = kind.__name__ in _PLAIN_DESCRIPTORS or kind.__module__ == "enum"
+        is_cached = kind.__name__ == "cached_property" and name in state
+        if hasattr(kind, "__get__") and not is_plain and not is_cached:
+            hooks.append(found)
+        if hooks:
+            self.guard.admit_unlisted([*hooks, owner])
 
     def set_attribute(self, owner: object, name: str, value: Any) -> None:
-        found, state = getattr(type(owner), name, None), getattr(owner, "__dict__", None)
+        if isinstance(owner, Symbolic | Task | View):
+            raise error(Code.TYPE_MISMATCH, "this cannot be given attributes")
+        found, state = _member(owner, name), getattr(owner, "__dict__", None)
         if type(found) is property and self._function(found.fset):
             self.call(found.fset, [owner, value], {})
             return
-        self.will_change(state if isinstance(state, dict) else owner)
+        is_slot = hasattr(type(found), "__set__")
+        if self.method(owner, "__setattr__") or kind_of(owner) is Kind.FOREIGN:
+            self.guard.admit_unlisted([owner, value])
+        elif is_slot and type(found).__name__ not in _PLAIN_DESCRIPTORS:
+            self.guard.admit_unlisted([getattr(found, "fset", found), owner, value])
+        self.guard.will_change(state if isinstance(state, dict) and not is_slot else owner)
         setattr(owner, name, named_as(value, name))
 
-    def _any(self, wanted: bool, things: Any) -> Any:
-        """`any`, or `all`. A generator gives no more items than are needed."""
-        if not isinstance(things, Iterator):
-            return reduce(operator.or_ if wanted else operator.and_, map(truth, things), not wanted)
-        self.will_change(things)
+    def _has_attribute(self, owner: object, name: str) -> bool:
+        absent = object()
+        return self.get_attribute(owner, name, absent) is not absent
+
+    def _type(self, thing: object) -> type:
+        if isinstance(thing, Symbolic | Closure):
+            message = "the type of this is not known while compiling"
+            raise error(Code.TYPE_MISMATCH, message, "use isinstance(..., int)")
+        return type(thing)
+
+    def _replace(self, record: Any, /, **changes: Any) -> Any:
+        kept = (field.name for field in dataclasses.fields(record) if field.init)
+        old = {name: self.get_attribute(record, name) for name in kept if name not in changes}
+        return self.call(type(record), [], old | changes)
+
+    def _see_variables(self, *args: object, **_: object) -> Any:
+        message = "a sequence is not run by Python, so its variables cannot be reached by name"
+        raise error(Code.UNSUPPORTED_OP, message, "keep them in a dict")
+
+    def _vars(self, *args: Any) -> Any:
+        return self.get_attribute(args[0], "__dict__") if args else self._see_variables()
+
+    def any_of(self, wanted: bool, things: Iterator[Any], is_lazy: bool) -> Any:
+        """`any`, or `all`. An iterator gives no more items than are needed."""
+        if not is_lazy:
+            joined = operator.or_ if wanted else operator.and_
+            return reduce(joined, map(self.truth, things), not wanted)
 
         def rest() -> Any:
             for thing in things:
-                if isinstance(holds := truth(thing), Int):
+                if isinstance(holds := self.truth(thing), Int):
                     sides = (lambda: wanted), rest
                     return self.flow.branch(holds, *(sides if wanted else sides[::-1]))
                 if holds == wanted:
@@ -127,6 +219,8 @@ class Calls(ABC):
             return not wanted
 
         return rest()
+
+    # Inlining.
 
     def _function(self, target: object) -> Function | None:
         """None unless it is a function of the user's whose source is at hand."""
@@ -148,6 +242,8 @@ class Calls(ABC):
         self.journal.born(frame.variables)
         for name, value in bound.arguments.items():
             frame.variables[name] = named_as(value, name)
+        if function.node.args.kwarg:
+            self.journal.born(frame.variables[function.node.args.kwarg.arg])
         loc, iterations = builder.loc, builder.iterations
         builder.calls.append(loc)
         try:
@@ -157,49 +253,121 @@ class Calls(ABC):
         builder.loc, builder.iterations = loc, iterations
         return self.journal.usable(result)
 
+    def call_back(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """`inline`, for code that is not on the list."""
+        result = self.inline(function, args, named)
+        if not self.guard.is_free([result]):
+            message = "this function gives a run-time value to code that runs while compiling"
+            raise error(Code.TYPE_MISMATCH, message, "call it from the sequence itself")
+        return result
+
+    # What Python runs.
+
     def _native(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        owner = None if isinstance(target, type) else getattr(target, "__self__", None)
-        name = getattr(target, "__name__", "")
-        function = getattr(target, "__func__", target)
-        if not (isinstance(function, FunctionType) and sources.is_ours(function.__code__)):
-            is_pure = isinstance(target, type | BuiltinFunctionType) and target in builtins.PURE
-            is_reading = name in READING or (hasattr(owner, "dtype") and name in _ARRAY_READERS)
-            if owner is not None and not isinstance(owner, _UNCHANGING) and not is_reading:
-                self.will_change(owner)
-            for arg in (*args, *named.values()):
-                self.journal.usable_throughout(arg)
-                if isinstance(arg, Iterator):
-                    self.will_change(arg)
-                elif (
-                    isinstance(arg, CONTAINERS)
-                    and not is_pure
-                    and not isinstance(owner, CONTAINERS)
-                ):
-                    self.journal.mutate(arg)
-            if target in (map, filter, sorted, reduce):
-                args = [self._inlined(arg) for arg in args]
-                named = {key: self._inlined(arg) for key, arg in named.items()}
+        use = use_of(target, args, named)
+        if use is None:
+            return self._unlisted(target, args, named)
+        replacement = builtins.REPLACEMENTS.get(target) if type(target) in _BUILT_IN else None
+        if replacement and any(isinstance(arg, Symbolic | View | Closure) for arg in args):
+            self.guard.admit(args, use & ~Use.CONSTANT)
+            if (result := replacement(*args, **named)) is not NotImplemented:
+                return result
+        owner, name = owner_of(target), getattr(target, "__name__", "this")
+        if Use.CHANGES in use:
+            self.guard.will_change(args[0] if owner is None else owner)
+        if Use.STORES not in use:
+            args, named = self._admitted(target, use, name, list(args), dict(named))
+        with self.builder.showing() if Use.SHOWS in use else nullcontext():
+            if target is min or target is max:
+                return builtins.extreme_of(target, *args, **named)
+            result = target(*args, **named)
+        return self.journal.born(result) if Use.NEW in use else result
+
+    def _admitted(
+        self, target: Any, use: Use, name: str, args: list[Any], named: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments for a function of the list. Its callbacks come back to the interpreter."""
+        admit, owner = partial(self.guard.admit, use=use, name=name), owner_of(target)
+
+        def callback(function: Any) -> Any:
+            def call(*values: Any) -> Any:
+                self.count_step()
+                admit([result := self.call(function, values, {})])
+                return result
+
+            return None if function is None else call
+
+        for position, flag in enumerate((Use.CALLS_FIRST, Use.CALLS_SECOND)):
+            if flag in use and position < len(args):
+                args[position] = callback(args[position])
+        if (
+            name in ("sorted", "sort", "min", "max", "accumulate")
+            or "bisect" in name
+            or "insort" in name
+        ):
+            named |= {key: callback(named[key]) for key in ("key", "func") if key in named}
+        is_stream = named.get("file") is sys.stdout or named.get("file") is sys.stderr
+        operands = [*args, *(v for key, v in named.items() if not (key == "file" and is_stream))]
+        if isinstance(owner, dict) and Use.SHALLOW in use:
+            self.guard.admit(args[:1])  # The key is hashed.
+        else:
+            admit(operands if Use.SHOWS in use else [owner, *operands])
+        if target is next or (isinstance(owner, dict) and Use.SHALLOW in use):
+            return args, named
+        if any(target is drain for drain in _DRAINING) and args and type(args[0]) is range:
+            self.require_few(args[0])
+        is_same = target is iter and len(args) == 1
+        return [arg if is_same else self.drawn(arg, admit) for arg in args], named
+
+    def require_few(self, items: range) -> None:
+        if items[limits.PYTHON_STEPS :]:
+            raise _too_many_items()
+
+    def drawn(self, thing: Any, check: Callable[[Any], object]) -> Any:
+        """An iterator may be endless, and may give what the guard has not seen."""
+        is_plain = type(thing).__module__ in ("builtins", "itertools")
+        if is_plain and kind_of(thing) is Kind.ITERATOR:
+            return self.journal.born(_Drawn(thing, check))
+        return thing
+
+    def _unlisted(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        def check(items: list[Any]) -> None:
+            self.guard.admit_unlisted([target, *items])
+
+        for arg in args:
+            if kind_of(arg) is Kind.ITERATOR:
+                self.guard.will_change(arg)
+        args = [self.drawn(arg, check) for arg in args]
+        check([*args, *named.values()])
         result = target(*args, **named)
-        is_class = isinstance(target, type) and target is not super
-        is_new = is_class or target is sorted or name == "copy"
-        if is_new or isinstance(result, Iterator):
-            self.journal.born(result)
-        return self.journal.usable(result)
+        is_class = type(target) is type and target.__new__ is object.__new__  # type: ignore[comparison-overlap]
+        function = getattr(target, "__wrapped__", target) if type(target) is FunctionType else None
+        is_generator = isgeneratorfunction(function)
+        return self.journal.born(result) if is_class or is_generator else result
 
-    def _inlined(self, thing: Any) -> Any:
-        function = self._function(thing)
-        return (
-            Closure(function, self.inline)
-            if function and not facts_of(function.node).unsupported
-            else thing
-        )
 
-    def will_change(self, thing: object) -> None:
-        if isinstance(thing, CONTAINERS):
-            self.journal.mutate(thing)
-        elif not self.journal.is_free_to_change(thing):
-            message = f"a {type(thing).__name__} cannot change in a run-time loop or branch"
-            raise error(Code.UNSUPPORTED_OP, message, "use variables, lists and dicts")
+_BUILT_IN = (type, type(len))
+_REFLECTION: dict[object, Callable[..., Any]] = {
+    getattr: Calls.get_attribute,
+    setattr: Calls.set_attribute,
+    hasattr: Calls._has_attribute,
+    type: Calls._type,
+    vars: Calls._vars,
+    dataclasses.replace: Calls._replace,
+    **dict.fromkeys((locals, globals, eval, exec), Calls._see_variables),
+}
+
+
+def _member(owner: Any, name: str) -> Any:
+    """What the class of an object has under this name, before any descriptor is applied."""
+    bases = type(owner).__mro__
+    if issubclass(type(owner), super):
+        bases = owner.__self_class__.__mro__
+        bases = bases[bases.index(owner.__thisclass__) + 1 :]
+    for base in bases:
+        if name in vars(base):
+            return vars(base)[name]
+    return _MISSING
 
 
 def named_as(thing: Any, name: str) -> Any:

@@ -150,6 +150,8 @@ def _locking(d: Descriptor) -> ir.Locking | None:
         lock, count = given if isinstance(given, tuple) and len(given) == 2 else (given, 1)
         return own_lock(lock), operand(count, "a lock's count")
 
+    if d.exact and d.acquire is None:
+        raise error(Code.BAD_LOCK, "exact= says how to acquire a lock, and there is no acquire=")
     if d.acquire is None and d.release is None:
         return None
     return ir.Locking(*use(d.acquire), not d.exact, *use(d.release))

@@ -193,7 +193,10 @@ class Sequence(Generic[_Parameters]):
 
 
 def module_of(
-    designs: list[Design], report: Report, chosen: list[Sequence[...]] | None = None
+    designs: list[Design],
+    report: Report,
+    chosen: list[Sequence[...]] | None = None,
+    is_file: bool = False,
 ) -> Module:
     from codegen.frontend.python.entry import read_sequence
 
@@ -204,7 +207,7 @@ def module_of(
         module.files.extend(declarations.files)
         for sequence in chosen or design._sequences.values():
             module.files.append(sequence._file.source.name)
-            read = partial(read_sequence, sequence, report)
+            read = partial(read_sequence, sequence, report, is_file)
             module.entries.append(Entry(name, sequence._function.__name__, sequence._loc, read))
     return module
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from codegen.codes import Code
 from codegen.diagnostics import Report
-from codegen.frontend.python import kinds
+from codegen.frontend.python import kinds, process
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, facts_of, real_function
@@ -24,7 +24,12 @@ if TYPE_CHECKING:
     from codegen.frontend.python.design import Sequence
 
 
-def read_sequence(sequence: Sequence[...], report: Report) -> ir.Sequence:
+def read_sequence(sequence: Sequence[...], report: Report, is_file: bool) -> ir.Sequence:
+    with process.printing_to_stderr() if is_file else process.exclusive:
+        return _read(sequence, report)
+
+
+def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
     declarations, node = sequence._design._declarations, sequence._node
     builder = Builder(declarations.design, sequence._team, sequence._loc, declarations.prepare_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 import operator
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from inspect import isgeneratorfunction
 from typing import Any
 
-from codegen import limits
 from codegen.codes import Code
-from codegen.frontend.python.builder import Builder, error
+from codegen.frontend.python.allowed import Kind, Use, kind_of, use_of
+from codegen.frontend.python.builder import Builder, error, require_identity
 from codegen.frontend.python.calls import Calls, named_as
 from codegen.frontend.python.flow import Span
 from codegen.frontend.python.frames import (
@@ -23,9 +25,10 @@ from codegen.frontend.python.frames import (
 )
 from codegen.frontend.python.integers import negation, truth
 from codegen.frontend.python.sources import Definition
-from codegen.frontend.python.state import CONTAINERS
-from codegen.frontend.python.tasks import Task
-from codegen.frontend.python.values import Int, interval, is_integer, require_within
+from codegen.frontend.python.state import is_container
+from codegen.frontend.python.tasks import Channel, Task
+from codegen.frontend.python.tiles import Tile
+from codegen.frontend.python.values import Int, Symbolic, Text, interval, is_integer, require_within
 from codegen.frontend.python.views import View
 from codegen.ir.expr import INT64_MAX
 
@@ -45,15 +48,7 @@ BINARY = {
     ast.BitAnd: "and",
 }
 _MOST_CHOICES = 64
-
-
-class _Text(str):
-    """Holds a run-time value, so it can be shown and no more."""
-
-    def _refuse(self, *_: object) -> Any:
-        raise error(Code.TYPE_MISMATCH, "this text is not known until run time")
-
-    __eq__ = __ne__ = __hash__ = __contains__ = _refuse
+_SEQUENCES = (list, tuple, deque, range, str, bytes)
 
 
 def _equal(a: Any, b: Any) -> Any:
@@ -74,8 +69,13 @@ def _contains(item: Any, things: Any) -> Any:
         start, stop, step = things.start, things.stop, things.step
         require_within(step, 1, INT64_MAX, Code.LOOP_STEP, "the range's step")
         return (item >= start) & (item < stop) & (item % step == start % step)
-    if isinstance(item, Int) or type(things) in (tuple, list):
+    is_row = kind_of(things) is Kind.ARRAY and things.ndim == 1
+    is_listed = kind_of(things) is Kind.COLLECTION or is_row or type(things) is range
+    if (isinstance(item, Int) and is_listed) or type(things) in (tuple, list):
         return reduce(lambda found, x: found | (x is item or truth(_equal(x, item))), things, False)
+    if isinstance(item, Int):
+        message = f"a run-time value cannot be looked for in this {type(things).__name__}"
+        raise error(Code.TYPE_MISMATCH, message, "make a list of its items first")
     return item in things
 
 
@@ -83,7 +83,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
     ast.Invert: operator.invert,
-    ast.Not: negation,
     ast.Eq: _equal,
     ast.NotEq: _unequal,
     ast.Lt: operator.lt,
@@ -101,16 +100,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 class Expressions(Calls):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
-        self.steps = 0
+        self._unnamed: object = None
+        """The result of the last call or generator expression, if it is a private iterator."""
 
     def at(self, node: ast.expr | ast.stmt | ast.arg, frame: Frame) -> None:
         self.builder.loc = frame.file.at(node.lineno, node.col_offset)
-
-    def count_step(self, steps: int = 1) -> None:
-        self.steps += steps
-        if self.steps > limits.PYTHON_STEPS:
-            message = f"unrolled and inlined, this takes over {limits.PYTHON_STEPS:,} statements"
-            raise error(Code.TOO_LARGE, message, "a loop up to a scalar argument stays a loop")
 
     def unsupported(self, node: ast.expr | ast.stmt, frame: Frame) -> Any:
         self.at(node, frame)
@@ -130,16 +124,40 @@ class Expressions(Calls):
                 values.append(self.value(node, frame))
         return values
 
-    def items(self, node: ast.expr, frame: Frame) -> Iterator[Any]:
-        return self.iterate(self.value(node, frame), node, frame)
+    def source(self, node: ast.expr, frame: Frame) -> tuple[Any, bool]:
+        """Its value, and whether that is *private*: nothing else could tell how many items have
+        been taken from it."""
+        thing = self.value(node, frame)
+        if isinstance(node, ast.Call | ast.GeneratorExp) and thing is self._unnamed:
+            return thing, True
+        return thing, kind_of(thing) not in (Kind.ITERATOR, Kind.HOOKED, Kind.FOREIGN)
 
-    def iterate(self, thing: Any, node: ast.expr, frame: Frame) -> Iterator[Any]:
+    def items(self, node: ast.expr, frame: Frame) -> Iterator[Any]:
+        return self.iterate(*self.source(node, frame), node, frame)
+
+    def iterate(self, thing: Any, is_private: bool, node: ast.expr, frame: Frame) -> Iterator[Any]:
         self.at(node, frame)
-        if isinstance(thing, Iterator):
-            self.will_change(thing)
-        elif isinstance(thing, range) and thing[limits.PYTHON_STEPS :]:
-            self.count_step(limits.PYTHON_STEPS + 1)
-        return map(self.journal.usable, iter(thing))
+        self.guard.admit([thing], Use.SHALLOW)
+        if isinstance(thing, range):
+            self.require_few(thing)
+        items = iter(thing)
+        if items is thing or not is_private:
+            items = self.drawn(items, len)
+        return map(
+            self.journal.usable,
+            items if is_private else self._on_one_path(items, self.journal.depth),
+        )
+
+    def _on_one_path(self, items: Iterator[Any], depth: int) -> Iterator[Any]:
+        """Each item must be taken on all the paths that know the iterator."""
+        while True:
+            if self.journal.depth != depth:
+                message = "how many items are taken from this iterator depends on a run-time value"
+                raise error(Code.UNSUPPORTED_OP, message, "make a list of them first")
+            try:
+                yield next(items)
+            except StopIteration:
+                return
 
     def _Constant(self, node: ast.Constant, frame: Frame) -> Any:
         return node.value
@@ -163,14 +181,23 @@ class Expressions(Calls):
             return self.call(method, [index], {})
         if isinstance(index, Int) and not isinstance(owner, View):
             return self._choose(index, self._positions(owner, index), lambda k: owner[k])
-        return (
-            self.journal.born(owner[index])
-            if type(index) is slice
-            else self.journal.usable(owner[index])
-        )
+        is_plain = self._admit_index(owner, index)
+        if type(owner) is defaultdict and index not in owner and owner.default_factory:
+            self.set_item(owner, index, self.call(owner.default_factory, [], {}))
+        is_copy = is_plain and type(index) is slice and type(owner) is list
+        return self.journal.born(owner[index]) if is_copy else self.journal.usable(owner[index])
+
+    def _admit_index(self, owner: Any, index: Any) -> bool:
+        use = Use.CONSTANT if kind_of(owner) is Kind.ARRAY else Use.READS
+        self.guard.admit([index], use, "indexing an array")
+        if kind_of(owner) in (Kind.HOOKED, Kind.FOREIGN):
+            self.guard.admit_unlisted([owner, index])
+            return False
+        return True
 
     def _positions(self, owner: Any, index: Int) -> range:
-        if isinstance(owner, dict) or not hasattr(owner, "__len__"):
+        is_array = kind_of(owner) is Kind.ARRAY and not index.is_bool
+        if not is_array and not (isinstance(owner, _SEQUENCES) and self._admit_index(owner, 0)):
             message = f"a {type(owner).__name__} cannot take a run-time index"
             raise error(Code.TYPE_MISMATCH, message, "use a list or a tuple")
         require_within(index, -len(owner), len(owner) - 1, Code.OUT_OF_BOUNDS, "the index")
@@ -198,41 +225,62 @@ class Expressions(Calls):
         return self.journal.born(self._values(node.elts, frame))
 
     def _Set(self, node: ast.Set, frame: Frame) -> Any:
-        return self.journal.born(set(self._values(node.elts, frame)))
+        return self.journal.born(set(map(self._key, self._values(node.elts, frame))))
+
+    def _key(self, thing: Any) -> Any:
+        self.guard.admit([thing])
+        return thing
+
+    def _mapping(self, node: ast.expr, frame: Frame) -> Any:
+        self.guard.admit([thing := self.value(node, frame)], Use.SHALLOW)
+        return {**thing}
 
     def _Dict(self, node: ast.Dict, frame: Frame) -> Any:
         result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                result.update(self.value(value, frame))
+                result.update(self._mapping(value, frame))
             else:
-                result.update([(self.value(key, frame), self.value(value, frame))])
+                result.update([(self._key(self.value(key, frame)), self.value(value, frame))])
         return self.journal.born(result)
 
     def _JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Any:
         parts = self._values(node.values, frame)
-        return (_Text if _Text in map(type, parts) else str)("".join(parts))
+        text = "".join(part._label() if type(part) is Text else part for part in parts)
+        return Text(text) if Text in map(type, parts) else text
 
     def _FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Any:
         convert: Any = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion)
         value = self.value(node.value, frame)
         spec = self.value(node.format_spec, frame) if node.format_spec else ""
-        return (
-            _Text(repr(value))
-            if type(value) is Int
-            else format((convert or (lambda v: v))(value), spec)
-        )
+        self.guard.admit([value])
+        with self.builder.showing():
+            text = format(convert(value) if convert else value, spec)
+            return Text(text) if self.builder.shown else text
 
     def _UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Any:
         value = self.value(node.operand, frame)
         self.at(node, frame)
+        if isinstance(node.op, ast.Not):
+            return negation(self.truth(value))
+        self.guard.admit([value])
         return _OPERATORS[type(node.op)](value)
 
     def _BinOp(self, node: ast.BinOp, frame: Frame) -> Any:
         a, b = self.value(node.left, frame), self.value(node.right, frame)
         self.at(node, frame)
+        is_plain = self.admit_operands(a, b)
         result = _OPERATORS[type(node.op)](a, b)
-        return self.journal.born(result) if isinstance(result, CONTAINERS) else result
+        is_new = is_plain and (is_container(result) or type(result) is set)
+        return self.journal.born(result) if is_new else result
+
+    def admit_operands(self, a: object, b: object) -> bool:
+        kinds = kind_of(a), kind_of(b)
+        if kinds == (Kind.VALUE, Kind.VALUE):
+            return True
+        if Kind.ARRAY in kinds:
+            return self.guard.admit([a, b], Use.CONSTANT, "an operator of NumPy's")
+        return self.guard.admit([a, b], Use.SHALLOW if type(a) in (list, tuple) else Use.READS)
 
     def _BoolOp(self, node: ast.BoolOp, frame: Frame, position: int = 0) -> Any:
         first = self.value(node.values[position], frame)
@@ -243,7 +291,7 @@ class Expressions(Calls):
         rest = partial(self._BoolOp, node, frame, position + 1)
         decided = not is_and if isinstance(first, Int) and first.is_bool else first
         sides = (rest, lambda: decided) if is_and else (lambda: decided, rest)
-        return self.journal.usable(self.flow.branch(first, *sides))
+        return self.journal.usable(self.flow.branch(self.truth(first), *sides))
 
     def _Compare(self, node: ast.Compare, frame: Frame) -> Any:
         def chain(left: Any, position: int) -> Any:
@@ -251,33 +299,39 @@ class Expressions(Calls):
             self.at(node, frame)
             if isinstance(node.ops[position], ast.Is | ast.IsNot):
                 self._require_identity(left, right)
+            elif isinstance(node.ops[position], ast.In | ast.NotIn):
+                is_hashed = kind_of(right) is Kind.COLLECTION and isinstance(right, dict | set)
+                self.guard.admit([left] if is_hashed else [left, right])
+                right = self.drawn(right, self.guard.admit)
+            else:
+                self.guard.admit([left, right])
             holds = _OPERATORS[type(node.ops[position])](left, right)
             if position == len(node.ops) - 1:
                 return holds
-            return self.flow.branch(holds, lambda: chain(right, position + 1), lambda: False)
+            return self.flow.branch(
+                self.truth(holds), lambda: chain(right, position + 1), lambda: False
+            )
 
         return chain(self.value(node.left, frame), 0)
 
     def _require_identity(self, a: object, b: object) -> None:
-        def is_open(thing: object) -> bool:
-            is_chosen = isinstance(thing, Task) and thing._is_chosen
-            return (
-                is_chosen
-                or isinstance(thing, Int | View | tuple)
-                or self.journal.is_entangled(thing)
-            )
-
-        is_alike = type(a) is type(b) or (is_integer(a) and is_integer(b))
-        if a is not b and is_alike and (is_open(a) or is_open(b)) and self.flow.has_branched:
-            raise error(Code.PATH_DEPENDENT, "whether these are one object may depend on the path")
-        if a is not b and is_alike and Int in (type(a), type(b)):
+        """Equal values from two paths become one object, and unequal ones a third."""
+        if is_integer(a) and is_integer(b) and Int in (type(a), type(b)):
             raise error(Code.TYPE_MISMATCH, "'is' cannot compare run-time integers", "use ==")
+        if type(a) is not type(b) or not self.flow.has_branched:
+            return
+        if isinstance(a, Task | View):
+            require_identity(a is not b and (a._is_chosen or b._is_chosen))  # type: ignore[attr-defined]
+        elif is_container(a):
+            require_identity(a is not b and self.journal.is_shared(a) and self.journal.is_shared(b))
+        else:
+            require_identity(isinstance(a, Symbolic | tuple | slice | Channel | Tile))
 
     def _IfExp(self, node: ast.IfExp, frame: Frame) -> Any:
         test = self.value(node.test, frame)
         self.at(node, frame)
         sides = (partial(self.value, side, frame) for side in (node.body, node.orelse))
-        return self.journal.usable(self.flow.branch(test, *sides))
+        return self.journal.usable(self.flow.branch(self.truth(test), *sides))
 
     def _NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Any:
         value = self.value(node.value, frame)
@@ -285,22 +339,44 @@ class Expressions(Calls):
         return value
 
     def _Call(self, node: ast.Call, frame: Frame) -> Any:
-        target, args = self.value(node.func, frame), self._values(node.args, frame)
+        target, args, is_private = self.value(node.func, frame), list[Any](), True
+        for arg in node.args:
+            if isinstance(arg, ast.Starred):
+                args += (spread := list(self.items(arg.value, frame)))
+                is_private &= all(kind_of(item) in (Kind.VALUE, Kind.COLLECTION) for item in spread)
+            else:
+                value, is_own = self.source(arg, frame)
+                args.append(value)
+                is_private &= is_own
         named: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self.value(keyword.value, frame)
-            named.update({keyword.arg: value} if keyword.arg else value)
+            if keyword.arg:
+                named[keyword.arg] = self.value(keyword.value, frame)
+            else:
+                named = dict(**named, **self._mapping(keyword.value, frame))
         self.at(node, frame)
         if target is super and not args:
-            args = [frame.load("__class__"), frame.first_argument()]
-        return self.call(target, args, named)
+            return super(frame.load("__class__"), frame.first_argument())
+        if (target is any or target is all) and len(args) == 1:
+            items = self.iterate(args[0], is_private, node, frame)
+            return self.any_of(target is any, items, kind_of(args[0]) is not Kind.COLLECTION)
+        result = self.call(target, args, named)
+        is_private &= kind_of(result) is Kind.ITERATOR
+        self._unnamed = result if is_private and self._makes_private(target, args, named) else None
+        return result
+
+    def _makes_private(self, target: Any, args: list[Any], named: dict[str, Any]) -> bool:
+        if isgeneratorfunction(target):
+            return self.guard.is_pure([target, *args, *named.values()])
+        is_plain = all(kind_of(value) is Kind.VALUE for value in named.values())
+        return is_plain and Use.LAZY in (use_of(target, args, named) or Use.READS)
 
     def _Lambda(self, node: Definition, frame: Frame) -> Any:
         args = node.args
         pairs = zip(args.kwonlyargs, args.kw_defaults, strict=True)
         named = {arg.arg: self.value(default, frame) for arg, default in pairs if default}
         function = Function(node, signature(args, self._values(args.defaults, frame), named), frame)
-        return Closure(function, self.inline)
+        return Closure(function, self.call_back)
 
     def _comprehension(
         self, loops: list[ast.comprehension], outer: Frame, make: Callable[[Frame], Any]
@@ -313,7 +389,7 @@ class Expressions(Calls):
             for item in items:
                 self.count_step()
                 self.assign(loops[depth].target, item, frame)
-                if not all(self.value(test, frame) for test in loops[depth].ifs):
+                if not all(self.truth(self.value(test, frame)) for test in loops[depth].ifs):
                     continue
                 if depth == len(loops) - 1:
                     yield make(frame)
@@ -324,14 +400,18 @@ class Expressions(Calls):
 
     def _ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: Frame) -> Any:
         items = self._comprehension(node.generators, frame, partial(self.value, node.elt))
-        kind: Any = {ast.ListComp: list, ast.SetComp: set}.get(type(node), iter)
-        return self.journal.born(kind(items))
+        if isinstance(node, ast.GeneratorExp):
+            self._unnamed = items
+            return self.journal.born(items)
+        is_list = isinstance(node, ast.ListComp)
+        return self.journal.born(list(items) if is_list else set(map(self._key, items)))
 
     _SetComp = _GeneratorExp = _ListComp
 
     def _DictComp(self, node: ast.DictComp, frame: Frame) -> Any:
         pair = partial(self._values, [node.key, node.value])
-        return self.journal.born(dict(self._comprehension(node.generators, frame, pair)))
+        pairs = self._comprehension(node.generators, frame, pair)
+        return self.journal.born({self._key(key): value for key, value in pairs})
 
     # Targets.
 
@@ -341,7 +421,7 @@ class Expressions(Calls):
                 self.at(target, frame)
                 self.set_variable(name, value, frame)
             case ast.Tuple(parts) | ast.List(parts):
-                self._unpack(parts, list(self.iterate(value, target, frame)), frame)
+                self._unpack(parts, list(self.iterate(value, False, target, frame)), frame)
             case ast.Subscript():
                 owner, index = self.value(target.value, frame), self.value(target.slice, frame)
                 self.at(target, frame)
@@ -368,8 +448,15 @@ class Expressions(Calls):
                 index, self._positions(owner, index), lambda k: self.set_item(owner, k, value)
             )
             return
+        if not self._admit_index(owner, index):
+            self.guard.admit_unlisted([owner, value])
+        elif kind_of(owner) is Kind.ARRAY:
+            self.guard.admit([value], Use.CONSTANT, "writing to an array")
+        elif isinstance(owner, View) or type(index) is slice:
+            self.guard.admit([value])
+            value = self.drawn(value, self.guard.admit)
         if not isinstance(owner, View):
-            self.will_change(owner)
+            self.guard.will_change(owner)
         owner[index] = value
 
     def _unpack(self, targets: list[ast.expr], values: list[Any], frame: Frame) -> None:

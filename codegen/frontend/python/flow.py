@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError
-from codegen.frontend.python.builder import current, error
-from codegen.frontend.python.guard import watching_native_code
+from codegen.frontend.python.builder import Region, current, error
 from codegen.frontend.python.integers import ANY, truth
-from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger
-from codegen.frontend.python.state import Changes, Journal, Variables, fill
+from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, foresee
+from codegen.frontend.python.state import (
+    Changes,
+    Container,
+    Journal,
+    Slots,
+    Variables,
+    fill,
+    slots_of,
+)
 from codegen.frontend.python.tasks import Task
 from codegen.frontend.python.values import (
     Int,
     Interval,
     Number,
+    Symbolic,
     interval,
     is_bool,
     is_same_here,
@@ -33,8 +42,8 @@ _MOST_TRIALS = 64
 _MOST_PEELED = 8
 
 
-@dataclass(frozen=True)
-class Span:
+@dataclass(eq=False, repr=False)
+class Span(Symbolic):
     """What a run-time loop goes through. `item` takes each of `range(start, stop, step)`."""
 
     start: Number
@@ -42,6 +51,9 @@ class Span:
     step: Number
     item: Callable[[Number], Any]
     is_range: bool = False
+    is_iterator: bool = False
+    region: Region | None = None
+    """Of an iterator: where it has been made. None once it has been used up."""
 
     def __iter__(self) -> Any:
         message = "how many items this has is known only at run time"
@@ -75,10 +87,29 @@ def _passed(thing: Any, target: Int | Task) -> ir.Operand:
     return raw(thing) if _value(target).bits == 1 else operand(thing)
 
 
+@dataclass
+class _Memory:
+    """What reading a loop has shown, for when the loop around it is read again.
+
+    It is only a first guess. Without it, each level of nesting would double the time.
+    """
+
+    carried: list[tuple[Container, Slots, Slots]] = field(default_factory=list)
+    """Each container, with its slots before the loop and samples of them after it."""
+    inner: dict[object, _Memory] = field(default_factory=dict)
+    visits: Counter[object] = field(default_factory=Counter)
+
+    def next_inner(self) -> _Memory:
+        place = current().loc, *current().calls
+        self.visits[place] += 1
+        return self.inner.setdefault((place, self.visits[place]), _Memory())
+
+
 class Flow:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._depth = 0
+        self._memory: _Memory | None = None
         self.has_branched = False
 
     def _run(self, body: Callable[[], Any]) -> tuple[Any, Changes]:
@@ -89,7 +120,7 @@ class Flow:
         self.has_branched = True
         loc, iterations = builder.loc, builder.iterations
         try:
-            with self._journal.trial() as changes, watching_native_code():
+            with self._journal.trial() as changes:
                 result = body()
         finally:
             self._depth -= 1
@@ -106,7 +137,7 @@ class Flow:
         condition, builder = truth(test), current()
         if not isinstance(condition, Int):
             return then() if condition else otherwise()
-        place, sides = builder.place, []
+        place, sides, births = builder.place, [], self._journal.births
         for body in (then, otherwise):
             with builder.nested() as region:
                 sides.append((region, *self._run(body)))
@@ -126,14 +157,14 @@ class Flow:
             return new
 
         (_, first, ours), (_, second, theirs) = sides
-        merger = Merger(self._journal, leaf, "branch", builder.loc, (ours, theirs))
+        merger = Merger(self._journal, leaf, "branch", builder.loc, (ours, theirs), births)
         result = merger.value(first, second, CHOSEN)
         self._store(merger, ours | theirs)
         blocks = (ir.Block(tuple(s[0].ops), tuple(y)) for s, y in zip(sides, yields, strict=True))
         builder.add(ir.If(raw(condition), next(blocks), next(blocks), tuple(results), place))
         return result
 
-    def loop(self, span: Span, name: str, body: Callable[[Any], None]) -> None:
+    def loop(self, span: Span, name: str, body: Callable[[Any], object]) -> None:
         """An iteration that turns None into a task is taken out in front, if it is sure to run."""
         require_within(span.step, 1, INT64_MAX, Code.LOOP_STEP, "the loop's step")
         for _ in range(_MOST_PEELED):
@@ -169,6 +200,13 @@ class _Loop:
         self._loc = current().loc
         self._samples: Changes = {}
         """Slots that differ from the present ones wherever a value is carried."""
+        self._memory = flow._memory.next_inner() if flow._memory else _Memory()
+        for old, before, after in self._memory.carried:
+            container = flow._journal.successor(old)
+            slots = slots_of(container)
+            for key in slots.keys() & before.keys() & after.keys():
+                slots[key] = foresee(slots[key], before[key], after[key])
+            self._samples[id(container)] = container, slots
 
     def _merger(self, leaf: Leaf, changes: Changes) -> Merger:
         return Merger(self._flow._journal, leaf, "loop", self._loc, ({}, changes))
@@ -189,6 +227,7 @@ class _Loop:
                     break
             except _Peel:
                 self._samples.clear()
+                self._memory.inner.clear()
             for scope, mark in marks:
                 scope.forget(mark)
             if not self._samples:
@@ -197,6 +236,7 @@ class _Loop:
             message = "the loop changes other Python objects each time that its body is read"
             raise error(Code.PATH_DEPENDENT, message, "keep its state in variables and lists")
         counter, params, yields = found
+        self._memory.carried = [(c, slots_of(c), after) for c, after in self._samples.values()]
         inits: list[ir.Operand] = []
         results: list[ir.Value] = []
 
@@ -231,12 +271,16 @@ class _Loop:
             return params[-1]
 
         self._carry(param)
+        outer, self._flow._memory = self._flow._memory, self._memory
+        self._memory.visits.clear()
         try:
             again, after = self._flow._run(lambda: self._body(span.item(counter)))
         except CodegenError:
             if may_peel and self._samples:
                 raise _Peel from None
             raise
+        finally:
+            self._flow._memory = outer
         nexts = {id(value): value for value in params}
         is_stable = True
 
@@ -254,10 +298,11 @@ class _Loop:
         for key, (container, slots) in after.items():
             if may_peel and type(container) is not Variables and len(container) != len(slots):
                 raise _Peel
-            if not self._flow._journal.is_free_to_change(container):  # Else `_carry` has made it.
-                self._samples[key] = container, merger.slots(container)
+            self._samples[key] = container, merger.slots(container)
         if may_peel and any(a is None and isinstance(b, Task) for a, b in merger.mismatches):
             raise _Peel
+        for container, _ in after.values():  # The next iteration would change it once it is shared.
+            self._flow._journal.require_unshared(container)
         if not is_stable or any(a is not ABSENT for a, _ in merger.mismatches):
             return None
         yields = tuple(_passed(nexts[id(value)], value) for value in params)

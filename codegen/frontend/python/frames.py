@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from inspect import Parameter, Signature
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 from codegen.codes import Code
 from codegen.frontend.python import sources
+from codegen.frontend.python.allowed import LIBRARIES
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.sources import Definition, File
 from codegen.frontend.python.state import Variables
@@ -32,7 +32,6 @@ UNSUPPORTED = {
     ast.Await: "await",
     ast.AsyncFunctionDef: "async def",
 }
-LIBRARIES = {*sys.stdlib_module_names, "numpy"}
 
 
 class Frame:
@@ -83,7 +82,7 @@ class Function(NamedTuple):
 
 
 class Closure:
-    """A function that is defined inside a sequence. Library code, such as `sorted`, can call it."""
+    """A function that is defined inside a sequence. Code that Python runs can call it."""
 
     def __init__(self, function: Function, call: Callable[..., Any]) -> None:
         self.function = function

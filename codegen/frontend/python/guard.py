@@ -1,65 +1,109 @@
-"""Notices the user's code that Python itself runs inside a run-time loop or branch.
+"""Decides what Python itself may run, since the interpreter does not see inside it.
 
-What such code changes would not go through the journal, and so would be wrong on some path.
+Two things could go wrong there. In a run-time loop or branch, a change that passes the journal by
+would hold on every path. And anywhere, a run-time value could be taken for the object that stands
+for it. So there, and with those, only what `allowed` lists is run, and such code of the user's as
+can reach nothing else.
 """
 
 from __future__ import annotations
 
-import dis
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from types import CodeType, FrameType
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from types import FunctionType
 
 from codegen.codes import Code
+from codegen.diagnostics import CodegenError
 from codegen.frontend.python import sources
+from codegen.frontend.python.allowed import Kind, Use, kind_of
 from codegen.frontend.python.builder import error
-from codegen.frontend.python.frames import LIBRARIES
-from codegen.frontend.python.state import CONTAINERS
-from codegen.garbage import without_collection
+from codegen.frontend.python.reach import Reach, is_run_time, parts_of
+from codegen.frontend.python.state import Journal, is_container
+from codegen.source import Loc
 
-READING = frozenset(("copy", "count", "get", "index", "items", "keys", "values", *dir(frozenset)))
-"""Methods that leave a container as it is."""
-
-_STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "DELETE_")
+_PLAIN = frozenset((int, bool, str, type(None)))
 
 
-@contextmanager
-def watching_native_code() -> Iterator[None]:
-    before: Any = sys.getprofile()
-    with without_collection():  # It would run callbacks that are none of the sequence's.
-        sys.setprofile(_watch)
-        try:
-            yield
-        finally:
-            if before is None or callable(before):
-                sys.setprofile(before)
-            else:  # cProfile, before Python 3.12.
-                sys.setprofile(None)
-                before.enable()
+class Guard:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def will_change(self, thing: object) -> None:
+        if is_container(thing):
+            self._journal.mutate(thing)
+        elif not self._journal.is_free_to_change(thing):
+            title, help = f"this {type(thing).__name__}", "use variables, lists and dicts"
+            if kind_of(thing) is Kind.ITERATOR:
+                title, help = "an iterator", "make a list of its items first"
+            message = f"{title} from outside cannot change in a run-time loop or branch"
+            raise error(Code.UNSUPPORTED_OP, message, help)
+
+    def admit(self, operands: Iterable[object], use: Use = Use.READS, name: str = "this") -> bool:
+        """Comes before an operator, or a function of the list. False if other code may run too."""
+        roots = [thing for thing in operands if type(thing) not in _PLAIN]
+        pending, seen = list(roots), dict[int, object]()
+        while pending:
+            thing = self._journal.usable(pending.pop())
+            kind = kind_of(thing)
+            if kind is Kind.VALUE:
+                if Use.CONSTANT in use and is_run_time(thing):
+                    raise _needs_constants(name)
+            elif kind is Kind.ITERATOR:
+                self.will_change(thing)
+            elif kind in (Kind.HOOKED, Kind.FOREIGN):
+                self.admit_unlisted(roots)
+                return False
+            elif kind is not Kind.CODE and Use.SHALLOW not in use and id(thing) not in seen:
+                if type(thing) is defaultdict:  # To read it may add to it.
+                    self.admit_unlisted(roots)
+                    return False
+                seen[id(thing)] = thing
+                pending += [part for part in parts_of(thing) if type(part) not in _PLAIN]
+        return True
+
+    def admit_unlisted(self, roots: Iterable[object]) -> Reach:
+        """Comes before any other code. The roots are that code and its operands."""
+        reach = Reach(roots, self._journal)
+        is_blind = reach.inspects or reach.unknown is not None
+        if (reach.has_run_time and is_blind) or (reach.has_closure and reach.inspects):
+            raise _needs_constants(_name(reach.unknown))
+        if reach.unknown is not None and self._journal.is_in_control_flow:
+            message = (
+                f"{_name(reach.unknown)} is not inlined and may have effects of its own, "
+                "so it cannot be used in a run-time loop or branch"
+            )
+            help = "use it before that, or write it as a plain function"
+            raise error(Code.UNSUPPORTED_OP, message, help, *_places(reach.unknown))
+        for thing in reach.changeable:
+            self.will_change(thing)
+        return reach
+
+    def is_pure(self, roots: Iterable[object]) -> bool:
+        """Whether the code among these can change nothing at all."""
+        reach = Reach(roots, self._journal)
+        return reach.unknown is None and not reach.changeable
+
+    def is_free(self, roots: Iterable[object]) -> bool:
+        """Whether any code at all may run on these."""
+        if self._journal.is_in_control_flow:
+            return False
+        reach = Reach(roots, self._journal)
+        return not (reach.has_run_time or reach.has_closure)
 
 
-def _watch(frame: FrameType, event: str, callee: Any) -> None:
-    if event[-1] != "l" or sources.is_ours(code := frame.f_code):  # Only `call` and `c_call`.
-        return
-    module = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if module in LIBRARIES or code.co_filename == "<string>":  # Such as a dataclass's methods.
-        return
-    owner = getattr(callee, "__self__", None)
-    is_changed = isinstance(owner, (*CONTAINERS, set)) and callee.__name__ not in READING
-    if is_changed or (event == "call" and _stores(code)):
-        message = f"{code.co_name} cannot be inlined, and may change what is outside it"
-        help = "inside a run-time loop or branch, change state only in plain functions and methods"
-        note = (sources.place_in(code, frame.f_lasti), "it is here")
-        raise error(Code.UNSUPPORTED_OP, message, help, note)
+def _needs_constants(name: str) -> CodegenError:
+    message = f"{name} runs while compiling, so it cannot be given what is known only at run time"
+    help = "only operators and plain functions of your own take run-time values"
+    return error(Code.TYPE_MISMATCH, message, help)
 
 
-@lru_cache(1024)
-def _stores(code: CodeType) -> bool:
-    return any(
-        step.opname.startswith(_STORES)
-        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
-        for step in dis.get_instructions(code)
-    )
+def _name(thing: object) -> str:
+    if thing is None:
+        return "this code"
+    is_code = kind_of(thing) is Kind.CODE
+    return getattr(thing, "__name__", "this") if is_code else f"a {type(thing).__name__}"
+
+
+def _places(thing: object) -> list[tuple[Loc, str]]:
+    found = isinstance(thing, FunctionType) and sources.definition_of(thing.__code__)
+    return [(found[0].at(found[1].lineno, found[1].col_offset), "it is here")] if found else []

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from copy import copy
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 from codegen.codes import Code
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.state import (
-    CONTAINERS,
     Changes,
     Container,
     Journal,
@@ -17,10 +18,12 @@ from codegen.frontend.python.state import (
     Unusable,
     Variables,
     fill,
+    is_container,
     slots_of,
 )
-from codegen.frontend.python.tasks import Task
-from codegen.frontend.python.values import Int, is_bool, is_integer, is_same_here, number
+from codegen.frontend.python.tasks import Channel, Task
+from codegen.frontend.python.tiles import Tile
+from codegen.frontend.python.values import Int, is_bool, is_exact, is_integer, is_same_here, number
 from codegen.frontend.python.views import View
 from codegen.source import Loc
 
@@ -30,16 +33,26 @@ ABSENT: Any = object()
 UNWANTED: Any = object()
 """The result of a function on a path that has not returned, where any value would do."""
 CHOSEN = "choice"
+_VALUES = (str, bytes, float, range)
 
 Leaf = Callable[[Any, Any, str], Any]
 """Takes two integers or two tasks, and a name for the one that stands for both."""
 
 
 class Merger:
-    """`changes` has, for each of the two paths, what containers hold there."""
+    """`changes` has, for each of the two paths, what containers hold there.
+
+    Containers from number `births` on were made on one of the paths, and are known to nothing else.
+    """
 
     def __init__(
-        self, journal: Journal, leaf: Leaf, what: str, loc: Loc, changes: tuple[Changes, Changes]
+        self,
+        journal: Journal,
+        leaf: Leaf,
+        what: str,
+        loc: Loc,
+        changes: tuple[Changes, Changes],
+        births: int | None = None,
     ) -> None:
         self._changes = changes
         self.mismatches: list[tuple[Any, Any]] = []
@@ -48,7 +61,9 @@ class Merger:
         self._leaf = leaf
         self._what = what
         self._loc = loc
-        self._done: dict[tuple[int, int], Any] = {}
+        self._births = births
+        self._merged: dict[int, tuple[Container, Container, Container]] = {}
+        """By the `id` of either of two new containers: both, and the one that has replaced them."""
 
     def _contents(self, a: Container, b: Container) -> list[Slots]:
         pairs = zip((a, b), self._changes, strict=True)
@@ -76,7 +91,7 @@ class Merger:
         if a is UNWANTED or b is UNWANTED:
             a, b = (_like(b), b) if a is UNWANTED else (a, _like(a))
             return self.value(a, b, name)
-        if is_integer(a) and is_integer(b):
+        if is_integer(a) and is_integer(b) and is_exact(a) and is_exact(b):
             a, b = number(a), number(b)
             return a if is_same_here(a, b) and is_bool(a) == is_bool(b) else self._leaf(a, b, name)
         if type(a) is type(b):
@@ -88,11 +103,11 @@ class Merger:
                 return slice(
                     *self.value((a.start, a.stop, a.step), (b.start, b.stop, b.step), name)
                 )
-            if isinstance(a, (tuple, *CONTAINERS)):
+            if isinstance(a, tuple) or _are_like_containers(a, b):
                 ours, theirs = self._contents(a, b)
                 if list(ours) == list(theirs):
                     return self._collection(a, b, ours, theirs, name)
-            if type(a).__module__.startswith(("builtins", "codegen")) and _are_equal(a, b):
+            if _are_equal(a, b):
                 return a
         self.mismatches.append((a, b))
         return self._unusable(a, b, name)
@@ -100,23 +115,30 @@ class Merger:
     def _view(self, a: View, b: View, name: str) -> View:
         offset = self.value(a._offset, b._offset, f"{name}_offset")
         axes = self.value(a._axes, b._axes, f"{name}_axis")
-        if offset is a._offset and axes is a._axes:
-            return a
         view = View(a._storage, offset, axes)
-        view._is_explicit = a._is_explicit
+        view._is_explicit, view._is_chosen = a._is_explicit, True
         return view
 
     def _collection(self, a: Any, b: Any, ours: Slots, theirs: Slots, name: str) -> Any:
-        if (id(a), id(b)) in self._done:
-            return self._done[id(a), id(b)]
+        earlier = [self._merged[id(side)] for side in (a, b) if id(side) in self._merged]
+        if earlier and earlier[0][0] is a and earlier[0][1] is b:
+            return earlier[0][2]
         items = {k: self.value(ours[k], theirs[k], f"{name}_{_name(k)}") for k in ours}
         if isinstance(a, tuple):
             is_kept = all(items[k] is ours[k] for k in ours)
             return a if is_kept else tuple.__new__(type(a), items.values())
-        new = a.copy()
+        journal, births = self._journal, self._births
+        new = journal.born(a.copy())
         fill(new, items)
-        self._journal.stand_in(new, a, b)
-        self._done[id(a), id(b)] = new
+        rivals = [self._merged[id(side)][2] for side in (a, b) if id(side) in self._merged]
+        if (
+            births is None
+            or rivals
+            or any(journal.is_shared(side) or not journal.is_newer(side, births) for side in (a, b))
+        ):
+            journal.share(new, a, b, *rivals)
+        else:
+            self._merged[id(a)] = self._merged[id(b)] = a, b, new
         return new
 
     def _unusable(self, a: Any, b: Any, name: str) -> Unusable:
@@ -126,6 +148,8 @@ class Merger:
             return Unusable(message, f"assign it before the {self._what}", note)
         message = f"{name} is {_title(a)} or {_title(b)}, depending on a run-time {self._what}"
         help = "only integers, views of one buffer and like tasks of one channel can differ"
+        if is_integer(a) and is_integer(b):
+            help = "convert it with int(), or an array with tolist()"
         if {type(a), type(b)} == {Task, type(None)}:
             help = "start the first task before it, or declare a range that makes the loop run"
         return Unusable(message, help, note)
@@ -141,7 +165,7 @@ def _like(thing: Any) -> Any:
         view = copy(thing)
         view._offset, view._axes = _like(thing._offset), _like(thing._axes)
         return view
-    return None if isinstance(thing, (Task, *CONTAINERS)) else thing
+    return None if isinstance(thing, Task) or is_container(thing) else thing
 
 
 def _name(key: object) -> str:
@@ -149,9 +173,11 @@ def _name(key: object) -> str:
 
 
 def _title(thing: object) -> str:
-    if isinstance(thing, (tuple, *CONTAINERS)):
-        return f"a {type(thing).__name__} of {len(thing)}"
-    return "a run-time integer" if isinstance(thing, Int) else f"{thing!r:.60}"
+    if type(thing) is tuple or is_container(thing):
+        return f"a {type(thing).__name__} of {len(thing)}"  # type: ignore[arg-type]
+    if type(thing) in (*_VALUES, int, bool, type(None), Task, Channel, Tile):
+        return f"{thing!r:.60}"
+    return getattr(type(thing), "_title", None) or f"a {type(thing).__name__}"
 
 
 def _can_meet(a: Task, b: Task) -> bool:
@@ -163,5 +189,34 @@ def _are_alike(a: View, b: View) -> bool:
     return (a._storage, len(a._axes), a._is_explicit) == (b._storage, len(b._axes), b._is_explicit)
 
 
+def _are_like_containers(a: Any, b: Any) -> bool:
+    return type(a) in (list, dict) or (type(a) is deque and a.maxlen == b.maxlen)
+
+
 def _are_equal(a: object, b: object) -> bool:
-    return not isinstance(a, (tuple, View, *CONTAINERS)) and a == b
+    """Whether nothing but `is` tells two things of one type apart."""
+    if type(a) in _VALUES:
+        return repr(a) == repr(b)
+    return type(a) in (Channel, Tile, MethodType, BuiltinFunctionType) and a == b
+
+
+def foresee(now: Any, before: Any, after: Any) -> Any:
+    """A loop took `before` to `after` when it was last read. This differs from `now` likewise."""
+    if before is after or type(now) is Unusable:
+        return now
+    if type(after) is Unusable:
+        return now if before is ABSENT else after
+    if isinstance(after, Int):
+        return after if isinstance(now, Int | int) or now is UNWANTED else now
+    if not type(now) is type(before) is type(after):
+        return now
+    if isinstance(now, Task):
+        return after if _can_meet(now, after) and not isinstance(after._runs, Int) else now
+    if isinstance(now, View) and _are_alike(now, after):
+        view = copy(now)
+        view._offset = foresee(now._offset, before._offset, after._offset)
+        view._axes = foresee(now._axes, before._axes, after._axes)
+        return view
+    if type(now) in (tuple, list) and len(now) == len(before) == len(after):
+        return type(now)(map(foresee, now, before, after))
+    return now

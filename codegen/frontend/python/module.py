@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import suppress
 from importlib.util import decode_source
 from types import CodeType, ModuleType
 
@@ -14,7 +11,7 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, refuse
 from codegen.files import decode_text
 from codegen.frontend import Module
-from codegen.frontend.python import sources
+from codegen.frontend.python import process, sources
 from codegen.frontend.python.design import Design, Sequence, made, module_of
 from codegen.frontend.python.failures import describe, user_places
 from codegen.source import Loc, start_of
@@ -26,10 +23,11 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
     if len(data) > limits.PYTHON_BYTES:
         message = f"a Python file may have at most {limits.PYTHON_BYTES >> 20} MiB"
         raise refuse(Code.TOO_LARGE, start_of(name), message)
-    file = sources.register(name, _text(data))
-    designs, imported = _execute(_compile(file), file)
+    with process.exclusive:
+        file = sources.register(name, _text(data))
+        designs, imported = _execute(_compile(file), file)
     designs = [design for design in designs if design._sequences] or designs
-    module = module_of(designs, report)
+    module = module_of(designs, report, is_file=True)
     if not (module.entries if needs_sequence else designs):
         help = "make a codegen.lang.Design, and put @design.sequence on a function"
         raise refuse(Code.NO_SEQUENCE, file.at(1), "the file defines no sequence", help)
@@ -71,7 +69,7 @@ def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str
     module.__file__ = file.source.name
     token = made.set(designs)
     try:
-        with _as_script(module) as imported, redirect_stdout(sys.stderr):  # Ours may be a stream.
+        with process.as_script(module) as imported:
             exec(code, vars(module))
     except CodegenError:
         raise
@@ -84,24 +82,3 @@ def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str
     held = (x._design if isinstance(x, Sequence) else x for x in vars(module).values())
     named = list(dict.fromkeys(thing for thing in held if isinstance(thing, Design)))
     return named if any(design._sequences for design in named) else designs, imported
-
-
-@contextmanager
-def _as_script(module: ModuleType) -> Iterator[list[str]]:
-    """It can import its neighbours. They are forgotten afterwards, so that an edit is seen."""
-    folder, before = os.path.dirname(os.path.abspath(module.__file__ or "")), set(sys.modules)
-    imported: list[str] = []
-    sys.path.insert(0, folder)
-    sys.modules[_NAME] = module
-    try:
-        yield imported
-    finally:
-        with suppress(ValueError):
-            sys.path.remove(folder)
-        sys.modules.pop(_NAME, None)
-        for name in sorted(set(sys.modules) - before):
-            path = getattr(sys.modules[name], "__file__", None) or ""
-            stem = os.path.join(folder, name.partition(".")[0])
-            if path.startswith((stem + ".py", stem + os.sep)) and not name.startswith("codegen."):
-                imported.append(os.path.relpath(path))
-                del sys.modules[name]

@@ -6,14 +6,15 @@ a run-time branch start from the same state, and a run-time loop's body is tried
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Note
-from codegen.frontend.python.builder import error
+from codegen.frontend.python.builder import current, error
+from codegen.frontend.python.values import Symbolic
 
 Container = Any
 """A dict, a list or a deque."""
@@ -21,14 +22,20 @@ Slots = dict[Any, Any]
 Changes = dict[int, tuple[Container, Slots]]
 """By each container's `id`: the container, and what its slots hold."""
 
-CONTAINERS = (dict, list, deque)
-
 
 class Variables(dict[str, Any]):
     """Those of one call. Unlike the keys of a dict, they may be missing on some paths."""
 
 
-class Unusable:
+_CONTAINERS = frozenset((dict, list, deque, defaultdict, OrderedDict, Counter, Variables))
+
+
+def is_container(thing: object) -> bool:
+    """Whether its slots are all that there is to it. A subclass of the user's may have more."""
+    return type(thing) in _CONTAINERS
+
+
+class Unusable(Symbolic):
     """Stands where no one value can: a use of it is an error, and an assignment replaces it."""
 
     def __init__(self, message: str, help: str, note: Note) -> None:
@@ -37,10 +44,14 @@ class Unusable:
     def error(self) -> CodegenError:
         return error(Code.PATH_DEPENDENT, *self._parts)
 
-    def _refuse(self, *_: object) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise self.error()
 
-    __bool__ = __eq__ = __hash__ = __index__ = __iter__ = __len__ = __call__ = __getattr__ = _refuse
+    __bool__ = __eq__ = __hash__ = __index__ = __iter__ = __len__ = __call__ = _refuse
+    __getattr__ = _refuse
+
+    def _label(self) -> str:
+        self._refuse()
 
 
 def slots_of(container: Container) -> Slots:
@@ -48,11 +59,14 @@ def slots_of(container: Container) -> Slots:
 
 
 def fill(container: Container, slots: Slots) -> None:
-    container.clear()
-    if isinstance(container, dict):
-        container.update(slots)
-    else:
+    if not isinstance(container, dict):
+        container.clear()
         container.extend(slots.values())
+        return
+    if list(container) != list(slots):  # Otherwise an iterator over it keeps its place.
+        container.clear()
+    for key, value in slots.items():
+        container[key] = value
 
 
 class _Level:
@@ -64,19 +78,42 @@ class _Level:
 class Journal:
     def __init__(self) -> None:
         self._levels: list[_Level] = []
-        self._relatives: dict[int, tuple[Container, list[Container]]] = {}
-        self._stale: dict[int, Container] = {}
+        self._shared: dict[int, Container] = {}
+        self._births: dict[int, tuple[int, object]] = {}
+        """By the `id` of each new container: its number, and the place that made it."""
+        self._youngest: dict[object, Container] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self._levels)
+
+    @property
+    def births(self) -> int:
+        return len(self._births)
 
     @property
     def is_in_control_flow(self) -> bool:
         return len(self._levels) > 1
 
     def born(self, thing: Any) -> Any:
-        """Notes a new container, whose changes concern no path but the present one."""
-        for part in (thing, getattr(thing, "__dict__", None)) if self.is_in_control_flow else ():
-            if isinstance(part, (*CONTAINERS, set, Iterator)):
-                self._levels[-1].born[id(part)] = part
+        """Notes a new object, whose changes concern no path but the present one."""
+        if not self.is_in_control_flow:
+            return thing
+        for part in (thing, getattr(thing, "__dict__", None)):
+            self._levels[-1].born[id(part)] = part
+            if is_container(part) and id(part) not in self._births:
+                place = current().loc, len(current().calls), type(part)
+                self._births[id(part)] = self.births, place
+                self._youngest[place] = part
         return thing
+
+    def is_newer(self, container: Container, births: int) -> bool:
+        return self._births.get(id(container), (-1, None))[0] >= births
+
+    def successor(self, container: Container) -> Container:
+        """What has taken its place, now that the code that made it has been read again."""
+        _, place = self._births.get(id(container), (0, None))
+        return self._youngest.get(place, container)
 
     def is_free_to_change(self, thing: object) -> bool:
         """Whether no other path, or iteration, would have to see it unchanged."""
@@ -91,32 +128,26 @@ class Journal:
 
     def mutate(self, container: Container) -> None:
         """`change`, where the user's code does it."""
+        self.require_unshared(container)
         self.change(container)
-        for relative in self._relatives.get(id(container), (None, ()))[1]:
-            self._stale[id(relative)] = relative
 
-    def stand_in(self, new: Container, *originals: Container) -> None:
-        """`new` is one or another of these, so a change to either side does not reach the other."""
-        self.born(new)
-        self._relatives[id(new)] = new, list(originals)
-        for original in originals:
-            self._relatives.setdefault(id(original), (original, []))[1].append(new)
+    def share(self, *containers: Container) -> None:
+        """Which of these are one object depends on the path. So none may change from now on."""
+        self._shared.update((id(container), container) for container in containers)
 
-    def is_entangled(self, thing: object) -> bool:
-        return id(thing) in self._relatives
+    def is_shared(self, thing: object) -> bool:
+        return id(thing) in self._shared
 
-    def usable_throughout(self, thing: Any, depth: int = 4) -> None:
-        """For code that does not ask about each item."""
-        if isinstance(self.usable(thing), (tuple, *CONTAINERS)) and self._stale and depth:
-            for item in thing.values() if isinstance(thing, dict) else thing:
-                self.usable_throughout(item, depth - 1)
+    def require_unshared(self, container: Container) -> None:
+        if self.is_shared(container):
+            title = type(container).__name__
+            message = f"this changes a {title} that has other names on some run-time paths only"
+            help = f"swap or assign the items instead of the names, or change a copy of the {title}"
+            raise error(Code.PATH_DEPENDENT, message, help)
 
     def usable(self, thing: Any) -> Any:
         if type(thing) is Unusable:
             raise thing.error()
-        if self._stale and id(thing) in self._stale:
-            message = "on some paths this is the same list or dict as one that has been changed"
-            raise error(Code.PATH_DEPENDENT, message, "copy it where it is given a second name")
         return thing
 
     @contextmanager

@@ -17,15 +17,16 @@ from typing import Any
 
 from codegen.codes import Code
 from codegen.diagnostics import CodegenError
-from codegen.frontend.python.builder import error, here
+from codegen.frontend.python.builder import Builder, error, here
 from codegen.frontend.python.builtins import as_span
 from codegen.frontend.python.expressions import BINARY, Expressions
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, Function
-from codegen.frontend.python.integers import negation, truth
+from codegen.frontend.python.integers import negation
 from codegen.frontend.python.merging import UNWANTED
 from codegen.frontend.python.sources import own_nodes
 from codegen.frontend.python.values import Int, require
+from codegen.frontend.python.views import View
 from codegen.ir import sequence as ir
 from codegen.source import Iteration
 
@@ -33,6 +34,10 @@ _RESULT, _JUMP = "its result", "pending jump"
 _NONE, _CONTINUE, _BREAK, _RETURN = range(4)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _END: Any = object()
+_MOST_UNCOUNTED = 100_000
+"""Iterations of an unrolled loop whose length is not known at its start."""
+_MOST_UNSURE = 4096
+"""Iterations of an unrolled loop after a run-time value may have ended it."""
 
 
 @lru_cache(4096)
@@ -47,6 +52,11 @@ def _always(kinds: tuple[type, ...], last: ast.stmt) -> bool:
     return isinstance(last, kinds)
 
 
+@lru_cache(4096)
+def _has(kinds: tuple[type, ...], loop: ast.For | ast.While) -> bool:
+    return any(isinstance(part, kinds) for part in own_nodes(loop.body))
+
+
 @contextmanager
 def _as_diagnostic() -> Iterator[None]:
     try:
@@ -59,6 +69,17 @@ def _as_diagnostic() -> Iterator[None]:
 
 
 class Interpreter(Expressions):
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self._optional_steps = 0
+        """Those that the next iteration of an unrolled loop need not take again."""
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        others = self.steps - self._optional_steps
+        yield
+        self._optional_steps = self.steps - others
+
     def run_body(self, function: Function, frame: Frame) -> Any:
         node = function.node
         frame.variables.update({_RESULT: UNWANTED, _JUMP: _NONE})
@@ -131,7 +152,9 @@ class Interpreter(Expressions):
         value, name = self.value(node.value, frame), f"__i{BINARY[type(node.op)]}__"
         self.at(node, frame)
         if hasattr(old, name):
-            self.will_change(old)
+            self.guard.will_change(old)
+        self.admit_operands(old, value)
+        value = self.drawn(value, len)
         store(getattr(operator, name)(old, value))
 
     def _FunctionDef(self, node: ast.FunctionDef, frame: Frame) -> None:
@@ -141,7 +164,7 @@ class Interpreter(Expressions):
         self.set_variable(node.name, function, frame)
 
     def _Assert(self, node: ast.Assert, frame: Frame) -> None:
-        holds = truth(self.value(node.test, frame))
+        holds = self.truth(self.value(node.test, frame))
         if holds is not True:
             self.at(node, frame)
             self._demand(holds, ast.unparse(node.test), node.msg)
@@ -180,9 +203,7 @@ class Interpreter(Expressions):
             del self.builder.scopes[scopes:]
 
     def _enter_or_exit(self, manager: object, name: str, *args: None) -> Any:
-        if method := self.method(manager, name):
-            return self.call(method, args, {})
-        return getattr(manager, name)(*args)
+        return self.call(self.get_attribute(manager, name), args, {})
 
     # Control flow.
 
@@ -198,9 +219,10 @@ class Interpreter(Expressions):
 
     def _If(self, node: ast.If, frame: Frame, block: list[ast.stmt], after: int) -> bool:
         """True if it has also run the rest of the block, in the one side that goes on."""
-        test, sides = truth(self.value(node.test, frame)), [node.body, node.orelse]
+        test, sides = self.truth(self.value(node.test, frame)), [node.body, node.orelse]
         if not isinstance(test, Int):
-            self._block(sides[not test], frame)
+            with self._optional():
+                self._block(sides[not test], frame)
             return False
         for side, other, holds in ((sides[0], sides[1], False), (sides[1], sides[0], True)):
             if side and _always((ast.Raise,), side[-1]):
@@ -221,16 +243,21 @@ class Interpreter(Expressions):
         self.flow.branch(test, *(partial(self._block, side, frame) for side in sides))
         return any(jumps)
 
-    def _iteration(self, node: ast.For | ast.While, frame: Frame, item: Any = None) -> None:
+    def _iteration(self, node: ast.For | ast.While, frame: Frame, item: Any = None) -> bool:
+        """True if it is sure that no other follows."""
+        ends: list[Any] = []
+
         def body() -> None:
             if isinstance(node, ast.For):
                 self.assign(node.target, item, frame)
             self._block(node.body, frame)
             self._end_jump(frame, _CONTINUE)
+            ends.append(frame.variables[_JUMP])
 
         self.count_step()
         self._unless_jumping(frame, body)
         self.at(node, frame)
+        return all(not isinstance(jump, Int) and jump != _NONE for jump in ends)
 
     def _end_jump(self, frame: Frame, kind: int) -> None:
         """It has arrived, if it is of this kind."""
@@ -241,7 +268,7 @@ class Interpreter(Expressions):
     def _While(self, node: ast.While, frame: Frame) -> None:
         def goes_on() -> Any:
             def test() -> Any:
-                return truth(self.value(node.test, frame))
+                return self.truth(self.value(node.test, frame))
 
             result = self.flow.branch(frame.variables[_JUMP] == _NONE, test, lambda: False)
             self.at(node, frame)
@@ -252,18 +279,21 @@ class Interpreter(Expressions):
             return goes_on()
 
         _refuse_else(node)
+        count = 0
         while not _may_jump(frame):
-            test = truth(self.value(node.test, frame))
+            test = self.truth(self.value(node.test, frame))
             self.at(node, frame)
             if test is False:
                 break
             if test is True:
-                self._iteration(node, frame)
+                _require_end(count := count + 1, _MOST_UNCOUNTED)
+                with self._optional():
+                    self._iteration(node, frame)
                 if not isinstance(frame.variables[_JUMP], Int):
                     continue
                 test = goes_on()
             self.flow.repeat(test, iteration)
-            breaks = any(isinstance(part, ast.Break) for part in own_nodes(node.body))
+            breaks = _has((ast.Break,), node)
             if isinstance(node.test, ast.Constant) and not breaks:  # Only a return ends it.
                 self._set(frame, _JUMP, _RETURN)
                 return
@@ -271,40 +301,72 @@ class Interpreter(Expressions):
         self._end_loop(node, frame)
 
     def _end_loop(self, node: ast.For | ast.While, frame: Frame) -> None:
-        returns = any(isinstance(part, ast.Return | ast.Raise) for part in own_nodes(node.body))
-        if returns:
+        if _has((ast.Return, ast.Raise), node):
             self._end_jump(frame, _BREAK)
         else:
             self._set(frame, _JUMP, _NONE)
 
     def _For(self, node: ast.For, frame: Frame) -> None:
         _refuse_else(node)
-        source, name = self.value(node.iter, frame), getattr(node.target, "id", "k")
+        source, is_private = self.source(node.iter, frame)
         self.at(node, frame)
-        if span := as_span(source):
-            self.flow.loop(span, name, partial(self._iteration, node, frame))
+        if (span := as_span(source)) is not None:
+            self.flow.loop(span, _counter(node), partial(self._iteration, node, frame))
+        elif _has(_JUMPS, node):
+            with self._optional():
+                self._unroll(node, frame, source, is_private)
         else:
-            self._unroll(node, frame, name, source)
+            self._unroll(node, frame, source, is_private)
         self._end_loop(node, frame)
 
-    def _unroll(self, node: ast.For, frame: Frame, name: str, source: Any) -> None:
+    def _unroll(self, node: ast.For, frame: Frame, source: Any, is_private: bool) -> None:
         builder, loc, outer = self.builder, self.builder.loc, self.builder.iterations
-        items = self.iterate(source, node.iter, frame)
-        while isinstance(jump := frame.variables[_JUMP], Int) or jump == _NONE:
-            before = self.steps, len(builder.region.ops)
-            item = next(items, _END)
-            if isinstance(jump, Int) and before != (self.steps, len(builder.region.ops)):
-                message = (
-                    "this loop may have ended at run time, so its items cannot be computed now"
-                )
-                raise error(Code.UNSUPPORTED_OP, message, "make a list of them first")
+        items = self.iterate(source, is_private, node.iter, frame)
+        length = len(source) if type(source) in (range, list, tuple, View) else None
+        count = unsure = last_cost = 0
+        while True:
+            if isinstance(frame.variables[_JUMP], Int):
+                _require_end(unsure := unsure + 1, _MOST_UNSURE)
+                item = self._next_unseen(items)
+            else:
+                item = next(items, _END)
             if item is _END:
-                break
-            builder.iterations = (
-                (*outer, Iteration(loc, name, item)) if type(item) is int else outer
-            )
-            self._iteration(node, frame, item)
+                return
+            count += 1
+            if length is None:
+                _require_end(count, _MOST_UNCOUNTED)
+            if type(item) is int:
+                builder.iterations = (*outer, Iteration(loc, _counter(node), item))
+            before = self.steps - self._optional_steps
+            is_last = self._iteration(node, frame, item)
             builder.iterations = outer
+            if is_last:
+                return
+            cost = self.steps - self._optional_steps - before
+            if length and cost == last_cost and not _has(_JUMPS, node):
+                self.require_steps((length - count) * cost)
+            last_cost = cost
+
+    def _next_unseen(self, items: Iterator[Any]) -> Any:
+        """The loop may have ended at run time, so taking an item must leave no trace."""
+        ops = self.builder.region.ops
+        before = self.steps, len(ops)
+        with self.journal.trial():
+            item = next(items, _END)
+        if before != (self.steps, len(ops)):
+            message = "this loop may have ended at run time, so its items cannot be computed now"
+            raise error(Code.UNSUPPORTED_OP, message, "make a list of them first")
+        return item
+
+
+def _counter(node: ast.For) -> str:
+    return getattr(node.target, "id", "k")
+
+
+def _require_end(count: int, most: int) -> None:
+    if count > most:
+        message = f"this loop is unrolled, and is not sure to have ended after {most:,} iterations"
+        raise error(Code.TOO_LARGE, message, "a loop over a range up to a scalar stays a loop")
 
 
 def _may_jump(frame: Frame) -> bool:

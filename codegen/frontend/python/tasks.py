@@ -7,7 +7,7 @@ from typing import cast
 
 from codegen.codes import Code
 from codegen.devices import tiles as hw
-from codegen.frontend.python.builder import Region, current, error, wrong_type
+from codegen.frontend.python.builder import Region, current, error, require_identity, wrong_type
 from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
 from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within
 from codegen.frontend.python.views import View
@@ -38,6 +38,15 @@ class Task:
     def __repr__(self) -> str:
         return f"<task on {self._origin.channel}>"
 
+    def __eq__(self, other: object) -> bool:
+        if self is not other and isinstance(other, Task):
+            require_identity(self._is_chosen or other._is_chosen)
+        return self is other
+
+    def __hash__(self) -> int:
+        require_identity(self._is_chosen)
+        return id(self)
+
     def start(self, *, times: int | None = None, token: bool = True) -> None:
         """Queues it, again if need be. `token=False` keeps back the token that it would send."""
         repeat = None
@@ -50,7 +59,7 @@ class Task:
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
         if sends and self._origin.token:
             self._tokens += 1
-            current().senders.setdefault(self._origin.channel, {})[self] = None
+            current().senders.setdefault(self._origin.channel, {})[self._value] = self
 
     def wait(self) -> None:
         """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
@@ -58,7 +67,7 @@ class Task:
         current().add(ir.Await(self._use(), current().place))
         self._tokens -= 1
         if self._tokens <= 0:
-            current().senders.get(self._origin.channel, {}).pop(self, None)
+            current().senders.get(self._origin.channel, {}).pop(self._value, None)
 
     def try_wait(self, *, ticks: int) -> bool:
         """`wait`, for at most so long. False takes no token. It needs firmware."""
@@ -88,7 +97,7 @@ class Task:
             message = "this task has left its loop or branch in a way that is not followed"
             raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
         if is_passed_on:
-            current().senders.get(self._origin.channel, {}).pop(self, None)
+            current().senders.get(self._origin.channel, {}).pop(self._value, None)
         is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
         if self._scope and self._scope in current().scopes and not is_followed:
             raise self._scope.confusion(self)
@@ -231,7 +240,7 @@ class Scope(AbstractContextManager[None]):
 
     def _take_older_tokens(self, task: Task) -> None:
         """A wait takes the oldest, which may be another scope's."""
-        for older in list(current().senders.get(task._origin.channel, ())):
+        for older in list(current().senders.get(task._origin.channel, {}).values()):
             if older is task:
                 return
             if older._region.is_open and not (older._scope and older._region is self._region):

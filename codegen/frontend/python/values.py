@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from codegen.codes import Code
 from codegen.frontend.python import polynomials as poly
-from codegen.frontend.python.builder import Region, current, error, wrong_type
+from codegen.frontend.python.builder import Region, current, error, is_reading, wrong_type
 from codegen.ir import sequence as ir
 from codegen.ir.expr import INT64_MAX
 
@@ -20,21 +21,65 @@ _DEEPEST_EXPRESSION = 5
 """A deeper one gets a variable, so that the C stays readable and grows linearly."""
 
 
+_COMPARISONS = ("<", "<=", "==", "!=")
+
+
 def _operator(name: str, is_mirrored: bool = False) -> Any:
     def apply(self: Int, other: object) -> Any:
         from codegen.frontend.python import integers
 
         if not is_integer(other):
-            if isinstance(other, float):
-                raise wrong_type("the other operand of a run-time integer", "an integer", other)
-            return NotImplemented
+            if not isinstance(other, numbers.Number) and not _is_numpy(other):
+                return NotImplemented
+            raise wrong_type("the other operand of a run-time integer", "an integer", other)
+        if name in _COMPARISONS:
+            current().has_met_numpy |= _is_numpy(other)
+        else:
+            require_exact(other)
+            if name in ("+", "-") and self.is_bool and is_bool(number(other)):
+                require_plain_type()
         a, b = self, number(other)
         return integers.OPERATORS[name](*((b, a) if is_mirrored else (a, b)))
 
     return apply
 
 
-class Int:
+class Symbolic:
+    """Stands for what is not known until the sequence runs. It answers no question about that."""
+
+    def _label(self) -> str:
+        return "<run-time value>"
+
+    def _refuse(self, *_: object) -> NoReturn:
+        message = "a constant is needed here, and this value is known only at run time"
+        help = "only the sequence's own if, for and operators, and those of its helpers, take one"
+        raise error(Code.TYPE_MISMATCH, message, help)
+
+    def __format__(self, _: str = "") -> str:
+        if is_reading():
+            builder = current()
+            if builder.shown is None:
+                message = "this value is known only at run time, so it has no text"
+                raise error(Code.TYPE_MISMATCH, message, "print and f-strings can show its name")
+            builder.shown += 1
+        return self._label()
+
+    __repr__ = __format__
+    __bool__ = __index__ = __hash__ = __float__ = _refuse
+    __eq__: Any = _refuse
+
+
+class Text(Symbolic):
+    """An f-string that names a run-time value. It can be printed, and no more."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def _label(self) -> str:
+        return self._text
+
+
+class Int(Symbolic):
     """An integer, or a truth value, that is not known until the sequence runs."""
 
     _title = "a run-time integer"
@@ -79,19 +124,14 @@ class Int:
         self.value.name = self.value.name or name
         self.depth = 0
 
-    def __repr__(self) -> str:
+    def _label(self) -> str:
         return f"<run-time {self.value.name or 'value'}>"
-
-    def _refuse(self, *_: object) -> NoReturn:
-        message = "a constant is needed here, and this value is known only at run time"
-        help = "only the sequence's own if, for and operators, and those of its helpers, take one"
-        raise error(Code.TYPE_MISMATCH, message, help)
 
     def __truediv__(self, other: object) -> NoReturn:
         raise error(Code.TYPE_MISMATCH, "a sequence computes with integers only", "use //")
 
     __rtruediv__ = __truediv__
-    __bool__ = __index__ = __hash__ = __float__ = _refuse
+    __hash__ = Symbolic._refuse
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
     __sub__, __rsub__ = _operator("-"), _operator("-", True)
@@ -116,6 +156,8 @@ class Int:
         return 0 - self
 
     def __invert__(self) -> Any:
+        if self.is_bool:
+            require_plain_type()
         return -1 - self
 
     def __abs__(self) -> Any:
@@ -132,12 +174,39 @@ else:
 
 
 def is_integer(thing: object) -> bool:
+    if isinstance(thing, Symbolic | int):
+        return isinstance(thing, Int | int)
     is_scalar = hasattr(type(thing), "__index__") and not getattr(thing, "ndim", 0)
-    return isinstance(thing, Int | int) or is_scalar or _is_numpy_bool(thing)
+    return is_scalar or _is_numpy_bool(thing)
+
+
+def _is_numpy(thing: object) -> bool:
+    return type(thing).__module__ == "numpy"
 
 
 def _is_numpy_bool(thing: object) -> bool:
-    return type(thing).__module__ == "numpy" and type(thing).__name__.startswith("bool")
+    return _is_numpy(thing) and type(thing).__name__.startswith("bool")
+
+
+def is_exact(thing: Any) -> bool:
+    """Whether this integer computes as a run-time one does. NumPy's narrow ones wrap."""
+    if _is_numpy(thing):
+        current().has_met_numpy = True
+        return thing.dtype.name in ("int64", "bool") and not hasattr(thing, "__len__")
+    return isinstance(thing, Int | int)
+
+
+def require_exact(thing: object) -> None:
+    if not is_exact(thing):
+        what = "what is combined with a run-time integer"
+        raise wrong_type(what, "an int", thing, "convert it with int(), or an array with tolist()")
+
+
+def require_plain_type() -> None:
+    """Comes before what gives another result for NumPy's scalars than for Python's."""
+    if current().has_met_numpy:
+        message = "the result depends on whether this run-time value is one of NumPy's"
+        raise error(Code.TYPE_MISMATCH, message, "convert NumPy's scalars with int() first")
 
 
 def number(thing: Any, what: str = "this") -> Number:

@@ -8,7 +8,7 @@ from types import EllipsisType
 from typing import Any, NamedTuple, SupportsIndex
 
 from codegen.codes import Code
-from codegen.frontend.python.builder import current, error, wrong_type
+from codegen.frontend.python.builder import current, error, require_identity, wrong_type
 from codegen.frontend.python.kinds import Element
 from codegen.frontend.python.values import (
     Int,
@@ -54,6 +54,8 @@ class View:
         self._offset = offset
         self._axes = tuple(axes)
         self._is_explicit = False
+        self._is_chosen = False
+        """It is one view or another, depending on the path."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,9 +93,13 @@ class View:
         raise error(Code.TYPE_MISMATCH, message, "pass the value as a scalar")
 
     def __eq__(self, other: object) -> bool:
+        if self is not other and isinstance(other, View):
+            require_identity(self._is_chosen or other._is_chosen)
         return self is other or (isinstance(other, int | Int) and bool(self))
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        require_identity(self._is_chosen)
+        return id(self)
 
     def __iter__(self) -> Iterator[View]:
         return (self[k] for k in range(len(self)))
