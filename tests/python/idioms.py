@@ -5,7 +5,7 @@ Those of SAME must do what CPython does. Those of EITHER may be refused instead.
 
 # ruff: noqa: E501
 
-HEAD = """import bisect, collections, contextlib, copy, dataclasses, enum, fractions, functools, heapq
+HEAD = """import argparse, bisect, collections, contextlib, copy, dataclasses, enum, fractions, functools, heapq
 import io, itertools, json, logging, math, operator, random, re, types, typing
 from collections import Counter, OrderedDict, defaultdict, deque
 from types import SimpleNamespace as Box
@@ -137,6 +137,11 @@ def remembers(seen=[]):
 def square(k): return k * k
 @functools.cache
 def noted(k): return count_up()
+@functools.cache
+def once(k): out(k)
+@functools.cache
+def log_once(k): LOG.append(k)
+def missing(things): yield things[0] is None
 @contextlib.contextmanager
 def bracket(k):
     out(k)
@@ -190,6 +195,9 @@ for i in range(n): out(sorted(SIZES, key=lambda k: -k)[0] + max(SIZES, key=opera
 for i in range(n): out(functools.reduce(operator.add, [i, m, 1]) + functools.partial(max, 2)(i))
 for i in range(n): out(Pair(i).total() + Pair(1)._replace(b=i).b + Shape(i).size + Checked(i).twice)
 for i in range(n): out(dataclasses.replace(Shape(2), columns=i).size + (Shape(1) == Shape(1)))
+a = argparse.Namespace(k=3) ;; for i in range(n): out(a.k)
+t = 0 ;; for i in range(n): ;;> rows = [[k] for k in range(2)] ;;> for j in range(m): rows[0][0] += 1 ;;> t += rows[0][0] + len([0] * rows[1][0]) ;; out(t)
+for i in range(n): ;;> c = Cursor() ;;> c.advance(i) ;;> out(c.at + len(c.seen))
 c = Cursor() ;; for i in range(n): c.advance(i) ;; out(c.at)
 p = Pair(0) ;; for i in range(n): p = Pair(p.b, p.a + i) ;; out(p.a)
 for i in range(n): out(Color.RED.value + Color(2).value + Step.ONE * i + len(list(Color)))
@@ -386,6 +394,9 @@ TOTAL = 5 ;; out(eval("TOTAL"))
 x = 1 ;; out("x" in locals())
 for i in range(n): out(count_up())
 for i in range(n): out(remembers())
+for i in range(n): once(1)
+if n: log_once(1) ;; log_once(1) ;; out(len(LOG))
+xs = [None] ;; if n: xs[0] = 1 ;; out(next(missing(xs)))
 if n: noted(1) ;; out(noted(2))
 for i in range(n): out(Numbered().k)
 if n: Static.bump() ;; out(Static.count)

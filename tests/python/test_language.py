@@ -157,6 +157,12 @@ def test_a_view_is_never_cut_short(view, good, bad, status):
     assert (built(good, 0).status, built(bad, 0).status) == ("NPU_OK", f"NPU_ERR_{status}")
 
 
+@pytest.mark.parametrize("call", ["shim.patch(1, data[n:])", "shim.write(2 * n, 1)"])
+def test_a_raw_offset_is_never_rounded_to_a_word(call):
+    built = Compiled(python(call, "data: Buffer[i16, 64], n: int"))
+    assert (built(2).status, built(3).status) == ("NPU_OK", "NPU_ERR_MISALIGNED")
+
+
 def test_a_declared_range_is_checked_once_and_replaces_other_checks():
     body = "for i in range(n // 4):\n    send.start(data[i * n : (i + 1) * n]).free()"
     built = Compiled(python(body, "data: Buffer[i16, 4096], n: Scalar[i32, 4:128:4]"))
@@ -251,8 +257,13 @@ WRONG = {
     "size-range": ["^send.start(data.reshape(4, 4, 4, 4, 16)[::3, ::3, ::3, ::3, ::3])"],
     "bad-buffer": ["^data[0] = 1", "^mem.mm2s(0).start(data[:4])"],
     "bad-lock": ["^mem.mm2s(0).start(Descriptor(l2[0], exact=True, release=full))"],
+    "misaligned": ["^shim.write(2, 1)", "^core.poll(6, 1)", "^shim.add_scratchpad(2, 0)"],
+    "repeat-range": ["^mem.mm2s(0).start(l2[0], endless=True, times=2)"],
     "bad-tile": ["x = ^design.shim(8)"],
-    "await-without-token": ["t = send.start(data)\n^t.wait()"],
+    "await-without-token": [
+        "t = send.start(data)\n^t.wait()",
+        "^send.configure(data).start(token=True)",
+    ],
     "division-by-zero": ["x = ^n // 0"],
     "overflow": ["x = ^n + 2**70"],
     "assertion": ["^assert 1 > 2"],

@@ -140,7 +140,8 @@ class Calls(ABC):
         found = _member(owner, name)
         if type(found) is property and self._function(found.fget):
             return self.call(found.fget, [subject], {})
-        if is_users(type(subject)) or isinstance(owner, type | ModuleType):
+        is_stored = found is _MISSING and name in getattr(owner, "__dict__", ())
+        if is_users(type(subject)) or is_stored or isinstance(owner, type | ModuleType):
             self._admit_lookup(subject, name, found)
         elif kind_of(subject) is Kind.FOREIGN and not callable(found):
             self.guard.admit_unlisted([subject])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen import limits
@@ -15,9 +14,7 @@ from codegen.frontend.python.integers import ANY, truth
 from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, foresee
 from codegen.frontend.python.state import (
     Changes,
-    Container,
     Journal,
-    Slots,
     Variables,
     fill,
     slots_of,
@@ -87,29 +84,10 @@ def _passed(thing: Any, target: Int | Task) -> ir.Operand:
     return raw(thing) if _value(target).bits == 1 else operand(thing)
 
 
-@dataclass
-class _Memory:
-    """What reading a loop has shown, for when the loop around it is read again.
-
-    It is only a first guess. Without it, each level of nesting would double the time.
-    """
-
-    carried: list[tuple[Container, Slots, Slots]] = field(default_factory=list)
-    """Each container, with its slots before the loop and samples of them after it."""
-    inner: dict[object, _Memory] = field(default_factory=dict)
-    visits: Counter[object] = field(default_factory=Counter)
-
-    def next_inner(self) -> _Memory:
-        place = current().loc, *current().calls
-        self.visits[place] += 1
-        return self.inner.setdefault((place, self.visits[place]), _Memory())
-
-
 class Flow:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._depth = 0
-        self._memory: _Memory | None = None
         self.has_branched = False
 
     def _run(self, body: Callable[[], Any]) -> tuple[Any, Changes]:
@@ -200,7 +178,7 @@ class _Loop:
         self._loc = current().loc
         self._samples: Changes = {}
         """Slots that differ from the present ones wherever a value is carried."""
-        self._memory = flow._memory.next_inner() if flow._memory else _Memory()
+        self._memory = flow._journal.memory.next_inner()
         for old, before, after in self._memory.carried:
             container = flow._journal.successor(old)
             slots = slots_of(container)
@@ -271,7 +249,7 @@ class _Loop:
             return params[-1]
 
         self._carry(param)
-        outer, self._flow._memory = self._flow._memory, self._memory
+        outer, self._flow._journal.memory = self._flow._journal.memory, self._memory
         self._memory.visits.clear()
         try:
             again, after = self._flow._run(lambda: self._body(span.item(counter)))
@@ -280,7 +258,7 @@ class _Loop:
                 raise _Peel from None
             raise
         finally:
-            self._flow._memory = outer
+            self._flow._journal.memory = outer
         nexts = {id(value): value for value in params}
         is_stable = True
 

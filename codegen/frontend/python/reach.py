@@ -26,7 +26,7 @@ from codegen.frontend.python.allowed import (
     use_of,
 )
 from codegen.frontend.python.frames import Closure, is_library
-from codegen.frontend.python.state import Journal, is_container
+from codegen.frontend.python.state import Journal, Unusable, is_container
 from codegen.frontend.python.tasks import Task
 from codegen.frontend.python.values import Int, Symbolic
 from codegen.frontend.python.views import View
@@ -37,6 +37,10 @@ _CONTAINED = (
     *(ast.Try, ast.Match),
 )
 """Statements that change only a function's own variables, and the items of what it can reach."""
+_EMITTERS = [
+    f"codegen.frontend.python.{name}"
+    for name in ("descriptors", "design", "tasks", "team", "tiles", "views")
+]
 
 
 def is_run_time(thing: object) -> bool:
@@ -112,6 +116,8 @@ class Reach:
         """A function or an object that may do anything."""
         self.changeable: list[object] = []
         self._journal = journal
+        self._can_emit = False
+        self._cache: object = None
         self._pending = list(roots)
         self._attributes: set[str] = set()
         self._namespaces: dict[int, type | ModuleType] = {}
@@ -121,6 +127,8 @@ class Reach:
             if id(thing) not in seen:
                 seen[id(thing)] = thing
                 self._visit(thing)
+        if self.changeable or self._can_emit or self.has_run_time:
+            self._give_up(self._cache)  # What it skips would depend on the path.
 
     def _give_up(self, thing: object) -> None:
         if self.unknown is None:
@@ -130,6 +138,10 @@ class Reach:
         kind = kind_of(thing)
         if is_run_time(thing) or self._journal.is_shared(thing):
             self.has_run_time = True
+        self.inspects |= type(thing) is Unusable  # Not even `is None` has an answer.
+        self._can_emit |= (
+            getattr(thing if kind is Kind.CODE else type(thing), "__module__", None) in _EMITTERS
+        )
         if isinstance(thing, Closure):
             self.has_closure = True
             self._give_up(thing)
@@ -160,6 +172,7 @@ class Reach:
         elif type(thing) in (classmethod, staticmethod):
             self._pending.append(thing.__func__)
         elif type(thing).__name__ == "_lru_cache_wrapper":
+            self._cache = thing.__wrapped__
             self._pending.append(thing.__wrapped__)
         elif type(thing).__name__ not in ("member_descriptor", "_tuplegetter"):
             self._give_up(thing)

@@ -69,6 +69,28 @@ def fill(container: Container, slots: Slots) -> None:
         container[key] = value
 
 
+class Memory:
+    """What reading a loop has shown, for when the loop around it is read again.
+
+    It is only a first guess. Without it, each level of nesting would double the time.
+    """
+
+    def __init__(self) -> None:
+        self.carried: list[tuple[Container, Slots, Slots]] = []
+        """Each container, with its slots before the loop and samples of them after it."""
+        self.inner: dict[object, Memory] = {}
+        self.visits = Counter[object]()
+
+    def visit(self, what: type) -> object:
+        """Names the making of one thing, alike in each reading of the loop's body."""
+        place = what, current().loc, *current().calls
+        self.visits[place] += 1
+        return self, place, self.visits[place]
+
+    def next_inner(self) -> Memory:
+        return self.inner.setdefault(self.visit(Memory), Memory())
+
+
 class _Level:
     def __init__(self) -> None:
         self.before: Changes = {}
@@ -77,6 +99,8 @@ class _Level:
 
 class Journal:
     def __init__(self) -> None:
+        self.memory = Memory()
+        """Of the innermost run-time loop."""
         self._levels: list[_Level] = []
         self._shared: dict[int, Container] = {}
         self._births: dict[int, tuple[int, object]] = {}
@@ -102,7 +126,7 @@ class Journal:
         for part in (thing, getattr(thing, "__dict__", None)):
             self._levels[-1].born[id(part)] = part
             if is_container(part) and id(part) not in self._births:
-                place = current().loc, len(current().calls), type(part)
+                place = self.memory.visit(type(part))
                 self._births[id(part)] = self.births, place
                 self._youngest[place] = part
         return thing

@@ -47,15 +47,18 @@ class Task:
         require_identity(self._is_chosen)
         return id(self)
 
-    def start(self, *, times: int | None = None, token: bool = True) -> None:
+    def start(self, *, times: int | None = None, token: bool | None = None) -> None:
         """Queues it, again if need be. `token=False` keeps back the token that it would send."""
         repeat = None
         if times is not None:
             if self._runs is None:
                 message = "the tasks that can stand here differ in their fourth dimension"
                 raise error(Code.REPEAT_RANGE, message, "give times= where each is configured")
-            repeat = _repeat(times, self._runs)
-        sends = _flag(token, "token")
+            repeat = _repeat(times, self._runs, self._origin.bds[-1].successor is not None)
+        sends = token is None or _flag(token, "token")
+        if token and not self._origin.token:
+            message = "this task is configured without a token, so it cannot send one"
+            raise error(Code.AWAIT_WITHOUT_TOKEN, message, "configure it with token=True")
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
         if sends and self._origin.token:
             self._tokens += 1
@@ -159,7 +162,8 @@ class Channel:
         value = ir.Value(UNNAMED, 64)
         value.is_task = True
         sends = bool(builder.scopes) and not endless if token is None else _flag(token, "token")
-        op = ir.Configure(value, channel, linked, sends, _repeat(times, runs[0]), builder.place)
+        repeat = _repeat(times, runs[0], endless)
+        op = ir.Configure(value, channel, linked, sends, repeat, builder.place)
         builder.add(op)
         task = Task(value, op, runs[0])
         if builder.scopes:
@@ -204,8 +208,9 @@ def _flag(given: object, name: str) -> bool:
     return bool(constant(given, name, 0, 1))
 
 
-def _repeat(times: object, runs: Number) -> ir.Operand:
-    operand(times, "times")
+def _repeat(times: object, runs: Number, is_endless: bool = False) -> ir.Operand:
+    if operand(times, "times") != 1 and is_endless:
+        raise error(Code.REPEAT_RANGE, "an endless task cannot be repeated", "leave out times=")
     require_within(times, 1, INT64_MAX, Code.REPEAT_RANGE, "times")
     return operand(runs * times - 1)
 

@@ -12,7 +12,7 @@ from codegen.devices.tiles import Direction
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.descriptors import Lock, require_own
 from codegen.frontend.python.tasks import Channel, pulse
-from codegen.frontend.python.values import constant, operand, require_within
+from codegen.frontend.python.values import constant, operand, require_multiple, require_within
 from codegen.frontend.python.views import View
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
@@ -114,7 +114,9 @@ class Tile:
         if not isinstance(buffer, parts.HostBuffer) or not self._tile.kind.is_shim:
             raise error(Code.BAD_BUFFER, "a patch points a shim's descriptor at a host buffer")
         register = self._tile.bd_address(self._id(id)) + 4 * hw.SHIM.bd_fields["address"].word
-        offset = operand(view._offset * (element.bits // 8))
+        start = view._offset * (element.bits // 8)
+        require_multiple(start, 4, Code.MISALIGNED, "the view's offset in bytes")
+        offset = operand(start)
         current().add(ir.Patch(register, buffer.position, offset, current().place))
 
     def add_scratchpad(self, offset: int, word: int, *, scale: int = 1) -> None:
@@ -139,6 +141,7 @@ class Tile:
         require_own(self._tile)
         checked = operand(offset, "an offset")
         require_within(offset, 0, OFFSET_MASK, Code.FIELD_RANGE, "the offset in the tile")
+        require_multiple(offset, 4, Code.MISALIGNED, "the offset in the tile")
         return checked
 
     def _id(self, id: int) -> int:
