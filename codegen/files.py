@@ -14,6 +14,7 @@ from typing import BinaryIO, TextIO
 from codegen import limits
 from codegen.codes import Code
 from codegen.diagnostics import refuse
+from codegen.signals import unwinding_on_signals
 from codegen.source import start_of
 
 StrPath = str | os.PathLike[str]
@@ -88,8 +89,12 @@ def has_content(path: Path, content: bytes) -> bool:
     return False
 
 
+@unwinding_on_signals()
 def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> None:
-    """Writes every file under a temporary name first, so that a failure replaces none."""
+    """Writes every file under a temporary name first, so that a failure replaces none.
+
+    A file that is replaced keeps its permissions.
+    """
     staged: list[tuple[Path, Path]] = []
     path = Path()
     try:
@@ -103,7 +108,10 @@ def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> 
             target.parent.mkdir(parents=True, exist_ok=True)
             temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
             staged.append((temporary, target))
-            temporary.write_bytes(content)
+            with open(temporary, "xb") as file:
+                if target.exists():
+                    temporary.chmod(target.stat().st_mode & 0o777)
+                file.write(content)
         for temporary, path in staged:
             temporary.replace(path)
     except (OSError, ValueError) as error:

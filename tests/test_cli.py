@@ -132,6 +132,49 @@ def test_standard_streams():
     assert command("emit", "-", "-o", "out", input=b"?").stderr.startswith(b"<stdin>:1:1: error")
 
 
+def in_shell(redirection, *argv):
+    line = ["sh", "-c", f'exec "$@" {redirection}', "sh", sys.executable, "-m", "codegen", *argv]
+    return subprocess.run(line, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("redirection", [">&-", "1</dev/null"])
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["txn", EXAMPLE, "--args", "1", "-o", "-"],
+        ["check", EXAMPLE, "--args", "1"],
+        ["disasm", "insts.bin"],
+    ],
+)
+def test_a_result_that_cannot_be_printed_is_one_error(redirection, argv, folder):
+    (folder / "insts.bin").write_bytes(codegen.build_txn(EXAMPLE, [1]))
+    done = in_shell(redirection, *argv)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and line.startswith("<stdout>:1:1: error[unwritable-output]")
+
+
+def test_a_closed_stream_matters_only_to_what_would_go_there():
+    assert in_shell("<&- >&- 2>&-", "emit", EXAMPLE, "-o", "out").returncode == 0
+    assert "npu_txn.h" in os.listdir("out")
+    done = in_shell("2>&-", "txn", EXAMPLE, "-o", "-")
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o755, 0o444])
+def test_a_file_that_is_replaced_keeps_its_permissions(mode, folder):
+    (path := folder / "insts.bin").touch()
+    path.chmod(mode)
+    assert status("txn", EXAMPLE, "--args", "1", "-o", "insts.bin") == 0
+    assert path.stat().st_mode & 0o777 == mode
+    assert path.read_bytes() == codegen.build_txn(EXAMPLE, [1])
+
+
+def test_a_stream_in_hex_is_known_after_a_comment_of_any_length(folder):
+    assert status("txn", EXAMPLE, "--args", "1", "-o", "words", "--format", "hex") == 0
+    (folder / "insts.txt").write_text("# banner\n" * 10_000 + (folder / "words").read_text())
+    assert status("run", "insts.txt") == 0
+
+
 def test_a_depfile_makes_make_rebuild_whatever_the_paths(folder):
     source = folder / "größe $(x) #1 50%: a.mlir"
     source.write_text(SEVERAL)

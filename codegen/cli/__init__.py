@@ -7,9 +7,10 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib import import_module
 
-from codegen.cli.output import stop_printing
+from codegen.cli.output import print_message, standard_streams
 from codegen.cli.parser import parse_arguments
 from codegen.cli.progress import showing_progress
 from codegen.codes import Code
@@ -23,7 +24,8 @@ _SHOWN_PER_CODE = 100
 def entry() -> int:
     """`main` in a process of its own, which ends too soon for collecting cycles to pay."""
     gc.disable()
-    status = main()
+    with standard_streams():
+        status = main()
     gc.freeze()
     return status
 
@@ -37,17 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command in ("run", "check"):
         gc.enable()
     try:
-        with showing_progress(report):
+        # A reader such as `head` may have had enough.
+        with suppress(BrokenPipeError), showing_progress(report):
             import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
-        sys.stdout.flush()
+            sys.stdout.flush()
     except CodegenError as error:
         report.add(error.diagnostics)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
-        stop_printing()
     except OSError as error:
-        report.error(Code.UNWRITABLE_OUTPUT, start_of("<stdout>"), f"cannot write it: {error}")
+        message = f"cannot write it: {error.strerror or error}"
+        report.error(Code.UNWRITABLE_OUTPUT, start_of("<stdout>"), message)
     except Exception as error:
         if os.environ.get("CODEGEN_TRACEBACK"):
             raise
@@ -56,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         report.error(Code.INTERNAL, start_of(display_name(arguments.file or "")), repr(error), help)
     for remark in () if report.errors else dict.fromkeys(report.remarks):
-        print(remark, file=sys.stderr)
+        print_message(remark)
     printer.finish([*report.errors, *([] if report.on_warning else report.warnings)])
     return max((2 if error.code == Code.USAGE else 1 for error in report.errors), default=0)
 
@@ -68,11 +70,11 @@ class _Printer:
     def show(self, diagnostic: Diagnostic) -> None:
         self._counts[diagnostic.severity, diagnostic.code] += 1
         if self._counts[diagnostic.severity, diagnostic.code] <= _SHOWN_PER_CODE:
-            print(diagnostic, file=sys.stderr)
+            print_message(diagnostic)
 
     def finish(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:
             self.show(diagnostic)
         for (severity, code), count in self._counts.items():
             if (more := count - _SHOWN_PER_CODE) > 0:
-                print(f"... and {more} more of {severity}[{code}]", file=sys.stderr)
+                print_message(f"... and {more} more of {severity}[{code}]")

@@ -16,6 +16,7 @@ from codegen.diagnostics import CodegenError, Diagnostic, refuse
 from codegen.files import StrPath, read_bytes
 from codegen.ir.configuration import KernelCall, ScalarSlot, ViewSlots
 from codegen.model.arrays import Array, dtype_of
+from codegen.model.c_call import call_c
 from codegen.model.compiler import run_compiler, shared_library
 from codegen.model.loader import Loaded
 from codegen.source import Loc, start_of
@@ -102,9 +103,11 @@ def call_kernel(loaded: Loaded, actor: int, call: KernelCall, kernel: Kernel) ->
         _view(loaded, call, item, slots) if isinstance(item, ViewSlots) else _number(item, slots)
         for item in call.arguments
     ]
+    returned: Any
     with blamed_on(f"the kernel @{call.name}", call.loc):
         if isinstance(kernel.function, CFuncPtr):
-            returned = _call_c(kernel.function, call, arguments)
+            returned = np.zeros((), _dtype(call, call.results[0].type)) if call.results else None
+            call_c(kernel.function, call, arguments, returned)
         else:
             returned = kernel.function(*(a if a.ndim else a.item() for a in arguments))
         if not call.results and _is_new_array(returned, arguments):
@@ -149,13 +152,3 @@ def _view(loaded: Loaded, call: KernelCall, view: ViewSlots, slots: Any) -> Arra
         message = f"a view that @{call.name} gets reaches outside {memory.name}"
         note = (memory.loc, f"it has {memory.size_bytes} bytes")
         raise refuse(Code.OUT_OF_BOUNDS, call.loc, message, notes=[note]) from None
-
-
-def _call_c(function: Any, call: KernelCall, arguments: list[Array]) -> Any:
-    """As on a core, a buffer is passed as a bare pointer."""
-    c_type = np.ctypeslib.as_ctypes_type
-    kinds = [ctypes.c_void_p if a.ndim else c_type(a.dtype) for a in arguments]
-    result = c_type(_dtype(call, call.results[0].type)) if call.results else None
-    address = ctypes.cast(function, ctypes.c_void_p).value or 0
-    typed_function = ctypes.CFUNCTYPE(result, *kinds)(address)
-    return typed_function(*(a.ctypes.data if a.ndim else a.item() for a in arguments))

@@ -159,8 +159,11 @@ def read_stream(stream: bytes | bytearray | memoryview | StrPath) -> Stream:
 def stream_if_any(path: StrPath) -> Stream | None:
     """The stream in a file that starts like one, in binary or in hexadecimal."""
     data = read_bytes(path)
-    items = (item for item in _HEX_ITEM.finditer(decode_text(data[:4096])) if item[1] or item[2])
-    first = next(items, None)
-    is_hex = first is not None and int(first[1] or "0", 16) & 0xFFFF == txn.VERSION
     is_binary = data[:2] == txn.VERSION.to_bytes(2, "little")
-    return Stream(display_name(path), data) if is_hex or is_binary else None
+    return Stream(display_name(path), data) if is_binary or _starts_in_hex(data) else None
+
+
+def _starts_in_hex(data: bytes) -> bool:
+    items = (item for item in _HEX_ITEM.finditer(decode_text(data)) if item[1] or item[2])
+    first = next(items, None)
+    return first is not None and int(first[1] or "0", 16) & 0xFFFF == txn.VERSION

@@ -1,8 +1,12 @@
 """Short ways to put a design or a hand-made stream on the model."""
 
+import signal
 import struct
+import subprocess
+import sys
 import tempfile
 import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -24,6 +28,24 @@ COUNT.flags.writeable = False
 def load(text, **options):
     with tempfile.TemporaryDirectory() as folder:
         return codegen.Model(saved(text, folder), **options)
+
+
+@contextmanager
+def launch(*argv):
+    """`codegen` in a process that heeds signals, even where the tests inherit that they do not."""
+
+    def heed_signals():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    command = [sys.executable, "-m", "codegen", *argv]
+    options = {"stderr": subprocess.PIPE, "text": True, "preexec_fn": heed_signals}
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+            process.wait()
+        finally:
+            process.kill()
 
 
 def quietly(function, *args, **named):

@@ -3,7 +3,6 @@
 import io
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 
 from codegen.cli import main
 from harness import ROOT
-from rig import COUNT, core_design
+from rig import COUNT, core_design, launch
 
 
 @pytest.fixture
@@ -137,16 +136,7 @@ def test_a_long_run_warns_as_it_goes_and_stops_on_ctrl_c(tmp_path):
         ^never:"""
     text = core_design(forever, sequence="aiex.npu.write32 {address = 0x34000, value = 1}")
     (tmp_path / "a.mlir").write_text(text.replace("0x21F000", "0x200000"))
-    command = [
-        sys.executable,
-        "-m",
-        "codegen",
-        "run",
-        tmp_path / "a.mlir",
-        "--wait-limit",
-        str(10**15),
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with launch("run", tmp_path / "a.mlir", "--wait-limit", str(10**15)) as process:
         assert "warning[not-modelled]" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
