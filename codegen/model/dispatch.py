@@ -195,7 +195,7 @@ class Dispatch:
                 raise explain_hang(scene, actor, event.op)
             case "TIME_LIMIT":
                 raise explain_hang(scene, actor, event.op, self._timing.wait_limit)
-            case _:
+            case _ if not self._findings.is_harmless(kind, event):
                 finding = self._findings.of_event(kind, event)
                 if finding.severity == "error":
                     raise CodegenError([finding])

@@ -26,12 +26,13 @@ _UNKNOWNS = {
     "TOKEN_CAPACITY": "has more than {0} untaken tokens; the hardware may stall for that",
     "WIDE_WAIT": "waits on {0} tiles at once; the model takes one token from each",
     "ITERATION": "loads descriptor {0} with a current iteration beyond its last",
-    "ZERO_LENGTH": "loads descriptor {0}, whose length is 0",
+    "EMPTY_PACKET": "loads descriptor {0}, which has a packet header and a length of 0",
+    "LOCK_VALUE": "depends on lock {0}, whose value is unknown since it left 0..63",
     "PADDING": "loads descriptor {0}, which pads outside a dimension that never wraps",
     "COMPRESSION": "loads descriptor {0} with compression on",
     "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
     "DESTINATION": "sends to a port that is not a DMA's",
-    "EVENT": "reads counter {0}, whose events the model does not count",
+    "EVENT": "reads counter {0}, whose events the model does not count, so it stands still",
     "OP": "has an op with the opcode {0:#04x}, or operands for it, that no source explains",
 }
 _CORE_FAULTS = {
@@ -52,6 +53,13 @@ class Findings:
     def __init__(self, scene: Scene, hosts: Sequence[tuple[str, int]]) -> None:
         self._scene = scene
         self._hosts = hosts
+
+    def is_harmless(self, kind: str, event: Any) -> bool:
+        """A trace's channel is pushed once for each traced tile, and the surplus may be lost."""
+        if kind not in ("PUSH_DROPPED", "UNPROVEN_ROOM"):
+            return False
+        loaded = self._scene.loaded
+        return loaded.is_unfed(loaded.channel_of(loaded.native.actor(event.actor)))
 
     def of_event(self, kind: str, event: Any) -> Diagnostic:
         scene, finding = self._scene, self._finding(kind, event)
@@ -117,14 +125,29 @@ class Findings:
                 return _warning(Code.CHANNEL_ERROR, own, message)
             case "LOCK_RANGE":
                 lock = scene.loaded.lock_title(*split_address(a)[:2], b)
-                message = f"{who} takes {lock} to {event.c}; the model stops it at the end of 0..63"
+                message = f"{who} takes {lock} to {event.c}, which is outside 0..63"
                 return _warning(Code.LOCK_RANGE, own, message)
             case "NO_TILE":
                 message = f"no register has the address {a:#010x}{when}"
-                return _warning(Code.ODD_ADDRESS, here, message)
+                return _error(Code.ODD_ADDRESS, here, message, "the model cannot tell what follows")
+            case "UNKNOWN_REGISTER":
+                message = f"the model leaves out {scene.register(a)}, which may steer data{when}"
+                help = "it takes routes and the code of cores only from the design's file"
+                return _error(Code.NOT_MODELLED, here, message, help)
+            case "READ_AHEAD":
+                message = (
+                    f"the sequence goes on only if {who} holds {counted(a, 'word')} "
+                    f"that nothing takes yet{when}"
+                )
+                help = (
+                    f"a shim of npu2 was measured to hold about "
+                    f"{scene.native.lib.NPU_READ_AHEAD_WORDS:,}, and the model does so; "
+                    "to be sure, start what takes them before this wait"
+                )
+                return _warning(Code.DEADLOCK, here, message, help)
             case "PLAIN_REGISTER":
                 message = f"{scene.register(a)} only holds its value in the model{when}"
-                help = "so do all but the registers of DMAs, locks, counters and core control"
+                help = "the model has only the registers of DMAs, locks, counters and core control"
                 return _warning(Code.NOT_MODELLED, here, message, help)
             case "ASSUMPTION" | "UNKNOWN":
                 message = f"{who} {_UNKNOWNS[scene.native.name('npu_unknown', a)].format(b)}"
@@ -217,17 +240,21 @@ class Findings:
 
     def _unfinished(self, channel: Channel, actor: Any, of_image: bool) -> Iterator[Diagnostic]:
         scene = self._scene
-        title, flow = scene.loaded.title(channel), scene.loaded.flows.get(channel.control)
+        title = scene.loaded.title(channel)
         is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
-        is_fed = flow is None or flow.source is not None  # A trace need not fill its buffer.
         is_busy = scene.state(actor) != "IDLE" or (scene.is_check and actor.proven < actor.position)
-        if is_output and is_fed and is_busy and actor.pushed_by >= 0:
-            place = scene.provenance.place(actor.pushed_by)
+        if not (is_output and is_busy and actor.pushed_by >= 0):
+            return
+        place = scene.provenance.place(actor.pushed_by)
+        if not scene.loaded.is_unfed(channel):
             end = "another image is loaded" if of_image else "the sequence ends"
             state = "may still be writing" if scene.is_check else "is still to write"
             message = f"{end} while {title} {state} its output{place.when}"
             help = "wait for it; the host reads its buffers as soon as the last op is done"
             yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
+        elif not scene.is_check:  # A trace need not fill its buffer.
+            message = f"{title} has written nothing, since only DMAs send in the model"
+            yield _warning(Code.NOT_MODELLED, place.loc, message + place.when)
 
     def _leftover(self, channel: Channel, actor: Any) -> Iterator[Diagnostic]:
         if (

@@ -33,7 +33,8 @@ def explain_hang(scene: Scene, who: int, op: int, limit_cycles: int | None = Non
         message = f"{name} {verb} for ever {wanted}{place.when}"
         starved = explanation.starved if scene.is_check else None
         code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
-        error = refuse(code, place.loc, message, explanation.help, notes)
+        help = "; ".join(filter(None, [explanation.help, explanation.doubt]))
+        error = refuse(code, place.loc, message, help, notes)
         if starved:
             scene.pauses[error.diagnostics[0]] = Pause(starved, 0)
         return error
@@ -45,6 +46,8 @@ def explain_hang(scene: Scene, who: int, op: int, limit_cycles: int | None = Non
 class _Explanation:
     def __init__(self, scene: Scene, who: int, op: int) -> None:
         self.help = ""
+        self.doubt = ""
+        """Why hardware might not hang."""
         self._who = who
         self.starved: Channel | None = None
         """The awaited channel, if no push has asked it for a token."""
@@ -194,6 +197,11 @@ class _Explanation:
         who = f"it is {verb}d by {others}" if others else f"nothing that is loaded {verb}s it"
         return f"waits {wish}, which is {lock.value}; {who}"
 
+    def _is_awaited(self, channel: Channel) -> bool:
+        if self._scene.state(self._controller) == "TOKEN":
+            return bool(self._controller.value == self._scene.loaded.actor_of(channel))
+        return bool(self._controller.address == channel.status)
+
     def _channel(self, actor: Any, state: str, others: str) -> str:
         scene = self._scene
         channel = scene.loaded.channel_of(actor)
@@ -207,6 +215,11 @@ class _Explanation:
         if flow and flow.source and flow.packet_id is not None:
             no_sender = f"{scene.loaded.title(flow.source)}, which sends no packet {flow.packet_id}"
         packet = f"packet id {actor.value}" if actor.value >= 0 else "its words"
+        if actor.could_read_ahead and self._is_awaited(channel):
+            self.doubt = (
+                "this depends on buffering: a shim of npu2 was measured to finish a task with "
+                f"about {self._native.lib.NPU_READ_AHEAD_WORDS:,} words unsent"
+            )
         doing = {
             "DATA": f"waits for data from {others or no_sender}",
             "ROOM": f"waits for {others} to take its words",

@@ -15,7 +15,9 @@ from codegen.source import Loc
 
 
 class Loaded:
-    def __init__(self, native: Native, configuration: Configuration) -> None:
+    def __init__(
+        self, native: Native, configuration: Configuration, keeps_memory: bool = False
+    ) -> None:
         self.native = native
         self.configuration = configuration
         self.design = configuration.design
@@ -33,7 +35,7 @@ class Loaded:
         self._numbers: dict[Memory, int] = {}
         self._names = {c.control: name for name, c in reversed(configuration.channels.items())}
 
-        native.clear(configuration.is_open)
+        native.clear(configuration.is_open, keeps_memory)
         for memory in configuration.memories:
             self._memory(memory)
         for setting in configuration.locks:
@@ -70,6 +72,11 @@ class Loaded:
     def channel_of(self, actor: Any) -> Channel:
         tile = self.design.tile(actor.column, actor.row)
         return tile.channel(Direction(actor.direction), actor.index)
+
+    def is_unfed(self, channel: Channel) -> bool:
+        """Whether it has flows, but only from ports that send nothing here, such as trace ports."""
+        flows = [flow for flow in self.configuration.flows if flow.destination is channel]
+        return bool(flows) and all(flow.source is None for flow in flows)
 
     def name_of(self, channel: Channel) -> str:
         return self._names.get(channel.control, "")

@@ -36,6 +36,8 @@ class Native:
         shape.columns, shape.rows, shape.memtile_rows = device[2:5]
         shape.is_ve2, shape.has_pad_value = device.is_ve2, device.has_pad_value
         shape.aperture, shape.shim_dmas = device.aperture, dmas
+        shape.has_edge_windows = device.name.startswith("npu1")
+        shape.route_words = 8 if device.name.startswith("npu2") else 48
         model = lib.npu_model_new(shape, hook)
         if not model:
             raise refuse(Code.UNSUPPORTED_DEVICE, loc, f"the model cannot hold {device.name}")

@@ -67,7 +67,7 @@ class StandIn:
 
 def _connect(loaded: Loaded, source: int, to: int, **fields: int) -> None:
     native = loaded.native
-    fields |= {"from": source, "to": to, "packet_id": native.lib.NPU_NONE}
+    fields |= {"from": source, "to": to, "packet_id": native.lib.NPU_NONE, "is_standin": True}
     native.connect(native.ffi.new("npu_flow *", fields))
 
 

@@ -324,7 +324,7 @@ class Workbench:
             standin.detach()
             if rewinds:
                 standin.rewind()
-        self.loaded = Loaded(self.native, configuration)
+        self.loaded = Loaded(self.native, configuration, keeps_memory=not rewinds)
         for standin in self._standins:
             if not any(c.control in self.loaded.flows for c in (*standin.inputs, *standin.outputs)):
                 standin.attach(self.loaded)

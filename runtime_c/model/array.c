@@ -285,7 +285,7 @@ static void clear_actor(npu_model *model, actor *a)
     a->not_before = a->fraction = 0;
 }
 
-void npu_model_clear(npu_model *model, bool open)
+void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
 {
     for (size_t k = 1; k < model->actor_count; k++) {
         clear_actor(model, model->actors[k]);
@@ -297,7 +297,8 @@ void npu_model_clear(npu_model *model, bool open)
         for (size_t row = 0; row < MAX_ROWS; row++) {
             tile *t = model->tiles[column][row];
             if (t != NULL && t->space != NULL) {
-                memset(t->space, 0, TILE_BYTES);
+                const uint32_t kept = keeps_memory ? t->layout->memory_bytes : 0;
+                memset(word_at(t, kept), 0, TILE_BYTES - kept);
             }
             if (t != NULL) {
                 clear_tile_state(t);
@@ -323,7 +324,7 @@ void npu_model_delete(npu_model *model)
         }
     }
     npu_model_follow_order(model, NPU_ORDER_IGNORED);
-    npu_model_clear(model, false);
+    npu_model_clear(model, false, false);
     clear_team(model, true);
     for (size_t k = 1; k < model->actor_count; k++) {
         free(model->actors[k]);

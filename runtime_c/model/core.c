@@ -17,6 +17,11 @@ static size_t slot_bytes(const core *c)
     return c->slot_count * sizeof *c->slots;
 }
 
+static uint32_t *control_register(const core *c)
+{
+    return word_at(c->tile, c->tile->layout->core_control);
+}
+
 static lock *lock_named(npu_model *model, uint32_t name)
 {
     tile *t = real_tile(model, bits(name, 31, 25), bits(name, 24, 20));
@@ -175,7 +180,7 @@ static void step_core(npu_model *model, actor *a)
 {
     core *c = (core *)a;
     slice turn = {0};
-    if (c->code == NULL || *word_at(c->tile, CORE_CONTROL) % 4 != ENABLED) {
+    if (c->code == NULL || *control_register(c) % 4 != ENABLED) {
         block(a, c->code ? NPU_STATE_PAUSED : NPU_STATE_IDLE, NULL);
         return;
     }
@@ -199,7 +204,7 @@ static void step_core(npu_model *model, actor *a)
 
 void control_core(npu_model *model, core *c)
 {
-    if (*word_at(c->tile, CORE_CONTROL) & IN_RESET) {
+    if (*control_register(c) & IN_RESET) {
         memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
         c->pc = 0;
     }
@@ -245,7 +250,7 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
     memcpy(c->slots, slots, slot_bytes(c));
     memcpy(c->slots + slot_count, slots, slot_bytes(c));
     t->core = c;
-    *word_at(t, CORE_CONTROL) = ENABLED;
+    *control_register(c) = ENABLED;
     wake(model, &c->actor);
     return c->actor.id;
 }

@@ -62,8 +62,9 @@ void push_task(npu_model *model, channel *ch, uint32_t word)
 void reset_channel(npu_model *model, channel *ch)
 {
     note_reset(model, ch);
-    ch->waiting = 0;
+    ch->waiting = ch->bd_id = 0;
     ch->phase = IDLE;
+    ch->outlet.reads_ahead = false;
     ch->errors &= QUEUE_OVERFLOWED;
     end_packet(model, &ch->outlet);
     record_span(model, &ch->actor, ch->actor.state, ch->actor.time, model->now);
@@ -75,12 +76,17 @@ uint32_t channel_status(const channel *ch)
     const npu_state state = ch->actor.state;
     const unsigned bd_shift = ch->tile->layout->depth[ch->direction] > 4 ? 25 : 24;
     if (ch->phase == IDLE) {
-        return ch->errors;
+        return ch->errors | ch->bd_id << bd_shift;
     }
     return ch->errors | CHANNEL_RUNNING | (ch->phase == STARTING ? 1 : 2) |
            ch->waiting << QUEUE_SIZE_SHIFT | ch->bd_id << bd_shift |
            (state == NPU_STATE_LOCK ? STALLED_ON_LOCK : 0) |
            (state >= NPU_STATE_DATA && state <= NPU_STATE_STALLED ? STALLED_ON_STREAM : 0);
+}
+
+static bool is_beyond_edge(const npu_model *model, int32_t column)
+{
+    return column < 0 || (uint32_t)column >= model->device.columns;
 }
 
 /* The tile that one of a memtile's three windows shows. NULL if it is closed to the channel. */
@@ -92,18 +98,17 @@ static tile *through_window(npu_model *model, const channel *ch, uint64_t window
     if (window > 2 || ch->index >= NEIGHBOUR_CHANNELS) {
         return NULL;
     }
-    return tile_at(model, ch->tile->column + (int32_t)window - OWN_WINDOW, ch->tile->row);
+    const int32_t column = ch->tile->column + (int32_t)window - OWN_WINDOW;
+    if (is_beyond_edge(model, column) && !model->device.has_edge_windows) {
+        return NULL;
+    }
+    return tile_at(model, column, ch->tile->row);
 }
 
 lock *lock_of(npu_model *model, const channel *ch, uint32_t id)
 {
     tile *t = through_window(model, ch, id / MAX_LOCKS);
     return t ? &t->locks[id % MAX_LOCKS] : NULL;
-}
-
-static bool is_beyond_edge(const npu_model *model, const tile *t)
-{
-    return t->column < 0 || (uint32_t)t->column >= model->device.columns;
 }
 
 static bool halt(npu_model *model, channel *ch, uint32_t error)
@@ -149,7 +154,9 @@ static bool find_memory_and_locks(npu_model *model, channel *ch)
         return halt(model, ch, LOCK_OUT_OF_REACH);
     }
     bool is_outside = false, is_guessed = false;
-    if (kind_of(ch) == SHIM) {
+    if (bd->length == 0) {
+        ch->buffer = NPU_NONE;
+    } else if (kind_of(ch) == SHIM) {
         ch->buffer = nearest_host_buffer(bd->address);
     } else {
         tile *owner = through_window(model, ch, bd->address / window_bytes);
@@ -158,12 +165,12 @@ static bool find_memory_and_locks(npu_model *model, channel *ch)
         if (ch->buffer == NPU_NONE) {
             return halt(model, ch, MEMORY_OUT_OF_REACH);
         }
-        is_outside = is_beyond_edge(model, owner);
+        is_outside = is_beyond_edge(model, owner->column);
         is_guessed = model->buffers[ch->buffer].is_guessed;
     }
     const lock *const locks[] = {ch->acquire, ch->release};
     for (unsigned k = 0; k < 2; k++) {
-        is_outside |= locks[k] != NULL && is_beyond_edge(model, locks[k]->tile);
+        is_outside |= locks[k] != NULL && is_beyond_edge(model, locks[k]->tile->column);
         is_guessed |= locks[k] != NULL && locks[k]->is_guessed;
     }
     if (is_outside) {
@@ -198,8 +205,8 @@ static bool load(npu_model *model, channel *ch)
     if (bd->is_compressed && control & COMPRESS) {
         return give_up(model, ch, NPU_UNKNOWN_COMPRESSION);
     }
-    if (bd->length == 0) {
-        return give_up(model, ch, NPU_UNKNOWN_ZERO_LENGTH);
+    if (bd->length == 0 && bd->is_packet && ch->direction == MM2S) {
+        return give_up(model, ch, NPU_UNKNOWN_EMPTY_PACKET);
     }
     if (bd->iteration > bd->last_iteration) {
         return give_up(model, ch, NPU_UNKNOWN_ITERATION);
@@ -235,6 +242,19 @@ uint32_t channel_appetite(const channel *ch)
     return ch->phase == MOVING && !is_paused(ch) ? words_allowed(ch) : 0;
 }
 
+bool could_read_ahead(const channel *ch)
+{
+    const bool is_held_back = kind_of(ch) == SHIM && ch->actor.state == NPU_STATE_ROOM;
+    bool fits = is_held_back && !ch->outlet.reads_ahead && !is_endless(ch);
+    for (size_t k = 0; fits && k < ch->outlet.link_count; k++) {
+        const link *l = &ch->outlet.links[k];
+        fits = !l->is_active || l->to == NULL ||
+               (uint64_t)l->to->count + (ch->bd.length - ch->moved) <=
+                   l->to->capacity + NPU_READ_AHEAD_WORDS;
+    }
+    return fits;
+}
+
 /* Each gives the words that it has moved. If there are none, the channel is blocked. */
 static uint32_t receive(npu_model *model, channel *ch, uint32_t most)
 {
@@ -267,11 +287,29 @@ static uint32_t send(npu_model *model, channel *ch, uint32_t most)
     return count;
 }
 
+static void advance(channel *ch, uint32_t words)
+{
+    ch->position += words;
+    ch->words_until_stall -= ch->words_until_stall == UINT64_MAX ? 0 : words;
+}
+
+/* A descriptor of length 0 takes the turn of one word, so that time and order both pass. */
+static void move_nothing(npu_model *model, channel *ch)
+{
+    advance(ch, 1);
+    ch->phase = ENDING;
+    work(model, &ch->actor, NPU_STATE_WORKING, MILLI);
+}
+
 static void move(npu_model *model, channel *ch)
 {
     const uint32_t limit = chunk_limit(model), most = MIN(words_allowed(ch), limit);
-    if (most == 0) {
+    if (ch->words_until_stall == 0) {
         block(&ch->actor, NPU_STATE_STALLED, NULL);
+        return;
+    }
+    if (ch->bd.length == 0) {
+        move_nothing(model, ch);
         return;
     }
     ch->actor.state = NPU_STATE_WORKING;
@@ -282,8 +320,7 @@ static void move(npu_model *model, channel *ch)
     }
     ch->moved += count;
     ch->words += count;
-    ch->position += count;
-    ch->words_until_stall -= ch->words_until_stall == UINT64_MAX ? 0 : count;
+    advance(ch, count);
     ch->phase = ch->moved == ch->bd.length ? ENDING : MOVING;
 
     const uint32_t peak = kind_of(ch) == SHIM && ch->direction == MM2S ? 1050 : MILLI;
@@ -315,6 +352,7 @@ static void end_task(npu_model *model, channel *ch)
 static void end_descriptor(npu_model *model, channel *ch)
 {
     note_descriptor_end(ch);
+    ch->outlet.reads_ahead = false;
     if (ch->bd.ends_packet) {
         end_packet(model, &ch->outlet);
     }

@@ -29,14 +29,16 @@ static const layout ve2_shim = {
 static const layout memtile = {MEMTILE_REGISTERS};
 static const layout ve2_memtile = {MEMTILE_REGISTERS, .is_ve2 = true};
 
-static const layout core_tile = {
-    .kind = CORE_TILE, .memory_bytes = 64 << 10, .channels = 2, .bds = 16, .locks = 16,
-    .bd_base = 0x1D000, .bd_stride = 0x20, .bd_words = 6,
-    .control = {0x1DE00, 0x1DE10}, .status = {0x1DF00, 0x1DF10}, .depth = {4, 4},
-    .write_count = 0x1DF18, .write_count_mask = 0x3FFF,
-    .lock_base = 0x1F000, .lock_overflow = 0x1F120, .lock_underflow = 0x1F128,
-    .lock_requests = 0x40000,
-};
+#define CORE_TILE_REGISTERS                                                        \
+    .kind = CORE_TILE, .memory_bytes = 64 << 10, .channels = 2, .bds = 16,         \
+    .locks = 16, .bd_base = 0x1D000, .bd_stride = 0x20, .bd_words = 6,             \
+    .control = {0x1DE00, 0x1DE10}, .status = {0x1DF00, 0x1DF10}, .depth = {4, 4},  \
+    .write_count = 0x1DF18, .write_count_mask = 0x3FFF,                            \
+    .lock_base = 0x1F000, .lock_overflow = 0x1F120, .lock_underflow = 0x1F128,     \
+    .lock_requests = 0x40000
+
+static const layout core_tile = {CORE_TILE_REGISTERS, .core_control = 0x32000};
+static const layout ve2_core_tile = {CORE_TILE_REGISTERS, .core_control = 0x38000, .is_ve2 = true};
 /* clang-format on */
 
 const layout *layout_of(const npu_device *device, uint32_t row)
@@ -47,7 +49,29 @@ const layout *layout_of(const npu_device *device, uint32_t row)
     if (row <= device->memtile_rows) {
         return device->is_ve2 ? &ve2_memtile : &memtile;
     }
-    return &core_tile;
+    return device->is_ve2 ? &ve2_core_tile : &core_tile;
+}
+
+bool steers_no_data(const layout *tile, uint32_t offset)
+{
+    static const struct {
+        tile_kind kind;
+        uint32_t first, bytes;
+    } blocks[] = {
+        /* Each module has counters; then a timer, events and trace; then the ports to watch. */
+        {SHIM, 0x31000, 0x100},      {SHIM, 0x34000, 0x600},      {SHIM, 0x3FF00, 8},
+        {MEMTILE, 0x91000, 0x100},   {MEMTILE, 0x94000, 0x600},   {MEMTILE, 0xB0F00, 8},
+        {MEMTILE, 0xA06A0, 4}, /* the channels whose events are raised */
+        {CORE_TILE, 0x11000, 0x100}, {CORE_TILE, 0x14000, 0x600}, /* the memory module */
+        {CORE_TILE, 0x31500, 0x100}, {CORE_TILE, 0x34000, 0x600}, {CORE_TILE, 0x3FF00, 8},
+        {CORE_TILE, 0x32038, 4}, /* lets the core reach registers, which no op here does */
+    };
+    for (size_t k = 0; k < sizeof blocks / sizeof *blocks; k++) {
+        if (blocks[k].kind == tile->kind && offset - blocks[k].first < blocks[k].bytes) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Shims and core tiles have these two words in common. */

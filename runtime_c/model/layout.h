@@ -7,7 +7,7 @@
 
 enum { S2MM, MM2S };
 enum { TILE_BYTES = 1 << 20, MAX_CHANNELS = 6, MAX_LOCKS = 64, MAX_BDS = 48, MAX_QUEUE = 16 };
-enum { LOCK_MAX = 63, DIMENSIONS = 4, CORE_CONTROL = 0x32000 };
+enum { LOCK_MAX = 63, DIMENSIONS = 4 };
 
 /* Bits of a channel's status register. */
 enum {
@@ -32,6 +32,7 @@ typedef struct {
     uint32_t depth[2];
     uint32_t write_count, write_count_mask, pad_value;
     uint32_t lock_base, lock_overflow, lock_underflow, lock_requests;
+    uint32_t core_control;
     bool is_ve2;
 } layout;
 
@@ -57,6 +58,8 @@ static inline int32_t seven_bit_value(uint32_t field)
 }
 
 const layout *layout_of(const npu_device *device, uint32_t row);
+/* Whether the register is known to change nothing that the model moves. */
+bool steers_no_data(const layout *tile, uint32_t offset);
 descriptor decode_descriptor(const layout *tile, const uint32_t *words);
 /* The descriptor that follows, or NPU_NONE. */
 int32_t decode_link(const layout *tile, const uint32_t *words);

@@ -12,6 +12,9 @@ bool try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
     if (l->is_foreign) {
         return true;
     }
+    if (l->has_overflowed) {
+        return raise_event(model, NPU_EVENT_UNKNOWN, a, NPU_UNKNOWN_LOCK_VALUE, l->id, 0);
+    }
     if (wanted < 0) {
         note_lock_wanted(model, a, l);
     }
@@ -46,6 +49,7 @@ void release(npu_model *model, actor *a, lock *l, int32_t value)
         const uint32_t flags = sum < 0 ? t->layout->lock_underflow : t->layout->lock_overflow;
         const int64_t place = (int64_t)t->column * (1 << 25) + (t->row << 20);
         word_at(t, flags)[l->id / 32] |= 1U << l->id % 32;
+        l->has_overflowed = true;
         raise_event(model, NPU_EVENT_LOCK_RANGE, a, place, l->id, sum);
     }
     l->last_releaser = a;

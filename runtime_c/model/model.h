@@ -8,7 +8,7 @@ enum {
     MAX_COLUMNS = 64,
     MAX_ROWS = 32,
     MAX_COUNTERS = 4,
-    ROUTE_WORDS = 48,   /* in flight between a sender and a stalled receiver */
+    ROUTE_WORDS = 48,   /* in flight from a shim or a stand-in to a stalled receiver */
     CHUNK_WORDS = 1024, /* the most that one step moves */
     MILLI = 1000,
     ACCESS_CYCLES = 14, /* of one register by firmware */
@@ -31,6 +31,7 @@ typedef struct {
     uint32_t id;
     int32_t value;
     bool is_held, is_guessed, is_foreign, has_changed;
+    bool has_overflowed; /* since it was last written, so that its value is unknown */
     actor *waiters;
     const actor *last_releaser, *last_taker; /* the second has at least tried */
 
@@ -43,7 +44,7 @@ typedef struct {
 /* The words on their way to one receiver. */
 typedef struct {
     actor *reader;
-    uint32_t *ring; /* `capacity` + CHUNK_WORDS long; NULL until a flow ends here */
+    uint32_t *ring; /* `capacity` + NPU_READ_AHEAD_WORDS long; NULL until a flow ends here */
     uint32_t capacity, head, count;
     uint64_t
         arrival; /* when the last of them has left its sender; a step puts them in at its start */
@@ -66,6 +67,7 @@ typedef struct outlet {
     size_t link_count;
     uint32_t millicycles;
     bool is_switched, in_packet;
+    bool reads_ahead; /* until the end of its descriptor */
     const inlet *blocker;
     uint32_t packet_id;
 } outlet;
@@ -342,6 +344,7 @@ uint32_t channel_status(const channel *ch);
 lock *lock_of(npu_model *model, const channel *ch, uint32_t id);
 /* Words that the channel is sure to take without waiting for anything else. */
 uint32_t channel_appetite(const channel *ch);
+bool could_read_ahead(const channel *ch);
 
 /* chains.c */
 /* The descriptors that the channel is yet to load, and in `op` who pushed the task of `id`. */
@@ -405,7 +408,8 @@ void clear_standin(standin *s);
 /* Whether nothing that can still move could end the controller's wait. */
 bool is_hopeless(npu_model *model);
 
-/* Ends a delay, or lets a part that is not loaded do its share. False if there is none. */
+/* Ends a delay, lets a part that is not loaded do its share, or lets a shim read ahead. False if
+ * there is none. */
 bool rescue(npu_model *model);
 
 /* clocks.c, history.c and races.c: each does nothing unless the order is followed. */

@@ -25,6 +25,7 @@ enum {
     NPU_HOST_ARGUMENTS = 128, /* host buffers below this are arguments, and the rest external */
     NPU_HOST_BUFFERS = 255,
     NPU_SCRATCHPAD_WORDS = 32,
+    NPU_READ_AHEAD_WORDS = 1580, /* the most that a shim holds of a task that has finished */
     NPU_OP_BITS = 40,        /* in a team, an op's number has its controller's id above these */
     NPU_HOST_CYCLES = 100000 /* the least that a host takes between two dispatches */
 };
@@ -46,7 +47,7 @@ typedef enum {
                                 */
     NPU_EVENT_CHANNEL_ERROR,   /* the status bit, the descriptor */
     NPU_EVENT_LOCK_RANGE,      /* the lock's tile address, its id, the value that it would take */
-    NPU_EVENT_NO_TILE,         /* the address */
+    NPU_EVENT_READ_AHEAD,      /* the words that a shim must hold for the controller to go on */
     NPU_EVENT_PLAIN_REGISTER,  /* the address of the first register that has no effect here */
     NPU_EVENT_ASSUMPTION,      /* an npu_unknown, and the descriptor or count concerned */
 
@@ -69,6 +70,8 @@ typedef enum {
     NPU_EVENT_CORE_FAULT,  /* the npu_opcode that failed, and its second operand */
     NPU_EVENT_GUESSED,     /* the sequence reaches a buffer or lock whose place is the model's */
     NPU_EVENT_UNKNOWN,     /* as NPU_EVENT_ASSUMPTION, where the model cannot go on */
+    NPU_EVENT_UNKNOWN_REGISTER, /* the address of one that may steer data, but not here */
+    NPU_EVENT_NO_TILE,     /* the address */
     NPU_EVENT_BAD_OP,      /* the stream is damaged */
     NPU_EVENT_BAD_PATCH,   /* the address, the buffer, whether only ELF packaging refuses it */
     NPU_EVENT_OUT_OF_MEMORY
@@ -80,7 +83,8 @@ typedef enum {
     NPU_UNKNOWN_TOKEN_CAPACITY,
     NPU_UNKNOWN_WIDE_WAIT,
     NPU_UNKNOWN_ITERATION,
-    NPU_UNKNOWN_ZERO_LENGTH,
+    NPU_UNKNOWN_EMPTY_PACKET,
+    NPU_UNKNOWN_LOCK_VALUE,
     NPU_UNKNOWN_PADDING,
     NPU_UNKNOWN_COMPRESSION,
     NPU_UNKNOWN_CHANNEL_MODE,
@@ -104,6 +108,8 @@ typedef struct {
     uint32_t columns, rows, memtile_rows;
     bool is_ve2;
     bool has_pad_value;
+    bool has_edge_windows; /* a memtile's window beyond the array is taken to show a tile */
+    uint32_t route_words;  /* in flight from a memtile or core tile to a stalled receiver */
     uint32_t aperture;  /* the array sees host memory this much higher than XRT does */
     uint64_t shim_dmas; /* a bit for each column whose shim has a DMA */
 } npu_device;
@@ -115,8 +121,9 @@ void npu_model_delete(npu_model *model);
 /* Loading a design. Functions that give a number give NPU_NONE on failure. */
 
 /* Forgets all state but the host buffers, the time and what the actors have counted. In an `open`
- * array a channel without a flow gets a stand-in, and all tokens are delivered. */
-void npu_model_clear(npu_model *model, bool open);
+ * array a channel without a flow gets a stand-in, and all tokens are delivered. With
+ * `keeps_memory` the data memory of the tiles stays too. */
+void npu_model_clear(npu_model *model, bool open, bool keeps_memory);
 
 int32_t npu_model_channel(npu_model *model, uint32_t column, uint32_t row, uint32_t direction,
                           uint32_t index);
@@ -137,7 +144,8 @@ typedef struct {
     int32_t packet_id;           /* NPU_NONE for a circuit */
     bool keep_header;
     uint32_t millicycles; /* the least time for a word */
-    uint32_t extra_words; /* buffering beyond that of a plain route */
+    uint32_t extra_words; /* a stand-in's buffering, beyond that of a plain route */
+    bool is_standin;      /* it is not one of the design's */
 } npu_flow;
 
 bool npu_model_connect(npu_model *model, const npu_flow *flow);
@@ -349,6 +357,7 @@ typedef struct {
     uint32_t waiting;       /* tasks in the queue */
     uint64_t tokens, tokens_coming, tokens_lost;
     bool is_endless, has_default, has_overflowed;
+    bool could_read_ahead; /* it waits for room, but could hold the rest of its descriptor */
     int32_t buffer; /* of its descriptor */
     uint64_t position,
         proven;        /* all its words so far, and those that the controller can be sure of */

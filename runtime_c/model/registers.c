@@ -78,7 +78,7 @@ static register_kind classify(npu_model *model, place *p)
     if (is_counter_register(p->tile, p->offset)) {
         return COUNTER_REGISTER;
     }
-    return at->kind == CORE_TILE && p->offset == CORE_CONTROL ? CORE_REGISTER : PLAIN;
+    return at->kind == CORE_TILE && p->offset == at->core_control ? CORE_REGISTER : PLAIN;
 }
 
 static place find(npu_model *model, uint32_t address)
@@ -120,6 +120,7 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
     case QUEUE: push_task(model, p->channel, value); return;
     case STATUS: p->channel->errors &= ~(value & QUEUE_OVERFLOWED); return;
     case LOCK_VALUE:
+        p->tile->locks[p->number].has_overflowed = false;
         note_lock_set(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         set_lock(model, &p->tile->locks[p->number], (int32_t)bits(value, 5, 0));
         return;
@@ -171,6 +172,13 @@ static bool is_guessed(npu_model *model, const place *p)
            p->tile->locks[p->number].is_guessed;
 }
 
+/* In an open array, stand-ins take the place of whatever such a register would set up. */
+static bool could_steer_data(const npu_model *model, const place *p)
+{
+    const bool is_loaded = !model->is_open || p->tile->core != NULL;
+    return is_loaded && !steers_no_data(p->tile->layout, p->offset);
+}
+
 static place find_for_controller(npu_model *model, uint32_t address)
 {
     const place p = find(model, address);
@@ -178,6 +186,8 @@ static place find_for_controller(npu_model *model, uint32_t address)
         raise_event(model, NPU_EVENT_NO_TILE, &model->current->actor, address, 0, 0);
     } else if (is_guessed(model, &p)) {
         raise_event(model, NPU_EVENT_GUESSED, &model->current->actor, 0, 0, 0);
+    } else if (p.kind == PLAIN && could_steer_data(model, &p)) {
+        raise_event(model, NPU_EVENT_UNKNOWN_REGISTER, &model->current->actor, address, 0, 0);
     } else if (p.kind == PLAIN) {
         raise_event(model, NPU_EVENT_PLAIN_REGISTER, &model->current->actor, address, 0, 0);
     }
@@ -187,6 +197,10 @@ static place find_for_controller(npu_model *model, uint32_t address)
 uint32_t bus_read(npu_model *model, uint32_t address)
 {
     const place p = find_for_controller(model, address);
+    if (p.kind == LOCK_VALUE && p.tile->locks[p.number].has_overflowed) {
+        raise_event(model, NPU_EVENT_UNKNOWN, &model->current->actor, NPU_UNKNOWN_LOCK_VALUE,
+                    p.number, 0);
+    }
     return read_place(model, &p);
 }
 

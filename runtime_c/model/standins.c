@@ -191,6 +191,7 @@ void attach_default(npu_model *model, channel *ch)
         .from = is_sink ? ch->actor.id : id,
         .to = is_sink ? id : ch->actor.id,
         .packet_id = NPU_NONE,
+        .is_standin = true,
     };
     ((standin *)model->actors[id])->discards = is_sink;
     npu_model_standin_send(model, id, 0, NULL, 0);

@@ -6,9 +6,11 @@
 
 enum { MOST_EXTRA_WORDS = 1 << 28 };
 
+_Static_assert((int)CHUNK_WORDS <= NPU_READ_AHEAD_WORDS, "a ring must have room for one step");
+
 static uint32_t ring_words(const inlet *in)
 {
-    return in->capacity + CHUNK_WORDS;
+    return in->capacity + NPU_READ_AHEAD_WORDS;
 }
 
 /* A receiver that is ready for many words gets them in one step, not a route's worth at a time. */
@@ -82,7 +84,8 @@ uint32_t outlet_room(npu_model *model, outlet *out)
             return blocked(out, NPU_STATE_NO_ROUTE, NULL);
         }
         if (l->is_active) { /* A broadcast moves at the pace of its slowest receiver. */
-            const uint32_t here = inlet_room(model, l->to);
+            const uint32_t here =
+                out->reads_ahead ? ring_words(l->to) - l->to->count : inlet_room(model, l->to);
             if (here == 0) {
                 return blocked(out, NPU_STATE_ROOM, l->to);
             }
@@ -175,10 +178,10 @@ static outlet *outlet_of(const npu_model *model, int32_t id, uint32_t port)
     return s != NULL && port < s->output_count ? &s->outputs[port].outlet : NULL;
 }
 
-static bool add_sender(npu_model *model, inlet *in, actor *sender, uint32_t extra_words)
+static bool add_sender(npu_model *model, inlet *in, actor *sender, uint32_t capacity)
 {
     if (in->ring == NULL) {
-        in->capacity = ROUTE_WORDS + extra_words;
+        in->capacity = capacity;
         in->ring = allocate(model, ring_words(in), sizeof *in->ring);
     }
     actor **senders = with_room(model, in->senders, in->sender_count, sizeof *senders);
@@ -188,6 +191,16 @@ static bool add_sender(npu_model *model, inlet *in, actor *sender, uint32_t extr
     }
     senders[in->sender_count++] = sender;
     return true;
+}
+
+/* A shim holds more than any route does, so the device's figure is not the limit there. */
+static uint32_t capacity_of(const npu_model *model, const npu_flow *flow)
+{
+    const channel *sender = (channel *)actor_of(model, flow->from, NPU_IS_CHANNEL);
+    if (flow->is_standin || sender == NULL || sender->tile->layout->kind == SHIM) {
+        return ROUTE_WORDS + flow->extra_words;
+    }
+    return model->device.route_words;
 }
 
 bool npu_model_connect(npu_model *model, const npu_flow *flow)
@@ -210,9 +223,10 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
             return false; /* A port is switched one way or the other. */
         }
     }
+    const uint32_t capacity = capacity_of(model, flow);
     link *links = with_room(model, out->links, out->link_count, sizeof *links);
     out->links = links ? links : out->links;
-    if (links == NULL || (in != NULL && !add_sender(model, in, out->writer, flow->extra_words))) {
+    if (links == NULL || (in != NULL && !add_sender(model, in, out->writer, capacity))) {
         return false;
     }
     out->is_switched = flow->packet_id != NPU_NONE;

@@ -205,6 +205,25 @@ bool is_hopeless(npu_model *model)
     return true;
 }
 
+/* How far a shim reads ahead is known only roughly, so a run relies on it only where the wait would
+ * not end otherwise, and a check never does. The words wait in the receiver's inlet, where those
+ * for a second receiver would overtake them. */
+static bool read_ahead(npu_model *model)
+{
+    const controller *c = model->current;
+    channel *ch = c->actor.state == NPU_STATE_TOKEN  ? model->awaited
+                  : c->actor.state == NPU_STATE_POLL ? channel_of_status(model, c->poll.address)
+                                                     : NULL;
+    if (model->is_open || model->is_patient || ch == NULL || !could_read_ahead(ch) ||
+        ch->outlet.link_count != 1 || waits_in_vain(model)) {
+        return false;
+    }
+    ch->outlet.reads_ahead = true;
+    wake(model, &ch->actor);
+    raise_event(model, NPU_EVENT_READ_AHEAD, &ch->actor, ch->bd.length - ch->moved, 0, 0);
+    return true;
+}
+
 bool rescue(npu_model *model)
 {
     bool has_helped = false;
@@ -220,7 +239,7 @@ bool rescue(npu_model *model)
             wake_all(model, &ch->actor.lock->waiters);
         }
     }
-    return has_helped;
+    return has_helped || read_ahead(model);
 }
 
 static void describe_channel(const channel *ch, npu_actor *out)
@@ -245,6 +264,7 @@ static void describe_channel(const channel *ch, npu_actor *out)
     out->is_endless = is_endless(ch);
     out->has_default = ch->has_default;
     out->has_overflowed = (ch->errors & QUEUE_OVERFLOWED) != 0;
+    out->could_read_ahead = could_read_ahead(ch);
     out->tasks = ch->tasks;
     out->words = ch->words;
     out->peak_queue = ch->peak_queue;

@@ -59,7 +59,7 @@ static void add_core(void)
 static void configure(void)
 {
     const uint32_t blocks[] = {below(40), 1 + below(40)};
-    npu_model_clear(model, below(2));
+    npu_model_clear(model, below(2), below(2));
     npu_model_add_buffer(model, 0, 3, 4 * below(4), below(4000), below(30) == 0);
     npu_model_add_private_buffer(model, own, sizeof own);
     npu_model_route_tokens(model, below(2), below(4));
@@ -74,7 +74,8 @@ static void configure(void)
                                below(2) ? NPU_NONE : (int32_t)below(2),
                                below(2),
                                below(2000),
-                               below(50)};
+                               below(50),
+                               below(2)};
         npu_model_connect(model, &flow);
     }
     if (below(3) == 0) {
@@ -113,6 +114,17 @@ static void add(const uint32_t *op, uint32_t count)
 
 #define ADD(...) add((const uint32_t[]){__VA_ARGS__}, COUNT(((const uint32_t[]){__VA_ARGS__})))
 
+/* A plain task of a shim, and at once the wait for it. */
+static void add_awaited_send(uint32_t column, uint32_t index)
+{
+    const uint32_t bd = column << 25 | (device.is_ve2 ? 0x9000U : 0x1D000U);
+    const uint32_t queue = column << 25 | (device.is_ve2 ? 0x9314U : 0x1D214U);
+    ADD(1, 0, bd, 52, below(2000), 0, 0, 0, 0, 0, 0, 1U << 25, 0);
+    ADD(0x81, 48, 0, 0, 0, 0, bd + 4, 0, 0, 0, 0, 0);
+    ADD(0, 0, queue + 8 * index, 0, 1U << 31, 24);
+    ADD(0x80, 16, 1 | column << 16, index << 24 | 0x10100);
+}
+
 static void add_op(void)
 {
     const uint32_t kind = below(3), row = kind == 2 ? 3 : kind, column = below(2), sends = below(2);
@@ -130,7 +142,7 @@ static void add_op(void)
                                      : kind == 1 ? 32
                                                  : 16);
     const uint32_t size = 1 + below(200), last = 1U << 25 | sparse();
-    switch (below(17)) {
+    switch (below(18)) {
     case 0:
     case 1:
     case 2:
@@ -160,13 +172,14 @@ static void add_op(void)
     case 8: ADD(3, 0, control, 0, sparse(), any(), 28); break;
     case 9: ADD(0, 0, tile + base[3] + 16 * below(4), 0, below(4), 24); break;
     case 10: ADD(0, 0, below(2) ? any() : tile + (any() & 0xFFFFF), 0, any(), 24); break;
-    case 11: ADD(0, 0, 3 << 20 | 0x32000, 0, below(4), 24); break;
+    case 11: ADD(0, 0, 3 << 20 | (device.is_ve2 ? 0x38000 : 0x32000), 0, below(4), 24); break;
     case 12: ADD(below(9) ? 10 : 8 | below(3) << 16, any(), 0, 0); break;
     case 13: ADD(12 | (sparse() & ~255U), any(), bd + 4); break;
     case 15:
         ADD(0, 0, tile + (kind ? 0x91000U : 0x31000U), 0, below(2) ? 0x51515050 : any(), 24);
         ADD(0x82, 24, 1, 0, tile + (kind ? 0x91020U : 0x31020U) + 4 * below(4), 0);
         break;
+    case 16: add_awaited_send(column, index); break;
     case 14: npu_model_poke(model, bd + 4 * below(9), any()); break;
     default: npu_model_peek(model, tile + (any() & 0xFFFFF));
     }
@@ -203,7 +216,8 @@ int main(int argc, char **argv)
     const uint64_t end = first + (argc == 3 ? strtoull(argv[2], NULL, 10) : 1);
     for (uint64_t seed = first; seed < end; seed++) {
         state = seed * 0x9E3779B97F4A7C15U;
-        device = (npu_device){2, 4, 2, seed % 3 == 0, seed % 2 == 0, 1U << 31, seed % 9 ? 3 : 1};
+        device = (npu_device){2, 4, 2, seed % 3 == 0, seed % 2 == 0, seed % 5 < 3,
+                              8, 1U << 31, seed % 9 ? 3 : 1};
         model = npu_model_new(&device, hear);
         npu_model_map(model, 0, host[0], sizeof host[0]);
         npu_model_map(model, 1, host[1], sizeof host[1]);

@@ -131,6 +131,22 @@ def test_load_pdi_configures_the_array_anew():
     failure("not-modelled", bare().run_stream, stream_of([8 | 7 << 16, 0, 0, 0]))
 
 
+@pytest.mark.parametrize("row", [1, 2])
+def test_load_pdi_keeps_the_data_that_the_image_does_not_set_and_a_reset_does_not(row):
+    def device(name, first, second, more=""):
+        return f"""aie.device(npu2) @{name} {{ %tile = aie.tile(0, {row})
+            %a = aie.buffer(%tile) {{address = 0 : i32}} : memref<2xi32> {first}
+            %b = aie.buffer(%tile) {{address = 8 : i32}} : memref<2xi32> {second} {more} }}"""
+
+    loads = "".join(f"aiex.npu.load_pdi {{device_ref = @{name}}} " for name in ("fill", "main"))
+    main = device("main", "", "= dense<0>", f"aie.runtime_sequence() {{ {loads} }}")
+    model = load(device("fill", "= dense<7>", "= dense<8>") + main, device="main")
+    model.run()
+    assert [model.buffer(name).tolist() for name in "ab"] == [[7, 7], [0, 0]]
+    model.reset()
+    assert model.buffer("a").tolist() == [0, 0]
+
+
 def test_ops_without_an_effect_here_are_passed_over():
     ops = (
         [5],

@@ -14,6 +14,7 @@ SCHEDULES = [
 every_schedule = pytest.mark.parametrize(
     "timing", SCHEDULES, ids=lambda t: "".join(map(str, t.values()))
 )
+LOOP = "aie.flow(%shim, DMA : 0, %shim, DMA : 0)"
 
 
 def design(declarations, body, device="npu2"):
@@ -203,6 +204,44 @@ def test_a_descriptor_must_stay_in_its_buffer():
     assert "byte 96 of %ping, which has 96" in error.message and "len = 25" in str(error)
 
 
+@every_schedule
+@pytest.mark.parametrize("backend", ["txn", "firmware"])
+def test_a_shim_reads_ahead_where_nothing_else_would_end_the_wait(timing, backend):
+    def run(length):
+        body = token_task("s", f"len = {length}", "%shim, MM2S, 0") + start("s") + wait("s")
+        text = design(LOOP, body + receive("a", length) + wait("to_a"))
+        return quietly(load(text, backend=backend, **timing).run, COUNT)
+
+    assert codes(run(48)) == []
+    longest = run(48 + 1580)
+    assert codes(longest) == ["deadlock"] and "1,580" in str(longest.warnings[0])
+    assert (longest["a"][:1628] == COUNT[:1628]).all()
+    assert "buffering" not in str(failure("deadlock", run, 48 + 1581))
+
+
+def test_a_hang_before_a_stand_in_says_if_it_depends_on_buffering():
+    model = load(design("", token_task("s", "len = 64", "%shim, MM2S, 0") + start("s") + wait("s")))
+    model.loopback("0,0,MM2S0", "0,0,S2MM0")
+    assert "depends on buffering" in str(failure("deadlock", model.run))
+
+
+@pytest.mark.parametrize(("device", "words"), [("npu1", 48), ("npu2", 8)])
+def test_a_route_holds_what_was_measured_on_the_device(device, words):
+    parts = """%data = aie.buffer(%mem) {address = 0 : i32} : memref<64xi32>
+        aie.flow(%mem, DMA : 0, %shim, DMA : 0)"""
+    body = task("s", "len = 64", "%mem, MM2S, 0", "%data : memref<64xi32>") + start("s")
+    model = load(design(parts, body, device))
+    assert model.run().channels["0,1,MM2S0"].bytes == 4 * words
+
+
+@pytest.mark.parametrize("address", ["0x3F008", "0x1F000", "0x1B0000", "0x220000"])
+def test_a_write_that_could_change_a_route_or_a_core_is_not_ignored(address):
+    text = design(LOOP, f"aiex.npu.write32 {{address = {address}, value = 1}} // here\n")
+    assert failure("not-modelled", load(text).run).line == marked(text)
+    tracing = design(LOOP, "aiex.npu.write32 {address = 0x2340D0, value = 1}")
+    assert codes(quietly(load(tracing).run)) == ["not-modelled"]
+
+
 @pytest.mark.parametrize("address", ["0x100000", "0x1C0000"])
 def test_a_stream_cannot_rely_on_a_place_that_the_model_has_chosen(address):
     text = design(THROUGH, f"aiex.npu.write32 {{address = {address}, value = 1}} // here\n")
@@ -213,7 +252,10 @@ def test_a_trace_buffer_need_not_fill_but_a_control_packet_cannot_be_followed():
     flows = packet(1, ["%core, Trace : 0"], ["%shim, DMA : 0"])
     flows += packet(2, ["%shim, DMA : 0"], ["%core, TileControl : 0"])
     trace = task("t", on="%shim, S2MM, 0") + start("t")
-    assert codes(load(design(flows, trace)).run()) == []
+    (warning,) = quietly(load(design(flows, trace)).run).warnings
+    assert (warning.code, "has written nothing" in warning.message) == ("not-modelled", True)
+    surplus = trace + start("t") * 6
+    assert codes(quietly(load(design(flows, surplus), queue_guard=False).run)) == ["not-modelled"]
     failure("not-modelled", load(design(flows, send("s", 2, on=tagged(2)))).run)
 
 

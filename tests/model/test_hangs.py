@@ -143,7 +143,7 @@ def test_a_wait_that_a_moving_core_might_still_end_has_a_limit():
 def test_a_rewritten_descriptor_names_both_lines_and_spoils_the_data():
     body = task("a", "offset = 0 len = 4") + start("a") + free("a")
     body += here(token_task("b", "offset = 100 len = 4")) + start("b") + wait("b")
-    model, line = model_of(body, schedule="lazy")
+    model, line = model_of(body, schedule="lazy", safe_reuse=False)
     sink = model.sink("in")
     (warning,) = quietly(model.run, COUNT, 0).warnings
     assert (warning.code, warning.line, len(notes(warning))) == ("live-descriptor", line, 1)

@@ -23,7 +23,7 @@ def coordinates(channel):
 
 def filled(text, **options):
     """A model whose memories all hold noise, and where in that each DMA's addresses start."""
-    model, origins = load(text, **options), {TILES[0]: 0}
+    model, origins = load(text, safe_reuse=False, **options), {TILES[0]: 0}
     for tile in TILES[1:]:
         memory = model.buffer(p.buffer(tile)[0]).view(np.uint8)
         memory[:] = NOISE.view(np.uint8)[: memory.size]

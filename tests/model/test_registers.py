@@ -110,6 +110,61 @@ def test_a_lock_that_passes_its_range_is_flagged(start, value, end, flags):
     assert peek(model, flags) == 0
 
 
+def test_nothing_may_depend_on_a_lock_that_has_passed_its_range_until_it_is_written():
+    overflow = write(0x14030, 63), *shim_bd(0, 1, release=(3, 1)), write(SEND, push(0, 0, True))
+    acquire = *shim_bd(1, 1, acquire=(3, -1)), write(SEND, push(1, 0, True)), SENT
+    for use in (acquire, [poll(0x14030, 63, 63)]):
+        assert "unknown" in failure("not-modelled", sending, *overflow, SENT, *use).message
+    assert sending(*overflow, SENT, write(0x14030, 1), *acquire)[0] == [0, 0]
+
+
+def test_an_idle_channel_shows_its_last_descriptor():
+    chain = *shim_bd(3, 1, next=7), *shim_bd(7, 1)
+    _, _, model = sending(*chain, write(SEND, push(3)), poll(SEND_STATUS, 7 << 24, 0xFFFFFFFF))
+    assert peek(model, SEND_STATUS) == 7 << 24
+
+
+def test_a_descriptor_of_length_0_only_uses_its_locks():
+    empty = shim_bd(0, 0, acquire=(1, -1), release=(2, 5), next=1)[0]  # It needs no address.
+    ops = write(0x14010, 1), empty, *shim_bd(1, 2), write(SEND, push(0, 0, True)), SENT
+    words, run, model = sending(*ops)
+    assert (words, codes(run), peek(model, 0x14010), peek(model, 0x14020)) == ([0, 1], [], 0, 5)
+    failure("deadlock", sending, *shim_bd(0, 0, next=0), write(SEND, push(0, 0, True)), SENT)
+
+
+@pytest.mark.parametrize("address", [at(9, 0, 0), at(0, 6, 0), at(0, 2, 2)])
+def test_a_write_to_no_register_is_neither_dropped_nor_rounded(address):
+    failure("odd-address", sending, write(address, 1))
+
+
+@pytest.mark.parametrize(("address", "lock", "bit"), [(0, None, 9), (0x20000, 0, 8)])
+def test_a_window_with_no_neighbour_is_an_error_except_on_npu1(address, lock, bit):
+    bd = memtile_bd(0, address, 1, lock, column=0)
+    ops = bd, write(at(0, 1, 0xA0634), push(0))
+    model = bare()
+    assert codes(quietly(model.run_stream, stream_of(*ops))) == ["channel-error"]
+    assert peek(model, at(0, 1, 0xA0680)) & 0xF00 == 1 << bit
+    old = quietly(bare("npu1").run_stream, stream_of(*ops, device="npu1"))
+    assert codes(old) == ["not-modelled"]
+
+
+@pytest.mark.parametrize(
+    ("device", "row", "control", "other"),
+    [("npu2", 2, 0x32000, 0x38000), ("xcve3858", 3, 0x38000, 0x32000)],
+)
+def test_core_control_is_where_the_device_has_it(device, row, control, other):
+    parts = f"""%tile = aie.tile(0, {row}) %runs = aie.lock(%tile, 0)
+        aie.core(%tile) {{ aie.use_lock(%runs, Release, 1) aie.end }}"""
+
+    def restart(offset):
+        pulse = write(at(0, row, offset), 2), write(at(0, row, offset), 1)
+        stream = stream_of(*pulse, poll(at(0, row, 0x1F000), 2, 63), device=device)
+        return bare(device, parts).run_stream(stream)
+
+    assert codes(restart(control)) == []
+    failure("not-modelled", restart, other)
+
+
 def test_the_controller_takes_a_lock_by_reading():
     model = bare()
     acquire_two, release_three = (0x40000 + 0x400 + n for n in (0x200 + (126 << 2), 3 << 2))
@@ -117,9 +172,11 @@ def test_the_controller_takes_a_lock_by_reading():
     assert (peek(model, 0x14010), peek(model, acquire_two)) == (1, 0)
 
 
-def memtile_bd(id, address, length, acquire_id=None):
+def memtile_bd(id, address, length, acquire_id=None, column=1):
     locks = 0 if acquire_id is None else 1 << 15 | 127 << 8 | acquire_id
-    return block(at(1, 1, 0xA0000 + 32 * id), [length, address, 0, 0, 0, 0, 0, 1 << 31 | locks])
+    return block(
+        at(column, 1, 0xA0000 + 32 * id), [length, address, 0, 0, 0, 0, 0, 1 << 31 | locks]
+    )
 
 
 @pytest.mark.parametrize("window", [0, 1, 2])
@@ -174,7 +231,7 @@ def test_a_token_outlasts_its_dispatch():
 @pytest.mark.parametrize(
     ("ops", "text"),
     [
-        (shim_bd(0, 0), "length is 0"),
+        ([*shim_bd(0, 0), write(0x1D008, 1 << 30)], "a packet header and a length of 0"),
         (shim_bd(0, 1, iteration=2 << 26 | 1 << 20), "beyond its last"),
         ([[0x84, 16, 0x101, 0]], "opcode 0x84"),
         ([[13]], "opcode 0x0d"),
@@ -188,7 +245,6 @@ def test_what_no_source_gives_stops_the_run(ops, text):
 @pytest.mark.parametrize(
     ("ops", "code"),
     [
-        ([write(at(9, 0, 0), 1)], "odd-address"),
         ([write(0x34000, 1), write(0x34004, 1), poll(0x34004, 1, 1)], "not-modelled"),
         (
             [
