@@ -87,7 +87,7 @@ padded = Descriptor(l2[:n, 2:6], pad=[(1, 2), (0, 3)], packet=(5, 1), **locks)
 exact = Descriptor(l2[9], acquire=full, exact=True, release=(full, -1))
 again = mem.mm2s(1).configure(padded, exact)
 again.start(times=3, token=False)
-mem.s2mm(0).start(l2[0], l2[1], endless=True)
+mem.s2mm(0).start(l2[0], l2[1])
 send.start(Descriptor(data.strided([2, n, 4, 2], [0, 64, 8, 3]), burst_bytes=64, scratchpad=1))
 if flag:
     send.start(data.reshape(4, 4, 16, 16)[::2, 1:3, ::4, :5], times=2).free()
@@ -200,6 +200,31 @@ def test_lists_whose_items_are_swapped_and_then_changed():
     assert [effects(built.words(n, 0))[0][2] for n in range(4)] == [301, 503, 605, 1106]
 
 
+def test_a_scope_may_follow_tokens_that_loops_and_branches_have_taken(tmp_path):
+    body = """
+    shim.write_descriptor(1, length=8, valid=1)
+    shim.patch(1, data)
+    send.push(1, token=True)
+    send.push(1, token=True)
+    for i in range(n):
+        send.wait()
+    t = send.start(data, token=True)
+    for i in range(n):
+        t.wait()
+        t.free()
+        t = send.start(data, token=True)
+    if flag:
+        t.wait()
+    else:
+        send.wait()
+    with scope():
+        send.start(data)
+    """
+    text = python(body)
+    found = ops(words(text, tmp_path, 2, 0))
+    assert sum(op[0] == 0x80 for op in found) == 6
+
+
 def test_a_scope_waits_for_its_tokens_and_then_frees(tmp_path):
     body = """
     for i in range(n):
@@ -222,6 +247,9 @@ WRONG = {
         "^try: pass\nexcept OSError: pass",
         "with scope():\n    send.start(data)\n    for i in range(n):\n"
         "        ^with scope():\n            send.start(data)",
+        "send.push(1, token=True)\n^with scope():\n    send.start(data)",
+        "t = send.start(data, token=True)\nfor i in range(n):\n    t.wait()\n"
+        "    t = send.start(data, token=True)\n^with scope():\n    send.start(data)",
         "it = iter([1])\nfor i in range(n):\n    ^next(it)",
         "seen = set()\nif flag:\n    ^seen.add(1)",
         "^with scope():\n    if flag:\n        send.start(data[:4])",

@@ -46,7 +46,8 @@ def test_the_same(body, tmp_path):
 
 
 def test_the_same_in_c():
-    plain_first = sorted(bodies(SAME), key=lambda body: "np." in body or "TABLE" in body)
+    # After NumPy or an enum has met a run-time value, `isinstance` would be refused.
+    plain_first = sorted(bodies(SAME), key=lambda body: "isinstance" not in body)
     parts = (f"def part():\n{textwrap.indent(body, '    ')}\npart()" for body in plain_first)
     body = "\n".join(parts)
     compiled = Compiled(source(body), "-O0")

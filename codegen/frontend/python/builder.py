@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -44,8 +45,10 @@ class Builder:
         self.scopes: list[Scope] = []
         self.senders: dict[Channel, dict[ir.Value, Task]] = {}
         """The tasks whose tokens are surely still to be taken, oldest first."""
-        self.has_met_numpy = False
-        """A NumPy scalar has become part of a run-time value, which has not kept its type."""
+        self.tokens = Counter[Channel]()
+        """How many, at least, each channel has been asked for and nothing has taken."""
+        self.has_lost_types = False
+        """A NumPy scalar or an enum's member has become part of a run-time value."""
         self.shown: int | None = None
         """While text is made for people: how many run-time values it names."""
         self._source = loc.source

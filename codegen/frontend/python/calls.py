@@ -30,7 +30,8 @@ from codegen.frontend.python.frames import (
 from codegen.frontend.python.guard import Guard
 from codegen.frontend.python.integers import truth
 from codegen.frontend.python.state import Journal
-from codegen.frontend.python.tasks import UNNAMED, Task
+from codegen.frontend.python.tasks import UNNAMED, Channel, Task
+from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import Int, Symbolic
 from codegen.frontend.python.views import View
 
@@ -274,6 +275,12 @@ class Calls(ABC):
             if (result := replacement(*args, **named)) is not NotImplemented:
                 return result
         owner, name = owner_of(target), getattr(target, "__name__", "this")
+        if (
+            use is Use.READS
+            and name not in ("min", "max")
+            and all(map(_is_inert, (owner, *args, *named.values())))
+        ):
+            return target(*args, **named)  # This is most calls, so it saves time.
         if Use.CHANGES in use:
             self.guard.will_change(args[0] if owner is None else owner)
         if Use.STORES not in use:
@@ -312,7 +319,8 @@ class Calls(ABC):
         if isinstance(owner, dict) and Use.SHALLOW in use:
             self.guard.admit(args[:1])  # The key is hashed.
         else:
-            admit(operands if Use.SHOWS in use else [owner, *operands])
+            is_unread = Use.SHOWS in use or (Use.CHANGES in use and isinstance(owner, dict | set))
+            admit(operands if is_unread else [owner, *operands])
         if target is next or (isinstance(owner, dict) and Use.SHALLOW in use):
             return args, named
         if any(target is drain for drain in _DRAINING) and args and type(args[0]) is range:
@@ -357,6 +365,10 @@ _REFLECTION: dict[object, Callable[..., Any]] = {
     dataclasses.replace: Calls._replace,
     **dict.fromkeys((locals, globals, eval, exec), Calls._see_variables),
 }
+
+
+def _is_inert(thing: object) -> bool:
+    return type(thing) in (int, bool, type(None), Int, View, Task, Channel, Tile)
 
 
 def _member(owner: Any, name: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from codegen import limits
 from codegen.codes import Code
@@ -52,9 +52,13 @@ class Span(Symbolic):
     region: Region | None = None
     """Of an iterator: where it has been made. None once it has been used up."""
 
-    def __iter__(self) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         message = "how many items this has is known only at run time"
-        raise error(Code.TYPE_MISMATCH, message, "go through it with a for statement")
+        raise error(
+            Code.TYPE_MISMATCH, message, "go through it with a for statement, or test its len()"
+        )
+
+    __iter__ = __bool__ = __eq__ = __hash__ = _refuse
 
 
 def _new(a: Any, b: Any, name: str, bounds: Interval = ANY) -> Any:
@@ -116,9 +120,13 @@ class Flow:
         if not isinstance(condition, Int):
             return then() if condition else otherwise()
         place, sides, births = builder.place, [], self._journal.births
+        entry, tokens = builder.tokens, []
         for body in (then, otherwise):
+            builder.tokens = entry.copy()
             with builder.nested() as region:
                 sides.append((region, *self._run(body)))
+            tokens.append(builder.tokens)
+        builder.tokens = tokens[0] & tokens[1]
         results: list[ir.Value] = []
         yields: tuple[list[ir.Operand], list[ir.Operand]] = [], []
 
@@ -197,6 +205,7 @@ class _Loop:
         builder = current()
         bounds = [operand(bound) for bound in (self._span.start, self._span.stop, self._span.step)]
         marks, place = [(scope, scope.mark()) for scope in builder.scopes], builder.place
+        tokens = builder.tokens.copy()
         for _ in range(_MOST_TRIALS):
             try:
                 with builder.nested() as region, self._flow._journal.trial():
@@ -208,12 +217,16 @@ class _Loop:
                 self._memory.inner.clear()
             for scope, mark in marks:
                 scope.forget(mark)
+            builder.tokens = tokens.copy()
             if not self._samples:
                 return False
         else:
             message = "the loop changes other Python objects each time that its body is read"
             raise error(Code.PATH_DEPENDENT, message, "keep its state in variables and lists")
         counter, params, yields = found
+        for channel in tokens - builder.tokens:  # The body may take them all.
+            del tokens[channel]
+        builder.tokens &= tokens
         self._memory.carried = [(c, slots_of(c), after) for c, after in self._samples.values()]
         inits: list[ir.Operand] = []
         results: list[ir.Value] = []

@@ -71,7 +71,7 @@ class Merger:
 
     def slots(self, container: Container) -> Slots:
         first, second = self._contents(container, container)
-        if list(first) != list(second) and type(container) is not Variables:
+        if _keys(first) != _keys(second) and type(container) is not Variables:
             message = (
                 f"the size or order of a {type(container).__name__} depends on this {self._what}"
             )
@@ -92,8 +92,11 @@ class Merger:
             a, b = (_like(b), b) if a is UNWANTED else (a, _like(a))
             return self.value(a, b, name)
         if is_integer(a) and is_integer(b) and is_exact(a) and is_exact(b):
-            a, b = number(a), number(b)
-            return a if is_same_here(a, b) and is_bool(a) == is_bool(b) else self._leaf(a, b, name)
+            first, second = number(a), number(b)
+            is_alike = type(a) is type(b) and is_bool(first) == is_bool(second)
+            if is_same_here(first, second) and is_alike:
+                return a
+            return self._leaf(first, second, name)
         if type(a) is type(b):
             if isinstance(a, Task) and _can_meet(a, b):
                 return self._leaf(a, b, name)
@@ -105,7 +108,7 @@ class Merger:
                 )
             if isinstance(a, tuple) or _are_like_containers(a, b):
                 ours, theirs = self._contents(a, b)
-                if list(ours) == list(theirs):
+                if _keys(ours) == _keys(theirs):
                     return self._collection(a, b, ours, theirs, name)
             if _are_equal(a, b):
                 return a
@@ -166,6 +169,10 @@ def _like(thing: Any) -> Any:
         view._offset, view._axes = _like(thing._offset), _like(thing._axes)
         return view
     return None if isinstance(thing, Task) or is_container(thing) else thing
+
+
+def _keys(slots: Slots) -> list[tuple[type, object]]:
+    return [(type(key), key) for key in slots]
 
 
 def _name(key: object) -> str:

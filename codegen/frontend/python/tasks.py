@@ -62,6 +62,8 @@ class Task:
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
         if sends and self._origin.token:
             self._tokens += 1
+            if not self._is_chosen:  # Else it may be one that sends none.
+                current().tokens[self._origin.channel] += 1
             current().senders.setdefault(self._origin.channel, {})[self._value] = self
 
     def wait(self) -> None:
@@ -69,6 +71,7 @@ class Task:
         self._require_token()
         current().add(ir.Await(self._use(), current().place))
         self._tokens -= 1
+        current().tokens[self._origin.channel] -= 1
         if self._tokens <= 0:
             current().senders.get(self._origin.channel, {}).pop(self._value, None)
 
@@ -83,6 +86,7 @@ class Task:
         done = Int(ir.Value("", 1), (0, 1))
         limit = operand(ticks, "ticks")
         current().add(ir.TryAwait(done.value, self._use(is_passed_on=True), limit, current().place))
+        current().tokens[self._origin.channel] -= 1
         return cast(bool, done)
 
     def _require_token(self) -> None:
@@ -174,9 +178,11 @@ class Channel:
         """Queues a descriptor that is written already, such as a static program's."""
         first, sends = operand(id, "a descriptor's id"), int(_flag(token, "token"))
         current().add(ir.Push(self._own(), first, _repeat(times, 1), sends, current().place))
+        current().tokens[self._channel] += sends
 
     def wait(self) -> None:
         """Takes the oldest token."""
+        current().tokens[self._channel] -= 1
         current().add(ir.Wait(self._own(), current().place))
 
     def reset(self) -> None:
@@ -235,10 +241,15 @@ class Scope(AbstractContextManager[None]):
         for task in self._tasks:
             if task._region is not self._region and not task._is_freed:
                 raise self.confusion(task)
-        for task in own:
+        awaited = [task for task in own if task._tokens > 0]
+        for task in awaited:
             while task._tokens > 0:
                 self._take_older_tokens(task)
                 task.wait()
+        for channel in (task._origin.channel for task in awaited):
+            if current().tokens[channel] > 0:
+                message = f"this scope would take the token of an earlier task of {channel}"
+                raise error(Code.UNSUPPORTED_OP, message, "wait for that one first")
         for task in own:
             if not task._is_freed:
                 task.free()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from codegen.codes import Code
 from codegen.frontend.python import polynomials as poly
+from codegen.frontend.python.allowed import Kind, kind_of
 from codegen.frontend.python.builder import Region, current, error, is_reading, wrong_type
 from codegen.ir import sequence as ir
 from codegen.ir.expr import INT64_MAX
@@ -33,7 +34,7 @@ def _operator(name: str, is_mirrored: bool = False) -> Any:
                 return NotImplemented
             raise wrong_type("the other operand of a run-time integer", "an integer", other)
         if name in _COMPARISONS:
-            current().has_met_numpy |= _is_numpy(other)
+            current().has_lost_types |= _is_numpy(other)
         else:
             require_exact(other)
             if name in ("+", "-") and self.is_bool and is_bool(number(other)):
@@ -191,9 +192,12 @@ def _is_numpy_bool(thing: object) -> bool:
 def is_exact(thing: Any) -> bool:
     """Whether this integer computes as a run-time one does. NumPy's narrow ones wrap."""
     if _is_numpy(thing):
-        current().has_met_numpy = True
+        current().has_lost_types = True
         return thing.dtype.name in ("int64", "bool") and not hasattr(thing, "__len__")
-    return isinstance(thing, Int | int)
+    if type(thing) not in (Int, int, bool):
+        current().has_lost_types = True
+        return isinstance(thing, int) and kind_of(thing) is not Kind.HOOKED
+    return True
 
 
 def require_exact(thing: object) -> None:
@@ -204,9 +208,11 @@ def require_exact(thing: object) -> None:
 
 def require_plain_type() -> None:
     """Comes before what gives another result for NumPy's scalars than for Python's."""
-    if current().has_met_numpy:
-        message = "the result depends on whether this run-time value is one of NumPy's"
-        raise error(Code.TYPE_MISMATCH, message, "convert NumPy's scalars with int() first")
+    if current().has_lost_types:
+        message = "the result depends on a type that this run-time value may have lost"
+        raise error(
+            Code.TYPE_MISMATCH, message, "convert NumPy's scalars and enums with int() first"
+        )
 
 
 def number(thing: Any, what: str = "this") -> Number:
