@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import codegen
-from designs import design, task
+from designs import design, start, task
 from harness import ROOT
 
 EXAMPLE = ROOT / "examples/pingpong.mlir"
@@ -91,9 +91,9 @@ def test_a_small_file_does_not_reserve_the_size_limit():
 
 
 def test_warnings_point_at_the_caller(tmp_path):
-    (tmp_path / "a.mlir").write_text(design(task("t", "len = 5000")))
-    with pytest.warns(codegen.CodegenWarning, match="out-of-bounds") as caught:
-        files = codegen.emit_c(tmp_path / "a.mlir", tmp_path / "out")
+    (tmp_path / "a.mlir").write_text(design(task("t") + start("t") * 5))
+    with pytest.warns(codegen.CodegenWarning, match="queue-overflow") as caught:
+        files = codegen.emit_c(tmp_path / "a.mlir", tmp_path / "out", queue_guard=False)
     assert caught[0].filename == __file__
     assert sorted(files) == sorted((tmp_path / "out").iterdir())
     assert gc.isenabled()

@@ -50,8 +50,8 @@ def carrying(body, kind, init):
     """
 
 
-def findings(text):
-    return [(found.severity, found.code, found.line) for found in diagnose(text)]
+def findings(text, **options):
+    return [(found.severity, found.code, found.line) for found in diagnose(text, **options)]
 
 
 def is_kept(built):
@@ -88,23 +88,17 @@ def test_a_carried_flag_is_constant_beside_an_argument():
     assert outline(ops(built.words(7))) == "W" + "WBAMWTBAMWT" * (TRIPS // 2)
 
 
-@pytest.mark.parametrize(
-    ("init", "step", "status"),
-    [
-        ("%zero", "%many", "NPU_OK"),
-        ("%x", "%many", "NPU_ERR_OUT_OF_BOUNDS"),
-        ("%zero", "%x", "NPU_ERR_OUT_OF_BOUNDS"),
-    ],
-)
-def test_a_carried_offset_must_stay_in_its_buffer_only_if_an_argument_reaches_it(
-    init, step, status
-):
-    body = token_task("a", "offset = %v len = 64") + start("a") + wait("a")
+@pytest.mark.parametrize(("init", "step"), [("%zero", "%many"), ("%x", "%many"), ("%zero", "%x")])
+def test_a_carried_offset_must_stay_in_its_buffer(init, step):
+    body = here(token_task("a", "offset = %v len = 64")) + start("a") + wait("a")
     body += f"%next = arith.addi %v, {step} : i32\n"
     before = "%many = arith.constant 64 : i32\n" + USE_X
-    built = Compiled(design(before + carrying(body, "i32", init), SCALAR))
-    assert built(64).status == status
-    assert [w.code for w in built.warnings] == ["out-of-bounds"] * (status == "NPU_OK")
+    text = design(before + carrying(body, "i32", init), SCALAR)
+    if "%x" in (init, step):
+        assert Compiled(text)(64).status == "NPU_ERR_OUT_OF_BOUNDS"
+    else:
+        assert findings(text)[0] == ("error", "out-of-bounds", marked(text))
+    assert Compiled(text, loose_types=True)(64).status == "NPU_OK"
 
 
 LONG_REPEATS = (
@@ -146,7 +140,7 @@ LAST = COUNT + f"%last = arith.constant {TRIPS - 1} : i32\n%left = arith.subi %l
 )
 def test_a_long_loop_has_the_errors_of_the_unrolled_one(code, body):
     text = design(body)
-    assert findings(text) == [("error", code, marked(text))]
+    assert findings(text, safe_reuse=False) == [("error", code, marked(text))]
 
 
 def test_tokens_are_counted_through_loops_that_cannot_be_unrolled():

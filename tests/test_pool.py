@@ -1,4 +1,4 @@
-"""Descriptor ids that are drawn at run time."""
+"""Descriptor ids that are drawn at run time, in mlir-aie's order: without safe reuse."""
 
 import pytest
 
@@ -32,14 +32,14 @@ KEEP = branch("aiex.npu.write32(%one, %one) : i32, i32\n")
 
 
 def called(body, n=0, flag=0, x=0, **options):
-    return ops(Compiled(design(body, **options)).words(n, flag, x, 0))
+    return ops(Compiled(design(body, **options), safe_reuse=False).words(n, flag, x, 0))
 
 
 def test_ping_pong_alternates_between_two_ids():
     body = (
         task("a") + start("a") + loop(task("b") + start("b") + free("p") + give("b"), carry="r p a")
     )
-    built = Compiled(design(body + free("r") + task("z")))
+    built = Compiled(design(body + free("r") + task("z")), safe_reuse=False)
     assert ids(ops(built.words(5, 0, 0, 0))) == [0, 1, 0, 1, 0, 1, 1]
     assert ids(ops(built.words(0, 0, 0, 0))) == [0, 0]
 
@@ -113,7 +113,7 @@ def test_a_carried_task_brings_its_own_token_and_repeat():
 
 def test_a_select_of_two_tasks_is_a_task():
     body = task("a") + task("b") + "%r = arith.select %flag, %a, %b : index\n"
-    built = Compiled(design(body + start("r") + free("r") + task("z")))
+    built = Compiled(design(body + start("r") + free("r") + task("z")), safe_reuse=False)
     for flag, chosen in ((1, 0), (0, 1)):
         found = ops(built.words(0, flag, 0, 0))
         assert (pushes(found), ids(found)[-1]) == ([chosen], chosen)

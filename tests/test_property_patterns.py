@@ -74,7 +74,7 @@ def assert_right(rng, transfer, words, seen):
 def constant_stream(transfer):
     """None if the transfer is refused."""
     try:
-        return stream(transfer.text())
+        return stream(transfer.text(), loose_types=True)
     except CodegenError as error:
         assert {d.code for d in error.diagnostics} <= REFUSALS | {"long-repeat"}
         assert not transfer.plainly_fits, error
@@ -111,9 +111,9 @@ VARIETY = [*KINDS, "i8", "i16", "i32", "i64", "padded", "above 4 GiB", "64 itera
 def test_constant_patterns():
     seen = sample(check_constant, 1000)
     assert_reached(seen, [*VARIETY, "chain", "several memcpys", "factored", "long repeat"])
-    assert_reached(
-        seen, [f"longest {kind} {field}" for kind in KINDS for field in ("wrap", "step")]
-    )
+    assert_reached(seen, [f"longest {kind} wrap" for kind in KINDS])
+    # A memtile's longest step is as long as its memory, so it leaves any buffer.
+    assert_reached(seen, ["longest shim step", "longest core step"])
     assert 2 * seen["right"] > seen["refused"] > 0
 
 

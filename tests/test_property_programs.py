@@ -120,7 +120,9 @@ def frees_in_a_branch_with_results(program):
 def check_pooled(rng, seen):
     careless, guarded = rng.random() < 0.4, rng.random() < 0.8
     program = generate(rng, careless=careless)
-    built, errors = compile_or_codes(program, queue_guard=guarded, warn_unsafe_reuse=True)
+    built, errors = compile_or_codes(
+        program, queue_guard=guarded, safe_reuse=False, warn_unsafe_reuse=True
+    )
     assert errors <= (CARELESS_ERRORS if careless else set()) | (
         {"start-after-free"} if frees_in_a_branch_with_results(program) else set()
     )
@@ -173,7 +175,7 @@ def test_programs_that_hypothesis_draws(rng):
 
 def keeps_a_loop(program):
     with tempfile.TemporaryDirectory() as folder:
-        emit(program.text(), folder)
+        emit(program.text(), folder, safe_reuse=False)
         return "for (" in Path(folder, "seq.c").read_text()
 
 
@@ -184,7 +186,7 @@ def check_constant(rng, seen):
     for budget in (fold.UNROLL_OPS, SHORT_BUDGET):
         with mock.patch.object(fold, "UNROLL_OPS", budget):
             try:
-                events = decode(stream(program.text(), *args))
+                events = decode(stream(program.text(), *args, safe_reuse=False))
             except CodegenError as error:
                 errors = {d.code for d in error.diagnostics if d.severity == "error"}
                 # An await gives ids back here, so these run out no sooner than the evaluator's.
@@ -206,3 +208,25 @@ def test_constant_loops_do_the_same_unrolled_or_kept():
     seen = sample(check_constant, 120)
     assert_reached(seen, ["poll", "ids only a static allocator has"])
     assert_reached(seen, ["loop kept", "loop kept without frees"])
+
+
+def check_safe_reuse(rng, seen):
+    program = generate(rng, constant=rng.random() < 0.4)
+    with mock.patch.object(fold, "UNROLL_OPS", rng.choice([fold.UNROLL_OPS, SHORT_BUDGET])):
+        built, errors = compile_or_codes(program)
+        for args in () if errors else (arguments(rng) for _ in range(3)):
+            expected = evaluate(program, args)
+            if expected.failures:
+                continue
+            events = decode(built.words(*args))
+            transfers = [e for e in expected.events if not isinstance(e, Poll)]
+            assert_same_effects([e for e in events if not isinstance(e, Poll)], transfers, False)
+            assert_no_early_reuse(events, transfers)
+            trusting = decode(stream(program.text(), *args, safe_reuse=False))
+            if trusting != events:
+                has_memcpy = any(isinstance(op, p.Memcpy) for op in p.walk(program.body))
+                seen["memcpy" if has_memcpy else "tasks alone"] += 1
+
+
+def test_by_default_no_descriptor_of_a_task_or_memcpy_is_rewritten_early():
+    assert_reached(sample(check_safe_reuse, 80), ["memcpy", "tasks alone"])

@@ -23,6 +23,7 @@ from harness import Compiled, diagnose
 
 ROOM = [4, 0, 0x1D228, 0, 0, 0x400000, 28]
 PLAIN, TOKEN = task("a"), token_task("t")
+WARN = {"safe_reuse": False, "warn_unsafe_reuse": True}
 
 
 def raw(op, *operands):
@@ -123,7 +124,7 @@ def test_without_the_guard_there_is_one_warning_a_channel_and_no_poll():
 )
 def test_a_free_warns_unless_every_path_proves_its_task_finished(body, guard, warns):
     text = design(branch(body + here(free("a"))))
-    found = diagnose(text, warn_unsafe_reuse=True, queue_guard=guard)
+    found = diagnose(text, **WARN, queue_guard=guard)
     assert [w.line for w in found if w.code == "unsafe-reuse"] == [marked(text)] * warns
     assert "unsafe-reuse" not in [w.code for w in diagnose(text, queue_guard=guard)]
 
@@ -132,10 +133,10 @@ def test_a_free_warns_unless_every_path_proves_its_task_finished(body, guard, wa
 def test_the_warning_follows_tasks_from_one_iteration_to_the_next(middle, warns):
     body = token_task("b") + start("b") + middle + here(free("p")) + give("b")
     text = design(token_task("a") + start("a") + loop(body, carry="r p a"))
-    assert [w.line for w in diagnose(text, warn_unsafe_reuse=True)] == [marked(text)] * warns
+    assert [w.line for w in diagnose(text, **WARN)] == [marked(text)] * warns
 
 
 @pytest.mark.parametrize(("middle", "warns"), [("", True), (poll(0x78003C), False)])
 def test_straight_code_warns_where_the_id_is_given_out_again(middle, warns):
     text = design(PLAIN + start("a") + free("a") + middle + here(task("b")))
-    assert [w.line for w in diagnose(text, warn_unsafe_reuse=True)] == [marked(text)] * warns
+    assert [w.line for w in diagnose(text, **WARN)] == [marked(text)] * warns

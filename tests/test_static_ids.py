@@ -86,11 +86,12 @@ def test_constant_loops_unroll_even_if_one_bounds_the_next():
 def test_a_long_constant_loop_stays_a_loop_and_its_awaits_still_release(bd):
     body = "%k = arith.index_cast %i : index to i32\n%at = arith.addi %k, %k : i32\n"
     built = Compiled(
-        design(counted(30_000, body + token_task("a", bd) + start("a") + wait("a")), HOST)
+        design(counted(30_000, body + token_task("a", bd) + start("a") + wait("a")), HOST),
+        loose_types=True,
     )
     assert "for (" in built.c
     assert len(built.c) < 4000
-    assert [warning.code for warning in built.warnings] == ["out-of-bounds"]
+    assert "#define seq_BUFFER_0_BYTES 240008U" in built.header
     found = ops(built.words())
     assert outline(found) == "BAMWT" * 30_000
     assert [op[10] for op in found if op[0] == 0x81] == list(range(0, 240_000, 8))

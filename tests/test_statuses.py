@@ -74,9 +74,7 @@ def test_a_value_has_the_same_limits_at_run_time_and_as_a_constant(status, body,
             continue
         assert result[2:5] == (0, marked(text), x)
         assert (result.status, result.words[:4]) == (f"NPU_ERR_{status}", [0] * 4)
-        if status == "OUT_OF_BOUNDS":
-            assert ("warning", "out-of-bounds") in codes
-        elif (status, x) not in SPLIT:
+        if (status, x) not in SPLIT:
             assert ("error", Code[status]) in codes
 
 

@@ -117,7 +117,9 @@ def test_a_contiguous_fourth_dimension_is_flat_or_iterates_as_the_length_says():
 
 
 def test_an_oversized_row_is_factored():
-    ((_, words),) = descriptors(constant(memcpy("1, 1, 4, 1920", "0, 0, 1921, 1")))
+    ((_, words),) = descriptors(
+        constant(memcpy("1, 1, 4, 1920", "0, 0, 1921, 1"), loose_types=True)
+    )
     assert words[3:6] == [960 << 20, 0xC0000000 | 2 << 20 | 959, 0x02000000 | 1920]
 
 

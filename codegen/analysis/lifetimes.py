@@ -13,6 +13,10 @@ from codegen.diagnostics import Diagnostic, refuse
 from codegen.ir import sequence as ir
 from codegen.source import Loc
 
+_NAMED_FREES = 16
+"""A message can point at this many frees of a channel. Each adds a state to every path behind it,
+so the rest share one."""
+
 
 class Lifetimes(NamedTuple):
     late_starts: list[Diagnostic]
@@ -22,20 +26,21 @@ class Lifetimes(NamedTuple):
     """Those that happen on some paths, and so need a check at run time."""
 
 
-def start_after_free(op: ir.Start, freed: Loc, certain: bool) -> Diagnostic:
+def start_after_free(op: ir.Start, freed: Loc | None, certain: bool) -> Diagnostic:
     return Diagnostic(
         "error",
         Code.START_AFTER_FREE,
         op.loc,
         f"{op.task} is started after it {'has' if certain else 'may have'} been freed",
         "free it after its last start, or configure it anew",
-        [(freed, "it is freed here")],
+        [(freed, "it is freed here")] if freed else [],
     )
 
 
-def double_free(name: ir.Operand, loc: Loc, freed: Loc) -> Diagnostic:
-    message, note = f"{name} has already been freed", (freed, "it is first freed here")
-    return Diagnostic("error", Code.DOUBLE_FREE, loc, message, "free each task once", [note])
+def double_free(name: ir.Operand, loc: Loc, freed: Loc | None) -> Diagnostic:
+    message = f"{name} has already been freed"
+    notes = [(freed, "it is first freed here")] if freed else []
+    return Diagnostic("error", Code.DOUBLE_FREE, loc, message, "free each task once", notes)
 
 
 def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
@@ -56,15 +61,23 @@ def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
 
     # For each step, where its task has been freed before: None on a path where it has not.
     earlier: dict[int, tuple[paths.Step, set[Loc | None]]] = {}
+    named_frees: set[Loc] = set()
 
     def advance(step: paths.Step, named: bool, freed: Loc | None) -> tuple[Loc | None, ...]:
         if not named:
             return (freed,)
         earlier.setdefault(id(step), (step, set()))[1].add(freed)
-        return (freed,) if type(step.op) is ir.Start else () if freed else (step.op.loc,)
+        if type(step.op) is ir.Start:
+            return (freed,)
+        if freed:
+            return ()
+        if len(named_frees) < _NAMED_FREES:
+            named_frees.add(step.op.loc)
+        return (step.op.loc if step.op.loc in named_frees else sequence.loc,)
 
     try:
         for tree in paths.project(sequence.body, steps, keys).values():
+            named_frees.clear()
             paths.Explorer(advance).explore(tree, None)
     except paths.TooManyFacts as error:
         message = f"the tasks that are live here have more than {limits.PATH_FACTS} combinations"
@@ -72,9 +85,10 @@ def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
 
     result = Lifetimes([], [], [])
     for (op, subject, _, _), places in sorted(earlier.values(), key=lambda e: e[0].op.loc.offset):
-        freed = min(filter(None, places), key=lambda loc: loc.offset, default=None)
-        if freed is None or subject is None:
+        if not any(places) or subject is None:
             continue
+        known = (loc for loc in places if loc and loc is not sequence.loc)
+        freed = min(known, key=lambda loc: loc.offset, default=None)
         if type(op) is ir.Start:
             result.late_starts.append(start_after_free(op, freed, None not in places))
         elif None not in places:

@@ -18,12 +18,15 @@ N = ", %n: index"
 
 @pytest.fixture
 def check(tmp_path, capsys):
-    """Gives the errors of `codegen check`, having run each one's replay."""
+    """Gives the errors of `codegen check`, having run each one's replay.
+
+    Users met these faults with mlir-aie's ids, so safe reuse is off unless a flag turns it on.
+    """
 
     def run(text, *flags):
         source = tmp_path / "insts.bin" if isinstance(text, bytes) else saved(text, tmp_path)
         source.write_bytes(text if isinstance(text, bytes) else text.encode())
-        status = main(["check", str(source), "--format", "json", *flags])
+        status = main(["check", str(source), "--format", "json", "--no-safe-reuse", *flags])
         run.report = json.loads(capsys.readouterr().out)
         errors = [item for item in run.report["diagnostics"] if item["severity"] == "error"]
         assert (run.report["version"], status) == (1, int(bool(errors)))

@@ -20,7 +20,7 @@ def goes_wrong(source):
     """Under some schedule it hangs or warns, or it gives other data than under another."""
     results = set()
     try:
-        stream, model = quietly(codegen.build_txn, source), codegen.Model(source)
+        stream, model = quietly(codegen.build_txn, source, safe_reuse=False), codegen.Model(source)
         for model.schedule, model.seed in TIMINGS:
             model.reset()
             hosts = NOISE.copy()
@@ -36,13 +36,15 @@ def check(rng, seen):
     design = generate(rng)
     with tempfile.TemporaryDirectory() as folder:
         source = saved(design.text(), folder)
-        verdict = codegen.check(source)
+        verdict = codegen.check(source, safe_reuse=False)
         assert not verdict.diagnostics and not goes_wrong(source), verdict
         seen["correct"] += 1
         for mutate in MUTATIONS:
             ops = list(design.ops)
             mutate(rng, ops)
-            verdict = codegen.check(saved(design._replace(ops=ops).text(), folder))
+            verdict = codegen.check(
+                saved(design._replace(ops=ops).text(), folder), safe_reuse=False
+            )
             is_wrong = goes_wrong(source)
             assert not (is_wrong and verdict.ok), mutate.__name__
             seen["wrong" if is_wrong else "harmless" if verdict.ok else "only reported"] += 1

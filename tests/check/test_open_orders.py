@@ -91,7 +91,8 @@ def test_safe_reuse_leaves_a_later_pin_its_id(check):
     text = whole(
         "", transfer("t", "0MM2S0", 0, 0, 64) + start("t") + free("t") + pinned + start("u")
     )
-    assert codes(check(text)) == ["live-descriptor"] and codes(check(text, safe_reuse=True)) == []
+    assert codes(check(text, safe_reuse=False)) == ["live-descriptor"]
+    assert codes(check(text)) == []
 
 
 def test_explain_finds_a_push_in_a_block_write(tmp_path):

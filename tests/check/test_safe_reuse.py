@@ -1,11 +1,25 @@
-"""`--safe-reuse`."""
+"""Safe reuse: no descriptor is rewritten while a task may be using it."""
 
 import tempfile
 
 import pytest
 
 import codegen
-from designs import free, loop, ops, start, wait
+from designs import (
+    design,
+    free,
+    here,
+    ids,
+    loop,
+    marked,
+    memcpy,
+    ops,
+    outline,
+    start,
+    task,
+    wait,
+    writebd,
+)
 from harness import Compiled, diagnose, saved
 from oracle import program as p
 from oracle.evaluator import evaluate
@@ -13,7 +27,7 @@ from oracle.random_tasks import arguments, generate
 from oracle.sampling import assert_reached, sample
 from oracle.stream import Load, Poll, Push, decode
 from pipelines import adder, transfer, whole
-from rig import load
+from rig import COUNT, load
 from test_moved_data import is_plain
 
 N = ", %n: index"
@@ -31,9 +45,9 @@ def errors(text, folder, *args, **options):
 @pytest.mark.parametrize("bound", ["%n", "%c40"])
 def test_freeing_without_waiting_needs_no_poll_but_the_guards(bound, tmp_path):
     text = whole("", "%c40 = arith.constant 40 : index\n" + loop(SEND, bound), N)
-    assert errors(text, tmp_path, 40) == {"live-descriptor"}
-    assert errors(text, tmp_path, 40, safe_reuse=True) == set()
-    assert polls(text, 40, safe_reuse=True) == polls(text, 40) == [0x400000] * 36
+    assert errors(text, tmp_path, 40, safe_reuse=False) == {"live-descriptor"}
+    assert errors(text, tmp_path, 40) == set()
+    assert polls(text, 40) == polls(text, 40, safe_reuse=False) == [0x400000] * 36
 
 
 @pytest.mark.parametrize("bound", ["%n", "%c6"])
@@ -43,9 +57,9 @@ def test_freeing_without_waiting_needs_no_poll_but_the_guards(bound, tmp_path):
 def test_with_few_ids_it_polls_for_no_more_than_it_must(bound, held, mask, tmp_path):
     others = "".join(transfer(f"held{k}", "0S2MM0", 1, 0, 4) for k in range(held))
     text = whole("", f"%c6 = arith.constant 6 : index\n{others}" + loop(SEND, bound), N)
-    assert polls(text, 6, safe_reuse=True)[0] == mask
-    assert errors(text, tmp_path, 6, safe_reuse=True) == set()
-    run = load(text, safe_reuse=True, backend="firmware", schedule="lazy").run(n=6)
+    assert polls(text, 6)[0] == mask
+    assert errors(text, tmp_path, 6) == set()
+    run = load(text, backend="firmware", schedule="lazy").run(n=6)
     assert run.channels["0,0,MM2S0"].tasks >= 2
 
 
@@ -54,7 +68,91 @@ def test_check_finds_a_poll_that_would_deadlock(tmp_path):
     out = transfer("c", "0S2MM0", 1, 0, 256, token=True) + start("c")
     a, b = (transfer(n, f"0MM2S{k}", 0, 0, 256) + start(n) + free(n) for k, n in enumerate("ab"))
     text = whole(adder(0, 16, 1), others + out + a + b + wait("c"))
-    assert errors(text, tmp_path, safe_reuse=True) == {"deadlock"}
+    assert errors(text, tmp_path) == {"deadlock"}
+
+
+DMA_WAIT = "aiex.npu.dma_wait {symbol = @in}\n"
+ROW = "%row = arith.index_cast %i : index to i64\n"
+
+
+def sent_by(body, **options):
+    model = load(design("%c40 = arith.constant 40 : index\n" + body), schedule="lazy", **options)
+    sink = model.sink("in")
+    model.run(COUNT, 40, 0, 0, 0)
+    return sink.data().tolist()
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c40"])
+@pytest.mark.parametrize("backend", ["txn", "firmware"])
+def test_memcpys_that_share_an_id_each_send_their_own_row(bound, backend):
+    body = loop(ROW + memcpy("1, 1, 1, 8", "0, 0, 8, 1", offsets="0, 0, %row, 0"), bound)
+    body += memcpy("1, 1, 1, 1", more=", issue_token = true") + DMA_WAIT
+    assert sent_by(body, backend=backend) == [*range(320), 0]
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c3"])
+def test_a_memcpy_keeps_its_id_where_that_is_proven_free(bound):
+    body = loop(memcpy(id=7, more=", issue_token = true") + DMA_WAIT, bound)
+    built = Compiled(design("%c3 = arith.constant 3 : index\n" + body))
+    assert ids(ops(built.words(3, 0, 0, 0))) == [7] * 3
+    assert "npu_lane" not in built.c
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c3"])
+def test_a_memcpy_whose_id_a_raw_op_names_polls_instead(bound):
+    body = "%c3 = arith.constant 3 : index\n" + loop(memcpy(), bound)
+    body += "aiex.npu.write32 {address = 0x1D21C : ui32, value = 0 : ui32}\n"
+    found = ops(Compiled(design(body)).words(3, 0, 0, 0))
+    assert (ids(found), outline(found)) == ([0, 0, 0], "BAWPBAWPBAWW")
+
+
+def test_a_memcpy_leaves_alone_a_task_that_has_yet_to_start():
+    body = task("a", "len = 64) {bd_id = 0 : i32") + memcpy() + start("a")
+    assert ids(ops(Compiled(design(body)).words(0, 0, 0, 0))) == [0, 1]
+
+
+def test_a_pin_waits_for_the_memcpy_that_has_its_id():
+    body = memcpy(id=5) + task("a", "len = 64) {bd_id = 5 : i32")
+    assert outline(ops(Compiled(design(body)).words(0, 0, 0, 0))) == "BAWPBA"
+
+
+def test_a_raw_descriptor_write_stays_the_users():
+    body = memcpy() + writebd(bd_id=0, buffer_length=4, valid_bd=1)
+    assert outline(ops(Compiled(design(body)).words(0, 0, 0, 0))) == "BAWB"
+
+
+def test_a_popped_id_is_followed_on_every_channel_that_runs_it():
+    pop = "%{} = aiex.dma_bd_pool_pop(0, 0) : i32\n".format
+    pushes = "".join(
+        f"aiex.npu.push_queue(0, 0, MM2S:{k}) bd_id %a repeat %zero {{issue_token = false}}"
+        " : i32, i32\n"
+        for k in (0, 1)
+    )
+    body = "".join(pop(f"held{k}") for k in range(15)) + pop("a") + pushes
+    body += "aiex.dma_bd_pool_push(0, 0) bd_id %a : i32\n" + pop("b")
+    found = ops(Compiled(design(body)).words(0, 0, 0, 0))
+    assert [op[2] for op in found if op[0] == 4] == [0x1D228, 0x1D22C]
+
+
+TRACE = "aie.packet_flow(1) { aie.packet_source<%core, Trace : 0> aie.packet_dest<%shim, DMA : 1> }"
+TRACE_TASK = task("t", on="%shim, S2MM, 1") + start("t") + free("t")
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c8"])
+def test_a_trace_channel_gets_no_poll_and_keeps_its_ids(bound):
+    body = "%c8 = arith.constant 8 : index\n" + loop(TRACE_TASK, bound)
+    built = Compiled(design(body, extra=TRACE))
+    found = ops(built.words(8, 0, 0, 0))
+    assert (outline(found), ids(found)) == ("BAW" * 8, list(range(8)))
+    assert [warning.code for warning in built.warnings] == ["queue-overflow"]
+    assert "P" in outline(ops(Compiled(design(body)).words(8, 0, 0, 0)))
+
+
+def test_a_pin_on_the_id_of_a_trace_is_an_error():
+    pinned = "len = 64) {bd_id = 3 : i32"
+    body = task("t", pinned, "%shim, S2MM, 1") + start("t") + free("t") + here(task("u", pinned))
+    text = design(body, extra=TRACE)
+    assert [(d.code, d.line) for d in diagnose(text)] == [("id-in-use", marked(text))]
 
 
 def check(rng, seen):
@@ -64,7 +162,7 @@ def check(rng, seen):
         d.severity == "error" for d in diagnose(text)
     ):
         return
-    plain, safe = Compiled(text, "-O0"), Compiled(text, "-O0", safe_reuse=True)
+    plain, safe = Compiled(text, "-O0", safe_reuse=False), Compiled(text, "-O0")
     for args in (arguments(rng) for _ in range(3)):
         expected = evaluate(program, args)
         assert safe(*args).status == plain.call(*args).status

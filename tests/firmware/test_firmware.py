@@ -77,7 +77,7 @@ def test_a_freed_descriptor_is_not_rewritten_while_it_is_live(bds, where):
     body += token_task("z", "len = 1", **where) + start("z") + wait("z")
     sent = {}
     for backend in ("txn", "firmware"):
-        model = load(design(body, ARGUMENTS), backend=backend, schedule="lazy")
+        model = load(design(body, ARGUMENTS), backend=backend, schedule="lazy", safe_reuse=False)
         model.buffer("l2")[:4096] = COUNT
         sink = model.sink("1,1,MM2S1" if where else "in")
         sent[backend] = codes(quietly(model.run, COUNT, 12)), sink.data().tolist()
@@ -144,7 +144,7 @@ def test_a_raw_descriptor_may_end_a_ring_that_is_running():
 
 def test_a_wait_for_a_freed_descriptor_says_so():
     body = task("a", on=OUT) + start("a") + free("a") + loop(here(task("b")) + start("b"))
-    model = firmware(body)
+    model = firmware(body, safe_reuse=False)
     model.loopback("in", "out")
     error = failure("deadlock", model.run, None, 1)
     assert error.line == marked(design(body)) and "reuse the descriptor" in error.message

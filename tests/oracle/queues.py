@@ -32,8 +32,9 @@ class Queue:
     def poll(self, mask):
         if mask == IDLE_MASK:
             self._learn(self.pushed, self.pushed)
-        else:  # A slot is free, and one task may be running.
-            self._learn(self.pushed - QUEUE_DEPTH + 1, self.pushed - QUEUE_DEPTH)
+        else:  # Fewer than this many wait, and one task may be running.
+            bound = mask >> 20 & -(mask >> 20)
+            self._learn(self.pushed - bound + 1, self.pushed - bound)
 
     def _learn(self, left, finished):
         self.left, self.finished = max(self.left, left), max(self.finished, finished)
