@@ -2,13 +2,16 @@ import gc
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 pytest.register_assert_rewrite("harness", "rig", "emulator")
 
-# The same examples in every run. HYPOTHESIS_PROFILE=long draws many more, and new ones.
+# The same examples in every run. HYPOTHESIS_PROFILE=long draws many more, and new ones, and
+# shrinks a failure.
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", derandomize=True, **_COMMON)
+settings.register_profile(
+    "quick", derandomize=True, phases=[Phase.explicit, Phase.generate], **_COMMON
+)
 settings.register_profile("long", derandomize=False, max_examples=2000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

@@ -35,4 +35,4 @@ PROBES = 1 << 20
 """The lines of all the probes of a CT script."""
 PROBE_BLOCKS = 1024
 SAMPLES = 1 << 21
-"""The runs of a dump times the probes of its script."""
+"""The probes that the runs of a dump may lack."""

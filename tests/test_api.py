@@ -62,9 +62,10 @@ def test_the_cache_goes_by_content(cache, tmp_path, monkeypatch):
     source = tmp_path / "design.mlir"
     source.write_text(EXAMPLE.read_text())
     first = codegen.compile_txn(source)(2)
-    monkeypatch.setenv("CC", "no-such-compiler")
-    assert codegen.compile_txn(source)(2) == first
+    assert codegen.compile_txn(source)(2) == first and len([*cache.glob("*/*.so")]) == 1
     source.write_text(EXAMPLE.read_text().replace("256", "128"))
+    assert codegen.compile_txn(source)(2) != first
+    monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(codegen.CodegenError, match=r"c-compiler.*no-such-compiler"):
         codegen.compile_txn(source)
 

@@ -189,7 +189,7 @@ class _Checker:
                 "FOREIGN" in judge.openness
             ),
             f"the kernels {', '.join(skipped)} use no lock, and decide none": skipped,
-            "a route buffers 48 words, so that a send that short ends before its receiver starts": (
+            "a route buffers as much as here, so a short send ends before its receiver starts": (
                 "BUFFERED" in judge.openness
             ),
             "an assertion that fails after an attempt is meant to": "GAVE_UP" in judge.openness,

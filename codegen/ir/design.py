@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -122,6 +123,11 @@ class HostBuffer:
         """In a control program: no call touches more than this, where that is known."""
         self.is_loose = False
         """Transfers may go beyond `size_bytes`, by an amount that is not known."""
+
+    def loosened(self) -> HostBuffer:
+        loose = copy(self)
+        loose.is_loose = True
+        return loose
 
 
 class Lock:

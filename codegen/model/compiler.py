@@ -10,7 +10,7 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from runpy import run_path
@@ -140,5 +140,6 @@ def _write_declarations(headers: list[bytes], path: Path) -> None:
     ffi = FFI()
     ffi.cdef(declarations(header.decode() for header in headers))
     ffi.set_source("declarations", None)
-    with redirect_stdout(StringIO()):
-        ffi.emit_python_code(str(path))
+    text = StringIO()  # Given a path, cffi would print a line.
+    ffi.emit_python_code(text)  # type: ignore[arg-type]
+    path.write_text(text.getvalue(), encoding="utf-8")

@@ -41,11 +41,10 @@ class Host(NamedTuple):
 
 def host_for(buffer: HostBuffer, given: object, loc: Loc) -> Host:
     if given is None:
-        size = limits.UNSIZED_BUFFER_BYTES if buffer.size_bytes is None else buffer.size_bytes
-        data = arrays.zeros(size, loc, buffer.name)
-        return Host(
-            buffer, arrays.typed(data, buffer.element, buffer.shape), buffer.size_bytes is None
-        )
+        size, is_unsized = buffer.size_bytes or 0, buffer.size_bytes is None or buffer.is_loose
+        room = max(size, limits.UNSIZED_BUFFER_BYTES) if is_unsized else size
+        data = arrays.zeros(room, loc, buffer.name)
+        return Host(buffer, arrays.typed(data, buffer.element, buffer.shape), is_unsized)
     array = (
         np.frombuffer(given, np.uint8)
         if isinstance(given, bytes | bytearray | memoryview)
@@ -152,8 +151,11 @@ class Dispatch:
     def _buffers(self) -> dict[str, Array]:
         results = {}
         for number, (buffer, array, is_unsized, _) in enumerate(self._hosts):
-            count = -(-self.scene.native.host_extent(number) // array.itemsize)
-            results[buffer.name.removeprefix("%")] = array[:count] if is_unsized else array
+            size = max(self.scene.native.host_extent(number), buffer.size_bytes or 0)
+            if is_unsized:
+                used = array[: -(-size // array.itemsize)]
+                array = arrays.typed(arrays.as_bytes(used), buffer.element, buffer.shape)
+            results[buffer.name.removeprefix("%")] = array
         return results
 
     def _check_copies(self) -> None:

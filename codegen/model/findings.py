@@ -87,7 +87,7 @@ class Findings:
                 return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
             case "UNPROVEN_END":
                 message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
-                help = "wait for that task, or for one that needs its data; or use --safe-reuse"
+                help = "wait for that task, or for one that needs its data"
                 notes = scene.pushed(b, "nothing shows that this task has finished")
                 return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
             case "UNPROVEN_ROOM":

@@ -30,4 +30,4 @@ def misplaced_buffers(sequence: ir.Sequence, loaded: Configuration) -> Iterator[
                 message = f"{twin} has no buffer at {buffer.address:#x} to stand for {buffer.name}"
                 help = "each controller uses the addresses of the first stamp"
                 note = (own[0].loc, "it has this one")
-                yield Diagnostic("warning", Code.ODD_ADDRESS, op.loc, message, help, [note])
+                yield Diagnostic("error", Code.BAD_BUFFER, op.loc, message, help, [note])

@@ -207,6 +207,11 @@ class Workbench:
         """Those of the sequence if there is just one, and as many more as the stream patches."""
         has_one = sequence is not None or len(self.programs.entries) == 1
         buffers = list(self.programs.entry(sequence).read().buffers) if has_one else []
+        buffers = (
+            [buffer.loosened() for buffer in buffers]
+            if self.programs.options.loose_types
+            else buffers
+        )
         patched = (op[8] for _, op in stream.ops(self.report) if op[0] & 0xFF == Opcode.DDR_PATCH)
         most = self.native.lib.NPU_HOST_ARGUMENTS
         count = max(least, max((number + 1 for number in patched if number < most), default=0))

@@ -83,7 +83,7 @@ def test_the_smallest_arguments_are_found_in_a_huge_range():
 def test_relying_on_what_a_route_buffers_is_said(check):
     body = transfer("t", "0MM2S0", 0, 0, 32, token=True) + start("t") + wait("t")
     text = whole("aie.flow(%shim0, DMA : 0, %shim0, DMA : 0)", body + receive(32) + wait("o"))
-    assert "a route buffers 48 words" in str(check(text))
+    assert "a route buffers as much" in str(check(text))
 
 
 def test_safe_reuse_leaves_a_later_pin_its_id(check):

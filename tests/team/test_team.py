@@ -211,9 +211,9 @@ def test_a_long_constant_loop_of_waits_stays_a_loop(tmp_path):
     assert (tmp_path / "seq.c").read_text().count("npu_arrive") == 1
 
 
-def test_a_stamp_whose_buffer_lies_elsewhere_gets_a_warning():
+def test_a_stamp_whose_buffer_lies_elsewhere_is_an_error():
     other = "%far = aie.tile(4, 1) %b = aie.buffer(%far) {address = 64 : i32} : memref<8xi32>"
-    with pytest.warns(codegen.CodegenWarning, match=r"tile \(4, 1\) has no buffer at 0x0"):
+    with pytest.raises(codegen.CodegenError, match=r"tile \(4, 1\) has no buffer at 0x0"):
         load(mlir("aiex.npu.rtp_write(@out, 0, %p)", more=other)).run(p=0, t=0)
 
 
