@@ -22,7 +22,6 @@ from codegen.passes.fold import Keep, fold, unrolled_ops
 from codegen.passes.guard import guard_queues
 from codegen.passes.hoist import hoist
 from codegen.passes.lower import lower
-from codegen.passes.packets import inherit_packets
 from codegen.passes.pool import draw_ids, needs_pool
 from codegen.passes.prune import prune
 from codegen.passes.repeats import split_repeats
@@ -145,7 +144,7 @@ class _Compilation:
         for keep in Keep if read.scalars or _watches(read) else (Keep.LONG, Keep.NONE):
             report = Report()
             try:
-                folded = inherit_packets(fold(read, report, keep), report)
+                folded = fold(read, report, keep)
             except CodegenError as error:
                 if trial is None:
                     raise
@@ -205,10 +204,10 @@ class _Compilation:
         program = lower(guarded, report, self._options.loose_types)
         if report.errors:
             return _Trial(report)
+        if is_constant and not ids_agree(freed, placed.pools, report, guard):
+            return _Trial(report)
         in_full = unrolled_ops(folded) <= limits.SEQUENCE_OPS
         if not rehearse(program, freed, report, is_constant, in_full):
-            return _Trial(report)
-        if is_constant and not ids_agree(freed, placed.pools, report, guard):
             return _Trial(report)
         if self._options.safe_reuse:
             guarded = hold_back_ids(freed, guarded, guard)

@@ -45,6 +45,7 @@ def raw_task(*lines, on="%mem, MM2S, 0"):
 
 
 BD = f"aie.dma_bd({L2} len = 4)"
+PIN = "len = 4) {bd_id = 0 : i32"
 PAD = "pad [<const_pad_before = {}, const_pad_after = 0>]"
 
 ERRORS = [
@@ -63,9 +64,9 @@ ERRORS = [
     case("type-mismatch", "%r = arith.trunci %x : i32 to i64", "cannot turn i32 into i64"),
     case("type-mismatch", task("t", buffer="%host : memref<4096xi8>"), "not memref<4096xi8>"),
     case("bad-attribute", task("t", issue_token=7), "must be true or false"),
-    case(
-        "bad-attribute", task("t", "len = 4) {iteration = #aie.bd_iteration<size = 2>"), "iteration"
-    ),
+    case("bad-attribute", task("t", "len = 4) {out_of_order_id = 1"), "'out_of_order_id'"),
+    case("misaligned", writebd(1, 2, buffer_offset=6), "buffer_offset is 6"),
+    case("out-of-bounds", task("t", "offset = 4095 len = 2"), "the end is 16388"),
     case("bad-tile", "", "npu2 has no tile (8, 0)", here("%far = aie.tile(8, 0)\n")),
     case("bad-tile", "aiex.core_reset(%mem)", "has no core"),
     case("bad-channel", task("t", on="%shim, MM2S, 2"), "has no channel 2"),
@@ -169,9 +170,7 @@ ERRORS = [
     ),
     case("double-free", POP + note(PUSH) + here(PUSH), "%id has already"),
     case("bad-partition", "%id = aiex.dma_bd_pool_pop(1, 1) partition [4, 8) : i32", "[24, 48)"),
-    case(
-        "id-in-use", note(task("a")) + here(task("b", "len = 4) {bd_id = 0 : i32")), "belongs to %a"
-    ),
+    case("id-in-use", note(task("a", PIN)) + here(task("b", PIN)), "belongs to %a"),
     case("id-range", task("t", "len = 4) {bd_id = 3 : i32", "%mem, MM2S, 1", L2), "24..47"),
     case("id-range", memcpy(id=16), "is 16; it must be in 0..15"),
     case("missing-token", token_task("a") + start("a") + wait("a") + here(wait("a")), "never end"),
@@ -191,12 +190,9 @@ ERRORS = [
 ]
 
 WARNINGS = [
-    case("out-of-bounds", task("t", "offset = 4095 len = 2"), "ends at byte 16388 of %host"),
     case("missing-token", "aiex.npu.dma_wait {symbol = @in}", "ends this wait"),
     case("long-repeat", task("a", repeat_count=1024) + here(start("a")), "5 pushes"),
-    case("ignored-value", task("t", issue_tokens=True), "no attribute 'issue_tokens'"),
     case("ignored-value", writebd(1, 1, d2_size=2), "d2_size is not written"),
-    case("ignored-value", writebd(1, 2, buffer_offset=6), "rounded down by 2"),
     case("odd-address", writebd(9, 0), "has no tile (9, 0)"),
     case(
         "id-in-use",

@@ -162,7 +162,7 @@ CUSTOM = """aie.device(npu2) {
 def test_the_generic_form_means_the_same():
     assert outline(ops(stream(CUSTOM, 4))) == "BABAMW" * 2 + "WBAW"
     assert stream(GENERIC, 4) == stream(CUSTOM, 4)
-    assert [found.code for found in diagnose(GENERIC)] == ["assumed-device"]
+    assert diagnose(GENERIC) == []
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ UNRELATED = branch("aiex.npu.write32(%one, %one) : i32, i32\n")
 )
 def test_a_pattern_that_fits_a_few_descriptors_is_split(sizes, strides):
     body = memcpy(str(sizes)[1:-1], str(strides)[1:-1], to="out")
-    pushes = [event for event in decode(stream(design(body, HOST))) if isinstance(event, Push)]
+    words = stream(design(body, HOST), loose_types=True)
+    pushes = [event for event in decode(words) if isinstance(event, Push)]
     assert [push.token for push in pushes] == [0] * (len(pushes) - 1) + [1]
     wanted = np.array(list(product(*map(range, sizes)))) @ strides
     walks = [walk for push in pushes for walk in push.walks]

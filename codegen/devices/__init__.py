@@ -42,6 +42,11 @@ class Device(NamedTuple):
         """Of a byte address in a shim's descriptor."""
         return 57 if self.is_ve2 else HOST_ADDRESS_BITS
 
+    @property
+    def core_control(self) -> int:
+        """The offset of a core's control register in its tile."""
+        return hw.CORE_CONTROL_VE2 if self.is_ve2 else hw.CORE_CONTROL
+
     def kind(self, row: int) -> hw.TileKind:
         return self.shim if row == 0 else self.memtile if row <= self.memtile_rows else hw.CORE
 

@@ -240,4 +240,5 @@ CONTROLLER_ID = Field(0, 8, 5)
 """The part of a control register that mlir-aie sets before a push that issues a token."""
 
 CORE_CONTROL = 0x32000
+CORE_CONTROL_VE2 = 0x38000
 CORE_CONTROL_FIELDS = _fields("reset=1 enable=0")

@@ -33,6 +33,8 @@ HEADER_WORDS = 4
 FIRMWARE_PATCHED_BUFFERS = 5
 """Under an xclbin, firmware adds the aperture for this many buffers; the stream, for the rest."""
 
+UPDATE_MULTIPLE = 4
+"""An update from the scratchpad clears the low two bits of its register."""
 SCRATCHPAD_WORDS = 32
 SCRATCHPAD_FUNCTIONS = ("mul", "incr", "decr")
 MAX_PREEMPT_LEVEL = 3

@@ -82,6 +82,15 @@ class Locking(NamedTuple):
     release_value: Operand
 
 
+class Growth(NamedTuple):
+    """What a scratchpad word adds to a descriptor's length: `unit` elements for each 1 in it."""
+
+    word: int
+    unit: int
+    is_shifted: bool
+    """The word holds 4 times its value."""
+
+
 DIMENSIONS = 4
 """Of a descriptor's pattern."""
 
@@ -95,7 +104,8 @@ class Bd(NamedTuple):
     length: Operand | None
     """Elements in one run. None: as many as the three inner dimensions give."""
     sizes: tuple[Operand, ...]
-    """Four dimensions, or none for a plain run of `length`. The fourth steps from run to run."""
+    """Four dimensions, or none for a plain run of `length`. The fourth steps from run to run.
+    Until `passes.dimensions` has run, a task's descriptor may have more, which do the same."""
     strides: tuple[Operand, ...]
     loc: Loc
     id: Operand | None = None
@@ -114,6 +124,8 @@ class Bd(NamedTuple):
     axcache: int = DEFAULT_AXCACHE
     scratchpad_index: int | None = None
     """The scratchpad word that adds a further offset, in elements."""
+    growth: Growth | None = None
+    """The added elements continue dimension 2. With it, `length` may be 0 whatever the sizes."""
 
 
 class Configure(NamedTuple):
@@ -131,6 +143,8 @@ class Start(NamedTuple):
     """Replaces the task's count for this start."""
     no_token: bool
     loc: Loc
+    repeat_word: int | None = None
+    """The scratchpad word that holds the count instead, at its place in the queue register."""
 
 
 class Await(NamedTuple):
@@ -157,8 +171,6 @@ class Memcpy(NamedTuple):
     bd: Bd
     token: bool
     loc: Loc
-    allocation_packet: Packet | None = None
-    """The header of the allocation that names the channel."""
 
 
 class Call(NamedTuple):
@@ -371,6 +383,8 @@ class Push(NamedTuple):
     loc: Loc
     rest: tuple[Operand, ...] = ()
     """The other descriptors of a pool's task."""
+    repeat_word: int | None = None
+    """As for `Start`. `repeat` is then only the most that the host may ask for."""
 
 
 class Wait(NamedTuple):
@@ -432,6 +446,8 @@ class Patch(NamedTuple):
     buffer: int
     offset_bytes: Operand
     loc: Loc
+    view: View | None = None
+    """Gives the buffer in place of `buffer`, and adds to the offset."""
 
 
 class LoadPdi(NamedTuple):

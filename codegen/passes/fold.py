@@ -23,6 +23,7 @@ NESTED_UNROLL_OPS = 1024
 VARYING_UNROLL_OPS = 512
 """The same for one that uses a run-time value, since each copy is code and not a table."""
 _UNROLL_OPS_IN_ALL = 1_000_000
+_FOLDED = frozenset((ir.Arith, ir.For, ir.If, ir.Call))
 
 
 class Keep(Enum):
@@ -41,11 +42,13 @@ def fold(
     In the result, `Value.varies` is false for values that are the same in every call.
     With `most_trips`, loops are cut short, and the result is only a sample of the sequence.
     """
-    if not {ir.Arith, ir.For, ir.If, ir.Call} & set(map(type, sequence.body.ops)):
+    if _FOLDED.isdisjoint(map(type, sequence.body.ops)):
         return sequence
     folder = _Folder(sequence, report, keep, most_trips)
     if folder.least_work(sequence.body, through_loops=keep is Keep.NONE) > limits.SEQUENCE_OPS:
         raise _too_many_ops(sequence.loc)
+    if keep is Keep.NONE:
+        _Counter(sequence, Report(), keep, most_trips).block(sequence.body, [])
     ops: list[ir.Op] = []
     folder.block(sequence.body, ops)
     folded = sequence.with_ops(_with_one_scratchpad(ops, folder.scratchpads, report))
@@ -152,7 +155,7 @@ class _Folder:
                     self._copy(op.result)
                 elif isinstance(op, ir.PoolPop | ir.TryAwait | ir.Ctl) and op.result:
                     self._copy(op.result).varies = True
-                elif type(op) is ir.Patch and self._callees:
+                elif type(op) is ir.Patch and self._callees and op.view is None:
                     self._check_patch(op)
                 out.append(self._stamped(traverse.substitute(op, self._operands, self._views)))
         return self._get(block.yields)
@@ -200,7 +203,7 @@ class _Folder:
                 f"arg_idx {op.buffer} counts the buffers of the outermost sequence, so it is not "
                 f"{own.name} of @{callee.name}, which is {'a view of ' * is_moved}{given.name} here"
             )
-            help = "use a task or dma_memcpy_nd, which follow the arguments of aiex.run"
+            help = "name the buffer itself: address_patch(...) buffer %name : type"
             self._report.warn(Code.ODD_ADDRESS, op.loc, message, help)
 
     def _arith(self, op: ir.Arith, out: list[ir.Op]) -> None:
@@ -324,6 +327,46 @@ class _Folder:
         finally:
             self._iterations = outer
         self._bind(op.results, carried)
+
+
+class _Counter(_Folder):
+    """Follows only the control flow, to refuse quickly what would take long to unroll."""
+
+    def __init__(
+        self, sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None
+    ) -> None:
+        super().__init__(sequence, report, keep, most_trips)
+        self._loc = sequence.loc
+        self._skeletons: dict[int, ir.Block] = {}
+
+    def _charge(self, ops: int) -> None:
+        self._work += ops
+        if self._work > limits.SEQUENCE_OPS:
+            raise _too_many_ops(self._iterations[0].loop if self._iterations else self._loc)
+
+    def _skeleton(self, block: ir.Block) -> ir.Block:
+        if id(block) not in self._skeletons:
+            ops = tuple(op for op in block.ops if type(op) in _FOLDED)
+            self._skeletons[id(block)] = ir.Block(ops, block.yields)
+        return self._skeletons[id(block)]
+
+    def block(self, block: ir.Block, out: list[ir.Op]) -> tuple[Operand, ...]:
+        skeleton = self._skeleton(block)
+        self._charge(len(block.ops) - len(skeleton.ops))
+        return super().block(skeleton, [])
+
+    def _unroll(
+        self, op: ir.For, trips: range, carried: tuple[Operand, ...], out: list[ir.Op]
+    ) -> None:
+        is_flat = all(type(inner) is ir.Arith for inner in self._skeleton(op.body).ops)
+        least = _count(trips) * (len(op.body.ops) + 1)
+        if self._work + least > limits.SEQUENCE_OPS:
+            raise _too_many_ops(op.loc)
+        if is_flat and all(map(_is_task, carried)):
+            self._work += least
+            self._bind(op.results, carried)
+        else:
+            super()._unroll(op, trips, carried, out)
 
 
 def _count(trips: range) -> int:

@@ -221,7 +221,9 @@ class _Lowering:
         if type(op) is ir.Start:
             repeat = handle.repeat if op.repeat is None else op.repeat
             token = 0 if op.no_token else handle.token
-            yield ir.Push(channel, handle.ids[0], repeat, token, op.loc, handle.ids[1:])
+            yield ir.Push(
+                channel, handle.ids[0], repeat, token, op.loc, handle.ids[1:], op.repeat_word
+            )
         elif isinstance(op, ir.Await | ir.TryAwait):
             what = f"{op.task}: issue_token of an awaited task"
             if handle.token != 1:

@@ -33,6 +33,11 @@ def split_repeats(sequence: ir.Sequence, report: Report) -> ir.Sequence:
             return None
         task = tasks[op.task]
         count = task.repeat if op.repeat is None else op.repeat
+        if op.repeat_word is not None:
+            if task.longest_repeat > MAX_REPEAT:
+                message = f"a count from a parameter takes one push, so {op.task} cannot have a"
+                report.error(Code.REPEAT_RANGE, op.loc, f"{message} count above {MAX_REPEAT}")
+            return None
         if count is None and task.longest_repeat > MAX_REPEAT:
             message = f"{op.task} has a repeat count of {task.longest_repeat} on only some paths"
             help = f"a count above {MAX_REPEAT} must be the same on all, or be given at the start"

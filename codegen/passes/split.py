@@ -19,6 +19,7 @@ from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel
+from codegen.passes.dimensions import reduce_dimensions
 
 _Dims = tuple[ir.Operand, ...]
 
@@ -28,6 +29,7 @@ def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
 
     A pattern that cannot be split stays as it is, for lowering to refuse.
     """
+    sequence = reduce_dimensions(sequence)
     ids = _MemcpyIds(sequence)
     memcpys: dict[int, list[ir.Op]] = {}
     # The last op claims its ids first, as in mlir-aie.
@@ -42,7 +44,7 @@ def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
 
 
 def _pieces(channel: Channel, bd: ir.Bd, rank: int) -> tuple[Piece, ...] | None:
-    if not bd.sizes or bd.pads or (rank == 3 and bd.sizes[3] != 1):
+    if not bd.sizes or bd.pads or bd.growth or (rank == 3 and bd.sizes[3] != 1):
         return None
     return _search(channel.tile.kind, bd.view.element_bits, bd.sizes, bd.strides, rank)
 

@@ -17,6 +17,7 @@ from codegen.analysis.events import queue_events
 from codegen.analysis.named_ids import NamedIds
 from codegen.analysis.tasks import holder_notes, not_a_task, tokenless_await
 from codegen.codes import Code
+from codegen.devices.txn import UPDATE_MULTIPLE
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Tile
@@ -28,11 +29,13 @@ from codegen.source import Loc
 class _Life:
     """When things happen to one task. A time is the position of an op."""
 
-    __slots__ = ("awaited", "finished", "freed", "ids", "last_start", "op", "released")
+    __slots__ = ("awaited", "finished", "freed", "ids", "last_start", "multiple", "op", "released")
 
     def __init__(self, op: ir.Configure, now: int) -> None:
         self.op = op
         self.ids: list[ir.Operand] = []
+        self.multiple = 1
+        """The first descriptor's id must be a multiple of this."""
         self.last_start = -1
         self.finished = now
         self.awaited = self.freed = self.released = NEVER
@@ -62,7 +65,9 @@ def assign_ids(
             task, ids = life.op, life.ids
             repeat = task.repeat if op.repeat is None else op.repeat
             token = int(task.token and not op.no_token)
-            out.append(ir.Push(task.channel, life.ids[0], repeat, token, op.loc))
+            out.append(
+                ir.Push(task.channel, life.ids[0], repeat, token, op.loc, (), op.repeat_word)
+            )
         elif type(op) is ir.Await and (life := lives.get(op.task)):
             out.append(ir.Wait(life.op.channel, op.loc))
         elif type(op) is ir.Memcpy:
@@ -97,6 +102,8 @@ def _lives(
                 if freed:
                     report.add([lifetimes.start_after_free(op, freed, certain=True)])
                 life.last_start, life.finished = now, completion.finished.get(now, NEVER)
+                if op.repeat_word is not None:
+                    life.multiple = UPDATE_MULTIPLE
             elif freed and (type(op) is ir.Free or life.awaited == NEVER):
                 report.add([lifetimes.double_free(op.task, op.loc, freed)])
             elif type(op) is ir.Await:
@@ -224,16 +231,21 @@ class _Allocator:
     def _lowest_free(self, life: _Life, bd: ir.Bd, now: int) -> int:
         channel = life.op.channel
         tile, free = channel.tile, self._free_ids(life, now)
+        multiple = life.multiple if bd is life.op.bds[0] else 1
+        if multiple > 1:
+            free = (id for id in free if id % multiple == 0)
         id = self._in_flight.choose(tile, free) if self._in_flight else next(free, None)
         if id is not None:
             self._take(life, bd, id, now)
             return id
         holders = {id: self._holders.get((tile.address, id)) for id in channel.pool.ids}
         held = {id: life.op for id, life in holders.items() if life and life.released > now}
+        which = f" whose id is a multiple of {multiple}" if multiple > 1 else ""
         self._report.error(
             Code.POOL_EXHAUSTED,
             life.op.loc,
-            f"no descriptor is free for {life.op.result} on {channel.pool}: tasks hold {len(held)}"
+            f"no descriptor{which} is free for {life.op.result} on {channel.pool}: "
+            f"tasks hold {len(held)}"
             f", and memcpys, raw descriptors and static programs {len(holders) - len(held)}",
             "free tasks that have finished, or await them",
             holder_notes((id, str(task.result), task.loc) for id, task in held.items()),

@@ -1,7 +1,8 @@
 """MLIR's names, types and attribute values.
 
 An attribute reads as the nearest Python value: `int`, `float`, `bool`, `str`, `list` or `dict`. A
-dialect attribute made of `key = value` pairs reads as a dict. Anything else is `OPAQUE`.
+dialect attribute made of `key = value` pairs reads as a dict, and so does a fifo's port, from its
+bundle to its channel or None. Anything else is `OPAQUE`.
 """
 
 from __future__ import annotations
@@ -89,7 +90,7 @@ _TYPE_NAME = token(rf"!?{WORD}")
 _ALIAS = token(rf"#{WORD}")
 _DIMENSION = token(r"(\d{1,20}|[?*])\s*x")
 _KEY = token(rf"{WORD}|{STRING}")
-_STARTS_PAIRS = token(rf"<\s*{WORD}\s*=")
+_STARTS_PAIRS = token(rf"<\s*(?:{WORD}\s*=|>)")
 _FLAT_MEMREF = token(r"memref<[^<>\n]{1,200}+>")
 _FLAT_DICTIONARY = token(r"\{[^{}<]{0,2000}+\}")
 _ESCAPE = re.compile(rb'\\([0-9a-fA-F]{2}|[nt"\\])')
@@ -240,8 +241,13 @@ def _dialect_attribute(s: Scanner, name: str, depth: int) -> Any:
     if not s.sees("<"):
         return s.aliases.get(name, OPAQUE)
     start = s.pos
-    if name.startswith("#aie.") and _STARTS_PAIRS(s.text, start):
+    if name == "#aie.transport" or (name.startswith("#aie.") and _STARTS_PAIRS(s.text, start)):
         return _pairs(s, "<>", depth)
+    if name == "#aie.end_port" and s.accept("<"):
+        bundle = s.word("DMA or Core")
+        port = {bundle: s.integer() if s.accept(":") else None}
+        s.expect(">")
+        return port
     if name == "#aie" and s.accept("<") and s.word().endswith("_layout_array"):
         entries = attribute(s, depth + 1)
         s.expect(">")

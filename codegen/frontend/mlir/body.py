@@ -11,15 +11,24 @@ from codegen.diagnostics import CodegenError, Report, counted, refuse
 from codegen.frontend import teams
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import MemRef, Type
-from codegen.frontend.mlir.device import DeviceReader, needs_lowering, only_region
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.device import DeviceReader
+from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region
 from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
 from codegen.frontend.mlir.shortcuts import Shortcuts
 from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer, Team
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
+_SEQUENCE_KEYS = keys(f"emit_parameter_sync_preamble {' '.join(teams.KEYS)}")
 _ENDS = ("scf.yield", "return", "func.return", "aie.end", "scf.condition")
+_WAYS_OUT = {
+    **dict.fromkeys(
+        ("aiex.npu.write_config", "aiex.npu.write_teardown"),
+        "it stands for writes that only aiecc can build; load the device with aiex.npu.load_pdi",
+    ),
+    "aiex.npu.require": "use cf.assert",
+    "aie.get_buffer": "write buffers and locks as %name = ...",
+}
 
 
 class SequenceReader:
@@ -68,8 +77,10 @@ class SequenceReader:
 
     def _sequence(self, device: DeviceReader, name: str, op: Op) -> ir.Sequence:
         design, scope, region = device.design, Scope(device, self._report), only_region(op)
-        if op.get("emit_parameter_sync_preamble", bool, device.uses_parameters):
-            raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
+        op.refuse_misspellings(_SEQUENCE_KEYS)
+        is_staged = device.parameters.is_staged_unasked(device.region, region)
+        if op.get("emit_parameter_sync_preamble", bool, is_staged):
+            raw.stage_parameters(scope, op)
         sizes = (op.get(key, int) if key in op.fields else None for key in teams.KEYS)
         team = teams.team_of(design.device, op.loc, *sizes)
         buffers: list[HostBuffer] = []
@@ -80,9 +91,8 @@ class SequenceReader:
                 buffers[-1].element, buffers[-1].shape = kind.element, kind.dense_shape
                 view = ir.View(buffers[-1], element_bits(op, kind))
                 scope.bind(op, argument, Memory(view, kind))
-            elif integer_bits(op, kind) in _PARAMETER_BITS and not kind.startswith("u"):
-                scalars.append(ir.Value(argument, integer_bits(op, kind)))
-                scalars[-1].is_index = kind == "index"
+            elif integer_bits(op, kind) in _PARAMETER_BITS:
+                scalars.append(_scalar_argument(scope, op, argument, str(kind)))
                 scope.bind(op, argument, Scalar(scalars[-1], kind))
             else:
                 message = f"argument %{argument} has type {kind}"
@@ -95,6 +105,7 @@ class SequenceReader:
         finally:
             del self._shortcuts[scope]
         teams.prepare_twins(team, body, partial(device.prepare_ids, op))
+        body = body._replace(ops=(*scope.ops, *body.ops))
         return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, team)
 
     def _block(
@@ -140,14 +151,15 @@ class SequenceReader:
                 continue
             op = ops.read_op(s)
             after, read = s.pos, self._readers.get(op.name, _unsupported)
-            scope.check_attributes(op)
             if op.name in _ENDS:
+                scope.check_attributes(op)
                 if after < last:
                     raise s.error(f"nothing can follow {op.name} in this region")
                 return op
             if op.name == ops.LABEL and op.loc.offset == first:
                 continue
             try:
+                scope.check_attributes(op)
                 read(scope, op)
             except CodegenError as error:
                 self._report.add(error.diagnostics)
@@ -259,6 +271,20 @@ class SequenceReader:
         scope.ops.append(ir.Call(callee, buffers, scalars, op.loc))
 
 
+def _scalar_argument(scope: Scope, op: Op, name: str, kind: str) -> ir.Value:
+    """The C takes an unsigned argument as `uint32_t` or `uint64_t`, and checks a narrower one."""
+    bits = integer_bits(op, kind)
+    if not kind.startswith("u"):
+        value = ir.Value(name, bits)
+        value.is_index = kind == "index"
+        return value
+    value = ir.Value(name, 64, range(1 << max(bits, 32)))
+    if bits < 32:
+        value.declared = range(1 << bits)
+        scope.ops.append(ir.Require(value, 0, (1 << bits) - 1, Code.ARGUMENT_RANGE, name, op.loc))
+    return value
+
+
 def _argument_names(
     scope: Scope, op: Op, given: list[syntax.Argument] | None, region: int, kinds: list[Type]
 ) -> list[str]:
@@ -282,7 +308,6 @@ def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:
 def _unsupported(scope: Scope, op: Op) -> None:
     if op.name.startswith("aie.trace"):
         raise needs_lowering(op.loc, "the lowering of trace ops")
-    if op.name == "aiex.sync_scratchpad_parameters_from_host":
-        raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
     what = "a second block" if op.name == ops.LABEL else op.name
-    raise op.error(Code.UNSUPPORTED_OP, f"{what} is not supported in a runtime sequence")
+    message = f"{what} is not supported in a runtime sequence"
+    raise op.error(Code.UNSUPPORTED_OP, message, _WAYS_OUT.get(op.name, ""))

@@ -9,10 +9,10 @@ from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import CodegenError
-from codegen.frontend.mlir import design_syntax, ops, static_bds
+from codegen.frontend.mlir import design_syntax, endpoints, ops, static_bds
 from codegen.frontend.mlir.core import read_core
-from codegen.frontend.mlir.device import STATIC_PROGRAMS, DeviceReader, only_region
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.device import STATIC_PROGRAMS, DeviceReader
+from codegen.frontend.mlir.record import Op, keys, only_region
 from codegen.frontend.mlir.resources import Resources, has_place
 from codegen.ir.configuration import Configuration, Flow
 from codegen.ir.design import Channel, Tile
@@ -42,12 +42,12 @@ class _Reader:
 
     def read(self) -> Configuration:
         device = self._device
-        for op in device.declared("aie.shim_dma_allocation", "aie.objectfifo"):
+        for op in device.declared(*endpoints.KINDS):
             name = op.get("sym_name", str)
             with suppress(CodegenError):  # A fifo need not have an end on a shim.
                 self._result.channels[name] = device.endpoint(op, name).channel
         declarations = device.declared("aie.buffer", "aie.lock", "aie.external_buffer")
-        if device.declared("aie.objectfifo"):  # aiecc has yet to write most of this design.
+        if device.declared("aie.objectfifo", "aie.route"):  # aiecc has yet to write much of it.
             self._result.is_partial = True
             self._resources.declare(
                 op
@@ -122,6 +122,7 @@ class _Reader:
         self._result.flows.append(Flow(source, destination, None, False, op.loc))
 
     def _packets(self, op: Op) -> None:
+        op.refuse_misspellings(keys("keep_pkt_header"))
         id = op.integer("ID", 0, hw.SHIM.bd_fields["packet_id"].max)
         ports = list(ops.ops_in(self._device.scanner, only_region(op), None, design_syntax.READERS))
         sources, destinations = (

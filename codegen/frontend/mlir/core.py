@@ -13,8 +13,7 @@ from codegen.frontend.mlir import design_syntax, ops
 from codegen.frontend.mlir.attributes import Dense, MemRef, attribute
 from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of
 from codegen.frontend.mlir.core_values import TRANSLATORS
-from codegen.frontend.mlir.device import only_region
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, only_region
 from codegen.frontend.mlir.resources import Resources
 from codegen.ir.configuration import Core, KernelCall, ScalarSlot
 

@@ -105,7 +105,6 @@ _FORMATS = {
     "aie.packet_dest": _PORT,
     "aie.event": "( #val ) attrs",
     "affine.for": "%counter = %lower to %upper { step #step } region attrs",
-    "cf.assert": "%condition , ~msg attrs",
     **dict.fromkeys(("memref.load", "affine.load"), "%source =indices attrs : types"),
     **dict.fromkeys(("memref.store", "affine.store"), "%value , %source =indices attrs : types"),
     **dict.fromkeys(("memref.alloc", "memref.alloca"), "( *sizes ) attrs : &$result"),

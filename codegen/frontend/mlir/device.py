@@ -9,22 +9,20 @@ from __future__ import annotations
 import re
 import struct
 from functools import cached_property
-from typing import Any, NamedTuple
 
 from codegen import limits
 from codegen.codes import Code
 from codegen.devices import DEVICES, Device
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.frontend.mlir import ops, static_dma
-from codegen.frontend.mlir.attributes import Dense, MemRef, Ref
+from codegen.diagnostics import Report, refuse
+from codegen.frontend.mlir import endpoints, ops, static_dma
+from codegen.frontend.mlir.attributes import Dense, MemRef, Ref, Symbol
 from codegen.frontend.mlir.literals import dense_bytes
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.parameters import Parameters
+from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region, read_packet
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
-from codegen.ir.sequence import Packet
-from codegen.source import Loc
 
 DIRECTIONS = tuple(direction.name for direction in Direction)
 LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
@@ -35,37 +33,38 @@ _DECLARATIONS = frozenset((
     *_TILES, *STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
     "aie.shim_dma_allocation", "aie.objectfifo", "aie.objectfifo_rearm_binding",
     "aie.objectfifo.register_external_buffers", "aie.runtime_sequence", "memref.global",
-    "arith.constant", "ctl.barrier",
+    "aie.route_endpoint", "aie.route", "arith.constant", "ctl.barrier",
 ))  # fmt: skip
+# These ops name tiles, and take none of their channels or descriptors.
+_BYSTANDERS = frozenset((
+    "aie.core", "aie.flow", "aie.packet_flow", "aie.cascade_flow", "aie.configure_cascade",
+    "aie.switchbox", "aie.shim_mux", "aie.shim_switchbox", "aie.wire", "aie.trace",
+    "aie.trace.config", "aie.objectfifo.allocate", "aie.objectfifo.pool",
+    "aie.objectfifo.core_endpoint",
+))  # fmt: skip
+_KNOWN = _DECLARATIONS | _BYSTANDERS
 
 # The generic form gives a device by number, counting from 1.
 _NUMBERED = ("xcvc1902", *DEVICES)
+_OTHER_DEVICES = {
+    "xcvc1902": "an AIE1 device, whose DMAs have no task queues",
+    **dict.fromkeys(("npu3", "npu3_1col"), "an AIE4 device, whose descriptors are not supported"),
+}
 _OLDER_DEVICES = {"npu1_4col": "npu1"}
 _VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
 _OLDEST_SEQUENCE = re.compile(r'func\.func\s+@sequence\b|"func\.func"').match
-_PARAMETER_USE = re.compile(r"aiex\.read_scratchpad_parameter|offset_parameter\b")
-
-
-def needs_lowering(loc: Loc, what: str, declared: Loc | None = None) -> CodegenError:
-    return refuse(
-        Code.NEEDS_LOWERED_INPUT,
-        loc,
-        f"the stream depends on {what}, which the file leaves to aiecc",
-        "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses",
-        [(declared, "declared here")] if declared else [],
-    )
-
-
-class Endpoint(NamedTuple):
-    """A shim channel that has a name."""
-
-    channel: Channel
-    packet: Packet | None
+_FIFO_ALLOCATION = re.compile(r"__?shim_alloc$")
 
 
 class DeviceReader:
     def __init__(
-        self, s: Scanner, op: Op, position: int, siblings: dict[str, DeviceReader], report: Report
+        self,
+        s: Scanner,
+        op: Op,
+        position: int,
+        siblings: dict[str, DeviceReader],
+        parameters: Parameters,
+        report: Report,
     ) -> None:
         self.scanner = s
         self.name: str = op.get("sym_name", str, "main")
@@ -73,20 +72,23 @@ class DeviceReader:
         self.position = position
         """Among the file's devices, from 1: the id of its configuration image."""
         self.siblings = siblings
+        self.parameters = parameters
         self.report = report
         self.sequences: dict[str, Op] = {}
         self.values: dict[str, Op] = {}
         self._op = op
         self._symbols: dict[str, Op] = {}
         self._declarations: dict[str, list[Op]] = {}
-        self._endpoints: dict[str, Endpoint] = {}
+        self._unread: list[tuple[Op, int]] = []
+        """The ops of mlir-aie that we know nothing of, and where each ends."""
+        self._endpoints = endpoints.Endpoints(self)
         self._buffers: dict[Op, LocalBuffer] = {}
         self._programs: dict[Tile, list[static_dma.Program]] = {}
         self._words: dict[str, tuple[int, ...]] = {}
-        self._region = only_region(op)
-        self.end = s.closers[self._region]
+        self.region = only_region(op)
+        self.end = s.closers[self.region]
         """The offset of its closing brace."""
-        for inner in ops.ops_in(s, self._region, _DECLARATIONS):
+        for inner in ops.ops_in(s, self.region, _DECLARATIONS):
             self._declare(inner)
 
     def _declare(self, op: Op) -> None:
@@ -97,10 +99,13 @@ class DeviceReader:
             if op.fields.get("sym_name") == "sequence":
                 op.name = "aie.runtime_sequence"
         self._declarations.setdefault(op.name, []).append(op)
+        if op.name.startswith("aie") and op.name not in _KNOWN:
+            self._unread.append((op, s.pos))
         for result in op.results:
             _enter(self.values, result, op, "%")
         if op.name == "aie.runtime_sequence":
             _enter(self.sequences, op.get("sym_name", str, "sequence"), op, "@")
+            self.parameters.sequences += op.fields["$regions"]
         elif "sym_name" in op.fields and op.name != "func.func":
             name = op.get("sym_name", str)
             # Older files give an allocation's type in a global of the same name.
@@ -118,19 +123,12 @@ class DeviceReader:
     def device(self) -> Device:
         name = self._op.need("device")
         if type(name) is int and 1 <= name <= len(_NUMBERED):
-            number, name = name, _NUMBERED[name - 1]
-            self.report.warn(
-                Code.ASSUMED_DEVICE,
-                self.loc,
-                f"device number {number} is read as {name}; mlir-aie has renumbered them before",
-                "print the file in the custom form to be sure",
-            )
+            name = _NUMBERED[name - 1]
         name = _OLDER_DEVICES.get(str(name), str(name))
         if name not in DEVICES:
-            cause = "an AIE1 device, whose DMAs have no task queues" if name == "xcvc1902" else ""
             raise self._op.error(
                 Code.UNSUPPORTED_DEVICE,
-                f"{name} is {cause or 'not a known device'}",
+                f"{name} is {_OTHER_DEVICES.get(name, 'not a known device')}",
                 "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858",
             )
         return DEVICES[name]
@@ -157,7 +155,7 @@ class DeviceReader:
     def _unused(self, names: set[str]) -> set[str]:
         """Those that the device's text mentions only where it defines them."""
         s, seen = self.scanner, set()
-        for found in _VALUE.finditer(s.text, self._region, self.end):
+        for found in _VALUE.finditer(s.text, self.region, self.end):
             if not names:
                 break
             if found[1] in seen:
@@ -167,16 +165,9 @@ class DeviceReader:
         return names
 
     def _controller_id(self, op: Op, tile: Tile) -> int:
+        op.refuse_misspellings(keys("controller_id"))
         packet = read_packet(op, "controller_id")
         return packet.id if packet else self.device.controller_id(tile.row)
-
-    @cached_property
-    def uses_parameters(self) -> bool:
-        s = self.scanner
-        start, end = self._region, self.end
-        if s.text.find("_parameter", start, end) < 0:
-            return False
-        return _PARAMETER_USE.search(s.text, start, end) is not None
 
     # Tiles and channels.
 
@@ -213,14 +204,14 @@ class DeviceReader:
         return tile
 
     @cached_property
-    def _unplaced(self) -> list[Op]:
+    def unplaced(self) -> list[Op]:
         logical = self.declared("aie.logical_tile")
         return [op for op in logical if None in (op.fields.get("col"), op.fields.get("row"))]
 
     def rival(self, tile: Tile) -> Op | None:
         """A tile that is not placed and might land on this one."""
         types = {hw.CORE: ("CoreTile", 0), self.device.memtile: ("MemTile", 1)}
-        for op in self._unplaced:
+        for op in self.unplaced:
             kinds = (kind for kind, names in types.items() if op.fields.get("tile_type") in names)
             if next(kinds, self.device.shim) is tile.kind and op.fields.get("col") in (
                 None,
@@ -243,6 +234,8 @@ class DeviceReader:
 
     def channel_of(self, op: Op, tile: Tile) -> Channel:
         direction = op.choice("channel_dir", DIRECTIONS)
+        if type(name := op.fields.get("channel_index")) is Symbol:
+            raise needs_lowering(op.loc, f"the channel of @{name}")
         return self.channel(op, tile, direction, op.get("channel_index", int))
 
     def symbol(self, user: Op, name: str, kinds: tuple[str, ...], what: str) -> Op:
@@ -253,87 +246,42 @@ class DeviceReader:
             raise refuse(Code.UNDEFINED_NAME, user.loc, message, notes=notes)
         return op
 
-    def endpoint(self, user: Op, name: str) -> Endpoint:
-        if name not in self._endpoints:
-            target = name if name in self._symbols else name.removesuffix("_shim_alloc")
-            kinds = ("aie.shim_dma_allocation", "aie.objectfifo")
-            op = self.symbol(user, target, kinds, "shim_dma_allocation or objectfifo")
-            read = self._fifo_endpoint if op.name == "aie.objectfifo" else self._allocation
-            self._endpoints[name] = read(user, op)
-        return self._endpoints[name]
+    def endpoint(self, user: Op, name: str) -> endpoints.Endpoint:
+        target = name if name in self._symbols else _FIFO_ALLOCATION.sub("", name)
+        what = "shim_dma_allocation, objectfifo or route_endpoint"
+        return self._endpoints.of(user, self.symbol(user, target, endpoints.KINDS, what))
 
-    def _allocation(self, user: Op, op: Op) -> Endpoint:
-        if "col" in op.fields:
-            tile = self.tile_at(op, op.get("col", int), 0)
-        else:
-            tile = self.tile(user, op.need("tile"))
-        if not tile.kind.is_shim:
-            raise op.error(Code.BAD_TILE, f"an allocation needs a shim, and {tile} is not one")
-        return Endpoint(self.channel_of(op, tile), read_packet(op, "packet"))
-
-    def _fifo_endpoint(self, user: Op, fifo: Op) -> Endpoint:
-        name = fifo.fields["sym_name"]
-        for op in self._unplaced:
-            if op.fields.get("tile_type") not in ("CoreTile", "MemTile", 0, 1):
-                raise needs_lowering(user.loc, f"the shim channel of @{name}", op.loc)
-        if name not in self.fifo_channels:
-            message = f"@{name} has no end on a shim, so no transfer can name it"
-            raise refuse(Code.BAD_CHANNEL, user.loc, message, notes=[(fifo.loc, "declared here")])
-        return Endpoint(self.fifo_channels[name], None)
-
-    def _ends(self, fifo: Op) -> list[tuple[Tile | None, Direction, Any]]:
-        """Each end's tile, its direction, and the channel that it is pinned to or -1."""
-        pins = fifo.integers("cons_dma_channels") if "cons_dma_channels" in fifo.fields else []
-        producer = self.placed(fifo, fifo.need("producer"))
-        return [
-            (producer, Direction.MM2S, fifo.get("prod_dma_channel", int, -1)),
-            *(
-                (self.placed(fifo, tile), Direction.S2MM, pins[k] if k < len(pins) else -1)
-                for k, tile in enumerate(fifo.get("consumers", list))
-            ),
-        ]
+    def fifo_tiles(self, fifo: Op) -> list[Tile | None]:
+        """The producer's, and then each consumer's."""
+        names = (fifo.need("producer"), *fifo.get("consumers", list))
+        return [self.placed(fifo, name) for name in names]
 
     @cached_property
-    def fifo_channels(self) -> dict[str, Channel]:
-        """Pinned channels first; then each shim end takes the lowest that is free."""
-        taken = {
-            self._allocation(op, op).channel for op in self.declared("aie.shim_dma_allocation")
+    def strangers(self) -> dict[Tile, Op]:
+        """The tiles that an op names which we do not read, and which might use their DMAs."""
+        tiles = {
+            name: self.placed(op, Ref(name)) for op in self.declared(*_TILES) for name in op.results
         }
-        for op in self.declared("aie.shim_dma"):
-            tile = self.tile(op, op.need("tile"))
-            chains = static_dma.read(self.scanner, op).chains
-            taken.update(self.channel_of(chain.start, tile) for chain in chains)
-        ends = [
-            (fifo, tile, direction, pin)
-            for fifo in self.declared("aie.objectfifo")
-            for tile, direction, pin in self._ends(fifo)
-            if tile and tile.kind.is_shim
-        ]
-        chosen: dict[int, Channel] = {}
-        for k, (fifo, tile, direction, pin) in sorted(enumerate(ends), key=lambda e: e[1][3] == -1):
-            indices = range(tile.kind.channels) if pin == -1 else [pin]
-            options = (self.channel(fifo, tile, direction, index) for index in indices)
-            channel = next((option for option in options if option not in taken), None)
-            if channel is None:
-                which = "channels are all" if pin == -1 else f"channel {pin} is"
-                raise fifo.error(Code.BAD_CHANNEL, f"on {tile}, {direction.name} {which} taken")
-            taken.add(channel)
-            chosen[k] = channel
-        return {ends[k][0].get("sym_name", str): chosen[k] for k in sorted(chosen, reverse=True)}
+        return {
+            tile: op
+            for op, end in self._unread
+            for name in _VALUE.findall(self.scanner.text, op.loc.offset, end)
+            if (tile := tiles.get(name))
+        }
 
     @cached_property
-    def _fifo_programs(self) -> dict[Tile, Op]:
-        """The tiles on which aiecc will write a static program for a fifo."""
+    def fifo_programs(self) -> dict[Tile, Op]:
+        """The tiles on which aiecc will write a static program for a fifo, or might."""
         tiles = {
             tile: fifo
             for fifo in self.declared("aie.objectfifo")
-            for tile, _, _ in self._ends(fifo)
+            for tile in self.fifo_tiles(fifo)
             if tile and not tile.kind.is_shim
         }
         for op in self.declared("aie.objectfifo.register_external_buffers"):
             if tile := self.placed(op, op.need("tile")):
                 tiles[tile] = op
-        return tiles
+        return self.strangers | tiles
 
     @cached_property
     def _static_programs(self) -> dict[Tile | None, list[Op]]:
@@ -342,17 +290,20 @@ class DeviceReader:
             programs.setdefault(self.placed(op, op.need("tile")), []).append(op)
         return programs
 
+    def program_ops(self, tile: Tile) -> list[Op]:
+        return self._static_programs.get(tile, [])
+
     def prepare_ids(self, user: Op, tile: Tile, choosing: bool) -> None:
         """Fills in `tile.static_ids`. `choosing` says that we are to pick ids on this tile."""
         if choosing and (
-            op := self._fifo_programs.get(tile) or (not tile.kind.is_shim and self.rival(tile))
+            op := self.fifo_programs.get(tile) or (not tile.kind.is_shim and self.rival(tile))
         ):
             raise needs_lowering(user.loc, f"which descriptors are free on {tile}", op.loc)
         self.static_programs(tile)
 
     def static_programs(self, tile: Tile) -> list[static_dma.Program]:
         if tile not in self._programs:
-            read = [static_dma.read(self.scanner, op) for op in self._static_programs.get(tile, ())]
+            read = [static_dma.read(self.scanner, op) for op in self.program_ops(tile)]
             for chains, _ in read:
                 pools = [self.channel_of(chain.start, tile).pool for chain in chains]
                 static_dma.reserve(tile, chains, pools)
@@ -407,21 +358,10 @@ class DeviceReader:
         return self._words[name]
 
 
-def only_region(op: Op) -> int:
-    regions: list[int] = op.fields["$regions"]
-    if len(regions) != 1:
-        raise op.error(Code.SYNTAX, f"{op.name} needs one region")
-    return regions[0]
-
-
-def read_packet(op: Op, key: str) -> Packet | None:
-    if key not in op.fields:
-        return None
-    part, fields = op.part(op.fields[key], "pkt_type", "pkt_id"), hw.SHIM.bd_fields
-    return Packet(
-        part.integer("pkt_type", 0, fields["packet_type"].max),
-        part.integer("pkt_id", 0, fields["packet_id"].max),
-    )
+def require_blocking(acquire: Op) -> None:
+    if not acquire.choice("blocking", ("NonBlocking", "Blocking"), 1):
+        message = "a descriptor always waits for its lock, so it cannot be NonBlocking"
+        raise acquire.error(Code.BAD_LOCK, message, "leave the acquire out if it is not to wait")
 
 
 def name_of(op: Op) -> str:

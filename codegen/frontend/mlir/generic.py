@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import Any
 
 from codegen.codes import Code
@@ -23,6 +24,7 @@ _OPERANDS = {
     **dict.fromkeys(("aie.buffer", "aie.lock", "aiex.core_reset"), "tile"),
     **dict.fromkeys(("aie.mem", "aie.memtile_dma", "aie.shim_dma"), "tile"),
     "aie.shim_dma_allocation": "tile?",
+    "aie.route_endpoint": "tile",
     "aie.objectfifo": "producer consumers*",
     "aie.objectfifo.register_external_buffers": "tile buffers*",
     "aie.objectfifo_rearm_binding": "tiles* locks*",
@@ -40,18 +42,18 @@ _OPERANDS = {
     "aiex.set_lock": "lock value?",
     "aiex.run": "args*",
     "aiex.npu.dma_memcpy_nd": "memref offsets* sizes* strides*",
-    "aiex.npu.push_queue": "bd_id? repeat_count?",
+    "aiex.npu.push_queue": "repeat_count? bd_id?",
     "aiex.npu.write32": _REGISTER,
     "aiex.npu.maskwrite32": _REGISTER,
     "aiex.npu.maskpoll": _REGISTER,
     "aiex.npu.blockwrite": "data",
     "aiex.npu.blockwrite_values": "address values*",
     "aiex.npu.sync": "column? row? direction? channel? column_num? row_num?",
-    "aiex.npu.address_patch": "arg_plus? addr_val?",
+    "aiex.npu.address_patch": "addr_val?",
     "aiex.npu.rtp_write": "value?",
     "aiex.npu.assert_bd_field": "value",
     "aiex.npu.assert_bd_divisible": "value",
-    "memref.cast": "source",
+    **dict.fromkeys(("memref.cast", "emitc.cast"), "source"),
     "memref.assume_alignment": "source",
     "memref.subview": _VIEW,
     "memref.reinterpret_cast": _VIEW,
@@ -109,6 +111,8 @@ def read(s: Scanner, op: Op, known: bool) -> None:
         fields["$type"] = operand_types[-1 if op.name == "arith.select" else 0]
     if op.name == "arith.constant" and type(fields.get("value")) is bool:
         fields["$result"] = "i1"
+    if op.name == "aiex.npu.address_patch":
+        operands = _patch_operands(op, operands, operand_types)
     _name_operands(op, operands)
     _merge_static(op)
     if regions and op.name in ("aie.runtime_sequence", "aie.bd_chain", "func.func", "scf.for"):
@@ -122,6 +126,20 @@ def _dictionary(s: Scanner, known: bool) -> dict[str, Any]:
     if not known and s.sees("{"):
         s.region()
     return at.dictionary(s) if known else {}
+
+
+def _patch_operands(op: Op, operands: list[at.Ref], types: list[at.Type]) -> list[at.Ref]:
+    """Names the buffer and the offset, and gives what is left: the register, if it is computed."""
+    op.fields.pop("operandSegmentSizes", None)
+    rest = []
+    for name, kind in zip_longest(operands, types[: len(operands)]):
+        if type(kind) is at.MemRef and "buffer" not in op.fields:
+            op.fields["buffer"] = name
+        else:
+            rest.append(name)
+    if rest:
+        op.fields["arg_plus"] = rest.pop()
+    return rest
 
 
 def _name_operands(op: Op, operands: list[at.Ref]) -> None:

@@ -13,6 +13,7 @@ from codegen.frontend import Entry, Image, Module
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.body import SequenceReader
 from codegen.frontend.mlir.device import DeviceReader
+from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
 from codegen.source import Loc, Source, start_of
@@ -33,9 +34,10 @@ def read_devices(name: str, data: bytes, report: Report) -> dict[str, DeviceRead
     scanner = Scanner(_source(name, data))
     scanner.source.origin_of = partial(ops.origin, scanner)
     devices: dict[str, DeviceReader] = {}
+    parameters = Parameters(scanner)
     for op in _outer_ops(scanner):
         if op.name == "aie.device":
-            device = DeviceReader(scanner, op, len(devices) + 1, devices, report)
+            device = DeviceReader(scanner, op, len(devices) + 1, devices, parameters, report)
             if device.name in devices:
                 raise refuse(
                     Code.REDEFINED_NAME,
@@ -45,6 +47,8 @@ def read_devices(name: str, data: bytes, report: Report) -> dict[str, DeviceRead
                     [(devices[device.name].loc, "the first is here")],
                 )
             devices[device.name] = device
+        elif op.name == "aiex.scratchpad_parameter":
+            parameters.declare(op)
         elif op.name == "aie.runtime_sequence":
             raise op.error(Code.SYNTAX, "a runtime sequence must stand inside an aie.device")
     return devices
@@ -102,7 +106,7 @@ def _source(name: str, data: bytes) -> Source:
 
 def _outer_ops(s: Scanner) -> Iterator[Op]:
     """The ops outside devices, in order, through any modules."""
-    wanted = ("module", "aie.device")
+    wanted = ("module", "aie.device", "aiex.scratchpad_parameter")
 
     def flattened(op: Op) -> Iterator[Op]:
         if op.name != "module":

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from codegen.codes import Code
 from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
-from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader, needs_lowering
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader
+from codegen.frontend.mlir.record import Op, needs_lowering
 from codegen.frontend.mlir.scope import Global, Scalar, Scope
 from codegen.frontend.mlir.tasks import channel_of
 from codegen.frontend.mlir.writebd import read_words
@@ -37,15 +37,16 @@ def _coordinates(scope: Scope, op: Op) -> Tile:
 
 def _place(scope: Scope, op: Op) -> Tile | LocalBuffer | None:
     if "buffer" in op.fields:
-        if "column" in op.fields or "row" in op.fields:
-            scope.ignore(op, "a column or a row", "the buffer decides the tile")
-        return scope.device.named_buffer(op, op.get("buffer", str))
-    if "column" in op.fields and "row" in op.fields:
-        return _coordinates(scope, op)
-    if "column" in op.fields or "row" in op.fields:
-        message = "a column or a row without the other is ignored, as in mlir-aie"
-        scope.report.warn(Code.IGNORED_VALUE, op.loc, message, "give both")
-    return None
+        buffer = scope.device.named_buffer(op, op.get("buffer", str))
+        column, row = buffer.tile.column, buffer.tile.row
+        if (op.get("column", int, column), op.get("row", int, row)) != (column, row):
+            message = f"the column or row is not that of {buffer.name}, which is on {buffer.tile}"
+            raise op.error(Code.BAD_TILE, message, "give a buffer or a tile, not both")
+        return buffer
+    if ("column" in op.fields) != ("row" in op.fields):
+        message = "a column needs a row, and a row a column"
+        raise op.error(Code.BAD_TILE, message, "give both, or neither and the whole address")
+    return _coordinates(scope, op) if "column" in op.fields else None
 
 
 def _register(scope: Scope, op: Op) -> None:
@@ -94,7 +95,9 @@ def _push_queue(scope: Scope, op: Op) -> None:
     direction = op.choice("direction", DIRECTIONS)
     channel = scope.device.channel(op, tile, direction, op.get("channel", int))
     id, repeat = scope.field(op, "bd_id"), scope.field(op, "repeat_count")
-    scope.ops.append(ir.Push(channel, id, repeat, int(token), op.loc))
+    entry = scope.device.parameters.entry(op, "repeat")
+    word = entry.word if entry else None
+    scope.ops.append(ir.Push(channel, id, repeat, int(token), op.loc, repeat_word=word))
 
 
 def _sync(scope: Scope, op: Op) -> None:
@@ -104,8 +107,14 @@ def _sync(scope: Scope, op: Op) -> None:
 
 def _address_patch(scope: Scope, op: Op) -> None:
     address = scope.field(op, "addr_val" if "addr_val" in op.fields else "addr")
-    buffer = op.integer("arg_idx", 0, WORD_MAX)
-    scope.ops.append(ir.Patch(address, buffer, scope.field(op, "arg_plus"), op.loc))
+    offset = scope.field(op, "arg_plus")
+    if "buffer" not in op.fields:
+        scope.ops.append(ir.Patch(address, op.integer("arg_idx", 0, WORD_MAX), offset, op.loc))
+        return
+    if "arg_idx" in op.fields:
+        raise op.error(Code.BAD_ATTRIBUTE, "give a buffer or 'arg_idx', not both")
+    op.fields.pop("$type", None)  # In the generic form, that is the type of another operand.
+    scope.ops.append(ir.Patch(address, 0, offset, op.loc, scope.memory(op, "buffer").view))
 
 
 def _set_lock(scope: Scope, op: Op) -> None:
@@ -137,14 +146,15 @@ def _core_reset(scope: Scope, op: Op) -> None:
     tile = scope.device.tile(op, op.need("tile"))
     if not tile.kind.is_core:
         raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
-    _pulse(scope, op, tile.address + hw.CORE_CONTROL, hw.CORE_CONTROL_FIELDS["reset"].mask)
+    control = tile.address + scope.device.device.core_control
+    _pulse(scope, op, control, hw.CORE_CONTROL_FIELDS["reset"].mask)
 
 
 def _rearm(scope: Scope, op: Op) -> None:
     device, name = scope.device, op.get("objfifo", str)
     kinds = ("aie.objectfifo_rearm_binding", "aie.objectfifo")
     binding = device.symbol(op, name, kinds, "objectfifo or rearm binding")
-    if binding.name == "aie.objectfifo":
+    if not {"head_bd_ids", "repeat_counts"} <= binding.fields.keys():
         raise needs_lowering(op.loc, f"the locks and descriptors of @{name}", binding.loc)
     tiles, locks = binding.get("tiles", list), binding.get("locks", list)
     directions, indices, heads, repeats, inits = map(
@@ -222,7 +232,8 @@ def _load_pdi(scope: Scope, op: Op) -> None:
     if "device_ref" in op.fields:
         id = sibling(scope, op, "device_ref").position
     if op.fields.get("expand_mode", 0) not in (0, "none"):
-        scope.ignore(op, "expand_mode", "the stream loads the PDI", "let aiecc expand it first")
+        message = "expand_mode asks for register writes in place of the PDI, which only aiecc has"
+        raise op.error(Code.BAD_ATTRIBUTE, message, "let aiecc expand it first, or remove the mode")
     size, address = op.integer("size", 0, WORD_MAX, 0), op.integer("address", 0, (1 << 64) - 1, 0)
     scope.ops.append(ir.LoadPdi(id, size, address, op.loc))
 
@@ -237,6 +248,11 @@ def _create_scratchpad(scope: Scope, op: Op) -> None:
     if size % 4:
         raise op.error(Code.MISALIGNED, f"size is {size}; it must be a multiple of 4")
     scope.ops.append(ir.CreateScratchpad(size, op.loc))
+
+
+def stage_parameters(scope: Scope, op: Op) -> None:
+    if size := scope.device.parameters.size_bytes(op):
+        scope.ops.append(ir.CreateScratchpad(size, op.loc))
 
 
 def _update_from_scratchpad(scope: Scope, op: Op) -> None:
@@ -264,6 +280,7 @@ READERS: dict[str, Callable[[Scope, Op], None]] = {
     "aiex.npu.preempt": _preempt,
     "aiex.npu.create_scratchpad": _create_scratchpad,
     "aiex.npu.update_from_scratchpad": _update_from_scratchpad,
+    "aiex.sync_scratchpad_parameters_from_host": stage_parameters,
     "aiex.set_lock": _set_lock,
     "aiex.dma_channel_reset": _channel_reset,
     "aiex.dma_channel_reset_for": _rearm,

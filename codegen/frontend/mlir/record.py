@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from codegen.codes import Code
+from codegen.devices.tiles import SHIM
 from codegen.diagnostics import CodegenError, refuse
+from codegen.ir.sequence import Packet
 from codegen.source import Loc
 
 _T = TypeVar("_T")
@@ -32,6 +35,28 @@ class Op:
 
     def error(self, code: Code, message: str, help: str = "") -> CodegenError:
         return refuse(code, self.loc, message, help)
+
+    def unknown(self, known: frozenset[str]) -> list[str]:
+        """Attributes with a dialect's prefix, such as `tool.note`, are another tool's."""
+        if known.issuperset(self.fields):
+            return []
+        return [k for k in self.fields if k not in known and "." not in k and k[:1] != "$"]
+
+    def allow(self, known: frozenset[str]) -> None:
+        """Refuses any other attribute, since it might have been meant to change a transfer."""
+        for key in self.unknown(known):
+            raise self.unknown_attribute(key, known)
+
+    def refuse_misspellings(self, known: frozenset[str]) -> None:
+        """Like `allow`, for an op whose other attributes are none of our business."""
+        for key in self.unknown(known):
+            if suggestion(key, known):
+                raise self.unknown_attribute(key, known)
+
+    def unknown_attribute(self, key: str, known: frozenset[str]) -> CodegenError:
+        guess = suggestion(key, known)
+        help = f"did you mean '{guess}'?" if guess else "remove it if it changes no transfer"
+        return self.error(Code.BAD_ATTRIBUTE, f"'{key}' is not supported on {self.name}", help)
 
     def need(self, key: str) -> Any:
         if key not in self.fields:
@@ -82,3 +107,42 @@ class Op:
         part = Op(self.name, self.loc, ())
         part.fields = pairs
         return part
+
+
+def keys(names: str) -> frozenset[str]:
+    """The fields that an op may have."""
+    return frozenset((*names.split(), "$type", "$regions", "$result", "$operands"))
+
+
+def suggestion(key: str, known: frozenset[str]) -> str | None:
+    """The attribute that `key` may be a misspelling of."""
+    names = sorted(name for name in known if not name.startswith("$"))
+    return next(iter(get_close_matches(key[:100], names, n=1, cutoff=0.75)), None)
+
+
+def needs_lowering(loc: Loc, what: str, declared: Loc | None = None) -> CodegenError:
+    return refuse(
+        Code.NEEDS_LOWERED_INPUT,
+        loc,
+        f"the stream depends on {what}, which the file leaves to aiecc",
+        "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses",
+        [(declared, "declared here")] if declared else [],
+    )
+
+
+def only_region(op: Op) -> int:
+    regions: list[int] = op.fields["$regions"]
+    if len(regions) != 1:
+        raise op.error(Code.SYNTAX, f"{op.name} needs one region")
+    return regions[0]
+
+
+def read_packet(op: Op, key: str) -> Packet | None:
+    if key not in op.fields:
+        return None
+    given = op.fields[key]
+    part = op.part({"pkt_type": 0} | given if type(given) is dict else given, "pkt_type", "pkt_id")
+    return Packet(
+        part.integer("pkt_type", 0, SHIM.bd_fields["packet_type"].max),
+        part.integer("pkt_id", 0, SHIM.bd_fields["packet_id"].max),
+    )

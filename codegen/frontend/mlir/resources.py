@@ -13,7 +13,7 @@ from codegen.devices import tiles as hw
 from codegen.frontend.mlir.attributes import Dense, MemRef
 from codegen.frontend.mlir.device import DeviceReader, name_of
 from codegen.frontend.mlir.literals import dense_bytes
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, keys
 from codegen.ir.configuration import Configuration, LockSetting, Memory
 from codegen.ir.design import Lock, Tile
 
@@ -77,6 +77,7 @@ class Resources:
         taken.append(range(memory.address, memory.address + memory.size_bytes))
 
     def _lock(self, op: Op, tile: Tile, taken: set[int]) -> None:
+        op.refuse_misspellings(keys("init lockID"))
         free = next((id for id in range(tile.kind.locks) if id not in taken), -1)
         id = op.integer("lockID", 0, tile.kind.locks - 1, free, Code.BAD_LOCK)
         if id < 0 or id in taken:

@@ -12,7 +12,7 @@ from codegen.codes import Code
 from codegen.diagnostics import CodegenError, Report, counted
 from codegen.frontend.mlir.attributes import MemRef, Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, keys, suggestion
 from codegen.frontend.mlir.syntax import ARITH
 from codegen.ir import arith
 from codegen.ir import sequence as ir
@@ -184,6 +184,24 @@ class Scope:
         items = op.get(key, list, [])
         return tuple([item if type(item) is int else self.operand(op, item) for item in items])
 
+    def count(self, op: Op, item: object) -> Operand:
+        """An offset, length, size, stride or repeat count. A narrow one is zero-extended."""
+        if type(item) is int:
+            return item
+        operand, kind = self.scalar(op, item)
+        bits = integer_bits(op, kind)
+        if bits >= 32:
+            return operand
+        if isinstance(operand, int):
+            return operand % (1 << bits)
+        wide = Value("", 64)
+        self.ops.append(ir.Arith(wide, "cast_unsigned", (operand,), bits, op.loc))
+        return wide
+
+    def counts(self, op: Op, key: str) -> tuple[Operand, ...]:
+        items = op.get(key, list, [])
+        return tuple([item if type(item) is int else self.count(op, item) for item in items])
+
     def memory(self, op: Op, key: str) -> Memory:
         name = op.need(key)
         binding = self.lookup(op, name)
@@ -195,25 +213,22 @@ class Scope:
             raise op.error(Code.TYPE_MISMATCH, f"%{name} has type {binding.type}, not {stated}")
         return binding
 
-    def allow(self, op: Op, known: frozenset[str]) -> None:
-        """Warns of attributes that mean nothing here, such as a misspelt one."""
-        if not known.issuperset(op.fields):
-            for key in op.fields:
-                if key not in known and "." not in key and not key.startswith("$"):
-                    message = f"{op.name} has no attribute '{key}'; it is ignored"
-                    self.report.warn(Code.IGNORED_VALUE, op.loc, message)
-
     def check_attributes(self, op: Op) -> None:
-        """`allow`, for any op whose reader does not call that itself."""
-        if op.name in _KEYS:
-            self.allow(op, _KEYS[op.name])
+        """`Op.allow`, for any op whose reader does not call that itself."""
+        if op.name not in _KEYS:
+            return
+        known = _KEYS[op.name]
+        for key in op.unknown(known):
+            # Tools annotate MLIR's own ops freely. Only one attribute changes what those do.
+            guess = suggestion(key, known)
+            if op.name.startswith(("aie", "ctl")) or guess == "unsignedCmp":
+                raise op.unknown_attribute(key, known)
+            self.ignore(op, f"'{key}'", f"{op.name} has no such attribute", guess)
 
-    def ignore(self, op: Op, what: str, reason: str, help: str = "") -> None:
+    def ignore(self, op: Op, what: str, reason: str, guess: str | None = None) -> None:
+        """Warns of something that cannot change what moves."""
+        help = f"did you mean '{guess}'?" if guess else ""
         self.report.warn(Code.IGNORED_VALUE, op.loc, f"{what} is ignored: {reason}", help)
-
-
-def keys(names: str) -> frozenset[str]:
-    return frozenset((*names.split(), "$type", "$regions", "$result", "$operands"))
 
 
 _PLACE = "address buffer column row"
@@ -226,14 +241,15 @@ _KEYS = {
         "arith.cmpi": "predicate",
         "arith.constant": "value",
         "memref.get_global": "name",
-        "memref.cast": "source",
+        "memref.cast emitc.cast": "source",
+        "cf.assert": "condition msg",
         "memref.assume_alignment": "source alignment",
         "memref.subview memref.reinterpret_cast": _LISTS,
         "memref.view": "source byte_shift sizes",
         "scf.for": "lower upper step inits unsignedCmp uniform",
         "scf.if scf.condition": "condition uniform",
         "scf.while": "uniform",
-        "ctl.controller_id ctl.layer_boundary": "",
+        "ctl.controller_id ctl.layer_boundary aiex.sync_scratchpad_parameters_from_host": "",
         "ctl.arrive": "barrier",
         "ctl.wait": "barrier parity",
         "ctl.try_wait": "barrier parity ticks",
@@ -254,12 +270,13 @@ _KEYS = {
         "aiex.core_reset": "tile",
         "aiex.set_lock": "lock value",
         "aiex.npu.write32 aiex.npu.maskwrite32 aiex.npu.maskpoll": f"{_PLACE} value mask",
-        "aiex.npu.blockwrite": f"{_PLACE} data",
+        "aiex.npu.blockwrite": f"{_PLACE} data value",  # mlir-aie's tests leave a `value` here.
         "aiex.npu.blockwrite_values": f"{_PLACE} values",
         "aiex.npu.rtp_write": "buffer index value",
-        "aiex.npu.push_queue": "column row direction channel bd_id repeat_count issue_token",
+        "aiex.npu.push_queue": "column row direction channel bd_id repeat_count issue_token"
+        " repeat_state_table_idx",
         "aiex.npu.sync": "column row direction channel column_num row_num",
-        "aiex.npu.address_patch": "addr addr_val arg_idx arg_plus",
+        "aiex.npu.address_patch": "addr addr_val arg_idx arg_plus buffer",
         "aiex.npu.assert_bd_field": "value max",
         "aiex.npu.assert_bd_divisible": "value divisor allow_unit",
         "aiex.npu.load_pdi": "device_ref id size address expand_mode",

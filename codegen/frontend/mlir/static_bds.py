@@ -6,16 +6,37 @@ from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.frontend.mlir.attributes import MemRef
-from codegen.frontend.mlir.device import LOCK_ACTIONS, read_packet
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.device import LOCK_ACTIONS, require_blocking
+from codegen.frontend.mlir.record import Op, keys, read_packet
 from codegen.frontend.mlir.resources import Resources
 from codegen.frontend.mlir.static_dma import Block, Program
 from codegen.ir.configuration import Configuration, StaticBd, StaticStart
 from codegen.ir.design import Channel, Tile
 
+_CHANNEL = "channel_dir channel_index repeat_count pad_value sym_name"
+_KEYS = {
+    "aie.dma_start": keys(f"{_CHANNEL} dest chain"),
+    "aie.dma": keys(f"{_CHANNEL} loop"),
+    "aie.dma_bd": keys(
+        "buffer offset len sizes strides dimensions pad_dimensions pad_value packet bd_id"
+        " next_bd_id burst_length axcache task_id"
+    ),
+    "aie.use_lock": keys("lock action value blocking acq_en"),
+}
+
+
+def _check_attributes(op: Op) -> None:
+    """Others, such as `out_of_order` and `core_pushes`, change what a channel does."""
+    known = _KEYS[op.name]
+    op.refuse_misspellings(known)
+    for key in op.unknown(known):
+        if op.fields[key] is not False:
+            raise op.error(Code.NOT_MODELLED, f"the model cannot read '{key}' on {op.name}")
+
 
 def add_program(resources: Resources, tile: Tile, program: Program, to: Configuration) -> None:
     for start, first, blocks in program.chains:
+        _check_attributes(start)
         channel = resources.device.channel_of(start, tile)
         pads = [op for op in (start, *(b.bd for b in blocks)) if op and "pad_value" in op.fields]
         pad = pads[0].integer("pad_value", -(1 << 31), (1 << 32) - 1) % (1 << 32) if pads else None
@@ -73,8 +94,7 @@ class _Descriptor:
 
     def read(self) -> StaticBd:
         op, kind = self._op, self._kind
-        if "iteration" in op.fields:
-            raise op.error(Code.NOT_MODELLED, "the model cannot read 'iteration' on a descriptor")
+        _check_attributes(op)
         kinds = ("aie.external_buffer",) if kind.is_shim else ("aie.buffer",)
         declared = self._declaration(op, op.need("buffer"), f"an {kinds[0]}", *kinds)
         buffer_type = declared.get("$result", MemRef)
@@ -169,6 +189,7 @@ class _Descriptor:
                 self._lock(op)
 
     def _lock(self, op: Op) -> None:
+        _check_attributes(op)
         declared = self._declaration(op, op.need("lock"), "a lock", "aie.lock")
         lock, action = (
             self._resources.locks[declared],
@@ -186,6 +207,7 @@ class _Descriptor:
         at_least, field = action == "AcquireGreaterEqual", f"lock_{role}_value"
         self._fields[field] = (-value if at_least else value) & self._kind.bd_fields[field].max
         if role == "acquire":
+            require_blocking(op)
             self._fields["lock_acquire"] = int(
                 op.get("acq_en", bool, True) and not (at_least and value == 0)
             )

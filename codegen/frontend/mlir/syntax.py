@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+from codegen.codes import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
@@ -78,8 +79,16 @@ def _operands(s: Scanner) -> list[at.Ref | int]:
     return [] if s.sees((")", "]")) else s.separated(at.operand)
 
 
+def _typed_operand(s: Scanner) -> at.Ref | int:
+    """An SSA value may state its type, which its definition gives as well."""
+    item = at.operand(s)
+    if type(item) is at.Ref and s.accept(":"):
+        at.type_(s)
+    return item
+
+
 def _list(s: Scanner) -> list[at.Ref | int]:
-    return s.remembered(_FLAT_LIST, lambda s: s.enclosed("[]", at.operand))
+    return s.remembered(_FLAT_LIST, lambda s: s.enclosed("[]", _typed_operand))
 
 
 _FIELDS: dict[str, Callable[[Scanner], Any]] = {
@@ -158,6 +167,18 @@ def _callable(s: Scanner, op: Op) -> None:
     form("{ attributes attrs } region")(s, op)
 
 
+def _by_value(text: str) -> Reader:
+    """A buffer, a lock or a use of one. A branch of mlir-aie names these by symbols."""
+
+    def read(s: Scanner, op: Op) -> None:
+        if s.sees(("@", "(@")):
+            message = f"{op.name} with a symbol in place of an SSA value is not supported"
+            raise op.error(Code.UNSUPPORTED_OP, message, "write buffers and locks as %name = ...")
+        form(text)(s, op)
+
+    return read
+
+
 def _dma_bd(s: Scanner, op: Op) -> None:
     fields = op.fields
     s.expect("(")
@@ -169,7 +190,7 @@ def _dma_bd(s: Scanner, op: Op) -> None:
         if key in fields:
             raise s.error(f"'{key}' is given twice", found.start())
         if key[0] != "s":
-            fields[key] = to_int(literal) if literal else at.operand(s)
+            fields[key] = to_int(literal) if literal else _typed_operand(s)
         elif literal:
             raise s.error("expected '['", found.start(3))
         else:
@@ -221,7 +242,7 @@ def _objectfifo(s: Scanner, op: Op) -> None:
 
 
 def _dma(s: Scanner, op: Op) -> None:
-    form("( 'channel_dir , #channel_index ) attrs")(s, op)
+    form("( 'channel_dir , ~channel_index ) attrs")(s, op)
     op.fields["$regions"] = s.enclosed("[]", Scanner.region)
 
 
@@ -325,18 +346,17 @@ _FORMATS = {
     "aie.device": "( 'device ) { @sym_name } region attrs",
     "aie.tile": "( #col , #row ) attrs",
     "aie.logical_tile": "< 'tile_type > ( ?col , ?row ) attrs",
-    "aie.buffer": "( %tile ) attrs : &$result { = ~initial_value }",
     "aie.external_buffer": "attrs : &$result",
-    "aie.lock": "( %tile { , #lockID } ) attrs",
+    "aie.route_endpoint": "@sym_name ( %tile ) 'bundle attrs",
+    "aie.route": "from ~sources to ~destinations attrs",
     "aie.mem": _STATIC_PROGRAM,
     "aie.memtile_dma": _STATIC_PROGRAM,
     "aie.shim_dma": _STATIC_PROGRAM,
-    "aie.dma_start": "( 'channel_dir , #channel_index , ^dest , ^chain"
+    "aie.dma_start": "( 'channel_dir , ~channel_index , ^dest , ^chain"
     " { , repeat_count = #repeat_count } ) attrs",
     "aie.objectfifo.register_external_buffers": "@objFifo_name ( %tile , region ) : ( types )",
     "aie.objectfifo_rearm_binding": "@sym_name channels ( *tiles { : types } )"
     " locks ( *locks { : types } ) attrs",
-    "aie.use_lock": "( %lock , 'action { , %value } { , 'blocking } ) attrs",
     "aie.dma_bd_packet": "( #packet_type , #packet_id ) attrs",
     "aie.next_bd": "^dest attrs",
     "aie.end": "attrs",
@@ -367,7 +387,8 @@ _FORMATS = {
     "aiex.npu.blockwrite_values": "( %address : types ) values *values attrs : types attrs",
     "aiex.npu.sync": "{ ( %column , %row , %direction , %channel , %column_num , %row_num ) }"
     " attrs { : types }",
-    "aiex.npu.address_patch": "{ ( %arg_plus : types ) } { addr %addr_val : types } attrs",
+    "aiex.npu.address_patch": "{ ( %arg_plus : types ) } { buffer %buffer : types }"
+    " { addr %addr_val : types } { buffer %buffer : types } attrs",
     "aiex.npu.rtp_write": "( @buffer , #index , %value ) attrs { : types }",
     "aiex.npu.preempt": "attrs",
     "aiex.npu.load_pdi": "attrs",
@@ -375,6 +396,10 @@ _FORMATS = {
     "aiex.npu.update_from_scratchpad": "{ < 'func > } attrs",
     "aiex.npu.assert_bd_field": "( %value ) attrs : types",
     "aiex.npu.assert_bd_divisible": "( %value ) attrs : types",
+    "aiex.scratchpad_parameter": "@sym_name : &type attrs",
+    "aiex.sync_scratchpad_parameters_from_host": "attrs",
+    "cf.assert": "%condition , ~msg attrs",
+    "emitc.cast": "%source attrs : &$type to &$result",
     "ctl.barrier": "@sym_name attrs",
     "ctl.controller_id": "attrs { : &$result }",
     "ctl.layer_boundary": "attrs",
@@ -411,6 +436,9 @@ READERS: dict[str, Reader] = {
     "aie.runtime_sequence": _callable,
     "aie.bd_chain": _callable,
     "func.func": _callable,
+    "aie.buffer": _by_value("( %tile ) attrs : &$result { = ~initial_value }"),
+    "aie.lock": _by_value("( %tile { , #lockID } ) attrs"),
+    "aie.use_lock": _by_value("( %lock , 'action { , %value } { , 'blocking } ) attrs"),
     "aie.dma_bd": _dma_bd,
     "aie.dma": _dma,
     "aie.shim_dma_allocation": _allocation,

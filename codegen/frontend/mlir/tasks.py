@@ -5,41 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
+from codegen import limits
 from codegen.codes import Code
 from codegen.devices import tiles as hw
-from codegen.devices import txn
 from codegen.devices.tiles import Direction
 from codegen.diagnostics import refuse
 from codegen.frontend.mlir import ops, values
-from codegen.frontend.mlir.device import (
-    DIRECTIONS,
-    LOCK_ACTIONS,
-    needs_lowering,
-    only_region,
-    read_packet,
-)
-from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope, keys
+from codegen.frontend.mlir.device import DIRECTIONS, LOCK_ACTIONS, require_blocking
+from codegen.frontend.mlir.parameters import Entry
+from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
+from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope
 from codegen.frontend.mlir.writebd import PADS
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer
+from codegen.ir.expr import WORD_MAX
 
-_TRANSFER = "packet burst_length axcache offset_state_table_idx"
+_TRANSFER = (
+    "packet burst_length axcache offset_parameter offset_state_table_idx"
+    " length_parameter length_state_table_idx length_core_encoded length_unit"
+)
 _PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
 _BD_KEYS = _PLAIN_BD_KEYS | keys(
-    f"{_TRANSFER} dimensions pad_dimensions pad_value bd_id bd_id_val next_bd_id"
+    f"{_TRANSFER} dimensions pad_dimensions pad_value bd_id bd_id_val next_bd_id iteration"
 )
 _MEMCPY_KEYS = keys(
     f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(PADS)}"
 )
-_TASK = "repeat repeat_count issue_token bd_id_val"
+_TASK = "repeat repeat_count issue_token bd_id_val packet alloc"
 _TASK_KEYS = {
-    "aiex.dma_configure_task": keys(f"{_TASK} tile direction channel packet"),
-    "aiex.dma_configure_task_for": keys(f"{_TASK} alloc"),
+    "aiex.dma_configure_task": keys(f"{_TASK} tile direction channel"),
+    "aiex.dma_configure_task_for": keys(_TASK),
     "aiex.dma_start_bd_chain": keys(f"{_TASK} symbol args tile direction channel"),
-    "aiex.dma_start_bd_chain_for": keys(f"{_TASK} symbol args alloc"),
+    "aiex.dma_start_bd_chain_for": keys(f"{_TASK} symbol args"),
 }
-_START_KEYS = keys("task repeat repeat_count no_token")
+_START_KEYS = keys("task repeat repeat_count no_token repeat_parameter repeat_state_table_idx")
 
 
 def channel_of(scope: Scope, op: Op) -> Channel:
@@ -51,24 +50,8 @@ def channel_of(scope: Scope, op: Op) -> Channel:
 
 def _repeat(scope: Scope, op: Op) -> ir.Operand | None:
     if "repeat" in op.fields:
-        return scope.field(op, "repeat")
+        return scope.count(op, op.fields["repeat"])
     return op.get("repeat_count", int) if "repeat_count" in op.fields else None
-
-
-def _refuse_unknown_features(op: Op, known: frozenset[str]) -> None:
-    """An attribute that would change the transfer must not be passed over with a warning."""
-    for key in op.fields.keys() - known:
-        if key == "offset_parameter":
-            raise needs_lowering(op.loc, "the lowering of scratchpad parameters")
-        if key.startswith(("iteration", "out_of_order")) or key.endswith(("_parameter", "_idx")):
-            help = "use a fourth dimension instead" if key == "iteration" else ""
-            raise op.error(Code.BAD_ATTRIBUTE, f"'{key}' is not supported on {op.name}", help)
-
-
-def _allow(scope: Scope, op: Op, known: frozenset[str]) -> None:
-    if not known.issuperset(op.fields):
-        _refuse_unknown_features(op, known)
-        scope.allow(op, known)
 
 
 def _configure(scope: Scope, op: Op) -> None:
@@ -83,7 +66,7 @@ def _start_chain(scope: Scope, op: Op) -> None:
         with scope.alone():
             for (name, _), binding in zip(chain.fields["$args"], given, strict=True):
                 scope.bind(chain, name, binding)
-            return _chain(scope, op, only_region(chain), channel, None)
+            return _chain(scope, op, only_region(chain), channel, packet)
 
     scope.ops.append(ir.Start(_task(scope, op, bds), None, False, op.loc))
 
@@ -107,12 +90,12 @@ def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
 def _task(
     scope: Scope, op: Op, read_bds: Callable[[Channel, ir.Packet | None], list[ir.Bd]]
 ) -> ir.Value:
-    _allow(scope, op, _TASK_KEYS[op.name])
+    op.allow(_TASK_KEYS[op.name])
     if op.name.endswith("_for"):
         channel, packet = scope.device.endpoint(op, op.get("alloc", str))
     else:
-        channel, packet = channel_of(scope, op), read_packet(op, "packet")
-    bds = read_bds(channel, packet)
+        channel, packet = channel_of(scope, op), None
+    bds = read_bds(channel, read_packet(op, "packet") or packet)
     if "bd_id_val" in op.fields:
         if len(bds) > 1 or bds[0].id is not None:
             help = "give each aie.dma_bd its own bd_id_val"
@@ -204,14 +187,13 @@ def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     if sorted(map(releases, uses)) != [False, True]:
         message = "a descriptor takes either no locks, or one acquire and one release"
         raise uses[-1].error(Code.BAD_LOCK, message)
-    for use in uses:
-        if not use.get("acq_en", bool, True):
-            scope.ignore(use, "acq_en = false", "a task's descriptor always acquires its lock")
-        if use.fields.get("blocking", "Blocking") not in ("Blocking", 1):
-            scope.ignore(use, "NonBlocking", "a descriptor always waits for its lock")
     acquire, release = sorted(uses, key=releases)
+    lock = scope.device.lock(acquire, acquire.need("lock"))
+    is_enabled = acquire.get("acq_en", bool, True)
+    if is_enabled:
+        require_blocking(acquire)
     return ir.Locking(
-        scope.device.lock(acquire, acquire.need("lock")),
+        lock if is_enabled else None,
         scope.operand(acquire, acquire.fields.get("value", 1)),
         LOCK_ACTIONS[acquire.choice("action", LOCK_ACTIONS)] == "AcquireGreaterEqual",
         scope.device.lock(release, release.need("lock")),
@@ -225,11 +207,11 @@ def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Ope
         parts = [op.part(pair, "size", "stride") for pair in op.get("dimensions", list)]
         op.fields["sizes"] = [part.get("size", int) for part in parts]
         op.fields["strides"] = [part.get("stride", int) for part in parts]
-    sizes, strides = scope.operands(op, "sizes"), scope.operands(op, "strides")
+    sizes, strides = scope.counts(op, "sizes"), scope.counts(op, "strides")
     if len(sizes) != len(strides):
         raise op.error(Code.SYNTAX, f"there are {len(sizes)} sizes, but {len(strides)} strides")
-    if len(sizes) > ir.DIMENSIONS:
-        message = f"there are {len(sizes)} dimensions; a descriptor has at most {ir.DIMENSIONS}"
+    if len(sizes) > limits.NESTING:
+        message = f"there are {len(sizes)} dimensions; the limit is {limits.NESTING}"
         raise op.error(Code.SIZE_RANGE, message)
     return sizes[::-1], strides[::-1]
 
@@ -238,17 +220,17 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     fields = op.fields
     plain = _PLAIN_BD_KEYS.issuperset(fields)
     if not plain:
-        _allow(scope, op, _BD_KEYS)
+        op.allow(_BD_KEYS)
     memory = scope.memory(op, "buffer")
     sizes, strides = _pattern(scope, op)
     rank = len(sizes)
     if 0 < rank < ir.DIMENSIONS:
         sizes += (1,) * (ir.DIMENSIONS - rank)
         strides += (0,) * (ir.DIMENSIONS - rank)
-    offset = scope.operand(op, fields.get("offset", 0))
+    offset = scope.count(op, fields.get("offset", 0))
     length: ir.Operand | None
     if "len" in fields:
-        length = scope.operand(op, fields["len"])
+        length = scope.count(op, fields["len"])
     else:
         length = _default_length(op, memory, channel, rank, sizes, strides)
     bd = ir.Bd(memory.view, ((offset, 1),), length, sizes, strides, op.loc, packet=packet)
@@ -259,6 +241,8 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
         op.part(pair, "const_pad_before", "const_pad_after")
         for pair in reversed(op.get("pad_dimensions", list, []))
     ]
+    if pads and rank > ir.DIMENSIONS:
+        raise op.error(Code.BAD_PADDING, "a padded descriptor has at most four dimensions")
     if len(pads) > rank:
         message = f"there is padding for {len(pads)} dimensions, but there are {rank} sizes"
         raise op.error(Code.BAD_PADDING, message)
@@ -267,15 +251,35 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     computed = "bd_id_val" in fields
     pinned = op.get("bd_id", int) if "bd_id" in fields else None
     if computed and pinned is not None:
-        scope.ignore(op, "bd_id", "bd_id_val gives the id")
+        raise op.error(Code.BAD_ATTRIBUTE, "give 'bd_id' or 'bd_id_val', not both")
     kind = channel.tile.kind
     if not kind.is_shim and op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
         scope.ignore(op, "axcache", f"a {kind.name} has no such field")
-    return _with_options(op, bd)._replace(
+    bd = _with_options(scope, op, bd)
+    if "iteration" in fields:
+        bd = _iterated(op, bd, rank)
+    return bd._replace(
         id=scope.field(op, "bd_id_val") if computed else pinned,
         computed_id=computed,
         next_id=op.get("next_bd_id", int) if "next_bd_id" in fields else None,
         pads=tuple((p.get("const_pad_before", int), p.get("const_pad_after", int)) for p in pads),
+    )
+
+
+def _iterated(op: Op, bd: ir.Bd, rank: int) -> ir.Bd:
+    """The `iteration` attribute is another way to write dimension 3."""
+    iteration = op.part(op.fields["iteration"], "size", "stride", "current")
+    if rank >= ir.DIMENSIONS:
+        message = "'iteration' is the fourth dimension, so there can be at most three sizes"
+        raise op.error(Code.SIZE_RANGE, message)
+    iteration.integer("current", 0, 0)
+    sizes, strides = bd.sizes[:3], bd.strides[:3]
+    if not sizes:
+        assert bd.length is not None
+        row = bd.growth.unit if bd.growth and bd.length == 0 else bd.length
+        sizes, strides = (row, 1, 1), (1, 0, 0)
+    return bd._replace(
+        sizes=(*sizes, iteration.get("size", int)), strides=(*strides, iteration.get("stride", int))
     )
 
 
@@ -302,18 +306,45 @@ def _default_length(
     return memory.type.elements
 
 
-def _with_options(op: Op, bd: ir.Bd) -> ir.Bd:
-    word = op.integer("offset_state_table_idx", 0, txn.SCRATCHPAD_WORDS - 1, -1)
+def _growing(op: Op, bd: ir.Bd, entry: Entry) -> ir.Bd:
+    """What a parameter adds continues dimension 2, so the outermost dimension must stand there."""
+    unit = op.integer("length_unit", 1, WORD_MAX, code=Code.LENGTH_RANGE)
+    bd = bd._replace(growth=ir.Growth(entry.word, unit, entry.is_shifted))
+    if not bd.sizes:
+        return bd
+    inner = (*bd.sizes[:3], *bd.strides[:3])
+    constants = [item for item in inner if type(item) is int]
+    if len(bd.sizes) > ir.DIMENSIONS or len(constants) < len(inner):
+        message = "a length parameter needs at most four dimensions, the inner three constant"
+        raise op.error(Code.SIZE_RANGE, message)
+    row, rows, planes, step, row_stride, plane_stride = constants
+    if planes > 1:
+        return bd
+    is_plain_row = step == 1 and row_stride in (0, row)
+    if plane_stride not in (0, rows * (row_stride or row)) or (rows == 1 and not is_plain_row):
+        message = "the sizes do not say where the elements that the length parameter adds lie"
+        help = "give the dimension that they continue a size of at least 2"
+        raise op.error(Code.SIZE_RANGE, message, help)
+    sizes, strides = (row, 1, rows, bd.sizes[3]), (step, 0, row_stride, bd.strides[3])
+    return bd._replace(sizes=sizes, strides=strides)
+
+
+def _with_options(scope: Scope, op: Op, bd: ir.Bd) -> ir.Bd:
+    offset, length = (scope.device.parameters.entry(op, role) for role in ("offset", "length"))
+    if length:
+        bd = _growing(op, bd, length)
+    elif "length_unit" in op.fields:
+        raise op.error(Code.BAD_ATTRIBUTE, "'length_unit' needs a 'length_parameter'")
     return bd._replace(
         packet=read_packet(op, "packet") or bd.packet,
         burst_bytes=op.get("burst_length", int, 0),
         axcache=op.integer("axcache", 0, hw.SHIM.bd_fields["axcache"].max, hw.DEFAULT_AXCACHE),
-        scratchpad_index=None if word < 0 else word,
+        scratchpad_index=offset.word if offset else None,
     )
 
 
 def _memcpy(scope: Scope, op: Op) -> None:
-    _allow(scope, op, _MEMCPY_KEYS)
+    op.allow(_MEMCPY_KEYS)
     channel, packet = scope.device.endpoint(op, op.get("metadata", str))
     memory = scope.memory(op, "memref")
     if type(memory.view.buffer) is not HostBuffer:
@@ -325,16 +356,16 @@ def _memcpy(scope: Scope, op: Op) -> None:
         raise op.error(Code.BAD_BUFFER, message)
     if len(op.get("strides", list)) == ir.DIMENSIONS - 1:  # The oldest spelling.
         op.fields["strides"] = [*op.fields["strides"], 1]
-    (sizes, strides), offsets = _pattern(scope, op), scope.operands(op, "offsets")[::-1]
+    (sizes, strides), offsets = _pattern(scope, op), scope.counts(op, "offsets")[::-1]
     if not len(offsets) == len(sizes) == ir.DIMENSIONS:
         raise op.error(Code.SYNTAX, "dma_memcpy_nd takes four offsets, sizes and strides")
     if any(op.get(key, int, 0) for key in PADS):
         raise op.error(Code.BAD_PADDING, "a shim cannot pad; only a memtile's MM2S channels do")
     scope.device.prepare_ids(op, channel.tile, choosing=False)
     terms = tuple(term for term in zip(offsets, strides, strict=True) if term[0] != 0)
-    bd = ir.Bd(memory.view, terms, None, sizes, strides, op.loc, op.get("id", int))
+    bd = ir.Bd(memory.view, terms, None, sizes, strides, op.loc, op.get("id", int), packet=packet)
     token = op.get("issue_token", bool, False) or channel.direction is Direction.S2MM
-    scope.ops.append(ir.Memcpy(channel, _with_options(op, bd), token, op.loc, packet))
+    scope.ops.append(ir.Memcpy(channel, _with_options(scope, op, bd), token, op.loc))
 
 
 def _start(scope: Scope, op: Op) -> None:
@@ -342,9 +373,12 @@ def _start(scope: Scope, op: Op) -> None:
     if len(op.fields) == 1:
         scope.ops.append(ir.Start(task, None, False, op.loc))
     else:
-        _allow(scope, op, _START_KEYS)
+        op.allow(_START_KEYS)
         no_token = op.get("no_token", bool, False)
-        scope.ops.append(ir.Start(task, _repeat(scope, op), no_token, op.loc))
+        repeat, entry = _repeat(scope, op), scope.device.parameters.entry(op, "repeat")
+        if entry and repeat is not None:
+            raise op.error(Code.BAD_ATTRIBUTE, "give a repeat parameter or a count, not both")
+        scope.ops.append(ir.Start(task, repeat, no_token, op.loc, entry.word if entry else None))
 
 
 def _await(scope: Scope, op: Op) -> None:

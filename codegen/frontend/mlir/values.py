@@ -1,4 +1,4 @@
-"""Ops that only compute a value: integer `arith`, and views of buffers."""
+"""Ops that only compute or check a value: integer `arith`, assertions, and views of buffers."""
 
 from __future__ import annotations
 
@@ -66,6 +66,22 @@ def _arith(scope: Scope, op: Op) -> None:
     scope.define(op, *bindings)
 
 
+def _c_cast(scope: Scope, op: Op) -> None:
+    """IRON makes an unsigned argument signless with this."""
+    source, kind = scope.scalar(op, op.need("source"), op.need("$type")), op.need("$result")
+    result, bits = scope.new_value(op, kind), integer_bits(op, source.type)
+    if result.bits == 1 or kind.startswith("u"):
+        raise op.error(Code.TYPE_MISMATCH, f"{op.name} to {kind} is not supported")
+    operator = "cast_unsigned" if bits == 1 or str(source.type)[0] == "u" else "cast_signed"
+    scope.ops.append(ir.Arith(result, operator, (source.operand,), bits, op.loc))
+    scope.define(op, Scalar(result, kind))
+
+
+def _assert(scope: Scope, op: Op) -> None:
+    holds, text = scope.scalar(op, op.need("condition"), "i1").operand, op.get("msg", str)
+    scope.ops.append(ir.Assert(holds, 0, Code.ASSERTION, f"'{text}'", "hold", op.loc))
+
+
 def _get_global(scope: Scope, op: Op) -> None:
     name = op.get("name", str)
     scope.device.symbol(op, name, ("memref.global",), "memref.global")
@@ -85,11 +101,42 @@ def _define_view(scope: Scope, op: Op, source: Memory, *shift: tuple[ir.Operand,
 
 
 def _same_memory(scope: Scope, op: Op) -> None:
+    _define_view(scope, op, scope.memory(op, "source"))
+
+
+def _reinterpret(scope: Scope, op: Op) -> None:
+    """MLIR counts the offset from the start of the memory behind the source. mlir-aie counts from
+    the source, and its designs rely on that where they cast a subview with an offset of 0."""
     source = scope.memory(op, "source")
-    if any(offset != 0 for offset in scope.operands(op, "offsets")):
-        message = f"{op.name} does not move a transfer, as in mlir-aie: its offset is ignored"
-        scope.report.warn(Code.IGNORED_VALUE, op.loc, message, "use memref.subview to move it")
-    _define_view(scope, op, source)
+    offsets, sizes, strides = (scope.operands(op, key) for key in ("offsets", "sizes", "strides"))
+    if len(offsets) != 1 or len(sizes) != len(strides):
+        raise op.error(Code.SYNTAX, f"{op.name} takes one offset, and a stride for each size")
+    extent: ir.Operand | None = 1
+    for size, stride in zip(reversed(sizes), reversed(strides), strict=True):
+        if size == 1:
+            continue
+        if stride != extent:
+            help = "take a contiguous view, and give the transfer sizes and strides"
+            raise op.error(Code.BAD_BUFFER, "the view is not known to be contiguous", help)
+        if isinstance(extent, int) and isinstance(size, int):
+            extent *= size
+        else:
+            extent = size if extent == 1 else None
+    (offset,), (width, odd_bits) = offsets, divmod(source.view.element_bits, 8)
+    is_subview = source.type.strides is not None and source.view.shift != ()
+    if offset == 0 or (
+        is_subview and type(offset) is int and source.view.shift == ((offset * width, 1),)
+    ):
+        _define_view(scope, op, source)
+    elif is_subview:
+        message = "the offset is neither 0 nor that of the subview, so its meaning is unclear"
+        raise op.error(Code.BAD_BUFFER, message, "cast the whole buffer, or use memref.subview")
+    elif odd_bits:
+        raise op.error(Code.BAD_BUFFER, "the view does not start at a known byte")
+    elif type(offset) is int and offset < 0:
+        raise op.error(Code.OFFSET_RANGE, f"the view's offset {offset} is negative")
+    else:
+        _define_view(scope, op, source, (offset, width))
 
 
 def _view(scope: Scope, op: Op) -> None:
@@ -133,9 +180,11 @@ def _dense_strides(shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
 READERS: dict[str, Callable[[Scope, Op], None]] = {
     **dict.fromkeys(syntax.ARITH, _arith),
     "arith.constant": _constant,
+    "emitc.cast": _c_cast,
+    "cf.assert": _assert,
     "memref.get_global": _get_global,
     "memref.cast": _same_memory,
-    "memref.reinterpret_cast": _same_memory,
+    "memref.reinterpret_cast": _reinterpret,
     "memref.assume_alignment": _same_memory,
     "memref.view": _view,
     "memref.subview": _subview,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from codegen.codes import Code
 from codegen.devices import tiles as hw
-from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import Scope, keys
+from codegen.frontend.mlir.record import Op, keys
+from codegen.frontend.mlir.scope import Scope
 from codegen.ir.design import Tile
 
 PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
@@ -34,11 +34,12 @@ _FIELDS = {
     "lock_acq_id": "lock_acquire_id",
     **{name: name for name in PADS},
 }
-_KEYS = keys("column row bd_id burst_length axcache") | _FIELDS.keys()
+_LEFTOVERS = "ddr_id column_num"  # No release since has written these to the descriptor.
+_KEYS = keys(f"column row bd_id burst_length axcache {_LEFTOVERS}") | _FIELDS.keys()
 
 
 def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
-    scope.allow(op, _KEYS)
+    op.allow(_KEYS)
     kind = tile.kind
     given = {key: op.get(key, int, 0) if key in _OPTIONAL else op.get(key, int) for key in _FIELDS}
     if given["d2_size"] and not kind.is_shim:
@@ -48,8 +49,8 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
     if kind.is_core:
         given["buffer_offset"], odd = divmod(given["buffer_offset"], 4)
         if odd:
-            message = f"buffer_offset is rounded down by {odd} bytes to a word, as in mlir-aie"
-            scope.report.warn(Code.IGNORED_VALUE, op.loc, message)
+            message = f"buffer_offset is {op.fields['buffer_offset']}; it must be a multiple of 4"
+            raise op.error(Code.MISALIGNED, message, "a core tile's DMA addresses whole words")
 
     values = {}
     for key, value in given.items():

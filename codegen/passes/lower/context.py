@@ -5,7 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 
 from codegen.codes import Code
+from codegen.devices import HOST_ADDRESS_BITS
 from codegen.diagnostics import Report
+from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.checks import Checker
@@ -14,6 +16,9 @@ from codegen.ir.expr import Int
 from codegen.passes.lower.host_buffers import HostBuffers
 
 LOOSE_TYPES_HELP = "if it is the type of the buffer that is too small, pass --loose-types"
+
+FURTHEST = (1 << HOST_ADDRESS_BITS) - 1
+_TERMS_IN_A_SUM = 8
 
 
 class Context(Checker):
@@ -39,6 +44,28 @@ class Context(Checker):
             return operand
         help = f"{channel} reaches no others"
         return self.within(self.get(operand), ids[0], ids[-1], Code.ID_RANGE, what, help)
+
+    def offset_sum(
+        self, terms: tuple[tuple[ir.Operand, ir.Operand], ...], name: str, what: str
+    ) -> Int:
+        total: Int = 0
+        for count, (index, scale) in enumerate(terms):
+            if count and count % _TERMS_IN_A_SUM == 0:
+                total = self.let(name, total)
+            if scale == 1:
+                term = self.get(index)
+            elif scale == 0:
+                continue
+            else:
+                a, b = (
+                    self.within(
+                        self.get(n), 0, x.INT64_MAX, Code.OFFSET_RANGE, f"a factor of {what}"
+                    )
+                    for n in (index, scale)
+                )
+                term = self.let(name, x.multiply_capped(a, b))
+            total = total + self.within(term, 0, FURTHEST, Code.OFFSET_RANGE, what)
+        return total
 
     @cached_property
     def scratchpad(self) -> ir.CreateScratchpad | None:

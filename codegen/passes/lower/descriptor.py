@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from codegen.codes import Code
-from codegen.devices import HOST_ADDRESS_BITS, txn
 from codegen.devices import tiles as hw
+from codegen.devices import txn
 from codegen.devices.limits import pattern_limits
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -15,12 +15,10 @@ from codegen.ir import traverse
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
 from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access
-from codegen.passes.lower.context import LOOSE_TYPES_HELP, Context
+from codegen.passes.lower.context import FURTHEST, LOOSE_TYPES_HELP, Context
 from codegen.passes.lower.pattern import lower_pattern
 
-_FURTHEST = (1 << HOST_ADDRESS_BITS) - 1
 _WORDS_ONLY = "a DMA addresses whole 32-bit words"
-_TERMS_IN_A_SUM = 8
 _Words = tuple[Int, ...]
 
 
@@ -77,12 +75,33 @@ class Descriptors:
                 ctx.host_buffers.touch_anywhere(buffer.position)
             multiply, scale = txn.SCRATCHPAD_FUNCTIONS.index("mul"), bd.view.element_bits // 8
             ctx.body.append(c.Update(bd.scratchpad_index, multiply, scale, register, op.loc))
+        if bd.growth:
+            self._grow(op, bd.growth, id, words)
+
+    def _grow(self, op: ir.PlacedBd, growth: ir.Growth, id: Int, words: _Words) -> None:
+        """Adds a multiple of a scratchpad word to the length."""
+        ctx, tile, view = self._ctx, op.channel.tile, op.bd.view
+        if not tile.kind.is_shim:
+            raise ctx.error(Code.BAD_TILE, "a length from a parameter needs a shim")
+        ctx.check_scratchpad_index(growth.word)
+        if isinstance(view.buffer, HostBuffer):
+            ctx.host_buffers.touch_anywhere(view.buffer.position)
+        index, multiple = tile.kind.bd_fields["length"].word, txn.UPDATE_MULTIPLE
+        help = f"an update of the length keeps only multiples of {4 * multiple} bytes"
+        ctx.multiple(words[index], multiple, Code.MISALIGNED, "the length in words", help)
+        bits = growth.unit * view.element_bits
+        ctx.multiple(bits, 32 * multiple, Code.MISALIGNED, "length_unit in bits", help)
+        scale = bits // 32 // (multiple if growth.is_shifted else 1)
+        ctx.within(scale, 1, WORD_MAX, Code.LENGTH_RANGE, "length_unit in words")
+        register = tile.bd_address(0) + 4 * index + id * tile.kind.bd_stride
+        multiply = txn.SCRATCHPAD_FUNCTIONS.index("mul")
+        ctx.body.append(c.Update(growth.word, multiply, scale, register, op.loc))
 
     def _shape(self, op: ir.PlacedBd) -> tuple[_Words, Int]:
         """The words without address, link and locks, and the pattern's extent in words."""
         bd, tile = op.bd, op.channel.tile
         key = (op.channel, bd.view.element_bits, bd.length, bd.sizes, bd.strides, bd.pads)
-        options = (bd.packet, bd.burst_bytes, bd.axcache)
+        options = (bd.packet, bd.burst_bytes, bd.axcache, bd.growth)
         if shape := self._constant_shapes.get((key, options)):
             return shape
         fields, extent = lower_pattern(self._ctx, op)
@@ -97,36 +116,17 @@ class Descriptors:
             self._constant_shapes[key, options] = shape
         return shape
 
-    def _sum(self, terms: tuple[tuple[ir.Operand, ir.Operand], ...], name: str, what: str) -> Int:
-        ctx = self._ctx
-        total: Int = 0
-        for count, (index, scale) in enumerate(terms):
-            if count and count % _TERMS_IN_A_SUM == 0:
-                total = ctx.let(name, total)
-            if scale == 1:
-                term = ctx.get(index)
-            elif scale == 0:
-                continue
-            else:
-                a, b = (
-                    ctx.within(ctx.get(n), 0, x.INT64_MAX, Code.OFFSET_RANGE, f"a factor of {what}")
-                    for n in (index, scale)
-                )
-                term = ctx.let(name, x.multiply_capped(a, b))
-            total = total + ctx.within(term, 0, _FURTHEST, Code.OFFSET_RANGE, what)
-        return total
-
     def _start(self, op: ir.PlacedBd, extent_words: Int) -> Int:
         """The first byte's offset in the buffer behind the view."""
         ctx, bd, view = self._ctx, op.bd, op.bd.view
         limits = pattern_limits(op.channel.tile.kind, view.element_bits)
         grain, grain_bytes = limits.grain, 4 * limits.grain_words
-        elements = self._sum(bd.offsets, f"{op.name}_offset", "the offset")
+        elements = ctx.offset_sum(bd.offsets, f"{op.name}_offset", "the offset")
         elements = ctx.multiple(elements, grain, Code.MISALIGNED, "the offset", _WORDS_ONLY)
         shift: Int = 0
         if view.shift:
             what = "the view's byte offset"
-            shift = self._sum(view.shift, f"{op.name}_view", what)
+            shift = ctx.offset_sum(view.shift, f"{op.name}_view", what)
             shift = ctx.multiple(shift, 4, Code.MISALIGNED, what, _WORDS_ONLY)
 
         size, name = ctx.host_buffers.limit(view.buffer), view.buffer.name
@@ -149,7 +149,7 @@ class Descriptors:
             start = x.known(start, 0, size)
         if type(view.buffer) is HostBuffer:
             ctx.host_buffers.touch(view.buffer, extent_words * 4 + start)
-        return ctx.within(start, 0, _FURTHEST, Code.OFFSET_RANGE, "the byte offset")
+        return ctx.within(start, 0, FURTHEST, Code.OFFSET_RANGE, "the byte offset")
 
     def _local_address(self, op: ir.PlacedBd, buffer: LocalBuffer, start: Int) -> Int:
         """The value of the address field."""

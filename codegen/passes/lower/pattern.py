@@ -24,6 +24,10 @@ class Pattern(NamedTuple):
 
 
 def lower_pattern(ctx: Context, op: ir.PlacedBd) -> Pattern:
+    if op.bd.growth and op.bd.length == 0:  # The sizes give only the shape of what is added.
+        shape = op._replace(bd=op.bd._replace(length=None))
+        fields = _Lowering(ctx, shape).strided().fields if op.bd.sizes else {}
+        return Pattern(fields | {"length": 0}, 0)
     lowering = _Lowering(ctx, op)
     return lowering.strided() if op.bd.sizes else lowering.flat()
 

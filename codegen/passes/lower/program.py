@@ -48,6 +48,8 @@ class _Lowering:
         self.ctx = ctx
         self._scratchpad: ir.CreateScratchpad | None = None
         self._loops: list[ir.For] = []
+        self._branches = 0
+        """Around the op being lowered."""
         self._handlers: dict[type, Callable[[Any], object]] = {
             ir.Arith: self._arith,
             ir.For: self._for,
@@ -109,7 +111,9 @@ class _Lowering:
 
     def _assert(self, op: ir.Assert) -> None:
         ctx, holds = self.ctx, self.ctx.get(op.holds)
-        if holds == 0:  # A certain fault has been reported, so this is on a path that may not run.
+        if holds == 0:
+            if not self._loops and not self._branches:
+                raise ctx.error(op.code, f"{op.what} must {op.rule}, and never does")
             ctx.body.append(c.Check(1, op.code, 0, f"{op.what} must {op.rule}", op.loc))
         else:
             ctx.require(holds, ctx.get(op.value), op.code, op.what, op.rule)
@@ -174,10 +178,14 @@ class _Lowering:
             taken = self.block(op.then if condition else op.otherwise)
             ctx.values.update(zip(op.results, taken, strict=True))
             return
-        with ctx.nested() as then:
-            firsts = self.block(op.then)
-        with ctx.nested() as otherwise:
-            seconds = self.block(op.otherwise)
+        self._branches += 1
+        try:
+            with ctx.nested() as then:
+                firsts = self.block(op.then)
+            with ctx.nested() as otherwise:
+                seconds = self.block(op.otherwise)
+        finally:
+            self._branches -= 1
         carried = tuple(map(c.Carried, map(self.declare, op.results), firsts, seconds))
         ctx.body.append(c.Branch(condition, tuple(then), tuple(otherwise), carried, op.loc))
 

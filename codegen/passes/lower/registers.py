@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from codegen.codes import Code
-from codegen.devices import HOST_ADDRESS_BITS, OFFSET_MASK, ROW_SHIFT
+from codegen.devices import OFFSET_MASK, ROW_SHIFT, txn
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
-from codegen.ir.design import Tile
+from codegen.ir.design import HostBuffer, Tile
 from codegen.ir.expr import WORD_MAX, Int
-from codegen.passes.lower.context import LOOSE_TYPES_HELP, Context
+from codegen.passes.lower.context import FURTHEST, LOOSE_TYPES_HELP, Context
 
 _BYTE = 255
 
@@ -77,7 +77,14 @@ def patch(ctx: Context, op: ir.Patch) -> None:
     offset = ctx.get(op.offset_bytes)
     if x.low(offset) < 0:  # An i32 holds offsets up to 4 GiB as a pattern.
         offset = word(ctx, op.offset_bytes, "the offset")
-    offset = ctx.within(offset, 0, (1 << HOST_ADDRESS_BITS) - 1, Code.OFFSET_RANGE, "the offset")
+    offset = ctx.within(offset, 0, FURTHEST, Code.OFFSET_RANGE, "the offset")
+    if op.view:
+        buffer, _, shift = op.view
+        if not isinstance(buffer, HostBuffer):
+            raise ctx.error(Code.BAD_BUFFER, f"{buffer.name} is not an argument of the sequence")
+        op = op._replace(buffer=buffer.position)
+        offset = offset + ctx.offset_sum(shift, "patch_view", "the view's byte offset")
+        offset = ctx.within(offset, 0, FURTHEST, Code.OFFSET_RANGE, "the offset")
     if op.buffer >= (count := len(ctx.sequence.buffers)):
         message = f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {count} buffer"
         help = "buffers count from 0, without the scalars; the host must pass this one too"
@@ -95,7 +102,21 @@ def push(ctx: Context, op: ir.Push) -> None:
     if token != 0 and channel.tile.controller_id is not None:
         route = c.RouteToken(channel, channel.tile.controller_id, op.loc)
         ctx.body.append(route if token == 1 else c.Branch(token, (route,), (), (), op.loc))
-    ctx.body.append(c.Push(channel, id, repeat, token, op.loc))
+    if op.repeat_word is None:
+        ctx.body.append(c.Push(channel, id, repeat, token, op.loc))
+        return
+    kind = channel.tile.kind
+    if kind.is_core:
+        raise ctx.error(Code.BAD_TILE, "a repeat count from a parameter needs a shim or a memtile")
+    ctx.check_scratchpad_index(op.repeat_word)
+    help = "a repeat count from a parameter is pushed by an update, which clears the low two bits"
+    id = ctx.multiple(id, txn.UPDATE_MULTIPLE, Code.ID_RANGE, "the first descriptor's id", help)
+    rest = token << kind.queue_fields["token"].shift | id
+    if not isinstance(rest, int):
+        message = "a repeat count from a parameter is not supported where ids come from a pool"
+        raise ctx.error(Code.UNSUPPORTED_OP, message, "pass the count as an argument: repeat %n")
+    add = txn.SCRATCHPAD_FUNCTIONS.index("incr")
+    ctx.body.append(c.Update(op.repeat_word, add, rest, channel.queue, op.loc))
 
 
 def wait(ctx: Context, op: ir.Wait) -> None:

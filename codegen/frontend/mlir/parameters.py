@@ -1,0 +1,115 @@
+"""The scratchpad parameters of a file, as far as the file settles their words.
+
+Releases of mlir-aie number parameters differently. They agree where the file gives the indices,
+and where one sequence uses all the parameters, which are then numbered in order. A parameter
+that a core reads also needs a buffer and a lock, whose places only aiecc knows.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from codegen.codes import Code
+from codegen.devices.txn import SCRATCHPAD_WORDS
+from codegen.diagnostics import refuse
+from codegen.frontend.mlir.record import Op, needs_lowering
+from codegen.frontend.mlir.scanner import SUFFIX, Scanner
+
+_TRANSFER_USE = re.compile(rf"\b(?:offset|length|repeat)_parameter\s*+=\s*+@({SUFFIX})?", re.ASCII)
+_CORE_USE = "aiex.read_scratchpad_parameter"
+_SYNC = "aiex.sync_scratchpad_parameters_from_host"
+_CORE_KIND = 0
+
+
+class Entry(NamedTuple):
+    word: int
+    is_shifted: bool
+    """The word holds 4 times the value, as it does for a parameter that a core reads."""
+
+
+class Parameters:
+    def __init__(self, s: Scanner) -> None:
+        self.sequences: list[int] = []
+        """The regions of all the file's sequences."""
+        self._scanner = s
+        self._declared: dict[str, Op] = {}
+        self._counts_runs: dict[str, bool] = {}
+        self._users: dict[int, bool] = {}
+
+    def declare(self, op: Op) -> None:
+        name = op.get("sym_name", str)
+        if self._declared.setdefault(name, op) is not op:
+            raise op.error(Code.REDEFINED_NAME, f"@{name} is defined twice")
+
+    def _mentions(self, region: int, text: str) -> bool:
+        return self._scanner.text.find(text, region, self._scanner.closers[region]) >= 0
+
+    def _used_in(self, region: int) -> set[str]:
+        s = self._scanner
+        if not self._mentions(region, "_parameter"):
+            return set()
+        return set(_TRANSFER_USE.findall(s.text, region, s.closers[region]))
+
+    def is_staged_unasked(self, device: int, sequence: int) -> bool:
+        """Whether aiecc would begin the sequence by creating the scratchpad. Takes regions."""
+        if device not in self._users:
+            self._users[device] = self._mentions(device, _CORE_USE) or bool(self._used_in(device))
+        return self._users[device] and not self._mentions(sequence, _SYNC)
+
+    @cached_property
+    def _is_settled(self) -> bool:
+        if _CORE_USE in self._scanner.text:
+            return False
+        indexed = ["state_table_idx" in op.fields for op in self._declared.values()]
+        if any(indexed):
+            return all(indexed)
+        names = self._declared.keys()
+        return any(names <= self._used_in(region) for region in self.sequences)
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        if len(self._declared) > SCRATCHPAD_WORDS:
+            last = list(self._declared.values())[-1]
+            if "state_table_idx" not in last.fields:
+                message = f"a sequence can use at most {SCRATCHPAD_WORDS} parameters"
+                raise last.error(Code.FIELD_RANGE, message)
+        return {
+            name: op.integer("state_table_idx", 0, SCRATCHPAD_WORDS - 1, position)
+            for position, (name, op) in enumerate(self._declared.items())
+        }
+
+    def _words(self, user: Op) -> dict[str, int]:
+        if not self._is_settled:
+            raise needs_lowering(user.loc, "the lowering of scratchpad parameters")
+        return self._indices
+
+    def size_bytes(self, user: Op) -> int:
+        return 4 * (max(self._words(user).values(), default=-1) + 1)
+
+    def entry(self, op: Op, role: str) -> Entry | None:
+        """The word that an op's offset, length or repeat count comes from, if any does."""
+        named, lowered = f"{role}_parameter", f"{role}_state_table_idx"
+        if lowered in op.fields:
+            if named in op.fields:
+                raise op.error(Code.BAD_ATTRIBUTE, f"give '{named}' or '{lowered}', not both")
+            is_shifted = op.get(f"{role}_core_encoded", bool, False)
+            return Entry(op.integer(lowered, 0, SCRATCHPAD_WORDS - 1), is_shifted)
+        if named not in op.fields:
+            return None
+        name = op.get(named, str)
+        if name not in self._declared:
+            help = f"declare it in the module: aiex.scratchpad_parameter @{name} : i32"
+            raise op.error(Code.UNDEFINED_NAME, f"there is no parameter named @{name}", help)
+        declared, counts_runs = self._declared[name], role == "repeat"
+        notes = [(declared.loc, "declared here")]
+        if declared.need("type") != "i32":
+            raise refuse(Code.TYPE_MISMATCH, op.loc, f"@{name} must be an i32", notes=notes)
+        is_shifted = declared.fields.get("kind") == _CORE_KIND
+        if self._counts_runs.setdefault(name, counts_runs) != counts_runs or (
+            is_shifted and role != "length"
+        ):
+            message = f"@{name} has another use, for which the host encodes it differently"
+            raise refuse(Code.TYPE_MISMATCH, op.loc, message, "declare a second parameter", notes)
+        return Entry(self._words(op)[name], is_shifted)
