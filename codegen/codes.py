@@ -105,7 +105,6 @@ class Code(StrEnum):
     LONG_REPEAT = "long-repeat"
     IGNORED_VALUE = "ignored-value"
     ODD_ADDRESS = "odd-address"
-    ASSUMED_DEVICE = "assumed-device"
     XRT_DIFFERS = "xrt-differs"
     UNKNOWN_PORT = "unknown-port"
     MISSING_SAMPLES = "missing-samples"

@@ -195,7 +195,7 @@ def test_an_assertion_gives_a_status_with_its_line_and_text():
     assert built(1).status == "NPU_OK"
     failed = built(0)
     assert (failed.status, failed.line) == ("NPU_ERR_ASSERTION", marked(text))
-    assert "at most 8 rows */ %s" in failed.check
+    assert 'at most 8 rows */ %s"); \n??/' in failed.check
 
 
 def test_a_constant_assertion_is_dropped_or_is_an_error_where_it_is_reached():
@@ -370,6 +370,13 @@ def test_a_repeat_parameter_needs_an_id_that_is_a_multiple_of_four(tmp_path):
     text = with_parameters(design(body, HOST), "p")
     assert ids(ops(stream(text))) == [0, 4]
     assert moved(text, tmp_path, scratchpad=[2 << 16]) == [0, 1, 2, 3] * 3
+
+
+def test_a_pool_gives_a_repeat_parameter_ids_that_are_multiples_of_four(tmp_path):
+    body = task("other", on="%shim, S2MM, 0") + loop(REPEATING + REPEATED + wait("t") + free("t"))
+    text = with_parameters(design(body, f"{HOST}, %n: index"), "p")
+    assert ids(ops(Compiled(text).words(2))) == [0, 4, 4]
+    assert moved(text, tmp_path, 2, scratchpad=[2 << 16]) == [0, 1, 2, 3] * 6
 
 
 def test_the_guard_counts_a_push_by_a_parameter():

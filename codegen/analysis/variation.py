@@ -33,16 +33,6 @@ def spread(body: ir.Block) -> None:
             pending.append(target)
 
 
-def has_varying_effects(sequence: ir.Sequence) -> bool:
-    """Whether it is a run-time sequence, rather than a constant one."""
-    for op in traverse.walk(sequence.body):
-        operands = op[1:4] if type(op) is ir.For else op[:1] if type(op) is ir.If else op
-        values = () if type(op) is ir.Arith else traverse.values_in(operands)
-        if any(value.varies and not value.is_task for value in values):
-            return True
-    return False
-
-
 def _flows(op: ir.Op) -> Iterator[tuple[Value, tuple[Operand, ...]]]:
     if type(op) is ir.Arith:
         yield op.result, op.args

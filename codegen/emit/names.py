@@ -82,4 +82,6 @@ def c_comment(text: str) -> str:
 
 
 def c_string(text: str) -> str:
-    return '"' + re.sub(r'[^ -~]|["\\?]', "_", text[:400]) + '"'
+    """A literal of the text's start, in UTF-8. Octal escapes cannot end it or form a trigraph."""
+    data = text[:400].encode(errors="replace")
+    return '"' + re.sub(rb'[^ -~]|["\\?]', lambda m: b"\\%03o" % m[0][0], data).decode() + '"'

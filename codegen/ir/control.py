@@ -156,6 +156,8 @@ class Push(NamedTuple):
     repeat: Int
     token: Int
     loc: Loc
+    repeat_word: int | None = None
+    """The scratchpad word that holds the count instead. `repeat` is then only its bound."""
 
 
 class Wait(NamedTuple):

@@ -88,11 +88,16 @@ class _Rewriter:
                 self._write(s, out)
             case c.BlockWrite():
                 self._block(s, out)
+            case c.Push(repeat_word=int()):
+                self._refuse(_NPU_ONLY[c.Update])
             case _ if type(s) in _NPU_ONLY:
-                message = f"{_NPU_ONLY[type(s)]} needs the firmware of an NPU"
-                raise self._check.error(Code.UNSUPPORTED_OP, message, "use --backend txn")
+                self._refuse(_NPU_ONLY[type(s)])
             case _:
                 out.append(c.map_bodies(s, self.body))
+
+    def _refuse(self, what: str) -> None:
+        message = f"{what} needs the firmware of an NPU"
+        raise self._check.error(Code.UNSUPPORTED_OP, message, "use --backend txn")
 
     def _host(self, host: c.HostAddress) -> None:
         check, buffers, offset = self._check, self._program.buffers, host.offset_bytes

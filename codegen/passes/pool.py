@@ -16,6 +16,7 @@ from codegen.analysis.pool_use import sufficient_pools
 from codegen.analysis.tasks import Tasks, draws_ids, not_a_task, tokenless_await
 from codegen.codes import Code
 from codegen.devices.tiles import MAX_REPEAT
+from codegen.devices.txn import UPDATE_MULTIPLE
 from codegen.diagnostics import Diagnostic, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
@@ -77,6 +78,13 @@ def draw_ids(
         body = _without_trace_frees(sequence, tasks, guarded)
     placed = sequence.with_ops(_Lowering(tasks, checked, report).block(body).ops)
     placed.pools = _initial_ids(sequence, ops)
+    for op in ops:  # Any id may come to such a task, so its pool holds only those that would do.
+        if type(op) is ir.Start and op.repeat_word is not None:
+            pool = tasks[op.task].origin.channel.pool
+            if draws_ids(tasks[op.task].origin):
+                placed.pools[pool] = tuple(
+                    k for k in placed.pools[pool] if k % UPDATE_MULTIPLE == 0
+                )
     enough = sufficient_pools(placed)
 
     def unchecked(op: ir.Op) -> list[ir.Op] | None:

@@ -107,6 +107,10 @@ class Encoder(NamedTuple):
                 return [*ops, self._patch(register, host)]
             case c.Push(channel, id, repeat, token):
                 fields = channel.tile.kind.queue_fields
+                if (word := statement.repeat_word) is not None:
+                    add = txn.SCRATCHPAD_FUNCTIONS.index("incr")
+                    rest = token << fields["token"].shift | id
+                    return [(UPDATE, (word, add, rest, channel.queue), ())]
                 value = token << fields["token"].shift | repeat << fields["repeat"].shift | id
                 return [(WRITE, (channel.queue, value), ())]
             case c.RouteToken(channel, id):

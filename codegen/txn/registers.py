@@ -24,12 +24,13 @@ def find_register(address: int, device: Device) -> tuple[str, Register]:
     column, row, offset = split_address(address)
     kind = device.kind(row)
     unnamed = f"{'memory' if offset < kind.memory_bytes else 'register'} {offset:#07x}"
-    register = _registers(kind).get(offset) if device.generation <= _LAST_GENERATION else None
+    known = _registers(kind, device.core_control)
+    register = known.get(offset) if device.generation <= _LAST_GENERATION else None
     return f"{kind.name} ({column}, {row})", register or Register(unnamed, {})
 
 
 @cache
-def _registers(kind: TileKind) -> dict[int, Register]:
+def _registers(kind: TileKind, core_control: int) -> dict[int, Register]:
     """By offset in the tile."""
     known = {}
     for word in range(kind.bd_words):
@@ -52,7 +53,7 @@ def _registers(kind: TileKind) -> dict[int, Register]:
     for lock in range(kind.locks):
         known[kind.lock_base + hw.LOCK_STRIDE * lock] = Register(f"lock {lock}", hw.LOCK_FIELDS)
     if kind.is_core:
-        known[hw.CORE_CONTROL] = Register("core control", hw.CORE_CONTROL_FIELDS)
+        known[core_control] = Register("core control", hw.CORE_CONTROL_FIELDS)
     return known
 
 

@@ -135,7 +135,8 @@ class Tile:
         require_own(self._tile)
         if not self._tile.kind.is_core:
             raise error(Code.BAD_TILE, f"{self._tile} is a {self._tile.kind.name}, with no core")
-        pulse(self._tile.address + hw.CORE_CONTROL, hw.CORE_CONTROL_FIELDS["reset"].mask)
+        control = self._tile.address + self._tile.design.device.core_control
+        pulse(control, hw.CORE_CONTROL_FIELDS["reset"].mask)
 
     def _offset(self, offset: int) -> ir.Operand:
         require_own(self._tile)

@@ -102,21 +102,14 @@ def push(ctx: Context, op: ir.Push) -> None:
     if token != 0 and channel.tile.controller_id is not None:
         route = c.RouteToken(channel, channel.tile.controller_id, op.loc)
         ctx.body.append(route if token == 1 else c.Branch(token, (route,), (), (), op.loc))
-    if op.repeat_word is None:
-        ctx.body.append(c.Push(channel, id, repeat, token, op.loc))
-        return
-    kind = channel.tile.kind
-    if kind.is_core:
-        raise ctx.error(Code.BAD_TILE, "a repeat count from a parameter needs a shim or a memtile")
-    ctx.check_scratchpad_index(op.repeat_word)
-    help = "a repeat count from a parameter is pushed by an update, which clears the low two bits"
-    id = ctx.multiple(id, txn.UPDATE_MULTIPLE, Code.ID_RANGE, "the first descriptor's id", help)
-    rest = token << kind.queue_fields["token"].shift | id
-    if not isinstance(rest, int):
-        message = "a repeat count from a parameter is not supported where ids come from a pool"
-        raise ctx.error(Code.UNSUPPORTED_OP, message, "pass the count as an argument: repeat %n")
-    add = txn.SCRATCHPAD_FUNCTIONS.index("incr")
-    ctx.body.append(c.Update(op.repeat_word, add, rest, channel.queue, op.loc))
+    if op.repeat_word is not None:
+        if channel.tile.kind.is_core:
+            message = "a repeat count from a parameter needs a shim or a memtile"
+            raise ctx.error(Code.BAD_TILE, message)
+        ctx.check_scratchpad_index(op.repeat_word)
+        help = "a count from a parameter is pushed by an update, which clears the low two bits"
+        id = ctx.multiple(id, txn.UPDATE_MULTIPLE, Code.ID_RANGE, "the first descriptor's id", help)
+    ctx.body.append(c.Push(channel, id, repeat, token, op.loc, op.repeat_word))
 
 
 def wait(ctx: Context, op: ir.Wait) -> None:
