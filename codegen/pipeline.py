@@ -22,6 +22,7 @@ from codegen.passes.fold import Keep, fold, unrolled_ops
 from codegen.passes.guard import guard_queues
 from codegen.passes.hoist import hoist
 from codegen.passes.lower import lower
+from codegen.passes.placing import check_static_ids
 from codegen.passes.pool import draw_ids, needs_pool
 from codegen.passes.prune import prune
 from codegen.passes.repeats import split_repeats
@@ -172,6 +173,7 @@ class _Compilation:
         if self._options.safe_reuse and report.failures == self._failures:
             guarded = hold_back_ids(parts, guarded, guard)
         guarded = self._done("guard", guarded)
+        check_static_ids(guarded, report, self._options.safe_reuse)
         return self._optimize(
             self._done("lower", lower(guarded, report, self._options.loose_types))
         )
@@ -212,6 +214,9 @@ class _Compilation:
         if self._options.safe_reuse:
             guarded = hold_back_ids(freed, guarded, guard)
             program = lower(guarded, Report(), self._options.loose_types)
+        check_static_ids(guarded, report, self._options.safe_reuse)
+        if report.errors:
+            return _Trial(report)
         stages = (folded, freed, placed, guarded)
         return _Trial(report, stages, program, not long_loops.may_free_twice(placed))
 

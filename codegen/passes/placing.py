@@ -8,6 +8,7 @@ from codegen.codes import Code
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 
 
 def place_task(op: ir.Configure, ids: Sequence[ir.Operand]) -> list[ir.Op]:
@@ -33,9 +34,12 @@ def place_memcpy(op: ir.Memcpy) -> list[ir.Op]:
     return [*ops, ir.Push(op.channel, id, repeat, int(op.token), op.loc)]
 
 
-def warn_of_static_id(op: ir.Configure | ir.Memcpy, bd: ir.Bd, report: Report) -> None:
-    tile = op.channel.tile
-    if type(bd.id) is int and bd.id in tile.static_ids:
-        message = f"descriptor {bd.id} of {tile} also belongs to a static DMA program"
-        note = (tile.static_ids[bd.id], "the program uses it here")
-        report.warn(Code.ID_IN_USE, bd.loc, message, "choose another id", [note])
+def check_static_ids(placed: ir.Sequence, report: Report, safe_reuse: bool) -> None:
+    """Reports each pin on a static program's descriptor. Only safe reuse refuses it."""
+    for op in traverse.walk(placed.body):
+        if type(op) is ir.PlacedBd and type(op.id) is int and op.id in op.channel.tile.static_ids:
+            tile = op.channel.tile
+            message = f"descriptor {op.id} of {tile} also belongs to a static DMA program"
+            note = (tile.static_ids[op.id], "the program uses it here")
+            tell = report.error if safe_reuse else report.warn
+            tell(Code.ID_IN_USE, op.loc, message, "choose another id", [note])

@@ -22,7 +22,7 @@ from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Pool, Tile
 from codegen.ir.sequence import Operand, Value
-from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
+from codegen.passes.placing import place_memcpy, place_task
 
 
 def needs_pool(sequence: ir.Sequence) -> bool:
@@ -61,7 +61,7 @@ def draw_ids(
         errors += found.double_frees
     report.add(errors)
     if errors:
-        return sequence.with_ops(_Lowering(None, set(), report).block(sequence.body).ops)
+        return sequence.with_ops(_Lowering(None, set()).block(sequence.body).ops)
 
     for free in reuse.unsafe_frees(sequence, tasks, guarded) if warn_unsafe_reuse else ():
         origin = tasks[free.task].origin
@@ -76,7 +76,7 @@ def draw_ids(
     body = sequence.body
     if safe_reuse and any(task.origin.channel.is_trace for task in tasks.values()):
         body = _without_trace_frees(sequence, tasks, guarded)
-    placed = sequence.with_ops(_Lowering(tasks, checked, report).block(body).ops)
+    placed = sequence.with_ops(_Lowering(tasks, checked).block(body).ops)
     placed.pools = _initial_ids(sequence, ops)
     for op in ops:  # Any id may come to such a task, so its pool holds only those that would do.
         if type(op) is ir.Start and op.repeat_word is not None:
@@ -176,10 +176,9 @@ class _Handle(NamedTuple):
 
 
 class _Lowering:
-    def __init__(self, tasks: Tasks | None, checked: set[Pool], report: Report) -> None:
+    def __init__(self, tasks: Tasks | None, checked: set[Pool]) -> None:
         self._tasks = tasks
         self._checked = checked
-        self._report = report
         self._handles: dict[Operand, _Handle] = {}
 
     def block(self, block: ir.Block) -> ir.Block:
@@ -192,7 +191,6 @@ class _Lowering:
             case ir.If():
                 return [self._if(op)]
             case ir.Memcpy():
-                warn_of_static_id(op, op.bd, self._report)
                 return place_memcpy(op)
             case ir.PoolPop():
                 return [op, ir.Lease(None, op.pool, op.result, op.loc)]
@@ -212,8 +210,6 @@ class _Lowering:
     def _configure(self, op: ir.Configure) -> Iterator[ir.Op]:
         pool, ticket = op.channel.pool, None
         ids: list[Operand] = [bd.id for bd in op.bds if bd.id is not None]
-        for bd in op.bds:
-            warn_of_static_id(op, bd, self._report)
         if draws_ids(op):
             for id in _id_values(op.result, op):
                 yield ir.PoolPop(id, op.channel.tile, pool, repr(op.result), op.loc)

@@ -76,10 +76,10 @@ class _Protection:
         unsafe = reuse.unsafe_memcpys(tasked, tasks, guarded)
         for key, (channel, *others) in memcpys.items():
             is_fixed = named.holds(channel.tile, key[1]) or channel.pool in self._computed
-            is_fixed |= key[1] in tasked.team.static_ids(channel.tile)
+            is_unsafe = key in unsafe or key[1] in channel.tile.static_ids
             if is_fixed or any(user.is_trace for user in (channel, *others)):
                 self._polled.add(key)
-            elif key in unsafe and key not in self._polled:
+            elif is_unsafe and key not in self._polled:
                 self._moved.add(key)
         staying = self._polled | (memcpys.keys() - self._moved)
         for key in sorted(self._moved):

@@ -22,7 +22,7 @@ from codegen.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Tile
 from codegen.passes.in_flight import InFlight
-from codegen.passes.placing import place_memcpy, place_task, warn_of_static_id
+from codegen.passes.placing import place_memcpy, place_task
 from codegen.source import Loc
 
 
@@ -71,7 +71,6 @@ def assign_ids(
         elif type(op) is ir.Await and (life := lives.get(op.task)):
             out.append(ir.Wait(life.op.channel, op.loc))
         elif type(op) is ir.Memcpy:
-            warn_of_static_id(op, op.bd, report)
             op = allocator.protect(op, now)
             out += place_memcpy(op)
             ids = [op.bd.id or 0]
@@ -168,9 +167,10 @@ class _Allocator:
         if self._in_flight is None or type(own) is not int or own not in channel.pool.ids:
             return op
         is_held = self._is_needed(tile, own, now)
-        if not is_held and not self._in_flight.users(tile, own):
+        is_static = own in tile.static_ids
+        if not (is_held or is_static or self._in_flight.users(tile, own)):
             return op
-        ids = [] if is_held else [own]
+        ids = [] if is_held or is_static else [own]
         if not self._named.holds(tile, own):
             spare = (
                 id
@@ -204,7 +204,6 @@ class _Allocator:
 
     def _pin(self, life: _Life, bd: ir.Bd, id: int, now: int) -> None:
         tile = life.op.channel.tile
-        warn_of_static_id(life.op, bd, self._report)
         holder = self._holders.get((tile.address, id))
         if holder and holder.released > now and not holder.last_start < holder.awaited < now:
             self._report_held(holder, id, bd.loc)

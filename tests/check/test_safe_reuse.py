@@ -183,3 +183,19 @@ def _without_ids(events):
 
 def test_random_programs_keep_their_effects_and_rewrite_no_live_descriptor():
     assert_reached(sample(check, 40), ["mended"])
+
+
+STATIC = """%ext = aie.external_buffer : memref<16xi32>
+aie.shim_dma(%shim) { aie.dma(MM2S, 1) [{ aie.dma_bd(%ext : memref<16xi32>) }] aie.end }"""
+
+
+@pytest.mark.parametrize("body", [memcpy(), loop(memcpy())])
+def test_a_memcpy_leaves_a_static_program_its_descriptor(body):
+    assert ids(ops(Compiled(design(body, extra=STATIC)).words(1, 0, 0, 0))) == [1]
+
+
+def test_a_pin_on_a_static_program_is_an_error_unless_ids_are_trusted():
+    text = design(task("a", "len = 4) {bd_id = 0 : i32"), extra=STATIC)
+    for safe_reuse, severity in ((True, "error"), (False, "warning")):
+        found = diagnose(text, safe_reuse=safe_reuse)
+        assert [(d.severity, d.code) for d in found] == [(severity, "id-in-use")]

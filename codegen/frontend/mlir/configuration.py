@@ -33,6 +33,10 @@ def read_flows(device: DeviceReader) -> list[Flow]:
     return _Reader(device).flows()
 
 
+def read_trace_channels(device: DeviceReader) -> set[int]:
+    return _Reader(device).trace_channels()
+
+
 class _Reader:
     def __init__(self, device: DeviceReader) -> None:
         self._device = device
@@ -65,6 +69,29 @@ class _Reader:
             (self._circuit if op.name == "aie.flow" else self._packets)(op)
         return self._result.flows
 
+    def trace_channels(self) -> set[int]:
+        """The control registers of the channels that only trace units feed."""
+        bundles: dict[int, set[str]] = {}
+        for op in self._in_full("aie.flow", "aie.packet_flow"):
+            with suppress(CodegenError):  # A sequence cannot name a channel that is not placed.
+                sources, destinations = self._ends(op)
+                feeding = {self._bundle(*source) for source in sources}
+                for port, prefix in destinations:
+                    if channel := self._port(port, prefix, Direction.S2MM)[2]:
+                        bundles.setdefault(channel.control, set()).update(feeding)
+        return {control for control, names in bundles.items() if names == {"Trace"}}
+
+    def _ends(self, flow: Op) -> tuple[list[tuple[Op, str]], list[tuple[Op, str]]]:
+        """Its sources and its destinations, each as an op and the prefix of its fields there."""
+        if flow.name == "aie.flow":
+            return [(flow, "source")], [(flow, "dest")]
+        scanner = self._device.scanner
+        ports = list(ops.ops_in(scanner, only_region(flow), None, design_syntax.READERS))
+        return (
+            [(port, "") for port in ports if port.name == "aie.packet_source"],
+            [(port, "") for port in ports if port.name == "aie.packet_dest"],
+        )
+
     def _read_lowered(self, declarations: list[Op]) -> None:
         device, result, resources = self._device, self._result, self._resources
         tiles = dict.fromkeys(
@@ -89,7 +116,10 @@ class _Reader:
         result.is_open = not result.flows
         for op in device.declared("aie.switchbox")[:1]:
             message = "the model follows aie.flow and aie.packet_flow, and not switch settings"
-            device.report.warn(Code.NOT_MODELLED, op.loc, message, "pass the design before routing")
+            help = "pass the design before routing"
+            if result.is_open:
+                raise op.error(Code.NOT_MODELLED, message, help)
+            device.report.warn(Code.NOT_MODELLED, op.loc, message, help)
 
     @contextmanager
     def _independently(self) -> Iterator[None]:
@@ -105,14 +135,16 @@ class _Reader:
             s.pos = op.loc.offset
             yield ops.read_op(s, None, design_syntax.READERS)
 
-    def _port(self, op: Op, prefix: str, direction: Direction) -> tuple[Tile, str, Channel | None]:
-        """A tile, a bundle, and the channel if it is a DMA's."""
+    def _bundle(self, op: Op, prefix: str) -> str:
         for part in ("bundle", "channel"):
             if f"{prefix}{part.title()}" in op.fields:  # The older generic form.
                 op.fields[f"{prefix}_{part}"] = op.fields[f"{prefix}{part.title()}"]
-        key = f"{prefix}_" if prefix else ""
+        return _BUNDLES[op.choice(f"{prefix}_bundle".lstrip("_"), _BUNDLES)]
+
+    def _port(self, op: Op, prefix: str, direction: Direction) -> tuple[Tile, str, Channel | None]:
+        """A tile, a bundle, and the channel if it is a DMA's."""
         tile = self._device.tile(op, op.need(prefix or "tile"))
-        bundle, index = _BUNDLES[op.choice(f"{key}bundle", _BUNDLES)], op.get(f"{key}channel", int)
+        bundle, index = self._bundle(op, prefix), op.get(f"{prefix}_channel".lstrip("_"), int)
         is_dma = bundle == "DMA"
         return tile, bundle, self._device.channel(op, tile, direction, index) if is_dma else None
 
@@ -124,14 +156,9 @@ class _Reader:
     def _packets(self, op: Op) -> None:
         op.refuse_misspellings(keys("keep_pkt_header"))
         id = op.integer("ID", 0, hw.SHIM.bd_fields["packet_id"].max)
-        ports = list(ops.ops_in(self._device.scanner, only_region(op), None, design_syntax.READERS))
-        sources, destinations = (
-            [self._port(port, "", direction) for port in ports if port.name == name]
-            for name, direction in (
-                ("aie.packet_source", Direction.MM2S),
-                ("aie.packet_dest", Direction.S2MM),
-            )
-        )
+        senders, receivers = self._ends(op)
+        sources = [self._port(*end, Direction.MM2S) for end in senders]
+        destinations = [self._port(*end, Direction.S2MM) for end in receivers]
         keeps_header = op.get("keep_pkt_header", bool, False)
         for tile, bundle, source in sources:
             if bundle in _TOKEN_BUNDLES:

@@ -81,6 +81,8 @@ def _cast(code: Assembler, op: Op, name: str) -> None:
         op.need("$result"),
     )
     bits = format_of(op, result)
+    if op.fields.get("roundingmode", 0) not in (0, "to_nearest_even"):
+        raise op.error(Code.NOT_MODELLED, "the model rounds only to the nearest even number")
     if name == "bitcast":
         is_sound = bits_of(op, result) == bits_of(op, kind)
     else:

@@ -136,6 +136,8 @@ class DeviceReader:
     @cached_property
     def design(self) -> Design:
         design = Design(self.name, self.device)
+        if self.declared("aie.flow", "aie.packet_flow"):
+            design.find_trace_channels = self._trace_channels
         tiles = self.declared(*_TILES)
         unused = self._unused({name for op in tiles for name in op.results})
         for op in tiles:
@@ -151,6 +153,11 @@ class DeviceReader:
                 if tile.controller_id is None:
                     tile.controller_id = self.device.controller_id(0)
         return design
+
+    def _trace_channels(self) -> set[int]:
+        from codegen.frontend.mlir.configuration import read_trace_channels
+
+        return read_trace_channels(self)
 
     def _unused(self, names: set[str]) -> set[str]:
         """Those that the device's text mentions only where it defines them."""
