@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -58,10 +59,12 @@ def compile_entries(
     observer: Observer | None = None,
 ) -> list[c.Program]:
     """Raises `CodegenError` with the errors of all the sequences."""
-    programs = []
+    programs, counts = [], Counter(entry.device for entry in module.entries)
     for entry in entries:
         try:
-            programs.append(_Compilation(options, report, observer).run(entry))
+            programs.append(
+                _Compilation(options, report, observer).run(entry, counts[entry.device] > 1)
+            )
         except CodegenError as error:
             report.add(error.diagnostics)
     report.raise_errors()
@@ -137,8 +140,9 @@ class _Compilation:
         self._failures = report.failures
         self._warns_of_reuse = options.warn_unsafe_reuse and not options.safe_reuse
 
-    def run(self, entry: Entry) -> c.Program:
+    def run(self, entry: Entry, has_siblings: bool) -> c.Program:
         read = self._done("read", entry.read())
+        read.has_siblings = has_siblings
         if self._options.profile is None and not self._options.marks_layers:
             read = without_boundaries(read)
         trial: _Trial | None = None

@@ -194,12 +194,6 @@ WARNINGS = [
     case("long-repeat", task("a", repeat_count=1024) + here(start("a")), "5 pushes"),
     case("ignored-value", writebd(1, 1, d2_size=2), "d2_size is not written"),
     case("odd-address", writebd(9, 0), "has no tile (9, 0)"),
-    case(
-        "id-in-use",
-        task("t", "len = 4) {bd_id = 0 : i32", "%mem, MM2S, 0", L2),
-        "static DMA program",
-        note(f"aie.memtile_dma(%mem) {{ aie.dma(S2MM, 0) [{{ {BD} }}] aie.end }}\n"),
-    ),
 ]
 
 

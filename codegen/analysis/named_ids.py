@@ -17,16 +17,25 @@ class NamedIds:
         self._design = sequence.design
         self._named: set[tuple[int | None, int | None]] = set()
         """Tile addresses and ids, where None stands for any."""
+        self._has_siblings = sequence.has_siblings
+        self._of_memcpys: set[tuple[int, object]] = set()
         for op in traverse.walk(sequence.body):
             if type(op) is ir.Configure:
                 for bd in op.bds:
                     if bd.next_id is not None:
                         self._name(op.channel.tile, bd.next_id)
-            elif type(op) is not ir.Memcpy:
+            elif type(op) is ir.Memcpy:
+                self._of_memcpys.add((op.channel.tile.address, op.bd.id))
+            else:
                 self._raw(op)
 
     def holds(self, tile: Tile, id: int) -> bool:
         return not self._named.isdisjoint([(tile.address, id), (tile.address, None), (None, None)])
+
+    def is_spare(self, tile: Tile, id: int) -> bool:
+        """Whether a memcpy may move there. Users keep sequences apart by their memcpys' ids."""
+        is_ours = not self._has_siblings or (tile.address, id) in self._of_memcpys
+        return is_ours and not self.holds(tile, id)
 
     def _name(self, tile: Tile, id: Operand | None) -> None:
         self._named.add((tile.address, id if type(id) is int else None))

@@ -509,6 +509,8 @@ class Sequence:
         self.body = body
         self.loc = loc
         self.team = team
+        self.has_siblings = False
+        """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """The ids that each run-time pool starts with, in the order they are given out."""
 

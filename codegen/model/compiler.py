@@ -11,7 +11,6 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from io import StringIO
 from pathlib import Path
 from runpy import run_path
 from subprocess import DEVNULL, PIPE, Popen
@@ -134,12 +133,11 @@ def _checksum(path: Path) -> bytes:
 def _write_declarations(headers: list[bytes], path: Path) -> None:
     """As a module, they load without a C parser."""
     from cffi import FFI
+    from cffi.recompiler import make_py_source
 
     from codegen.model.declarations import declarations
 
     ffi = FFI()
     ffi.cdef(declarations(header.decode() for header in headers))
-    ffi.set_source("declarations", None)
-    text = StringIO()  # Given a path, cffi would print a line.
-    ffi.emit_python_code(text)  # type: ignore[arg-type]
-    path.write_text(text.getvalue(), encoding="utf-8")
+    # `emit_python_code` would print a line, and standard output belongs to the whole process.
+    make_py_source(ffi, "declarations", str(path))

@@ -76,7 +76,9 @@ class _Protection:
         unsafe = reuse.unsafe_memcpys(tasked, tasks, guarded)
         for key, (channel, *others) in memcpys.items():
             is_fixed = named.holds(channel.tile, key[1]) or channel.pool in self._computed
-            is_unsafe = key in unsafe or key[1] in channel.tile.static_ids
+            is_static = key[1] in tasked.team.static_ids(channel.tile)
+            is_fixed |= is_static and tasked.has_siblings
+            is_unsafe = key in unsafe or is_static
             if is_fixed or any(user.is_trace for user in (channel, *others)):
                 self._polled.add(key)
             elif is_unsafe and key not in self._polled:
@@ -90,7 +92,11 @@ class _Protection:
                 id
                 for id in pool.ids
                 if id in self.pools.get(pool, ())
-                or not ((tile.address, id) in staying or id in static or named.holds(tile, id))
+                or (
+                    named.is_spare(tile, id)
+                    and id not in static
+                    and (tile.address, id) not in staying
+                )
             )
 
     def change(self, op: ir.Op) -> list[ir.Op] | None:

@@ -7,6 +7,7 @@ tasks are proven finished come first, and a poll precedes the rewriting of any o
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -144,8 +145,12 @@ class _Allocator:
         self._report = report
         self._warn_reuse = warn_reuse
         self._holders: dict[BdKey, _Life] = {}
-        tasks = (op for op in self._ops if type(op) is ir.Configure) if in_flight else ()
-        self._pins = {(op.channel.tile.address, bd.id) for op in tasks for bd in op.bds}
+        self._pins: dict[BdKey, list[int]] = {}
+        """With safe reuse, the times at which tasks pin each id."""
+        for now, op in enumerate(self._ops if in_flight else ()):
+            if type(op) is ir.Configure:
+                for id in (bd.id for bd in op.bds if type(bd.id) is int):
+                    self._pins.setdefault((op.channel.tile.address, id), []).append(now)
         self._claims = {key: deque(claims) for key, claims in completion.claims.items()}
         self._orders: dict[Channel, list[int]] = {}
 
@@ -175,7 +180,7 @@ class _Allocator:
             spare = (
                 id
                 for id in self._in_order(channel)
-                if not self._is_held(tile, id, now) and not self._named.holds(tile, id)
+                if not self._is_held(tile, id, now) and self._named.is_spare(tile, id)
             )
             ids += sorted(spare, key=lambda id: (tile.address, id) in self._claims)
         id = self._in_flight.choose(tile, ids)
@@ -222,9 +227,10 @@ class _Allocator:
             needed_until = max(needed_until, min(life.finished, dequeued))
         for id in self._in_order(life.op.channel):
             claims = self._claims.get((tile.address, id))
-            if not self._is_held(tile, id, now) and not (
-                claims and _overlaps(claims, now, needed_until)
-            ):
+            if self._is_held(tile, id, now) or (claims and _overlaps(claims, now, needed_until)):
+                continue
+            pins = self._pins.get((tile.address, id))
+            if not pins or bisect_right(pins, now) == bisect_right(pins, life.released):
                 yield id
 
     def _lowest_free(self, life: _Life, bd: ir.Bd, now: int) -> int:

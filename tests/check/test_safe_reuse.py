@@ -199,3 +199,18 @@ def test_a_pin_on_a_static_program_is_an_error_unless_ids_are_trusted():
     for safe_reuse, severity in ((True, "error"), (False, "warning")):
         found = diagnose(text, safe_reuse=safe_reuse)
         assert [(d.severity, d.code) for d in found] == [(severity, "id-in-use")]
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c3"])
+def test_beside_another_sequence_a_memcpy_stays_among_the_ids_of_its_own(bound):
+    body = "%c3 = arith.constant 3 : index\n" + loop(memcpy(id=4) + memcpy(id=5), bound)
+    text = design(body, extra="aie.runtime_sequence @other() {}")
+    found = ops(Compiled(text, sequence="sequence").words(3, 0, 0, 0))
+    assert ids(found) == [4, 5] * 3 and "P" in outline(found)
+
+
+def test_a_task_is_not_given_an_id_that_is_pinned_while_it_holds_it():
+    held = "".join(task(f"held{k}") for k in range(14))
+    body = held + task("a") + start("a") + free("a") + task("b")
+    body += task("pinned", "len = 4) {bd_id = 15 : i32")
+    assert ids(ops(Compiled(design(body)).words(0, 0, 0, 0)))[-3:] == [14, 14, 15]

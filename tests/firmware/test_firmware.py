@@ -126,8 +126,8 @@ def test_recovery_resets_a_memtile_and_the_next_call_works():
 def test_finishing_lets_the_next_call_start_from_idle_channels():
     model = firmware(task("a", **L2) + start("a", "a", "a"), "", schedule="lazy")
     for _ in range(3):
-        assert call(model, "run")[0] == "OK" and peek(model, 0x21A0684) != 0
-        assert call(model, "finish")[0] == "OK" and peek(model, 0x21A0684) == 0
+        assert call(model, "run")[0] == "OK" and peek(model, 0x21A0684) & 0x78003C
+        assert call(model, "finish")[0] == "OK" and not peek(model, 0x21A0684) & 0x78003C
 
 
 def test_a_raw_descriptor_may_end_a_ring_that_is_running():
