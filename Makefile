@@ -29,8 +29,8 @@ test: setup ## in a random order; SEED=N repeats the order of the run that showe
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
 	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	    $(PYTEST) tests/model tests/check/test_hazards.py \
-	    tests/check/test_open_orders.py tests/team/test_team.py tests/profile/test_counting.py \
+	    $(PYTEST) tests/sim tests/checker/test_hazards.py \
+	    tests/checker/test_open_orders.py tests/controllers/test_groups.py tests/profile/test_counting.py \
 	    -k "not (cold_cache or sanitizers or c_is_clean or huge_range)"
 
 lint: setup
@@ -42,10 +42,10 @@ bench: setup ## measure speed and memory against their targets
 	CC="$(CC)" $(BIN)/python benchmarks/run.py
 
 mutants: setup ## count what `check` finds in broken designs
-	PYTHONPATH=tests:tests/model $(BIN)/python tests/check/test_mutants.py
+	$(BIN)/python -m tests.checker.test_mutants
 
 golden: setup ## rewrite tests/golden; read the diff before you commit it
-	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/test_golden.py
+	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/emit/test_golden.py
 
 # Bytecode is written here, so that the command starts quickly where Python is told not to.
 setup: $(READY)

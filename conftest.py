@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-pytest.register_assert_rewrite("harness", "rig", "emulator")
+pytest.register_assert_rewrite("tests.support", "tests.firmware.emulator")
 
 # The same examples in every run. HYPOTHESIS_PROFILE=long draws many more, and new ones, and
 # shrinks a failure.

@@ -100,11 +100,13 @@ def timed_emit(source: Path) -> Run:
 
 
 def builders(folder: Path, targets: Targets) -> None:
-    print(f"Builders, all checks on, {output(*CC, '--version').splitlines()[0]}, -O2")
+    print(
+        f"Builders, all checks on, mlir-aie's ids, {output(*CC, '--version').splitlines()[0]}, -O2"
+    )
     limits = {"pingpong": 3, "gemm": 4}
     objects = [folder / f"{name}.o" for name in limits]
     for name, built in zip(limits, objects, strict=True):
-        codegen.emit_c(workload(folder, name), folder, name=name)
+        codegen.emit_c(workload(folder, name), folder, name=name, safe_reuse=False)
         output(*CC, "-std=c11", "-O2", "-c", folder / f"{name}.c", "-o", built)
     timer = HERE.glob("*_builders.c")
     output(*CC, "-std=c11", "-O2", f"-I{folder}", *timer, *objects, "-o", folder / "time")
@@ -118,16 +120,29 @@ def builders(folder: Path, targets: Targets) -> None:
     targets.judge("allocators called", sum("alloc" in name for name in needed), 0, "functions")
 
 
-def python_twins(folder: Path, targets: Targets) -> None:
+def safe_builders(folder: Path, targets: Targets) -> None:
+    print("The same with safe reuse, the default")
+    safe = folder / "safe"
+    for name in ("pingpong", "gemm"):
+        codegen.emit_c(folder / f"{name}.mlir", safe, name=name)
+    sources = [*HERE.glob("*_builders.c"), *safe.glob("*.c")]
+    output(*CC, "-std=c11", "-O2", "-DOTHER_IDS", f"-I{safe}", *sources, "-o", safe / "time")
+    for name, (words, ours, copy, _) in best_times([safe / "time"])[0].items():
+        print(f"  {name}: {words:.0f} words in {ours:.2f} us, {ours / copy:.1f} times memcpy")
+
+
+def python_builders(folder: Path, targets: Targets) -> None:
     print("The builders of examples/pingpong.py and examples/gemm.py")
-    twins = folder / "twins"
+    written = folder / "written"
     for name in ("pingpong", "gemm"):
-        codegen.emit_c(HERE.parent / f"examples/{name}.py", twins, name=name)
-    sources = [*HERE.glob("*_builders.c"), *twins.glob("*.c")]
-    output(*CC, "-std=c11", "-O2", f"-I{twins}", *sources, "-o", twins / "time")
-    theirs, ours = best_times([folder / "time", twins / "time"])
+        codegen.emit_c(HERE.parent / f"examples/{name}.py", written, name=name, safe_reuse=False)
+    sources = [*HERE.glob("*_builders.c"), *written.glob("*.c")]
+    output(*CC, "-std=c11", "-O2", f"-I{written}", *sources, "-o", written / "time")
+    theirs, ours = best_times([folder / "time", written / "time"])
     for name in ("pingpong", "gemm"):
-        targets.judge(name, ours[name][1] / theirs[name][1], 1.05, "times its twin's time")
+        targets.judge(
+            name, ours[name][1] / theirs[name][1], 1.05, "times the time of the one from MLIR"
+        )
 
 
 def python_call(folder: Path, targets: Targets) -> None:
@@ -209,7 +224,15 @@ def main() -> int:
     targets = Targets()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CODEGEN_CACHE_DIR"] = str(Path(folder, "cache"))
-        for part in (builders, python_twins, python_call, model, firmware, compiler):
+        for part in (
+            builders,
+            safe_builders,
+            python_builders,
+            python_call,
+            model,
+            firmware,
+            compiler,
+        ):
             if part.__name__ in sys.argv[1:] or part is builders or len(sys.argv) == 1:
                 part(Path(folder), targets)
     return int(targets.missed > 0)

@@ -18,14 +18,14 @@ from codegen.api import (
     profile_report,
     to_mlir,
 )
-from codegen.diagnostics import CodegenError, CodegenWarning, Diagnostic
+from codegen.diag.diagnostics import CodegenError, CodegenWarning, Diagnostic
 from codegen.version import __version__
 
 if TYPE_CHECKING:
     from codegen.checker.verdict import Finding, Verdict
-    from codegen.model.api import Model
-    from codegen.model.result import Run
-    from codegen.profile.report import Profile
+    from codegen.profile.report.profile import Profile
+    from codegen.sim.model import Model
+    from codegen.sim.result import Run
 
 __all__ = [
     "Builder",
@@ -50,9 +50,9 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
-    "Model": "codegen.model.api",
-    "Run": "codegen.model.result",
-    "Profile": "codegen.profile.report",
+    "Model": "codegen.sim.model",
+    "Run": "codegen.sim.result",
+    "Profile": "codegen.profile.report.profile",
     "Finding": "codegen.checker.verdict",
     "Verdict": "codegen.checker.verdict",
 }

@@ -12,10 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
-from codegen.diagnostics import CodegenWarning, Report
-from codegen.files import StrPath
-from codegen.frontend import Input, place_of
-from codegen.options import (
+from codegen.diag.diagnostics import CodegenWarning, Report
+from codegen.driver.options import (
     BACKENDS,
     Backend,
     Loader,
@@ -25,12 +23,14 @@ from codegen.options import (
     check_choice,
     checked_options,
 )
+from codegen.frontend import Input, place_of
+from codegen.support.files import StrPath
 
 if TYPE_CHECKING:
     from codegen.checker.verdict import Verdict
-    from codegen.model.api import Model
-    from codegen.model.workbench import Workbench
-    from codegen.profile.report import Profile
+    from codegen.profile.report.profile import Profile
+    from codegen.sim.model import Model
+    from codegen.sim.simulator import Simulator
 
 
 class Builder(Protocol):
@@ -59,7 +59,7 @@ def emit_c(
     makefile: StrPath | None = None,
 ) -> list[Path]:
     """`codegen emit`: writes the C of each sequence. Returns the files written."""
-    from codegen import commands
+    from codegen.commands import compile as commands
 
     check_choice("backend", backend, BACKENDS)
     selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
@@ -84,7 +84,7 @@ def build_txn(
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
-    from codegen import commands
+    from codegen.commands import compile as commands
 
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
@@ -106,7 +106,7 @@ def compile_txn(
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
-    from codegen import commands
+    from codegen.commands import compile as commands
 
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
@@ -134,10 +134,10 @@ def check(
     `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
     """
     from codegen.checker.check import Request, check
-    from codegen.model.api import adopt
+    from codegen.sim.model import adopt
 
-    def equip(bench: Workbench) -> object:
-        return setup and setup(adopt(bench, sequence, Timing()))
+    def equip(sim: Simulator) -> object:
+        return setup and setup(adopt(sim, sequence, Timing()))
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
@@ -161,7 +161,7 @@ def explain(
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.checker.explain import explain
-    from codegen.inputs import design_and_stream
+    from codegen.driver.inputs import design_and_stream
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
@@ -180,7 +180,7 @@ def profile_ct(
     device: str | None = None,
 ) -> str:
     """`codegen profile ct`: the script for one partition."""
-    from codegen.profile.ct_writer import Request, scripts
+    from codegen.profile.ct.writer import Request, scripts
 
     with _reporting() as report:
         (text,) = scripts(Request(ini, blob, target, [(columns, asm)], design, device), report)
@@ -190,8 +190,8 @@ def profile_ct(
 
 def profile_report(file: StrPath, *more: StrPath, plan: StrPath | None = None) -> Profile:
     """`codegen profile report`. `plan` is the CT file, or the plan that `emit_c` has written."""
-    from codegen.profile.reading import read_files
-    from codegen.profile.report import Profile
+    from codegen.profile.report.profile import Profile
+    from codegen.profile.report.reading import read_files
 
     with _reporting() as report:
         return Profile(read_files([file, *more], plan, report), place_of(file), report)
@@ -199,7 +199,7 @@ def profile_report(file: StrPath, *more: StrPath, plan: StrPath | None = None) -
 
 def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = None) -> str:
     """`codegen mlir`: Python sequences, with their design, in mlir-aie's notation."""
-    from codegen import commands
+    from codegen.commands import compile as commands
 
     with _reporting() as report:
         return commands.mlir(file, Selection(device, sequence), report)
@@ -207,7 +207,7 @@ def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = No
 
 def disassemble(stream: bytes | bytearray | memoryview | StrPath) -> str:
     """`codegen disasm`: a listing of a stream, given as its content or by its path."""
-    from codegen.files import display_name, read_bytes
+    from codegen.support.files import display_name, read_bytes
     from codegen.txn.listing import listing
 
     if isinstance(stream, bytes | bytearray | memoryview):

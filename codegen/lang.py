@@ -2,10 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from codegen.frontend.python.descriptors import Descriptor, Lock
-from codegen.frontend.python.design import Design, Sequence, layer_boundary
-from codegen.frontend.python.tasks import Channel, Task, scope
-from codegen.frontend.python.team import (
+from codegen.frontend.python.controllers import (
     Barrier,
     broadcast,
     controller_id,
@@ -13,6 +10,9 @@ from codegen.frontend.python.team import (
     vote_all,
     vote_any,
 )
+from codegen.frontend.python.descriptors import Descriptor, Lock
+from codegen.frontend.python.design import Design, Sequence, layer_boundary
+from codegen.frontend.python.tasks import Channel, Task, scope
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.views import View
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from codegen.driver.options import SCHEDULES
 from codegen.frontend import Input
-from codegen.options import SCHEDULES
 
 if TYPE_CHECKING:
-    from codegen.model.api import Model
+    from codegen.sim.model import Model
 
 _MODELS = pytest.StashKey[list["Model"]]()
 
@@ -43,7 +43,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def npu(request: pytest.FixtureRequest) -> Callable[..., Model]:
     """Makes a `codegen.Model`. A relative path starts from the folder of the test."""
-    from codegen.model.api import Model
+    from codegen.sim.model import Model
 
     models = request.node.stash.setdefault(_MODELS, [])
 

@@ -10,8 +10,8 @@ from collections.abc import Container, Iterator, Mapping
 
 from codegen.analysis import variation
 from codegen.analysis.tasks import Tasks
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Operand
@@ -24,10 +24,10 @@ def late_starts(sequence: ir.Sequence, tasks: Tasks) -> list[Diagnostic]:
     """The first start of an alias that may follow a free. Needs tasks whose meetings match."""
     flows: dict[Operand, list[Operand]] = {}
     sources: dict[Operand, list[Operand]] = {}
-    for meeting in tasks.meetings:
-        for source in (side for side in (meeting.first, meeting.second) if side in tasks):
-            flows.setdefault(source, []).extend(meeting.values)
-            for value in meeting.values:
+    for phi in tasks.phis:
+        for source in (side for side in (phi.first, phi.second) if side in tasks):
+            flows.setdefault(source, []).extend(phi.values)
+            for value in phi.values:
                 sources.setdefault(value, []).append(source)
     if not flows:
         return []

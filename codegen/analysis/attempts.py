@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from codegen import limits
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Act, Operand, Value
+from codegen.support import limits
 
 
 class Attempts:
@@ -20,15 +20,15 @@ class Attempts:
 
     def note(self, op: ir.Op) -> None:
         self._origins.update(dict.fromkeys(traverse.defined(op), op))
-        if type(op) is ir.Ctl and op.act is Act.ARRIVE:
+        if type(op) is ir.SyncOp and op.act is Act.ARRIVE:
             self._arrivals[op.subject] += 1
-        elif type(op) is ir.Ctl and op.act is Act.TRY_WAIT and op.result:
+        elif type(op) is ir.SyncOp and op.act is Act.TRY_WAIT and op.result:
             self._phases[op.result] = self._phase(op)
 
-    def _phase(self, op: ir.Ctl) -> tuple[object, ...]:
+    def _phase(self, op: ir.SyncOp) -> tuple[object, ...]:
         return op.subject, op.args[0], self._arrivals[op.subject]
 
-    def has_passed(self, wait: ir.Ctl, condition: Operand, is_true: bool) -> bool:
+    def has_passed(self, wait: ir.SyncOp, condition: Operand, is_true: bool) -> bool:
         """Whether the condition is so only after a true attempt at the phase of this wait."""
         phase, known = self._phase(wait), dict[tuple[Operand, bool], bool]()
         carried: dict[Operand, tuple[Operand, Operand]] = {}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from codegen import limits
 from codegen.analysis import paths
 from codegen.analysis.tasks import Tasks
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic, error_at
+from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
-from codegen.source import Loc
+from codegen.support import limits
 
 _NAMED_FREES = 16
 """A message can point at this many frees of a channel. Each adds a state to every path behind it,
@@ -81,7 +81,7 @@ def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
             paths.Explorer(advance).explore(tree, None)
     except paths.TooManyFacts as error:
         message = f"the tasks that are live here have more than {limits.PATH_FACTS} combinations"
-        raise refuse(Code.TOO_LARGE, error.loc, message, "free tasks sooner") from None
+        raise error_at(Code.TOO_LARGE, error.loc, message, "free tasks sooner") from None
 
     result = Lifetimes([], [], [])
     for (op, subject, _, _), places in sorted(earlier.values(), key=lambda e: e[0].op.loc.offset):

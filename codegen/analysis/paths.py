@@ -11,12 +11,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from codegen import limits
 from codegen.analysis.events import Event
+from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Operand, Value
-from codegen.source import Loc
+from codegen.support import limits
 
 _State = TypeVar("_State", bound=Hashable)
 _Facts = set[tuple[frozenset[Operand], _State]]

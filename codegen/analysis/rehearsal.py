@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from collections import Counter
 
-from codegen import limits
 from codegen.analysis.events import queue_events, raw_descriptors
-from codegen.codes import Code
-from codegen.diagnostics import Report
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
+from codegen.diag.source import Loc
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel
 from codegen.ir.expr import Int, Var, evaluate, variables
 from codegen.ir.sequence import QueueEvent
-from codegen.source import Loc
+from codegen.support import limits
 
 _PARTIAL_STEPS = 200_000
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic, Note
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic, Note
+from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
 from codegen.ir.sequence import Operand, Value
-from codegen.source import Loc
 
 
 class Task(NamedTuple):
@@ -25,7 +25,7 @@ class Task(NamedTuple):
     longest_repeat: int
 
 
-class Meeting(NamedTuple):
+class Phi(NamedTuple):
     op: ir.For | ir.If
     values: tuple[Value, ...]
     first: Operand
@@ -39,7 +39,7 @@ def draws_ids(task: ir.Configure) -> bool:
 
 class Tasks(dict[Operand, Task]):
     def __init__(self, sequence: ir.Sequence) -> None:
-        self.meetings: list[Meeting] = []
+        self.phis: list[Phi] = []
         self._find(sequence.body)
         self._spread()
 
@@ -54,7 +54,7 @@ class Tasks(dict[Operand, Task]):
                         self[param] = self[result] = self[init]
                 self._find(op.body)
                 positions = zip(op.params, op.results, op.inits, op.body.yields, strict=True)
-                self.meetings += [Meeting(op, (p, r), a, b) for p, r, a, b in positions]
+                self.phis += [Phi(op, (p, r), a, b) for p, r, a, b in positions]
             elif type(op) is ir.If:
                 self._find(op.then)
                 self._find(op.otherwise)
@@ -63,15 +63,15 @@ class Tasks(dict[Operand, Task]):
                 ):
                     if a in self or b in self:
                         self[result] = self[a if a in self else b]
-                    self.meetings.append(Meeting(op, (result,), a, b))
+                    self.phis.append(Phi(op, (result,), a, b))
 
     def _spread(self) -> None:
         """Lets each value take in what flows to it, until nothing changes."""
         flows: dict[Value, list[Value]] = {}
-        for meeting in self.meetings:
-            for source in (meeting.first, meeting.second):
+        for phi in self.phis:
+            for source in (phi.first, phi.second):
                 if type(source) is Value:
-                    flows.setdefault(source, []).extend(meeting.values)
+                    flows.setdefault(source, []).extend(phi.values)
         pending = [source for source in flows if source.is_task]
         while pending:
             source = pending.pop()
@@ -85,24 +85,24 @@ class Tasks(dict[Operand, Task]):
 
     def mismatches(self) -> list[Diagnostic]:
         """Meetings that cannot work: chain lengths first, then missing tasks, then channels."""
-        found = [error for meeting in self.meetings for error in self._mismatch(meeting)]
+        found = [error for phi in self.phis for error in self._mismatch(phi)]
         order = (Code.CHAIN_MISMATCH, Code.ONE_SIDED_TASK, Code.DROPPED_TASK, Code.CHANNEL_MISMATCH)
         return sorted(found, key=lambda e: order.index(e.code) if e.code in order else len(order))
 
-    def _mismatch(self, meeting: Meeting) -> Iterator[Diagnostic]:
-        loop = type(meeting.op) is ir.For
-        sides = [self[side].origin for side in (meeting.first, meeting.second) if side in self]
+    def _mismatch(self, phi: Phi) -> Iterator[Diagnostic]:
+        loop = type(phi.op) is ir.For
+        sides = [self[side].origin for side in (phi.first, phi.second) if side in self]
         notes = [(task.loc, f"{task.result} is configured here") for task in sides]
         verb = "the loop carries" if loop else "the branches yield"
-        position = f"as {meeting.values[0]}"
+        position = f"as {phi.values[0]}"
 
         def error(code: Code, message: str, help: str) -> Diagnostic:
-            return Diagnostic("error", code, meeting.op.loc, message, help, notes)
+            return Diagnostic("error", code, phi.op.loc, message, help, notes)
 
         if len(sides) == 1 and not loop:
             message = f"only one branch yields a task {position}"
             yield error(Code.ONE_SIDED_TASK, message, "free it inside its branch instead")
-        elif len(sides) == 1 and meeting.first in self:
+        elif len(sides) == 1 and phi.first in self:
             message = f"the loop starts with a task {position}, but does not yield one for it"
             yield error(Code.DROPPED_TASK, message, "yield the same task, or a new one")
         elif len(sides) == 2:

@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from codegen.analysis.attempts import Attempts
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic, Note
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic, Note
+from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Act, Operand, Value
-from codegen.source import Loc
 
 _LONGEST_CHAIN = 12
 _TIMES_OUT = "may time out on one controller just as it succeeds on another"
@@ -70,7 +70,7 @@ class _Analysis:
         self._attempts = Attempts()
         self._blocks: dict[int, ir.Block] = {}
         """For each loop or branch, by its `id`, the one that is being visited."""
-        self._demands: list[tuple[ir.Ctl, _Control]] = []
+        self._demands: list[tuple[ir.SyncOp, _Control]] = []
 
     def _link(self, sources: Iterable[Operand], target: Value, loc: Loc, text: str) -> None:
         for source in sources:
@@ -97,7 +97,7 @@ class _Analysis:
                 self._sources.append(_Link(None, op.result, op.loc, text))
             elif type(op) is ir.TryAwait:
                 self._sources.append(_Link(None, op.result, op.loc, _SOURCES[Act.TRY_AWAIT]))
-            elif type(op) is ir.Ctl:
+            elif type(op) is ir.SyncOp:
                 self._ctl(op, control)
             if isinstance(op, ir.For | ir.If):
                 for inner in traverse.blocks(op):
@@ -116,7 +116,7 @@ class _Analysis:
             text = "is left by this loop, which controllers may leave at different iterations"
             self._link(_deciders(op), result, op.loc, text)
 
-    def _ctl(self, op: ir.Ctl, control: _Control) -> None:
+    def _ctl(self, op: ir.SyncOp, control: _Control) -> None:
         if op.result and op.act in _SOURCES:
             self._sources.append(_Link(None, op.result, op.loc, _SOURCES[op.act]))
             return
@@ -128,7 +128,7 @@ class _Analysis:
             if any(type(outer) is ir.For for outer in control):
                 self._changing.append(_Link(None, op.result, op.loc, ""))
 
-    def _is_retry(self, wait: ir.Ctl, outer: ir.For | ir.If) -> bool:
+    def _is_retry(self, wait: ir.SyncOp, outer: ir.For | ir.If) -> bool:
         """Whether only those skip the wait who have seen its phase complete."""
         if not isinstance(outer, ir.If):
             return False
@@ -161,7 +161,7 @@ class _Analysis:
 
 
 def _declaration(
-    op: ir.Ctl, control: _Control, causes: _Causes, changing: _Causes
+    op: ir.SyncOp, control: _Control, causes: _Causes, changing: _Causes
 ) -> Iterator[Diagnostic]:
     """On their k-th time here, all controllers must have the same value."""
     (value,) = op.args

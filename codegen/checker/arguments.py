@@ -9,8 +9,8 @@ from itertools import chain, product
 from math import prod
 from typing import NamedTuple, SupportsIndex
 
-from codegen.codes import Code
-from codegen.diagnostics import refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
 from codegen.ir import control as c
 from codegen.ir.expr import Int, Node
 from codegen.txn.arguments import bind_arguments
@@ -118,7 +118,7 @@ def _named(program: c.Program, given: Ranges) -> dict[str, range]:
     }
     for name, values in named.items():
         if not values or values.step < 0:
-            raise refuse(
+            raise error_at(
                 Code.USAGE, program.loc, f"the range of {name} is empty, or runs backwards"
             )
     for end in (0, -1):

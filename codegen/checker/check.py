@@ -9,24 +9,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from codegen.checker import trial
 from codegen.checker.arguments import Ranges, Space
+from codegen.checker.explorer import FAULTS, OTHER_TIMINGS, Fault, ScheduleExplorer, Workload
+from codegen.checker.explorer import Stream as StreamWorkload
 from codegen.checker.loaders import room_for_buffers
 from codegen.checker.proofs import Proofs, prove
 from codegen.checker.search import Search
-from codegen.checker.trial import FAULTS, OTHER_TIMINGS, Fault, Judge, Subject
 from codegen.checker.verdict import Coverage, Finding, Verdict, spelled
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Diagnostic, Report, counted
-from codegen.files import StrPath
-from codegen.frontend import Entry, Input, place_of
-from codegen.inputs import design_and_stream, read_file, select
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Diagnostic, Report, counted
+from codegen.diag.source import start_of
+from codegen.driver.inputs import design_and_stream, read_file, select
+from codegen.driver.options import Options, Selection, flags_of
+from codegen.frontend import Input, SequenceDecl, place_of
 from codegen.ir.control import Program
 from codegen.ir.design import HostBuffer
-from codegen.model.provenance import Provenance
-from codegen.model.workbench import Workbench, open_for_stream
-from codegen.options import Options, Selection, flags_of
-from codegen.source import start_of
+from codegen.sim.simulator import Simulator, open_for_stream
+from codegen.sim.source_map import SourceMap
+from codegen.support.files import StrPath
 from codegen.txn.reader import Stream
 
 _OPEN = {
@@ -45,9 +45,9 @@ class Request(NamedTuple):
     options: Options
     arguments: Ranges
     stream: bytes | StrPath | None
-    equip: Callable[[Workbench], object]
+    equip: Callable[[Simulator], object]
     """Attaches the user's stand-ins and kernels."""
-    inputs: Callable[[Workbench, Sequence[HostBuffer]], Sequence[object]]
+    inputs: Callable[[Simulator, Sequence[HostBuffer]], Sequence[object]]
     flags: list[str]
     """What a replay needs, but for what the check knows itself."""
 
@@ -85,10 +85,10 @@ class _Checker:
     def saw_overflow(self) -> bool:
         return any(finding.code == Code.QUEUE_OVERFLOW for finding in self.findings)
 
-    def _prepare(self, bench: Workbench) -> Judge:
-        bench.skips_kernels = True
-        self._request.equip(bench)
-        return Judge(bench)
+    def _prepare(self, sim: Simulator) -> ScheduleExplorer:
+        sim.skips_kernels = True
+        self._request.equip(sim)
+        return ScheduleExplorer(sim)
 
     def design(self, file: Input) -> None:
         request, module = self._request, read_file(file, self._report)
@@ -96,28 +96,28 @@ class _Checker:
         for entry in entries:
             try:
                 image = next(image for image in module.images if image.name == entry.device)
-                bench = Workbench(module, image, request.options, self._report)
+                sim = Simulator(module, image, request.options, self._report)
                 names = [f"--device={entry.device}", f"--sequence={entry.name}"]
-                self._sequence(bench, entry, names * (len(module.entries) > 1))
+                self._sequence(sim, entry, names * (len(module.entries) > 1))
             except CodegenError as error:
                 self._report.add(error.diagnostics)
 
-    def _sequence(self, bench: Workbench, entry: Entry, flags: list[str]) -> None:
+    def _sequence(self, sim: Simulator, entry: SequenceDecl, flags: list[str]) -> None:
         request, known = self._request, len(self._report.warnings)
-        program = bench.program(entry.name)
-        proofs = prove(program, self._report.warnings[known:], bench.loaded.configuration)
-        judge, space = self._prepare(bench), Space(program, request.arguments)
-        given = request.inputs(bench, program.buffers)
-        search = Search(program, space, judge, request.options.loader, given)
+        program = sim.program(entry.name)
+        proofs = prove(program, self._report.warnings[known:], sim.loaded.configuration)
+        explorer, space = self._prepare(sim), Space(program, request.arguments)
+        given = request.inputs(sim, program.buffers)
+        search = Search(program, space, explorer, request.options.loader, given)
         found = search.run(self._report)
         if not search.results:
             raise CodegenError([_nothing_taken(next(iter(search.refusals.values())))])
         names = [scalar.name for scalar in program.scalars]
-        coverage = self._cover(f"@{program.name} on {bench.device.name}", bench, judge)
+        coverage = self._cover(f"@{program.name} on {sim.device.name}", sim, explorer)
         for values, fault in found:
             arguments = dict(zip(names, values, strict=True))
             more = [*flags, *[f"--args={spelled(arguments)}"] * bool(names)]
-            finding = self._add(fault, bench, judge, partial(search.subject, values), more)
+            finding = self._add(fault, sim, explorer, partial(search.subject, values), more)
             finding.arguments = arguments
             finding.holds_for_all = not names or _is_certain(fault, proofs)
         if names:
@@ -127,31 +127,31 @@ class _Checker:
 
     def stream(self, file: Input | None, stream: Stream) -> None:
         request = self._request
-        bench = open_for_stream(file, stream, request.selection, request.options, self._report)
+        sim = open_for_stream(file, stream, request.selection, request.options, self._report)
         if request.arguments:
-            raise bench.misuse("a finished stream takes no --args")
-        bench.require_fit(stream)
-        judge = self._prepare(bench)
-        buffers = bench.stream_buffers(stream, request.selection.sequence)
-        given = list(request.inputs(bench, buffers))
-        room_for_buffers(stream, buffers, given, bench.device, request.options.loader, self._report)
-        subject = trial.Stream(
-            array("I", stream.words), buffers, given, Provenance(start_of(stream.name))
+            raise sim.misuse("a finished stream takes no --args")
+        sim.require_fit(stream)
+        explorer = self._prepare(sim)
+        buffers = sim.stream_buffers(stream, request.selection.sequence)
+        given = list(request.inputs(sim, buffers))
+        room_for_buffers(stream, buffers, given, sim.device, request.options.loader, self._report)
+        subject = StreamWorkload(
+            array("I", stream.words), buffers, given, SourceMap(start_of(stream.name))
         )
-        faults = judge.faults(subject)
-        self._cover(f"{stream.name} on {bench.device.name}", bench, judge)
+        faults = explorer.faults(subject)
+        self._cover(f"{stream.name} on {sim.device.name}", sim, explorer)
         pairs = zip(("--device", "--sequence"), request.selection, strict=False)
         flags = [f"{flag}={name}" for flag, name in pairs if name]
         flags += [f"--stream={stream.name}"] * (file is not None)
         for fault in faults:
-            self._add(fault, bench, judge, lambda: subject, flags).holds_for_all = True
+            self._add(fault, sim, explorer, lambda: subject, flags).holds_for_all = True
 
     def _add(
         self,
         fault: Fault,
-        bench: Workbench,
-        judge: Judge,
-        subject: Callable[[], Subject],
+        sim: Simulator,
+        explorer: ScheduleExplorer,
+        subject: Callable[[], Workload],
         flags: list[str],
     ) -> Finding:
         found = fault.diagnostic
@@ -160,41 +160,43 @@ class _Checker:
         self.coverage[-1].errors += finding.severity == "error"
         witness = fault.timing, fault.pause
         if found.code in FAULTS and self.coverage[-1].errors <= _MOST_REPLAYS:
-            if (shown := judge.witness(subject(), fault)) is None:
+            if (shown := explorer.witness(subject(), fault)) is None:
                 return finding
             witness = shown
         (schedule, seed, *_), pause = witness
         flags = [*flags, *flags_of(self._request.options)]
-        flags += ["--skip-kernels"] * bool(bench.kernel_names() - bench.kernels.keys())
+        flags += ["--skip-kernels"] * bool(sim.kernel_names() - sim.kernels.keys())
         flags += [f"--schedule={schedule}"] * (schedule != "eager")
         flags += [f"--seed={seed}"] * bool(seed)
-        flags += [f"--delay={bench.loaded.key_of(pause.channel)}={pause.words}"] if pause else []
+        flags += [f"--delay={sim.loaded.key_of(pause.channel)}={pause.words}"] if pause else []
         finding.replay = shlex.join(["codegen", "run", self._path, *self._request.flags, *flags])
         return finding
 
-    def _cover(self, title: str, bench: Workbench, judge: Judge) -> Coverage:
+    def _cover(self, title: str, sim: Simulator, explorer: ScheduleExplorer) -> Coverage:
         coverage = Coverage(title)
         self.coverage.append(coverage)
-        if reasons := [text for name, text in _OPEN.items() if name in judge.openness]:
+        if reasons := [text for name, text in _OPEN.items() if name in explorer.nondeterminism]:
             coverage.timings = (
                 f"all that keep one of the orders of {1 + len(OTHER_TIMINGS)} runs; "
                 f"the order is open, since {' and '.join(reasons)}"
             )
-        skipped = sorted(bench.kernel_names() - bench.kernels.keys())
-        has_cores = bool(bench.loaded.cores)
+        skipped = sorted(sim.kernel_names() - sim.kernels.keys())
+        has_cores = bool(sim.loaded.cores)
         assumptions = {
             "the file has no dataflow: channels without a stand-in are independent, and drain "
-            "in the end": bench.loaded.configuration.is_open,
+            "in the end": sim.loaded.configuration.is_open,
             "locks, polls and descriptors of the parts that are not in the file do their share": (
-                "FOREIGN" in judge.openness
+                "FOREIGN" in explorer.nondeterminism
             ),
             f"the kernels {', '.join(skipped)} use no lock, and decide none": skipped,
             "a route buffers as much as here, so a short send ends before its receiver starts": (
-                "BUFFERED" in judge.openness
+                "BUFFERED" in explorer.nondeterminism
             ),
-            "an assertion that fails after an attempt is meant to": "GAVE_UP" in judge.openness,
+            "an assertion that fails after an attempt is meant to": "GAVE_UP"
+            in explorer.nondeterminism,
             "cores use their locks the same way for any data": has_cores,
-            "no race in the memory beyond the first 64 million words": "TOO_MUCH" in judge.openness,
+            "no race in the memory beyond the first 64 million words": "TOO_MUCH"
+            in explorer.nondeterminism,
         }
         coverage.assumed = [text for text, applies in assumptions.items() if applies]
         return coverage

@@ -6,21 +6,21 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from codegen.checker.trial import Judge
-from codegen.checker.trial import Stream as Subject
-from codegen.codes import Code
+from codegen.checker.explorer import ScheduleExplorer
+from codegen.checker.explorer import Stream as Workload
 from codegen.devices import txn
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import Note, Report, refuse, show_note
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Note, Report, error_at, show_note
+from codegen.diag.source import start_of
+from codegen.driver.options import Options, Selection, Timing
+from codegen.driver.pipeline import for_stream
 from codegen.frontend import Input
 from codegen.ir.design import Channel, HostBuffer
-from codegen.model.provenance import ProgramProvenance, Provenance
-from codegen.model.scene import Scene
-from codegen.model.workbench import Workbench, open_design, open_for_stream
-from codegen.options import Options, Selection, Timing
-from codegen.pipeline import for_stream
-from codegen.source import start_of
+from codegen.sim.context import RunContext
+from codegen.sim.simulator import Simulator, open_design, open_for_stream
+from codegen.sim.source_map import ProgramSourceMap, SourceMap
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 from codegen.txn.listing import describe_op
@@ -42,48 +42,50 @@ def explain(
 ) -> str:
     """Takes a design with its arguments, or a finished stream with or without its design."""
     if stream:
-        bench = open_for_stream(file, stream, selection, options, report)
+        sim = open_for_stream(file, stream, selection, options, report)
         if arguments:
-            raise bench.misuse("a finished stream takes no --args")
-        bench.require_fit(stream)
-        buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, selection.sequence)
-        provenance = Provenance(start_of(stream.name))
+            raise sim.misuse("a finished stream takes no --args")
+        sim.require_fit(stream)
+        buffers: Sequence[HostBuffer] = sim.stream_buffers(stream, selection.sequence)
+        source_map = SourceMap(start_of(stream.name))
     else:
         assert file is not None
-        bench = open_design(file, selection, options, report)
-        program = for_stream(bench.program(selection.sequence))
+        sim = open_design(file, selection, options, report)
+        program = for_stream(sim.program(selection.sequence))
         values = bind_either(program, arguments)
         stream = Stream("<stream>", build_stream(program, values, options.loader, report))
-        buffers, provenance = program.buffers, ProgramProvenance(program, values)
+        buffers, source_map = program.buffers, ProgramSourceMap(program, values)
     ops = list(stream.ops(Report()))
     if index == _NO_OP:
         text = "0xFFFFFFFF means that the firmware had begun no op of the stream"
-        return "\n".join(show_note(provenance.loc, text))
+        return "\n".join(show_note(source_map.loc, text))
     if not 0 <= index < len(ops):
         help = "are these the arguments, and the flags, that it was built with?"
         if ops and index == len(ops):
             help += f" The firmware may count from 1: then it means --op {index - 1}"
-        raise refuse(Code.USAGE, provenance.loc, f"the stream has {len(ops)} ops, from 0 on", help)
-    bench.skips_kernels = True
-    story = _Story(bench, ops, Subject(stream.words, buffers, (), provenance))
+        raise error_at(
+            Code.USAGE, source_map.loc, f"the stream has {len(ops)} ops, from 0 on", help
+        )
+    sim.skips_kernels = True
+    story = _Story(sim, ops, Workload(stream.words, buffers, (), source_map))
     return "\n".join(line for note in story.notes(index) for line in show_note(*note))
 
 
 class _Story:
     def __init__(
-        self, bench: Workbench, ops: Sequence[tuple[int, array[int]]], subject: Subject
+        self, sim: Simulator, ops: Sequence[tuple[int, array[int]]], subject: Workload
     ) -> None:
-        self._bench = bench
+        self._sim = sim
         self._ops = ops
         self._subject = subject
-        self._judge = Judge(bench)
-        self._place = subject.provenance.place
+        self._judge = ScheduleExplorer(sim)
+        self._place = subject.source_map.place
         tiles = {
             op[2] >> 20
             for _, op in ops
             if op[0] & 0xFF in (Opcode.WRITE, Opcode.BLOCKWRITE, Opcode.MASKWRITE, *_POLLS)
         }
-        design = bench.loaded.design
+        design = sim.loaded.design
         self._channels = [
             tile.channel(way, k)
             for tile in (design.locate(address << 20)[0] for address in tiles)
@@ -97,7 +99,7 @@ class _Story:
 
     def notes(self, index: int) -> Iterator[Note]:
         op = self._ops[index][1]
-        yield self._at(index, describe_op(op, self._bench.device))
+        yield self._at(index, describe_op(op, self._sim.device))
         if not _waits(op):
             earlier = (k for k in range(index - 1, -1, -1) if _waits(self._ops[k][1]))
             yield self._place(index).loc, "this op waits for nothing"
@@ -108,7 +110,7 @@ class _Story:
         if index > 0 and _waits(self._ops[index - 1][1]):
             text = f"the firmware may count from 1: then it means this wait, --op {index - 1}"
             yield self._at(index - 1, text)
-        elif index == 0 and self._bench.device.name.startswith("npu1"):
+        elif index == 0 and self._sim.device.name.startswith("npu1"):
             yield self._place(0).loc, "npu1 reports 0 wherever it stands; run codegen check"
 
     def _pushes(self, channel: Channel, before: int) -> list[tuple[int, bool]]:
@@ -118,7 +120,7 @@ class _Story:
         return [(k, bool(token.of(word))) for k, word in enumerate(words) if word is not None]
 
     def _supplier(self, index: int, op: array[int]) -> Iterator[Note]:
-        design, loc = self._bench.loaded.design, self._place(index).loc
+        design, loc = self._sim.loaded.design, self._place(index).loc
         if op[0] & 0xFF == Opcode.TCT:
             way, row, column, _ = op[2].to_bytes(4, "little")
             if way > 1 or not design.device.holds(column, row):
@@ -149,7 +151,7 @@ class _Story:
                 f"that needs this task of {self._title(channel)} to finish",
             )
         yield self._at(push, what)
-        pairs = ((f.source, f.destination, f.loc) for f in self._bench.loaded.configuration.flows)
+        pairs = ((f.source, f.destination, f.loc) for f in self._sim.loaded.configuration.flows)
         for source, destination, place in pairs:
             if channel is destination:
                 yield place, f"its words come from {self._title(source)}"
@@ -157,7 +159,7 @@ class _Story:
                 yield place, f"its words must be taken by {self._title(destination)}"
 
     def _title(self, channel: Channel | None) -> str:
-        return self._bench.loaded.title(channel) if channel else "a port that is not a DMA's"
+        return self._sim.loaded.title(channel) if channel else "a port that is not a DMA's"
 
     def _run_to(self, count: int) -> tuple[dict[int, int], list[Note]]:
         """For each channel, the push of the last task that is sure to have begun; and any error."""
@@ -167,11 +169,11 @@ class _Story:
         part[2 : txn.HEADER_WORDS] = array("I", (count, 4 * end))
         faults, _ = self._judge.run(self._subject._replace(words=part), Timing())
         errors = [fault.diagnostic for fault in faults if fault.diagnostic.severity == "error"]
-        scene = Scene(self._bench.loaded, [], self._subject.provenance)
+        context = RunContext(self._sim.loaded, [], self._subject.source_map)
         notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]
         notes += [(e._loc, f"help: {e.help}") for e in errors if e.help]
         return {
-            c.control: a.proven_by for c, a in scene.channels() if a.proven and a.proven_by >= 0
+            c.control: a.proven_by for c, a in context.channels() if a.proven and a.proven_by >= 0
         }, notes
 
     def _dataflow(self, index: int) -> Iterator[Note]:
@@ -187,7 +189,7 @@ class _Story:
                 after[control],
                 f"it needs {titles.get(control, 'a channel')} to get as far as this task",
             )
-        is_open = self._bench.loaded.configuration.is_open
+        is_open = self._sim.loaded.configuration.is_open
         text = "on the model this wait ends"
         text += ", since it assumes that the channel is fed or drained" * is_open
         suspects = "the channel's other end" if is_open else "the kernels"

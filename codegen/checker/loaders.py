@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from codegen import limits
-from codegen.codes import Code
 from codegen.devices import Device, txn
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import Report
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
+from codegen.diag.source import start_of
+from codegen.driver.options import Loader
 from codegen.ir.design import HostBuffer
-from codegen.model import arrays
-from codegen.options import Loader
-from codegen.source import start_of
+from codegen.sim import arrays
+from codegen.support import limits
 from codegen.txn.reader import Stream
 
 _ROOM = 1 << 31

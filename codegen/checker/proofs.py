@@ -6,8 +6,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from codegen.analysis.events import queue_events
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -40,7 +40,7 @@ def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration)
         key: {t: n for t, n in balance.items() if n} for key, balance in counter.balances.items()
     }
     tiles = {program.design.locate(channel)[0] for channel in counter.waited}
-    has_routes = loaded.is_open or program.watches
+    has_routes = loaded.is_open or program.needs_firmware
     has_routes |= all(tile.kind.is_shim or tile in loaded.token_routes for tile in tiles)
     return Proofs(
         counter.never_runs_short and has_routes and not any(left.values()),
@@ -55,7 +55,7 @@ def _pools_suffice(statements: list[c.Statement]) -> bool:
 
 
 def _may_hide_events(s: c.Statement) -> bool:
-    if isinstance(s, c.Ctl):
+    if isinstance(s, c.SyncOp):
         return s.act is Act.TRY_AWAIT
     if isinstance(s, c.Wait):
         return not all(isinstance(part, int) for part in s[:4]) or s[4:6] != (1, 1)

@@ -6,12 +6,12 @@ from array import array
 from collections.abc import Sequence
 
 from codegen.checker.arguments import Space, Values, size_of
-from codegen.checker.trial import Fault, Firmware, Judge, Stream, Subject, TooLong
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Diagnostic, Report
+from codegen.checker.explorer import Fault, Firmware, ScheduleExplorer, Stream, TooLong, Workload
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
+from codegen.driver.options import Loader, Timing
 from codegen.ir.control import Program
-from codegen.model.provenance import ProgramProvenance
-from codegen.options import Loader, Timing
+from codegen.sim.source_map import ProgramSourceMap
 from codegen.txn.build import TooManyOps, build_stream
 
 _MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
@@ -24,7 +24,12 @@ _MOST_SHRUNK = 20
 
 class Search:
     def __init__(
-        self, program: Program, space: Space, judge: Judge, loader: Loader, given: Sequence[object]
+        self,
+        program: Program,
+        space: Space,
+        explorer: ScheduleExplorer,
+        loader: Loader,
+        given: Sequence[object],
     ) -> None:
         self.results: dict[Values, list[Fault]] = {}
         self.refusals: dict[Values, Diagnostic] = {}
@@ -32,31 +37,31 @@ class Search:
         self.too_long = 0
         self._program = program
         self._space = space
-        self._judge = judge
+        self._judge = explorer
         self._loader = loader
         self._given = given
         self._budget = _WORK_IF_GIVEN if space.is_given else _WORK
-        self._end = judge.work + self._budget
+        self._end = explorer.work + self._budget
 
-    def subject(self, values: Values, most_ops: float = float("inf")) -> Subject:
+    def subject(self, values: Values, most_ops: float = float("inf")) -> Workload:
         program = self._program
-        if program.watches:
+        if program.needs_firmware:
             return Firmware(program.name, [*self._given, *values])
         words = array("I", build_stream(program, values, self._loader, Report(), most_ops))
-        return Stream(words, program.buffers, self._given, ProgramProvenance(program, values))
+        return Stream(words, program.buffers, self._given, ProgramSourceMap(program, values))
 
     def run(self, report: Report) -> list[tuple[Values, Fault]]:
         """Each fault once, with the smallest arguments."""
-        judge, start = self._judge, self._judge.work
-        report.activity = "checking", lambda: min((judge.work - start) / self._budget, 1)
+        explorer, start = self._judge, self._judge.work
+        report.activity = "checking", lambda: min((explorer.work - start) / self._budget, 1)
         diagonal = self._space.diagonal()
         taken = (values for values in diagonal if self._faults(values) is not None)
         small = [values for values, _ in zip(taken, range(3), strict=False)]
         for values in self._space.around(small[-1] if small else diagonal[0]):
-            if judge.work > self._end:
+            if explorer.work > self._end:
                 break
             self._faults(values)
-        for values in diagonal if judge.work <= self._end else ():
+        for values in diagonal if explorer.work <= self._end else ():
             self._faults(values)
 
         if self._space.is_given:
@@ -66,7 +71,7 @@ class Search:
         for values in sorted(self.results, key=size_of):
             for fault in self.results[values]:
                 first.setdefault(fault.key, (values, fault))
-        self._end = judge.work + self._budget
+        self._end = explorer.work + self._budget
         found = list(first.values())
         return [*map(self._shrunk, found[:_MOST_SHRUNK]), *found[_MOST_SHRUNK:]]
 
@@ -79,18 +84,18 @@ class Search:
 
     def _faults(self, values: Values) -> list[Fault] | None:
         """None for arguments that are refused, or whose run is too long. The first has no limit."""
-        judge = self._judge
+        explorer = self._judge
         if values in self.results or values in self.refusals:
             return self.results.get(values)
         is_limited = bool(self.results) and self._space.size > 2
-        most = min(self._end - judge.work, self._budget // 4) if is_limited else float("inf")
-        judge.most_work = judge.work + most
-        judge.work += 10
+        most = min(self._end - explorer.work, self._budget // 4) if is_limited else float("inf")
+        explorer.most_work = explorer.work + most
+        explorer.work += 10
         try:
-            self.results[values] = judge.faults(self.subject(values, most))
+            self.results[values] = explorer.faults(self.subject(values, most))
         except (TooLong, TooManyOps):
             self.too_long += 1
-            judge.work = max(judge.work, int(judge.most_work))
+            explorer.work = max(explorer.work, int(explorer.most_work))
         except CodegenError as error:
             (found,) = error.diagnostics
             is_meant = self._space.is_meant and found.code not in _PRECONDITIONS
@@ -99,7 +104,7 @@ class Search:
             else:
                 self.refusals[values] = found
         finally:
-            judge.most_work = float("inf")
+            explorer.most_work = float("inf")
         return self.results.get(values)
 
     def _shrunk(self, found: tuple[Values, Fault]) -> tuple[Values, Fault]:

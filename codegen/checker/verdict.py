@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from codegen.codes import Code
-from codegen.diagnostics import Diagnostic
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic
 
 FORMAT_VERSION = 1
 

@@ -13,10 +13,10 @@ from importlib import import_module
 from codegen.cli.output import print_message, standard_streams
 from codegen.cli.parser import parse_arguments
 from codegen.cli.progress import showing_progress
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Diagnostic, Report
-from codegen.files import display_name
-from codegen.source import start_of
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
+from codegen.diag.source import start_of
+from codegen.support.files import display_name
 
 _SHOWN_PER_CODE = 100
 

@@ -7,10 +7,10 @@ from functools import partial
 
 from codegen.checker.check import Request, check
 from codegen.checker.verdict import summary
-from codegen.cli import equipment
+from codegen.cli import sim_options
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import Report
+from codegen.diag.diagnostics import Report
 
 
 def run(arguments: Namespace, report: Report) -> None:
@@ -19,9 +19,9 @@ def run(arguments: Namespace, report: Report) -> None:
         options_of(arguments),
         arguments.args,
         arguments.stream,
-        partial(equipment.equip, arguments=arguments),
-        partial(equipment.inputs, files=arguments.inputs),
-        equipment.flags(arguments),
+        partial(sim_options.equip, arguments=arguments),
+        partial(sim_options.inputs, files=arguments.inputs),
+        sim_options.flags(arguments),
     )
     verdict = check(arguments.file, request, report)
     report.errors = [item for item in verdict.diagnostics if item.severity == "error"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from codegen.diagnostics import Report
-from codegen.files import display_name, read_bytes
+from codegen.diag.diagnostics import Report
+from codegen.support.files import display_name, read_bytes
 from codegen.txn.listing import listing
 
 

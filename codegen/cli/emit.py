@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from codegen import commands
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import Report
+from codegen.commands import compile as commands
+from codegen.diag.diagnostics import Report
+from codegen.driver.options import Outputs
 from codegen.ir.control import Program
 from codegen.ir.sequence import Sequence
-from codegen.options import Outputs
 
 
 def run(arguments: Namespace, report: Report) -> None:

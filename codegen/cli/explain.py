@@ -7,8 +7,8 @@ from argparse import Namespace
 from codegen.checker.explain import explain
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import Report
-from codegen.inputs import design_and_stream
+from codegen.diag.diagnostics import Report
+from codegen.driver.inputs import design_and_stream
 
 
 def run(arguments: Namespace, report: Report) -> None:

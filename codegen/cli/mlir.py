@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from codegen import commands
 from codegen.cli.parser import selection_of
-from codegen.diagnostics import Report
-from codegen.files import STANDARD_STREAM
+from codegen.commands import compile as commands
+from codegen.diag.diagnostics import Report
+from codegen.support.files import STANDARD_STREAM
 
 
 def run(arguments: Namespace, report: Report) -> None:

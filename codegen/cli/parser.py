@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from codegen.options import (
+from codegen.driver.options import (
     AUTOMATIC,
     BACKENDS,
     LOADERS,

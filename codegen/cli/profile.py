@@ -7,11 +7,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from codegen.cli.output import print_lines
-from codegen.codes import Code
-from codegen.diagnostics import Report, refuse
-from codegen.files import STANDARD_STREAM, display_name, write_files
-from codegen.pictures import picture_format
-from codegen.source import start_of
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import start_of
+from codegen.support.files import STANDARD_STREAM, display_name, write_files
+from codegen.support.plots import picture_format
 
 
 def run(arguments: Namespace, report: Report) -> None:
@@ -21,17 +21,17 @@ def run(arguments: Namespace, report: Report) -> None:
 def _write(outputs: list[tuple[str, bytes]], inputs: list[str | None]) -> None:
     files = {Path(path): content for path, content in outputs if path != STANDARD_STREAM}
     if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
-        raise refuse(Code.USAGE, start_of(outputs[0][0]), "two outputs would go to the same file")
+        raise error_at(Code.USAGE, start_of(outputs[0][0]), "two outputs would go to the same file")
     write_files(files, list(filter(None, inputs)))
     print_lines(text.decode().rstrip("\n") for path, text in outputs if path == STANDARD_STREAM)
 
 
 def _ct(arguments: Namespace, report: Report) -> None:
-    from codegen.profile.ct_writer import Request, scripts
+    from codegen.profile.ct.writer import Request, scripts
 
     place = start_of(arguments.output[0])
     if not len(arguments.columns) == len(arguments.asm) == len(arguments.output):
-        raise refuse(Code.USAGE, place, "each partition needs its --columns, --asm and -o")
+        raise error_at(Code.USAGE, place, "each partition needs its --columns, --asm and -o")
     partitions = list(zip(arguments.columns, arguments.asm, strict=True))
     sources = arguments.file, arguments.blob
     request = Request(*sources, arguments.target, partitions, arguments.design, arguments.device)
@@ -42,8 +42,8 @@ def _ct(arguments: Namespace, report: Report) -> None:
 
 
 def _report(arguments: Namespace, report: Report) -> None:
-    from codegen.profile.reading import read_files
-    from codegen.profile.report import Profile, heat_map_content
+    from codegen.profile.report.profile import Profile, heat_map_content
+    from codegen.profile.report.reading import read_files
 
     arguments.file, picture = arguments.files[0], arguments.heat_map
     if picture:

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from codegen.cli.equipment import equip, inputs, position
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import CodegenError, Report
-from codegen.files import write_files
-from codegen.inputs import design_and_stream
+from codegen.cli.sim_options import equip, inputs, position
+from codegen.diag.diagnostics import CodegenError, Report
+from codegen.driver.inputs import design_and_stream
+from codegen.driver.options import Timing
 from codegen.ir.design import HostBuffer
-from codegen.model import arrays
-from codegen.model.result import Run, samples_content, timeline_content
-from codegen.model.timeline import timeline_format
-from codegen.model.workbench import open_design, open_for_stream
-from codegen.options import Timing
+from codegen.sim import arrays
+from codegen.sim.result import Run, samples_content, timeline_content
+from codegen.sim.simulator import open_design, open_for_stream
+from codegen.sim.timeline import timeline_format
+from codegen.support.files import write_files
 
 
 def run(arguments: Namespace, report: Report) -> None:
@@ -29,37 +29,37 @@ def run(arguments: Namespace, report: Report) -> None:
     timing = Timing(arguments.schedule, arguments.seed, arguments.wait_limit, arguments.backend)
     design, stream = design_and_stream(arguments.file, arguments.stream)
     if stream:
-        bench = open_for_stream(design, stream, selection_of(arguments), options, report)
+        sim = open_for_stream(design, stream, selection_of(arguments), options, report)
     else:
-        bench = open_design(arguments.file, selection_of(arguments), options, report)
+        sim = open_design(arguments.file, selection_of(arguments), options, report)
     if arguments.samples and not (arguments.ct or arguments.profile):
-        raise bench.misuse("--samples needs --profile or --ct")
+        raise sim.misuse("--samples needs --profile or --ct")
     if arguments.ct:
-        bench.programs.load_script(arguments.ct, bench.device)
-    bench.skips_kernels = arguments.skip_kernels
-    sinks = equip(bench, arguments)
+        sim.programs.load_script(arguments.ct, sim.device)
+    sim.skips_kernels = arguments.skip_kernels
+    sinks = equip(sim, arguments)
 
     dispatch: Callable[[], Run]
     if stream:
         if arguments.args or arguments.backend == "firmware" or arguments.ct or arguments.profile:
-            raise bench.misuse("a finished stream takes no --args, --backend, --profile or --ct")
-        buffers: Sequence[HostBuffer] = bench.stream_buffers(stream, arguments.sequence)
-        given = inputs(bench, buffers, arguments.inputs)
-        dispatch = partial(bench.run_stream, stream, buffers, given, timing)
+            raise sim.misuse("a finished stream takes no --args, --backend, --profile or --ct")
+        buffers: Sequence[HostBuffer] = sim.stream_buffers(stream, arguments.sequence)
+        given = inputs(sim, buffers, arguments.inputs)
+        dispatch = partial(sim.run_stream, stream, buffers, given, timing)
     else:
-        buffers = bench.program(arguments.sequence).buffers
-        given = inputs(bench, buffers, arguments.inputs)
+        buffers = sim.program(arguments.sequence).buffers
+        given = inputs(sim, buffers, arguments.inputs)
         in_order, named = (
             ([], arguments.args) if isinstance(arguments.args, dict) else (arguments.args, {})
         )
-        dispatch = partial(bench.run, arguments.sequence, [*given, *in_order], named, timing)
-    outputs = [(position(bench, buffers, key), path) for key, path in arguments.outputs]
+        dispatch = partial(sim.run, arguments.sequence, [*given, *in_order], named, timing)
+    outputs = [(position(sim, buffers, key), path) for key, path in arguments.outputs]
     paths = [
         *(path for _, path in (*outputs, *sinks)),
         *filter(None, [arguments.timeline, arguments.samples]),
     ]
     if len(set(map(os.path.realpath, paths))) < len(paths):
-        raise bench.misuse("two outputs would be written to the same file")
+        raise sim.misuse("two outputs would be written to the same file")
 
     files: dict[Path, bytes] = {}
     summaries = []  # They come last, since the reader of our output may leave early.
@@ -75,11 +75,11 @@ def run(arguments: Namespace, report: Report) -> None:
         if arguments.samples and (samples := samples_content(result)):
             files[Path(arguments.samples)] = samples
     except CodegenError:
-        summaries += [str(bench.last_run)] if bench.last_run else []
+        summaries += [str(sim.last_run)] if sim.last_run else []
         raise
     finally:  # The timeline of a hang is the one that is most wanted.
-        if arguments.timeline and bench.last_run:
-            files[Path(arguments.timeline)] = timeline_content(bench.last_run, arguments.timeline)
+        if arguments.timeline and sim.last_run:
+            files[Path(arguments.timeline)] = timeline_content(sim.last_run, arguments.timeline)
         write_files(files, _sources(arguments))
         print_lines(summaries)
 

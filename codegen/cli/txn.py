@@ -7,10 +7,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from codegen import commands
 from codegen.cli.parser import options_of, selection_of
-from codegen.diagnostics import Report
-from codegen.files import STANDARD_STREAM, write_files
+from codegen.commands import compile as commands
+from codegen.diag.diagnostics import Report
+from codegen.support.files import STANDARD_STREAM, write_files
 
 
 def run(arguments: Namespace, report: Report) -> None:

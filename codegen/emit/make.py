@@ -8,12 +8,12 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from codegen.codes import Code
-from codegen.diagnostics import refuse
-from codegen.emit.files import render
-from codegen.files import STANDARD_STREAM
-from codegen.options import Options, Outputs, Selection, flags_of
-from codegen.source import start_of
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import start_of
+from codegen.driver.options import Options, Outputs, Selection, flags_of
+from codegen.emit.c.files import render
+from codegen.support.files import STANDARD_STREAM
 from codegen.version import __version__
 
 
@@ -31,7 +31,7 @@ class Rerun(NamedTuple):
 def fragment(own: list[str], runtime: list[str], again: Rerun) -> bytes:
     path = _plain(os.fspath(again.outputs.makefile or ""))
     if again.source == STANDARD_STREAM:
-        raise refuse(Code.USAGE, start_of(path), "make needs a file to read again")
+        raise error_at(Code.USAGE, start_of(path), "make needs a file to read again")
     files = [_plain(file) for file in (*own, *runtime)]
     view: dict[str, object] = {
         "version": __version__,
@@ -67,7 +67,7 @@ def _plain(path: str) -> str:
     path = path.replace(os.sep, "/")
     if found := re.search(r"[^\w./+,@-]|^-", path):
         message = f"a make fragment cannot list a path with {found[0]!r} in it"
-        raise refuse(
+        raise error_at(
             Code.UNWRITABLE_OUTPUT, start_of(path), message, "rename it, or drop --makefile"
         )
     return path
@@ -75,7 +75,9 @@ def _plain(path: str) -> str:
 
 def _for_recipe(word: str) -> str:
     if not word.isprintable():
-        raise refuse(Code.UNWRITABLE_OUTPUT, start_of(word), "a make recipe cannot hold this text")
+        raise error_at(
+            Code.UNWRITABLE_OUTPUT, start_of(word), "a make recipe cannot hold this text"
+        )
     return shlex.quote(word).replace("$", "$$")
 
 
@@ -93,5 +95,5 @@ def _for_make(path: str, is_target: bool = False) -> str:
     path = path.replace(os.sep, "/")
     if found := re.search(r"[\x00-\x1f;=|\\*?\[]|^~|\)$", path):
         message = f"make has no reliable way to name a path with {found[0]!r} in it"
-        raise refuse(Code.UNWRITABLE_OUTPUT, start_of(path), message, "rename it")
+        raise error_at(Code.UNWRITABLE_OUTPUT, start_of(path), message, "rename it")
     return re.sub(r"[ #:%]" if is_target else r"[ #:]", r"\\\g<0>", path).replace("$", "$$")

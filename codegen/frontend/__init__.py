@@ -6,9 +6,9 @@ from collections.abc import Callable
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from codegen.diagnostics import Report
-from codegen.files import StrPath, display_name
-from codegen.source import Loc, start_of
+from codegen.diag.diagnostics import Report
+from codegen.diag.source import Loc, start_of
+from codegen.support.files import StrPath, display_name
 
 if TYPE_CHECKING:
     from codegen.devices import Device
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from codegen.ir.sequence import Sequence
 
 
-class Entry(NamedTuple):
+class SequenceDecl(NamedTuple):
     """A sequence of the file. If it has errors, `read` reports them and raises."""
 
     device: str
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     read: Callable[[], Sequence]
 
 
-class Image(NamedTuple):
+class DeviceDecl(NamedTuple):
     """What one device of the file loads into the array."""
 
     name: str
@@ -39,14 +39,14 @@ class Image(NamedTuple):
 
 
 class Module(NamedTuple):
-    entries: list[Entry]
-    images: list[Image]
+    entries: list[SequenceDecl]
+    images: list[DeviceDecl]
     """In the order of their ids, which count from 1."""
     files: list[str]
     """All that it is read from."""
 
 
-class Written(Protocol):
+class PythonInput(Protocol):
     """A design or a sequence of `codegen.lang`."""
 
     _loc: Loc
@@ -54,7 +54,7 @@ class Written(Protocol):
     def _module(self, report: Report) -> Module: ...
 
 
-Input = StrPath | Written
+Input = StrPath | PythonInput
 
 
 def place_of(source: Input) -> Loc:

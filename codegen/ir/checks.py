@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag.source import Loc
 from codegen.ir import expr as x
 from codegen.ir.control import Check, Let, Statement
 from codegen.ir.expr import Expr, Int, Node, Var
-from codegen.source import Loc
 
 
 class Checker:
@@ -122,7 +122,7 @@ class Checker:
         return self._remember(self._shown, x.bare(value), shown)
 
     def error(self, code: Code, message: str, help: str = "") -> CodegenError:
-        return refuse(code, self.loc, self.about(message), help)
+        return error_at(code, self.loc, self.about(message), help)
 
     def about(self, text: str) -> str:
         return f"{self.subject}: {text}" if self.subject else text

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from codegen.diag.source import Loc
 from codegen.ir.design import Channel, Design, Lock, Tile
-from codegen.source import Loc
 
 
 class Memory:

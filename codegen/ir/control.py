@@ -7,11 +7,11 @@ once, except those that a loop carries. Addresses are array addresses.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from codegen.codes import Code
-from codegen.ir.design import Barrier, Channel, Design, HostBuffer, Pool, Team, Tile
+from codegen.diag.codes import Code
+from codegen.diag.source import Loc
+from codegen.ir.design import Barrier, Channel, ControllerGroup, Design, HostBuffer, Pool, Tile
 from codegen.ir.expr import WORD_MAX, Expr, Int, Var
-from codegen.ir.sequence import Access, Act, Boundary, FirmwareOp, MakeRoom, QueueEvent
-from codegen.source import Loc
+from codegen.ir.sequence import Access, Act, Boundary, NpuOnlyOp, QueueEvent, WaitQueueNotFull
 
 
 class Let(NamedTuple):
@@ -76,29 +76,29 @@ class Release(NamedTuple):
     loc: Loc
 
 
-class Lease(NamedTuple):
+class TagBd(NamedTuple):
     var: Var | None
     pool: Pool
     id: Int
     loc: Loc
 
 
-class Surrender(NamedTuple):
+class CheckBdTag(NamedTuple):
     pool: Pool
     id: Int
-    ticket: Int
+    generation: Int
     text: str
     loc: Loc
 
 
-class Shadow(NamedTuple):
+class UpdateQueue(NamedTuple):
     channel: Channel
     event: QueueEvent
     token: Int
     loc: Loc
 
 
-class Track(NamedTuple):
+class TrackInFlight(NamedTuple):
     channel: Channel
     event: QueueEvent
     token: Int
@@ -106,7 +106,7 @@ class Track(NamedTuple):
     loc: Loc
 
 
-class Vacate(NamedTuple):
+class PreferProvenBd(NamedTuple):
     """Brings to the top of the pool the topmost id that no task of these channels may be using.
     Failing that, it takes the one with the most pushes behind it."""
 
@@ -115,7 +115,7 @@ class Vacate(NamedTuple):
     loc: Loc
 
 
-class Reclaim(NamedTuple):
+class ReclaimBd(NamedTuple):
     """Gives the mask of the poll that proves the channel done with a descriptor, or 0 if that is
     proven already. The poll must follow."""
 
@@ -202,7 +202,7 @@ class Update(NamedTuple):
     loc: Loc
 
 
-class Ctl(NamedTuple):
+class SyncOp(NamedTuple):
     var: Var | None
     act: Act
     subject: Barrier | Channel | None
@@ -245,13 +245,24 @@ class Sample(NamedTuple):
 
 Probe = StartCounters | Sample
 Effect = (
-    WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | FirmwareOp | Probe
+    WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | NpuOnlyOp | Probe
 )
 """Statements that reach the array unconditionally."""
-Bookkeeping = Let | Check | Pop | Release | Lease | Surrender | Shadow | Track | Vacate | Reclaim
-Statement = Effect | Bookkeeping | MakeRoom | Loop | Branch | Ctl | Boundary
+Bookkeeping = (
+    Let
+    | Check
+    | Pop
+    | Release
+    | TagBd
+    | CheckBdTag
+    | UpdateQueue
+    | TrackInFlight
+    | PreferProvenBd
+    | ReclaimBd
+)
+Statement = Effect | Bookkeeping | WaitQueueNotFull | Loop | Branch | SyncOp | Boundary
 Body = tuple[Statement, ...]
-_DEFINING = (Let, Pop, Lease, Reclaim, Ctl)
+_DEFINING = (Let, Pop, TagBd, ReclaimBd, SyncOp)
 
 
 class Program(NamedTuple):
@@ -268,9 +279,9 @@ class Program(NamedTuple):
     is_constant: bool
     """No statement mentions a variable."""
     loc: Loc
-    team: Team
-    watches: bool
-    """It has a team, a `while` or a `Ctl`, so only a controller that sees the array can run it."""
+    group: ControllerGroup
+    needs_firmware: bool
+    """It has several controllers, a `while` or a `SyncOp`, which a stream cannot express."""
     probes: Probes | None = None
 
 

@@ -7,12 +7,12 @@ from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
-from codegen.codes import Code
 from codegen.devices import Device, split_address, tile_address
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import refuse
-from codegen.source import Loc
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc
 
 
 class Tile:
@@ -48,10 +48,10 @@ class Tile:
         """The descriptor's code for a burst length, where 0 asks for the longest."""
         lengths = self.design.device.burst_bytes
         if length_bytes and not self.kind.is_shim:
-            raise refuse(Code.FIELD_RANGE, loc, f"a {self.kind.name} has no burst length to set")
+            raise error_at(Code.FIELD_RANGE, loc, f"a {self.kind.name} has no burst length to set")
         if length_bytes and length_bytes not in lengths:
             message = f"burst_length is {length_bytes}; it must be one of {lengths} or 0"
-            raise refuse(Code.FIELD_RANGE, loc, message)
+            raise error_at(Code.FIELD_RANGE, loc, message)
         return lengths.index(length_bytes or lengths[-1])
 
 
@@ -144,25 +144,27 @@ class Barrier(NamedTuple):
     name: str
 
 
-class Team(NamedTuple):
+class ControllerGroup(NamedTuple):
     """The controllers that run a sequence. Each has a *stamp* of columns, and they lie in a row."""
 
     controllers: int = 1
     columns: int = 0
     """Of one stamp; 0 for the whole array."""
 
-    def twin(self, tile: Tile, controller: int) -> Tile:
+    def replica(self, tile: Tile, controller: int) -> Tile:
         """What a tile of the first stamp stands for in another."""
         return tile.design.tile(tile.column + controller * self.columns, tile.row)
 
-    def twins(self, tile: Tile) -> list[Tile]:
-        return [self.twin(tile, controller) for controller in range(self.controllers)]
+    def replicas(self, tile: Tile) -> list[Tile]:
+        return [self.replica(tile, controller) for controller in range(self.controllers)]
 
     def static_ids(self, tile: Tile) -> dict[int, Loc]:
         """The descriptors that a static program holds in any stamp."""
         if self.controllers == 1:
             return tile.static_ids
-        return {id: loc for twin in self.twins(tile) for id, loc in twin.static_ids.items()}
+        return {
+            id: loc for replica in self.replicas(tile) for id, loc in replica.static_ids.items()
+        }
 
 
 class Design:

@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from codegen.diag.source import Loc
 from codegen.ir.design import Channel
 from codegen.ir.sequence import Operand, QueueEvent
-from codegen.source import Loc
 
 
-class Reclaim(NamedTuple):
+class ReclaimBd(NamedTuple):
     """Polls, if need be, until no task of the channel can be using the descriptor."""
 
     channel: Channel

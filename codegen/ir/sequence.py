@@ -11,20 +11,20 @@ from copy import copy
 from enum import Enum
 from typing import NamedTuple
 
-from codegen.codes import Code
 from codegen.devices.tiles import DEFAULT_AXCACHE
+from codegen.diag.codes import Code
+from codegen.diag.source import Loc
 from codegen.ir.design import (
     Barrier,
     Channel,
+    ControllerGroup,
     Design,
     HostBuffer,
     LocalBuffer,
     Lock,
     Pool,
-    Team,
     Tile,
 )
-from codegen.source import Loc
 
 
 class Value:
@@ -194,8 +194,8 @@ class PlacedBd(NamedTuple):
     loc: Loc
 
 
-class Lease(NamedTuple):
-    """Notes who holds a popped id. The result is the ticket that `Surrender` asks for."""
+class TagBd(NamedTuple):
+    """Notes who holds a popped id. The result is the ticket that `CheckBdTag` asks for."""
 
     result: Value | None
     """None for a hand-written pop, whose ticket is `BY_HAND`."""
@@ -207,12 +207,12 @@ class Lease(NamedTuple):
 BY_HAND = 1
 
 
-class Surrender(NamedTuple):
+class CheckBdTag(NamedTuple):
     """Fails unless the id is still held under this ticket."""
 
     pool: Pool
     id: Operand
-    ticket: Operand
+    generation: Operand
     name: str
     loc: Loc
 
@@ -228,7 +228,7 @@ class QueueEvent(Enum):
     """The channel is about to lose its unfinished tasks."""
 
 
-class MakeRoom(NamedTuple):
+class WaitQueueNotFull(NamedTuple):
     """Waits until the channel's queue can take a push."""
 
     channel: Channel
@@ -237,7 +237,7 @@ class MakeRoom(NamedTuple):
     loc: Loc
 
 
-class Shadow(NamedTuple):
+class UpdateQueue(NamedTuple):
     """Keeps the run-time shadow of a channel's queue up to date."""
 
     channel: Channel
@@ -246,7 +246,7 @@ class Shadow(NamedTuple):
     loc: Loc
 
 
-class Track(NamedTuple):
+class TrackInFlight(NamedTuple):
     """Keeps up the run-time record of which descriptors a channel's unfinished tasks may use."""
 
     channel: Channel
@@ -256,7 +256,7 @@ class Track(NamedTuple):
     loc: Loc
 
 
-class Vacate(NamedTuple):
+class PreferProvenBd(NamedTuple):
     """Sees to it that the pool's next id is one that no task of these channels uses."""
 
     pool: Pool
@@ -285,7 +285,7 @@ ATTEMPTS = (Act.TRY_WAIT, Act.TRY_AWAIT)
 EXCHANGES = (Act.ALL, Act.ANY, Act.BROADCAST)
 
 
-class Ctl(NamedTuple):
+class SyncOp(NamedTuple):
     result: Value | None
     act: Act
     subject: Barrier | Channel | None
@@ -478,12 +478,14 @@ class UpdateFromScratchpad(NamedTuple):
 
 TaskUse = Start | Await | TryAwait | Free
 TaskOp = Configure | TaskUse | Memcpy | Call
-PlacedOp = PlacedBd | Lease | Surrender | MakeRoom | Shadow | Track | Vacate
-FirmwareOp = LoadPdi | Preempt | CreateScratchpad
+PlacedOp = (
+    PlacedBd | TagBd | CheckBdTag | WaitQueueNotFull | UpdateQueue | TrackInFlight | PreferProvenBd
+)
+NpuOnlyOp = LoadPdi | Preempt | CreateScratchpad
 """Ops that only the firmware of an NPU can carry out."""
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
 ScalarOp = Arith | For | If | Require | Assert
-Op = TaskOp | PlacedOp | RawOp | FirmwareOp | UpdateFromScratchpad | ScalarOp | Ctl | Boundary
+Op = TaskOp | PlacedOp | RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp | Boundary
 
 
 class Block(NamedTuple):
@@ -500,7 +502,7 @@ class Sequence:
         scalars: tuple[Value, ...],
         body: Block,
         loc: Loc,
-        team: Team,
+        group: ControllerGroup,
     ) -> None:
         self.name = name
         self.design = design
@@ -508,7 +510,7 @@ class Sequence:
         self.scalars = scalars
         self.body = body
         self.loc = loc
-        self.team = team
+        self.group = group
         self.has_siblings = False
         """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}

@@ -8,19 +8,19 @@ from codegen.ir.sequence import (
     Arith,
     Block,
     Configure,
-    Ctl,
     For,
     If,
-    Lease,
     Op,
     Operand,
     PoolPop,
+    SyncOp,
+    TagBd,
     TryAwait,
     Value,
     View,
 )
 
-_DEFINING = (Configure, Arith, PoolPop, Lease, TryAwait, Ctl)
+_DEFINING = (Configure, Arith, PoolPop, TagBd, TryAwait, SyncOp)
 
 
 def blocks(op: Op) -> tuple[Block, ...]:

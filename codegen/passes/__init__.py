@@ -1,1 +1,1 @@
-"""Rewrites, one a file. `codegen.pipeline` holds their order."""
+"""Rewrites, one a file. `codegen.driver.pipeline` holds their order."""

@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import refuse
-from codegen.files import StrPath, decode_text, display_name, read_bytes
-from codegen.source import Loc, Source
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc, Source
+from codegen.support import limits
+from codegen.support.files import StrPath, decode_text, display_name, read_bytes
 
 
 def source_of(name: str, data: bytes, code: Code) -> Source:
     source = Source(name, decode_text(data))
     if "\0" in source.text:
-        raise refuse(code, Loc(source, source.text.index("\0")), "a NUL byte: this is not text")
+        raise error_at(code, Loc(source, source.text.index("\0")), "a NUL byte: this is not text")
     return source
 
 
@@ -61,5 +61,5 @@ def parse_json(source: Source, code: Code, text: str | None = None) -> Any:
         if text[end:].strip():
             raise json.JSONDecodeError("more text follows", text, end)
     except json.JSONDecodeError as error:
-        raise refuse(code, Loc(source, error.pos), f"this is not JSON: {error.msg}") from None
+        raise error_at(code, Loc(source, error.pos), f"this is not JSON: {error.msg}") from None
     return value

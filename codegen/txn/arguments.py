@@ -6,8 +6,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import SupportsIndex
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, counted, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, counted, error_at
 from codegen.ir.control import Program
 
 Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
@@ -27,7 +27,7 @@ def bind_arguments(
 
     def error(message: str) -> CodegenError:
         takes = f"@{program.name} takes {', '.join(names) or 'no scalars'}"
-        return refuse(Code.USAGE, program.loc, message, takes)
+        return error_at(Code.USAGE, program.loc, message, takes)
 
     if len(in_order) > len(names):
         raise error(f"the sequence takes {counted(len(names), 'scalar')}, not {len(in_order)}")

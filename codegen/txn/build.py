@@ -10,19 +10,19 @@ from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
-from codegen import limits
 from codegen.analysis.tasks import holder_notes
-from codegen.codes import Code
 from codegen.devices import txn
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag.source import Iteration, Loc, UnrolledLoc
+from codegen.driver.options import Loader
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Pool
 from codegen.ir.expr import Int, Var, evaluate
 from codegen.ir.queue import TaskQueue
 from codegen.ir.sequence import QueueEvent
-from codegen.options import Loader
-from codegen.source import Iteration, Loc, UnrolledLoc
+from codegen.support import limits
 from codegen.txn.encode import Encoder
 
 _MOST_RETRIES = 1 << 17
@@ -53,7 +53,7 @@ def build_stream(
     return words.tobytes()
 
 
-Action = c.Effect | ir.MakeRoom | c.Ctl
+Action = c.Effect | ir.WaitQueueNotFull | c.SyncOp
 
 
 class Step(NamedTuple):
@@ -66,7 +66,7 @@ class Step(NamedTuple):
     """Of the loops around it that run-time values decide."""
 
 
-class Seat(NamedTuple):
+class ControllerTrace(NamedTuple):
     """What one controller of a team has learnt as it ran."""
 
     id: int = 0
@@ -79,7 +79,7 @@ def trace(
     arguments: Sequence[int],
     ops: int,
     cost: Callable[[Action], int],
-    seat: Seat,
+    seat: ControllerTrace,
 ) -> list[Step]:
     """The statements behind the first `ops` ops, or as many as can be evaluated.
 
@@ -95,7 +95,7 @@ def trace(
 def failure(code: Code, loc: Loc, text: str, value: int) -> CodegenError:
     """The error for a check that failed for the given arguments."""
     is_about_value = code not in (Code.POOL_EXHAUSTED, Code.STREAM_TOO_LONG, Code.DOUBLE_FREE)
-    return refuse(
+    return error_at(
         code, loc, f"{text}, but these arguments make it {value}" if is_about_value else text
     )
 
@@ -157,23 +157,23 @@ class _Machine:
                 taken = get(s.condition)
                 self.run(s.then if taken else s.otherwise)
                 values.update([(k.var, get(k.first if taken else k.second)) for k in s.carried])
-            elif isinstance(s, ir.MakeRoom | c.Shadow):
+            elif isinstance(s, ir.WaitQueueNotFull | c.UpdateQueue):
                 self._queue(s)
-            elif isinstance(s, c.Track):
+            elif isinstance(s, c.TrackInFlight):
                 self._track(s)
-            elif isinstance(s, c.Ctl):
+            elif isinstance(s, c.SyncOp):
                 self._ctl(s)
-            elif isinstance(s, c.Vacate):
+            elif isinstance(s, c.PreferProvenBd):
                 self._vacate(s)
-            elif isinstance(s, c.Reclaim):
+            elif isinstance(s, c.ReclaimBd):
                 values[s.var] = self._reclaim(s)
             elif not isinstance(s, ir.Boundary):
                 self._pool(s)
 
-    def _ctl(self, statement: c.Ctl) -> None:
+    def _ctl(self, statement: c.SyncOp) -> None:
         raise NotImplementedError
 
-    def _append(self, statement: c.Effect | ir.MakeRoom) -> None:
+    def _append(self, statement: c.Effect | ir.WaitQueueNotFull) -> None:
         encoded = self._encoded.get(id(statement))
         if encoded is None:
             ops = self._encoder.encode(statement)
@@ -186,7 +186,7 @@ class _Machine:
         self.words.extend([w if isinstance(w, int) else self._get(w) for w in encoded[1]])
         if 4 * len(self.words) > limits.STREAM_BYTES:
             message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
-            raise refuse(Code.TOO_LARGE, statement.loc, message)
+            raise error_at(Code.TOO_LARGE, statement.loc, message)
 
     def _loop(self, loop: c.Loop) -> None:
         get, values = self._get, self.values
@@ -216,7 +216,7 @@ class _Machine:
         self._trips += trips
         if self._trips > limits.LOOP_TRIPS:
             message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
-            raise refuse(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
+            raise error_at(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")
 
     def _iterations(self) -> tuple[Iteration, ...]:
         return tuple(Iteration(k.loc, k.counter.name, self.values[k.counter]) for k in self._loops)
@@ -226,7 +226,7 @@ class _Machine:
             self._lanes[channel.control] = TaskQueue(channel.depth)
         return self._lanes[channel.control]
 
-    def _track(self, s: c.Track) -> None:
+    def _track(self, s: c.TrackInFlight) -> None:
         lane = self._lane(s.channel)
         if s.event is QueueEvent.PUSH:
             lane.observe(QueueEvent.ROOM)
@@ -234,7 +234,7 @@ class _Machine:
         else:
             lane.observe(s.event)
 
-    def _vacate(self, s: c.Vacate) -> None:
+    def _vacate(self, s: c.PreferProvenBd) -> None:
         free, lanes = self._pools[s.pool], list(map(self._lane, s.channels))
 
         def pushes_behind(id: int) -> float:
@@ -246,7 +246,7 @@ class _Machine:
             free.remove(chosen)
             free.append(chosen)
 
-    def _reclaim(self, s: c.Reclaim) -> int:
+    def _reclaim(self, s: c.ReclaimBd) -> int:
         lane = self._lane(s.channel)
         behind = lane.pushes_behind(self._get(s.id))
         if behind is None:
@@ -255,10 +255,10 @@ class _Machine:
         lane.drain_to(most)
         return mask
 
-    def _queue(self, statement: ir.MakeRoom | c.Shadow) -> None:
+    def _queue(self, statement: ir.WaitQueueNotFull | c.UpdateQueue) -> None:
         queue = self._queues[statement.channel.control]
         full = len(queue.tokens) == statement.channel.depth
-        if isinstance(statement, ir.MakeRoom):
+        if isinstance(statement, ir.WaitQueueNotFull):
             if statement.certain or full:
                 queue.retire(full)
                 self._append(statement)
@@ -269,7 +269,7 @@ class _Machine:
         else:
             queue.retire(len(queue.tokens) if statement.event is QueueEvent.IDLE else full)
 
-    def _pool(self, statement: c.Pop | c.Release | c.Lease | c.Surrender) -> None:
+    def _pool(self, statement: c.Pop | c.Release | c.TagBd | c.CheckBdTag) -> None:
         free = self._pools[statement.pool]
         if isinstance(statement, c.Pop):
             if not free:
@@ -278,7 +278,7 @@ class _Machine:
                     (id, *who) for (pool, id), who in held if pool == statement.pool
                 )
                 help = "free each task once it has finished; an await does not"
-                raise refuse(Code.POOL_EXHAUSTED, statement.loc, statement.text, help, notes)
+                raise error_at(Code.POOL_EXHAUSTED, statement.loc, statement.text, help, notes)
             result = free.pop()
             place = UnrolledLoc(statement.loc, self._iterations())
             self._takers[statement.pool, result] = statement.text.partition(":")[0], place
@@ -287,8 +287,8 @@ class _Machine:
             if isinstance(statement, c.Release):
                 free.append(id)
                 return
-            if isinstance(statement, c.Surrender):
-                if self._holders.pop((statement.pool, id), 0) != self._get(statement.ticket):
+            if isinstance(statement, c.CheckBdTag):
+                if self._holders.pop((statement.pool, id), 0) != self._get(statement.generation):
                     raise failure(Code.DOUBLE_FREE, statement.loc, statement.text, id)
                 return
             self._ticket += 1
@@ -301,14 +301,18 @@ class _Machine:
 
 class _Tracer(_Machine):
     def __init__(
-        self, program: c.Program, most_ops: int, cost: Callable[[Action], int], seat: Seat
+        self,
+        program: c.Program,
+        most_ops: int,
+        cost: Callable[[Action], int],
+        seat: ControllerTrace,
     ) -> None:
         super().__init__(program, Encoder(program.design.device, "elf"), Report(), most_ops)
         self.steps: list[Step] = []
         self._cost = cost
         self._id, self._outcomes = seat.id, iter(seat.outcomes)
 
-    def _ctl(self, statement: c.Ctl) -> None:
+    def _ctl(self, statement: c.SyncOp) -> None:
         result: int | None = self._id
         if statement.act is not ir.Act.ID:
             self._append(statement)

@@ -11,11 +11,11 @@ from typing import NamedTuple, assert_never
 from codegen.devices import Device, txn
 from codegen.devices import tiles as hw
 from codegen.devices.txn import Opcode
+from codegen.driver.options import Loader
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX, Int, unsigned
 from codegen.ir.sequence import Access
-from codegen.options import Loader
 
 
 class Form:
@@ -96,7 +96,7 @@ class Encoder(NamedTuple):
     device: Device
     loader: Loader
 
-    def encode(self, statement: c.Effect | ir.MakeRoom) -> list[TxnOp]:
+    def encode(self, statement: c.Effect | ir.WaitQueueNotFull) -> list[TxnOp]:
         match statement:
             case c.WriteBd(tile, id, words, host):
                 first = tile.bd_address(0) + id * tile.kind.bd_stride
@@ -118,7 +118,7 @@ class Encoder(NamedTuple):
                 return [(MASKWRITE, (channel.control, id << field.shift, field.mask), ())]
             case c.Wait():
                 return [(WAIT, statement[:6], ())]
-            case ir.MakeRoom(channel):
+            case ir.WaitQueueNotFull(channel):
                 return [(MASKPOLL, (channel.status, 0, channel.queue_kind.full_mask), ())]
             case c.Register(Access.WRITE, address, value):
                 return [(WRITE, (address, value), ())]

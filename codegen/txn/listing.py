@@ -8,7 +8,7 @@ from itertools import groupby
 from codegen.devices import Device, txn
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import Report
+from codegen.diag.diagnostics import Report
 from codegen.txn.reader import Stream
 from codegen.txn.registers import Register, field_values, find_register
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from codegen.codes import Code
 from codegen.devices import DEVICES, Device, txn
 from codegen.devices.txn import Opcode
-from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.files import StrPath, decode_text, display_name, read_bytes
-from codegen.source import Loc, Source, start_of
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag.source import Loc, Source, start_of
+from codegen.support.files import StrPath, decode_text, display_name, read_bytes
 
 _HEX_ITEM = re.compile(
     r"(?://|[#;])[^\n]*|(?:0[xX])?([0-9a-fA-F]{1,8})[uU]?(?![^\s,#;/])|([^\s,]{1,40})"
@@ -102,7 +102,7 @@ class Stream:
                 words.append(int(item[1], 16))
             elif item[2]:
                 message = f"expected a word of up to 8 hexadecimal digits, found '{item[2]}'"
-                raise refuse(Code.BAD_STREAM, Loc(self._source, item.start()), message)
+                raise error_at(Code.BAD_STREAM, Loc(self._source, item.start()), message)
         return words
 
     def _loc(self, position: int) -> Loc:
@@ -114,7 +114,7 @@ class Stream:
 
     def error(self, position: int, message: str) -> CodegenError:
         place = f"at byte {4 * position}: " if position and self._source is None else ""
-        return refuse(Code.BAD_STREAM, self._loc(position), place + message)
+        return error_at(Code.BAD_STREAM, self._loc(position), place + message)
 
     def ops(self, report: Report) -> Iterator[tuple[int, array[int]]]:
         """The position and words of each op. A fault is raised after the ops before it."""

@@ -76,7 +76,7 @@ void learn(npu_model *model, actor *a, stamp s)
 }
 
 static void append(npu_model *model, batches **place, const actor *giver, batch new,
-                   npu_openness if_shared)
+                   npu_nondeterminism if_shared)
 {
     batches *list = *place;
     if (list == NULL || list->first + list->count == list->room) {
@@ -95,7 +95,7 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
         list = *place = larger;
     }
     if (giver->kind != NPU_IS_CONTROLLER) {
-        model->openness |= list->giver != NULL && list->giver != giver ? if_shared : 0;
+        model->nondeterminism |= list->giver != NULL && list->giver != giver ? if_shared : 0;
         list->giver = giver;
     }
     list->items[list->first + list->count++] = new;
@@ -171,7 +171,7 @@ void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
 
 void note_lock_wanted(npu_model *model, const actor *a, lock *l)
 {
-    model->openness |= l->last_taker != NULL && l->last_taker != a ? NPU_OPEN_LOCK : 0;
+    model->nondeterminism |= l->last_taker != NULL && l->last_taker != a ? NPU_OPEN_LOCK : 0;
     l->last_taker = a;
 }
 
@@ -179,7 +179,7 @@ void note_lock_wanted(npu_model *model, const actor *a, lock *l)
 void note_lock_seen(npu_model *model, actor *a, const lock *l)
 {
     if (model->follows_order) {
-        model->openness |= NPU_OPEN_LOCK;
+        model->nondeterminism |= NPU_OPEN_LOCK;
         learn(model, a,
               (stamp){l->last_seen, l->last_position ? l->last_who : NPU_NONE, l->last_position});
     }
@@ -188,7 +188,7 @@ void note_lock_seen(npu_model *model, actor *a, const lock *l)
 void note_lock_set(npu_model *model, lock *l, int32_t value)
 {
     if (model->follows_order && model->op >= 0) {
-        model->openness |= l->has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
+        model->nondeterminism |= l->has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
         forget_batches(&l->units);
         note_lock(model, &model->current->actor, l, value);
     }
@@ -204,7 +204,7 @@ void npu_model_follow_order(npu_model *model, npu_order order)
 {
     model->follows_order = order != NPU_ORDER_IGNORED;
     model->is_patient = order == NPU_ORDER_PROVEN;
-    model->openness = 0;
+    model->nondeterminism = 0;
     forget_accesses(model);
     for (size_t k = 0; k < model->actor_count; k++) {
         drop(&model->actors[k]->seen);
@@ -214,7 +214,7 @@ void npu_model_follow_order(npu_model *model, npu_order order)
     }
 }
 
-uint32_t npu_model_openness(const npu_model *model)
+uint32_t npu_model_nondeterminism(const npu_model *model)
 {
-    return model->openness;
+    return model->nondeterminism;
 }

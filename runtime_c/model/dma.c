@@ -377,7 +377,7 @@ static void start(npu_model *model, channel *ch)
     if (ch->actor.state != NPU_STATE_STARTING) { /* A turn, in which a schedule may hold it up. */
         work(model, &ch->actor, NPU_STATE_STARTING, 0);
     } else if (model->dispatch.is_partial && !(ch->tile->sequence_bds >> ch->bd_id & 1)) {
-        model->openness |= NPU_OPEN_FOREIGN;
+        model->nondeterminism |= NPU_OPEN_FOREIGN;
         ch->position++;
         end_task(model, ch);
         work(model, &ch->actor, NPU_STATE_WORKING, 0);

@@ -168,7 +168,7 @@ static bool poll_holds(npu_model *model)
 {
     if (model->dispatch.is_partial &&
         channel_of_status(model, model->current->poll.address) == NULL) {
-        model->openness |= NPU_OPEN_FOREIGN;
+        model->nondeterminism |= NPU_OPEN_FOREIGN;
         return true;
     }
     return (bus_read(model, model->current->poll.address) & model->current->poll.mask) ==

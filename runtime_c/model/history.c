@@ -153,7 +153,7 @@ static void learn_of(npu_model *model, channel *ch, size_t count)
     count = MIN(count, h->finished);
     if (count > h->learnt) {
         const record *r = &h->tasks[count - 1];
-        model->openness |= is_unreceived(ch) ? NPU_OPEN_BUFFERED : 0;
+        model->nondeterminism |= is_unreceived(ch) ? NPU_OPEN_BUFFERED : 0;
         learn(model, &model->current->actor, (stamp){r->seen, ch->actor.id, r->end});
     }
     for (; h->learnt < count; h->learnt++) {
@@ -177,7 +177,7 @@ void note_reset(npu_model *model, channel *ch)
     if (h != NULL) {
         const bool is_sure =
             h->finished == h->pushed && ch->position <= known(&model->current->actor, ch->actor.id);
-        model->openness |= is_sure ? 0 : NPU_OPEN_RESET;
+        model->nondeterminism |= is_sure ? 0 : NPU_OPEN_RESET;
         while (h->finished < h->pushed) {
             note_task_end(ch, false);
         }
@@ -193,9 +193,9 @@ void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask
     if (l != NULL) {
         note_lock_seen(model, &model->current->actor, l);
     } else if (ch == NULL) {
-        model->openness |= NPU_OPEN_MEMORY;
+        model->nondeterminism |= NPU_OPEN_MEMORY;
     } else if (value != 0 || (address & (TILE_BYTES - 1)) != status_offset(ch)) {
-        model->openness |= NPU_OPEN_STATUS;
+        model->nondeterminism |= NPU_OPEN_STATUS;
     } else {
         const uint32_t depth = ch->tile->layout->depth[ch->direction], may_be_set = ~mask;
         const uint32_t waiting = MIN(may_be_set >> QUEUE_SIZE_SHIFT & (2 * depth - 1), depth);

@@ -232,7 +232,7 @@ struct npu_model {
     const uint32_t *rewritten; /* the descriptor that this op has been checked for */
 
     bool follows_order, is_patient;
-    uint32_t openness;
+    uint32_t nondeterminism;
     uint64_t event_words;
     int32_t feeder; /* the channel that has sent the words last taken, and what was known of it */
     uint64_t fed_before;

@@ -236,13 +236,13 @@ typedef enum {
     NPU_OPEN_ATTEMPT = 128,  /* a wait might have expired, or not */
     NPU_OPEN_BUFFERED = 512, /* a wait has ended while words of its task were still on their way */
     NPU_OPEN_STATUS = 256    /* a poll needs a channel to be in a state that passes */
-} npu_openness;
+} npu_nondeterminism;
 
 /* Comes between loading a design and starting its channels. */
 void npu_model_follow_order(npu_model *model, npu_order order);
 /* Reads of a host buffer are noted only if it is watched. */
 void npu_model_watch(npu_model *model, uint32_t buffer, bool watched);
-uint32_t npu_model_openness(const npu_model *model);
+uint32_t npu_model_nondeterminism(const npu_model *model);
 
 /* Running. */
 

@@ -28,7 +28,7 @@ struct accesses {
 static void *allocate_within_limit(npu_model *model, size_t bytes)
 {
     if (model->access_bytes + bytes > MOST_BYTES) {
-        model->openness |= NPU_OPEN_TOO_MUCH;
+        model->nondeterminism |= NPU_OPEN_TOO_MUCH;
         return NULL;
     }
     model->access_bytes += bytes;
@@ -105,10 +105,10 @@ void note_access(npu_model *model, channel *ch, const region *buffer, int64_t of
     }
     if (!writes && buffer->tile == NULL && !buffer->is_watched) { /* Most are only ever read. */
         all->has_unnoted_reads = true;
-        model->openness |= buffer->extent > 0 ? NPU_OPEN_UNWATCHED : 0;
+        model->nondeterminism |= buffer->extent > 0 ? NPU_OPEN_UNWATCHED : 0;
         return;
     }
-    model->openness |= all->has_unnoted_reads ? NPU_OPEN_UNWATCHED : 0;
+    model->nondeterminism |= all->has_unnoted_reads ? NPU_OPEN_UNWATCHED : 0;
     for (uint32_t k = 0; k < count; k++, offset += 4 * (int64_t)ch->bd.step[0]) {
         const uint64_t word = ((uint64_t)offset + (buffer->tile ? buffer->address : 0)) / 4;
         const uint64_t position = ch->position + done + k + 1, at = word % PAGE_WORDS;

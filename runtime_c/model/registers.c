@@ -129,7 +129,7 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
     default: *word_at(p->tile, p->offset) = value;
     }
     if (p->kind == MEMORY) {
-        model->openness |= p->tile->core != NULL ? NPU_OPEN_MEMORY : 0;
+        model->nondeterminism |= p->tile->core != NULL ? NPU_OPEN_MEMORY : 0;
         wake_all(model, &model->spinners);
     } else if (p->kind == CONTROL && p->tile->layout->kind != SHIM && bits(value, 1, 1)) {
         reset_channel(model, p->channel);

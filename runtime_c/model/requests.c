@@ -135,7 +135,7 @@ bool serve(npu_model *model, peer *p, const npu_request *request)
     case NPU_ASK_EXPIRED: end_wait(model, p, request->kind == NPU_ASK_WAITED); break;
     case NPU_ASK_ATTEMPT:
         p->is_attempting = true;
-        model->openness |= NPU_OPEN_ATTEMPT;
+        model->nondeterminism |= NPU_OPEN_ATTEMPT;
         break;
     case NPU_ASK_ARRIVAL:
         note_team_arrival(model, p, (uint32_t)request->a);

@@ -234,7 +234,7 @@ bool rescue(npu_model *model)
             has_helped = true;
         } else if (ch != NULL && model->dispatch.is_partial && ch->actor.state == NPU_STATE_LOCK &&
                    !ch->actor.lock->is_foreign) {
-            model->openness |= NPU_OPEN_FOREIGN;
+            model->nondeterminism |= NPU_OPEN_FOREIGN;
             ch->actor.lock->is_foreign = has_helped = true;
             wake_all(model, &ch->actor.lock->waiters);
         }

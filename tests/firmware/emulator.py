@@ -9,9 +9,9 @@ from elftools.elf.elffile import ELFFile
 from unicorn import arm_const
 
 from codegen.ir.design import HostBuffer
-from codegen.model.dispatch import Host
-from codegen.model.provenance import Provenance
-from harness import ROOT, run
+from codegen.sim.dispatch import Host
+from codegen.sim.source_map import SourceMap
+from tests.support.harness import ROOT, run
 
 ARRAY, TIMER, RAM_BYTES = 0x40000000, 0x30000000, 256 << 10
 PROCESSORS = {
@@ -52,19 +52,19 @@ class Image:
 
     def run(self, model, arrays, scalars, budget=1 << 20, recovers=False, first_tick=0):
         """One dispatch of the model, with this image as its controller."""
-        bench, found = model._bench, []
-        addresses = map(bench.native.lib.npu_model_host_address, range(len(arrays)))
+        sim, found = model._sim, []
+        addresses = map(sim.handle.lib.npu_model_host_address, range(len(arrays)))
         words = [value % (1 << 64) for value in (*addresses, *scalars)]
         request = struct.pack("<8QII", *words, *[0] * (8 - len(words)), budget, recovers)
 
-        def control(scene):
-            found.append(self._emulate(scene.native, request, budget, first_tick))
+        def control(context):
+            found.append(self._emulate(context.handle, request, budget, first_tick))
 
         hosts = [Host(HostBuffer(f"%{k}", k, None), array) for k, array in enumerate(arrays)]
-        bench.dispatch("image", control, hosts, Provenance(bench.loc), model._timing())
+        sim.dispatch("image", control, hosts, SourceMap(sim.loc), model._timing())
         return found[0]
 
-    def _emulate(self, native, request, budget, first_tick):
+    def _emulate(self, handle, request, budget, first_tick):
         machine, symbols, accesses = unicorn.Uc(*self.processor), self.symbols, []
         if self.processor[0] == unicorn.UC_ARCH_ARM:
             machine.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_R5)
@@ -79,26 +79,26 @@ class Image:
 
         def read(machine, address, size, _):
             note("read", address, size)
-            return native.read(address)
+            return handle.read(address)
 
         def write(machine, address, size, value, _):
             note("write", address, size)
-            native.write(address, value)
+            handle.write(address, value)
 
         def idle(*_):
             note("idle", 0)
-            native.sleep(budget // 16 + 1, budget // 4 + 1)
+            handle.sleep(budget // 16 + 1, budget // 4 + 1)
 
         def clock(*_):
-            return (first_tick + native.clock() - start) % (1 << 32)
+            return (first_tick + handle.clock() - start) % (1 << 32)
 
         machine.mmio_map(ARRAY, 1 << 31, read, None, write, None)
         machine.mmio_map(TIMER, 4096, clock, None, None, None)
         at = symbols["board_idle"]
         machine.hook_add(unicorn.UC_HOOK_CODE, idle, begin=at, end=at)
-        native.take_control()
-        start = native.clock()
+        handle.take_control()
+        start = handle.clock()
         machine.emu_start(symbols["board_start"], symbols["board_halt"])
         reply = struct.unpack("<5I", machine.mem_read(symbols["mailbox"] + len(request), 20))
         stack = machine.mem_read(symbols["bss_end"], symbols["stack_top"] - symbols["bss_end"])
-        return Outcome(*reply, accesses, native.clock() - start, len(stack.lstrip(bytes([_PAINT]))))
+        return Outcome(*reply, accesses, handle.clock() - start, len(stack.lstrip(bytes([_PAINT]))))

@@ -1,13 +1,13 @@
 """Random sequences move the same data as firmware and as a stream, whatever the timing."""
 
 import codegen
-from oracle import program as p
-from oracle.evaluator import evaluate
-from oracle.hardware import CHANNELS, TILES
-from oracle.random_tasks import arguments, generate
-from oracle.sampling import assert_reached, sample
-from rig import codes, poll, quietly, stream_of
-from test_moved_data import NOISE, coordinates, filled, is_plain, senders_only
+from tests.oracle import program as p
+from tests.oracle.evaluator import evaluate
+from tests.oracle.hardware import CHANNELS, TILES
+from tests.oracle.random_tasks import arguments, generate
+from tests.oracle.sampling import assert_reached, sample
+from tests.support.rig import codes, poll, quietly, stream_of
+from tests.support.traffic import NOISE, coordinates, filled, is_plain, senders_only
 
 IDLE = stream_of(*(poll(c.status, 0, 0x78003C) for c in CHANNELS))
 

@@ -7,12 +7,23 @@ import numpy as np
 import pytest
 
 import codegen
-import workloads
-from audit import audit
-from codegen.model.provenance import Provenance
-from designs import design, free, here, loop, marked, start, task, token_task, wait, writebd
-from harness import CC, ROOT, STRICT, diagnose, emit, run, with_each_compiler
-from rig import COUNT, codes, failure, load, notes, peek, quietly
+from benchmarks import workloads
+from codegen.sim.source_map import SourceMap
+from tests.support.audit import audit
+from tests.support.designs import (
+    design,
+    free,
+    here,
+    loop,
+    marked,
+    start,
+    task,
+    token_task,
+    wait,
+    writebd,
+)
+from tests.support.harness import CC, ROOT, STRICT, diagnose, emit, run, with_each_compiler
+from tests.support.rig import COUNT, codes, failure, load, notes, peek, quietly
 
 HOST = "%host: memref<4096xi32>"
 ARGUMENTS = f"{HOST}, %n: index"
@@ -26,13 +37,13 @@ def firmware(body, arguments=ARGUMENTS, device="npu2", **options):
 
 def call(model, function, *scalars, budget=10_000):
     """Gives the status and the controller, where `run` would raise."""
-    bench, found = model._bench, []
-    compiled = bench.programs.firmware(None, bench.loaded.configuration, bench.report)
+    sim, found = model._sim, []
+    compiled = sim.programs.firmware(None, sim.loaded.configuration, sim.report)
 
-    def control(scene):
-        found.extend(compiled.call(function, scene.native, budget, *scalars))
+    def control(context):
+        found.extend(compiled.call(function, context.handle, budget, *scalars))
 
-    bench.dispatch("call", control, [], Provenance(bench.loc), model._timing())
+    sim.dispatch("call", control, [], SourceMap(sim.loc), model._timing())
     return found
 
 
@@ -162,7 +173,7 @@ def test_computed_descriptors_share_one_array(tmp_path):
 def test_an_address_that_does_not_fit_a_descriptor_is_refused(address, status):
     model = firmware(task("a") + start("a"), HOST)
     assert call(model, "run", address % (1 << 64))[0] == status
-    assert model._bench.native.ops() == 0
+    assert model._sim.handle.ops() == 0
 
 
 @pytest.mark.parametrize(

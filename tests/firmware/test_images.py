@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import codegen
-import footprint
-from emulator import OK, TIMEOUT, Image, make
-from harness import ROOT, run
-from rig import COUNT, peek
+from examples.firmware import footprint
+from tests.firmware.emulator import OK, TIMEOUT, Image, make
+from tests.support.harness import ROOT, run
+from tests.support.rig import COUNT, peek
 
 GCC = "arm-none-eabi-gcc"
 FEED, DRAIN = 0x1D228, 0x1D220
@@ -42,7 +42,7 @@ def test_pingpong_moves_what_the_host_run_moves(built, schedule):
 
 def test_gemm_equals_numpy_and_stays_within_the_stated_stack(built):
     model = codegen.Model(ROOT / "examples/gemm.mlir")
-    for name in model._bench.kernel_names():
+    for name in model._sim.kernel_names():
         model.bind(name, ROOT / "examples/gemm_kernels.c")
     a, b = (np.random.default_rng(k).integers(-9, 9, (64, 64), np.int16) for k in (0, 1))
     c = np.zeros((64, 64), np.int32)

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import codegen
-from emulator import make
-from harness import CC, ROOT, run
+from tests.firmware.emulator import make
+from tests.support.harness import CC, ROOT, run
 
 MAKEFILE = """include gen/a.mk gen/b.mk
 all.a: $(NPU_SOURCES:.c=.o)

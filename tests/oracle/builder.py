@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from itertools import count
 
-from oracle import program as p
-from oracle.integers import width
+from tests.oracle import program as p
+from tests.oracle.integers import width
 
 
 class Builder:

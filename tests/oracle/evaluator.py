@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from oracle import program as p
-from oracle.hardware import CHANNELS, ROOM_MASK, SHIM, Channel, Tile
-from oracle.integers import Undefined, compute, signed, width
-from oracle.queues import Queue
-from oracle.stream import Poll, Push, Wait, Walk, Write
+from tests.oracle import program as p
+from tests.oracle.hardware import CHANNELS, ROOM_MASK, SHIM, Channel, Tile
+from tests.oracle.integers import Undefined, compute, signed, width
+from tests.oracle.queues import Queue
+from tests.oracle.stream import Poll, Push, Wait, Walk, Write
 
 
 class TooLong(Exception):

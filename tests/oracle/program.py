@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from oracle.hardware import CHANNELS, SHIM, TILES, Channel
-from oracle.integers import CASTS, signed, width
+from tests.oracle.hardware import CHANNELS, SHIM, TILES, Channel
+from tests.oracle.integers import CASTS, signed, width
 
 BUFFER_ADDRESS = 1024
 """Of the one buffer that each memtile and core tile has, in bytes."""

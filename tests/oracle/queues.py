@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from oracle.hardware import IDLE_MASK, QUEUE_DEPTH
+from tests.oracle.hardware import IDLE_MASK, QUEUE_DEPTH
 
 
 class Queue:

@@ -1,9 +1,9 @@
 """Random integer programs that write the values they compute, and calls for them."""
 
-from oracle import program as p
-from oracle.builder import Builder
-from oracle.evaluator import Run, TooLong
-from oracle.integers import BINARY, SHIFTS, signed, width
+from tests.oracle import program as p
+from tests.oracle.builder import Builder
+from tests.oracle.evaluator import Run, TooLong
+from tests.oracle.integers import BINARY, SHIFTS, signed, width
 
 ARGUMENT_TYPES = ("i1", "i8", "i16", "i32", "i64", "index")
 ODD_TYPES = ("i2", "i7", "i24", "i31", "i33", "i63")

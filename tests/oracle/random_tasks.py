@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from oracle import program as p
-from oracle.builder import Builder
-from oracle.hardware import CHANNELS, IDLE_MASK, ROOM_MASK, SHIM, TILES, Channel
+from tests.oracle import program as p
+from tests.oracle.builder import Builder
+from tests.oracle.hardware import CHANNELS, IDLE_MASK, ROOM_MASK, SHIM, TILES, Channel
 
 OWN_ROOM_MASK = ROOM_MASK | 0x40000
 """A program's own poll for room tests the overflow bit too, so that it differs from the guard's."""

@@ -2,9 +2,9 @@
 
 from math import prod
 
-from oracle import program as p
-from oracle.hardware import CHANNELS, MEM, MOST_ITERATIONS, SHIM, TILES
-from oracle.transfers import OFFSETS, SIZES, STRIDES, Transfer
+from tests.oracle import program as p
+from tests.oracle.hardware import CHANNELS, MEM, MOST_ITERATIONS, SHIM, TILES
+from tests.oracle.transfers import OFFSETS, SIZES, STRIDES, Transfer
 
 
 def generate(rng, oversized=False):

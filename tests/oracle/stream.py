@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oracle.hardware import CHANNELS, MEM, SHIM, TILES, Channel, Tile
+from tests.oracle.hardware import CHANNELS, MEM, SHIM, TILES, Channel, Tile
 
 PAD = -1
 """In place of the address of a word that padding makes up."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oracle import program as p
-from oracle.hardware import MEM, MOST_ITERATIONS, MOST_RUNS, SHIM, Channel
-from oracle.stream import PAD
+from tests.oracle import program as p
+from tests.oracle.hardware import MEM, MOST_ITERATIONS, MOST_RUNS, SHIM, Channel
+from tests.oracle.stream import PAD
 
 SIZES = ("s0", "s1", "s2", "s3")
 STRIDES = ("t0", "t1", "t2", "t3")

@@ -8,10 +8,10 @@ import pytest
 
 import codegen
 from codegen.cli import main
-from codegen.model import firmware
-from harness import CC, ROOT, STRICT, Compiled, emit, run, saved, with_each_compiler
-from overlay import METRIC, NO_SHIMS, assembly, ini, script
-from rig import COUNT, at, bare, codes, failure, load, peek, quietly, stream_of, write
+from codegen.sim import firmware
+from tests.profile.overlay import METRIC, NO_SHIMS, assembly, ini, script
+from tests.support.harness import CC, ROOT, STRICT, Compiled, emit, run, saved, with_each_compiler
+from tests.support.rig import COUNT, at, bare, codes, failure, load, peek, quietly, stream_of, write
 
 HALO = ROOT / "examples/halo.mlir"
 INTO_STAMP_2 = {"(5, 1) -> (9, 1)", "(13, 1) -> (9, 1)"}
@@ -98,10 +98,10 @@ def test_the_stream_and_its_debug_buffer(tmp_path):
     assert codegen.disassemble(stream).count("READ_REGS") == 3
     model = load(RELAY)
     model.run_stream(stream, COUNT.copy())
-    native = model._bench.native
-    count = native.ffi.new("size_t *")
+    handle = model._sim.handle
+    count = handle.ffi.new("size_t *")
     (tmp_path / "debug.bin").write_bytes(
-        bytes(native.ffi.buffer(native.debug_words(count), 4 * count[0])) + bytes(1000)
+        bytes(handle.ffi.buffer(handle.debug_words(count), 4 * count[0])) + bytes(1000)
     )
     emit(RELAY, tmp_path, profile="auto")
     profile = codegen.profile_report(tmp_path / "debug.bin", plan=tmp_path / "seq.profile.json")

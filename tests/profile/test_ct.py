@@ -4,9 +4,20 @@ import re
 
 import pytest
 
-from harness import ROOT
-from overlay import LIST, METRIC, NO_SHIMS, PORTS, assembly, ini, metadata, reads, script, writes
-from rig import failure
+from tests.profile.overlay import (
+    LIST,
+    METRIC,
+    NO_SHIMS,
+    PORTS,
+    assembly,
+    ini,
+    metadata,
+    reads,
+    script,
+    writes,
+)
+from tests.support.harness import ROOT
+from tests.support.rig import failure
 
 LEFT, RIGHT = 0x55555454, 0x59595858
 HALOS = {1: [RIGHT], **{column: [LEFT, RIGHT] for column in (5, 9, 13, 17)}, 21: [LEFT]}

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import codegen
-from codegen import limits
 from codegen.cli import main
-from codegen.profile import heat_map
-from overlay import METRIC, NO_SHIMS, ini, script
-from rig import failure
+from codegen.profile.report import heat_map
+from codegen.support import limits
+from tests.profile.overlay import METRIC, NO_SHIMS, ini, script
+from tests.support.rig import failure
 
 UNFIRED = 0xFBADCAFE
 LISTED = "memory_tile_input_ports={1,1:2},{5,1:1},{5,1:2}"

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import codegen
 from codegen.cli import main
-from harness import ROOT
-from overlay import (
+from tests.profile.overlay import (
     LIST,
     METRIC,
     NO_SHIMS,
@@ -23,7 +22,8 @@ from overlay import (
     script,
     writes,
 )
-from rig import failure
+from tests.support.harness import ROOT
+from tests.support.rig import failure
 
 OWN, BROKEN = "memory_tile_input_ports={2,1:1}", "{1,1:2},broken"
 ON, THEIRS = {"mem_tile": "input_ports"}, {"memory_tile_input_ports": "{3,1:1}"}

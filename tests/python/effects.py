@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oracle import stream
+from tests.oracle import stream
 
 
 def effects(words):

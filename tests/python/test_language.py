@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 import codegen
-import workloads
+from benchmarks import workloads
 from codegen.cli import main
 from codegen.lang import Buffer, Design, Scalar, i32
-from designs import design as mlir_design
-from designs import marked, ops, stream
-from effects import effects
-from harness import ROOT, Compiled, diagnose, saved
-from rig import COUNT, load, quietly
+from tests.python.effects import effects
+from tests.support.designs import design as mlir_design
+from tests.support.designs import marked, ops, stream
+from tests.support.harness import ROOT, Compiled, diagnose, saved
+from tests.support.rig import COUNT, load, quietly
 
 HEAD = """from codegen.lang import *
 design = Design("npu2")

@@ -6,9 +6,9 @@ import warnings
 import pytest
 
 import codegen
-from designs import ops
-from harness import Compiled, saved
-from idioms import EITHER, HEAD, SAME, bodies
+from tests.python.idioms import EITHER, HEAD, SAME, bodies
+from tests.support.designs import ops
+from tests.support.harness import Compiled, saved
 
 CALLS = [(0, 0), (1, 1), (3, 0), (4, 2), (6, 5)]
 REFUSALS = ("unsupported-op", "path-dependent", "type-mismatch")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import codegen
-from effects import effects
-from harness import Compiled, saved
-from rig import failure, load
+from tests.python.effects import effects
+from tests.support.harness import Compiled, saved
+from tests.support.rig import failure, load
 
 LOWERED = """constant addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui cmpi
 select extsi extui trunci index_cast""".split()

@@ -3,11 +3,11 @@
 import tempfile
 
 import codegen
-from effects import effects
-from harness import Compiled, diagnose, saved
-from oracle.sampling import assert_reached, sample
-from random_python import SHAPE, arguments, generate, generate_sharing
-from recorder import Recorder
+from tests.oracle.sampling import assert_reached, sample
+from tests.python.effects import effects
+from tests.python.random_python import SHAPE, arguments, generate, generate_sharing
+from tests.python.recorder import Recorder
+from tests.support.harness import Compiled, diagnose, saved
 
 STATUSES = {
     "ZeroDivisionError": "NPU_ERR_DIVISION_BY_ZERO",

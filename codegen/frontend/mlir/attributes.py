@@ -11,8 +11,8 @@ import re
 from math import prod
 from typing import Any, NamedTuple
 
-from codegen import limits
 from codegen.frontend.mlir.scanner import STRING, SUFFIX, WORD, Scanner, to_int, token
+from codegen.support import limits
 
 
 class Ref(str):

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, counted, refuse
-from codegen.frontend import teams
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, counted, error_at
+from codegen.frontend import controller_groups
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import MemRef, Type
 from codegen.frontend.mlir.device import DeviceReader
+from codegen.frontend.mlir.fast_path import FastPath
 from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region
 from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
-from codegen.frontend.mlir.shortcuts import Shortcuts
 from codegen.ir import sequence as ir
-from codegen.ir.design import HostBuffer, Team
+from codegen.ir.design import ControllerGroup, HostBuffer
+from codegen.support import limits
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
-_SEQUENCE_KEYS = keys(f"emit_parameter_sync_preamble {' '.join(teams.KEYS)}")
+_SEQUENCE_KEYS = keys(f"emit_parameter_sync_preamble {' '.join(controller_groups.KEYS)}")
 _ENDS = ("scf.yield", "return", "func.return", "aie.end", "scf.condition")
 _WAYS_OUT = {
     **dict.fromkeys(
@@ -38,7 +38,7 @@ class SequenceReader:
         self._report = report
         self._done: dict[Op, ir.Sequence | None] = {}
         self._active: list[Op] = []
-        self._shortcuts: dict[Scope, Shortcuts] = {}
+        self._shortcuts: dict[Scope, FastPath] = {}
         self._calls: dict[Op, int] = {}
         """For each sequence, the longest chain of runs that starts in it."""
         self._nesting: dict[Op, int] = {}
@@ -81,8 +81,8 @@ class SequenceReader:
         is_staged = device.parameters.is_staged_unasked(device.region, region)
         if op.get("emit_parameter_sync_preamble", bool, is_staged):
             raw.stage_parameters(scope, op)
-        sizes = (op.get(key, int) if key in op.fields else None for key in teams.KEYS)
-        team = teams.team_of(design.device, op.loc, *sizes)
+        sizes = (op.get(key, int) if key in op.fields else None for key in controller_groups.KEYS)
+        group = controller_groups.team_of(design.device, op.loc, *sizes)
         buffers: list[HostBuffer] = []
         scalars: list[ir.Value] = []
         for argument, kind in op.need("$args"):
@@ -99,14 +99,14 @@ class SequenceReader:
                 raise op.error(Code.TYPE_MISMATCH, message, "use i1, i8, i16, i32, i64 or index")
         s = device.scanner
         self._report.activity = "reading", lambda: (s.pos - region) / (s.closers[region] - region)
-        self._shortcuts[scope] = Shortcuts(scope)
+        self._shortcuts[scope] = FastPath(scope)
         try:
             body = self._block(scope, op, region, [])
         finally:
             del self._shortcuts[scope]
-        teams.prepare_twins(team, body, partial(device.prepare_ids, op))
+        controller_groups.prepare_twins(group, body, partial(device.prepare_ids, op))
         body = body._replace(ops=(*scope.ops, *body.ops))
-        return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, team)
+        return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, group)
 
     def _block(
         self, scope: Scope, owner: Op, region: int, kinds: list[Type], is_test: bool = False
@@ -235,7 +235,7 @@ class SequenceReader:
         ours, theirs = scope.device.device.name, target.device.name
         if ours != theirs:
             message = f"@{target.name} is for {theirs}, and this sequence for {ours}"
-            raise refuse(Code.BAD_CALL, op.loc, message, notes=[(target.loc, "declared here")])
+            raise error_at(Code.BAD_CALL, op.loc, message, notes=[(target.loc, "declared here")])
         scope.ops.append(ir.LoadPdi(target.position, 0, 0, op.loc))
         outer, scope.target = scope.target, target
         try:
@@ -258,11 +258,11 @@ class SequenceReader:
         buffers = tuple(item.view for item in given if type(item) is Memory)
         scalars = tuple(item.operand for item in given if type(item) is Scalar)
         callee, caller = self.read(target, name), self._active[-1]
-        if callee.team != Team() and any(
-            declared.fields.get(key) != caller.fields.get(key) for key in teams.KEYS
+        if callee.group != ControllerGroup() and any(
+            declared.fields.get(key) != caller.fields.get(key) for key in controller_groups.KEYS
         ):
             message = f"@{name} is for other controllers than the sequence that runs it"
-            raise refuse(Code.BAD_CALL, op.loc, message, notes=[(declared.loc, "declared here")])
+            raise error_at(Code.BAD_CALL, op.loc, message, notes=[(declared.loc, "declared here")])
         depth = self._depth + self._nesting[declared]
         if depth > limits.NESTING:
             raise scope.device.scanner.too_deep(op.loc.offset)

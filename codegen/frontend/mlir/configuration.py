@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import CodegenError
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError
 from codegen.frontend.mlir import design_syntax, endpoints, ops, static_bds
 from codegen.frontend.mlir.core import read_core
 from codegen.frontend.mlir.device import STATIC_PROGRAMS, DeviceReader

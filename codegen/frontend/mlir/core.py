@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from codegen import limits
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.mlir import design_syntax, ops
 from codegen.frontend.mlir.attributes import Dense, MemRef, attribute
 from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of
@@ -16,6 +15,7 @@ from codegen.frontend.mlir.core_values import TRANSLATORS
 from codegen.frontend.mlir.record import Op, only_region
 from codegen.frontend.mlir.resources import Resources
 from codegen.ir.configuration import Core, KernelCall, ScalarSlot
+from codegen.support import limits
 
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
 _BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from codegen import limits
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.mlir.attributes import MemRef, Ref, Type
 from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.resources import Resources
 from codegen.frontend.mlir.scope import integer_bits
 from codegen.ir.configuration import Instruction, Memory, ScalarSlot, ViewSlots
+from codegen.support import limits
 
 Slots = ScalarSlot | ViewSlots
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.mlir import design_syntax, syntax
 from codegen.frontend.mlir.attributes import MemRef
 from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of

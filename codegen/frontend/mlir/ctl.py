@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
+from codegen.diag.source import Loc
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Scalar, Scope
@@ -12,7 +13,6 @@ from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Barrier
 from codegen.ir.sequence import Act, Operand, Value
-from codegen.source import Loc
 
 
 def _result(scope: Scope, op: Op, kind: Type) -> Value:
@@ -26,7 +26,7 @@ def _result(scope: Scope, op: Op, kind: Type) -> Value:
 def _controller_id(scope: Scope, op: Op) -> None:
     kind = op.fields.get("$result", "i32")
     result = _result(scope, op, kind if kind in ("i8", "i16", "i64", "index") else "i32")
-    scope.ops.append(ir.Ctl(result, Act.ID, None, (), op.loc))
+    scope.ops.append(ir.SyncOp(result, Act.ID, None, (), op.loc))
 
 
 def _at_barrier(act: Act, *keys: str) -> Callable[[Scope, Op], None]:
@@ -37,7 +37,7 @@ def _at_barrier(act: Act, *keys: str) -> Callable[[Scope, Op], None]:
         if act is not Act.TRY_WAIT:
             scope.define(op)
         result = _result(scope, op, "i1") if act is Act.TRY_WAIT else None
-        scope.ops.append(ir.Ctl(result, act, Barrier(f"@{name}"), args, op.loc))
+        scope.ops.append(ir.SyncOp(result, act, Barrier(f"@{name}"), args, op.loc))
 
     return read
 
@@ -50,13 +50,13 @@ def _try_await(scope: Scope, op: Op) -> None:
 def _vote(scope: Scope, op: Op) -> None:
     act = (Act.ALL, Act.ANY)[op.choice("kind", ("all", "any"))]
     value = scope.scalar(op, op.need("value"), "i1").operand
-    scope.ops.append(ir.Ctl(_result(scope, op, "i1"), act, None, (value,), op.loc))
+    scope.ops.append(ir.SyncOp(_result(scope, op, "i1"), act, None, (value,), op.loc))
 
 
 def _broadcast(scope: Scope, op: Op) -> None:
     value, kind = scope.scalar(op, op.need("value"))
     args = value, scope.operand(op, op.fields.get("from", 0))
-    scope.ops.append(ir.Ctl(_result(scope, op, kind), Act.BROADCAST, None, args, op.loc))
+    scope.ops.append(ir.SyncOp(_result(scope, op, kind), Act.BROADCAST, None, args, op.loc))
 
 
 def _boundary(scope: Scope, op: Op) -> None:
@@ -72,7 +72,7 @@ def is_declared(op: Op) -> bool:
 def declare_uniform(scope: Scope, op: Op, *deciders: Operand) -> None:
     """Does nothing unless the op has the attribute."""
     for value in deciders if is_declared(op) else ():
-        scope.ops.append(ir.Ctl(None, Act.UNIFORM, None, (value,), op.loc))
+        scope.ops.append(ir.SyncOp(None, Act.UNIFORM, None, (value,), op.loc))
 
 
 def while_loop(

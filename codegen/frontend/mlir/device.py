@@ -10,12 +10,11 @@ import re
 import struct
 from functools import cached_property
 
-from codegen import limits
-from codegen.codes import Code
 from codegen.devices import DEVICES, Device
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import Report, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
 from codegen.frontend.mlir import endpoints, ops, static_dma
 from codegen.frontend.mlir.attributes import Dense, MemRef, Ref, Symbol
 from codegen.frontend.mlir.literals import dense_bytes
@@ -23,6 +22,7 @@ from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region, read_packet
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
+from codegen.support import limits
 
 DIRECTIONS = tuple(direction.name for direction in Direction)
 LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
@@ -195,7 +195,7 @@ class DeviceReader:
             raise user.error(Code.UNDEFINED_NAME, f"%{name} is not {what} of @{self.name}")
         if op.name not in kinds:
             note = (op.loc, "it is defined here")
-            raise refuse(Code.TYPE_MISMATCH, user.loc, f"%{name} is not {what}", notes=[note])
+            raise error_at(Code.TYPE_MISMATCH, user.loc, f"%{name} is not {what}", notes=[note])
         return op
 
     def placed(self, user: Op, name: object) -> Tile | None:
@@ -250,7 +250,7 @@ class DeviceReader:
         if op is None or op.name not in kinds:
             notes = [(op.loc, f"@{name} is this {op.name}")] if op else []
             message = f"@{self.name} has no {what} named @{name}"
-            raise refuse(Code.UNDEFINED_NAME, user.loc, message, notes=notes)
+            raise error_at(Code.UNDEFINED_NAME, user.loc, message, notes=notes)
         return op
 
     def endpoint(self, user: Op, name: str) -> endpoints.Endpoint:
@@ -355,7 +355,9 @@ class DeviceReader:
             count = kind.elements
             if kind.element not in ("i32", "ui32", "si32") or type(content) is not Dense:
                 message = f"@{name} must hold 32-bit integers and have a dense<...> value"
-                raise refuse(Code.BAD_BUFFER, user.loc, message, notes=[(op.loc, "declared here")])
+                raise error_at(
+                    Code.BAD_BUFFER, user.loc, message, notes=[(op.loc, "declared here")]
+                )
             if not count or count > limits.BLOCK_WORDS:
                 message = f"a block write takes 1 to {limits.BLOCK_WORDS} words, not {kind}"
                 raise user.error(Code.TOO_LARGE if count else Code.BAD_BUFFER, message)
@@ -378,5 +380,5 @@ def name_of(op: Op) -> str:
 def _enter(table: dict[str, Op], name: str, op: Op, sigil: str) -> None:
     if name in table:
         note = (table[name].loc, "the first is here")
-        raise refuse(Code.REDEFINED_NAME, op.loc, f"{sigil}{name} is defined twice", notes=[note])
+        raise error_at(Code.REDEFINED_NAME, op.loc, f"{sigil}{name} is defined twice", notes=[note])
     table[name] = op

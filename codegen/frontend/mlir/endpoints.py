@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from codegen.codes import Code
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
 from codegen.frontend.mlir import static_dma
 from codegen.frontend.mlir.record import Op, keys, needs_lowering, read_packet
 from codegen.ir.design import Channel, Tile
@@ -86,7 +86,7 @@ class Endpoints:
         if end is None or fifo.get("plio", bool, False):
             problem = "ends in programmable logic" if end else "has no end on a shim"
             message = f"@{name} {problem}, so no transfer can name it"
-            raise refuse(Code.BAD_CHANNEL, user.loc, message, notes=[(fifo.loc, "declared here")])
+            raise error_at(Code.BAD_CHANNEL, user.loc, message, notes=[(fifo.loc, "declared here")])
         packet = _fifo_packet(user, fifo) if end.direction is Direction.MM2S else None
         return Endpoint(self._channels_of(user, end.tile)[fifo], packet)
 
@@ -132,7 +132,7 @@ class Endpoints:
         op.allow(_ROUTE_END_KEYS)
         if op.need("bundle") not in _DMA_BUNDLE:
             message = f"@{name} is not a DMA's port, so no transfer can name it"
-            raise refuse(Code.BAD_CHANNEL, user.loc, message, notes=[(op.loc, "declared here")])
+            raise error_at(Code.BAD_CHANNEL, user.loc, message, notes=[(op.loc, "declared here")])
         route, direction = self._route_of(op)
         if "channelIndex" in op.fields:
             channel = self._device.channel(op, tile, direction, op.get("channelIndex", int))

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from codegen.codes import Code
-from codegen.diagnostics import Report, refuse
-from codegen.files import decode_text
-from codegen.frontend import Entry, Image, Module
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import Loc, Source, start_of
+from codegen.frontend import DeviceDecl, Module, SequenceDecl
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.body import SequenceReader
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.source import Loc, Source, start_of
+from codegen.support.files import decode_text
 
 if TYPE_CHECKING:
     from codegen.ir.configuration import Configuration, Flow
@@ -39,7 +39,7 @@ def read_devices(name: str, data: bytes, report: Report) -> dict[str, DeviceRead
         if op.name == "aie.device":
             device = DeviceReader(scanner, op, len(devices) + 1, devices, parameters, report)
             if device.name in devices:
-                raise refuse(
+                raise error_at(
                     Code.REDEFINED_NAME,
                     op.loc,
                     f"there are two devices named @{device.name}",
@@ -58,14 +58,14 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
     """A file with at least one device, and at least one sequence if that is needed."""
     devices, reader = read_devices(name, data, report), SequenceReader(report)
     entries = [
-        Entry(device.name, name, op.loc, partial(reader.read, device, name))
+        SequenceDecl(device.name, name, op.loc, partial(reader.read, device, name))
         for device in devices.values()
         for name, op in device.sequences.items()
     ]
     if not (entries if needs_sequence else devices):
         for device in devices.values():
             device.design  # noqa: B018  (A device that we cannot serve is the deeper cause.)
-        raise refuse(
+        raise error_at(
             Code.NO_SEQUENCE,
             next((device.loc for device in devices.values()), start_of(name)),
             f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
@@ -74,8 +74,10 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
     return Module(entries, list(map(_image, devices.values())), [name])
 
 
-def _image(d: DeviceReader) -> Image:
-    return Image(d.name, d.loc, lambda: d.device, partial(_configuration, d), partial(_flows, d))
+def _image(d: DeviceReader) -> DeviceDecl:
+    return DeviceDecl(
+        d.name, d.loc, lambda: d.device, partial(_configuration, d), partial(_flows, d)
+    )
 
 
 def _configuration(device: DeviceReader) -> Configuration:
@@ -93,14 +95,14 @@ def _flows(device: DeviceReader) -> list[Flow]:
 def _source(name: str, data: bytes) -> Source:
     for magic, what, way_out in _OTHER_FORMATS:
         if data.startswith(magic):
-            raise refuse(Code.NOT_MLIR, start_of(name), f"this is {what}, not MLIR text", way_out)
+            raise error_at(Code.NOT_MLIR, start_of(name), f"this is {what}, not MLIR text", way_out)
     text = decode_text(data)
     if "\0" in text:
         help = "if it is an instruction stream, `codegen disasm` prints it"
         place = Loc(Source(name, text), text.index("\0"))
-        raise refuse(Code.NOT_MLIR, place, "a NUL byte: this is binary data, not MLIR text", help)
+        raise error_at(Code.NOT_MLIR, place, "a NUL byte: this is binary data, not MLIR text", help)
     if not text or text.isspace():
-        raise refuse(Code.NO_SEQUENCE, start_of(name), "the file is empty")
+        raise error_at(Code.NO_SEQUENCE, start_of(name), "the file is empty")
     return Source(name, text)
 
 

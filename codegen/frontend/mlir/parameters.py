@@ -11,9 +11,9 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from codegen.codes import Code
 from codegen.devices.txn import SCRATCHPAD_WORDS
-from codegen.diagnostics import refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
 from codegen.frontend.mlir.record import Op, needs_lowering
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 
@@ -23,7 +23,7 @@ _SYNC = "aiex.sync_scratchpad_parameters_from_host"
 _CORE_KIND = 0
 
 
-class Entry(NamedTuple):
+class SequenceDecl(NamedTuple):
     word: int
     is_shifted: bool
     """The word holds 4 times the value, as it does for a parameter that a core reads."""
@@ -88,14 +88,14 @@ class Parameters:
     def size_bytes(self, user: Op) -> int:
         return 4 * (max(self._words(user).values(), default=-1) + 1)
 
-    def entry(self, op: Op, role: str) -> Entry | None:
+    def entry(self, op: Op, role: str) -> SequenceDecl | None:
         """The word that an op's offset, length or repeat count comes from, if any does."""
         named, lowered = f"{role}_parameter", f"{role}_state_table_idx"
         if lowered in op.fields:
             if named in op.fields:
                 raise op.error(Code.BAD_ATTRIBUTE, f"give '{named}' or '{lowered}', not both")
             is_shifted = op.get(f"{role}_core_encoded", bool, False)
-            return Entry(op.integer(lowered, 0, SCRATCHPAD_WORDS - 1), is_shifted)
+            return SequenceDecl(op.integer(lowered, 0, SCRATCHPAD_WORDS - 1), is_shifted)
         if named not in op.fields:
             return None
         name = op.get(named, str)
@@ -105,11 +105,11 @@ class Parameters:
         declared, counts_runs = self._declared[name], role == "repeat"
         notes = [(declared.loc, "declared here")]
         if declared.need("type") != "i32":
-            raise refuse(Code.TYPE_MISMATCH, op.loc, f"@{name} must be an i32", notes=notes)
+            raise error_at(Code.TYPE_MISMATCH, op.loc, f"@{name} must be an i32", notes=notes)
         is_shifted = declared.fields.get("kind") == _CORE_KIND
         if self._counts_runs.setdefault(name, counts_runs) != counts_runs or (
             is_shifted and role != "length"
         ):
             message = f"@{name} has another use, for which the host encodes it differently"
-            raise refuse(Code.TYPE_MISMATCH, op.loc, message, "declare a second parameter", notes)
-        return Entry(self._words(op)[name], is_shifted)
+            raise error_at(Code.TYPE_MISMATCH, op.loc, message, "declare a second parameter", notes)
+        return SequenceDecl(self._words(op)[name], is_shifted)

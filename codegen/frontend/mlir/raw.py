@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen.codes import Code
 from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
+from codegen.diag.codes import Code
 from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader
 from codegen.frontend.mlir.record import Op, needs_lowering
 from codegen.frontend.mlir.scope import Global, Scalar, Scope

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from codegen.codes import Code
 from codegen.devices.tiles import SHIM
-from codegen.diagnostics import CodegenError, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag.source import Loc
 from codegen.ir.sequence import Packet
-from codegen.source import Loc
 
 _T = TypeVar("_T")
 
@@ -34,7 +34,7 @@ class Op:
         self.fields: dict[str, Any] = {}
 
     def error(self, code: Code, message: str, help: str = "") -> CodegenError:
-        return refuse(code, self.loc, message, help)
+        return error_at(code, self.loc, message, help)
 
     def unknown(self, known: frozenset[str]) -> list[str]:
         """Attributes with a dialect's prefix, such as `tool.note`, are another tool's."""
@@ -121,7 +121,7 @@ def suggestion(key: str, known: frozenset[str]) -> str | None:
 
 
 def needs_lowering(loc: Loc, what: str, declared: Loc | None = None) -> CodegenError:
-    return refuse(
+    return error_at(
         Code.NEEDS_LOWERED_INPUT,
         loc,
         f"the stream depends on {what}, which the file leaves to aiecc",

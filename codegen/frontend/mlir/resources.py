@@ -7,15 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from codegen import limits
-from codegen.codes import Code
 from codegen.devices import tiles as hw
+from codegen.diag.codes import Code
 from codegen.frontend.mlir.attributes import Dense, MemRef
 from codegen.frontend.mlir.device import DeviceReader, name_of
 from codegen.frontend.mlir.literals import dense_bytes
 from codegen.frontend.mlir.record import Op, keys
 from codegen.ir.configuration import Configuration, LockSetting, Memory
 from codegen.ir.design import Lock, Tile
+from codegen.support import limits
 
 
 class Resources:

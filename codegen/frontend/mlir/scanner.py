@@ -11,10 +11,10 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, refuse
-from codegen.source import Loc, Source
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag.source import Loc, Source
+from codegen.support import limits
 
 _T = TypeVar("_T")
 
@@ -84,10 +84,10 @@ class Scanner:
         return Loc(self.source, pos)
 
     def error(self, message: str, pos: int | None = None) -> CodegenError:
-        return refuse(Code.SYNTAX, self.loc(self.pos if pos is None else pos), message)
+        return error_at(Code.SYNTAX, self.loc(self.pos if pos is None else pos), message)
 
     def too_deep(self, pos: int) -> CodegenError:
-        return refuse(Code.TOO_LARGE, self.loc(pos), f"nested more than {limits.NESTING} deep")
+        return error_at(Code.TOO_LARGE, self.loc(pos), f"nested more than {limits.NESTING} deep")
 
     def unexpected(self, wanted: str) -> CodegenError:
         found = _ANY(self.text, self.pos)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
 from codegen.frontend.mlir.attributes import MemRef
 from codegen.frontend.mlir.device import LOCK_ACTIONS, require_blocking
 from codegen.frontend.mlir.record import Op, keys, read_packet

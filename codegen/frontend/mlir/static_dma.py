@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner

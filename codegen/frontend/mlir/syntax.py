@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
-from codegen import limits
-from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
 from codegen.frontend.mlir import ops, values
 from codegen.frontend.mlir.device import DIRECTIONS, LOCK_ACTIONS, require_blocking
-from codegen.frontend.mlir.parameters import Entry
+from codegen.frontend.mlir.parameters import SequenceDecl
 from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
 from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope
 from codegen.frontend.mlir.writebd import PADS
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer
 from codegen.ir.expr import WORD_MAX
+from codegen.support import limits
 
 _TRANSFER = (
     "packet burst_length axcache offset_parameter offset_state_table_idx"
@@ -76,13 +76,13 @@ def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
     note = (callee.loc, "declared here")
     if len(names) != len(wanted):
         message = f"{len(names)} arguments are given, but {len(wanted)} are needed"
-        raise refuse(Code.BAD_CALL, op.loc, message, notes=[note])
+        raise error_at(Code.BAD_CALL, op.loc, message, notes=[note])
     given = []
     for name, (_, kind) in zip(names, wanted, strict=True):
         binding = scope.lookup(op, name)
         if isinstance(binding, Global) or binding.type != kind:
             message = f"%{name} does not have the type of its parameter, {kind}"
-            raise refuse(Code.BAD_CALL, op.loc, message, notes=[note])
+            raise error_at(Code.BAD_CALL, op.loc, message, notes=[note])
         given.append(binding)
     return given
 
@@ -176,7 +176,7 @@ def _link(bds: list[ir.Bd], ends: list[Op], labels: dict[str, int]) -> list[ir.B
     linked = {0, *(bd.successor for bd in bds)}
     for position, bd in enumerate(bds):
         if position not in linked:
-            raise refuse(Code.BAD_CHAIN, bd.loc, "no aie.next_bd leads to this descriptor")
+            raise error_at(Code.BAD_CHAIN, bd.loc, "no aie.next_bd leads to this descriptor")
     return bds
 
 
@@ -306,7 +306,7 @@ def _default_length(
     return memory.type.elements
 
 
-def _growing(op: Op, bd: ir.Bd, entry: Entry) -> ir.Bd:
+def _growing(op: Op, bd: ir.Bd, entry: SequenceDecl) -> ir.Bd:
     """What a parameter adds continues dimension 2, so the outermost dimension must stand there."""
     unit = op.integer("length_unit", 1, WORD_MAX, code=Code.LENGTH_RANGE)
     bd = bd._replace(growth=ir.Growth(entry.word, unit, entry.is_shifted))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import counted
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import counted
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.attributes import MemRef, Type
 from codegen.frontend.mlir.record import Op
@@ -20,6 +19,7 @@ from codegen.frontend.mlir.scope import (
     integer_bits,
 )
 from codegen.ir import sequence as ir
+from codegen.support import limits
 
 _EXTENDED = {
     "addui_extended": ("addi", "carry"),

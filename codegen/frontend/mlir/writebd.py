@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
+from codegen.diag.codes import Code
 from codegen.frontend.mlir.record import Op, keys
 from codegen.frontend.mlir.scope import Scope
 from codegen.ir.design import Tile

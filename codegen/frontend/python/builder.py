@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Note, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Note, error_at
+from codegen.diag.source import Iteration, Loc, UnrolledLoc
 from codegen.frontend.python.sources import caller
 from codegen.ir import sequence as ir
-from codegen.ir.design import Channel, Design, Team, Tile
-from codegen.source import Iteration, Loc, UnrolledLoc
+from codegen.ir.design import Channel, ControllerGroup, Design, Tile
 
 if TYPE_CHECKING:
     from codegen.frontend.python.tasks import Scope, Task
@@ -31,10 +31,14 @@ class Region:
 
 class Builder:
     def __init__(
-        self, design: Design, team: Team, loc: Loc, prepare_ids: Callable[[Tile, bool], None]
+        self,
+        design: Design,
+        group: ControllerGroup,
+        loc: Loc,
+        prepare_ids: Callable[[Tile, bool], None],
     ) -> None:
         self.design = design
-        self.team = team
+        self.group = group
         self.prepare_ids = prepare_ids
         self.loc = loc
         """Of the node that is being evaluated."""
@@ -121,7 +125,7 @@ def error(code: Code, message: str, help: str = "", *notes: Note) -> CodegenErro
     """At the user's expression, with the calls that lead there."""
     builder = _current.get()
     calls = [(loc, "called here") for loc in reversed(builder.calls[-8:])] if builder else []
-    return refuse(code, here(), message, help, [*notes, *calls])
+    return error_at(code, here(), message, help, [*notes, *calls])
 
 
 def require_identity(is_chosen: bool) -> None:

@@ -13,8 +13,7 @@ from inspect import isgeneratorfunction
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from codegen import limits
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.python import builtins, design, sources
 from codegen.frontend.python.allowed import Kind, Use, is_users, kind_of, owner_of, use_of
 from codegen.frontend.python.builder import Builder, error
@@ -34,6 +33,7 @@ from codegen.frontend.python.tasks import UNNAMED, Channel, Task
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import Int, Symbolic
 from codegen.frontend.python.views import View
+from codegen.support import limits
 
 _MISSING: Any = object()
 _PLAIN_DESCRIPTORS = (
@@ -119,7 +119,7 @@ class Calls(ABC):
             return new
         elif kind_of(target) is Kind.CODE and target in _REFLECTION:
             return _REFLECTION[target](self, *args, **named)
-        return self.journal.usable(self._native(target, args, named))
+        return self.journal.usable(self._handle(target, args, named))
 
     def _is_plain_class(self, kind: Any) -> bool:
         return kind.__new__ is object.__new__ and self._function(kind.__init__) is not None
@@ -265,7 +265,7 @@ class Calls(ABC):
 
     # What Python runs.
 
-    def _native(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def _handle(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         use = use_of(target, args, named)
         if use is None:
             return self._unlisted(target, args, named)

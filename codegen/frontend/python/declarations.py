@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diagnostics import Report
-from codegen.files import StrPath, display_name, read_bytes
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
+from codegen.diag.source import Loc
 from codegen.frontend.mlir.attributes import MemRef, Ref
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.module import read_devices
@@ -25,7 +25,7 @@ from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import Storage, View, whole
 from codegen.ir import design as parts
 from codegen.ir.configuration import Configuration, Flow, LockSetting, Memory
-from codegen.source import Loc
+from codegen.support.files import StrPath, display_name, read_bytes
 
 
 class Declarations:

@@ -9,25 +9,25 @@ from inspect import unwrap
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, overload
 
-from codegen.codes import Code
 from codegen.devices import DEVICES, txn
-from codegen.diagnostics import Report, refuse
-from codegen.files import StrPath
-from codegen.frontend import Entry, Image, Module
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import Loc
+from codegen.frontend import DeviceDecl, Module, SequenceDecl
+from codegen.frontend.controller_groups import team_of
 from codegen.frontend.python import sources
 from codegen.frontend.python.builder import current, error, here, wrong_type
+from codegen.frontend.python.controllers import Barrier
 from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.tasks import Channel
-from codegen.frontend.python.team import Barrier
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import View
-from codegen.frontend.teams import team_of
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.configuration import Configuration
-from codegen.source import Loc
+from codegen.support.files import StrPath
 
 _Parameters = ParamSpec("_Parameters")
 
@@ -85,10 +85,10 @@ class Design:
         count = constant(controllers, "controllers", 1, device.columns, Code.BAD_TILE)
         if columns is not None:
             columns = constant(columns, "columns_per_controller", 1, device.columns, Code.BAD_TILE)
-        team = team_of(device, here(), count, columns)
+        group = team_of(device, here(), count, columns)
 
         def decorate(function: Callable[..., None]) -> Sequence[...]:
-            sequence = Sequence(self, function, team)
+            sequence = Sequence(self, function, group)
             self._sequences[function.__name__] = sequence
             return sequence
 
@@ -146,7 +146,7 @@ class Design:
         module = module_of([self], report)
         if not module.entries:
             help = "put @design.sequence on a function"
-            raise refuse(Code.NO_SEQUENCE, self._loc, "the design has no sequence", help)
+            raise error_at(Code.NO_SEQUENCE, self._loc, "the design has no sequence", help)
         return module
 
 
@@ -159,7 +159,7 @@ class Sequence(Generic[_Parameters]):
     """A runtime sequence. Pass it wherever the functions of `codegen` take a file."""
 
     def __init__(
-        self, design: Design, function: Callable[_Parameters, None], team: parts.Team
+        self, design: Design, function: Callable[_Parameters, None], group: parts.ControllerGroup
     ) -> None:
         if not isinstance(function, FunctionType):
             raise wrong_type("a sequence", "a plain function", function)
@@ -173,7 +173,7 @@ class Sequence(Generic[_Parameters]):
             raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
         self._design = design
         self._function = function
-        self._team = team
+        self._group = group
         self._file, self._node = found
         self._loc = self._file.at(self._node.lineno, self._node.col_offset)
         self._names = self._inner.__globals__ | sources.caller_locals()
@@ -208,21 +208,23 @@ def module_of(
         for sequence in chosen or design._sequences.values():
             module.files.append(sequence._file.source.name)
             read = partial(read_sequence, sequence, report, is_file)
-            module.entries.append(Entry(name, sequence._function.__name__, sequence._loc, read))
+            module.entries.append(
+                SequenceDecl(name, sequence._function.__name__, sequence._loc, read)
+            )
     return module
 
 
-def _image(declarations: Declarations, loc: Loc, report: Report) -> Image:
+def _image(declarations: Declarations, loc: Loc, report: Report) -> DeviceDecl:
     def configuration() -> Configuration:
         with declarations.reporting_to(report):
             return declarations.configuration()
 
     def as_mlir(sequences: list[ir.Sequence]) -> str:
-        from codegen.frontend.python.to_mlir import to_mlir
+        from codegen.emit.mlir.sequence import to_mlir
 
         return to_mlir(declarations, sequences)
 
     design = declarations.design
-    return Image(
+    return DeviceDecl(
         design.name, loc, lambda: design.device, configuration, declarations.flows, as_mlir
     )

@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from codegen.codes import Code
-from codegen.diagnostics import Report
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
+from codegen.frontend.controller_groups import prepare_twins
 from codegen.frontend.python import kinds, process
 from codegen.frontend.python.builder import Builder, error
+from codegen.frontend.python.dce import dce
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, facts_of, real_function
 from codegen.frontend.python.statements import Interpreter
-from codegen.frontend.python.tidy import tidy
 from codegen.frontend.python.values import Int
 from codegen.frontend.python.views import Storage, whole
-from codegen.frontend.teams import prepare_twins
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
 from codegen.ir.design import HostBuffer
@@ -31,7 +31,7 @@ def read_sequence(sequence: Sequence[...], report: Report, is_file: bool) -> ir.
 
 def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
     declarations, node = sequence._design._declarations, sequence._node
-    builder = Builder(declarations.design, sequence._team, sequence._loc, declarations.prepare_ids)
+    builder = Builder(declarations.design, sequence._group, sequence._loc, declarations.prepare_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)
     function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
@@ -52,9 +52,9 @@ def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
         if result is not None:
             builder.loc = sequence._loc
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
-        body = tidy(ir.Block(tuple(builder.region.ops)))
+        body = dce(ir.Block(tuple(builder.region.ops)))
         builder.loc = sequence._loc
-        prepare_twins(sequence._team, body, declarations.prepare_ids)
+        prepare_twins(sequence._group, body, declarations.prepare_ids)
     return ir.Sequence(
         sequence._function.__name__,
         declarations.design,
@@ -62,7 +62,7 @@ def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
         tuple(parameters.scalars),
         body,
         sequence._loc,
-        sequence._team,
+        sequence._group,
     )
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sysconfig
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
+from codegen.diag.source import Loc
 from codegen.frontend.python import sources
-from codegen.source import Loc
 
 _CODES: dict[type[BaseException], Code] = {
     TypeError: Code.TYPE_MISMATCH,

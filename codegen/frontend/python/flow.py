@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError
 from codegen.frontend.python.builder import Region, current, error
 from codegen.frontend.python.integers import ANY, truth
 from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, foresee
@@ -34,6 +33,7 @@ from codegen.frontend.python.values import (
 )
 from codegen.ir import sequence as ir
 from codegen.ir.expr import INT64_MAX
+from codegen.support import limits
 
 _MOST_TRIALS = 64
 _MOST_PEELED = 8

@@ -12,14 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from types import FunctionType
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError
+from codegen.diag.source import Loc
 from codegen.frontend.python import sources
 from codegen.frontend.python.allowed import Kind, Use, kind_of
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.reach import Reach, is_run_time, parts_of
 from codegen.frontend.python.state import Journal, is_container
-from codegen.source import Loc
 
 _PLAIN = frozenset((int, bool, str, type(None)))
 

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.python import polynomials as poly
 from codegen.frontend.python.builder import current
 from codegen.frontend.python.values import (

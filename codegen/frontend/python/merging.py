@@ -8,7 +8,8 @@ from copy import copy
 from types import BuiltinFunctionType, MethodType
 from typing import Any
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
+from codegen.diag.source import Loc
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.state import (
     Changes,
@@ -25,7 +26,6 @@ from codegen.frontend.python.tasks import Channel, Task
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import Int, is_bool, is_exact, is_integer, is_same_here, number
 from codegen.frontend.python.views import View
-from codegen.source import Loc
 
 ABSENT: Any = object()
 """In place of a variable that has not been assigned."""

@@ -6,15 +6,15 @@ from contextlib import suppress
 from importlib.util import decode_source
 from types import CodeType, ModuleType
 
-from codegen import limits
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, refuse
-from codegen.files import decode_text
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag.source import Loc, start_of
 from codegen.frontend import Module
 from codegen.frontend.python import process, sources
 from codegen.frontend.python.design import Design, Sequence, made, module_of
 from codegen.frontend.python.failures import describe, user_places
-from codegen.source import Loc, start_of
+from codegen.support import limits
+from codegen.support.files import decode_text
 
 _NAME = "__codegen__"
 
@@ -22,7 +22,7 @@ _NAME = "__codegen__"
 def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
     if len(data) > limits.PYTHON_BYTES:
         message = f"a Python file may have at most {limits.PYTHON_BYTES >> 20} MiB"
-        raise refuse(Code.TOO_LARGE, start_of(name), message)
+        raise error_at(Code.TOO_LARGE, start_of(name), message)
     with process.exclusive:
         file = sources.register(name, _text(data))
         designs, imported = _execute(_compile(file), file)
@@ -30,13 +30,13 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
     module = module_of(designs, report, is_file=True)
     if not (module.entries if needs_sequence else designs):
         help = "make a codegen.lang.Design, and put @design.sequence on a function"
-        raise refuse(Code.NO_SEQUENCE, file.at(1), "the file defines no sequence", help)
+        raise error_at(Code.NO_SEQUENCE, file.at(1), "the file defines no sequence", help)
     names: dict[str, Loc] = {}
     for image in module.images:
         if image.name in names:
             message, help = f"there are two designs named {image.name}", "give one a name="
             note = (names[image.name], "the first is here")
-            raise refuse(Code.REDEFINED_NAME, image.loc, message, help, [note])
+            raise error_at(Code.REDEFINED_NAME, image.loc, message, help, [note])
         names[image.name] = image.loc
     module.files[:0] = [name, *imported]
     return module
@@ -56,11 +56,11 @@ def _compile(file: sources.File) -> CodeType:
     except SyntaxError as error:
         line = file.at(error.lineno or 1)
         place = Loc(file.source, min(line.offset + (error.offset or 1) - 1, len(file.source.text)))
-        raise refuse(Code.SYNTAX, place, error.msg) from None
+        raise error_at(Code.SYNTAX, place, error.msg) from None
     except ValueError as error:
-        raise refuse(Code.SYNTAX, file.at(1), str(error)) from None
+        raise error_at(Code.SYNTAX, file.at(1), str(error)) from None
     except (RecursionError, MemoryError):
-        raise refuse(Code.TOO_LARGE, file.at(1), "it is nested too deeply for Python") from None
+        raise error_at(Code.TOO_LARGE, file.at(1), "it is nested too deeply for Python") from None
 
 
 def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str]]:
@@ -76,7 +76,7 @@ def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str
     except (Exception, SystemExit) as error:
         *outer, place = user_places(error) or [file.at(1)]
         notes = [(loc, "called here") for loc in outer[:-5:-1]]
-        raise refuse(*describe(error, place), notes=notes) from error
+        raise error_at(*describe(error, place), notes=notes) from error
     finally:
         made.reset(token)
     held = (x._design if isinstance(x, Sequence) else x for x in vars(module).values())

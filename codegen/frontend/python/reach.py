@@ -39,7 +39,7 @@ _CONTAINED = (
 """Statements that change only a function's own variables, and the items of what it can reach."""
 _EMITTERS = [
     f"codegen.frontend.python.{name}"
-    for name in ("descriptors", "design", "tasks", "team", "tiles", "views")
+    for name in ("descriptors", "design", "tasks", "controllers", "tiles", "views")
 ]
 
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Note
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Note
 from codegen.frontend.python.builder import current, error
 from codegen.frontend.python.values import Symbolic
 

@@ -15,8 +15,9 @@ from functools import lru_cache, partial
 from inspect import BoundArguments
 from typing import Any
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError
+from codegen.diag.source import Iteration
 from codegen.frontend.python.builder import Builder, error, here
 from codegen.frontend.python.builtins import as_span
 from codegen.frontend.python.expressions import BINARY, Expressions
@@ -28,7 +29,6 @@ from codegen.frontend.python.sources import own_nodes
 from codegen.frontend.python.values import Int, require
 from codegen.frontend.python.views import View
 from codegen.ir import sequence as ir
-from codegen.source import Iteration
 
 _RESULT, _JUMP = "its result", "pending jump"
 _NONE, _CONTINUE, _BREAK, _RETURN = range(4)

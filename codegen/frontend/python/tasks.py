@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import cast
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
+from codegen.diag.codes import Code
 from codegen.frontend.python.builder import Region, current, error, require_identity, wrong_type
 from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
 from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from codegen.codes import Code
 from codegen.devices import OFFSET_MASK, txn
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.descriptors import Lock, require_own
 from codegen.frontend.python.tasks import Channel, pulse

@@ -7,7 +7,7 @@ import operator
 from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from codegen.codes import Code
+from codegen.diag.codes import Code
 from codegen.frontend.python import polynomials as poly
 from codegen.frontend.python.allowed import Kind, kind_of
 from codegen.frontend.python.builder import Region, current, error, is_reading, wrong_type

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from codegen.codes import Code
 from codegen.devices import HOST_ADDRESS_BITS
-from codegen.diagnostics import Report
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.checks import Checker
-from codegen.ir.design import Channel, Team
+from codegen.ir.design import Channel, ControllerGroup
 from codegen.ir.expr import Int
 from codegen.passes.lower.host_buffers import HostBuffers
 
@@ -29,7 +29,7 @@ class Context(Checker):
         self.loose_types = loose_types
         self.host_buffers = HostBuffers(sequence.buffers, loose_types)
         self.values: dict[ir.Value, Int] = {}
-        self.watches = sequence.team != Team()
+        self.needs_firmware = sequence.group != ControllerGroup()
 
     def get(self, operand: ir.Operand) -> Int:
         if isinstance(operand, int):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from codegen.codes import Code
 from codegen.devices import tiles as hw
 from codegen.devices import txn
 from codegen.devices.limits import pattern_limits
+from codegen.diag.codes import Code
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from codegen.codes import Code
 from codegen.devices.limits import pattern_limits
 from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int

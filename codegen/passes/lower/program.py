@@ -7,14 +7,14 @@ from functools import partial
 from math import gcd
 from typing import Any
 
-from codegen.codes import Code
-from codegen.diagnostics import CodegenError, Report, refuse
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, error_at
 from codegen.ir import arith, traverse
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int, Var
-from codegen.ir.queue import Reclaim
+from codegen.ir.queue import ReclaimBd
 from codegen.ir.sequence import Act
 from codegen.passes.lower import registers
 from codegen.passes.lower.context import Context
@@ -36,10 +36,10 @@ def lower(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> c
         tuple(scalar.declared for scalar in sequence.scalars),
         sequence.pools,
         tuple(ctx.body),
-        not ctx.values and not ctx.watches,
+        not ctx.values and not ctx.needs_firmware,
         sequence.loc,
-        sequence.team,
-        ctx.watches,
+        sequence.group,
+        ctx.needs_firmware,
     )
 
 
@@ -66,14 +66,14 @@ class _Lowering:
             ir.Patch: partial(registers.patch, ctx),
             ir.PoolPop: self._pop,
             ir.PoolPush: self._release,
-            ir.Lease: self._lease,
-            ir.Surrender: self._surrender,
-            ir.Ctl: self._ctl,
-            ir.Shadow: self._shadow,
-            ir.Track: self._track,
-            ir.Vacate: self._vacate,
-            Reclaim: self._reclaim,
-            ir.MakeRoom: self._keep,
+            ir.TagBd: self._lease,
+            ir.CheckBdTag: self._surrender,
+            ir.SyncOp: self._ctl,
+            ir.UpdateQueue: self._shadow,
+            ir.TrackInFlight: self._track,
+            ir.PreferProvenBd: self._vacate,
+            ReclaimBd: self._reclaim,
+            ir.WaitQueueNotFull: self._keep,
             ir.Preempt: self._keep,
             ir.Boundary: self._keep,
             ir.LoadPdi: self._load_pdi,
@@ -122,8 +122,8 @@ class _Lowering:
         value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)
         self.ctx.multiple(value, op.divisor, op.code, op.what)
 
-    def _ctl(self, op: ir.Ctl) -> None:
-        ctx, ids = self.ctx, range(self.ctx.sequence.team.controllers)
+    def _ctl(self, op: ir.SyncOp) -> None:
+        ctx, ids = self.ctx, range(self.ctx.sequence.group.controllers)
         args = list(map(ctx.get, op.args))
 
         def limit(position: int, most: int, what: str) -> None:
@@ -135,16 +135,16 @@ class _Lowering:
             limit(-1, x.WORD_MAX, "the count of ticks")
         if op.act is Act.BROADCAST:
             limit(1, ids[-1], "the controller that broadcasts")
-        ctx.watches |= op.act is not Act.UNIFORM
+        ctx.needs_firmware |= op.act is not Act.UNIFORM
         if op.act is Act.ID and op.result and len(ids) == 1:
             ctx.values[op.result] = 0
         elif op.act is not Act.UNIFORM or (len(ids) > 1 and not isinstance(args[0], int)):
             var = self.declare(op.result, ids if op.act is Act.ID else None) if op.result else None
-            ctx.body.append(c.Ctl(var, op.act, op.subject, tuple(args), op.loc))
+            ctx.body.append(c.SyncOp(var, op.act, op.subject, tuple(args), op.loc))
 
     def _for(self, op: ir.For) -> None:
         ctx, bits, is_while = self.ctx, op.counter.bits, ir.is_while(op)
-        ctx.watches |= is_while
+        ctx.needs_firmware |= is_while
         lower, upper, step = (
             x.unsigned(ctx.get(bound), bits) if op.unsigned else ctx.get(bound)
             for bound in (op.lower, x.INT64_MAX if is_while else op.upper, op.step)
@@ -197,31 +197,31 @@ class _Lowering:
     def _release(self, op: ir.PoolPush) -> None:
         self.ctx.body.append(c.Release(op.pool, self.ctx.get(op.id), op.loc))
 
-    def _lease(self, op: ir.Lease) -> None:
+    def _lease(self, op: ir.TagBd) -> None:
         var = self.declare(op.result) if op.result else None
-        self.ctx.body.append(c.Lease(var, op.pool, self.ctx.get(op.id), op.loc))
+        self.ctx.body.append(c.TagBd(var, op.pool, self.ctx.get(op.id), op.loc))
 
-    def _surrender(self, op: ir.Surrender) -> None:
+    def _surrender(self, op: ir.CheckBdTag) -> None:
         ctx, text = self.ctx, f"{op.name}: its descriptor is not out, so it cannot be given back"
-        ctx.body.append(c.Surrender(op.pool, ctx.get(op.id), ctx.get(op.ticket), text, op.loc))
+        ctx.body.append(c.CheckBdTag(op.pool, ctx.get(op.id), ctx.get(op.generation), text, op.loc))
 
-    def _shadow(self, op: ir.Shadow) -> None:
-        self.ctx.body.append(c.Shadow(op.channel, op.event, self.ctx.get(op.token), op.loc))
+    def _shadow(self, op: ir.UpdateQueue) -> None:
+        self.ctx.body.append(c.UpdateQueue(op.channel, op.event, self.ctx.get(op.token), op.loc))
 
-    def _track(self, op: ir.Track) -> None:
+    def _track(self, op: ir.TrackInFlight) -> None:
         token, *ids = map(self.ctx.get, (op.token, *op.ids))
-        self.ctx.body.append(c.Track(op.channel, op.event, token, tuple(ids), op.loc))
+        self.ctx.body.append(c.TrackInFlight(op.channel, op.event, token, tuple(ids), op.loc))
 
-    def _vacate(self, op: ir.Vacate) -> None:
-        self.ctx.body.append(c.Vacate(op.pool, op.channels, op.loc))
+    def _vacate(self, op: ir.PreferProvenBd) -> None:
+        self.ctx.body.append(c.PreferProvenBd(op.pool, op.channels, op.loc))
 
-    def _reclaim(self, op: Reclaim) -> None:
+    def _reclaim(self, op: ReclaimBd) -> None:
         ctx, mask = self.ctx, Var("busy", 0, x.WORD_MAX)
         poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc)
-        ctx.body.append(c.Reclaim(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
+        ctx.body.append(c.ReclaimBd(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
         ctx.body.append(c.Branch(x.compare("!=", mask, 0), (poll,), (), (), op.loc))
 
-    def _keep(self, op: ir.MakeRoom | ir.Preempt | ir.Boundary) -> None:
+    def _keep(self, op: ir.WaitQueueNotFull | ir.Preempt | ir.Boundary) -> None:
         self.ctx.body.append(op)
 
     def _load_pdi(self, op: ir.LoadPdi) -> None:
@@ -233,10 +233,12 @@ class _Lowering:
         message = "a sequence has just one scratchpad"
         if self._scratchpad:
             note = (self._scratchpad.loc, "the first is here")
-            raise refuse(Code.REDEFINED_NAME, op.loc, message, notes=[note])
+            raise error_at(Code.REDEFINED_NAME, op.loc, message, notes=[note])
         if self._loops:
             note = (self._loops[0].loc, "each iteration of this loop would create one")
-            raise refuse(Code.REDEFINED_NAME, op.loc, message, "create it before the loop", [note])
+            raise error_at(
+                Code.REDEFINED_NAME, op.loc, message, "create it before the loop", [note]
+            )
         self._scratchpad = op
         self.ctx.body.append(op)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from codegen.codes import Code
 from codegen.devices import OFFSET_MASK, ROW_SHIFT, txn
 from codegen.devices.tiles import MAX_REPEAT
+from codegen.diag.codes import Code
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir

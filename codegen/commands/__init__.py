@@ -1,0 +1,1 @@
+"""Each command, once. `codegen.api` and `codegen.cli` differ only in how they call and report."""

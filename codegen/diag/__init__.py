@@ -1,0 +1,1 @@
+"""Diagnostics: their codes, their places in the source, and how they are collected and shown."""

@@ -1,0 +1,74 @@
+"""Gives the user's file to the reader that it needs, and picks sequences and devices from it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import start_of
+from codegen.driver.options import Selection
+from codegen.frontend import DeviceDecl, Input, Module, SequenceDecl
+from codegen.support.files import StrPath, display_name, read_bytes
+
+if TYPE_CHECKING:
+    from codegen.txn.reader import Stream
+
+_MAIN = "main"
+"""Where one device is needed and none is named, this is taken, as in aiecc."""
+
+
+def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Module:
+    report.activity = "reading", None
+    if not isinstance(file, str | os.PathLike):
+        if not hasattr(file, "_module"):
+            raise TypeError(f"a path, a Design or a sequence is needed, not {type(file).__name__}")
+        return file._module(report)
+    if os.fspath(file).lower().endswith(".py"):
+        from codegen.frontend.python.module import read_module
+    else:
+        from codegen.frontend.mlir import read_module
+    return read_module(display_name(file), read_bytes(file), report, needs_sequence)
+
+
+def design_and_stream(
+    file: Input, stream: bytes | StrPath | None
+) -> tuple[Input | None, Stream | None]:
+    """The file is a design, unless it is a stream and no other is given."""
+    from codegen.txn.reader import read_stream, stream_if_any
+
+    if stream is not None:
+        return file, read_stream(stream)
+    found = stream_if_any(file) if isinstance(file, str | os.PathLike) else None
+    return None if found else file, found
+
+
+def select(entries: list[SequenceDecl], selection: Selection) -> list[SequenceDecl]:
+    device, sequence = (name and name.removeprefix("@") for name in selection[:2])
+    chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]
+    if selection.single and device is None:
+        chosen = [entry for entry in chosen if entry.device == _MAIN] or chosen
+    if chosen and (len(chosen) == 1 or not selection.single):
+        return chosen
+    problem = (
+        f"one sequence is needed, and {len(chosen)} match" if chosen else "no sequence matches"
+    )
+    choices = [f"--device {e.device} --sequence {e.name}" for e in (chosen or entries)[:10]]
+    place = start_of(entries[0].loc.source.name)
+    raise error_at(Code.USAGE, place, problem, "choose one: " + "; ".join(choices))
+
+
+def choose_image(module: Module, device: str | None) -> DeviceDecl:
+    """Without a name, the one that has sequences, or `main` among several of those."""
+    images = [
+        image for image in module.images if not device or device.removeprefix("@") == image.name
+    ]
+    owners = {entry.device for entry in module.entries}
+    images = [image for image in images if image.name in owners] or images
+    images = [image for image in images if image.name == _MAIN] or images
+    if len(images) == 1:
+        return images[0]
+    problem = f"one device is needed, and {len(images)} match" if images else "no device matches"
+    choices = "; ".join(f"--device {image.name}" for image in (images or module.images)[:10])
+    raise error_at(Code.USAGE, module.images[0].loc, problem, f"choose one: {choices}")

@@ -1,0 +1,117 @@
+"""The choices that pick a sequence and shape its stream."""
+
+import os
+from typing import Literal, NamedTuple
+
+from codegen.support.files import StrPath
+
+Loader = Literal["xclbin", "elf"]
+LOADERS: tuple[Loader, ...] = ("xclbin", "elf")
+
+Backend = Literal["txn", "firmware", "both"]
+BACKENDS: tuple[Backend, ...] = ("txn", "firmware", "both")
+
+Schedule = Literal["eager", "lazy", "random"]
+SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
+
+Order = Literal["ignored", "races", "proven"]
+"""What the model follows of the order of events: as `npu_order`."""
+
+WAIT_LIMIT = 5_000_000_000
+"""Cycles that one wait may last in the model. The driver gives up after about as many."""
+
+SLOWEST_RATE = 1e-6
+"""Of a stand-in, in words a cycle."""
+
+SLOWEST_COLUMN = 1000
+"""The greatest factor by which the model slows one."""
+
+AUTOMATIC = "auto"
+"""In place of an `xrt.ini`: the design's memtile flows, and the default set on the shims."""
+
+STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
+"""What `--print-ir` can show, in the order of the pipeline."""
+
+
+class Options(NamedTuple):
+    loader: Loader = "xclbin"
+    queue_guard: bool = True
+    warn_unsafe_reuse: bool = False
+    safe_reuse: bool = True
+    loose_types: bool = False
+    """The sizes in the types of host buffers are not believed."""
+    profile: StrPath | None = None
+    loader_is_stated: bool = False
+    """The user has named the loader, so it is more than a default."""
+    marks_layers: bool = False
+    """Boundaries stay, with nothing to sample, for a model that carries out a CT script."""
+
+
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def checked_options(
+    loader: Loader | None,
+    queue_guard: bool,
+    safe_reuse: bool,
+    loose_types: bool,
+    profile: StrPath | None,
+    warn_unsafe_reuse: bool = False,
+) -> Options:
+    if loader is not None:
+        check_choice("loader", loader, LOADERS)
+    if not isinstance(profile, str | os.PathLike | None):
+        raise TypeError(f"profile must be a path or {AUTOMATIC!r}, not {profile!r}")
+    return Options(
+        loader or Options().loader,
+        queue_guard,
+        warn_unsafe_reuse,
+        safe_reuse,
+        loose_types,
+        profile,
+        loader_is_stated=loader is not None,
+    )
+
+
+def flags_of(options: Options) -> list[str]:
+    """As the command line spells them."""
+    flags = {
+        f"--loader={options.loader}": options.loader_is_stated,
+        "--no-queue-guard": not options.queue_guard,
+        "--warn-unsafe-reuse": options.warn_unsafe_reuse,
+        "--no-safe-reuse": not options.safe_reuse,
+        "--loose-types": options.loose_types,
+        f"--profile={os.fspath(options.profile or '')}": options.profile is not None,
+    }
+    return [flag for flag, is_set in flags.items() if is_set]
+
+
+class Outputs(NamedTuple):
+    """What `emit` writes."""
+
+    name: str | None = None
+    backend: Backend = "txn"
+    cpp: bool = False
+    depfile: StrPath | None = None
+    makefile: StrPath | None = None
+
+
+class Timing(NamedTuple):
+    """Who drives the model, and how its parts take turns."""
+
+    schedule: Schedule = "eager"
+    seed: int = 0
+    wait_limit: int = WAIT_LIMIT
+    backend: Literal["txn", "firmware"] | None = None
+    """None: a stream, unless the sequence needs firmware."""
+
+
+class Selection(NamedTuple):
+    """Which sequences of a file to take, by symbol name."""
+
+    device: str | None = None
+    sequence: str | None = None
+    single: bool = False
+    """Exactly one must match."""

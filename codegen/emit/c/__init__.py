@@ -1,0 +1,1 @@
+"""This back end writes a control program as C."""

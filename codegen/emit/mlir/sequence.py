@@ -1,0 +1,439 @@
+"""A Python sequence, as read, in mlir-aie's notation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from codegen.devices import txn
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.emit.mlir.design import Surroundings, memref, surroundings_of
+from codegen.frontend.controller_groups import KEYS
+from codegen.frontend.python.declarations import Declarations
+from codegen.ir import sequence as ir
+from codegen.ir.arith import type_range
+from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Tile
+from codegen.ir.expr import WORD_MAX
+from codegen.ir.sequence import Access, Act, Operand, Value
+
+_ACCESSES = {Access.WRITE: "write32", Access.MASKWRITE: "maskwrite32", Access.POLL: "maskpoll"}
+_COMPARISONS = ("eq", "ne", "slt", "sle", "sge")
+_EXTREMES = {"minsi": "sle", "maxsi": "sge"}
+_I32, _WORDS = type_range(32), (-(1 << 31), WORD_MAX)
+
+
+def to_mlir(declarations: Declarations, sequences: list[ir.Sequence]) -> str:
+    around = surroundings_of(declarations)
+    return around.text({sequence.name: _Printer(sequence, around).lines for sequence in sequences})
+
+
+class _Printer:
+    """Integers are i1 or i64, and are cut to i32 for the ops that need that, after a check."""
+
+    def __init__(self, sequence: ir.Sequence, around: Surroundings) -> None:
+        self.lines: list[str] = []
+        self._around = around
+        self._indent = "  "
+        self._names: dict[object, str] = {}
+        self._constants: dict[tuple[int, str], str] = {}
+        parameters = [f"{self._name(b, b.name)}: {_host_type(b)}" for b in sequence.buffers]
+        parameters += [f"{self._name(v)}: {_type(v, v.is_index)}" for v in sequence.scalars]
+        name = around.symbol(sequence.name)
+        sizes = [f"{key} = {n} : i32" for key, n in zip(KEYS, sequence.group, strict=True)]
+        group = f" attributes{_dictionary(sizes)}" if sequence.group.columns else ""
+        with self._region(f"aie.runtime_sequence {name}({', '.join(parameters)}){group}"):
+            for value in sequence.scalars:
+                if value.is_index:
+                    cast = f"arith.index_cast {self._names[value]} : index to i64"
+                    self._names[value] = self._let(f"{value.name}_64", cast)
+            self._block(sequence.body)
+        self.lines[1:1] = [
+            f"    {name} = arith.constant {value} : {kind}"
+            for (value, kind), name in self._constants.items()
+        ]
+
+    def _line(self, text: str) -> None:
+        self.lines.append(self._indent + text)
+
+    @contextmanager
+    def _region(self, head: str, tail: str = "") -> Iterator[None]:
+        self._line(head + " {")
+        self._indent += "  "
+        yield
+        self._indent = self._indent[:-2]
+        self._line("}" + tail)
+
+    def _name(self, thing: Value | HostBuffer, hint: str = "") -> str:
+        self._names[thing] = self._around.fresh(hint or thing.name)
+        return self._names[thing]
+
+    def _let(self, hint: str, text: str) -> str:
+        name = self._around.fresh(hint)
+        self._line(f"{name} = {text}")
+        return name
+
+    def _use(self, operand: Operand, kind: str = "i64") -> str:
+        if isinstance(operand, Value):
+            return self._names[operand]
+        if (operand, kind) not in self._constants:
+            self._constants[operand, kind] = self._around.fresh(
+                f"c{operand}_{kind}".replace("-", "m")
+            )
+        return self._constants[operand, kind]
+
+    def _assert(self, holds: str) -> None:
+        fails = self._let(
+            "fails", f"arith.select {holds}, {self._use(0, 'i32')}, {self._use(1, 'i32')} : i32"
+        )
+        self._line(f"aiex.npu.assert_bd_field({fails}) {{max = 0 : i32}} : i32")
+
+    def _within(self, value: Operand, least: int, most: int, divisor: int = 1) -> None:
+        if not isinstance(value, Value):
+            if not least <= value <= most:
+                self._assert(self._use(0, "i1"))
+            return
+        kind, name = _type(value), self._use(value)
+        low, high = (value.bounds[0], value.bounds[-1]) if value.bounds else type_range(value.bits)
+        tests = [("sge", name, least)] * (low < least) + [("sle", name, most)] * (high > most)
+        if divisor > 1:
+            rest = self._let("rest", f"arith.remsi {name}, {self._use(divisor, kind)} : {kind}")
+            tests.append(("eq", rest, 0))
+        for test, subject, bound in tests:
+            text = f"arith.cmpi {test}, {subject}, {self._use(bound, kind)} : {kind}"
+            self._assert(self._let("holds", text))
+
+    def _narrow(self, operand: Operand, limits: tuple[int, int] = _I32) -> str:
+        self._within(operand, *limits)
+        if isinstance(operand, Value):
+            return self._let(
+                f"{operand.name}_32", f"arith.trunci {self._use(operand)} : i64 to i32"
+            )
+        return self._use((operand + (1 << 31)) % (1 << 32) - (1 << 31), "i32")
+
+    def _entry(self, operand: Operand, is_narrow: bool = False) -> str:
+        if isinstance(operand, int):
+            return str(operand)
+        return self._narrow(operand) if is_narrow else self._use(operand)
+
+    def _block(self, block: ir.Block, targets: tuple[Value, ...] = ()) -> None:
+        for op in block.ops:
+            getattr(self, f"_{type(op).__name__}")(op)
+        if targets:
+            kinds = list(map(_type, targets))
+            values = ", ".join(map(self._use, block.yields, kinds))
+            self._line(f"scf.yield {values} : {', '.join(kinds)}")
+
+    def _results(self, values: tuple[Value, ...]) -> tuple[str, str]:
+        """What stands before an op, and its types."""
+        if not values:
+            return "", ""
+        return f"{', '.join(map(self._name, values))} = ", f" -> ({', '.join(map(_type, values))})"
+
+    def _while(self, op: ir.For) -> None:
+        names, _ = self._results(op.results)
+        kinds = ", ".join(map(_type, op.params))
+        tested = [self._around.fresh(param.name) for param in op.params]
+        pairs = zip(tested, op.params, op.inits, strict=True)
+        carried = ", ".join(f"{name} = {self._use(init, _type(p))}" for name, p, init in pairs)
+        with self._region(f"{names}scf.while ({carried}) : ({kinds}) -> ({kinds})"):
+            self._line(f"scf.condition({tested[-1]}) {', '.join(tested)} : {kinds}")
+        self.lines.pop()
+        with self._region("} do"):
+            arguments = ", ".join(f"{self._name(p)}: {_type(p)}" for p in op.params)
+            self.lines.append(f"{self._indent[2:]}^body({arguments}):")
+            self._block(op.body, op.params)
+
+    def _Ctl(self, op: ir.SyncOp) -> None:
+        if op.act is Act.UNIFORM:
+            self._line(f"scf.if {self._use(op.args[0], 'i1')} {{}} {{uniform}}")
+            return
+        if isinstance(op.subject, Barrier):
+            pairs = zip(("parity", "ticks"), map(self._narrow, op.args), strict=False)
+            words = [self._around.barrier(op.subject), *(word for pair in pairs for word in pair)]
+            text = " ".join([op.act.name.lower(), *words])
+        elif op.act is Act.ID:
+            text = "controller_id : i64"
+        elif op.act is Act.BROADCAST and op.result:
+            kind, root = _type(op.result), self._entry(op.args[1], True)
+            text = f"broadcast {self._use(op.args[0], kind)} from {root} : {kind}"
+        else:
+            text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
+        self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
+
+    def _Boundary(self, op: ir.Boundary) -> None:
+        self._line("ctl.layer_boundary")
+
+    def _TryAwait(self, op: ir.TryAwait) -> None:
+        text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
+        self._line(f"{self._name(op.result)} = {text}")
+
+    def _For(self, op: ir.For) -> None:
+        if ir.is_while(op):
+            self._while(op)
+            return
+        lower, upper, step = map(self._use, op[1:4])
+        pairs = zip(op.params, op.inits, strict=True)
+        carried = ", ".join(f"{self._name(p)} = {self._use(init, _type(p))}" for p, init in pairs)
+        (names, kinds), counter = self._results(op.results), self._name(op.counter)
+        head = f"{names}scf.for {counter} = {lower} to {upper} step {step}"
+        with self._region(f"{head}{carried and f' iter_args({carried})'}{kinds} : i64"):
+            self._block(op.body, op.params)
+
+    def _If(self, op: ir.If) -> None:
+        names, kinds = self._results(op.results)
+        with self._region(f"{names}scf.if {self._use(op.condition)}{kinds}"):
+            self._block(op.then, op.results)
+        if op.otherwise.ops or op.results:
+            self.lines.pop()
+            with self._region("} else"):
+                self._block(op.otherwise, op.results)
+
+    def _Arith(self, op: ir.Arith) -> None:
+        """mlir-aie's C++ builder takes only what C has an operator for; the rest is spelt out."""
+        kind, operator = f"i{op.bits}", op.operator
+        args, name = [self._use(arg, kind) for arg in op.args], self._name(op.result)
+        if operator.startswith("cast_"):
+            text = f"arith.ext{operator[5]}i {args[0]} : {kind} to i64"
+        elif operator in _EXTREMES:
+            is_first = self._let("is_first", _arith(_EXTREMES[operator], args, kind))
+            text = _arith("select", [is_first, *args], kind)
+        elif operator == "floordivsi":
+            are_natural = all(map(_is_natural, op.args))
+            text = _arith("divsi", args) if are_natural else self._floor_division(*args)
+        elif operator == "high_signed":
+            text = self._high_product(*args)
+        else:
+            text = _arith(operator, args, kind)
+        self._line(f"{name} = {text}")
+
+    def _step(self, hint: str, operator: str, *args: str | int, kind: str = "i64") -> str:
+        names = [arg if isinstance(arg, str) else self._use(arg, kind) for arg in args]
+        return self._let(hint, _arith(operator, names, kind))
+
+    def _floor_division(self, a: str, b: str) -> str:
+        """`divsi` rounds to 0, which is one too high for a negative quotient with a remainder."""
+        step = self._step
+        quotient, rest = step("quotient", "divsi", a, b), step("rest", "remsi", a, b)
+        is_inexact = step("is_inexact", "ne", rest, 0)
+        is_negative = step("is_negative", "slt", step("signs", "xori", a, b), 0)
+        is_high = step("is_high", "andi", is_inexact, is_negative, kind="i1")
+        return _arith("select", [is_high, step("lower", "subi", quotient, 1), quotient])
+
+    def _high_product(self, a: str, b: str) -> str:
+        """The upper 64 bits of a signed product, by long multiplication of 32-bit halves."""
+        step = self._step
+        a_low, b_low = (step("low", "andi", value, WORD_MAX) for value in (a, b))
+        a_high, b_high = (step("high", "shrsi", value, 32) for value in (a, b))
+        carry = step("carry", "shrui", step("part", "muli", a_low, b_low), 32)
+        first = step("sum", "addi", step("part", "muli", a_high, b_low), carry)
+        kept = step("low", "andi", first, WORD_MAX)
+        second = step("sum", "addi", step("part", "muli", a_low, b_high), kept)
+        carries = step("sum", "addi", *(step("carry", "shrsi", s, 32) for s in (first, second)))
+        return _arith("addi", [step("part", "muli", a_high, b_high), carries])
+
+    def _Require(self, op: ir.Require) -> None:
+        self._within(op.value, op.low, op.high, op.divisor)
+
+    def _Assert(self, op: ir.Assert) -> None:
+        self._assert(self._use(op.holds, "i1"))
+
+    # Tasks.
+
+    def _repeat(self, repeat: Operand | None, attributes: list[str]) -> str:
+        if isinstance(repeat, Value):
+            return f" repeat {self._narrow(repeat)} : i32"
+        attributes += [] if repeat is None else [f"repeat_count = {repeat} : i32"]
+        return ""
+
+    def _Configure(self, op: ir.Configure) -> None:
+        channel, attributes = op.channel, ["issue_token = true"] * op.token
+        bds = _without_branch_to_entry(op.bds)
+        blocks = [self._bd(bd) for bd in bds]
+        repeat = self._repeat(op.repeat or None, attributes)
+        place = f"{self._around.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
+        head = f"{self._name(op.result)} = aiex.dma_configure_task({place}){repeat}"
+        with self._region(head, _dictionary(attributes)):
+            for position, (bd, lines) in enumerate(zip(bds, blocks, strict=True)):
+                if position:
+                    self.lines.append(f"{self._indent[2:]}^bd{position}:")
+                for line in lines:
+                    self._line(line)
+                self._line("aie.end" if bd.successor is None else f"aie.next_bd ^bd{bd.successor}")
+
+    def _bd(self, bd: ir.Bd) -> list[str]:
+        buffer = bd.view.buffer
+        if isinstance(buffer, HostBuffer):
+            text = f"{self._names[buffer]} : {_host_type(buffer)}"
+        else:
+            text = self._around.buffer(buffer)
+        text += f" offset = {self._entry(bd.offsets[0][0], True)} len = {self._length(bd)}"
+        if bd.sizes:
+            rank = len(bd.pads) or len(bd.sizes)
+            sizes, strides = (", ".join(map(self._entry, n[:rank][::-1])) for n in bd[3:5])
+            text += f" sizes = [{sizes}] strides = [{strides}]"
+        if bd.pads:
+            pads = (f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in bd.pads[::-1])
+            text += f" pad [{', '.join(pads)}]"
+        id = f" bd_id_val {self._narrow(bd.id)} : i32" if isinstance(bd.id, Value) else ""
+        numbers = {
+            "bd_id": None if id else bd.id,
+            "next_bd_id": bd.next_id,
+            "burst_length": bd.burst_bytes or None,
+            "offset_state_table_idx": bd.scratchpad_index,
+        }
+        attributes = [f"{key} = {n} : i32" for key, n in numbers.items() if n is not None]
+        if bd.packet:
+            attributes.append(
+                "packet = #aie.packet_info<pkt_type = {}, pkt_id = {}>".format(*bd.packet)
+            )
+        line = f"aie.dma_bd({text}){id}{_dictionary(attributes)}"
+        if bd.locking is None:
+            return [line]
+        acquire, wanted, at_least, release, given = bd.locking
+        if acquire is None:
+            message = "mlir-aie has no notation for a descriptor that only releases a lock"
+            raise error_at(Code.BAD_LOCK, bd.loc, message, "give it a lock to acquire too")
+        action, lock = "AcquireGreaterEqual" if at_least else "Acquire", self._around.lock
+        return [
+            f"aie.use_lock({lock(acquire)}, {action}, {self._narrow(wanted)})",
+            line,
+            f"aie.use_lock({lock(release or acquire)}, Release, {self._narrow(given)})",
+        ]
+
+    def _length(self, bd: ir.Bd) -> str:
+        if bd.length is not None:
+            return self._entry(bd.length, True)
+        known, total = 1, None
+        for size in bd.sizes[:3]:
+            known *= size if isinstance(size, int) else 1
+        for size in bd.sizes[:3]:
+            if isinstance(size, Value):
+                self._within(size, 0, _I32[1])
+                first = self._use(known if total is None else total)
+                total = Value("len", 64)
+                self._line(f"{self._name(total)} = arith.muli {first}, {self._use(size)} : i64")
+                self._within(total, *_I32)
+        if total is None:
+            return str(known)
+        return self._let("len_32", f"arith.trunci {self._use(total)} : i64 to i32")
+
+    def _Start(self, op: ir.Start) -> None:
+        attributes = ["no_token"] * op.no_token
+        repeat = self._repeat(op.repeat, attributes)
+        self._line(f"aiex.dma_start_task({self._use(op.task)}){repeat}{_dictionary(attributes)}")
+
+    def _Await(self, op: ir.Await) -> None:
+        self._line(f"aiex.dma_await_task({self._use(op.task)})")
+
+    def _Free(self, op: ir.Free) -> None:
+        self._line(f"aiex.dma_free_task({self._use(op.task)})")
+
+    # Raw ops.
+
+    def _Push(self, op: ir.Push) -> None:
+        channel, tile = op.channel, op.channel.tile
+        self._around.tile(tile, needs_use=True)
+        place = f"{tile.column}, {tile.row}, {channel.direction.name} : {channel.index}"
+        values = f"bd_id {self._narrow(op.id)} repeat {self._narrow(op.repeat)}"
+        token = "true" if op.token else "false"
+        self._line(f"aiex.npu.push_queue({place}) {values} {{issue_token = {token}}} : i32, i32")
+
+    def _Wait(self, op: ir.Wait) -> None:
+        tile, channel = op.channel.tile, op.channel
+        fields = (tile.column, tile.row, int(channel.direction), channel.index, 1, 1)
+        self._raw("sync", [self._use(field, "i32") for field in fields])
+
+    def _raw(self, name: str, operands: list[str], *attributes: str) -> None:
+        kinds = ", ".join(["i32"] * len(operands))
+        self._line(f"aiex.npu.{name}({', '.join(operands)}){_dictionary([*attributes])} : {kinds}")
+
+    def _address(self, place: ir.Place, address: Operand) -> str:
+        if place is None:
+            return self._narrow(address, _WORDS)
+        is_buffer = isinstance(place, LocalBuffer)
+        base = place.address + (0 if isinstance(place, Tile) else place.tile.address)
+        if isinstance(address, int):
+            return self._narrow(base + address * (4 if is_buffer else 1), _WORDS)
+        scaled = f"arith.muli {self._use(address)}, {self._use(4)} : i64"
+        offset = self._let("offset", scaled) if is_buffer else self._use(address)
+        total = self._let("address", f"arith.addi {offset}, {self._use(base)} : i64")
+        return self._let("address_32", f"arith.trunci {total} : i64 to i32")
+
+    def _Register(self, op: ir.Register) -> None:
+        words = [op.value] if op.access is Access.WRITE else [op.value, op.mask]
+        operands = [self._address(op.place, op.address), *(self._narrow(w, _WORDS) for w in words)]
+        self._raw(_ACCESSES[op.access], operands)
+
+    def _BlockWrite(self, op: ir.BlockWrite) -> None:
+        address, words = (
+            self._address(op.place, op.address),
+            [self._narrow(w, _WORDS) for w in op.words],
+        )
+        kinds = ", ".join(["i32"] * len(words))
+        self._line(
+            f"aiex.npu.blockwrite_values({address} : i32) values {', '.join(words)} : {kinds}"
+        )
+
+    def _RawBd(self, op: ir.RawBd) -> None:
+        self._BlockWrite(ir.BlockWrite(None, op.tile.bd_address(op.id), op.words, op.loc))
+
+    def _Patch(self, op: ir.Patch) -> None:
+        attributes = f"{{addr = {op.address} : ui32, arg_idx = {op.buffer} : i32}}"
+        offset = self._narrow(op.offset_bytes, (0, WORD_MAX))
+        self._line(f"aiex.npu.address_patch({offset} : i32) {attributes}")
+
+    def _LoadPdi(self, op: ir.LoadPdi) -> None:
+        self._line(f"aiex.npu.load_pdi {{id = {op.id} : i32}}")
+
+    def _Preempt(self, op: ir.Preempt) -> None:
+        self._line(f"aiex.npu.preempt {{level = {op.level} : ui8}}")
+
+    def _CreateScratchpad(self, op: ir.CreateScratchpad) -> None:
+        self._line(f"aiex.npu.create_scratchpad {{size = {op.size_bytes} : ui32}}")
+
+    def _UpdateFromScratchpad(self, op: ir.UpdateFromScratchpad) -> None:
+        assert isinstance(op.place, Tile) and isinstance(op.address, int)
+        attributes = [
+            f"address = {op.place.address + op.address} : ui32",
+            f"func_arg = {op.argument} : ui32",
+            f"state_table_idx = {op.word} : ui8",
+        ]
+        function = txn.SCRATCHPAD_FUNCTIONS[op.function]
+        self._line(f"aiex.npu.update_from_scratchpad <{function}>{_dictionary(attributes)}")
+
+
+def _arith(operator: str, args: list[str], kind: str = "i64") -> str:
+    head = f"cmpi {operator}," if operator in _COMPARISONS else operator
+    return f"arith.{head} {', '.join(args)} : {kind}"
+
+
+def _is_natural(operand: Operand) -> bool:
+    if isinstance(operand, Value):
+        return operand.bounds is not None and operand.bounds.start >= 0
+    return operand >= 0
+
+
+def _without_branch_to_entry(bds: tuple[ir.Bd, ...]) -> tuple[ir.Bd, ...]:
+    """MLIR forbids that branch. A ring closes by the first descriptor's id, or on a copy of it."""
+    first, last = bds[0], bds[-1]
+    if last.successor != 0:
+        return bds
+    if isinstance(first.id, int):
+        return (*bds[:-1], last._replace(successor=None, next_id=first.id))
+    if first.sizes and first.sizes[3] != 1 and first.strides[3] != 0:
+        message = "mlir-aie's notation can close a ring with a fourth dimension only by an id"
+        raise error_at(Code.BAD_CHAIN, first.loc, message, "start it with Descriptor(view, id=...)")
+    return (*bds[:-1], last._replace(successor=len(bds)), first._replace(successor=1))
+
+
+def _type(value: Value, is_index: bool = False) -> str:
+    return "index" if value.is_task or is_index else f"i{value.bits}"
+
+
+def _host_type(buffer: HostBuffer) -> str:
+    return memref(buffer.shape, buffer.element)
+
+
+def _dictionary(attributes: list[str]) -> str:
+    return f" {{{', '.join(attributes)}}}" if attributes else ""

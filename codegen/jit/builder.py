@@ -1,0 +1,72 @@
+"""A stream builder, compiled and loaded into this process."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from operator import index
+from typing import Any, SupportsIndex
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.driver.options import Loader
+from codegen.emit.c.files import runtime_files, sequence_files
+from codegen.ir.control import Program
+from codegen.jit.compiler import load_library
+from codegen.support import limits
+from codegen.txn.arguments import bind_arguments
+from codegen.txn.build import failure
+
+_FIRST_CAPACITY = 1024
+
+
+class CompiledBuilder:
+    def __init__(self, program: Program, loader: Loader) -> None:
+        files = runtime_files("txn") | sequence_files("builder", program, loader=loader)
+        self._program = program._replace(body=())
+        self._ffi, self._library = load_library(
+            files, ["npu_status.h", "npu_txn.h", "builder.h"], program.loc
+        )
+        self._function = self._library.builder_txn
+        self._spare: list[tuple[Any, Any]] = []
+        """Buffers that no call is using, each with its `npu_txn`."""
+
+    def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
+        # cffi would cut a NumPy float down to an integer.
+        values = bind_arguments(self._program, args, named) if named else [*map(index, args)]
+        try:
+            txn, words = self._spare.pop()
+        except IndexError:
+            txn, words = self._buffer(_FIRST_CAPACITY)
+        try:
+            status = self._function(txn, *values)
+        except (TypeError, OverflowError):
+            bind_arguments(self._program, values, {})  # It says what is wrong.
+            raise
+        if status == self._library.NPU_ERR_CAPACITY:
+            txn, words = self._buffer(txn.length)
+            status = self._function(txn, *values)
+        if status:
+            raise self._failure(status, txn)
+        stream: bytes = self._ffi.buffer(words, 4 * txn.length)[:]
+        self._spare.append((txn, words))
+        return stream if sys.byteorder == "little" else _swapped(stream)
+
+    def _buffer(self, capacity: int) -> tuple[Any, Any]:
+        if 4 * capacity > limits.STREAM_BYTES:
+            message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
+            raise error_at(Code.TOO_LARGE, self._program.loc, message)
+        words = self._ffi.new("uint32_t[]", capacity)
+        return self._ffi.new("npu_txn *", {"words": words, "capacity": capacity}), words
+
+    def _failure(self, status: int, txn: Any) -> CodegenError:
+        ffi = self._ffi
+        code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
+        loc = self._program.loc.source.start_of_line(txn.line)
+        return failure(code, loc, ffi.string(txn.check).decode(), txn.value)
+
+
+def _swapped(stream: bytes) -> bytes:
+    words = array("I", stream)
+    words.byteswap()
+    return words.tobytes()

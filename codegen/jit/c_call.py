@@ -1,0 +1,79 @@
+"""Calls a kernel in C so that a crash or Ctrl-C ends only the run."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc
+from codegen.ir.configuration import KernelCall
+from codegen.jit.compiler import shared_library
+from codegen.sim.arrays import Array
+from codegen.support.files import shipped
+
+_C_TYPES = {
+    "bool": "_Bool",
+    "float32": "float",
+    "float64": "double",
+    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}
+_callers: dict[str, Callable[..., int]] = {}
+"""`npu_call_kernel`, by the C statement that it was compiled for."""
+_one_call_at_a_time = threading.Lock()
+
+
+def call_c(function: Any, call: KernelCall, arguments: list[Array], result: Array | None) -> None:
+    """As on a core, a buffer is passed as a bare pointer. What is returned goes into `result`."""
+    types = tuple(None if argument.ndim else argument.dtype for argument in arguments)
+    caller = _caller(_statement(types, None if result is None else result.dtype), call.loc)
+    values = [np.array(a.ctypes.data, np.uintp) if a.ndim else a for a in arguments]
+    if result is not None:
+        values.append(result)
+    addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+    with _one_call_at_a_time:
+        number = caller(function, addresses)
+    if number == signal.SIGINT:
+        signal.raise_signal(number)
+        raise KeyboardInterrupt  # The kernel cannot go on, whatever the handler has done.
+    if number:
+        message = f"the kernel @{call.name} crashed: {signal.strsignal(number)}"
+        help = "check that its parameters match this call, and that it stays within its buffers"
+        raise error_at(Code.KERNEL_FAILED, call.loc, message, help)
+
+
+@cache
+def _statement(arguments: tuple[np.dtype[Any] | None, ...], result: np.dtype[Any] | None) -> str:
+    """The call in C. None stands for a pointer among the arguments, and for no result."""
+    types = ["void *" if dtype is None else _c_type(dtype) for dtype in arguments]
+    returned = "void" if result is None else _c_type(result)
+    values = ", ".join(f"*({name} *)values[{k}]" for k, name in enumerate(types))
+    call = f"(({returned} (*)({', '.join(types) or 'void'}))kernel)({values})"
+    return (
+        f"(void)values, {call}"
+        if result is None
+        else f"*({returned} *)values[{len(types)}] = {call}"
+    )
+
+
+def _c_type(dtype: np.dtype[Any]) -> str:
+    if dtype.name not in _C_TYPES:
+        raise TypeError(f"C has no type for a number of {dtype.name}; bind a Python function")
+    return _C_TYPES[dtype.name]
+
+
+def _caller(statement: str, loc: Loc) -> Callable[..., int]:
+    if statement not in _callers:
+        files = {
+            "call.c": (shipped("runtime_c") / "kernels" / "call.c").read_bytes(),
+            "signature.h": f"#define CALL(kernel, values) {statement}\n".encode(),
+        }
+        _callers[statement] = ctypes.CDLL(str(shared_library(files, loc))).npu_call_kernel
+    return _callers[statement]

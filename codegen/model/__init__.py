@@ -1,1 +1,0 @@
-"""Compiling C and driving it through cffi: emitted builders, and the hardware model."""

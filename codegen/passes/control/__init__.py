@@ -1,0 +1,1 @@
+"""These passes rewrite the control program."""

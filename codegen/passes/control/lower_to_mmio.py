@@ -1,0 +1,199 @@
+"""Fits a control program to a controller that drives the registers itself.
+
+Such a controller gets no tokens, so it must see every push and reset, however it is spelled. It
+takes the address of each buffer as a scalar, in front of the sequence's own.
+"""
+
+from __future__ import annotations
+
+from codegen.devices import MAX_ROW, OFFSET_MASK, ROW_SHIFT
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report
+from codegen.ir import control as c
+from codegen.ir import expr as x
+from codegen.ir import sequence as ir
+from codegen.ir.checks import Checker
+from codegen.ir.design import Channel
+from codegen.ir.expr import WORD_MAX, Int, Var
+from codegen.ir.sequence import Access, QueueEvent
+
+_NPU_ONLY = {
+    ir.LoadPdi: "loading a configuration",
+    ir.Preempt: "preemption",
+    ir.CreateScratchpad: "a scratchpad",
+    c.Update: "a scratchpad",
+}
+
+
+def lower_to_mmio(program: c.Program, report: Report) -> c.Program:
+    """Keeps the data that move. Leaves no `RouteToken`, and no `UpdateQueue` but before a reset."""
+    rewriter = _Rewriter(program, report)
+    body = rewriter.body(program.body)
+    return program._replace(
+        scalars=(*rewriter.addresses, *program.scalars),
+        index_scalars=(*(False for _ in program.buffers), *program.index_scalars),
+        declared=(*(None for _ in program.buffers), *program.declared),
+        body=(*rewriter.entry_checks(), *body),
+        is_constant=False,
+    )
+
+
+class _Rewriter:
+    def __init__(self, program: c.Program, report: Report) -> None:
+        self.addresses = [Var(buffer.name, 0, (1 << 64) - 1) for buffer in program.buffers]
+        self._program = program
+        self._design = program.design
+        self._report = report
+        self._check = Checker(program.loc)
+        self._end = 1 << program.design.device.address_bits
+        self._reach: dict[int, int] = {}
+        """For each buffer in use, the bytes from its address on that the entry check covers."""
+
+    def entry_checks(self) -> list[c.Statement]:
+        check = Checker(self._program.loc)
+        for position, reach in sorted(self._reach.items()):
+            address = self.addresses[position]
+            check.subject = address.name
+            check.multiple(address, 4, Code.MISALIGNED, "the address")
+            _require_reachable(check, address, self._end - reach)
+        return check.body
+
+    def body(self, body: c.Body) -> c.Body:
+        check = self._check
+        with check.nested() as out:
+            for statement in body:
+                check.loc = statement.loc
+                try:
+                    self._statement(statement, out)
+                except CodegenError as error:
+                    self._report.add(error.diagnostics)
+        return tuple(out)
+
+    def _statement(self, s: c.Statement, out: list[c.Statement]) -> None:
+        match s:
+            case c.WriteBd() | c.Patch():
+                if s.host:
+                    self._host(s.host)
+                out.append(s)
+            case c.RouteToken() | c.UpdateQueue():
+                pass
+            case ir.WaitQueueNotFull():
+                out.append(s._replace(certain=True))
+            case c.Wait():
+                self._wait(s)
+                out.append(s)
+            case c.Register(Access.WRITE | Access.MASKWRITE):
+                self._write(s, out)
+            case c.BlockWrite():
+                self._block(s, out)
+            case c.Push(repeat_word=int()):
+                self._refuse(_NPU_ONLY[c.Update])
+            case _ if type(s) in _NPU_ONLY:
+                self._refuse(_NPU_ONLY[type(s)])
+            case _:
+                out.append(c.map_bodies(s, self.body))
+
+    def _refuse(self, what: str) -> None:
+        message = f"{what} needs the firmware of an NPU"
+        raise self._check.error(Code.UNSUPPORTED_OP, message, "use --backend txn")
+
+    def _host(self, host: c.HostAddress) -> None:
+        check, buffers, offset = self._check, self._program.buffers, host.offset_bytes
+        if host.buffer >= len(buffers):
+            message = f"the patch names buffer {host.buffer}, and the sequence has {len(buffers)}"
+            raise check.error(Code.BAD_BUFFER, message)
+        check.multiple(offset, 4, Code.MISALIGNED, "the patch's offset")
+        size = buffers[host.buffer].size_bytes or 0
+        reach = max(self._reach.get(host.buffer, 4), min(size, self._end))
+        if type(offset) is int:
+            reach = max(reach, offset + 4)
+        elif x.high(offset) >= reach:
+            address = x.known(self.addresses[host.buffer], 0, self._end - 4) + offset
+            _require_reachable(check, address, self._end - 4)
+        self._reach[host.buffer] = reach
+
+    def _wait(self, wait: c.Wait) -> None:
+        column, row, direction, index, columns, rows = wait[:6]
+        device = self._design.device
+        if (
+            type(column) is int
+            and type(row) is int
+            and type(index) is int
+            and type(direction) is int
+        ):
+            exists = device.holds(column, row) and device.has_dma(column, row)
+            if exists and index < device.kind(row).channels and (columns, rows) == (1, 1):
+                return
+        message = "firmware can wait only for one channel of the device, named by constants"
+        raise self._check.error(Code.UNSUPPORTED_OP, message)
+
+    def _channel_at(self, address: int) -> Channel | None:
+        """The one whose control or queue register this is."""
+        tile, offset = self._design.locate(address)
+        for direction in Direction:
+            index, rest = divmod(offset - tile.kind.control_bases[direction], hw.CONTROL_STRIDE)
+            if 0 <= index < tile.kind.channels and rest in (0, hw.QUEUE_OFFSET):
+                return tile.channel(direction, index)
+        return None
+
+    def _write(self, write: c.Register, out: list[c.Statement]) -> None:
+        address, loc = write.address, write.loc
+        channel = self._channel_at(address) if isinstance(address, int) else None
+        value = write.value & write.mask
+        if channel is None:
+            self._keep_clear(address, 1)
+        elif address == channel.queue:
+            fields = channel.tile.kind.queue_fields
+            token, repeat, id = (value >> field.shift & field.max for field in fields.values())
+            out.append(c.Push(channel, id, repeat, token, loc))
+            return
+        elif not channel.tile.kind.is_shim:
+            resets = x.compare("!=", value & hw.CONTROL_FIELDS["reset"].mask, 0)
+            notice = c.UpdateQueue(channel, QueueEvent.RESET, 0, loc)
+            if resets != 0:
+                out.append(notice if resets == 1 else c.Branch(resets, (notice,), (), (), loc))
+        out.append(write)
+
+    def _block(self, block: c.BlockWrite, out: list[c.Statement]) -> None:
+        """The words that go to a channel's registers are written on their own."""
+        first, start = block.address, 0
+        if not isinstance(first, int):
+            self._keep_clear(first, len(block.words))
+            out.append(block)
+            return
+        for k, word in enumerate((*block.words, None)):
+            if word is None or self._channel_at(first + 4 * k):
+                if start < k:
+                    out.append(
+                        block._replace(address=first + 4 * start, words=block.words[start:k])
+                    )
+                if word is not None:
+                    self._write(
+                        c.Register(Access.WRITE, first + 4 * k, word, WORD_MAX, block.loc), out
+                    )
+                start = k + 1
+
+    def _keep_clear(self, address: Int, words: int) -> None:
+        """A computed address must not turn out to be a push or a reset."""
+        if isinstance(address, int):
+            return
+        device, low, high = self._design.device, address.low, address.high
+        row, offset = address >> ROW_SHIFT & MAX_ROW, address & OFFSET_MASK
+        if low >> ROW_SHIFT == high >> ROW_SHIFT:
+            row, offset = low >> ROW_SHIFT & MAX_ROW, address - (low & ~OFFSET_MASK)
+        tests = []
+        for least, most in ((0, 0), (1, device.memtile_rows), (device.memtile_rows + 1, MAX_ROW)):
+            kind = device.kind(least)
+            end = kind.control_bases[Direction.MM2S] + hw.CONTROL_STRIDE * kind.channels
+            bounds = ((row, least, most), (offset, kind.control_bases[0] - 4 * words + 1, end - 1))
+            outside = (x.any_of(x.compare("<", v, a), x.compare(">", v, b)) for v, a, b in bounds)
+            tests.append(x.any_of(*outside))
+        rule = "not reach a channel's control or queue register, in firmware"
+        self._check.require(x.all_of(*tests), address, Code.FIELD_RANGE, "a computed address", rule)
+
+
+def _require_reachable(check: Checker, address: Int, most: int) -> None:
+    fits = x.compare("<=", address, most)
+    check.require(fits, address, Code.OFFSET_RANGE, "the address", "fit a descriptor")

@@ -1,0 +1,1 @@
+"""These passes rewrite a sequence, from its tasks down to chosen descriptors."""

@@ -1,0 +1,45 @@
+"""The ops that stand for a task or a memcpy once its descriptors are chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from codegen.devices.tiles import MAX_REPEAT
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report
+from codegen.ir import sequence as ir
+from codegen.ir import traverse
+
+
+def place_task(op: ir.Configure, ids: Sequence[ir.Operand]) -> list[ir.Op]:
+    name, ops = op.result.name, list[ir.Op]()
+    if type(op.repeat) is not int or not 0 <= op.repeat <= MAX_REPEAT:
+        what = f"{op.result}: the repeat count"
+        ops.append(ir.Require(op.repeat, 0, MAX_REPEAT, Code.REPEAT_RANGE, what, op.loc))
+    for bd, id in zip(op.bds, ids, strict=True):
+        next_id = bd.next_id if bd.successor is None else ids[bd.successor]
+        ops.append(ir.PlacedBd(op.channel, bd, id, next_id, name, False, bd.loc))
+    return ops
+
+
+def place_memcpy(op: ir.Memcpy) -> list[ir.Op]:
+    id, runs = op.bd.id, op.bd.sizes[3]
+    assert id is not None
+    ops: list[ir.Op] = [ir.PlacedBd(op.channel, op.bd, id, None, "memcpy", True, op.loc)]
+    if isinstance(runs, int):  # Lowering refuses the descriptor if this is out of range.
+        repeat: ir.Operand = min(max(runs - 1, 0), MAX_REPEAT)
+    else:
+        repeat = count = ir.Value("memcpy_repeat", 64)
+        ops.append(ir.Arith(count, "subi", (runs, 1), 64, op.loc))
+    return [*ops, ir.Push(op.channel, id, repeat, int(op.token), op.loc)]
+
+
+def check_static_ids(placed: ir.Sequence, report: Report, safe_reuse: bool) -> None:
+    """Reports each pin on a static program's descriptor. Only safe reuse refuses it."""
+    for op in traverse.walk(placed.body):
+        if type(op) is ir.PlacedBd and type(op.id) is int and op.id in op.channel.tile.static_ids:
+            tile = op.channel.tile
+            message = f"descriptor {op.id} of {tile} also belongs to a static DMA program"
+            note = (tile.static_ids[op.id], "the program uses it here")
+            tell = report.error if safe_reuse else report.warn
+            tell(Code.ID_IN_USE, op.loc, message, "choose another id", [note])

@@ -1,0 +1,1 @@
+"""These modules turn profiling settings into a plan of counters."""

@@ -1,0 +1,1 @@
+"""These modules turn samples of the counters into a report."""

@@ -1,0 +1,87 @@
+"""From the files that a user passes to one recording, whatever form each has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from codegen.devices import counters as hw
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import Loc, Source, start_of
+from codegen.profile.ct.reader import Script, has_metadata, metadata_of, read_script
+from codegen.profile.plan.counters import read_metadata
+from codegen.profile.report import dumps, samples
+from codegen.profile.report.samples import Layout, Recording
+from codegen.profile.texts import parse_json, read_source, source_of
+from codegen.support.files import StrPath, decode_text, display_name, read_bytes
+
+_DTRACE_WORD_BYTES = 8
+
+
+def layout_of(script: Script) -> Layout:
+    size = hw.word_bytes(script.device) if script.device else _DTRACE_WORD_BYTES
+    return Layout(size, script.counters)
+
+
+def read_files(paths: Sequence[StrPath], plan: StrPath | None, report: Report) -> Recording:
+    """`plan` is a CT file, or the plan that `emit` has written. The files' runs are added up."""
+    layout, script = _read_plan(read_source(plan, Code.BAD_SAMPLES)) if plan else (None, None)
+    found = [_read(path, layout, script, report) for path in paths]
+    for path, recording in zip(paths, found, strict=True):
+        if recording.layout != found[0].layout:
+            message = f"it has other counters than {display_name(paths[0])}"
+            raise error_at(Code.BAD_SAMPLES, start_of(display_name(path)), message)
+    return Recording(found[0].layout, [series for part in found for series in part.series])
+
+
+def _read_plan(source: Source) -> tuple[Layout, Script | None]:
+    if not source.text.lstrip().startswith("{"):
+        script = read_script(source)
+        return layout_of(script), script
+    whole = parse_json(source, Code.BAD_SAMPLES)
+    if whole.get("format") not in (samples.PLAN, samples.SAMPLES):
+        raise error_at(
+            Code.BAD_SAMPLES, Loc(source, 0), "this is neither a CT file nor a counter plan"
+        )
+    return samples.read_layout(whole, Loc(source, 0)), None
+
+
+def _read(path: StrPath, layout: Layout | None, script: Script | None, report: Report) -> Recording:
+    name, data = display_name(path), read_bytes(path, dumps.DUMP_BYTES)
+    loc = start_of(name)
+
+    def known() -> Layout:
+        if layout is None:
+            help = "pass its CT file with --ct, or the NAME.profile.json of emit with --plan"
+            raise error_at(Code.BAD_SAMPLES, loc, "it does not say what its values count", help)
+        return layout
+
+    if data.startswith(samples.MAGIC):
+        return Recording(known(), samples.from_firmware(data, known(), loc, report))
+    text = decode_text(data)
+    if "\0" in text or (
+        layout and not script and not text.lstrip().startswith('{"') and not _is_text(text)
+    ):
+        if script:
+            raise error_at(Code.BAD_SAMPLES, loc, "this is binary, and a dump of dtrace is text")
+        return Recording(known(), samples.from_stream(data, known(), loc))
+    source = source_of(name, data, Code.BAD_SAMPLES)
+    if not text.lstrip().startswith("{"):
+        if ("jprobe:" in text and "@blockopen" in text) or not (
+            "ts_" in text or has_metadata(source)
+        ):
+            help = "pass a dump of dtrace, or samples of ours; a CT file goes after --ct"
+            raise error_at(Code.BAD_SAMPLES, loc, "it holds no samples", help)
+        if layout is None and has_metadata(source):
+            layout = Layout(_DTRACE_WORD_BYTES, metadata_of(source))
+        return Recording(known(), dumps.from_python(source, known(), script, report))
+    whole = parse_json(source, Code.BAD_SAMPLES)
+    if whole.get("format") == samples.SAMPLES:
+        return samples.read_recording(whole, loc)
+    if layout is None and "counter_metadata" in whole:
+        layout = Layout(_DTRACE_WORD_BYTES, read_metadata(whole["counter_metadata"], loc))
+    return Recording(known(), dumps.from_json(whole, known(), script, loc, report))
+
+
+def _is_text(text: str) -> bool:
+    return "\ufffd" not in text[:4096] and "".join(text[:4096].split()).isprintable()

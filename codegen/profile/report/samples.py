@@ -1,0 +1,148 @@
+"""Samples of the counters, and our own three forms of them: a file, and the buffers of the C."""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from codegen.devices.txn import VERSION
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, counted, error_at
+from codegen.diag.source import Loc
+from codegen.profile.plan.counters import Counter, read_metadata
+
+FORMAT_VERSION = 1
+PLAN, SAMPLES = "npu-codegen counter plan", "npu-codegen samples"
+MAGIC = b"NPS\x01"
+"""Starts a buffer of firmware, with its version. npu_profile.h gives the rest."""
+WRAP = 1 << 32
+"""Of counters and clocks."""
+_HEADER_WORDS = 6
+
+
+class Sample(NamedTuple):
+    time: int | None
+    values: Sequence[int]
+    """May lack the last ones, or all if the probe did not fire."""
+
+
+class Series(NamedTuple):
+    """One stamp in one run. Its counters start at 0."""
+
+    stamp: int
+    start: int | None
+    samples: list[Sample]
+
+
+class Layout(NamedTuple):
+    """What the values of a sample are."""
+
+    word_bytes: int
+    counters: dict[int, list[Counter]]
+
+    def as_json(self, format: str) -> dict[str, Any]:
+        groups = {str(id): [c.metadata() for c in own] for id, own in self.counters.items()}
+        head = {"format": format, "version": FORMAT_VERSION}
+        return head | {"word_bytes": self.word_bytes, "counters": groups}
+
+    @property
+    def fingerprint(self) -> int:
+        return zlib.crc32(repr((self.word_bytes, sorted(self.counters.items()))).encode())
+
+
+class Recording(NamedTuple):
+    layout: Layout
+    series: list[Series]
+
+    def to_json(self) -> str:
+        series = [{"stamp": s.stamp, "start": s.start, "samples": s.samples} for s in self.series]
+        return json.dumps(self.layout.as_json(SAMPLES) | {"series": series}) + "\n"
+
+
+def is_word(value: object) -> bool:
+    return type(value) is int and 0 <= value < WRAP
+
+
+def read_layout(whole: dict[str, Any], loc: Loc) -> Layout:
+    if whole.get("version") != FORMAT_VERSION:
+        message = (
+            f"its version is {whole.get('version')!r:.20}; this release reads {FORMAT_VERSION}"
+        )
+        raise error_at(Code.BAD_SAMPLES, loc, message)
+    if type(size := whole.get("word_bytes")) is not int or size not in (4, 8):
+        raise error_at(Code.BAD_SAMPLES, loc, "word_bytes must be 4 or 8")
+    return Layout(size, read_metadata(whole.get("counters"), loc))
+
+
+def read_recording(whole: dict[str, Any], loc: Loc) -> Recording:
+    layout = read_layout(whole, loc)
+    try:
+        series = [
+            Series(item["stamp"], item["start"], [Sample(*pair) for pair in item["samples"]])
+            for item in whole["series"]
+        ]
+        is_sound = all(
+            is_word(stamp)
+            and all(moment is None or is_word(moment) for moment in (start, time))
+            and type(values) is list
+            and all(map(is_word, values))
+            and len(values) <= len(layout.counters[stamp])
+            for stamp, start, samples in series
+            for time, values in samples or [Sample(None, [])]
+        )
+    except (KeyError, TypeError):
+        is_sound = False
+    if not is_sound:
+        raise error_at(Code.BAD_SAMPLES, loc, "its series do not fit its counters")
+    return Recording(layout, series)
+
+
+def _words(data: bytes) -> tuple[int, ...]:
+    return struct.unpack_from(f"<{len(data) // 4}I", data)
+
+
+def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list[Series]:
+    """The buffers of one or more controllers, each with or without its unused end."""
+    found, at, words = [], 0, _words(data)
+    while at >= 0:
+        if len(words) - at < _HEADER_WORDS:
+            raise error_at(Code.BAD_SAMPLES, loc, "the buffer is cut off")
+        _, fingerprint, stamp, start, count, dropped = words[at : at + _HEADER_WORDS]
+        if fingerprint != layout.fingerprint or stamp not in layout.counters:
+            raise error_at(Code.BAD_SAMPLES, loc, "these samples are of another counter plan")
+        size, at = 1 + len(layout.counters[stamp]), at + _HEADER_WORDS
+        if at + count * size > len(words):
+            message = f"the buffer is cut off: it should have {counted(count, 'sample')}"
+            raise error_at(Code.BAD_SAMPLES, loc, message)
+        rows = (words[k : k + size] for k in range(at, at + count * size, size))
+        found.append(Series(stamp, start, [Sample(row[0], row[1:]) for row in rows]))
+        if dropped:
+            message = f"the buffer of stamp {stamp} had no room for {counted(dropped, 'sample')}"
+            report.warn(Code.MISSING_SAMPLES, loc, message, "sample_length says what it needs")
+        at = data.find(MAGIC + struct.pack("<I", fingerprint), 4 * (at + count * size)) // 4
+    return found
+
+
+def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
+    """The words that READ_REGS has left. Rows of zeros at the end count as unwritten."""
+    if len(layout.counters) != 1:
+        raise error_at(Code.BAD_SAMPLES, loc, "this is not a buffer that the plan's firmware wrote")
+    if (
+        len(data) >= 16
+        and (head := _words(data[:16]))[0] & 0xFFFF == VERSION
+        and head[3] == len(data)
+    ):
+        message = "this is an instruction stream, and not the debug buffer that it fills"
+        raise error_at(Code.BAD_SAMPLES, loc, message)
+    ((stamp, counters),) = layout.counters.items()
+    size = max(len(counters), 1)
+    count = -(-len(data.rstrip(b"\0")) // (4 * size))
+    if 4 * size * count > len(data):
+        raise error_at(Code.BAD_SAMPLES, loc, f"it is not whole samples of {size} words")
+    words = _words(data)
+    return [
+        Series(stamp, None, [Sample(None, words[k * size : k * size + size]) for k in range(count)])
+    ]

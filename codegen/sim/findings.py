@@ -1,0 +1,287 @@
+"""The diagnostics for what the model reports during a dispatch, and for what it leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codegen.devices import split_address
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Diagnostic, Note, counted
+from codegen.diag.source import Loc
+from codegen.ir.design import Channel
+from codegen.sim.context import Pause, RunContext
+from codegen.sim.hangs import controllers
+
+_CHANNEL_ERRORS = {
+    1 << 8: "names a lock that the channel cannot reach",
+    1 << 9: "names memory that the channel cannot reach",
+    1 << 10: "is not one that the channel can use",
+    1 << 11: "is not valid",
+}
+_UNKNOWNS = {
+    "WINDOW": "reaches beyond the edge of the array with descriptor {0}; "
+    "the model takes that for memory and locks of its own",
+    "TOKEN_CAPACITY": "has more than {0} untaken tokens; the hardware may stall for that",
+    "WIDE_WAIT": "waits on {0} tiles at once; the model takes one token from each",
+    "ITERATION": "loads descriptor {0} with a current iteration beyond its last",
+    "EMPTY_PACKET": "loads descriptor {0}, which has a packet header and a length of 0",
+    "LOCK_VALUE": "depends on lock {0}, whose value is unknown since it left 0..63",
+    "PADDING": "loads descriptor {0}, which pads outside a dimension that never wraps",
+    "COMPRESSION": "loads descriptor {0} with compression on",
+    "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
+    "DESTINATION": "sends to a port that is not a DMA's",
+    "EVENT": "reads counter {0}, whose events the model does not count, so it stands still",
+    "OP": "has an op with the opcode {0:#04x}, or operands for it, that no source explains",
+}
+_CORE_FAULTS = {
+    **dict.fromkeys(
+        ("DIVS", "DIVU", "REMS", "REMU", "FLOORDIV", "CEILDIV", "CEILDIVU"),
+        (Code.DIVISION_BY_ZERO, "divides by zero"),
+    ),
+    **dict.fromkeys(("SHL", "SHRS", "SHRU"), (Code.SHIFT_RANGE, "shifts by {0}")),
+    **dict.fromkeys(("FPTOSI", "FPTOUI"), (Code.FIELD_RANGE, "converts a float that does not fit")),
+    "ASSERT": (Code.ASSERTION, "fails an assertion, or has a loop whose step is below 1"),
+}
+_BAD_LOCK_VALUE = Code.FIELD_RANGE, "uses a lock with the value {0}, which is out of range"
+
+
+class Findings:
+    """`hosts` has the name and the size in bytes of each host buffer."""
+
+    def __init__(self, context: RunContext, hosts: Sequence[tuple[str, int]]) -> None:
+        self._context = context
+        self._hosts = hosts
+
+    def is_harmless(self, kind: str, event: Any) -> bool:
+        """A trace's channel is pushed once for each traced tile, and the surplus may be lost."""
+        if kind not in ("PUSH_DROPPED", "UNPROVEN_ROOM"):
+            return False
+        loaded = self._context.loaded
+        return loaded.is_unfed(loaded.channel_of(loaded.handle.actor(event.actor)))
+
+    def of_event(self, kind: str, event: Any) -> Diagnostic:
+        context, finding = self._context, self._finding(kind, event)
+        actor = context.handle.actor(event.a if kind.endswith("RACE") else event.actor)
+        if context.kind(actor) == "CHANNEL":
+            has_words = kind.startswith("UNPROVEN") or kind.endswith("RACE")
+            words = event.words if has_words else actor.position
+            context.pauses[finding] = Pause(context.loaded.channel_of(actor), words)
+        return finding
+
+    def _finding(self, kind: str, event: Any) -> Diagnostic:
+        context, a, b = self._context, event.a, event.b
+        who, own = context.title(event.actor), context.loc(event.actor, event.op)
+        here, when = context.loc(0, event.op), context.when(event.op)
+        match kind:
+            case "PUSH_DROPPED":
+                message = f"the queue of {who} is full, so this push is dropped{when}"
+                help = "leave the queue guard on, or wait for a token first"
+                return _warning(Code.QUEUE_OVERFLOW, here, message, help)
+            case "LIVE_DESCRIPTOR":
+                use = "is yet to load it" if event.c else "is executing it"
+                message = f"descriptor {a} is rewritten while {who} {use}{when}"
+                help = "wait for a token of that task, or of a later one on its channel, first"
+                notes = context.pushed(b, "its task is pushed here")
+                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+            case "UNPROVEN_END":
+                message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
+                help = "wait for that task, or for one that needs its data"
+                notes = context.pushed(b, "nothing shows that this task has finished")
+                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+            case "UNPROVEN_ROOM":
+                message = f"the queue of {who} may be full, and this push be dropped{when}"
+                help = "leave the queue guard on, or wait for a token first"
+                notes = context.pushed(b, "nothing shows that this task has finished")
+                return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
+            case "READ_RACE" | "WRITE_RACE":
+                return self._race(kind == "WRITE_RACE", event, own)
+            case "DOUBLE_ARRIVAL":
+                missing = controllers(k for k in range(64) if event.c >> k & 1)
+                state = (
+                    "nothing shows that it is complete"
+                    if context.is_check
+                    else "it is not complete"
+                )
+                message = (
+                    f"a second arrival at {context.barriers[a].name} in phase {b}{when}: "
+                    f"without {missing}, {state}"
+                )
+                help = "arrive again only after a wait for that phase has succeeded"
+                return _warning(Code.DOUBLE_ARRIVAL, here, message, help)
+            case "STALE_WAIT":
+                message = (
+                    f"this wait is two phases behind{when}: {context.barriers[a].name} "
+                    f"{'may be' if context.is_check else 'is'} in phase {b}, "
+                    f"so parity {event.c} reads as pending"
+                )
+                help = f"wait for the phase of the last arrival, whose parity is {1 - event.c}"
+                return _warning(Code.STALE_WAIT, here, message, help)
+            case "SPLIT":
+                message = f"this is declared uniform, but it is {event.c} here{when}"
+                notes = context.pushed(a, f"it has been {b}")
+                return _error(Code.DIVERGENT_BRANCH, here, message, "", notes)
+            case "CHANNEL_ERROR":
+                message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
+                return _warning(Code.CHANNEL_ERROR, own, message)
+            case "LOCK_RANGE":
+                lock = context.loaded.lock_title(*split_address(a)[:2], b)
+                message = f"{who} takes {lock} to {event.c}, which is outside 0..63"
+                return _warning(Code.LOCK_RANGE, own, message)
+            case "NO_TILE":
+                message = f"no register has the address {a:#010x}{when}"
+                return _error(Code.ODD_ADDRESS, here, message, "the model cannot tell what follows")
+            case "UNKNOWN_REGISTER":
+                message = f"the model leaves out {context.register(a)}, which may steer data{when}"
+                help = "it takes routes and the code of cores only from the design's file"
+                return _error(Code.NOT_MODELLED, here, message, help)
+            case "READ_AHEAD":
+                message = (
+                    f"the sequence goes on only if {who} holds {counted(a, 'word')} "
+                    f"that nothing takes yet{when}"
+                )
+                help = (
+                    f"a shim of npu2 was measured to hold about "
+                    f"{context.handle.lib.NPU_READ_AHEAD_WORDS:,}, and the model does so; "
+                    "to be sure, start what takes them before this wait"
+                )
+                return _warning(Code.DEADLOCK, here, message, help)
+            case "PLAIN_REGISTER":
+                message = f"{context.register(a)} only holds its value in the model{when}"
+                help = "the model has only the registers of DMAs, locks, counters and core control"
+                return _warning(Code.NOT_MODELLED, here, message, help)
+            case "ASSUMPTION" | "UNKNOWN":
+                message = f"{who} {_UNKNOWNS[context.handle.name('npu_unknown', a)].format(b)}"
+                if kind == "ASSUMPTION":
+                    return _warning(Code.NOT_MODELLED, own, message)
+                return _error(Code.NOT_MODELLED, own, message, "the model cannot tell what follows")
+            case "HOST_BOUNDS" | "TILE_BOUNDS":
+                return self._out_of_bounds(kind == "HOST_BOUNDS", event, own)
+            case "CORE_FAULT":
+                code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
+                return _error(code, own, f"{who} {text.format(b)}")
+            case "GUESSED":
+                message = (
+                    f"{who} reaches, by its address, memory or a lock that aiecc has yet to place"
+                )
+                help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"
+                return _error(Code.NEEDS_LOWERED_INPUT, own, message, help)
+            case "BAD_OP":
+                return _error(Code.BAD_STREAM, here, f"the stream is damaged{when}")
+            case "BAD_PATCH":
+                return _error(Code.BAD_PATCH, here, self._bad_patch(event) + when)
+        return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
+
+    def _race(self, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
+        context, actor = self._context, self._context.handle.actor(event.actor)
+        memory = (context.loaded.buffers if actor.row else context.loaded.externals).get(
+            actor.buffer
+        )
+        name = (
+            memory.name
+            if memory
+            else "the tile's memory"
+            if actor.row
+            else self._hosts[actor.buffer][0]
+        )
+        verb, other = (
+            ("reads", "writes") if actor.direction == Direction.MM2S else ("writes", "reads")
+        )
+        other, rival = "writes" if do_both_write else other, context.title(event.a)
+        message = (
+            f"{context.title(event.actor)} {verb} byte {event.c:,} of {name}, and {rival} {other} "
+            f"it, in no fixed order{context.when(actor.pushed_by)}"
+        )
+        notes = context.pushed(event.b, f"the task of {rival} is pushed here")
+        notes = notes or [(context.loc(event.a, event.op), f"the program of {rival} is here")]
+        help = "wait for one before the other starts, or order them with a lock"
+        return _warning(Code.DATA_RACE, loc, message, help, notes)
+
+    def _bad_patch(self, event: Any) -> str:
+        register = self._context.register(event.a)
+        if event.c:
+            return (
+                f"ELF packaging needs a block write of the descriptor before a patch of {register}"
+            )
+        if event.b >= self._context.handle.lib.NPU_HOST_ARGUMENTS:
+            return f"the patch names buffer {event.b}, which no kernel has"
+        return f"a patch needs word 1 of a shim's descriptor, not {register}"
+
+    def _out_of_bounds(self, is_host: bool, event: Any, loc: Loc) -> Diagnostic:
+        context, number, offset = self._context, event.a, event.b
+        actor, help = context.handle.actor(event.actor), ""
+        memory = (context.loaded.externals if is_host else context.loaded.buffers).get(number)
+        notes = [(memory.loc, "it is declared here")] if memory else []
+        if memory:
+            target = f"byte {offset:,} of {memory.name}, which has {memory.size_bytes:,}"
+        elif not is_host:
+            target = f"byte {offset:,} of its tile's memory, which is past the end"
+        elif offset < -(1 << 36):
+            target, help = "an address that is in no host buffer", "was its descriptor patched?"
+        elif number < len(self._hosts):
+            name, size = self._hosts[number]
+            target = f"byte {offset:,} of {name}, which has {size:,}"
+            aperture = context.loaded.design.device.aperture
+            if aperture and 0 <= (offset + aperture) % (2 * aperture) < size:
+                help = "that is off by the aperture; was the stream built for this --loader?"
+        else:
+            target = f"host buffer {number}, which is not given"
+        message = f"{context.title(event.actor)} reaches {target}"
+        if context.kind(actor) == "CHANNEL":
+            message += f", with descriptor {event.c}{context.when(actor.pushed_by)}"
+        return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)
+
+    def at_end(self, of_image: bool = False) -> Iterator[Diagnostic]:
+        """Just after the last op, or just before another image is loaded."""
+        context = self._context
+        for channel, actor in context.channels():
+            found = [*self._unfinished(channel, actor, of_image)]
+            found += () if of_image else self._leftover(channel, actor)
+            for finding in found:
+                context.pauses[finding] = Pause(channel, actor.proven)
+                yield finding
+
+    def _unfinished(self, channel: Channel, actor: Any, of_image: bool) -> Iterator[Diagnostic]:
+        context = self._context
+        title = context.loaded.title(channel)
+        is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
+        is_busy = context.state(actor) != "IDLE" or (
+            context.is_check and actor.proven < actor.position
+        )
+        if not (is_output and is_busy and actor.pushed_by >= 0):
+            return
+        place = context.source_map.place(actor.pushed_by)
+        if not context.loaded.is_unfed(channel):
+            end = "another image is loaded" if of_image else "the sequence ends"
+            state = "may still be writing" if context.is_check else "is still to write"
+            message = f"{end} while {title} {state} its output{place.when}"
+            help = "wait for it; the host reads its buffers as soon as the last op is done"
+            yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
+        elif not context.is_check:  # A trace need not fill its buffer.
+            message = f"{title} has written nothing, since only DMAs send in the model"
+            yield _warning(Code.NOT_MODELLED, place.loc, message + place.when)
+
+    def _leftover(self, channel: Channel, actor: Any) -> Iterator[Diagnostic]:
+        if (
+            count := actor.tokens + actor.tokens_coming + actor.tokens_lost
+        ) and actor.token_by >= 0:
+            place, title = (
+                self._context.source_map.place(actor.token_by),
+                self._context.loaded.title(channel),
+            )
+            message = f"the sequence leaves {counted(count, 'token')} of {title} untaken"
+            help = "a wait of the next dispatch would return early; wait for it, or ask for none"
+            yield _warning(Code.LEFTOVER_TOKEN, place.loc, message + place.when, help)
+
+
+def _warning(
+    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
+) -> Diagnostic:
+    return Diagnostic("warning", code, loc, text, help, notes)
+
+
+def _error(
+    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
+) -> Diagnostic:
+    return Diagnostic("error", code, loc, text, help, notes)

@@ -1,0 +1,104 @@
+"""The C model, loaded: its lifetime, its events, and its enumerations by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from codegen.devices import Device
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc
+from codegen.jit.compiler import load_library
+from codegen.support.files import shipped
+
+_libraries: list[tuple[Any, Any]] = []
+
+
+def model_files() -> dict[str, bytes]:
+    return {
+        path.name: path.read_bytes() for path in (shipped("runtime_c") / "model").glob("*.[ch]")
+    }
+
+
+class ModelHandle:
+    """One `npu_model`. `native.add_core(...)` calls `npu_model_add_core(model, ...)`."""
+
+    def __init__(self, device: Device, loc: Loc) -> None:
+        if not _libraries:
+            _libraries.append(load_library(model_files(), ["npu_requests.h", "npu_model.h"], loc))
+        ffi, lib = self.ffi, self.lib = _libraries[0]
+        listener = self._listener = _Listener()
+        hook = ffi.callback("npu_hook", listener.hear, False, listener.fail)
+        dmas = sum(device.has_dma(column, 0) << column for column in range(min(device.columns, 64)))
+        shape = ffi.new("npu_device *")
+        shape.columns, shape.rows, shape.memtile_rows = device[2:5]
+        shape.is_ve2, shape.has_pad_value = device.is_ve2, device.has_pad_value
+        shape.aperture, shape.shim_dmas = device.aperture, dmas
+        shape.has_edge_windows = device.name.startswith("npu1")
+        shape.route_words = 8 if device.name.startswith("npu2") else 48
+        model = lib.npu_model_new(shape, hook)
+        if not model:
+            raise error_at(Code.UNSUPPORTED_DEVICE, loc, f"the model cannot hold {device.name}")
+        self._model = ffi.gc(model, lambda model, hook=hook: lib.npu_model_delete(model))
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function, model = getattr(self.lib, f"npu_model_{name}"), self._model
+        listener = self._listener
+
+        def call(*arguments: object) -> Any:
+            result = function(model, *arguments)
+            if listener.error:
+                error, listener.error = listener.error, None
+                raise error
+            return result
+
+        setattr(self, name, call)
+        return call
+
+    def address(self, function: str | None = None) -> int:
+        """Of the model, or of one of its functions."""
+        pointer = getattr(self.lib, f"npu_model_{function}") if function else self._model
+        return int(self.ffi.cast("uintptr_t", pointer))
+
+    def listen(self, handler: Callable[[Any], None] | None) -> None:
+        """The handler gets each `npu_event`. What it raises stops the run, and comes out of it."""
+        self._listener.handler = handler
+
+    def name(self, enumeration: str, value: int) -> str:
+        """Such as `LOCK` for NPU_STATE_LOCK."""
+        return _names(self.ffi, enumeration)[value]
+
+    def actor(self, id: int) -> Any:
+        """Its `npu_actor`."""
+        description = self.ffi.new("npu_actor *")
+        self.describe(id, description)
+        return description
+
+    def memory(self, pointer: Any, size_bytes: int) -> Any:
+        """A buffer over the model's memory, which keeps the model alive."""
+        owner = self.ffi.gc(self.ffi.cast("uint8_t *", pointer), lambda _, model=self._model: None)
+        return self.ffi.buffer(owner, size_bytes)
+
+
+@cache
+def _names(ffi: Any, enumeration: str) -> dict[int, str]:
+    return {
+        value: name.split("_", 2)[2] for value, name in ffi.typeof(enumeration).elements.items()
+    }
+
+
+class _Listener:
+    def __init__(self) -> None:
+        self.handler: Callable[[Any], None] | None = None
+        self.error: BaseException | None = None
+
+    def hear(self, event: Any) -> bool:
+        if self.handler is None:  # Outside a run, the one event is a lack of memory.
+            raise MemoryError
+        self.handler(event)
+        return True
+
+    def fail(self, kind: object, error: BaseException, traceback: Any) -> None:
+        self.error = error.with_traceback(traceback)

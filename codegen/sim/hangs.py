@@ -1,0 +1,251 @@
+"""Explains a hang: where the controller stands, and then who waits for whom."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Note, counted, error_at
+from codegen.ir.design import Channel
+from codegen.sim.context import Pause, RunContext
+
+_MOST_LINKS = 40
+
+
+def explain_hang(
+    context: RunContext, who: int, op: int, limit_cycles: int | None = None
+) -> CodegenError:
+    """With a limit, the array is still moving, but the wait has lasted that long."""
+    controller, name = context.handle.actor(who), context.title(who)
+    op = controller.peer.op if controller.index >= 0 else op
+    if context.state(controller) == "SPINNING":
+        message = f"{name} is still in this loop, after {controller.peer.spins:,} iterations in all"
+        loc = context.source_map.loc.source.start_of_line(controller.peer.line)
+        return error_at(Code.TIME_LIMIT, loc, message, "if it does end, raise the wait limit")
+    explanation = _Explanation(context, who, op)
+    wanted, notes = explanation.wish(who, op), explanation.links()
+    place = context.source_map.place(op)._replace(controller=None)
+    if context.state(controller) == "POLL" and controller.is_plain:
+        message = f"{name} waits {wanted}{place.when}, which the model never changes"
+        return error_at(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
+    if limit_cycles is None:
+        verb = "retries" if controller.peer.is_retrying else "waits"
+        message = f"{name} {verb} for ever {wanted}{place.when}"
+        starved = explanation.starved if context.is_check else None
+        code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
+        help = "; ".join(filter(None, [explanation.help, explanation.doubt]))
+        error = error_at(code, place.loc, message, help, notes)
+        if starved:
+            context.pauses[error.diagnostics[0]] = Pause(starved, 0)
+        return error
+    message = f"{name} has waited {limit_cycles:,} cycles {wanted}{place.when}"
+    help = "the array is still moving; if it is only slow, raise the wait limit"
+    return error_at(Code.TIME_LIMIT, place.loc, message, help, notes)
+
+
+class _Explanation:
+    def __init__(self, context: RunContext, who: int, op: int) -> None:
+        self.help = ""
+        self.doubt = ""
+        """Why hardware might not hang."""
+        self._who = who
+        self.starved: Channel | None = None
+        """The awaited channel, if no push has asked it for a token."""
+        self._context = context
+        self._handle = context.handle
+        self._op = op
+        self._controller = context.handle.actor(who)
+        self._further: list[Note] = []
+
+    def _advise(self, help: str) -> None:
+        self.help = self.help or help
+
+    def wish(self, id: int, op: int) -> str:
+        """What a controller waits for."""
+        context, actor = self._context, self._handle.actor(id)
+        if context.state(actor) == "BARRIER":
+            return self._meeting(id, actor)
+        if context.state(actor) == "TOKEN":
+            if actor.value < 0:
+                return "for a token of a channel that the device does not have"
+            return f"for a token of {context.title(actor.value)}"
+        is_firmware, reuses = context.source_map.is_firmware, context.source_map.is_descriptor(op)
+        for channel, _ in context.channels():
+            if channel.status == actor.address and reuses:
+                self._advise("free that task later, so that this one gets another descriptor")
+                title = context.loaded.title(channel)
+                return f"to reuse the descriptor of an unfinished task of {title}"
+            if channel.status == actor.address and is_firmware:
+                return f"for a task of {context.loaded.title(channel)} to finish"
+            if channel.status == actor.address and actor.value == 0:
+                if actor.mask == channel.queue_kind.full_mask:
+                    return f"for room in the queue of {context.loaded.title(channel)}"
+                if actor.mask == channel.queue_kind.busy_mask:
+                    return f"for {context.loaded.title(channel)} to be idle"
+                if actor.mask & channel.queue_kind.full_mask:
+                    return f"for a task of {context.loaded.title(channel)} to finish"
+        if is_firmware:
+            return f"on {context.register(actor.address)}"
+        return f"until {context.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
+
+    def links(self) -> list[Note]:
+        """Breadth first from the controller."""
+        context, count = self._context, self._handle.actor_count()
+        order = [self._who]
+        notes: list[Note] = []
+        for id in order:
+            helpers = [k for k in range(1, count) if self._handle.could_help(k, id)]
+            if id != self._who and (tokenless := self._without_token(id)):
+                notes += [
+                    (context.loc(id, self._op), f"{context.title(id)} {tokenless}"),
+                    *self._further,
+                ]
+                break
+            if id != self._who:
+                text = f"{context.title(id)} {self._doing(id, helpers)}"
+                notes += [(context.loc(id, self._op), text), *self._further]
+                self._further = []
+            order += [helper for helper in helpers if helper not in order]
+            if len(notes) >= _MOST_LINKS:
+                notes.append((notes[-1][0], "the chain goes on"))
+                break
+        return notes
+
+    def _without_token(self, id: int) -> str:
+        """Why the awaited channel sends no token however it runs, if that is so."""
+        actor = self._handle.actor(id)
+        is_awaited = (
+            self._context.state(self._controller) == "TOKEN" and self._controller.value == id
+        )
+        if not is_awaited or (actor.tokens_coming and not actor.tokens_lost):
+            return ""
+        if actor.tokens_lost:
+            self._advise("add an aie.packet_flow from the tile's TileControl port to its shim")
+            return "has sent a token, but no flow carries this tile's tokens"
+        if actor.is_endless:
+            return "runs a chain that links back on itself, and so never ends"
+        channel = self._context.loaded.channel_of(actor)
+        self.starved = None if actor.has_overflowed else channel
+        later = self._lost_or_later(actor, channel)
+        self._advise("each wait takes one token, and only a push that asks for one gives it")
+        if self._context.state(actor) == "IDLE":
+            return f"is idle, and has no token left{later}"
+        return f"has no unfinished task that issues a token{later}"
+
+    def _lost_or_later(self, actor: Any, channel: Channel) -> str:
+        """For a channel that lacks a task: what has become of it."""
+        if actor.has_overflowed:
+            self._advise("leave the queue guard on, or wait for a token before the queue is full")
+            return "; a push was dropped because its queue was full"
+        ops = [peer.peer.op for peer in self._context.peers()] or [self._op]
+        for pushed, place in chain.from_iterable(map(self._context.source_map.later_pushes, ops)):
+            if pushed.control == channel.control:
+                self._further.append((place.loc, f"its next task is pushed only here{place.when}"))
+                self._advise("start that transfer before this wait, or interleave the channels")
+                break
+        return ""
+
+    def _doing(self, id: int, helpers: list[int]) -> str:
+        context, actor = self._context, self._handle.actor(id)
+        kind, state = context.kind(actor), context.state(actor)
+        others = _listed([context.title(helper) for helper in helpers])
+        if state == "LOCK":
+            return self._lock(actor, others)
+        if kind == "CONTROLLER":
+            return self._peer(id, actor, state)
+        if kind == "CORE":
+            return {
+                "IDLE": "has ended",
+                "PAUSED": "is disabled, or held in reset",
+                "SPINNING": "is in a loop that only a write to its memory can end",
+            }.get(state, "is running")
+        if kind == "STANDIN":
+            if state == "DATA" and actor.length:
+                return f"waits for {others}, with {actor.moved} of {actor.length} words of a block"
+            return {
+                "IDLE": "has sent all its data",
+                "ROOM": f"waits for {others} to take its words",
+            }.get(state, "is running")
+        return self._channel(actor, state, others)
+
+    def _meeting(self, id: int, actor: Any) -> str:
+        context, barrier = self._context, self._context.barriers.get(actor.peer.row)
+        peers = [self._handle.peer(peer.index) for peer in context.peers()]
+        missing = [k for k, peer in enumerate(peers) if self._handle.could_help(peer, id)]
+        what = f"phase {actor.peer.phase} of {barrier.name}" if barrier else "a vote or broadcast"
+        if actor.index in missing:
+            self._advise("arrive before the wait, and flip the parity after each that succeeds")
+            return f"for {what}, in which it has not arrived itself"
+        return f"for {what}, which lacks {controllers(missing)}"
+
+    def _peer(self, id: int, actor: Any, state: str) -> str:
+        if state not in ("BARRIER", "POLL"):
+            return "has ended" if state == "IDLE" else "is running"
+        place = self._context.source_map.place(actor.peer.op)._replace(controller=None)
+        verb = "retries" if actor.peer.is_retrying else "waits"
+        return f"{verb} {self.wish(id, actor.peer.op)}{place.when}"
+
+    def _lock(self, actor: Any, others: str) -> str:
+        lock = actor.lock
+        title = self._context.loaded.lock_title(lock.column, lock.row, lock.id)
+        wish = (
+            f"to take {-lock.wanted} from {title}"
+            if lock.wanted < 0
+            else f"for {title} to be {lock.wanted}"
+        )
+        if lock.held:
+            return f"waits {wish}, which is held on request"
+        verb = "release" if lock.wanted < 0 else "change"
+        who = f"it is {verb}d by {others}" if others else f"nothing that is loaded {verb}s it"
+        return f"waits {wish}, which is {lock.value}; {who}"
+
+    def _is_awaited(self, channel: Channel) -> bool:
+        if self._context.state(self._controller) == "TOKEN":
+            return bool(self._controller.value == self._context.loaded.actor_of(channel))
+        return bool(self._controller.address == channel.status)
+
+    def _channel(self, actor: Any, state: str, others: str) -> str:
+        context = self._context
+        channel = context.loaded.channel_of(actor)
+        if state == "IDLE":
+            done = f" after {counted(actor.tasks, 'task')}" if actor.tasks else ""
+            return f"is idle{done}{self._lost_or_later(actor, channel)}"
+        flow = context.loaded.flows.get(channel.control)
+        if actor.is_endless and self._controller.address == channel.status:
+            return "runs a chain that links back on itself, and so never ends"
+        no_sender = "a port that the model leaves out" if flow else "a flow that the design lacks"
+        if flow and flow.source and flow.packet_id is not None:
+            no_sender = (
+                f"{context.loaded.title(flow.source)}, which sends no packet {flow.packet_id}"
+            )
+        packet = f"packet id {actor.value}" if actor.value >= 0 else "its words"
+        if actor.could_read_ahead and self._is_awaited(channel):
+            self.doubt = (
+                "this depends on buffering: a shim of npu2 was measured to finish a task with "
+                f"about {self._handle.lib.NPU_READ_AHEAD_WORDS:,} words unsent"
+            )
+        doing = {
+            "DATA": f"waits for data from {others or no_sender}",
+            "ROOM": f"waits for {others} to take its words",
+            "TURN": f"waits for the packet of {others} to end",
+            "NO_ROUTE": f"has no flow that carries {packet}",
+            "STALLED": "is stalled on request",
+            "PAUSED": "is paused, or held in reset",
+            "HALTED": f"has stopped with an error at descriptor {actor.bd}",
+        }.get(state, "is running")
+        if actor.length:
+            doing += f", with {actor.moved} of {actor.length} words of descriptor {actor.bd} moved"
+        if actor.waiting:
+            doing += f" and {actor.waiting} more task{'s' * (actor.waiting > 1)} queued"
+        return doing + context.when(actor.pushed_by)
+
+
+def controllers(ids: Iterable[int]) -> str:
+    names = list(map(str, ids))
+    return f"controller{'s' * (len(names) > 1)} {', '.join(names)}" if names else "nobody"
+
+
+def _listed(titles: list[str]) -> str:
+    return ", ".join(titles[:3]) + (f" and {len(titles) - 3} more" if len(titles) > 3 else "")

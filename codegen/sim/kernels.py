@@ -1,0 +1,154 @@
+"""The external functions that cores call: Python functions, or C ones."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from _ctypes import CFuncPtr
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Diagnostic, error_at
+from codegen.diag.source import Loc, start_of
+from codegen.ir.configuration import KernelCall, ScalarSlot, ViewSlots
+from codegen.jit.c_call import call_c
+from codegen.jit.compiler import run_compiler, shared_library
+from codegen.sim.arrays import Array, dtype_of
+from codegen.sim.loader import LoadedDesign
+from codegen.support.files import StrPath, read_bytes
+
+Function = Callable[..., Any]
+
+
+class Kernel(NamedTuple):
+    function: Function
+    cycles: int | None
+
+
+@contextmanager
+def blamed_on(what: str, loc: Loc) -> Iterator[None]:
+    """Turns what the user's code raises into a diagnostic. The cause stays attached to it."""
+    try:
+        yield
+    except CodegenError:
+        raise
+    except (Exception, SystemExit) as error:
+        message = f"{what} raised {type(error).__name__}: {error}"
+        raise error_at(Code.KERNEL_FAILED, loc, message, _whereabouts(error)) from error
+
+
+def _whereabouts(error: BaseException) -> str:
+    from traceback import extract_tb
+
+    package = os.path.dirname(os.path.dirname(__file__))
+    frames = extract_tb(error.__traceback__)
+    own = (
+        f
+        for f in frames
+        if not f.filename.startswith((package, "<frozen")) and "contextlib" not in f.filename
+    )
+    return next((f"see {frame.filename}:{frame.lineno}" for frame in own), "")
+
+
+def c_library(path: StrPath) -> ctypes.CDLL:
+    """A shared library, or a C file compiled into one."""
+    place, name = start_of(os.fspath(path)), os.path.abspath(path)
+    read_bytes(path)  # This gives the usual message for a file that cannot be read.
+    if name.endswith(".c"):  # Preprocessed, so that the cache notices a change in a header.
+        name = str(
+            shared_library({"kernel.c": run_compiler(["-std=c11", "-E", name], place)}, place)
+        )
+    try:
+        return ctypes.CDLL(name)
+    except OSError as error:
+        help = "a kernel is a Python function, a .c file, or a shared library for this machine"
+        raise error_at(Code.UNREADABLE_INPUT, place, f"cannot load it: {error}", help) from None
+
+
+def c_function(library: ctypes.CDLL, name: str) -> Function | None:
+    """A lookup also finds what the library only links to, such as libc's `div` or `y0`."""
+    try:
+        function = library[name]
+    except AttributeError:
+        return None
+    found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's name.
+    ctypes.CDLL(None).dladdr(function, found)
+    return function if found[0] and os.path.samefile(found[0], library._name) else None
+
+
+def require_bound(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> None:
+    calls = {call.name: call for core in reversed(loaded.cores.values()) for call in core.calls}
+    errors = [
+        Diagnostic(
+            "error",
+            Code.UNBOUND_KERNEL,
+            call.loc,
+            f"the kernel @{name} is not bound to a function",
+            f"pass --kernel {name}=FILE with a .py or .c file, or call model.bind({name!r}, ...)",
+        )
+        for name, call in calls.items()
+        if name not in kernels
+    ]
+    if errors:
+        raise CodegenError(sorted(errors, key=lambda error: error.line))
+
+
+def call_kernel(loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kernel) -> None:
+    slots = loaded.handle.core_slots(actor)
+    arguments = [
+        _view(loaded, call, item, slots) if isinstance(item, ViewSlots) else _number(item, slots)
+        for item in call.arguments
+    ]
+    returned: Any
+    with blamed_on(f"the kernel @{call.name}", call.loc):
+        if isinstance(kernel.function, CFuncPtr):
+            returned = np.zeros((), _dtype(call, call.results[0].type)) if call.results else None
+            call_c(kernel.function, call, arguments, returned)
+        else:
+            returned = kernel.function(*(a if a.ndim else a.item() for a in arguments))
+        if not call.results and _is_new_array(returned, arguments):
+            raise TypeError("it returns an array, which no core sees; write to a buffer in place")
+        values = [returned] if len(call.results) == 1 else list(returned) if call.results else []
+        for result, value in zip(call.results, values, strict=True):
+            number = np.asarray(value).astype(_dtype(call, result.type), casting="same_kind")
+            signed = int.from_bytes(number.reshape(()).tobytes(), "little", signed=True)
+            slots[result.slot] = -signed if result.type == "i1" else signed
+    largest = max((argument.nbytes // 4 for argument in arguments), default=0)
+    loaded.handle.charge(actor, largest if kernel.cycles is None else kernel.cycles)
+
+
+def _is_new_array(returned: Any, arguments: list[Array]) -> bool:
+    is_array = isinstance(returned, np.ndarray)
+    return is_array and not any(np.may_share_memory(returned, given) for given in arguments)
+
+
+def _dtype(call: KernelCall, element: str) -> np.dtype[Any]:
+    dtype = dtype_of(element)
+    if dtype is None:
+        raise error_at(Code.NOT_MODELLED, call.loc, f"a kernel cannot take or give {element}")
+    return dtype
+
+
+def _number(argument: ScalarSlot, slots: Any) -> Array:
+    value, dtype = slots[argument.slot], dtype_of(argument.type) or np.dtype("<i8")
+    if argument.type == "i1":
+        return np.array(value != 0)
+    return np.array(value, f"<i{dtype.itemsize}").view(dtype)
+
+
+def _view(loaded: LoadedDesign, call: KernelCall, view: ViewSlots, slots: Any) -> Array:
+    memory, dtype = loaded.buffers[slots[view.memory]], dtype_of(view.element)
+    data, offset = loaded.data[memory], slots[view.offset]
+    sizes, strides = ([slots[slot] for slot in part] for part in (view.sizes, view.strides))
+    if dtype is None:  # NumPy has no such type, so each element is a row of bytes.
+        dtype, sizes, strides = np.dtype(np.uint8), [*sizes, min(strides, default=1)], [*strides, 1]
+    try:
+        return np.ndarray(sizes or [1], dtype, data, offset, strides or None)
+    except (ValueError, TypeError):
+        message = f"a view that @{call.name} gets reaches outside {memory.name}"
+        note = (memory.loc, f"it has {memory.size_bytes} bytes")
+        raise error_at(Code.OUT_OF_BOUNDS, call.loc, message, notes=[note]) from None

@@ -1,0 +1,168 @@
+"""Loads a configuration into the model, and remembers the user's names for what it holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc
+from codegen.ir.configuration import Configuration, Core, Flow, LockSetting, Memory, StaticBd
+from codegen.ir.design import Channel
+from codegen.sim.handle import ModelHandle
+
+
+class LoadedDesign:
+    def __init__(
+        self, handle: ModelHandle, configuration: Configuration, keeps_memory: bool = False
+    ) -> None:
+        self.handle = handle
+        self.configuration = configuration
+        self.design = configuration.design
+        self.buffers: dict[int, Memory] = {}
+        """By the model's number."""
+        self.externals: dict[int, Memory] = {}
+        """By their number among host buffers."""
+        self.data: dict[Memory, Any] = {}
+        self.cores: dict[int, Core] = {}
+        self.locks: dict[tuple[int, int, int], LockSetting] = {}
+        self.static_bds: dict[tuple[int, int], Loc] = {}
+        """By tile address and id."""
+        self.flows: dict[int, Flow] = {}
+        """One of each channel that has any, by its control register."""
+        self._numbers: dict[Memory, int] = {}
+        self._names = {c.control: name for name, c in reversed(configuration.channels.items())}
+
+        handle.clear(configuration.is_open, keeps_memory)
+        for memory in configuration.memories:
+            self._memory(memory)
+        for setting in configuration.locks:
+            self._lock(setting)
+        for tile in configuration.token_routes:
+            handle.route_tokens(tile.column, tile.row)
+        for flow in configuration.flows:
+            self._flow(flow)
+        for bd in configuration.bds:
+            self._descriptor(bd)
+        for core in configuration.cores:
+            self._core(core)
+
+    def start(self) -> None:
+        """Pushes the tasks of the static programs."""
+        waiting: dict[Channel, int] = {}
+        for channel, id, repeat, pad_value, loc in self.configuration.starts:
+            tile, fields = channel.tile, channel.tile.kind.queue_fields
+            waiting[channel] = waiting.get(channel, -1) + 1
+            if waiting[channel] > channel.depth:
+                message = f"{channel} is started more often than its queue holds"
+                raise error_at(Code.QUEUE_OVERFLOW, loc, message)
+            if pad_value:
+                self.handle.poke(tile.address + hw.MEM_PAD_VALUE + 4 * channel.index, pad_value)
+            token = tile.kind.is_shim and channel.direction is Direction.S2MM
+            word = token << fields["token"].shift | repeat << fields["repeat"].shift | id
+            self.handle.poke(channel.queue, word)
+
+    def actor_of(self, channel: Channel) -> int:
+        tile = channel.tile
+        actor: int = self.handle.channel(tile.column, tile.row, channel.direction, channel.index)
+        return actor
+
+    def channel_of(self, actor: Any) -> Channel:
+        tile = self.design.tile(actor.column, actor.row)
+        return tile.channel(Direction(actor.direction), actor.index)
+
+    def is_unfed(self, channel: Channel) -> bool:
+        """Whether it has flows, but only from ports that send nothing here, such as trace ports."""
+        flows = [flow for flow in self.configuration.flows if flow.destination is channel]
+        return bool(flows) and all(flow.source is None for flow in flows)
+
+    def name_of(self, channel: Channel) -> str:
+        return self._names.get(channel.control, "")
+
+    def key_of(self, channel: Channel) -> str:
+        """As the user can name it."""
+        tile = channel.tile
+        return (
+            self.name_of(channel)
+            or f"{tile.column},{tile.row},{channel.direction.name}{channel.index}"
+        )
+
+    def title(self, channel: Channel) -> str:
+        name = self.name_of(channel)
+        return f"{channel} (@{name})" if name else str(channel)
+
+    def lock_title(self, column: int, row: int, id: int) -> str:
+        setting = self.locks.get((column, row, id))
+        return f"lock {setting.lock.name}" if setting else f"lock {id} of tile ({column}, {row})"
+
+    def _memory(self, memory: Memory) -> None:
+        handle, tile, size = self.handle, memory.tile, memory.size_bytes
+        if tile:
+            number = handle.add_buffer(
+                tile.column, tile.row, memory.address, size, memory.is_guessed
+            )
+            data = handle.memory(handle.buffer_data(number), size)
+        else:
+            pointer = handle.ffi.new("uint8_t[]", size)
+            data = handle.ffi.buffer(pointer)
+            if memory.is_external:
+                number = handle.lib.NPU_HOST_ARGUMENTS + len(self.externals)
+                if number == handle.lib.NPU_HOST_BUFFERS:
+                    message = f"the model holds at most {len(self.externals)} external buffers"
+                    raise error_at(Code.TOO_LARGE, memory.loc, message)
+                handle.map(number, pointer, size)
+            else:
+                number = handle.add_private_buffer(pointer, size)
+        data[: len(memory.initial)] = memory.initial
+        self.data[memory], self._numbers[memory] = data, number
+        (self.externals if memory.is_external else self.buffers)[number] = memory
+
+    def _lock(self, setting: LockSetting) -> None:
+        lock = setting.lock
+        place = lock.tile.column, lock.tile.row, lock.id
+        self.locks[place] = setting
+        self.handle.poke(lock.address, setting.initial)
+        if setting.is_guessed:
+            self.handle.guess_lock(*place)
+
+    def _flow(self, flow: Flow) -> None:
+        handle, none = self.handle, self.handle.lib.NPU_NONE
+        for end in (flow.source, flow.destination):
+            if end:
+                self.flows.setdefault(end.control, flow)
+        if flow.source is None:
+            return
+        fields = {
+            "from": self.actor_of(flow.source),
+            "to": self.actor_of(flow.destination) if flow.destination else none,
+            "packet_id": none if flow.packet_id is None else flow.packet_id,
+            "keep_header": flow.keeps_header,
+        }
+        if not handle.connect(handle.ffi.new("npu_flow *", fields)):
+            message = f"{flow.source} is the source of both a circuit and a packet flow"
+            note = (self.flows[flow.source.control].loc, "the other is here")
+            raise error_at(Code.BAD_CHANNEL, flow.loc, message, notes=[note])
+
+    def _descriptor(self, bd: StaticBd) -> None:
+        kind, fields = bd.tile.kind, bd.fields
+        if bd.external:
+            address = self.handle.lib.npu_model_host_address(self._numbers[bd.external])
+            high, low = divmod(address + fields["address"], 1 << 32)
+            fields = fields | {"address": low, "address_high": high}
+        words = [0] * kind.bd_words
+        for name, value in fields.items():
+            words[kind.bd_fields[name].word] |= value << kind.bd_fields[name].shift
+        for k, word in enumerate(words):
+            self.handle.poke(bd.tile.bd_address(bd.id) + 4 * k, word)
+        self.static_bds[bd.tile.address, bd.id] = bd.loc
+
+    def _core(self, core: Core) -> None:
+        handle, tile = self.handle, core.tile
+        code = [(getattr(handle.lib, f"NPU_OP_{step.name}"), *step[1:6]) for step in core.code]
+        slots = [self._numbers[s] if isinstance(s, Memory) else s for s in core.slots]
+        actor = handle.add_core(tile.column, tile.row, code, len(code), slots, len(slots))
+        if actor < 0:
+            raise error_at(Code.REDEFINED_NAME, core.loc, f"{tile} has two cores")
+        self.cores[actor] = core

@@ -1,0 +1,270 @@
+"""`codegen run` as a Python class."""
+
+from __future__ import annotations
+
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenWarning, Report, error_at
+from codegen.diag.source import start_of
+from codegen.driver.options import (
+    BACKENDS,
+    SCHEDULES,
+    SLOWEST_COLUMN,
+    SLOWEST_RATE,
+    WAIT_LIMIT,
+    Loader,
+    Schedule,
+    Selection,
+    Timing,
+    check_choice,
+    checked_options,
+)
+from codegen.frontend import Input
+from codegen.sim import arrays, standins
+from codegen.sim.arrays import Array
+from codegen.sim.kernels import Kernel, c_function, c_library
+from codegen.sim.result import Run
+from codegen.sim.simulator import Simulator, open_design
+from codegen.support.files import StrPath
+from codegen.txn.reader import read_stream
+
+
+class Sink(Protocol):
+    def data(self, dtype: DTypeLike = np.int32) -> Array:
+        """All that the channel has sent so far."""
+
+
+class Model:
+    """One device of a design, on a model of the array. Its state lasts from run to run.
+
+    A channel is named by its allocation or objectfifo, or as `COLUMN,ROW,MM2S0`. A `rate` is in
+    32-bit words a cycle; without one, a stand-in keeps up with its channels. The attributes
+    `sequence`, `backend`, `schedule`, `seed` and `wait_limit` may be changed between runs.
+    """
+
+    def __init__(
+        self,
+        file: Input,
+        *,
+        device: str | None = None,
+        sequence: str | None = None,
+        backend: Literal["txn", "firmware"] | None = None,
+        schedule: Schedule = "eager",
+        seed: int = 0,
+        wait_limit: int = WAIT_LIMIT,
+        loader: Loader | None = None,
+        queue_guard: bool = True,
+        safe_reuse: bool = True,
+        loose_types: bool = False,
+        profile: StrPath | None = None,
+        ct: StrPath | None = None,
+    ) -> None:
+        self.sequence = sequence
+        self.backend = backend
+        self.schedule = schedule
+        self.seed = seed
+        self.wait_limit = wait_limit
+        self._timing()
+        options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
+        self._sim = open_design(file, Selection(device, sequence), options, Report())
+        with self._reporting():
+            if ct is not None:
+                self._sim.programs.load_script(ct, self._sim.device)
+
+    # Running.
+
+    def run(self, /, *args: object, **named: object) -> Run:
+        """Runs the emitted C: a builder, whose stream is then executed, or the firmware.
+
+        Arrays are the buffers and integers the scalars, each in order or by name. An array is
+        used in place. A buffer that is left out, or given as None, starts as zeros.
+        """
+        with self._reporting():
+            return self._sim.run(self.sequence, args, named, self._timing())
+
+    def run_stream(self, stream: bytes | bytearray | memoryview | StrPath, *buffers: object) -> Run:
+        """Executes a stream from any tool, given as its content or by its path."""
+        read = read_stream(stream)
+        with self._reporting():
+            wanted = self._sim.stream_buffers(read, self.sequence, len(buffers))
+            return self._sim.run_stream(read, wanted, buffers, self._timing())
+
+    def reset(self) -> None:
+        """Loads the design afresh, as a driver does after a time-out. A failed run needs this.
+
+        Kernels, stand-ins and faults stay. Sources start again, and sinks are emptied.
+        """
+        self._sim.reset()
+
+    @property
+    def last_run(self) -> Run | None:
+        """Also after a run that failed, for its summary and its timeline."""
+        return self._sim.last_run
+
+    def buffer(self, name: str) -> Array:
+        """The live memory of an `aie.buffer` or an `aie.external_buffer`."""
+        found = [m for m in self._sim.loaded.data if m.name[1:] == name.lstrip("@%")]
+        if len(found) != 1:
+            raise self._sim.misuse(f"{name!r} does not name one buffer of the design")
+        return arrays.typed(self._sim.loaded.data[found[0]], found[0].element, found[0].shape)
+
+    @property
+    def scratchpad(self) -> Array:
+        """The 32 words that `create_scratchpad` copies from the host."""
+        handle = self._sim.handle
+        size = 4 * handle.lib.NPU_SCRATCHPAD_WORDS
+        return np.frombuffer(handle.memory(handle.scratchpad(), size), np.uint32)
+
+    # What the design leaves open.
+
+    def bind(
+        self, name: str, function: Callable[..., Any] | StrPath, *, cycles: int | None = None
+    ) -> None:
+        """Gives a kernel that cores call: a Python function, or a .c file or library that has it.
+
+        A call takes `cycles`, or else as many as its largest buffer has words.
+        """
+        name = name.removeprefix("@")
+        if name not in (known := self._sim.kernel_names()):
+            help = f"they call {', '.join(sorted(known)) or 'none'}"
+            raise self._sim.misuse(f"no core calls a kernel named @{name}", help)
+        if not callable(function):
+            path = os.fspath(function)
+            found = c_function(c_library(path), name)
+            if found is None:
+                raise error_at(
+                    Code.UNBOUND_KERNEL, start_of(path), f"it has no function named {name}"
+                )
+            function = found
+        self._sim.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
+
+    def loopback(
+        self, source: str, to: str, *, rate: float | None = None, capacity: int = 0
+    ) -> None:
+        """Joins an MM2S channel to an S2MM one. `capacity` adds that many words of buffering."""
+        ends = self._sim.channel(source, Direction.MM2S), self._sim.channel(to, Direction.S2MM)
+        words = _within("capacity", capacity, standins.MOST_WORDS)
+        self._sim.attach(standins.Loopback(*ends, _rate(rate), words))
+
+    def source(
+        self, channel: str, data: Array | bytes | None = None, *, rate: float | None = None
+    ) -> None:
+        """Feeds an S2MM channel with `data`, or else with the words 0, 1, 2 and so on."""
+        if isinstance(data, bytes | bytearray | memoryview):
+            data = np.frombuffer(data, np.uint8)
+        if data is not None and not isinstance(data, np.ndarray):
+            raise TypeError("data must be a NumPy array of numbers, or bytes")
+        if data is not None and data.nbytes % 4:
+            raise self._sim.misuse(f"a source sends 32-bit words, not {data.nbytes} bytes")
+        end = self._sim.channel(channel, Direction.S2MM)
+        words = None if data is None else arrays.stream_bytes(data, self._sim.loc)
+        self._sim.attach(standins.Source(end, words, _rate(rate)))
+
+    def sink(self, channel: str, *, rate: float | None = None) -> Sink:
+        """Takes, and keeps, all that an MM2S channel sends."""
+        sink = standins.Sink(self._sim.channel(channel, Direction.MM2S), _rate(rate))
+        self._sim.attach(sink)
+        return sink
+
+    def kernel(
+        self,
+        function: Callable[..., Any],
+        inputs: Mapping[str, DTypeLike],
+        outputs: Sequence[str] | str = (),
+        *,
+        rate: float | None = None,
+    ) -> None:
+        """Calls `function` with one block from each input, and sends what it returns.
+
+        `inputs` gives each MM2S channel its block, such as `(np.int16, (64, 32))`. The function
+        returns an array, or one for each of several outputs, or None to send nothing this time.
+        """
+        sim = self._sim
+        blocks = {sim.channel(name, Direction.MM2S): np.dtype(b) for name, b in inputs.items()}
+        if not blocks or len(blocks) < len(inputs):
+            raise ValueError("a kernel needs at least one input, and each only once")
+        for block in blocks.values():
+            if (
+                block.hasobject
+                or block.itemsize % 4
+                or not 0 < block.itemsize <= standins.MOST_WORDS
+            ):
+                raise ValueError(f"a block must be a whole number of 32-bit words, not {block}")
+        names = [outputs] if isinstance(outputs, str) else outputs
+        ends = [sim.channel(name, Direction.S2MM) for name in names]
+        sim.attach(standins.BlockKernel(function, blocks, ends, _rate(rate)))
+
+    # Faults.
+
+    def stall(self, channel: str, *, after: int = 0) -> None:
+        """The channel moves `after` more words, and then none."""
+        sim = self._sim
+        actor = sim.loaded.actor_of(sim.channel(channel))
+        sim.handle.stall(actor, _within("after", after, 1 << 62))
+
+    def delay(self, channel: str, *, after: int = 0) -> None:
+        """The same, but only until nothing else can go on. Before the first run, it also makes the
+        model warn of transfers that race."""
+        self._sim.order = "races"
+        self._sim.delay(self._sim.channel(channel), _within("after", after, 1 << 62))
+
+    def slow(self, columns: Iterable[int], factor: int) -> None:
+        """The channels and cores of these columns take `factor` times as long."""
+        if not 1 <= operator.index(factor) <= SLOWEST_COLUMN:
+            raise ValueError(f"factor must be in 1..{SLOWEST_COLUMN}, not {factor}")
+        self._sim.slow(columns, factor)
+
+    def hold(self, lock: str) -> None:
+        """Nothing can acquire the lock, which is given by name or as `COLUMN,ROW,ID`."""
+        self._sim.hold(lock)
+
+    def resume(self) -> None:
+        """Ends every stall, delay, hold and slowing."""
+        self._sim.end_faults()
+
+    def _timing(self) -> Timing:
+        check_choice("schedule", self.schedule, SCHEDULES)
+        check_choice("backend", self.backend or "txn", BACKENDS[:2])
+        seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
+        return Timing(self.schedule, seed, limit, self.backend)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """A run that fails keeps its warnings in `last_run`."""
+        try:
+            yield
+            found = self._sim.report.warnings
+        finally:
+            self._sim.report.start_afresh()
+        for warning in found:
+            warnings.warn(CodegenWarning(warning), stacklevel=4)
+
+
+def adopt(sim: Simulator, sequence: str | None, timing: Timing) -> Model:
+    """A model around a workbench that reports in its own way."""
+    model = object.__new__(Model)
+    model._sim, model.sequence = sim, sequence
+    model.schedule, model.seed, model.wait_limit, model.backend = timing
+    return model
+
+
+def _within(name: str, value: int, most: int) -> int:
+    if not 0 <= operator.index(value) <= most:
+        raise ValueError(f"{name} must be in 0..{most}, not {value}")
+    return operator.index(value)
+
+
+def _rate(rate: float | None) -> float | None:
+    if rate is not None and not rate >= SLOWEST_RATE:
+        raise ValueError(f"a rate must be at least {SLOWEST_RATE} words a cycle, not {rate}")
+    return rate

@@ -1,0 +1,90 @@
+"""The sequences of one device, each compiled when it is first wanted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from codegen.devices import Device
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.driver.inputs import select
+from codegen.driver.options import Options, Selection
+from codegen.driver.pipeline import compile_entries, for_firmware, for_stream
+from codegen.frontend import DeviceDecl, Module, SequenceDecl
+from codegen.ir.configuration import Configuration
+from codegen.ir.control import Program
+from codegen.jit.builder import CompiledBuilder
+from codegen.sim.firmware import CompiledFirmware, CompiledGroup
+from codegen.sim.replicas import misplaced_buffers
+from codegen.support.files import StrPath
+
+if TYPE_CHECKING:
+    from codegen.profile.ct.reader import Script
+    from codegen.sim.profiling import Recorder
+
+
+class Programs:
+    def __init__(self, module: Module, image: DeviceDecl, options: Options) -> None:
+        self.options = options
+        self.entries = [entry for entry in module.entries if entry.device == image.name]
+        self._module = module
+        self._loc = image.loc
+        self._script: Script | None = None
+        self._programs: dict[SequenceDecl, Program] = {}
+        self._builders: dict[SequenceDecl, CompiledBuilder] = {}
+        self._firmware: dict[SequenceDecl, CompiledFirmware] = {}
+
+    def entry(self, sequence: str | None) -> SequenceDecl:
+        if not self.entries:
+            help = "pass a design with an aie.runtime_sequence, or give a stream to run"
+            raise error_at(Code.NO_SEQUENCE, self._loc, "the device has no sequence", help)
+        return select(self.entries, Selection(None, sequence, single=True))[0]
+
+    def program(self, sequence: str | None, report: Report) -> Program:
+        entry = self.entry(sequence)
+        if entry not in self._programs:
+            (self._programs[entry],) = compile_entries(self._module, [entry], self.options, report)
+        return self._programs[entry]
+
+    def builder(self, sequence: str | None, report: Report) -> CompiledBuilder:
+        entry, program = self.entry(sequence), self.program(sequence, report)
+        if entry not in self._builders:
+            report.activity = "compiling the C", None
+            self._builders[entry] = CompiledBuilder(for_stream(program), self.options.loader)
+        return self._builders[entry]
+
+    def firmware(
+        self, sequence: str | None, loaded: Configuration, report: Report
+    ) -> CompiledFirmware:
+        entry, program = self.entry(sequence), self.program(sequence, report)
+        if entry not in self._firmware:
+            report.activity = "compiling the C", None
+            if program.group.controllers > 1:
+                report.add(misplaced_buffers(entry.read(), loaded))
+            kind = CompiledGroup if program.needs_firmware else CompiledFirmware
+            self._firmware[entry] = kind(for_firmware(program, report))
+        return self._firmware[entry]
+
+    def load_script(self, path: StrPath, device: Device) -> None:
+        """A CT script, to be carried out in each run. Comes before any sequence is compiled."""
+        from codegen.profile.ct.reader import read_script
+        from codegen.profile.texts import read_source
+
+        if self.options.profile is not None:
+            message = "a CT script and a profile would program the same counters"
+            raise error_at(Code.USAGE, self._loc, message)
+        script = self._script = read_script(read_source(path, Code.BAD_SAMPLES))
+        if script.device and script.device.is_ve2 != device.is_ve2:
+            raise error_at(
+                Code.USAGE, script.loc, f"it is for {script.device.name}, not {device.name}"
+            )
+        self.options = self.options._replace(marks_layers=True)
+
+    def recorder_for(self, program: Program) -> Recorder | None:
+        if program.probes is None:
+            return None
+        from codegen.sim.profiling import OwnProbes, ScriptRun
+
+        if self._script:
+            return ScriptRun(self._script, program.group)
+        return OwnProbes(program.probes, program.loc)

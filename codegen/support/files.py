@@ -1,0 +1,136 @@
+"""Reading input files, writing output files whole, and finding the files that we ship."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import start_of
+from codegen.support import limits
+from codegen.support.signals import unwinding_on_signals
+
+StrPath = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+
+
+def shipped(folder: str) -> Path:
+    """`templates` or `runtime_c`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def display_name(path: StrPath) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
+    """The content of a file, or of standard input for `-`."""
+    place = start_of(display_name(path))
+    data: bytes | None
+    try:
+        if path == STANDARD_STREAM:
+            data = _read_once(sys.stdin, limit) if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                too_large = os.fstat(file.fileno()).st_size > limit
+                data = None if too_large else _read_past(file, limit)
+    except (OSError, ValueError) as error:
+        raise error_at(Code.UNREADABLE_INPUT, place, f"cannot read it: {_reason(error)}") from None
+    if data is None or len(data) > limit:
+        raise error_at(Code.TOO_LARGE, place, f"the file is larger than {limit >> 20} MiB")
+    return data
+
+
+@lru_cache(1)
+def _read_once(stream: TextIO, limit: int) -> bytes:
+    """A command may look at its input before it reads it."""
+    return _read_past(stream.buffer, limit)
+
+
+def _read_past(file: BinaryIO, limit: int) -> bytes:
+    """To the end, or until there is more than `limit`. `read(limit)` would reserve all of that."""
+    data = BytesIO()
+    while data.tell() <= limit and (piece := file.read(1 << 16)):
+        data.write(piece)
+    return data.getvalue()
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, -16 or -32, any line ends, a mark or none."""
+    if data[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
+        encoding = "utf-32"
+    elif data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        encoding = "utf-16"
+    elif len(data) >= 4 and data[0] and not data[1] and data[2] and not data[3]:
+        encoding = "utf-16-le"
+    elif len(data) >= 4 and data[1] and not data[0] and data[3] and not data[2]:
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    # Bytes of a legacy code page are harmless in comments, and an error anywhere else.
+    text = data.decode(encoding, "replace").removesuffix("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def has_content(path: Path, content: bytes) -> bool:
+    with suppress(OSError, ValueError):
+        return (
+            path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+        )
+    return False
+
+
+@unwinding_on_signals()
+def write_files(files: Mapping[Path, bytes], inputs: Iterable[StrPath] = ()) -> None:
+    """Writes every file under a temporary name first, so that a failure replaces none.
+
+    A file that is replaced keeps its permissions.
+    """
+    staged: list[tuple[Path, Path]] = []
+    path = Path()
+    try:
+        for path in files:
+            _check_target(path, inputs)
+        for path, content in files.items():
+            if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+                path.write_bytes(content)
+                continue
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
+            staged.append((temporary, target))
+            with open(temporary, "xb") as file:
+                if target.exists():
+                    temporary.chmod(target.stat().st_mode & 0o777)
+                file.write(content)
+        for temporary, path in staged:
+            temporary.replace(path)
+    except (OSError, ValueError) as error:
+        message = f"cannot write it: {_reason(error)}"
+        raise error_at(Code.UNWRITABLE_OUTPUT, start_of(str(path)), message) from None
+    finally:
+        for temporary, _ in staged:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def _check_target(path: Path, inputs: Iterable[StrPath]) -> None:
+    if path.is_dir():
+        raise OSError("it is a directory")
+    if path.is_file() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
+        raise OSError("it is the input file")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileExistsError):
+        return "a file stands where its directory should be"
+    return getattr(error, "strerror", None) or str(error)
