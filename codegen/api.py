@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
+from codegen.devices.txn import Loader
 from codegen.diag.diagnostics import CodegenWarning, Report
 from codegen.driver.options import (
     BACKENDS,
     Backend,
-    Loader,
     Outputs,
     Selection,
     Timing,

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen.devices import Device, txn
-from codegen.devices.txn import Opcode
+from codegen.devices.txn import Loader, Opcode
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report
 from codegen.diag.source import start_of
-from codegen.driver.options import Loader
 from codegen.ir.design import HostBuffer
 from codegen.sim import arrays
 from codegen.support import limits

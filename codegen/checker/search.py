@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from codegen.checker.arguments import Space, Values, size_of
 from codegen.checker.explorer import Fault, Firmware, ScheduleExplorer, Stream, TooLong, Workload
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
-from codegen.driver.options import Loader, Timing
+from codegen.driver.options import Timing
 from codegen.ir.control import Program
 from codegen.sim.source_map import ProgramSourceMap
 from codegen.txn.build import TooManyOps, build_stream

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from codegen.devices.txn import LOADERS
 from codegen.driver.options import (
     AUTOMATIC,
     BACKENDS,
-    LOADERS,
     SCHEDULES,
     SLOWEST_COLUMN,
     SLOWEST_RATE,

@@ -1,6 +1,7 @@
 """The TXN format, version 0.1: the instruction stream that NPU firmware executes."""
 
 from enum import IntEnum
+from typing import Literal
 
 from codegen.devices import Device
 
@@ -46,3 +47,8 @@ def device_words(device: Device) -> tuple[int, int]:
         device.rows << 24 | device.generation << 16 | VERSION,
         device.memtile_rows << 8 | device.columns,
     )
+
+
+Loader = Literal["xclbin", "elf"]
+"""How XRT gets the stream, which decides who adds the aperture offset to an address."""
+LOADERS: tuple[Loader, ...] = ("xclbin", "elf")

@@ -3,10 +3,8 @@
 import os
 from typing import Literal, NamedTuple
 
+from codegen.devices.txn import LOADERS, Loader
 from codegen.support.files import StrPath
-
-Loader = Literal["xclbin", "elf"]
-LOADERS: tuple[Loader, ...] = ("xclbin", "elf")
 
 Backend = Literal["txn", "firmware", "both"]
 BACKENDS: tuple[Backend, ...] = ("txn", "firmware", "both")

@@ -7,9 +7,9 @@ from array import array
 from operator import index
 from typing import Any, SupportsIndex
 
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.driver.options import Loader
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.jit.compiler import load_library

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.devices.tiles import Direction
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenWarning, Report, error_at
 from codegen.diag.source import start_of
@@ -22,7 +23,6 @@ from codegen.driver.options import (
     SLOWEST_COLUMN,
     SLOWEST_RATE,
     WAIT_LIMIT,
-    Loader,
     Schedule,
     Selection,
     Timing,

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from codegen.analysis.tasks import holder_notes
 from codegen.devices import txn
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
 from codegen.diag.source import Iteration, Loc, UnrolledLoc
-from codegen.driver.options import Loader
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Pool

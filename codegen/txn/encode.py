@@ -10,8 +10,7 @@ from typing import NamedTuple, assert_never
 
 from codegen.devices import Device, txn
 from codegen.devices import tiles as hw
-from codegen.devices.txn import Opcode
-from codegen.driver.options import Loader
+from codegen.devices.txn import Loader, Opcode
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX, Int, unsigned

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from codegen.devices import txn
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
-from codegen.driver.options import Backend, Loader
+from codegen.driver.options import Backend
 from codegen.emit.c.expressions import declared_type, hex_word
 from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.layout import wrap_code

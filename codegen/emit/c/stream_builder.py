@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
-from codegen.driver.options import Loader
 from codegen.emit.c.comments import legend, title
 from codegen.emit.c.expressions import U32, hex_word
 from codegen.emit.c.function import Deferred, FunctionWriter
