@@ -6,13 +6,14 @@ a branch yields one from either side.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, Note
+from codegen.diag.diagnostics import Diagnostic
 from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
+from codegen.ir.pools import holder_notes as holder_notes
 from codegen.ir.sequence import Operand, Value
 
 
@@ -125,20 +126,6 @@ def _join(a: Task, b: Task) -> Task:
         a.repeat if a.repeat == b.repeat else None,
         max(a.longest_repeat, b.longest_repeat),
     )
-
-
-def holder_notes(holders: Iterable[tuple[int, str, Loc]]) -> list[Note]:
-    """Takes each id with the name and the place of its holder, and gives a note for each place."""
-    places: dict[int, tuple[Loc, str, list[str]]] = {}
-    for id, name, loc in holders:
-        counters = ", ".join(f"%{item.counter} = {item.value}" for item in loc.iterations)
-        places.setdefault(loc.offset, (loc, name, []))[2].append(
-            f"{id}{counters and f' ({counters})'}"
-        )
-    return [
-        (loc, f"{name} holds descriptor{'s' * (len(ids) > 1)} {', '.join(ids)}")
-        for loc, name, ids in places.values()
-    ]
 
 
 def not_a_task(op: ir.TaskUse, carrier: Loc | None = None) -> Diagnostic:

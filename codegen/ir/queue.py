@@ -29,8 +29,14 @@ class TaskQueue:
         self.pushed = 0
         self.finished = 0
         """This many pushes are proven finished."""
+        self._dequeued = 0
+        """This many pushes are known to have left the queue. The last of them may still run."""
         self._tokens: deque[int] = deque()
         self._last_push: dict[int, int] = {}
+
+    @property
+    def may_be_full(self) -> bool:
+        return self.pushed - self._dequeued >= self.depth
 
     def push(self, token: bool, ids: Iterable[int] = ()) -> None:
         """`ids` are the descriptors of the task."""
@@ -40,13 +46,23 @@ class TaskQueue:
         for id in ids:
             self._last_push[id] = self.pushed
 
-    def wait(self) -> None:
-        if self._tokens:
-            self.finished = max(self.finished, self._tokens.popleft())
+    def wait(self) -> int | None:
+        """Returns the number of the push whose token it takes, or None if no token is coming."""
+        if not self._tokens:
+            return None
+        number = self._tokens.popleft()
+        self.finished = max(self.finished, number)
+        self._dequeued = max(self._dequeued, number)
+        return number
+
+    def make_room(self) -> None:
+        """A poll has shown that the queue is not full."""
+        self.drain_to(self.depth)
 
     def drain_to(self, unfinished: int) -> None:
         """A poll has shown that at most this many tasks are unfinished."""
         self.finished = max(self.finished, self.pushed - unfinished)
+        self._dequeued = max(self._dequeued, self.pushed - max(unfinished - 1, 0))
 
     def observe(self, event: QueueEvent) -> None:
         """Follows any event but a push."""
