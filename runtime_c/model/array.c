@@ -195,7 +195,7 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
     }
     t->has_guesses |= guessed;
     return add_region(
-        model, (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed, false});
+        model, (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -308,6 +308,7 @@ void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
     clear_team(model, false);
     model->buffer_count = model->heap_count = 0;
     model->op = model->image = NPU_NONE;
+    model->has_run &= keeps_memory;
     model->is_open = open;
     model->is_stopped = false;
 }
@@ -323,7 +324,7 @@ void npu_model_delete(npu_model *model)
             }
         }
     }
-    npu_model_follow_order(model, NPU_ORDER_IGNORED);
+    start_order(model, NPU_ORDER_IGNORED);
     npu_model_clear(model, false, false);
     clear_team(model, true);
     for (size_t k = 1; k < model->actor_count; k++) {

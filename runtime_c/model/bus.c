@@ -82,7 +82,7 @@ uint64_t npu_model_ask(npu_model *model, const npu_request *request)
     return 0;
 }
 
-bool npu_model_was_hopeless(const npu_model *model)
+bool npu_model_was_deadlocked(const npu_model *model)
 {
     return model->was_hopeless;
 }

@@ -200,7 +200,7 @@ void forget_lock(lock *l)
     drop(&l->last_seen);
 }
 
-void npu_model_follow_order(npu_model *model, npu_order order)
+void start_order(npu_model *model, npu_order order)
 {
     model->follows_order = order != NPU_ORDER_IGNORED;
     model->is_patient = order == NPU_ORDER_PROVEN;
@@ -209,7 +209,11 @@ void npu_model_follow_order(npu_model *model, npu_order order)
     for (size_t k = 0; k < model->actor_count; k++) {
         drop(&model->actors[k]->seen);
         if (model->actors[k]->kind == NPU_IS_CHANNEL) {
-            forget_history((channel *)model->actors[k]);
+            channel *ch = (channel *)model->actors[k];
+            forget_history(ch);
+            for (uint32_t n = 0; ch->phase != IDLE && n <= ch->waiting; n++) {
+                note_push(model, ch, n == 0 ? &ch->task : &ch->queue[n - 1]);
+            }
         }
     }
 }

@@ -144,4 +144,5 @@ void describe_peer(const npu_model *model, const actor *a, npu_actor *out)
         out->peer.row = p->row;
         out->peer.phase = (int64_t)p->barriers[p->row].arrivals - names_last_arrival(p);
     }
+    out->controller = out->peer;
 }

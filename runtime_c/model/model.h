@@ -111,7 +111,7 @@ typedef struct {
     uint8_t *data;
     uint64_t bytes, address, extent;
     const tile *tile; /* NULL for host memory and for a core's own */
-    bool is_guessed, is_watched;
+    bool is_guessed;
 } region;
 
 typedef struct {
@@ -209,7 +209,8 @@ struct tile {
 struct npu_model {
     npu_device device;
     npu_hook hook;
-    npu_dispatch dispatch;
+    npu_run_config dispatch, earlier;
+    bool has_run; /* since the design was loaded afresh */
     bool is_open, is_stopped;
     int32_t image;
 
@@ -416,6 +417,7 @@ bool rescue(npu_model *model);
 void note_sent(npu_model *model, inlet *in, const actor *sender, uint32_t count, bool is_header);
 uint32_t words_of_one_sending(const inlet *in);
 void note_taken(npu_model *model, inlet *in, uint32_t count);
+void start_order(npu_model *model, npu_order order);
 void forget_batches(batches **list);
 /* These four come before the lock's value changes. */
 void note_lock(npu_model *model, actor *a, lock *l, int32_t change);

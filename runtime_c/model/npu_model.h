@@ -5,7 +5,7 @@
  *
  * Whatever moves by itself (a channel, a core, a stand-in) is an *actor*, and has a number. Time is
  * in cycles. Faults reach the caller as events; after a fatal one, calls do nothing and return
- * false until the next npu_model_begin().
+ * false until the next npu_model_start_run().
  */
 #ifndef NPU_MODEL_H
 #define NPU_MODEL_H
@@ -54,7 +54,7 @@ typedef enum {
     NPU_EVENT_DOUBLE_ARRIVAL, /* the barrier's row, the phase, a bit for each who is missing */
     NPU_EVENT_STALE_WAIT,     /* the barrier's row, its current phase, the parity */
 
-    /* And after these, which need npu_model_follow_order(). Each has `words`. */
+    /* And after these, which need an npu_order. Each has `words`. */
     NPU_EVENT_UNPROVEN_END,  /* a rewrite: the descriptor, the op that pushed it */
     NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, and the op that pushed the task that is in its way
                               */
@@ -238,10 +238,6 @@ typedef enum {
     NPU_OPEN_STATUS = 256    /* a poll needs a channel to be in a state that passes */
 } npu_nondeterminism;
 
-/* Comes between loading a design and starting its channels. */
-void npu_model_follow_order(npu_model *model, npu_order order);
-/* Reads of a host buffer are noted only if it is watched. */
-void npu_model_watch(npu_model *model, uint32_t buffer, bool watched);
 uint32_t npu_model_nondeterminism(const npu_model *model);
 
 /* Running. */
@@ -259,10 +255,15 @@ typedef struct {
     uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
     bool timeline;
     bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
-} npu_dispatch;
 
-/* Starts a dispatch: the counts are zero again. */
-void npu_model_begin(npu_model *model, const npu_dispatch *dispatch);
+    /* An order can only be followed from a design's start. So these two count in the first run
+     * after npu_model_clear() without `keeps_memory`, and later runs keep them. */
+    npu_order order;
+    bool watched[NPU_HOST_BUFFERS]; /* the host buffers whose reads are held against writes */
+} npu_run_config;
+
+/* Starts a run, whose options are copied and never change during it. The counts are zero again. */
+void npu_model_start_run(npu_model *model, const npu_run_config *config);
 /* Lets the array run on its own, unless the schedule is lazy. */
 bool npu_model_settle(npu_model *model, uint64_t cycles);
 /* The time is zero again, and the timeline empty. */
@@ -286,7 +287,7 @@ uint64_t npu_model_clock(const npu_model *model);
 /* All of that for emitted firmware, whose port calls it. */
 uint64_t npu_model_ask(npu_model *model, const npu_request *request);
 /* What the last sleep has returned. */
-bool npu_model_was_hopeless(const npu_model *model);
+bool npu_model_was_deadlocked(const npu_model *model);
 
 /* Or several of them, or one whose waits may expire. They start with a skew, and wake early at
  * times, both by the dispatch's seed. Their requests must keep to these counts. */
@@ -296,12 +297,12 @@ typedef struct {
     uint32_t sites; /* declarations of uniformity */
     void **programs;
     const npu_request *(*resume)(void *program, uint64_t answer);
-} npu_team;
+} npu_controller_group;
 
 /* Gives the first controller whose call fails, or NPU_NONE. */
-int32_t npu_model_run_team(npu_model *model, const npu_team *team);
+int32_t npu_model_run_group(npu_model *model, const npu_controller_group *group);
 /* The actor of a controller. */
-int32_t npu_model_peer(const npu_model *model, uint32_t id);
+int32_t npu_model_controller(const npu_model *model, uint32_t id);
 /* The results of its attempts and exchanges, or the first million. */
 const int64_t *npu_model_outcomes(const npu_model *model, uint32_t id, size_t *count);
 
@@ -347,7 +348,7 @@ typedef struct {
         bool is_retrying;
         uint32_t line; /* of its latest while loop */
         uint64_t start, end, successes, expiries, spins;
-    } peer;
+    } controller, peer;
 
     /* Of a channel; for a core, `bd` is its instruction. */
     int32_t bd;
@@ -382,5 +383,15 @@ typedef struct {
 
 /* What each actor has done in this dispatch. `is_whole` is false if there was too much to keep. */
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole);
+
+/* The earlier forms, which the Python package still calls. */
+typedef npu_run_config npu_dispatch;
+typedef npu_controller_group npu_team;
+void npu_model_begin(npu_model *model, const npu_dispatch *dispatch);
+void npu_model_follow_order(npu_model *model, npu_order order);
+void npu_model_watch(npu_model *model, uint32_t buffer, bool watched);
+bool npu_model_was_hopeless(const npu_model *model);
+int32_t npu_model_run_team(npu_model *model, const npu_team *team);
+int32_t npu_model_peer(const npu_model *model, uint32_t id);
 
 #endif

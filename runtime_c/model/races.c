@@ -103,7 +103,7 @@ void note_access(npu_model *model, channel *ch, const region *buffer, int64_t of
     if (all == NULL) {
         return;
     }
-    if (!writes && buffer->tile == NULL && !buffer->is_watched) { /* Most are only ever read. */
+    if (!writes && buffer->tile == NULL && !model->dispatch.watched[ch->buffer]) {
         all->has_unnoted_reads = true;
         model->nondeterminism |= buffer->extent > 0 ? NPU_OPEN_UNWATCHED : 0;
         return;
@@ -130,12 +130,5 @@ void note_access(npu_model *model, channel *ch, const region *buffer, int64_t of
             check(model, ch, l->who, l->positions[at], behind, offset, false);
         }
         (*p)->writes[at] = writes ? (uint64_t)ch->actor.id << WHO_SHIFT | position : last;
-    }
-}
-
-void npu_model_watch(npu_model *model, uint32_t buffer, bool watched)
-{
-    if (buffer < NPU_HOST_BUFFERS) {
-        model->host[buffer].is_watched = watched;
     }
 }

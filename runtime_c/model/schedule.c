@@ -250,10 +250,18 @@ static void begin_channel(channel *ch)
     }
 }
 
-void npu_model_begin(npu_model *model, const npu_dispatch *dispatch)
+void npu_model_start_run(npu_model *model, const npu_run_config *config)
 {
-    model->dispatch = *dispatch;
-    model->random = dispatch->seed;
+    const npu_run_config last = model->dispatch;
+    model->dispatch = *config;
+    if (model->has_run) {
+        model->dispatch.order = last.order;
+        memcpy(model->dispatch.watched, last.watched, sizeof last.watched);
+    } else {
+        start_order(model, config->order);
+    }
+    model->has_run = true;
+    model->random = config->seed;
     model->debug.count = 0;
     model->is_stopped = false;
     model->current->actor.state = NPU_STATE_IDLE;

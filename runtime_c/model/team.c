@@ -232,7 +232,7 @@ static bool assemble(npu_model *model, const npu_team *shape)
     return !model->is_stopped;
 }
 
-int32_t npu_model_run_team(npu_model *model, const npu_team *shape)
+int32_t npu_model_run_group(npu_model *model, const npu_team *shape)
 {
     if (shape->count > MOST_PEERS || !assemble(model, shape)) {
         return NPU_NONE;
@@ -246,7 +246,7 @@ int32_t npu_model_run_team(npu_model *model, const npu_team *shape)
     return failed;
 }
 
-int32_t npu_model_peer(const npu_model *model, uint32_t id)
+int32_t npu_model_controller(const npu_model *model, uint32_t id)
 {
     const bool exists = model->team != NULL && id < peer_count(model);
     return exists ? model->team->peers[id]->controller.actor.id : NPU_NONE;
@@ -254,7 +254,7 @@ int32_t npu_model_peer(const npu_model *model, uint32_t id)
 
 const int64_t *npu_model_outcomes(const npu_model *model, uint32_t id, size_t *count)
 {
-    const peer *p = npu_model_peer(model, id) == NPU_NONE ? NULL : model->team->peers[id];
+    const peer *p = npu_model_controller(model, id) == NPU_NONE ? NULL : model->team->peers[id];
     *count = p ? p->outcome_count : 0;
     return p ? p->outcomes : NULL;
 }

@@ -81,8 +81,6 @@ static void configure(void)
     if (below(3) == 0) {
         add_core();
     }
-    npu_model_follow_order(model, (npu_order)below(3));
-    npu_model_watch(model, below(2), below(4) > 0);
 }
 
 static bool hear(const npu_event *event)
@@ -187,10 +185,17 @@ static void add_op(void)
 
 static void dispatch(void)
 {
-    const npu_dispatch setting = {(npu_schedule)below(3), any(), 20000, below(2), below(4) == 0};
+    npu_run_config config = {.wait_limit = 20000};
+    config.schedule = (npu_schedule)below(3);
+    config.seed = any();
+    config.timeline = below(2);
+    config.is_partial = below(4) == 0;
+    config.order = (npu_order)below(3);
+    config.watched[0] = below(4) > 0;
+    config.watched[1] = below(4) > 0;
     size_t spans;
     bool is_whole;
-    npu_model_begin(model, &setting);
+    npu_model_start_run(model, &config);
     npu_model_stall(model, some_channel(below(2)), below(4) ? UINT64_MAX : below(300));
     if (below(4) == 0) {
         npu_model_delay(model, some_channel(below(2)), below(300));
