@@ -73,17 +73,34 @@ def checked_options(
     )
 
 
+def as_flags(**values: object) -> list[str]:
+    """Spells values as the command line does: `a_b=1` gives `--a-b=1`.
+
+    True gives the bare flag, and None and False give nothing. A list repeats its flag, and the
+    parts of a tuple are joined by `=`.
+    """
+    flags = []
+    for name, value in values.items():
+        flag = "--" + name.replace("_", "-")
+        for item in value if isinstance(value, list) else [value]:
+            if item is True:
+                flags.append(flag)
+            elif item is not None and item is not False:
+                parts = item if isinstance(item, tuple) else (item,)
+                texts = (os.fspath(p) if isinstance(p, os.PathLike) else str(p) for p in parts)
+                flags.append("=".join([flag, *texts]))
+    return flags
+
+
 def flags_of(options: Options) -> list[str]:
-    """As the command line spells them."""
-    flags = {
-        f"--loader={options.loader}": options.loader_is_stated,
-        "--no-queue-guard": not options.queue_guard,
-        "--warn-unsafe-reuse": options.warn_unsafe_reuse,
-        "--no-safe-reuse": not options.safe_reuse,
-        "--loose-types": options.loose_types,
-        f"--profile={os.fspath(options.profile or '')}": options.profile is not None,
-    }
-    return [flag for flag, is_set in flags.items() if is_set]
+    return as_flags(
+        loader=options.loader if options.loader_is_stated else None,
+        no_queue_guard=not options.queue_guard,
+        warn_unsafe_reuse=options.warn_unsafe_reuse,
+        no_safe_reuse=not options.safe_reuse,
+        loose_types=options.loose_types,
+        profile=options.profile,
+    )
 
 
 class Outputs(NamedTuple):

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of AI Engines: files, limits, signals and plots."""
+"""Plumbing that knows nothing of AI Engines."""

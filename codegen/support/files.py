@@ -15,6 +15,7 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import start_of
 from codegen.support import limits
+from codegen.support.formats import decode_text as decode_text
 from codegen.support.signals import unwinding_on_signals
 
 StrPath = str | os.PathLike[str]
@@ -62,23 +63,6 @@ def _read_past(file: BinaryIO, limit: int) -> bytes:
     while data.tell() <= limit and (piece := file.read(1 << 16)):
         data.write(piece)
     return data.getvalue()
-
-
-def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, -16 or -32, any line ends, a mark or none."""
-    if data[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
-        encoding = "utf-32"
-    elif data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        encoding = "utf-16"
-    elif len(data) >= 4 and data[0] and not data[1] and data[2] and not data[3]:
-        encoding = "utf-16-le"
-    elif len(data) >= 4 and data[1] and not data[0] and data[3] and not data[2]:
-        encoding = "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
-    # Bytes of a legacy code page are harmless in comments, and an error anywhere else.
-    text = data.decode(encoding, "replace").removesuffix("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def has_content(path: Path, content: bytes) -> bool:

@@ -27,7 +27,7 @@ def refusal(content, **options):
         EXAMPLE.encode("utf-8-sig"),
         EXAMPLE.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + EXAMPLE.encode("utf-16-be"),
-        EXAMPLE.encode("utf-16-le"),
+        codecs.BOM_UTF32_BE + EXAMPLE.encode("utf-32-be"),
         EXAMPLE.encode("utf-32"),
         EXAMPLE.replace(" ", "\t").encode(),
         EXAMPLE.replace("  ", "\xa0").encode(),
