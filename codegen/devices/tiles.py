@@ -33,8 +33,8 @@ class Field(NamedTuple):
         return word >> self.shift & self.max
 
 
-def _fields(*words: str) -> dict[str, Field]:
-    """Reads one string a register, of `name=high:low` and `name=bit` entries."""
+def parse_fields(*words: str) -> dict[str, Field]:
+    """Reads one string for each word, of `name=high:low` and `name=bit` entries."""
     fields = {}
     for word, entries in enumerate(words):
         for entry in entries.split():
@@ -75,8 +75,8 @@ class Queue(NamedTuple):
 
 
 _STATUS = "running=19 overflow=18 stalled=5:2 state=1:0"
-_QUEUE = Queue(4, _fields(f"current_bd=29:24 queue_size=22:20 {_STATUS}"))
-_DEEP_QUEUE = Queue(16, _fields(f"current_bd=28:25 queue_size=24:20 {_STATUS}"))
+_QUEUE = Queue(4, parse_fields(f"current_bd=29:24 queue_size=22:20 {_STATUS}"))
+_DEEP_QUEUE = Queue(16, parse_fields(f"current_bd=28:25 queue_size=24:20 {_STATUS}"))
 
 
 class TileKind:
@@ -114,7 +114,7 @@ class TileKind:
         self.lock_base = lock_base
         self.queues = (_QUEUE, _QUEUE)
         """By direction."""
-        self.queue_fields = _fields(
+        self.queue_fields = parse_fields(
             f"token=31 repeat=23:16 start_bd={(self.bd_count - 1).bit_length() - 1}:0"
         )
 
@@ -145,7 +145,7 @@ SHIM = TileKind(
     channels=2,
     partitions=(range(16),),
     bd_base=0x1D000,
-    bd_fields=_fields(
+    bd_fields=parse_fields(
         "length=31:0",
         "address=31:0",
         f"{_PACKET} address_high=15:0",
@@ -167,7 +167,7 @@ MEM = TileKind(
     channels=6,
     partitions=(range(24), range(24, 48)),
     bd_base=0xA0000,
-    bd_fields=_fields(
+    bd_fields=parse_fields(
         "packet=31 packet_type=30:28 packet_id=27:23 out_of_order_id=22:17 length=16:0",
         "d0_zero_before=31:26 next_bd=25:20 use_next_bd=19 address=18:0",
         "tlast_suppress=31 d0_wrap=26:17 d0_step=16:0",
@@ -190,7 +190,7 @@ CORE = TileKind(
     channels=2,
     partitions=(range(16),),
     bd_base=0x1D000,
-    bd_fields=_fields(
+    bd_fields=parse_fields(
         "address=27:14 length=13:0",
         f"compression=31 {_PACKET}",
         "d1_step=25:13 d0_step=12:0",
@@ -214,7 +214,7 @@ SHIM_VE2.lock_base = 0
 SHIM_VE2.queues = (_QUEUE, _DEEP_QUEUE)
 
 MEM_VE2 = copy(MEM)
-MEM_VE2.bd_fields = MEM.bd_fields | _fields(
+MEM_VE2.bd_fields = MEM.bd_fields | parse_fields(
     *("", ""),
     "d3_stands_still=30 d2_zero_before_high=29:28 d1_zero_before_high=27",
     *("", "", ""),
@@ -231,14 +231,15 @@ A descriptor sees three windows of one tile each: west, own, east.
 """
 
 DEFAULT_AXCACHE = 2
-LOCK_FIELDS = _fields("value=5:0")
+LOCK_FIELDS = parse_fields("value=5:0")
 MAX_LOCK_VALUE = LOCK_FIELDS["value"].max
 MAX_REPEAT = SHIM.queue_fields["repeat"].max
 
-CONTROL_FIELDS = _fields("finish_on_tlast=17:16 controller_id=15:8 reset=1")
+CONTROL_FIELDS = parse_fields("finish_on_tlast=17:16 controller_id=15:8 reset=1")
+SHIM_CONTROL_FIELDS = parse_fields("finish_on_tlast=17:16 controller_id=15:8 pause=1")
 CONTROLLER_ID = Field(0, 8, 5)
 """The part of a control register that mlir-aie sets before a push that issues a token."""
 
 CORE_CONTROL = 0x32000
 CORE_CONTROL_VE2 = 0x38000
-CORE_CONTROL_FIELDS = _fields("reset=1 enable=0")
+CORE_CONTROL_FIELDS = parse_fields("reset=1 enable=0")

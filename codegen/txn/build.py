@@ -177,7 +177,7 @@ class _Machine:
         encoded = self._encoded.get(id(statement))
         if encoded is None:
             ops = self._encoder.encode(statement)
-            encoded = len(ops), [w for form, args, data in ops for w in (*form.words(*args), *data)]
+            encoded = len(ops), [w for form, args, data in ops for w in form.encode(args, data)]
             if self._loops:
                 self._encoded[id(statement)] = encoded
         self.ops += encoded[0]

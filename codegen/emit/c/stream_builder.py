@@ -16,7 +16,8 @@ from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int
 from codegen.support import limits
-from codegen.txn.encode import Encoder, Form
+from codegen.txn.encode import Encoder
+from codegen.txn.ops import Form
 
 _ROW_WORDS = 8
 _LATER = "NPU_LATER"
@@ -86,9 +87,11 @@ class StreamBuilderWriter(FunctionWriter):
     def _row_with_holes(
         self, run: _Run, form: Form, args: tuple[Int, ...], statement: object
     ) -> str:
-        for k, word in enumerate(form.words(*args)):
+        for k, word in enumerate(form.encode(args)):
             if not isinstance(word, int):
-                meaning = "token, repeat, start_bd" if type(statement) is c.Push else form.names[k]
+                meaning = (
+                    "token, repeat, start_bd" if type(statement) is c.Push else form.meaning(k)
+                )
                 run.holes.append((run.words + k, word, meaning))
         texts = (
             (_FORMATS[base] % arg if arg else "0") if isinstance(arg, int) else _LATER
