@@ -4,9 +4,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest -n auto --dist worksteal $(if $(SEED),--randomly-seed=$(SEED))
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
-GENERATOR := $(wildcard runtime_c/*.h templates/* codegen/*.py codegen/*/*.py codegen/*/*/*.py)
+GENERATOR = $(wildcard runtime_c/*.h) $(shell find templates codegen -name '*.j2' -o -name '*.py')
 
-.PHONY: demo firmware test sanitize lint bench mutants golden setup clean
+.PHONY: demo firmware test coverage sanitize lint bench mutants golden setup clean
 
 demo: setup ## compile an example to C, build a stream with it, and run designs on the model
 	$(BIN)/codegen emit examples/pingpong.mlir -o build/demo --name pingpong
@@ -25,13 +25,14 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 test: setup ## in a random order; SEED=N repeats the order of the run that showed that seed
 	$(PYTEST)
 
-# A small quarantine keeps forks quick. Left out: tests of compiling, and one slow search.
+coverage: setup ## the tests, with the branch coverage of codegen/; see build/coverage/index.html
+	$(PYTEST) --cov --cov-report=term --cov-report=html:build/coverage
+
+# A small quarantine keeps forks quick.
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
 	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	    $(PYTEST) tests/sim tests/checker/test_hazards.py \
-	    tests/checker/test_open_orders.py tests/controllers/test_groups.py tests/profile/test_counting.py \
-	    -k "not (cold_cache or sanitizers or c_is_clean or huge_range)"
+	    $(PYTEST) -m "model and not no_sanitize"
 
 lint: setup
 	$(BIN)/ruff check .
@@ -57,4 +58,4 @@ $(READY): pyproject.toml
 	touch $@
 
 clean:
-	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv build dist .coverage .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

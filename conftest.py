@@ -16,6 +16,13 @@ settings.register_profile("long", derandomize=False, max_examples=2000, **_COMMO
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+@pytest.hookimpl(tryfirst=True)  # Selecting by marker comes afterwards.
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "tests/sim"):
+            item.add_marker("model")
+
+
 def pytest_collection_finish():
     gc.freeze()  # The modules and the tests stay, so no collection need walk them.
 

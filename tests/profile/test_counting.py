@@ -13,6 +13,8 @@ from tests.profile.overlay import METRIC, NO_SHIMS, assembly, ini, script
 from tests.support.harness import CC, ROOT, STRICT, Compiled, emit, run, saved, with_each_compiler
 from tests.support.rig import COUNT, at, bare, codes, failure, load, peek, quietly, stream_of, write
 
+pytestmark = pytest.mark.model
+
 HALO = ROOT / "examples/halo.mlir"
 INTO_STAMP_2 = {"(5, 1) -> (9, 1)", "(13, 1) -> (9, 1)"}
 RELAY = """from codegen.lang import *

@@ -25,7 +25,10 @@ with_each_compiler = pytest.mark.parametrize(
         pytest.param(
             command,
             id=name,
-            marks=pytest.mark.skipif(not shutil.which(command[0]), reason=f"needs {command[0]}"),
+            marks=[
+                pytest.mark.no_sanitize,
+                pytest.mark.skipif(not shutil.which(command[0]), reason=f"needs {command[0]}"),
+            ],
         )
         for name, command in [("cc", CC), ("clang", ["clang"])]
     ],
