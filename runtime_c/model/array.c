@@ -195,7 +195,7 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
     }
     t->has_guesses |= guessed;
     return add_region(
-        model, (region){(uint8_t *)t->space + address, bytes, address, 0, t, guessed});
+        model, (region){(uint8_t *)t->space + address, bytes, address, 0, 0, t, guessed});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -240,13 +240,18 @@ void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t by
     if (buffer < NPU_HOST_BUFFERS) {
         model->host[buffer].data = data;
         model->host[buffer].bytes = bytes;
-        model->host[buffer].extent = 0;
+        model->host[buffer].extent = model->host[buffer].reach = 0;
     }
 }
 
 uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer)
 {
     return buffer < NPU_HOST_BUFFERS ? model->host[buffer].extent : 0;
+}
+
+uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer)
+{
+    return buffer < NPU_HOST_BUFFERS ? model->host[buffer].reach : 0;
 }
 
 uint32_t *npu_model_scratchpad(npu_model *model)

@@ -109,7 +109,7 @@ typedef struct {
 /* Memory that accesses are checked against. */
 typedef struct {
     uint8_t *data;
-    uint64_t bytes, address, extent;
+    uint64_t bytes, address, extent, reach;
     const tile *tile; /* NULL for host memory and for a core's own */
     bool is_guessed;
 } region;

@@ -247,6 +247,8 @@ void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t by
 uint64_t npu_model_host_address(uint32_t buffer);
 /* Just past the last byte that the array has written there in this dispatch. */
 uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer);
+/* The same for the last byte that it has read or written. */
+uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer);
 uint32_t *npu_model_scratchpad(npu_model *model);
 
 typedef struct {

@@ -42,10 +42,11 @@ static run next_run(channel *ch, const region *buffer, uint32_t most)
     return next;
 }
 
-static bool check_bounds(npu_model *model, channel *ch, const region *buffer, run r)
+static bool check_bounds(npu_model *model, channel *ch, region *buffer, run r)
 {
     const int64_t step = 4 * (int64_t)ch->bd.step[0], last = (int64_t)buffer->bytes - 4;
     if (r.offset >= 0 && r.offset + step * (r.count - 1) <= last) {
+        buffer->reach = MAX(buffer->reach, (uint64_t)(r.offset + step * (r.count - 1) + 4));
         return true;
     }
     const bool starts_inside = r.offset >= 0 && r.offset <= last;
@@ -62,7 +63,7 @@ static uint32_t pad_value(const npu_model *model, const channel *ch)
 
 bool gather(npu_model *model, channel *ch, uint32_t count)
 {
-    const region *buffer = buffer_of(model, ch);
+    region *buffer = buffer_of(model, ch);
     const size_t step = 4 * (size_t)ch->bd.step[0];
     const uint32_t total = count;
     for (uint32_t *to = model->stage; count > 0;) {
