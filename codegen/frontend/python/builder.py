@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Note, error_at
 from codegen.diag.source import Iteration, Loc, UnrolledLoc
 from codegen.frontend.python.sources import caller
 from codegen.ir import sequence as ir
-from codegen.ir.design import Channel, ControllerGroup, Design, Tile
-
-if TYPE_CHECKING:
-    from codegen.frontend.python.tasks import Scope, Task
+from codegen.ir.design import ControllerGroup, Design, Tile
 
 _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 
@@ -46,11 +42,6 @@ class Builder:
         """Of the helpers that are being inlined, outermost first."""
         self.iterations: tuple[Iteration, ...] = ()
         self.region = Region()
-        self.scopes: list[Scope] = []
-        self.senders: dict[Channel, dict[ir.Value, Task]] = {}
-        """The tasks whose tokens are surely still to be taken, oldest first."""
-        self.tokens = Counter[Channel]()
-        """How many, at least, each channel has been asked for and nothing has taken."""
         self.has_lost_types = False
         """A NumPy scalar or an enum's member has become part of a run-time value."""
         self.shown: int | None = None

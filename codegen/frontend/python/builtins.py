@@ -10,15 +10,16 @@ from codegen.diag.codes import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.flow import Span
 from codegen.frontend.python.frames import Closure
-from codegen.frontend.python.integers import extreme, truth
 from codegen.frontend.python.values import (
     Int,
     Number,
+    extreme,
     number,
     require,
     require_exact,
     require_plain_type,
     require_within,
+    truth,
     widened,
 )
 from codegen.frontend.python.views import View

@@ -14,7 +14,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from codegen.diag.codes import Code
-from codegen.frontend.python import builtins, design, sources
+from codegen.frontend.python import builtins, sources
 from codegen.frontend.python.allowed import Kind, Use, is_users, kind_of, owner_of, use_of
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.flow import Flow, Span
@@ -22,16 +22,17 @@ from codegen.frontend.python.frames import (
     Closure,
     Frame,
     Function,
+    SequenceFunction,
     facts_of,
     is_library,
     real_function,
 )
-from codegen.frontend.python.guard import Guard
-from codegen.frontend.python.integers import truth
+from codegen.frontend.python.policy import Policy
 from codegen.frontend.python.state import Journal
+from codegen.frontend.python.symbolic import Symbolic
 from codegen.frontend.python.tasks import UNNAMED, Channel, Task
 from codegen.frontend.python.tiles import Tile
-from codegen.frontend.python.values import Int, Symbolic
+from codegen.frontend.python.values import Int, truth
 from codegen.frontend.python.views import View
 from codegen.support import limits
 
@@ -72,7 +73,7 @@ class Calls(ABC):
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.journal = Journal()
-        self.guard = Guard(self.journal)
+        self.policy = Policy(self.journal)
         self.flow = Flow(self.journal)
         self.steps = 0
         self._functions: dict[FunctionType, Function | None] = {}
@@ -92,13 +93,13 @@ class Calls(ABC):
 
     def truth(self, thing: object) -> Any:
         if type(thing) is not bool:
-            self.guard.admit([thing], Use.SHALLOW)
+            self.policy.admit([thing], Use.SHALLOW)
         return truth(thing)
 
     def call(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         if isinstance(target, Closure):
             return self.inline(target.function, args, named)
-        if isinstance(target, design.Sequence):
+        if isinstance(target, SequenceFunction):
             return self.call(target._function, args, named)
         if type(target) is partial:
             return self.call(target.func, [*target.args, *args], {**target.keywords, **named})
@@ -107,7 +108,7 @@ class Calls(ABC):
         if function := self._function(target):
             unsupported = facts_of(function.node).unsupported
             is_left_to_python = "yield" in unsupported or (
-                unsupported and self.guard.is_free([target, *args, *named.values()])
+                unsupported and self.policy.is_free([target, *args, *named.values()])
             )
             if not is_left_to_python:
                 return self.inline(function, args, named)
@@ -145,7 +146,7 @@ class Calls(ABC):
         if is_users(type(subject)) or is_stored or isinstance(owner, type | ModuleType):
             self._admit_lookup(subject, name, found)
         elif kind_of(subject) is Kind.FOREIGN and not callable(found):
-            self.guard.admit_unlisted([subject])
+            self.policy.admit_unlisted([subject])
         is_optional = default is not _MISSING
         return self.journal.usable(
             getattr(owner, name, default) if is_optional else getattr(owner, name)
@@ -166,7 +167,7 @@ class Calls(ABC):
         if hasattr(kind, "__get__") and not is_plain and not is_cached:
             hooks.append(found)
         if hooks:
-            self.guard.admit_unlisted([*hooks, owner])
+            self.policy.admit_unlisted([*hooks, owner])
 
     def set_attribute(self, owner: object, name: str, value: Any) -> None:
         if isinstance(owner, Symbolic | Task | View):
@@ -177,10 +178,10 @@ class Calls(ABC):
             return
         is_slot = hasattr(type(found), "__set__")
         if self.method(owner, "__setattr__") or kind_of(owner) is Kind.FOREIGN:
-            self.guard.admit_unlisted([owner, value])
+            self.policy.admit_unlisted([owner, value])
         elif is_slot and type(found).__name__ not in _PLAIN_DESCRIPTORS:
-            self.guard.admit_unlisted([getattr(found, "fset", found), owner, value])
-        self.guard.will_change(state if isinstance(state, dict) and not is_slot else owner)
+            self.policy.admit_unlisted([getattr(found, "fset", found), owner, value])
+        self.policy.will_change(state if isinstance(state, dict) and not is_slot else owner)
         setattr(owner, name, named_as(value, name))
 
     def _has_attribute(self, owner: object, name: str) -> bool:
@@ -258,7 +259,7 @@ class Calls(ABC):
     def call_back(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """`inline`, for code that is not on the list."""
         result = self.inline(function, args, named)
-        if not self.guard.is_free([result]):
+        if not self.policy.is_free([result]):
             message = "this function gives a run-time value to code that runs while compiling"
             raise error(Code.TYPE_MISMATCH, message, "call it from the sequence itself")
         return result
@@ -271,7 +272,7 @@ class Calls(ABC):
             return self._unlisted(target, args, named)
         replacement = builtins.REPLACEMENTS.get(target) if type(target) in _BUILT_IN else None
         if replacement and any(isinstance(arg, Symbolic | View | Closure) for arg in args):
-            self.guard.admit(args, use & ~Use.CONSTANT)
+            self.policy.admit(args, use & ~Use.CONSTANT)
             if (result := replacement(*args, **named)) is not NotImplemented:
                 return result
         owner, name = owner_of(target), getattr(target, "__name__", "this")
@@ -282,7 +283,7 @@ class Calls(ABC):
         ):
             return target(*args, **named)  # This is most calls, so it saves time.
         if Use.CHANGES in use:
-            self.guard.will_change(args[0] if owner is None else owner)
+            self.policy.will_change(args[0] if owner is None else owner)
         if Use.STORES not in use:
             args, named = self._admitted(target, use, name, list(args), dict(named))
         with self.builder.showing() if Use.SHOWS in use else nullcontext():
@@ -295,7 +296,7 @@ class Calls(ABC):
         self, target: Any, use: Use, name: str, args: list[Any], named: dict[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
         """The arguments for a function of the list. Its callbacks come back to the interpreter."""
-        admit, owner = partial(self.guard.admit, use=use, name=name), owner_of(target)
+        admit, owner = partial(self.policy.admit, use=use, name=name), owner_of(target)
 
         def callback(function: Any) -> Any:
             def call(*values: Any) -> Any:
@@ -317,7 +318,7 @@ class Calls(ABC):
         is_stream = named.get("file") is sys.stdout or named.get("file") is sys.stderr
         operands = [*args, *(v for key, v in named.items() if not (key == "file" and is_stream))]
         if isinstance(owner, dict) and Use.SHALLOW in use:
-            self.guard.admit(args[:1])  # The key is hashed.
+            self.policy.admit(args[:1])  # The key is hashed.
         else:
             is_unread = Use.SHOWS in use or (Use.CHANGES in use and isinstance(owner, dict | set))
             admit(operands if is_unread else [owner, *operands])
@@ -341,11 +342,11 @@ class Calls(ABC):
 
     def _unlisted(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         def check(items: list[Any]) -> None:
-            self.guard.admit_unlisted([target, *items])
+            self.policy.admit_unlisted([target, *items])
 
         for arg in args:
             if kind_of(arg) is Kind.ITERATOR:
-                self.guard.will_change(arg)
+                self.policy.will_change(arg)
         args = [self.drawn(arg, check) for arg in args]
         check([*args, *named.values()])
         result = target(*args, **named)

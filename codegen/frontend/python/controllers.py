@@ -5,8 +5,16 @@ from __future__ import annotations
 from typing import TypeVar, cast
 
 from codegen.frontend.python.builder import current, wrong_type
-from codegen.frontend.python.integers import truth
-from codegen.frontend.python.values import Int, Interval, interval, is_bool, number, operand, raw
+from codegen.frontend.python.values import (
+    Int,
+    Interval,
+    interval,
+    is_bool,
+    number,
+    operand,
+    raw,
+    truth,
+)
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.sequence import Act, Operand

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from inspect import unwrap
-from types import FunctionType
 from typing import Any, Generic, ParamSpec, overload
 
 from codegen.devices import DEVICES, txn
@@ -15,11 +13,12 @@ from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import Loc
 from codegen.frontend import DeviceDecl, Module, SequenceDecl
 from codegen.frontend.controller_groups import team_of
-from codegen.frontend.python import sources
 from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.controllers import Barrier
 from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
 from codegen.frontend.python.descriptors import Lock
+from codegen.frontend.python.entry import read_sequence
+from codegen.frontend.python.frames import SequenceFunction
 from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import constant
@@ -155,29 +154,15 @@ def layer_boundary() -> None:
     current().add(ir.Boundary(current().place))
 
 
-class Sequence(Generic[_Parameters]):
+class Sequence(SequenceFunction, Generic[_Parameters]):
     """A runtime sequence. Pass it wherever the functions of `codegen` take a file."""
 
     def __init__(
         self, design: Design, function: Callable[_Parameters, None], group: parts.ControllerGroup
     ) -> None:
-        if not isinstance(function, FunctionType):
-            raise wrong_type("a sequence", "a plain function", function)
-        self._inner = unwrap(function)
-        """Has the parameters, if another decorator stands between."""
-        found = isinstance(self._inner, FunctionType) and sources.definition_of(
-            self._inner.__code__
-        )
-        if not found:
-            help = "define it with a plain def, in a file or in a notebook's cell"
-            raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
+        super().__init__(function)
         self._design = design
-        self._function = function
         self._group = group
-        self._file, self._node = found
-        self._loc = self._file.at(self._node.lineno, self._node.col_offset)
-        self._names = self._inner.__globals__ | sources.caller_locals()
-        """For annotations that are strings."""
         self.__doc__ = function.__doc__
 
     def __repr__(self) -> str:
@@ -198,8 +183,6 @@ def module_of(
     chosen: list[Sequence[...]] | None = None,
     is_file: bool = False,
 ) -> Module:
-    from codegen.frontend.python.entry import read_sequence
-
     module = Module([], [], [])
     for design in designs:
         declarations, name = design._declarations, design._declarations.design.name
@@ -207,7 +190,7 @@ def module_of(
         module.files.extend(declarations.files)
         for sequence in chosen or design._sequences.values():
             module.files.append(sequence._file.source.name)
-            read = partial(read_sequence, sequence, report, is_file)
+            read = partial(read_sequence, sequence, sequence._group, declarations, report, is_file)
             module.entries.append(
                 SequenceDecl(name, sequence._function.__name__, sequence._loc, read)
             )

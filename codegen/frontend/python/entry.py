@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report
@@ -11,32 +11,42 @@ from codegen.frontend.controller_groups import prepare_twins
 from codegen.frontend.python import kinds, process
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.dce import dce
+from codegen.frontend.python.declarations import Declarations
 from codegen.frontend.python.failures import describe
-from codegen.frontend.python.frames import Frame, facts_of, real_function
+from codegen.frontend.python.frames import Frame, SequenceFunction, facts_of, real_function
 from codegen.frontend.python.statements import Interpreter
+from codegen.frontend.python.tasks import Pending
 from codegen.frontend.python.values import Int
 from codegen.frontend.python.views import Storage, whole
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
-from codegen.ir.design import HostBuffer
-
-if TYPE_CHECKING:
-    from codegen.frontend.python.design import Sequence
+from codegen.ir.design import ControllerGroup, HostBuffer
 
 
-def read_sequence(sequence: Sequence[...], report: Report, is_file: bool) -> ir.Sequence:
-    with process.printing_to_stderr() if is_file else process.exclusive:
-        return _read(sequence, report)
+def read_sequence(
+    sequence: SequenceFunction,
+    group: ControllerGroup,
+    declarations: Declarations,
+    report: Report,
+    is_file: bool,
+) -> ir.Sequence:
+    with (
+        process.printing_to_stderr() if is_file else process.exclusive,
+        declarations.reporting_to(report),
+    ):
+        return _read(sequence, group, declarations)
 
 
-def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
-    declarations, node = sequence._design._declarations, sequence._node
-    builder = Builder(declarations.design, sequence._group, sequence._loc, declarations.prepare_ids)
+def _read(
+    sequence: SequenceFunction, group: ControllerGroup, declarations: Declarations
+) -> ir.Sequence:
+    node = sequence._node
+    builder = Builder(declarations.design, group, sequence._loc, declarations.prepare_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)
     function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
     args = node.args
-    with builder.active(), declarations.reporting_to(report), interpreter.journal.trial():
+    with builder.active(), Pending().active(), interpreter.journal.trial():
         if args.vararg or args.kwarg or args.defaults or any(args.kw_defaults):
             help = "take constants from a function around it"
             raise error(
@@ -54,7 +64,7 @@ def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
         body = dce(ir.Block(tuple(builder.region.ops)))
         builder.loc = sequence._loc
-        prepare_twins(sequence._group, body, declarations.prepare_ids)
+        prepare_twins(group, body, declarations.prepare_ids)
     return ir.Sequence(
         sequence._function.__name__,
         declarations.design,
@@ -62,11 +72,11 @@ def _read(sequence: Sequence[...], report: Report) -> ir.Sequence:
         tuple(parameters.scalars),
         body,
         sequence._loc,
-        sequence._group,
+        group,
     )
 
 
-def _annotation(sequence: Sequence[...], arg: ast.arg) -> Any:
+def _annotation(sequence: SequenceFunction, arg: ast.arg) -> Any:
     kind = sequence._inner.__annotations__.get(arg.arg)
     if kind is None:
         help = "annotate it, such as with Buffer[i32, 1024] or int"

@@ -23,12 +23,19 @@ from codegen.frontend.python.frames import (
     signature,
     stored_names,
 )
-from codegen.frontend.python.integers import negation, truth
 from codegen.frontend.python.sources import Definition
 from codegen.frontend.python.state import is_container
+from codegen.frontend.python.symbolic import Symbolic, Text
 from codegen.frontend.python.tasks import Channel, Task
 from codegen.frontend.python.tiles import Tile
-from codegen.frontend.python.values import Int, Symbolic, Text, interval, is_integer, require_within
+from codegen.frontend.python.values import (
+    Int,
+    interval,
+    is_integer,
+    negation,
+    require_within,
+    truth,
+)
 from codegen.frontend.python.views import View
 from codegen.ir.expr import INT64_MAX
 
@@ -137,7 +144,7 @@ class Expressions(Calls):
 
     def iterate(self, thing: Any, is_private: bool, node: ast.expr, frame: Frame) -> Iterator[Any]:
         self.at(node, frame)
-        self.guard.admit([thing], Use.SHALLOW)
+        self.policy.admit([thing], Use.SHALLOW)
         if isinstance(thing, range):
             self.require_few(thing)
         items = iter(thing)
@@ -189,9 +196,9 @@ class Expressions(Calls):
 
     def _admit_index(self, owner: Any, index: Any) -> bool:
         use = Use.CONSTANT if kind_of(owner) is Kind.ARRAY else Use.READS
-        self.guard.admit([index], use, "indexing an array")
+        self.policy.admit([index], use, "indexing an array")
         if kind_of(owner) in (Kind.HOOKED, Kind.FOREIGN):
-            self.guard.admit_unlisted([owner, index])
+            self.policy.admit_unlisted([owner, index])
             return False
         return True
 
@@ -228,11 +235,11 @@ class Expressions(Calls):
         return self.journal.born(set(map(self._key, self._values(node.elts, frame))))
 
     def _key(self, thing: Any) -> Any:
-        self.guard.admit([thing])
+        self.policy.admit([thing])
         return thing
 
     def _mapping(self, node: ast.expr, frame: Frame) -> Any:
-        self.guard.admit([thing := self.value(node, frame)], Use.SHALLOW)
+        self.policy.admit([thing := self.value(node, frame)], Use.SHALLOW)
         return {**thing}
 
     def _Dict(self, node: ast.Dict, frame: Frame) -> Any:
@@ -253,7 +260,7 @@ class Expressions(Calls):
         convert: Any = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion)
         value = self.value(node.value, frame)
         spec = self.value(node.format_spec, frame) if node.format_spec else ""
-        self.guard.admit([value])
+        self.policy.admit([value])
         with self.builder.showing():
             text = format(convert(value) if convert else value, spec)
             return Text(text) if self.builder.shown else text
@@ -263,7 +270,7 @@ class Expressions(Calls):
         self.at(node, frame)
         if isinstance(node.op, ast.Not):
             return negation(self.truth(value))
-        self.guard.admit([value])
+        self.policy.admit([value])
         return _OPERATORS[type(node.op)](value)
 
     def _BinOp(self, node: ast.BinOp, frame: Frame) -> Any:
@@ -279,8 +286,8 @@ class Expressions(Calls):
         if kinds == (Kind.VALUE, Kind.VALUE):
             return True
         if Kind.ARRAY in kinds:
-            return self.guard.admit([a, b], Use.CONSTANT, "an operator of NumPy's")
-        return self.guard.admit([a, b], Use.SHALLOW if type(a) in (list, tuple) else Use.READS)
+            return self.policy.admit([a, b], Use.CONSTANT, "an operator of NumPy's")
+        return self.policy.admit([a, b], Use.SHALLOW if type(a) in (list, tuple) else Use.READS)
 
     def _BoolOp(self, node: ast.BoolOp, frame: Frame, position: int = 0) -> Any:
         first = self.value(node.values[position], frame)
@@ -301,10 +308,10 @@ class Expressions(Calls):
                 self._require_identity(left, right)
             elif isinstance(node.ops[position], ast.In | ast.NotIn):
                 is_hashed = kind_of(right) is Kind.COLLECTION and isinstance(right, dict | set)
-                self.guard.admit([left] if is_hashed else [left, right])
-                right = self.drawn(right, self.guard.admit)
+                self.policy.admit([left] if is_hashed else [left, right])
+                right = self.drawn(right, self.policy.admit)
             else:
-                self.guard.admit([left, right])
+                self.policy.admit([left, right])
             holds = _OPERATORS[type(node.ops[position])](left, right)
             if position == len(node.ops) - 1:
                 return holds
@@ -367,7 +374,7 @@ class Expressions(Calls):
 
     def _makes_private(self, target: Any, args: list[Any], named: dict[str, Any]) -> bool:
         if isgeneratorfunction(target):
-            return self.guard.is_pure([target, *args, *named.values()])
+            return self.policy.is_pure([target, *args, *named.values()])
         is_plain = all(kind_of(value) is Kind.VALUE for value in named.values())
         return is_plain and Use.LAZY in (use_of(target, args, named) or Use.READS)
 
@@ -449,14 +456,14 @@ class Expressions(Calls):
             )
             return
         if not self._admit_index(owner, index):
-            self.guard.admit_unlisted([owner, value])
+            self.policy.admit_unlisted([owner, value])
         elif kind_of(owner) is Kind.ARRAY:
-            self.guard.admit([value], Use.CONSTANT, "writing to an array")
+            self.policy.admit([value], Use.CONSTANT, "writing to an array")
         elif isinstance(owner, View) or type(index) is slice:
-            self.guard.admit([value])
-            value = self.drawn(value, self.guard.admit)
+            self.policy.admit([value])
+            value = self.drawn(value, self.policy.admit)
         if not isinstance(owner, View):
-            self.guard.will_change(owner)
+            self.policy.will_change(owner)
         owner[index] = value
 
     def _unpack(self, targets: list[ast.expr], values: list[Any], frame: Frame) -> None:

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError
 from codegen.frontend.python.builder import Region, current, error
-from codegen.frontend.python.integers import ANY, truth
 from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, foresee
 from codegen.frontend.python.state import (
     Changes,
@@ -18,18 +17,20 @@ from codegen.frontend.python.state import (
     fill,
     slots_of,
 )
-from codegen.frontend.python.tasks import Task
+from codegen.frontend.python.symbolic import Symbolic
+from codegen.frontend.python.tasks import Task, pending
 from codegen.frontend.python.values import (
+    ANY,
     Int,
     Interval,
     Number,
-    Symbolic,
     interval,
     is_bool,
     is_same_here,
     operand,
     raw,
     require_within,
+    truth,
 )
 from codegen.ir import sequence as ir
 from codegen.ir.expr import INT64_MAX
@@ -120,13 +121,14 @@ class Flow:
         if not isinstance(condition, Int):
             return then() if condition else otherwise()
         place, sides, births = builder.place, [], self._journal.births
-        entry, tokens = builder.tokens, []
+        tasks = pending()
+        entry, tokens = tasks.tokens, []
         for body in (then, otherwise):
-            builder.tokens = entry.copy()
+            tasks.tokens = entry.copy()
             with builder.nested() as region:
                 sides.append((region, *self._run(body)))
-            tokens.append(builder.tokens)
-        builder.tokens = tokens[0] & tokens[1]
+            tokens.append(tasks.tokens)
+        tasks.tokens = tokens[0] & tokens[1]
         results: list[ir.Value] = []
         yields: tuple[list[ir.Operand], list[ir.Operand]] = [], []
 
@@ -202,10 +204,10 @@ class _Loop:
 
     def build(self, may_peel: bool) -> bool:
         """False if the first iteration is unlike the others."""
-        builder = current()
+        builder, tasks = current(), pending()
         bounds = [operand(bound) for bound in (self._span.start, self._span.stop, self._span.step)]
-        marks, place = [(scope, scope.mark()) for scope in builder.scopes], builder.place
-        tokens = builder.tokens.copy()
+        marks, place = [(scope, scope.mark()) for scope in tasks.scopes], builder.place
+        tokens = tasks.tokens.copy()
         for _ in range(_MOST_TRIALS):
             try:
                 with builder.nested() as region, self._flow._journal.trial():
@@ -217,16 +219,16 @@ class _Loop:
                 self._memory.inner.clear()
             for scope, mark in marks:
                 scope.forget(mark)
-            builder.tokens = tokens.copy()
+            tasks.tokens = tokens.copy()
             if not self._samples:
                 return False
         else:
             message = "the loop changes other Python objects each time that its body is read"
             raise error(Code.PATH_DEPENDENT, message, "keep its state in variables and lists")
         counter, params, yields = found
-        for channel in tokens - builder.tokens:  # The body may take them all.
+        for channel in tokens - tasks.tokens:  # The body may take them all.
             del tokens[channel]
-        builder.tokens &= tokens
+        tasks.tokens &= tokens
         self._memory.carried = [(c, slots_of(c), after) for c, after in self._samples.values()]
         inits: list[ir.Operand] = []
         results: list[ir.Value] = []

@@ -6,7 +6,7 @@ import ast
 import builtins
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, unwrap
 from itertools import pairwise
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from codegen.diag.codes import Code
 from codegen.frontend.python import sources
 from codegen.frontend.python.allowed import LIBRARIES
-from codegen.frontend.python.builder import error
+from codegen.frontend.python.builder import error, wrong_type
 from codegen.frontend.python.sources import Definition, File
 from codegen.frontend.python.state import Variables
 
@@ -90,6 +90,25 @@ class Closure:
 
     def __call__(self, *args: object, **named: object) -> Any:
         return self._call(self.function, args, named)
+
+
+class SequenceFunction:
+    """The function under `@design.sequence`, with its source."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        if not isinstance(function, FunctionType):
+            raise wrong_type("a sequence", "a plain function", function)
+        self._function = function
+        self._inner = inner = unwrap(function)
+        """This one has the parameters, if another decorator stands between."""
+        found = isinstance(inner, FunctionType) and sources.definition_of(inner.__code__)
+        if not found:
+            help = "define it with a plain def, in a file or in a notebook's cell"
+            raise error(Code.UNSUPPORTED_OP, "the source of this function cannot be found", help)
+        self._file, self._node = found
+        self._loc = self._file.at(self._node.lineno, self._node.col_offset)
+        self._names = inner.__globals__ | sources.caller_locals()
+        """Annotations that are strings are evaluated with these names."""
 
 
 class Facts(NamedTuple):

@@ -27,8 +27,9 @@ from codegen.frontend.python.allowed import (
 )
 from codegen.frontend.python.frames import Closure, is_library
 from codegen.frontend.python.state import Journal, Unusable, is_container
+from codegen.frontend.python.symbolic import Symbolic
 from codegen.frontend.python.tasks import Task
-from codegen.frontend.python.values import Int, Symbolic
+from codegen.frontend.python.values import Int
 from codegen.frontend.python.views import View
 
 _CONTAINED = (

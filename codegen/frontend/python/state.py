@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Note
 from codegen.frontend.python.builder import current, error
-from codegen.frontend.python.values import Symbolic
+from codegen.frontend.python.symbolic import Symbolic
 
 Container = Any
 """A dict, a list or a deque."""

@@ -23,10 +23,10 @@ from codegen.frontend.python.builtins import as_span
 from codegen.frontend.python.expressions import BINARY, Expressions
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, Function
-from codegen.frontend.python.integers import negation
 from codegen.frontend.python.merging import UNWANTED
 from codegen.frontend.python.sources import own_nodes
-from codegen.frontend.python.values import Int, require
+from codegen.frontend.python.tasks import pending
+from codegen.frontend.python.values import Int, negation, require
 from codegen.frontend.python.views import View
 from codegen.ir import sequence as ir
 
@@ -152,7 +152,7 @@ class Interpreter(Expressions):
         value, name = self.value(node.value, frame), f"__i{BINARY[type(node.op)]}__"
         self.at(node, frame)
         if hasattr(old, name):
-            self.guard.will_change(old)
+            self.policy.will_change(old)
         self.admit_operands(old, value)
         value = self.drawn(value, len)
         store(getattr(operator, name)(old, value))
@@ -190,7 +190,7 @@ class Interpreter(Expressions):
         if position == len(node.items):
             self._block(node.body, frame)
             return
-        item, scopes = node.items[position], len(self.builder.scopes)
+        item, scopes = node.items[position], len(pending().scopes)
         manager = self.value(item.context_expr, frame)
         try:
             value = self._enter_or_exit(manager, "__enter__")
@@ -200,7 +200,7 @@ class Interpreter(Expressions):
             self.at(node, frame)
             self._enter_or_exit(manager, "__exit__", None, None, None)
         finally:
-            del self.builder.scopes[scopes:]
+            del pending().scopes[scopes:]
 
     def _enter_or_exit(self, manager: object, name: str, *args: None) -> Any:
         return self.call(self.get_attribute(manager, name), args, {})

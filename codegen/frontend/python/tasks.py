@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import cast
 
 from codegen.devices import tiles as hw
@@ -16,6 +19,34 @@ from codegen.ir import sequence as ir
 from codegen.ir.expr import INT64_MAX
 
 UNNAMED = "transfer"
+_pending: ContextVar[Pending] = ContextVar("pending")
+
+
+class Pending:
+    """The open scopes and the untaken tokens of the sequence that is being read.
+
+    Unlike `ir.queue.TaskQueue`, which follows one path, this holds what is true on all paths.
+    """
+
+    def __init__(self) -> None:
+        self.scopes: list[Scope] = []
+        self.senders: dict[parts.Channel, dict[ir.Value, Task]] = {}
+        """The tasks whose tokens are surely still to be taken, oldest first."""
+        self.tokens = Counter[parts.Channel]()
+        """Each channel has at least this many tokens that no wait has taken."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _pending.set(self)
+        try:
+            yield
+        finally:
+            _pending.reset(token)
+
+
+def pending() -> Pending:
+    current()  # This is an error outside a sequence.
+    return _pending.get()
 
 
 class Task:
@@ -63,22 +94,22 @@ class Task:
         if sends and self._origin.token:
             self._tokens += 1
             if not self._is_chosen:  # Else it may be one that sends none.
-                current().tokens[self._origin.channel] += 1
-            current().senders.setdefault(self._origin.channel, {})[self._value] = self
+                pending().tokens[self._origin.channel] += 1
+            pending().senders.setdefault(self._origin.channel, {})[self._value] = self
 
     def wait(self) -> None:
         """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
         self._require_token()
         current().add(ir.Await(self._use(), current().place))
         self._tokens -= 1
-        current().tokens[self._origin.channel] -= 1
+        pending().tokens[self._origin.channel] -= 1
         if self._tokens <= 0:
-            current().senders.get(self._origin.channel, {}).pop(self._value, None)
+            pending().senders.get(self._origin.channel, {}).pop(self._value, None)
 
     def try_wait(self, *, ticks: int) -> bool:
         """`wait`, for at most so long. False takes no token. It needs firmware."""
         self._require_token()
-        if self._scope and self._scope in current().scopes:
+        if self._scope and self._scope in pending().scopes:
             message = "a scope cannot know whether this attempt takes the task's token"
             raise error(
                 Code.UNSUPPORTED_OP, message, "start the task outside it, and free it yourself"
@@ -86,7 +117,7 @@ class Task:
         done = Int(ir.Value("", 1), (0, 1))
         limit = operand(ticks, "ticks")
         current().add(ir.TryAwait(done.value, self._use(is_passed_on=True), limit, current().place))
-        current().tokens[self._origin.channel] -= 1
+        pending().tokens[self._origin.channel] -= 1
         return cast(bool, done)
 
     def _require_token(self) -> None:
@@ -104,9 +135,9 @@ class Task:
             message = "this task has left its loop or branch in a way that is not followed"
             raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
         if is_passed_on:
-            current().senders.get(self._origin.channel, {}).pop(self._value, None)
+            pending().senders.get(self._origin.channel, {}).pop(self._value, None)
         is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
-        if self._scope and self._scope in current().scopes and not is_followed:
+        if self._scope and self._scope in pending().scopes and not is_followed:
             raise self._scope.confusion(self)
         return self._value
 
@@ -165,24 +196,24 @@ class Channel:
         linked = tuple(bd._replace(successor=k) for bd, k in zip(bds, links, strict=True))
         value = ir.Value(UNNAMED, 64)
         value.is_task = True
-        sends = bool(builder.scopes) and not endless if token is None else _flag(token, "token")
+        sends = bool(pending().scopes) and not endless if token is None else _flag(token, "token")
         repeat = _repeat(times, runs[0], endless)
         op = ir.Configure(value, channel, linked, sends, repeat, builder.place)
         builder.add(op)
         task = Task(value, op, runs[0])
-        if builder.scopes:
-            builder.scopes[-1].adopt(task)
+        if pending().scopes:
+            pending().scopes[-1].adopt(task)
         return task
 
     def push(self, id: int, *, times: int = 1, token: bool = False) -> None:
         """Queues a descriptor that is written already, such as a static program's."""
         first, sends = operand(id, "a descriptor's id"), int(_flag(token, "token"))
         current().add(ir.Push(self._own(), first, _repeat(times, 1), sends, current().place))
-        current().tokens[self._channel] += sends
+        pending().tokens[self._channel] += sends
 
     def wait(self) -> None:
         """Takes the oldest token."""
-        current().tokens[self._channel] -= 1
+        pending().tokens[self._channel] -= 1
         current().add(ir.Wait(self._own(), current().place))
 
     def reset(self) -> None:
@@ -229,12 +260,12 @@ class Scope(AbstractContextManager[None]):
 
     def __enter__(self) -> None:
         self._region, self._tasks = current().region, []
-        current().scopes.append(self)
+        pending().scopes.append(self)
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self._finish()
-        current().scopes.pop()
+        pending().scopes.pop()
 
     def _finish(self) -> None:
         own = [task for task in self._tasks if task._region is self._region]
@@ -247,7 +278,7 @@ class Scope(AbstractContextManager[None]):
                 self._take_older_tokens(task)
                 task.wait()
         for channel in (task._origin.channel for task in awaited):
-            if current().tokens[channel] > 0:
+            if pending().tokens[channel] > 0:
                 message = f"this scope would take the token of an earlier task of {channel}"
                 raise error(Code.UNSUPPORTED_OP, message, "wait for that one first")
         for task in own:
@@ -256,7 +287,7 @@ class Scope(AbstractContextManager[None]):
 
     def _take_older_tokens(self, task: Task) -> None:
         """A wait takes the oldest, which may be another scope's."""
-        for older in list(current().senders.get(task._origin.channel, {}).values()):
+        for older in list(pending().senders.get(task._origin.channel, {}).values()):
             if older is task:
                 return
             if older._region.is_open and not (older._scope and older._region is self._region):

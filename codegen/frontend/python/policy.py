@@ -24,7 +24,7 @@ from codegen.frontend.python.state import Journal, is_container
 _PLAIN = frozenset((int, bool, str, type(None)))
 
 
-class Guard:
+class Policy:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
