@@ -1,7 +1,8 @@
 """The commands as Python functions.
 
 Each raises `CodegenError` where the command would fail, and issues the command's warnings as
-`CodegenWarning`s. Options are named as on the command line.
+`CodegenWarning`s. Options are named as on the command line. A function imports its command
+when it is called, which keeps start-up quick.
 """
 
 from __future__ import annotations
@@ -17,13 +18,12 @@ from codegen.diag.diagnostics import CodegenWarning, Report
 from codegen.driver.options import (
     BACKENDS,
     Backend,
-    Outputs,
     Selection,
     Timing,
     check_choice,
     checked_options,
 )
-from codegen.frontend import Input, place_of
+from codegen.frontend import Input
 from codegen.support.files import StrPath
 
 if TYPE_CHECKING:
@@ -59,15 +59,15 @@ def emit_c(
     makefile: StrPath | None = None,
 ) -> list[Path]:
     """`codegen emit`: writes the C of each sequence. Returns the files written."""
-    from codegen.commands import compile as commands
+    from codegen.commands.emit import EmitOptions, emit
 
     check_choice("backend", backend, BACKENDS)
-    selection, wanted = Selection(device, sequence), Outputs(name, backend, cpp, depfile, makefile)
+    wanted = EmitOptions(name, backend, cpp, depfile, makefile)
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
     )
     with _reporting() as report:
-        return commands.emit(file, directory, selection, options, report, wanted)
+        return emit(file, directory, Selection(device, sequence), options, report, wanted)
 
 
 def build_txn(
@@ -84,13 +84,13 @@ def build_txn(
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
-    from codegen.commands import compile as commands
+    from codegen.commands.txn import txn
 
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
     )
     with _reporting() as report:
-        return commands.txn(file, args, Selection(device, sequence), options, report)
+        return txn(file, args, Selection(device, sequence), options, report).content
 
 
 def compile_txn(
@@ -106,13 +106,13 @@ def compile_txn(
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
     """Compiles one sequence with the C compiler, or finds it in the cache, and loads it."""
-    from codegen.commands import compile as commands
+    from codegen.commands.txn import builder
 
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
     )
     with _reporting() as report:
-        return commands.load(file, Selection(device, sequence), options, report)
+        return builder(file, Selection(device, sequence), options, report)
 
 
 def check(
@@ -180,42 +180,36 @@ def profile_ct(
     device: str | None = None,
 ) -> str:
     """`codegen profile ct`: the script for one partition."""
-    from codegen.profile.ct.writer import Request, scripts
+    from codegen.commands.profile import profile_ct
 
     with _reporting() as report:
-        (text,) = scripts(Request(ini, blob, target, [(columns, asm)], design, device), report)
-    assert text is not None
-    return text
+        (script,) = profile_ct(ini, blob, target, [(columns, asm)], design, device, report)
+    assert script is not None
+    return script.content.decode()
 
 
 def profile_report(file: StrPath, *more: StrPath, plan: StrPath | None = None) -> Profile:
     """`codegen profile report`. `plan` is the CT file, or the plan that `emit_c` has written."""
-    from codegen.profile.report.profile import Profile
-    from codegen.profile.report.reading import read_files
+    from codegen.commands.profile import profile_report
 
     with _reporting() as report:
-        return Profile(read_files([file, *more], plan, report), place_of(file), report)
+        return profile_report([file, *more], plan, report)
 
 
 def to_mlir(file: Input, *, device: str | None = None, sequence: str | None = None) -> str:
     """`codegen mlir`: Python sequences, with their design, in mlir-aie's notation."""
-    from codegen.commands import compile as commands
+    from codegen.commands.mlir import mlir
 
     with _reporting() as report:
-        return commands.mlir(file, Selection(device, sequence), report)
+        return mlir(file, Selection(device, sequence), report).content.decode()
 
 
 def disassemble(stream: bytes | bytearray | memoryview | StrPath) -> str:
     """`codegen disasm`: a listing of a stream, given as its content or by its path."""
-    from codegen.support.files import display_name, read_bytes
-    from codegen.txn.listing import listing
+    from codegen.commands.disasm import disasm
 
-    if isinstance(stream, bytes | bytearray | memoryview):
-        name, data = "<stream>", bytes(stream)
-    else:
-        name, data = display_name(stream), read_bytes(stream)
     with _reporting() as report:
-        return "".join(listing(name, data, report))
+        return "".join(disasm(stream, report))
 
 
 @contextmanager

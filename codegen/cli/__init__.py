@@ -5,10 +5,12 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
+from io import StringIO
 
 from codegen.cli.output import print_message, standard_streams
 from codegen.cli.parser import parse_arguments
@@ -22,7 +24,7 @@ _SHOWN_PER_CODE = 100
 
 
 def entry() -> int:
-    """`main` in a process of its own, which ends too soon for collecting cycles to pay."""
+    """Runs `main` in a process of its own, which ends too soon for collecting cycles to pay."""
     gc.disable()
     with standard_streams():
         status = main()
@@ -32,7 +34,13 @@ def entry() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 done, 1 the input is at fault, 2 wrong usage."""
-    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    try:  # argparse would ignore a failure to print --help or --version, so we print them.
+        with redirect_stdout(StringIO()) as text:
+            arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    except SystemExit as exit:
+        if exit.code:
+            raise
+        arguments = Namespace(command=None, file=None)
     report, printer = Report(), _Printer()
     if arguments.command == "run":  # It may take long, so its warnings come as they happen.
         report.on_warning = printer.show
@@ -41,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # A reader such as `head` may have had enough.
         with suppress(BrokenPipeError), showing_progress(report):
-            import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
+            if arguments.command is None:
+                sys.stdout.write(text.getvalue())
+            else:
+                import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
             sys.stdout.flush()
     except CodegenError as error:
         report.add(error.diagnostics)
@@ -64,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 class _Printer:
+    """Prints the first diagnostics of each code, and counts the rest."""
+
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 
 from codegen.cli.parser import options_of, selection_of
-from codegen.commands import compile as commands
+from codegen.commands.emit import EmitOptions, emit
 from codegen.diag.diagnostics import Report
-from codegen.driver.options import Outputs
 from codegen.ir.control import Program
 from codegen.ir.sequence import Sequence
 
@@ -19,14 +18,6 @@ def run(arguments: Namespace, report: Report) -> None:
 
             print(f"// after {stage}\n{format_ir(unit)}")
 
-    commands.emit(
-        arguments.file,
-        arguments.output,
-        selection_of(arguments),
-        options_of(arguments),
-        report,
-        Outputs(
-            arguments.name, arguments.backend, arguments.cpp, arguments.depfile, arguments.makefile
-        ),
-        print_ir,
-    )
+    selection, options = selection_of(arguments), options_of(arguments)
+    wanted = EmitOptions(*(getattr(arguments, field) for field in EmitOptions._fields))
+    emit(arguments.file, arguments.output, selection, options, report, wanted, print_ir)

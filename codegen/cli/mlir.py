@@ -1,18 +1,12 @@
 """`codegen mlir`."""
 
-from __future__ import annotations
-
-import sys
 from argparse import Namespace
 
+from codegen.cli.output import write_outputs
 from codegen.cli.parser import selection_of
-from codegen.commands import compile as commands
+from codegen.commands.mlir import mlir
 from codegen.diag.diagnostics import Report
-from codegen.support.files import STANDARD_STREAM
 
 
 def run(arguments: Namespace, report: Report) -> None:
-    path = None if arguments.output == STANDARD_STREAM else arguments.output
-    text = commands.mlir(arguments.file, selection_of(arguments), report, path)
-    if path is None:
-        sys.stdout.buffer.write(text.encode())
+    write_outputs([(arguments.output, mlir(arguments.file, selection_of(arguments), report))])

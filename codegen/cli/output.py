@@ -1,4 +1,4 @@
-"""Standard output and standard error, which may be closed, full, or left by their reader."""
+"""Saves and prints results. A standard stream may be closed, full, or left by its reader."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from pathlib import Path
+
+from codegen.commands import Output
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import start_of
+from codegen.support.files import STANDARD_STREAM, write_files
 
 
 @contextmanager
@@ -22,7 +28,18 @@ def standard_streams() -> Iterator[None]:
             try:
                 stream.flush()
             except OSError:
-                _discard(stream)
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def write_outputs(outputs: list[tuple[str, Output]]) -> None:
+    """Saves each output under its path, or prints it if the path is `-`."""
+    if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
+        raise error_at(Code.USAGE, start_of(outputs[0][0]), "two outputs would go to the same file")
+    files = {Path(path): output.content for path, output in outputs if path != STANDARD_STREAM}
+    write_files(files, [path for _, output in outputs for path in output.inputs])
+    for path, output in outputs:
+        if path == STANDARD_STREAM:
+            sys.stdout.buffer.write(output.content)
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -36,7 +53,3 @@ def print_message(message: object) -> None:
     """The exit status still tells the outcome if standard error cannot be written."""
     with suppress(OSError):
         print(message, file=sys.stderr)
-
-
-def _discard(stream: TextIO) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

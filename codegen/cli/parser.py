@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from codegen.devices.txn import LOADERS
 from codegen.driver.options import (
-    AUTOMATIC,
     BACKENDS,
     SCHEDULES,
     SLOWEST_COLUMN,
@@ -21,6 +20,7 @@ from codegen.driver.options import (
     Selection,
     checked_options,
 )
+from codegen.profile import AUTOMATIC
 from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"

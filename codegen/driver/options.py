@@ -4,6 +4,7 @@ import os
 from typing import Literal, NamedTuple
 
 from codegen.devices.txn import LOADERS, Loader
+from codegen.profile import AUTOMATIC
 from codegen.support.files import StrPath
 
 Backend = Literal["txn", "firmware", "both"]
@@ -24,9 +25,6 @@ SLOWEST_RATE = 1e-6
 SLOWEST_COLUMN = 1000
 """The greatest factor by which the model slows one."""
 
-AUTOMATIC = "auto"
-"""In place of an `xrt.ini`: the design's memtile flows, and the default set on the shims."""
-
 STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
 """What `--print-ir` can show, in the order of the pipeline."""
 
@@ -43,6 +41,13 @@ class Options(NamedTuple):
     """The user has named the loader, so it is more than a default."""
     marks_layers: bool = False
     """Boundaries stay, with nothing to sample, for a model that carries out a CT script."""
+
+    @property
+    def files(self) -> list[str]:
+        """The input files that these options name."""
+        return (
+            [] if self.profile is None or self.profile == AUTOMATIC else [os.fspath(self.profile)]
+        )
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -101,16 +106,6 @@ def flags_of(options: Options) -> list[str]:
         loose_types=options.loose_types,
         profile=options.profile,
     )
-
-
-class Outputs(NamedTuple):
-    """What `emit` writes."""
-
-    name: str | None = None
-    backend: Backend = "txn"
-    cpp: bool = False
-    depfile: StrPath | None = None
-    makefile: StrPath | None = None
 
 
 class Timing(NamedTuple):

@@ -6,64 +6,33 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import start_of
-from codegen.driver.options import Options, Outputs, Selection, flags_of
-from codegen.emit.c.files import render
-from codegen.support.files import STANDARD_STREAM
+from codegen.support.templates import render
 from codegen.version import __version__
 
 
-class Rerun(NamedTuple):
-    """All that `emit` was given."""
-
-    source: str
-    inputs: list[str]
-    directory: str
-    selection: Selection
-    options: Options
-    outputs: Outputs
-
-
-def fragment(own: list[str], runtime: list[str], again: Rerun) -> bytes:
-    path = _plain(os.fspath(again.outputs.makefile or ""))
-    if again.source == STANDARD_STREAM:
-        raise error_at(Code.USAGE, start_of(path), "make needs a file to read again")
-    files = [_plain(file) for file in (*own, *runtime)]
-    view: dict[str, object] = {
+def fragment(
+    path: str, directory: str, outputs: list[str], inputs: list[str], arguments: list[str]
+) -> bytes:
+    """The fragment's rule runs `codegen emit` with `arguments`, which writes `outputs` again."""
+    path, files = _plain(path), list(map(_plain, outputs))
+    view = {
         "version": __version__,
         "fragment": path,
-        "input": " ".join(map(_for_make, again.inputs)),
-        "directory": _plain(again.directory or "."),
+        "input": " ".join(map(_for_make, inputs)),
+        "directory": _plain(directory),
         "sources": [file for file in files if file.endswith(".c")],
         "headers": [file for file in files if not file.endswith(".c")],
-        "arguments": [_for_recipe(word) for word in _arguments(again)],
+        "arguments": list(map(_for_recipe, arguments)),
     }
     return os.fsencode(render("fragment.mk", view))
 
 
-def _arguments(again: Rerun) -> list[str]:
-    options, outputs = again.options, again.outputs
-    valued = {
-        "output": again.directory or ".",
-        "device": again.selection.device,
-        "sequence": again.selection.sequence,
-        **{key: getattr(outputs, key) for key in ("name", "backend", "depfile", "makefile")},
-    }
-    return [
-        *(f"--{key}={os.fspath(value)}" for key, value in valued.items() if value is not None),
-        *["--cpp"] * outputs.cpp,
-        *flags_of(options),
-        "--",
-        again.source,
-    ]
-
-
 def _plain(path: str) -> str:
-    """A path for the user's own variables and recipes, where no quoting would last."""
+    """Refuses a path that needs quoting, which would not last through the user's own recipes."""
     path = path.replace(os.sep, "/")
     if found := re.search(r"[^\w./+,@-]|^-", path):
         message = f"a make fragment cannot list a path with {found[0]!r} in it"
@@ -82,8 +51,7 @@ def _for_recipe(word: str) -> str:
 
 
 def depfile(targets: Iterable[str], inputs: list[str]) -> bytes:
-    """A make rule: the outputs depend on the inputs. Each is a target too, so that make goes
-    on when it is renamed."""
+    """Each input is a target too, so that make goes on when the input is renamed."""
     sources = map(_for_make, inputs)
     rule = " ".join(_for_make(target, is_target=True) for target in targets)
     lines = [f"{rule}: {' '.join(sources)}".rstrip()]

@@ -1,1 +1,4 @@
-"""Performance counters: which to program, and what their samples say."""
+"""Performance counters: `plan` chooses them, `ct` scripts them for XRT, `report` reads them."""
+
+AUTOMATIC = "auto"
+"""This stands for an `xrt.ini` that counts the design's memtile flows, and the shims' default."""

@@ -9,18 +9,12 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc, Source
 from codegen.support import limits
-from codegen.support.files import StrPath, decode_text, display_name, read_bytes
-
-
-def source_of(name: str, data: bytes, code: Code) -> Source:
-    source = Source(name, decode_text(data))
-    if "\0" in source.text:
-        raise error_at(code, Loc(source, source.text.index("\0")), "a NUL byte: this is not text")
-    return source
+from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.support.formats import text_source
 
 
 def read_source(path: StrPath, code: Code, limit: int = limits.FILE_BYTES) -> Source:
-    return source_of(display_name(path), read_bytes(path, limit), code)
+    return text_source(display_name(path), read_bytes(path, limit), code)
 
 
 class JsonObject(dict[str, Any]):

@@ -13,6 +13,7 @@ from codegen.ir.control import Probes
 from codegen.ir.design import ControllerGroup
 from codegen.ir.expr import WORD_MAX
 from codegen.profile.ct.reader import Action, Script
+from codegen.profile.plan.counters import read_layout
 from codegen.profile.report import dumps, samples
 from codegen.profile.report.reading import layout_of
 from codegen.profile.report.samples import Recording
@@ -22,7 +23,7 @@ from codegen.sim.handle import ModelHandle
 
 class OwnProbes:
     def __init__(self, probes: Probes, loc: Loc) -> None:
-        self._layout = samples.read_layout(probes.description, loc)
+        self._layout = read_layout(probes.description, loc)
         self._loc = loc
         self._times: list[int] = []
 

@@ -144,6 +144,9 @@ def in_shell(redirection, *argv):
         ["txn", EXAMPLE, "--args", "1", "-o", "-"],
         ["check", EXAMPLE, "--args", "1"],
         ["disasm", "insts.bin"],
+        ["--help"],
+        ["emit", "--help"],
+        ["--version"],
     ],
 )
 def test_a_result_that_cannot_be_printed_is_one_error(redirection, argv, folder):
@@ -151,6 +154,14 @@ def test_a_result_that_cannot_be_printed_is_one_error(redirection, argv, folder)
     done = in_shell(redirection, *argv)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and line.startswith("<stdout>:1:1: error[unwritable-output]")
+
+
+def test_a_stream_never_replaces_the_settings_that_it_was_built_with(folder, capsys):
+    settings = "[Debug]\naie_dtrace=true\n"
+    (folder / "xrt.ini").write_text(settings)
+    assert status("txn", EXAMPLE, "--args", "1", "--profile", "xrt.ini", "-o", "xrt.ini") == 1
+    assert "it is the input file" in capsys.readouterr().err
+    assert (folder / "xrt.ini").read_text() == settings
 
 
 def test_a_closed_stream_matters_only_to_what_would_go_there():

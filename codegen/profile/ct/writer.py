@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from codegen.devices import DEVICES
+from codegen.devices import DEVICES, Device
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import start_of
-from codegen.driver.inputs import choose_image, read_file
-from codegen.emit.c.files import render
-from codegen.frontend import Input
+from codegen.ir.configuration import Flow
 from codegen.ir.expr import WORD_MAX
 from codegen.profile.ct.assembly import Stamp, read_stamps
 from codegen.profile.plan import keys
-from codegen.profile.plan.partition import Partition, Plan, plans_of, require_any
-from codegen.profile.plan.settings import Settings, read_settings
+from codegen.profile.plan.partition import Partition, Plan, plans_of
+from codegen.profile.plan.settings import Settings
 from codegen.support.files import StrPath
+from codegen.support.templates import render
 from codegen.version import __version__
 
-# The sizes of dtrace's compiled form of a script, in words.
+# These are the sizes of dtrace's compiled form of a script, in words.
 _PAGE_WORDS = 1024
 """`begin` is never split over pages."""
 _COLUMN_WORDS = 65535
@@ -30,58 +29,43 @@ _HEADER_WORDS, _TIMESTAMP_WORDS, _PROBE_WORDS = 4, 2, 5
 _ACCESS_WORDS, _MASKED_WORDS = 3, 4
 
 
-class Request(NamedTuple):
-    ini: StrPath | None
-    blob: StrPath | None
-    target: str
-    partitions: Sequence[tuple[int, StrPath]]
-    """For each, in the order in which a process opens them: its columns, and its assembly."""
-    design: Input | None
-    device: str | None
-
-
 class _Probe(NamedTuple):
     stamp: Stamp
     addresses: list[int]
     metadata: list[str]
 
 
-def scripts(request: Request, report: Report) -> list[str | None]:
-    """None for a partition that is not instrumented."""
-    place, device = start_of("<target>"), DEVICES.get(request.target)
-    if request.ini is None and request.blob is None:
-        raise error_at(Code.USAGE, start_of("<settings>"), "there are none", "pass --ini or --blob")
+def checked_target(name: str, widths: list[int], report: Report) -> Device:
+    """The device of this name, which must have room for partitions of these widths."""
+    place, device = start_of("<target>"), DEVICES.get(name)
     if device is None:
-        message = f"{request.target!r} is not a known device"
+        message = f"{name!r} is not a known device"
         raise error_at(Code.UNSUPPORTED_DEVICE, place, message, "dtrace runs on xcve3858")
     if not device.is_ve2:
-        message = (
-            f"XRT has dtrace only for xcve3858, so only the model can run this on {device.name}"
-        )
+        message = f"XRT has dtrace only for xcve3858, so only the model can run this on {name}"
         report.warn(Code.XRT_DIFFERS, place, message, "for hardware, use emit --profile")
-    for columns, _ in request.partitions:
+    for columns in widths:
         if not 1 <= columns <= device.columns:
-            message = (
-                f"a partition of {device.name} has 1 to {device.columns} columns, not {columns}"
-            )
+            message = f"a partition of {name} has 1 to {device.columns} columns, not {columns}"
             raise error_at(Code.USAGE, place, message)
-    settings, flows = read_settings(request.ini, report, request.blob), None
-    if request.design is not None:
-        module = read_file(request.design, report, needs_sequence=False)
-        image = choose_image(module, request.device)
-        if (theirs := image.device()).is_ve2 != device.is_ve2:
-            message = f"this design is for {theirs.name}, and the target is {device.name}"
-            raise error_at(Code.USAGE, image.loc, message)
-        flows = image.flows
+    return device
+
+
+def scripts(
+    settings: Settings,
+    device: Device,
+    partitions: Sequence[tuple[int, StrPath]],
+    flows: Callable[[], list[Flow]] | None,
+    report: Report,
+) -> list[str | None]:
+    """A partition is its number of columns and its assembly. It gets None if it has no counters."""
     if device.is_ve2:
         _require_no_replacement(settings, flows is not None, report)
-    partitions = (
-        (f"partition {k}", Partition(device, columns, flows))
-        for k, (columns, _) in enumerate(request.partitions)
+    named = (
+        Partition(f"partition {k}", device, columns, flows)
+        for k, (columns, _) in enumerate(partitions)
     )
-    plans = list(plans_of(settings, partitions, report))
-    require_any(plans, settings)
-    pairs = zip(plans, request.partitions, strict=True)
+    pairs = zip(plans_of(settings, named, report), partitions, strict=True)
     return [plan and _script(plan, columns, asm, report) for plan, (columns, asm) in pairs]
 
 

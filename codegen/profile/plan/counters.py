@@ -1,13 +1,16 @@
-"""What one counter counts, and the same as XRT's metadata has it."""
+"""Describes what each counter counts, and reads and writes that in the form of XRT's metadata."""
 
 from __future__ import annotations
 
+import zlib
 from typing import Any, NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
 
+FORMAT_VERSION = 1
+PLAN = "npu-codegen counter plan"
 RUNNING, STALLED = "r", "s"
 
 
@@ -27,6 +30,33 @@ class Counter(NamedTuple):
     def metadata(self) -> dict[str, Any]:
         entry = dict(zip(("col", "row", "ctr", "ch", "mod", "dir", "event"), self, strict=False))
         return entry | ({"from": list(self.sender)} if self.sender else {})
+
+
+class Layout(NamedTuple):
+    """What the values of a sample are."""
+
+    word_bytes: int
+    counters: dict[int, list[Counter]]
+
+    def as_json(self, format: str) -> dict[str, Any]:
+        groups = {str(id): [c.metadata() for c in own] for id, own in self.counters.items()}
+        head = {"format": format, "version": FORMAT_VERSION}
+        return head | {"word_bytes": self.word_bytes, "counters": groups}
+
+    @property
+    def fingerprint(self) -> int:
+        return zlib.crc32(repr((self.word_bytes, sorted(self.counters.items()))).encode())
+
+
+def read_layout(whole: dict[str, Any], loc: Loc) -> Layout:
+    if whole.get("version") != FORMAT_VERSION:
+        message = (
+            f"its version is {whole.get('version')!r:.20}; this release reads {FORMAT_VERSION}"
+        )
+        raise error_at(Code.BAD_SAMPLES, loc, message)
+    if type(size := whole.get("word_bytes")) is not int or size not in (4, 8):
+        raise error_at(Code.BAD_SAMPLES, loc, "word_bytes must be 4 or 8")
+    return Layout(size, read_metadata(whole.get("counters"), loc))
 
 
 def read_metadata(groups: Any, loc: Loc) -> dict[int, list[Counter]]:

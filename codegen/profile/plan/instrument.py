@@ -14,9 +14,9 @@ from codegen.ir import control as c
 from codegen.ir.design import Design
 from codegen.ir.sequence import Boundary, LoadPdi
 from codegen.passes.control.boundaries import start_of_work
-from codegen.profile.plan.partition import Partition, Plan, plans_of, require_any
+from codegen.profile.plan.counters import PLAN, Layout
+from codegen.profile.plan.partition import Partition, Plan, plans_of
 from codegen.profile.plan.settings import read_settings
-from codegen.profile.report.samples import PLAN, Layout
 from codegen.support.files import StrPath
 
 
@@ -30,11 +30,10 @@ def probes_for(
     for key, program in zip(keys, programs, strict=True):
         widths[key] = max(widths.get(key, 0), _columns(program))
     partitions = (
-        (f"@{design.name}", Partition(design.device, columns, image.flows))
+        Partition(f"@{design.name}", design.device, columns, image.flows)
         for (design, image), columns in widths.items()
     )
     plans = dict(zip(widths, plans_of(settings, partitions, report), strict=True))
-    require_any(list(plans.values()), settings)
     report.remarks += (line for plan in plans.values() if plan for line in plan.origins)
     pairs = zip(map(plans.get, keys), programs, strict=True)
     return [plan and _probes(plan, program, report) for plan, program in pairs]

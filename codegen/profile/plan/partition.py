@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ _IN, _OUT = Direction.MM2S, Direction.S2MM
 
 
 class Partition(NamedTuple):
+    name: str
     device: Device
     columns: int
     flows: Callable[[], list[Flow]] | None = None
@@ -44,19 +45,25 @@ class Plan(NamedTuple):
 
 
 def plans_of(
-    settings: Settings, partitions: Iterable[tuple[str, Partition]], report: Report
-) -> Iterator[Plan | None]:
-    """For the partitions of one process, each with its name. None for one that gets nothing."""
+    settings: Settings, partitions: Iterable[Partition], report: Report
+) -> list[Plan | None]:
+    """Plans the partitions of one process. One that gets no counters has None."""
+    plans: list[Plan | None] = []
     first = None
-    for name, partition in partitions:
+    for partition in partitions:
+        name = partition.name
         if first not in (None, name) and settings.one_partition:
             message = f"{name} is not instrumented: config_one_partition is set, and {first} is"
             report.warn(Code.IGNORED_VALUE, settings.loc, message)
-            yield None
+            plans.append(None)
             continue
         plan = _plan(settings, partition, report)
         first = first or (name if plan.counters or settings.has_core_set else None)
-        yield plan if plan.counters else None
+        plans.append(plan if plan.counters else None)
+    if not any(plans):
+        message, help = "the settings leave no counter to program", "turn on L2-L2, or a shim set"
+        raise error_at(Code.NOTHING_TO_PROFILE, settings.loc, message, help)
+    return plans
 
 
 def _plan(settings: Settings, partition: Partition, report: Report) -> Plan:
@@ -144,12 +151,4 @@ def _add_shims(plan: Plan, chosen: ShimSet, columns: int, report: Report) -> Non
         plan.counters.extend(
             Counter(column, 0, number, channel, "shim", "i" if way is _IN else "o", event)
             for number, (way, channel, event) in enumerate(wanted)
-        )
-
-
-def require_any(plans: Sequence[Plan | None], settings: Settings) -> None:
-    if not any(plans):
-        message = "the settings leave no counter to program"
-        raise error_at(
-            Code.NOTHING_TO_PROFILE, settings.loc, message, "turn on L2-L2, or a shim set"
         )

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import Loc, start_of
-from codegen.driver.options import AUTOMATIC
+from codegen.profile import AUTOMATIC
 from codegen.profile.plan import ini, keys
 from codegen.profile.plan.ini import Text, warn_of_xrt
 from codegen.profile.plan.ports import Point, parse_ports
-from codegen.profile.texts import read_source, source_of
+from codegen.profile.texts import read_source
 from codegen.support import limits
 from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.support.formats import text_source
 
 DEFAULT_SET = "peak_read_bandwidth"
 SHIM_SETS = (
@@ -133,7 +134,7 @@ def _title(path: StrPath | None) -> str:
 def _read_ini(path: StrPath, report: Report) -> tuple[dict[str, Text] | None, Text | None]:
     """Its settings; or else its text, if it is a blob."""
     data = read_bytes(path, limits.SETTINGS_BYTES)
-    source = source_of(display_name(path), data, Code.BAD_SETTING)
+    source = text_source(display_name(path), data, Code.BAD_SETTING)
     if source.text.lstrip().startswith("{") or source.name.lower().endswith(".json"):
         return None, Text(source.text, Loc(source, 0))
     return keys.ini_keys(list(ini.entries(source, data, report)), report), None

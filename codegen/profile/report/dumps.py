@@ -11,7 +11,8 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import Loc, Source, start_of
 from codegen.profile.ct.reader import Script
-from codegen.profile.report.samples import WRAP, Layout, Sample, Series, is_word
+from codegen.profile.plan.counters import Layout
+from codegen.profile.report.samples import WRAP, Sample, Series, is_word
 from codegen.support import limits
 
 UNFIRED = 0xFBADCAFE

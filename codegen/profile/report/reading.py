@@ -9,11 +9,12 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import Loc, Source, start_of
 from codegen.profile.ct.reader import Script, has_metadata, metadata_of, read_script
-from codegen.profile.plan.counters import read_metadata
+from codegen.profile.plan.counters import PLAN, Layout, read_layout, read_metadata
 from codegen.profile.report import dumps, samples
-from codegen.profile.report.samples import Layout, Recording
-from codegen.profile.texts import parse_json, read_source, source_of
-from codegen.support.files import StrPath, decode_text, display_name, read_bytes
+from codegen.profile.report.samples import Recording
+from codegen.profile.texts import parse_json, read_source
+from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.support.formats import SAVE_AS_UTF8, Kind, kind_of, text_source
 
 _DTRACE_WORD_BYTES = 8
 
@@ -39,11 +40,11 @@ def _read_plan(source: Source) -> tuple[Layout, Script | None]:
         script = read_script(source)
         return layout_of(script), script
     whole = parse_json(source, Code.BAD_SAMPLES)
-    if whole.get("format") not in (samples.PLAN, samples.SAMPLES):
+    if whole.get("format") not in (PLAN, samples.SAMPLES):
         raise error_at(
             Code.BAD_SAMPLES, Loc(source, 0), "this is neither a CT file nor a counter plan"
         )
-    return samples.read_layout(whole, Loc(source, 0)), None
+    return read_layout(whole, Loc(source, 0)), None
 
 
 def _read(path: StrPath, layout: Layout | None, script: Script | None, report: Report) -> Recording:
@@ -58,14 +59,13 @@ def _read(path: StrPath, layout: Layout | None, script: Script | None, report: R
 
     if data.startswith(samples.MAGIC):
         return Recording(known(), samples.from_firmware(data, known(), loc, report))
-    text = decode_text(data)
-    if "\0" in text or (
-        layout and not script and not text.lstrip().startswith('{"') and not _is_text(text)
-    ):
+    if kind_of(data) is Kind.BINARY:
         if script:
-            raise error_at(Code.BAD_SAMPLES, loc, "this is binary, and a dump of dtrace is text")
+            message = "this is binary, and a dump of dtrace is text"
+            raise error_at(Code.BAD_SAMPLES, loc, message, SAVE_AS_UTF8)
         return Recording(known(), samples.from_stream(data, known(), loc))
-    source = source_of(name, data, Code.BAD_SAMPLES)
+    source = text_source(name, data, Code.BAD_SAMPLES)
+    text = source.text
     if not text.lstrip().startswith("{"):
         if ("jprobe:" in text and "@blockopen" in text) or not (
             "ts_" in text or has_metadata(source)
@@ -81,7 +81,3 @@ def _read(path: StrPath, layout: Layout | None, script: Script | None, report: R
     if layout is None and "counter_metadata" in whole:
         layout = Layout(_DTRACE_WORD_BYTES, read_metadata(whole["counter_metadata"], loc))
     return Recording(known(), dumps.from_json(whole, known(), script, loc, report))
-
-
-def _is_text(text: str) -> bool:
-    return "\ufffd" not in text[:4096] and "".join(text[:4096].split()).isprintable()

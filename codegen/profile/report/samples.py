@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import struct
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +10,10 @@ from codegen.devices.txn import VERSION
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, counted, error_at
 from codegen.diag.source import Loc
-from codegen.profile.plan.counters import Counter, read_metadata
+from codegen.profile.plan.counters import Layout, read_layout
+from codegen.support.words import bytes_of, words_of
 
-FORMAT_VERSION = 1
-PLAN, SAMPLES = "npu-codegen counter plan", "npu-codegen samples"
+SAMPLES = "npu-codegen samples"
 MAGIC = b"NPS\x01"
 """Starts a buffer of firmware, with its version. npu_profile.h gives the rest."""
 WRAP = 1 << 32
@@ -37,22 +35,6 @@ class Series(NamedTuple):
     samples: list[Sample]
 
 
-class Layout(NamedTuple):
-    """What the values of a sample are."""
-
-    word_bytes: int
-    counters: dict[int, list[Counter]]
-
-    def as_json(self, format: str) -> dict[str, Any]:
-        groups = {str(id): [c.metadata() for c in own] for id, own in self.counters.items()}
-        head = {"format": format, "version": FORMAT_VERSION}
-        return head | {"word_bytes": self.word_bytes, "counters": groups}
-
-    @property
-    def fingerprint(self) -> int:
-        return zlib.crc32(repr((self.word_bytes, sorted(self.counters.items()))).encode())
-
-
 class Recording(NamedTuple):
     layout: Layout
     series: list[Series]
@@ -64,17 +46,6 @@ class Recording(NamedTuple):
 
 def is_word(value: object) -> bool:
     return type(value) is int and 0 <= value < WRAP
-
-
-def read_layout(whole: dict[str, Any], loc: Loc) -> Layout:
-    if whole.get("version") != FORMAT_VERSION:
-        message = (
-            f"its version is {whole.get('version')!r:.20}; this release reads {FORMAT_VERSION}"
-        )
-        raise error_at(Code.BAD_SAMPLES, loc, message)
-    if type(size := whole.get("word_bytes")) is not int or size not in (4, 8):
-        raise error_at(Code.BAD_SAMPLES, loc, "word_bytes must be 4 or 8")
-    return Layout(size, read_metadata(whole.get("counters"), loc))
 
 
 def read_recording(whole: dict[str, Any], loc: Loc) -> Recording:
@@ -100,13 +71,9 @@ def read_recording(whole: dict[str, Any], loc: Loc) -> Recording:
     return Recording(layout, series)
 
 
-def _words(data: bytes) -> tuple[int, ...]:
-    return struct.unpack_from(f"<{len(data) // 4}I", data)
-
-
 def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list[Series]:
     """The buffers of one or more controllers, each with or without its unused end."""
-    found, at, words = [], 0, _words(data)
+    found, at, words = [], 0, words_of(data).tolist()
     while at >= 0:
         if len(words) - at < _HEADER_WORDS:
             raise error_at(Code.BAD_SAMPLES, loc, "the buffer is cut off")
@@ -122,7 +89,7 @@ def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list
         if dropped:
             message = f"the buffer of stamp {stamp} had no room for {counted(dropped, 'sample')}"
             report.warn(Code.MISSING_SAMPLES, loc, message, "sample_length says what it needs")
-        at = data.find(MAGIC + struct.pack("<I", fingerprint), 4 * (at + count * size)) // 4
+        at = data.find(MAGIC + bytes_of([fingerprint]), 4 * (at + count * size)) // 4
     return found
 
 
@@ -130,11 +97,8 @@ def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
     """The words that READ_REGS has left. Rows of zeros at the end count as unwritten."""
     if len(layout.counters) != 1:
         raise error_at(Code.BAD_SAMPLES, loc, "this is not a buffer that the plan's firmware wrote")
-    if (
-        len(data) >= 16
-        and (head := _words(data[:16]))[0] & 0xFFFF == VERSION
-        and head[3] == len(data)
-    ):
+    words = words_of(data).tolist()
+    if len(words) >= 4 and words[0] & 0xFFFF == VERSION and words[3] == len(data):
         message = "this is an instruction stream, and not the debug buffer that it fills"
         raise error_at(Code.BAD_SAMPLES, loc, message)
     ((stamp, counters),) = layout.counters.items()
@@ -142,7 +106,5 @@ def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
     count = -(-len(data.rstrip(b"\0")) // (4 * size))
     if 4 * size * count > len(data):
         raise error_at(Code.BAD_SAMPLES, loc, f"it is not whole samples of {size} words")
-    words = _words(data)
-    return [
-        Series(stamp, None, [Sample(None, words[k * size : k * size + size]) for k in range(count)])
-    ]
+    samples = [Sample(None, words[k : k + size]) for k in range(0, count * size, size)]
+    return [Series(stamp, None, samples)]

@@ -1,0 +1,52 @@
+"""`codegen txn`, and the compiled builder that gives the same streams."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from codegen.commands import Output
+from codegen.diag.diagnostics import Report
+from codegen.driver.inputs import read_file, select
+from codegen.driver.options import Options, Selection
+from codegen.driver.pipeline import compile_entries, for_stream
+from codegen.frontend import Input, Module
+from codegen.ir.control import Program
+from codegen.support.gc import gc_disabled
+from codegen.support.words import words_of
+from codegen.txn.arguments import Arguments, bind_either
+from codegen.txn.build import build_stream
+
+if TYPE_CHECKING:
+    from codegen.jit.builder import CompiledBuilder
+
+
+@gc_disabled()
+def txn(
+    file: Input,
+    arguments: Arguments,
+    selection: Selection,
+    options: Options,
+    report: Report,
+    format: Literal["bin", "hex"] = "bin",
+) -> Output:
+    module = read_file(file, report)
+    program = _program(module, selection, options, report)
+    report.activity = "building", None
+    stream = build_stream(program, bind_either(program, arguments), options.loader, report)
+    if format == "hex":
+        stream = b"".join(b"%08X\n" % word for word in words_of(stream))
+    return Output(stream, [*module.files, *options.files])
+
+
+@gc_disabled()
+def builder(file: Input, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
+    from codegen.jit.builder import CompiledBuilder
+
+    program = _program(read_file(file, report), selection, options, report)
+    return CompiledBuilder(program, options.loader)
+
+
+def _program(module: Module, selection: Selection, options: Options, report: Report) -> Program:
+    entries = select(module.entries, selection._replace(single=True))
+    (program,) = compile_entries(module, entries, options, report)
+    return for_stream(program)
