@@ -3,7 +3,7 @@
 from codegen.lang import Buffer, Design, Scalar, bf16, i32, scope
 
 HEADS, CAPACITY, WIDTH = 4, 1024, 64
-BLOCK = 48  # rows that the attention kernel takes at a time
+BLOCK = 48  # The attention kernel takes this many rows at a time.
 
 design = Design("npu2")
 fresh, append = design.shim(0).mm2s(0, "fresh"), design.shim(0).s2mm(0, "append")

@@ -1,6 +1,6 @@
 """C = A B on eight columns, for a shape that is chosen in each call.
 
-Each column makes an eighth of the width of C, in tiles of 256 x 32. For one of those it takes the
+Each column makes an eighth of the width of C, in tiles of 256 x 32. For each tile it reads the
 tiles of 256 x 64 along a band of A, and those of 64 x 32 down a strip of B.
 """
 
@@ -22,12 +22,12 @@ def gemm(
     a = A[: M * K].reshape(M, K).tiles(256, 64)
     b = B[: K * N].reshape(K, N).tiles(64, 32).transpose(1, 0, 2, 3)
     c = C[: M * N].reshape(M, N).tiles(256, 32)
-    strips = N // 256  # for each column
+    strips = N // 256  # Each column computes this many strips of C.
     for band in range(M // 256):
         with scope():
             for shim in shims:
                 own = slice(shim.column * strips, (shim.column + 1) * strips)
                 shim.s2mm(0).start(c[band, own])
-                # C comes only after these have been read, so they need no tokens.
+                # C arrives only after the inputs have been read, so they need no tokens.
                 shim.mm2s(0).start(a[band], times=strips, token=False)
                 shim.mm2s(1).start(b[own], token=False)

@@ -4,7 +4,7 @@
 aie.device(xcve3858) {
   ctl.barrier @halo
 
-  // The cores' kernel: out[i] = (in[i] + 2 * in[i + 256] + in[i + 512]) >> 2.
+  // The cores call this kernel: out[i] = (in[i] + 2 * in[i + 256] + in[i + 512]) >> 2.
   func.func @smooth(%in: memref<1536xi32>, %out: memref<1024xi32>) {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
@@ -73,7 +73,7 @@ aie.device(xcve3858) {
     %has_right = arith.cmpi slt, %id, %c5 : i32
     %first = arith.muli %id, %c1024 : i32
 
-    // Tiles are those of stamp 0, and each controller drives its own in their place.
+    // The sequence names the tiles of stamp 0, and each controller drives its own instead.
     // A strip is a halo, four rows, and another halo.
     %read = aiex.dma_configure_task(%shim0, MM2S, 0) {
       aie.dma_bd(%grid : memref<26x256xi32> offset = %first len = 1536)
@@ -120,14 +120,14 @@ aie.device(xcve3858) {
     aiex.dma_start_task(%read)
     aiex.dma_await_task(%fill)
     scf.for %layer = %c0 to %layers step %c1 : i32 {
-      // Receivers are ready early, so that a halo never waits in the network.
+      // Receivers start early, so that a halo never waits in the network.
       scf.if %has_left { aiex.dma_start_task(%from_left) }
       scf.if %has_right { aiex.dma_start_task(%from_right) }
       aiex.dma_start_task(%from_core)
       aiex.dma_start_task(%to_core)
       aiex.dma_await_task(%from_core)
 
-      // So nobody may send before its neighbours have read their old halos.
+      // The barrier keeps a stamp from sending before its neighbours have read their old halos.
       %parity = arith.andi %layer, %c1 : i32
       ctl.arrive @halo
       ctl.wait @halo parity %parity

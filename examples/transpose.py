@@ -1,4 +1,4 @@
-"""Transposes a matrix of any shape in tiles of 32 x 32, with nothing but a wire in the array."""
+"""Transposes a matrix of any shape in tiles of 32 x 32. The array only passes the words on."""
 
 from codegen.lang import Buffer, Design, Scalar, i32, scope
 

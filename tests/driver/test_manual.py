@@ -1,4 +1,14 @@
-"""The commands and programs of the README and the manual run, and its links lead somewhere."""
+"""The examples of the README and the manual run, and their links lead somewhere.
+
+The language of a fenced block says what is done with it:
+
+- `mlir` is saved under the name that its first line gives in a comment.
+- `sh` has its `codegen` commands run. One that ends in `# fails` must exit with 1.
+- `text` must be among the lines that those commands print.
+- `python` blocks run together as one file, and then so do the tests that they define.
+- `c` is compiled against the emitted files, and is run if it has a `main`.
+- `excerpt` must be a part of the golden C file.
+"""
 
 import re
 import runpy
@@ -11,61 +21,78 @@ import codegen
 from codegen.cli import main
 from tests.support.harness import CC, ROOT, STRICT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = (
-    "README",
-    "commands",
-    "model",
-    "firmware",
-    "tutorial",
-    "check",
-    "controllers",
-    "profiling",
-)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITHOUT_EXAMPLES = {"CHANGELOG", "contributing", "design", "glossary", "performance"}
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [text for tag, text in FENCE.findall(page.read_text()) if tag == language]
+
+
+def lines(page, language):
+    return [line for block in blocks(page, language) for line in block.splitlines()]
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    found = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [(page.parent / path if path else page, anchor) for path, anchor in found]
 
 
 @pytest.mark.parametrize(
-    "name",
-    [page.relative_to(ROOT).as_posix() for page in PAGES if page.stem in RUNNABLE],
+    "page", [page for page in PAGES if page.stem not in WITHOUT_EXAMPLES], ids=lambda p: p.name
 )
-def test_examples_run(name, tmp_path, monkeypatch, capsys):
-    page = ROOT / name
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [line for line in lines if line.startswith("codegen ")]
-    statuses = [main(shlex.split(line, comments=True)[1:]) for line in commands]
-    assert commands and statuses == [line.endswith("# fails") for line in commands]
+    commands = [line for line in lines(page, "sh") if line.startswith("codegen ")]
+    assert commands or blocks(page, "python"), "each reference page needs an example"
+
+    for design in blocks(page, "mlir"):
+        (tmp_path / design.splitlines()[0].removeprefix("// ")).write_text(design)
+    for command in commands:
+        status = main(shlex.split(command, comments=True)[1:])
+        assert status == int(command.endswith("# fails")), command
     printed = "".join(capsys.readouterr()).splitlines()
-    assert {line for block in blocks(page, "text") for line in block.splitlines()} <= set(printed)
+    assert [line for line in lines(page, "text") if line not in printed] == []
+
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    names = runpy.run_path(str(tmp_path / "page.py"))
-    for test in (value for key, value in names.items() if key.startswith("test_")):
-        test(codegen.Model)
+    for name, value in runpy.run_path(str(tmp_path / "page.py")).items():
+        if name.startswith("test_"):
+            value(codegen.Model)
+
     for program in blocks(page, "c"):
         (tmp_path / "host.c").write_text(program)
-        if "int main" not in program:
+        if "int main" in program:
+            run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
+            run("./host")
+        else:
             run(*CC, *STRICT, "-Iout", "-c", "host.c")
-            continue
-        run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
-        run("./host")
 
 
 def test_the_excerpt_of_emitted_c_is_current():
-    (excerpt,) = blocks(ROOT / "docs/c-interface.md", "text")
-    assert " ".join(excerpt.split()) in " ".join(
-        (ROOT / "tests/golden/pingpong.c").read_text().split()
-    )
+    (excerpt,) = blocks(ROOT / "docs/c-interface.md", "excerpt")
+    golden = (ROOT / "tests/golden/pingpong.c").read_text()
+    assert " ".join(excerpt.split()) in " ".join(golden.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text(errors="replace")
-        titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-        assert not anchor or anchor in anchors, f"{path}#{anchor}"
+def test_links_resolve(page):
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
+
+
+def test_the_readme_links_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {target for target, _ in links(readme)}
