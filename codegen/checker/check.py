@@ -27,7 +27,7 @@ from codegen.ir.design import HostBuffer
 from codegen.sim.simulator import Simulator, open_for_stream
 from codegen.sim.source_map import SourceMap
 from codegen.support.files import StrPath
-from codegen.txn.reader import Stream
+from codegen.txn.stream import Stream
 
 _OPEN = {
     "MERGE": "packets merge",

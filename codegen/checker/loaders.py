@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen.devices import Device, txn
-from codegen.devices.txn import Loader, Opcode
+from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report
 from codegen.diag.source import start_of
 from codegen.ir.design import HostBuffer
 from codegen.sim import arrays
 from codegen.support import limits
-from codegen.txn.reader import Stream
+from codegen.txn.ops import Opcode
+from codegen.txn.stream import Stream
 
 _ROOM = 1 << 31
-"""Beyond the furthest patch, for the transfer that starts there."""
+"""A buffer gets so many bytes beyond its furthest patch, for the transfer that starts there."""
 
 
 def room_for_buffers(
@@ -28,27 +29,17 @@ def room_for_buffers(
 ) -> None:
     """Fills in the buffers that have no size. Refuses offsets that are for the other loader."""
     loc, furthest = start_of(stream.name), [0] * len(buffers)
-    for count, (_, op) in enumerate(stream.ops(Report())):
-        if op[0] & 0xFF == Opcode.DDR_PATCH and op[8] < len(buffers):
-            number, offset = op[8], op[10] | op[11] << 32
-            is_beyond = device.aperture and number >= txn.FIRMWARE_PATCHED_BUFFERS
-            has_aperture = offset >= device.aperture
-            if (
-                is_beyond
-                and has_aperture != (loader == "xclbin")
-                and not _holds(buffers[number], offset, loader)
-            ):
-                fault = (
-                    "has the aperture offset, which XRT adds again"
-                    if has_aperture
-                    else "lacks the aperture offset"
-                )
-                message = (
-                    f"with --loader {loader}, the patch of buffer {number} {fault} (op {count})"
-                )
-                report.error(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
-                report.raise_errors()
-            furthest[number] = max(furthest[number], offset)
+    for op in stream.ops(Report()):
+        if op.opcode != Opcode.DDR_PATCH or op["buffer"] >= len(buffers):
+            continue
+        number, offset = op["buffer"], op.wide("offset")
+        if fault := _aperture_fault(number, buffers[number], offset, device, loader):
+            message = (
+                f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"
+            )
+            report.error(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
+            report.raise_errors()
+        furthest[number] = max(furthest[number], offset)
     given += [None] * (len(buffers) - len(given))
     for k, buffer in enumerate(buffers):
         if buffer.size_bytes is None and given[k] is None:
@@ -57,5 +48,12 @@ def room_for_buffers(
             )
 
 
-def _holds(buffer: HostBuffer, offset: int, loader: Loader) -> bool:
-    return loader == "elf" and offset < (buffer.size_bytes or 0)
+def _aperture_fault(
+    number: int, buffer: HostBuffer, offset: int, device: Device, loader: Loader
+) -> str | None:
+    if not device.aperture or number < txn.FIRMWARE_PATCHED_BUFFERS:
+        return None
+    if loader == "xclbin":
+        return "lacks the aperture offset" if offset < device.aperture else None
+    is_too_far = offset >= max(device.aperture, buffer.size_bytes or 0)
+    return "has the aperture offset, which XRT adds again" if is_too_far else None

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from codegen.analysis.events import queue_events
+from codegen.devices.registers import ChannelRegister, Role, decode_block, unpack
+from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Diagnostic
 from codegen.ir import control as c
 from codegen.ir import expr as x
-from codegen.ir import sequence as ir
 from codegen.ir.configuration import Configuration
 from codegen.ir.expr import Int
-from codegen.ir.sequence import Access, Act, QueueEvent
+from codegen.ir.sequence import Access, Act
 
 _Times = tuple[object, ...]
 """How often something runs: the product of the trips of these loops, and of these conditions."""
@@ -24,16 +24,19 @@ class Proofs(NamedTuple):
     tokens: bool
     """Each wait has a token coming, and none is left."""
     pools: bool
+    """No pool runs out of descriptors."""
     queues: bool
+    """No push finds its queue full."""
     unbalanced: set[int]
     """Channels, by their control register, whose tokens and waits never match."""
 
 
 def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration) -> Proofs:
-    """`warnings` are those of its compilation."""
+    """`warnings` are those that compiling the program gave."""
     statements = list(c.walk(program.body))
+    pools_suffice = not any(isinstance(s, c.Pop) and s.may_fail for s in statements)
     if any(map(_may_hide_events, statements)):
-        return Proofs(False, _pools_suffice(statements), False, set())
+        return Proofs(False, pools_suffice, False, set())
     counter = _TokenCounter(program)
     counter.body(program.body, ())
     left = {
@@ -44,25 +47,23 @@ def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration)
     has_routes |= all(tile.kind.is_shim or tile in loaded.token_routes for tile in tiles)
     return Proofs(
         counter.never_runs_short and has_routes and not any(left.values()),
-        _pools_suffice(statements),
+        pools_suffice,
         not any(warning.code == Code.QUEUE_OVERFLOW for warning in warnings),
         {key for key, rest in left.items() if set(rest) == {()}},
     )
 
 
-def _pools_suffice(statements: list[c.Statement]) -> bool:
-    return not any(type(s) is c.Pop and s.may_fail for s in statements)
-
-
 def _may_hide_events(s: c.Statement) -> bool:
-    if isinstance(s, c.SyncOp):
-        return s.act is Act.TRY_AWAIT
-    if isinstance(s, c.Wait):
-        return not all(isinstance(part, int) for part in s[:4]) or s[4:6] != (1, 1)
-    is_write = isinstance(s, c.BlockWrite) or (
-        type(s) is c.Register and s.access is not Access.POLL
-    )
-    return is_write and not isinstance(s.address, int)  # type: ignore[union-attr]
+    """Whether the statement may push or wait on a channel that is known only at run time."""
+    match s:
+        case c.SyncOp():
+            return s.act is Act.TRY_AWAIT
+        case c.Wait():
+            is_fixed = all(isinstance(n, int) for n in (s.column, s.row, s.direction, s.channel))
+            return not is_fixed or (s.columns, s.rows) != (1, 1)
+        case c.BlockWrite() | c.Register(access=Access.WRITE | Access.MASKWRITE):
+            return not isinstance(s.address, int)
+    return False
 
 
 class _TokenCounter:
@@ -86,8 +87,7 @@ class _TokenCounter:
             elif isinstance(s, c.Branch):
                 self._branch(s, times)
             else:
-                for channel, change, condition in self._changes(s):
-                    self._add(channel, (*times, *condition), change)
+                self._action(s, times)
 
     def _branch(self, branch: c.Branch, times: _Times) -> None:
         sides = [(*times, (x.bare(branch.condition), taken)) for taken in (True, False)]
@@ -101,28 +101,36 @@ class _TokenCounter:
     def _add(self, channel: int, times: _Times, change: int) -> None:
         balance = self.balances.setdefault(channel, Counter())
         balance[times] += change
-        if change < 0:  # For a while, it may borrow what is there outside.
+        if change < 0:  # A wait may borrow a token that the loops and branches around it left.
             self.waited.add(channel)
             spare = sum(max(balance[times[:k]], 0) for k in range(len(times) + 1))
             self.never_runs_short &= spare + sum(n for n in balance.values() if n < 0) >= 0
 
-    def _changes(self, s: c.Statement) -> list[tuple[int, int, _Times]]:
-        if isinstance(s, c.Push):
-            return self._push(s.channel.control, s.token)
-        if isinstance(s, c.Wait):
-            events = queue_events(ir.Sync(*map(x.low, s[:6]), s.loc), self._design)  # type: ignore[call-arg, arg-type]
-            self.never_runs_short &= bool(events)
-            return [(event.channel.control, -1, ()) for event in events]
-        if isinstance(s, c.BlockWrite) or (type(s) is c.Register and s.access is not Access.POLL):
-            words = s.words if isinstance(s, c.BlockWrite) else (s.value & s.mask,)
-            given = tuple(word if isinstance(word, int) else ir.Value("", 32) for word in words)
-            events = queue_events(ir.BlockWrite(None, x.low(s.address), given, s.loc), self._design)
-            pushes = (event for event in events if event.kind is QueueEvent.PUSH)
-            return [change for e in pushes for change in self._push(e.channel.control, e.token)]
-        return []
+    def _action(self, s: c.Statement, times: _Times) -> None:
+        match s:
+            case c.Push():
+                self._push(s.channel.control, s.token, times)
+            case c.Wait():
+                column, row, way, index = map(x.low, (s.column, s.row, s.direction, s.channel))
+                if self._design.device.has_channel(column, row, way, index):
+                    channel = self._design.tile(column, row).channel(Direction(way), index)
+                    self._add(channel.control, times, -1)
+                else:
+                    self.never_runs_short = False
+            case c.BlockWrite():
+                self._write(x.low(s.address), s.words, times)
+            case c.Register() if s.access is not Access.POLL:
+                self._write(x.low(s.address), (s.value & s.mask,), times)
 
-    @staticmethod
-    def _push(channel: int, token: Int | ir.Value) -> list[tuple[int, int, _Times]]:
+    def _write(self, address: int, words: tuple[Int, ...], times: _Times) -> None:
+        for k, register in decode_block(self._design.device, address, len(words)):
+            if isinstance(register, ChannelRegister) and register.role is Role.QUEUE:
+                tile = self._design.locate(address)[0]
+                channel = tile.channel(register.direction, register.channel)
+                self._push(channel.control, unpack(register.fields, words[k])["token"], times)
+
+    def _push(self, channel: int, token: Int, times: _Times) -> None:
         if isinstance(token, int):
-            return [(channel, token, ())]
-        return [(channel, 1, ((token, True),))]
+            self._add(channel, times, token)
+        else:
+            self._add(channel, (*times, (token, True)), 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Sequence
 
 from codegen.checker.arguments import Space, Values, size_of
@@ -12,7 +11,7 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
 from codegen.driver.options import Timing
 from codegen.ir.control import Program
-from codegen.sim.source_map import ProgramSourceMap
+from codegen.sim.source_map import SourceMap
 from codegen.txn.build import TooManyOps, build_stream
 
 _MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
@@ -48,8 +47,8 @@ class Search:
         program = self._program
         if program.needs_firmware:
             return Firmware(program.name, [*self._given, *values])
-        words = array("I", build_stream(program, values, self._loader, Report(), most_ops))
-        return Stream(words, program.buffers, self._given, ProgramSourceMap(program, values))
+        stream = build_stream(program, values, self._loader, Report(), most_ops)
+        return Stream(stream.words, program.buffers, self._given, SourceMap.of(stream))
 
     def run(self, report: Report) -> list[tuple[Values, Fault]]:
         """Each fault once, with the smallest arguments."""

@@ -12,7 +12,7 @@ from codegen.driver.pipeline import compile_entries, for_stream
 from codegen.frontend import Input, Module
 from codegen.ir.control import Program
 from codegen.support.gc import gc_disabled
-from codegen.support.words import words_of
+from codegen.support.words import bytes_of
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 
@@ -32,10 +32,9 @@ def txn(
     module = read_file(file, report)
     program = _program(module, selection, options, report)
     report.activity = "building", None
-    stream = build_stream(program, bind_either(program, arguments), options.loader, report)
-    if format == "hex":
-        stream = b"".join(b"%08X\n" % word for word in words_of(stream))
-    return Output(stream, [*module.files, *options.files])
+    words = build_stream(program, bind_either(program, arguments), options.loader, report).words
+    content = b"".join(b"%08X\n" % word for word in words) if format == "hex" else bytes_of(words)
+    return Output(content, [*module.files, *options.files])
 
 
 @gc_disabled()

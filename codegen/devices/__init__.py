@@ -60,6 +60,10 @@ class Device(NamedTuple):
     def holds(self, column: int, row: int) -> bool:
         return 0 <= column < self.columns and 0 <= row < self.rows
 
+    def has_channel(self, column: int, row: int, direction: int, index: int) -> bool:
+        is_direction = direction in (hw.Direction.S2MM, hw.Direction.MM2S)
+        return self.holds(column, row) and is_direction and 0 <= index < self.kind(row).channels
+
 
 def tile_address(column: int, row: int) -> int:
     return column << COLUMN_SHIFT | row << ROW_SHIFT

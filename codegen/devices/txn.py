@@ -1,34 +1,14 @@
-"""The TXN format, version 0.1: the instruction stream that NPU firmware executes."""
+"""What NPU firmware asks of an instruction stream. Its ops are in txn/ops.py."""
 
-from enum import IntEnum
-from typing import Literal
+from __future__ import annotations
 
-from codegen.devices import Device
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-
-class Opcode(IntEnum):
-    WRITE = 0
-    BLOCKWRITE = 1
-    MASKWRITE = 3
-    MASKPOLL = 4
-    NOOP = 5
-    PREEMPT = 6
-    MASKPOLL_BUSY = 7
-    LOADPDI = 8
-    LOAD_PM_START = 9
-    CREATE_SCRATCHPAD = 10
-    UPDATE_STATE_TABLE = 11
-    UPDATE_REG = 12
-    UPDATE_SCRATCH = 13
-    TCT = 0x80
-    DDR_PATCH = 0x81
-    READ_REGS = 0x82
-    RECORD_TIMER = 0x83
-    MERGE_SYNC = 0x84
-
+from codegen.devices import DEVICES, Device
 
 VERSION = 0x0100
-"""The low half of header word 0: minor 1, major 0."""
+"""The low half of header word 0, in the streams that we write: minor 1, major 0."""
 HEADER_WORDS = 4
 
 FIRMWARE_PATCHED_BUFFERS = 5
@@ -39,6 +19,38 @@ UPDATE_MULTIPLE = 4
 SCRATCHPAD_WORDS = 32
 SCRATCHPAD_FUNCTIONS = ("mul", "incr", "decr")
 MAX_PREEMPT_LEVEL = 3
+
+
+class Header(NamedTuple):
+    version: tuple[int, int]
+    generation: int
+    rows: int
+    columns: int
+    memtile_rows: int
+    ops: int
+    size_bytes: int
+
+    @staticmethod
+    def of(words: Sequence[int]) -> Header:
+        major, minor, generation, rows = words[0].to_bytes(4, "little")
+        columns, memtile_rows, _, _ = words[1].to_bytes(4, "little")
+        return Header((major, minor), generation, rows, columns, memtile_rows, words[2], words[3])
+
+    @property
+    def device(self) -> Device:
+        """The device of this shape, or else one that is like the others of its generation."""
+        kin = [device for device in DEVICES.values() if device.generation == self.generation]
+        for device in kin:
+            shape = device.rows, device.columns, device.memtile_rows
+            if shape == (self.rows, self.columns, self.memtile_rows):
+                return device
+        return (kin[0] if kin else DEVICES["xcve2802"])._replace(
+            name=f"generation {self.generation}, {self.columns} x {self.rows} tiles",
+            generation=self.generation,
+            rows=self.rows,
+            columns=self.columns,
+            memtile_rows=self.memtile_rows,
+        )
 
 
 def device_words(device: Device) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from codegen.frontend import DeviceDecl, Input, Module, SequenceDecl
 from codegen.support.files import StrPath, display_name, read_bytes
 
 if TYPE_CHECKING:
-    from codegen.txn.reader import Stream
+    from codegen.txn.stream import Stream
 
 _MAIN = "main"
 """Where one device is needed and none is named, this is taken, as in aiecc."""

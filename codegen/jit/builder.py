@@ -12,10 +12,10 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, error_at
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
+from codegen.ir.interpreter import check_failure
 from codegen.jit.compiler import load_library
 from codegen.support import limits
 from codegen.txn.arguments import bind_arguments
-from codegen.txn.build import failure
 
 _FIRST_CAPACITY = 1024
 
@@ -63,7 +63,7 @@ class CompiledBuilder:
         ffi = self._ffi
         code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
         loc = self._program.loc.source.start_of_line(txn.line)
-        return failure(code, loc, ffi.string(txn.check).decode(), txn.value)
+        return check_failure(code, loc, ffi.string(txn.check).decode(), txn.value)
 
 
 def _swapped(stream: bytes) -> bytes:

@@ -13,13 +13,13 @@ from codegen.diag.diagnostics import CodegenError, error_at
 from codegen.emit.c.controllers import layout_of
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
+from codegen.ir.interpreter import check_failure
 from codegen.jit.compiler import load_library
 from codegen.sim.context import RunContext
 from codegen.sim.handle import ModelHandle
 from codegen.sim.hangs import explain_hang
-from codegen.sim.source_map import FirmwareProvenance, SourceMap, TeamProvenance
+from codegen.sim.source_map import FirmwareSourceMap, GroupSourceMap, SourceMap
 from codegen.support.files import shipped
-from codegen.txn.build import failure
 
 MOST_TICKS = (1 << 32) - 1
 SAMPLE_WORDS = 1 << 22
@@ -57,7 +57,7 @@ class CompiledFirmware:
         return {}
 
     def source_map(self, handle: ModelHandle, arguments: Sequence[int]) -> SourceMap:
-        return FirmwareProvenance(self.program, arguments)
+        return FirmwareSourceMap(self.program, arguments)
 
     def call(
         self, function: str, handle: ModelHandle, budget: int, *arguments: int
@@ -103,7 +103,9 @@ class CompiledFirmware:
             loc = self.program.loc.source.start_of_line(controller.line)
             text = self._ffi.string(controller.check).decode()
             who = f"on controller {controller.id}, " * (self.program.group.controllers > 1)
-            return StatusError(failure(Code[status], loc, who + text, controller.value).diagnostics)
+            return StatusError(
+                check_failure(Code[status], loc, who + text, controller.value).diagnostics
+            )
         place = context.source_map.place(op)
         tile = context.loaded.design.tile(controller.column, controller.row)
         title = context.loaded.title(
@@ -129,11 +131,11 @@ class CompiledGroup(CompiledFirmware):
         return {path.name: path.read_bytes() for path in paths} | {"main.c": main.encode()}
 
     def source_map(self, handle: ModelHandle, arguments: Sequence[int]) -> SourceMap:
-        return TeamProvenance(self.program, arguments, handle.lib.NPU_OP_BITS)
+        return GroupSourceMap(self.program, arguments, handle.lib.NPU_OP_BITS)
 
     def run(self, context: RunContext, arguments: Sequence[int], wait_limit: int) -> None:
         ffi, library, handle, source = self._ffi, self._library, context.handle, context.source_map
-        assert isinstance(source, TeamProvenance)
+        assert isinstance(source, GroupSourceMap)
         (count, columns), layout = self.program.group, layout_of(self.program)
         budget, values = min(wait_limit, MOST_TICKS), ffi.new("int64_t[]", list(arguments))
         controllers = [self._controller(id, budget) for id in range(count)]

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from codegen.devices.tiles import Direction
-from codegen.devices.txn import Opcode
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report, counted, error_at
 from codegen.diag.source import Loc, start_of
@@ -29,10 +28,12 @@ from codegen.sim.kernels import Kernel, require_bound
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.programs import Programs
 from codegen.sim.result import Run
-from codegen.sim.source_map import ProgramSourceMap, SourceMap
+from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import StandIn
 from codegen.txn.arguments import bind_arguments
-from codegen.txn.reader import Stream
+from codegen.txn.ops import Opcode
+from codegen.txn.origins import Origins
+from codegen.txn.stream import Stream
 
 if TYPE_CHECKING:
     from codegen.sim.profiling import Recorder
@@ -192,7 +193,7 @@ class Simulator:
         recorder = None if self.order == "proven" else self.programs.recorder_for(program)
         if timing.backend == "txn" or not (timing.backend or program.needs_firmware):
             words = array("I", self.programs.builder(sequence, self.report)(*scalars))
-            source_map = ProgramSourceMap(program, scalars)
+            source_map = SourceMap(program.loc, Origins(program, scalars))
             return self._execute(f"@{program.name}", words, hosts, source_map, timing, recorder)
         firmware = self.programs.firmware(sequence, self.loaded.configuration, self.report)
         values = [*map(self.handle.lib.npu_model_host_address, range(len(hosts))), *scalars]
@@ -212,7 +213,7 @@ class Simulator:
             if self.programs.options.loose_types
             else buffers
         )
-        patched = (op[8] for _, op in stream.ops(self.report) if op[0] & 0xFF == Opcode.DDR_PATCH)
+        patched = (op["buffer"] for op in stream.ops(self.report) if op.opcode == Opcode.DDR_PATCH)
         most = self.handle.lib.NPU_HOST_ARGUMENTS
         count = max(least, max((number + 1 for number in patched if number < most), default=0))
         return buffers + [HostBuffer(f"buffer {k}", k, None) for k in range(len(buffers), count)]

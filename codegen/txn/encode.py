@@ -20,7 +20,7 @@ class Encoder(NamedTuple):
     device: Device
     loader: Loader
 
-    def encode(self, s: c.Effect | ir.WaitQueueNotFull) -> list[Op]:
+    def encode(self, s: c.Effect | ir.WaitQueueNotFull | c.SyncOp) -> list[Op]:
         match s:
             case c.WriteBd():
                 kind = s.tile.kind
@@ -67,6 +67,8 @@ class Encoder(NamedTuple):
                 return [Op(ops.PREEMPT, (level,))]
             case ir.CreateScratchpad(size):
                 return [Op(ops.SCRATCHPAD, (size,))]
+            case c.SyncOp():
+                raise AssertionError("only firmware can synchronise controllers")
         assert_never(s)
 
     def _patch(self, register: Int, host: c.HostAddress) -> Op:

@@ -2,118 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from codegen.devices import Device, txn
-from codegen.devices.tiles import Direction
-from codegen.devices.txn import Opcode
+from codegen.devices.registers import (
+    BdWord,
+    Register,
+    decode,
+    decode_block,
+    register_name,
+    tile_name,
+)
+from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
 from codegen.diag.diagnostics import Report
-from codegen.txn.reader import Stream
-from codegen.txn.registers import Register, field_values, find_register
+from codegen.txn.ops import Opcode
+from codegen.txn.reader import parse_stream
+from codegen.txn.stream import StreamOp
 
-_NAMES = {int(opcode): opcode.name for opcode in Opcode}
 _CONTINUED = " " * 28
 _ROW_WORDS = 8
 
 
 def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
-    """Lines of text. Ops are numbered from 0, as the driver numbers one that is stuck."""
-    stream = Stream(name, data)
-    header = stream.header
-    device = header.device
-    yield f"TXN 0.1 for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
+    stream = parse_stream(name, data)
+    header, device = stream.header, stream.header.device
+    version = ".".join(map(str, header.version))
+    yield f"TXN {version} for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
     yield "    op     byte\n"
-    describer = _Describer(device)
-    for count, (position, words) in enumerate(stream.ops(report)):
-        opcode = words[0] & 0xFF
-        first, *more = describer.op(opcode, words)
-        title = _NAMES.get(opcode, f"OP_{opcode:#04x}")
-        yield f"{count:6} {4 * position:8}  {title:<10} {first}".rstrip() + "\n"
-        yield from (f"{_CONTINUED}{line}\n" for line in more)
+    for op in stream.ops(report):
+        line = f"{op.index:6} {4 * op.start:8}  {op.form.name:<10} {op_text(op, device)}"
+        yield line.rstrip() + "\n"
+        if op.opcode == Opcode.BLOCKWRITE:
+            yield from (f"{_CONTINUED}{line}\n" for line in _block_lines(op, device) if line)
+        elif op.opcode == Opcode.READ_REGS:
+            yield from (f"{_CONTINUED}{register_name(device, at)}\n" for at in op.data[::2])
 
 
-def describe_op(words: Sequence[int], device: Device) -> str:
-    opcode = words[0] & 0xFF
-    return f"{_NAMES.get(opcode, f'OP_{opcode:#04x}')}: {_Describer(device).op(opcode, words)[0]}"
+def op_text(op: StreamOp, device: Device) -> str:
+    return op.form.text.format_map(_Values(op, device)).rstrip()
 
 
-class _Describer:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+class _Values:
+    """Gives a form's text the op's fields, and what `_DERIVED` makes of them."""
 
-    def _find(self, address: int) -> tuple[str, Register]:
-        return find_register(address, self._device)
+    def __init__(self, op: StreamOp, device: Device) -> None:
+        self._op, self._device = op, device
 
-    def _name(self, address: int) -> str:
-        tile, register = self._find(address)
-        return f"{tile} {register.name}"
+    def __getitem__(self, name: str) -> object:
+        return _DERIVED[name](self._op, self._device) if name in _DERIVED else self._op[name]
 
-    def _access(self, address: int, value: int, mask: int | None = None, verb: str = "=") -> str:
-        masked = "" if mask is None else f" & {mask:#010x}"
-        fields = " ".join(field_values(self._find(address)[1], value, mask))
-        return f"{self._name(address)}{masked} {verb} {value:#010x}  {fields}".rstrip()
 
-    def _block(self, address: int, data: Sequence[int]) -> list[str]:
-        tile, first = self._find(address)
-        start = f"BD {first.bd[0]}" if first.bd and first.bd[1] == 0 else first.name
-        lines = [f"{tile} {start}, {len(data)} words"]
-        lines += [_hex(data[k : k + _ROW_WORDS]) for k in range(0, len(data), _ROW_WORDS)]
-        targets = ((self._find(address + 4 * k)[1], word) for k, word in enumerate(data))
-        named = (target for target in targets if target[0].fields)
-        for title, group in groupby(named, lambda t: f"BD {t[0].bd[0]}" if t[0].bd else t[0].name):
-            fields = " ".join(
-                text for register, word in group for text in field_values(register, word)
-            )
-            lines.append(fields if title == start else f"{title}: {fields}")
-        return [line for line in lines if line]
+def _value_fields(op: StreamOp, device: Device) -> str:
+    mask = op["mask"] if "mask" in op.form.fields else None
+    return " ".join(_field_texts(decode(device, op["register"]), op["value"], mask))
 
-    def op(self, opcode: int, w: Sequence[int]) -> list[str]:
-        match opcode:
-            case Opcode.WRITE:
-                return [self._access(w[2], w[4])]
-            case Opcode.BLOCKWRITE:
-                return self._block(w[2], w[4:])
-            case Opcode.MASKWRITE:
-                return [self._access(w[2], w[4], w[5])]
-            case Opcode.MASKPOLL | Opcode.MASKPOLL_BUSY:
-                return ["until " + self._access(w[2], w[4], w[5], "==")]
-            case Opcode.TCT:
-                direction, row, column, _ = w[2].to_bytes(4, "little")
-                _, rows, columns, channel = w[3].to_bytes(4, "little")
-                way = Direction(direction).name if direction < 2 else f"direction {direction},"
-                span = (
-                    "" if (columns, rows) == (1, 1) else f", over {columns} columns x {rows} rows"
-                )
-                return [f"wait for a token of tile ({column}, {row}) {way} {channel}{span}"]
-            case Opcode.DDR_PATCH:
-                return [f"{self._name(w[6])} = buffer {w[8]} + {w[10] | w[11] << 32:#x}"]
-            case Opcode.PREEMPT:
-                return [f"level {w[0] >> 8}"]
-            case Opcode.LOADPDI:
-                return [f"image {w[0] >> 16}, {w[1]} bytes at {w[2] | w[3] << 32:#x}"]
-            case Opcode.LOAD_PM_START:
-                return [f"image {w[1]}, in the next {w[0] >> 8} ops"]
-            case Opcode.CREATE_SCRATCHPAD:
-                return [f"{w[1]} bytes at {w[2] | w[3] << 32:#x}, usage {w[0] >> 8}"]
-            case Opcode.UPDATE_STATE_TABLE:
-                return [_scratchpad_function(w)]
-            case Opcode.UPDATE_REG:
-                return [f"{self._name(w[2])} += {_scratchpad_function(w)}"]
-            case Opcode.READ_REGS:
-                return [f"{w[2]} registers", *map(self._name, w[4::2])]
-            case Opcode.RECORD_TIMER:
-                return [f"id {w[2]}"]
-            case Opcode.MERGE_SYNC:
-                return [f"{w[2] & 0xFF} tokens over {w[2] >> 8 & 0xFF} columns"]
-        return [_hex(w[2:])]
+
+def _block_name(op: StreamOp, device: Device) -> str:
+    return f"{tile_name(device, op['register'])} {_start(decode(device, op['register']))}"
+
+
+def _function_name(op: StreamOp, _: Device) -> str:
+    names, number = txn.SCRATCHPAD_FUNCTIONS, op["function"]
+    return names[number] if number < len(names) else f"function{number}"
+
+
+def _direction_name(op: StreamOp, _: Device) -> str:
+    number = op["direction"]
+    return Direction(number).name if number < len(Direction) else f"direction {number},"
+
+
+def _span(op: StreamOp, _: Device) -> str:
+    columns, rows = op["columns"], op["rows"]
+    return "" if (columns, rows) == (1, 1) else f", over {columns} columns x {rows} rows"
+
+
+_DERIVED: dict[str, Callable[[StreamOp, Device], object]] = {
+    "register_name": lambda op, device: register_name(device, op["register"]),
+    "value_fields": _value_fields,
+    "block_name": _block_name,
+    "function_name": _function_name,
+    "direction_name": _direction_name,
+    "span": _span,
+    "address": lambda op, _: op.wide("address"),
+    "offset": lambda op, _: op.wide("offset"),
+    "data": lambda op, _: _hex(op.data),
+    "data_words": lambda op, _: len(op.data),
+}
+
+
+def _block_lines(op: StreamOp, device: Device) -> Iterator[str]:
+    """Gives the words, and then the fields of each descriptor or other register among them."""
+    address, data = op["register"], op.data
+    yield from (_hex(data[k : k + _ROW_WORDS]) for k in range(0, len(data), _ROW_WORDS))
+    start = _start(decode(device, address))
+    covered = decode_block(device, address, len(data))
+    for title, group in groupby(covered, lambda item: _owner(item[1])):
+        fields = " ".join(text for k, register in group for text in _field_texts(register, data[k]))
+        yield fields if title == start else f"{title}: {fields}"
+
+
+def _owner(register: Register) -> str:
+    return f"BD {register.id}" if isinstance(register, BdWord) else str(register)
+
+
+def _start(register: Register) -> str:
+    return str(register) if isinstance(register, BdWord) and register.word else _owner(register)
+
+
+def _field_texts(register: Register, value: int, mask: int | None = None) -> Iterator[str]:
+    """Shows the fields that a mask touches, or else those that are not 0 and the main one."""
+    for position, (name, field) in enumerate(register.fields.items()):
+        number = field.of(value if mask is None else value & mask)
+        is_main = position == 0 and not isinstance(register, BdWord)
+        if (number or is_main) if mask is None else field.of(mask):
+            if name.startswith("lock_") and name.endswith("_value") and number > MAX_LOCK_VALUE:
+                number -= field.max + 1
+            yield f"{name}={number:#x}" if name.startswith("address") else f"{name}={number}"
 
 
 def _hex(words: Sequence[int]) -> str:
     return " ".join(f"{word:08X}" for word in words)
-
-
-def _scratchpad_function(w: Sequence[int]) -> str:
-    function = w[0] >> 16 & 0xFF
-    name = dict(enumerate(txn.SCRATCHPAD_FUNCTIONS)).get(function, f"function{function}")
-    return f"{name}(scratchpad[{w[0] >> 8 & 0xFF}], {w[1]})"

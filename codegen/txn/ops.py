@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 from codegen.devices.tiles import parse_fields
 from codegen.ir.expr import Int
+
+OPCODE_MASK = 0xFF
 
 
 class Opcode(IntEnum):
@@ -176,6 +179,7 @@ ENCODINGS: Mapping[tuple[int, int], Mapping[int, Form]] = {
 """For each major and minor version that can be read, the forms by their opcodes."""
 
 
+@cache
 def custom_form(opcode: int) -> Form | None:
     """Every op from TCT on gives its size, so that a reader can step over one it does not know."""
     return Form(opcode, "- | size", "{data}") if opcode >= Opcode.TCT else None
