@@ -25,6 +25,7 @@ from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"
 _SCALARS = "the scalars: 8,1 or n=8,copy=1"
+_DESIGN_PATH = re.compile(r"-|[^-].*\.(mlir|py)", re.IGNORECASE | re.DOTALL)
 _Value = TypeVar("_Value")
 
 
@@ -33,10 +34,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     for word in argv:  # argparse would take the value in `--args -1,2` for an option.
         if words[-1:] == ["--args"] and re.match(r"-\d", word):
             word = f"{words.pop()}={word}"
-        elif words[-1:] == ["--profile"] and re.fullmatch(
-            r"-|[^-].*\.(mlir|py)", word, re.I | re.S
-        ):
-            words[-1] += f"={AUTOMATIC}"  # It would take FILE for its value.
+        elif words[-1:] == ["--profile"] and _DESIGN_PATH.fullmatch(word):
+            words[-1] += f"={AUTOMATIC}"  # argparse would take FILE for its value.
         words.append(word)
     return _parser().parse_args(words)
 
@@ -61,18 +60,10 @@ def _parser() -> ArgumentParser:
     add("--backend", choices=BACKENDS, default="txn", help="NAME_txn(), the default, or NAME_run()")
     add("--cpp", action="store_true", help="also write NAME.hpp, with mlir-aie's C++ signature")
     add("--depfile", type=_file, metavar="PATH", help="also write a make rule for the files")
-    add(
-        "--makefile",
-        type=_file,
-        metavar="PATH",
-        help="also write a fragment for your Makefile to include",
-    )
-    add(
-        "--print-ir",
-        choices=[*STAGES, "all"],
-        metavar="STAGE",
-        help=f"print the IR after one of {', '.join(STAGES)}; or all",
-    )
+    summary = "also write a fragment for your Makefile to include"
+    add("--makefile", type=_file, metavar="PATH", help=summary)
+    summary = f"print the IR after one of {', '.join(STAGES)}; or all"
+    add("--print-ir", choices=[*STAGES, "all"], metavar="STAGE", help=summary)
 
     txn = command("txn", "write the instruction stream for given arguments")
     _add_design_arguments(txn)
@@ -92,13 +83,14 @@ def _parser() -> ArgumentParser:
 
     check = command("check", "find the hangs and races that any timing could bring")
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
-    _add_equipment(check)
+    _add_sim_options(check)
     check.add_argument("--format", choices=["text", "json"], default="text")
     check.set_defaults(sink=[], rate=[], stall=[], delay=[], hold=[], slow=[])
 
     explain = command("explain", "say what an op of the stream is, and what it waits for")
     _add_model_arguments(explain, _scalars, _SCALARS)
-    explain.add_argument("--op", type=_count(0), required=True, metavar="INDEX", help="from 0")
+    add = explain.add_argument
+    add("--op", type=_count(0), required=True, metavar="INDEX", help="counts from 0")
 
     _add_profile_commands(command("profile", "measure transfers with performance counters"))
     return parser
@@ -120,8 +112,8 @@ def _add_profile_commands(profile: ArgumentParser) -> None:
     add("--design", metavar="FILE", help="find the memtile flows there, and select their ports")
     add("--device", help="pick the design's device by its symbol name")
     each = partial(add, action="append", required=True)
-    each("--columns", type=_count(1), metavar="N", help="of the partition")
-    each("--asm", metavar="DIR", help="with the aie_runtime_control<N>.asm files")
+    each("--columns", type=_count(1), metavar="N", help="the width of the partition")
+    each("--asm", metavar="DIR", help="the folder of its aie_runtime_control<N>.asm files")
     each("-o", "--output", metavar="PATH", help="- for stdout")
 
     add = action("report", "give the efficiency of each path, stamp and layer")
@@ -145,7 +137,7 @@ def _repeatable(add: Callable[..., object]) -> Callable[..., None]:
     return each
 
 
-def _add_equipment(parser: ArgumentParser) -> Callable[..., None]:
+def _add_sim_options(parser: ArgumentParser) -> Callable[..., None]:
     title = "what the design leaves open; CH is a name, or such as 0,0,MM2S0"
     add = parser.add_argument_group(title).add_argument
     each, words = _repeatable(add), _count(0, 1 << 28)
@@ -169,21 +161,22 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     add("--samples", type=_file, metavar="PATH", help="save those of --profile or --ct, as JSON")
     add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
 
-    each = _add_equipment(run)
+    each = _add_sim_options(run)
     each("--sink", "CH=PATH", "save what an MM2S channel sends", _saved)
     each("--rate", "CH=WORDS", "words a cycle of the channel's stand-in, such as 0.1", _rate)
 
     add = run.add_argument_group("timing and faults").add_argument
     each = _repeatable(add)
     add("--schedule", choices=SCHEDULES, default="eager", help="default: eager")
+    summary = "the seed of a random schedule, and of the controllers' skew"
+    add("--seed", type=_count(0), default=0, metavar="N", help=summary)
     add(
-        "--seed",
+        "--wait-limit",
         type=_count(0),
-        default=0,
-        metavar="N",
-        help="of a random schedule, and of the controllers' skew",
+        default=WAIT_LIMIT,
+        metavar="CYCLES",
+        help="the longest wait",
     )
-    add("--wait-limit", type=_count(0), default=WAIT_LIMIT, metavar="CYCLES", help="for one wait")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
     each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)
     each("--slow", "COLUMNS=N", "such as 8..11=4: these take N times as long", _slowing)

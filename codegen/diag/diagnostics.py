@@ -78,8 +78,7 @@ def show_note(loc: Loc, text: str) -> list[str]:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 token`, `2 tokens`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _printable(line: str) -> str:
@@ -98,7 +97,7 @@ class CodegenError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
     def _render_traceback_(self) -> list[str]:
-        """What IPython and Jupyter show in place of a traceback."""
+        """IPython and Jupyter show these lines in place of a traceback."""
         return str(self).splitlines()
 
 
@@ -126,20 +125,20 @@ class Report:
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
         self.remarks: list[str] = []
-        """What a command says of its work, beside any faults."""
+        """A command says these of its work if it succeeds."""
         self.failures = 0
-        """Errors met so far, counting those that repeat an earlier one."""
+        """This counts the errors so far, including those that repeat an earlier one."""
         self.activity: tuple[str, Callable[[], float] | None] = ("", None)
-        """What is being done, and a way to ask what part of that is done."""
+        """The progress bar shows this label, and asks the function what fraction is done."""
         self.on_warning: Callable[[Diagnostic], None] | None = None
-        """Hears of each new warning at once."""
+        """This is called with each new warning at once."""
         self._seen: set[tuple[object, ...]] = set()
 
     def start_afresh(self) -> None:
         self.errors, self.warnings, self._seen = [], [], set()
 
     def add(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        """Returns those that are new."""
+        """Returns the diagnostics that were not reported before."""
         new = []
         for item in diagnostics:
             self.failures += item.severity == "error"

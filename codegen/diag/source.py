@@ -18,7 +18,7 @@ class Source:
         self.name = name
         self.text = text
         self.origin_of: Callable[[int], str | None] = lambda offset: None
-        """Where the tool that wrote this file says the op at an offset came from."""
+        """This gives the place that the op at an offset came from, if the file's writer says."""
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -50,7 +50,7 @@ class Loc:
 
     @property
     def iterations(self) -> tuple[Iteration, ...]:
-        """Of the unrolled loops around this copy of an op."""
+        """An op in unrolled loops has one copy for each iteration, and these tell which."""
         return ()
 
     @property

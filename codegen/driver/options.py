@@ -26,7 +26,7 @@ SLOWEST_COLUMN = 1000
 """The greatest factor by which the model slows one."""
 
 STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
-"""What `--print-ir` can show, in the order of the pipeline."""
+"""`--print-ir` can show the IR after these stages, which are in the pipeline's order."""
 
 
 class Options(NamedTuple):
@@ -40,14 +40,12 @@ class Options(NamedTuple):
     loader_is_stated: bool = False
     """The user has named the loader, so it is more than a default."""
     marks_layers: bool = False
-    """Boundaries stay, with nothing to sample, for a model that carries out a CT script."""
+    """Layer boundaries stay in the program, for a model that carries out a CT script."""
 
     @property
     def files(self) -> list[str]:
         """The input files that these options name."""
-        return (
-            [] if self.profile is None or self.profile == AUTOMATIC else [os.fspath(self.profile)]
-        )
+        return [os.fspath(self.profile)] if self.profile and self.profile != AUTOMATIC else []
 
 
 def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -18,26 +18,25 @@ def read_source(path: StrPath, code: Code, limit: int = limits.FILE_BYTES) -> So
 
 
 class JsonObject(dict[str, Any]):
-    """As `json` gives it, but it remembers a key that has two values."""
+    """An object of JSON that remembers which of its keys have two different values."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
-        self.rivals = (
-            [key for key, value in pairs if self[key] != value] if len(pairs) > len(self) else []
-        )
+        has_repeats = len(pairs) > len(self)
+        self.conflicts = [key for key, value in pairs if self[key] != value] if has_repeats else []
 
 
-def _without_rivals(pairs: list[tuple[str, Any]]) -> JsonObject:
+def _unambiguous(pairs: list[tuple[str, Any]]) -> JsonObject:
     found = JsonObject(pairs)
-    if found.rivals:
-        raise ValueError(f"the key {found.rivals[0]!r:.60} has two values")
+    if found.conflicts:
+        raise ValueError(f"the key {found.conflicts[0]!r:.60} has two values")
     return found
 
 
-def json_prefix(text: str, takes_rivals: bool = False) -> tuple[Any, int]:
+def json_prefix(text: str, keeps_conflicts: bool = False) -> tuple[Any, int]:
     """The value that the text starts with, and where it ends. Raises only `JSONDecodeError`."""
     start = len(text) - len(text.lstrip())
-    decoder = json.JSONDecoder(object_pairs_hook=JsonObject if takes_rivals else _without_rivals)
+    decoder = json.JSONDecoder(object_pairs_hook=JsonObject if keeps_conflicts else _unambiguous)
     try:
         return decoder.raw_decode(text, start)
     except json.JSONDecodeError:

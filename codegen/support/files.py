@@ -24,7 +24,7 @@ STANDARD_STREAM = "-"
 
 
 def shipped(folder: str) -> Path:
-    """`templates` or `runtime_c`: inside the package in a wheel, beside it in a checkout."""
+    """Our data folders lie inside the package in a wheel, but beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
@@ -53,12 +53,12 @@ def read_bytes(path: StrPath, limit: int = limits.FILE_BYTES) -> bytes:
 
 @lru_cache(1)
 def _read_once(stream: TextIO, limit: int) -> bytes:
-    """A command may look at its input before it reads it."""
+    """Standard input is kept, since a command may look at its kind before it reads it."""
     return _read_past(stream.buffer, limit)
 
 
 def _read_past(file: BinaryIO, limit: int) -> bytes:
-    """To the end, or until there is more than `limit`. `read(limit)` would reserve all of that."""
+    """Stops once it has more than `limit` bytes. `read(limit)` would reserve all of them first."""
     data = BytesIO()
     while data.tell() <= limit and (piece := file.read(1 << 16)):
         data.write(piece)

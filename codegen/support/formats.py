@@ -29,7 +29,7 @@ _SIGNATURES = {
     b"ML\xefR": Kind.MLIR_BYTECODE,
     b"xclbin": Kind.XCLBIN,
     b"\x7fELF": Kind.ELF,
-    b"\x1f\x8b": Kind.GZIP,
+    b"\x1f\x8b\x08": Kind.GZIP,
     b"PK\x03\x04": Kind.ZIP,
 }
 _MARKED_ENCODINGS = {

@@ -2,37 +2,37 @@
 
 FILE_BYTES = 256 << 20
 NESTING = 64
-"""Regions or attributes inside one another, through `aiex.run` too; views of computed views."""
+"""Regions, attributes and computed views may nest this deep, through `aiex.run` too."""
 CALL_DEPTH = 16
-"""Sequences that run one another."""
+"""Sequences may run one another this deep."""
 SEQUENCE_OPS = 4_000_000
-"""Ops in one sequence, after inlining and unrolling."""
+"""One sequence may have this many ops after inlining and unrolling."""
 BLOCK_WORDS = 1 << 18
-"""Words in one block write: the whole address space of a tile."""
+"""One block write may cover the whole address space of a tile."""
 STREAM_BYTES = 256 << 20
-"""A stream that is held in Python, or spelled out in C tables."""
+"""This bounds a stream that is held in Python, or spelled out in C tables."""
 LOOP_TRIPS = 1 << 24
-"""Loop iterations that `codegen txn` evaluates in one call."""
+"""`codegen txn` evaluates this many loop iterations in one call."""
 PUSHES_PER_START = 1024
-"""Pushes that one long repeat may be split into."""
+"""One long repeat may be split into this many pushes."""
 PATH_FACTS = 4096
-"""Ways in which task values may alias at one point of a sequence."""
+"""Task values may alias in this many ways at one point of a sequence."""
 PYTHON_BYTES = 16 << 20
 PYTHON_STEPS = 1_000_000
-"""Statements that reading one Python sequence executes."""
+"""Reading one Python sequence may execute this many statements."""
 DESIGN_BYTES = 256 << 20
-"""All the buffers that one design declares, in the model."""
+"""The model holds this much for all the buffers that one design declares."""
 TILE_BUFFERS = 4096
 CORE_INSTRUCTIONS = 1_000_000
-"""In one core of the model, after inlining."""
+"""One core of the model may have this many instructions after inlining."""
 HOST_BUFFER_BYTES = 64 << 30
-"""One buffer that the model makes or reads for a sequence's argument."""
+"""This bounds a buffer that the model makes or reads for a sequence's argument."""
 UNSIZED_BUFFER_BYTES = 1 << 30
-"""The room for an argument whose size is given neither by its type nor by the caller."""
+"""An argument gets this much room if neither its type nor the caller gives its size."""
 SETTINGS_BYTES = 1 << 20
-"""An `xrt.ini`, or a file with a blob."""
+"""This bounds an `xrt.ini`, or a file with a blob."""
 PROBES = 1 << 20
-"""The lines of all the probes of a CT script."""
+"""All the probes of a CT script may name this many lines."""
 PROBE_BLOCKS = 1024
 SAMPLES = 1 << 21
-"""The probes that the runs of a dump may lack."""
+"""The runs of a dump may lack this many probes."""

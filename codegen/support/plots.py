@@ -20,7 +20,7 @@ _SETTINGS: Any = {"svg.hashsalt": "codegen", "svg.fonttype": "none", "text.parse
 
 
 def picture_format(path: StrPath, what: str, *others: str) -> str:
-    """`svg` or `png`, by the suffix; or one of `others`, which need no drawing."""
+    """The suffix gives the format: `svg`, `png`, or one of `others`, which need no drawing."""
     format, place = os.path.splitext(path)[1][1:].lower(), start_of(os.fspath(path))
     if format not in (known := (*others, "svg", "png")):
         raise error_at(Code.USAGE, place, f"{what} is one of {', '.join(f'.{k}' for k in known)}")

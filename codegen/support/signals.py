@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 _FATAL = ("SIGTERM", "SIGHUP", "SIGQUIT")
-"""By name, since not every system has them all."""
+"""They are given by name, since not every system has them all."""
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -44,6 +45,10 @@ def install_and_emit(requirement, project):
 def test_a_wheel(project, tmp_path):
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", project)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
+    data = (path for name in ("templates", "runtime_c") for path in (project / name).rglob("*"))
+    wanted = {f"codegen/{path.relative_to(project).as_posix()}" for path in data if path.is_file()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
     install_and_emit(wheel, project)
 
 

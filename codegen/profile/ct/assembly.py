@@ -27,13 +27,13 @@ class Stamp(NamedTuple):
     id: int
     file: str
     column: int
-    """That of its microcontroller."""
+    """The stamp's microcontroller is on this column."""
     lines: list[int]
     loc: Loc
 
 
 def read_stamps(folder: StrPath, report: Report) -> list[Stamp]:
-    """Those that have a boundary, from left to right."""
+    """Returns the stamps that have a boundary, from left to right."""
     place = start_of(os.fspath(folder))
     try:
         names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".asm"))
@@ -71,12 +71,12 @@ class _File:
         self.path = path
         self.source = read_source(path, Code.BAD_SETTING)
         self.statements: list[Loc | int | _File] = []
-        """Its boundaries, the columns that it attaches to, and the files that it includes."""
+        """Each is a boundary, a column that the file attaches to, or a file that it includes."""
         self.is_included = False
         self.exits: dict[int | None, int | None] = {}
-        """For each column that it is entered on, the one that it leaves."""
+        """This maps the column in force at the file's start to the one at its end."""
         self.boundaries: dict[int | None, dict[int, Loc]] = {}
-        """By column, and then by line."""
+        """The keys are the column, and then the line."""
 
     def follow(self, entry: int | None, depth: int = 0) -> int | None:
         """An included file is text in place: it takes over the column, and can change it."""
@@ -95,7 +95,7 @@ class _File:
         return column
 
     def stamp(self, id: int) -> Stamp:
-        """It runs on the lowest column that has a boundary of it."""
+        """A stamp runs on the lowest column that has one of its boundaries."""
         if not self.boundaries:
             columns = [s for s in self.statements if isinstance(s, int)] or self.exits
             return Stamp(id, self.path.name, min(c or 0 for c in columns), [], Loc(self.source, 0))
@@ -120,7 +120,7 @@ class _Assembly:
             self._read(folder / name, 0)
 
     def stamps(self) -> list[Stamp]:
-        """One for each file that has a stamp's name, which dtrace takes without its directory."""
+        """Each file that is named like a stamp is one. dtrace ignores the file's directory."""
         for file in sorted(self._files.values(), key=lambda file: file.is_included):
             if not file.exits:
                 file.follow(None)

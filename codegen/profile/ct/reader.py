@@ -32,7 +32,7 @@ class Action(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """One at the boundaries of a stamp."""
+    """A probe that fires at the layer boundaries of a stamp."""
 
     file: str
     column: int
@@ -45,17 +45,17 @@ class Probe(NamedTuple):
 
 class Script(NamedTuple):
     device: Device | None
-    """Only ours name it."""
+    """Only our own scripts name their device."""
     counters: dict[int, list[Counter]]
     begin: list[Action]
     probes: list[Probe]
     end: list[Action]
     others: list[tuple[Loc, list[Action]]]
-    """Probes of the kinds that name no line."""
+    """These probes are of the kinds that name no line."""
     loc: Loc
 
     def boundaries(self) -> dict[int, list[tuple[Probe, int]]]:
-        """For each column, its lines in the script's order."""
+        """Gives each column its lines, in the script's order."""
         found: dict[int, list[tuple[Probe, int]]] = {}
         for probe in self.probes:
             found.setdefault(probe.column, []).extend((probe, line) for line in probe.lines)
@@ -67,7 +67,7 @@ def has_metadata(source: Source) -> bool:
 
 
 def metadata_of(source: Source) -> dict[int, list[Counter]]:
-    """The comment that both a script and its Python dump have."""
+    """Reads the comment on the counters that both a script and its Python dump have."""
     text = source.text
     start = text.find(_BEGIN)
     end = text.find(_END, start)
@@ -93,7 +93,7 @@ def read_script(source: Source) -> Script:
             pass
         elif actions is None and (head := _HEAD.fullmatch(line)):
             actions, is_open = _block(script, head, loc), bool(head[5])
-        elif actions is not None and line == "{}"[is_open]:
+        elif actions is not None and line == ("}" if is_open else "{"):
             actions, is_open = None if is_open else actions, not is_open
         elif actions is not None and is_open:
             actions += filter(None, (_action(part.strip(), loc) for part in line.split(";")))
@@ -125,7 +125,7 @@ def _block(script: Script, head: re.Match[str], loc: Loc) -> list[Action]:
 
 
 def _action(text: str, loc: Loc) -> Action | None:
-    """None for an assignment that goes to the host as text."""
+    """Returns None for an assignment, which goes to the host as text."""
     if found := _ACTION.fullmatch(text):
         return Action(found[1] or "", found[2], found[3].replace(",", " ").split(), loc)
     if text and "=" not in text:

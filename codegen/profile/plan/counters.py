@@ -19,13 +19,13 @@ class Counter(NamedTuple):
     row: int
     number: int
     channel: int
-    """Of a shim's DMA; or the halo port."""
+    """This is the DMA channel on a shim, and the halo port on a memtile."""
     module: str
     direction: str | None
-    """`i` for what comes into the array, or into a memtile; or `o`."""
+    """This is `i` for data that enters the array or a memtile, and `o` for data that leaves."""
     event: str
     sender: tuple[int, int] | None = None
-    """The tile that a halo comes from, where the design says."""
+    """A halo comes from this tile, if a design has shown that."""
 
     def metadata(self) -> dict[str, Any]:
         entry = dict(zip(("col", "row", "ctr", "ch", "mod", "dir", "event"), self, strict=False))
@@ -33,7 +33,7 @@ class Counter(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What the values of a sample are."""
+    """A layout says which counter each value of a stamp's samples belongs to."""
 
     word_bytes: int
     counters: dict[int, list[Counter]]

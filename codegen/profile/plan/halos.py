@@ -19,7 +19,7 @@ class Halo(NamedTuple):
     row: int
     port: int
     channel: int | None = None
-    """The S2MM channel that it ends at. With `sender`, it is known only from a design."""
+    """The halo ends at this S2MM channel. Only a design gives the channel and the sender."""
     sender: tuple[int, int] | None = None
 
 
@@ -44,8 +44,8 @@ def find_halos(wanted: Halos, columns: int, flows: list[Flow] | None, report: Re
             raise error_at(Code.BAD_PORT_LIST, loc, message, help)
         place = column, _LISTED_ROW, port
         if flows is not None and place not in shown:
-            side = "left" if port == _LEFT else "right"
-            message = f"the design has no flow from a memtile on the {side} to tile {place[:2]}"
+            side, tile = "left" if port == _LEFT else "right", (column, _LISTED_ROW)
+            message = f"the design has no flow from a memtile on the {side} to tile {tile}"
             help = f"remove the point, whose counters would watch another port; {_FIFOS}"
             raise error_at(Code.UNKNOWN_PORT, loc, message, help)
         halos.append(shown.get(place, Halo(*place)))
@@ -64,7 +64,7 @@ def _of_design(
         if flow.destination.tile.column < columns
     }
     found: dict[tuple[int, int, int], Halo] = {}
-    for takes_any in (False, True)[: 1 + wants_all]:
+    for takes_any in (False, True) if wants_all else (False,):
         for channel, (sender, _) in sorted(ends.items(), key=lambda item: item[0].control):
             tile = channel.tile
             sides = {_LEFT: sender.column < tile.column, _RIGHT: sender.column > tile.column}

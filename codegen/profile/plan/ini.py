@@ -25,12 +25,12 @@ class Text(NamedTuple):
         return Loc(self.loc.source, self.loc.offset + position)
 
     def part(self, start: int, end: int | None = None) -> Text:
-        """Without the white space around it."""
+        """The part leaves out the white space around it."""
         text = self.text[start:end]
         return Text(text.strip(), self.at(start + len(text) - len(text.lstrip())))
 
 
-class SequenceDecl(NamedTuple):
+class Entry(NamedTuple):
     section: Text
     key: Text
     value: Text
@@ -44,7 +44,7 @@ def _lose_file(report: Report, loc: Loc, cause: str, help: str) -> None:
     warn_of_xrt(report, loc, f"XRT will ignore this whole file, since {cause}", help)
 
 
-def entries(source: Source, data: bytes, report: Report) -> Iterator[SequenceDecl]:
+def entries(source: Source, data: bytes, report: Report) -> Iterator[Entry]:
     """`data` is the file as it is stored."""
     start, plain = Loc(source, 0), "save it as UTF-8 without a byte order mark (BOM)"
     if b"\0" in data:
@@ -72,7 +72,7 @@ def entries(source: Source, data: bytes, report: Report) -> Iterator[SequenceDec
             if (section.text, pair[0].text) in seen:
                 _lose_file(report, line.loc, "this key is there twice", "remove one")
             seen |= {(section.text,), (section.text, pair[0].text)}
-            yield SequenceDecl(section, *pair)
+            yield Entry(section, *pair)
 
 
 def _pair(line: Text, report: Report) -> tuple[Text, Text] | None:

@@ -40,8 +40,8 @@ def probes_for(
 
 
 def _image(program: c.Program, images: Sequence[DeviceDecl]) -> DeviceDecl:
-    """The one that is in the array when the counters start."""
-    loads = [s.id for s in program.body[: start_of_work(program.body)] if type(s) is LoadPdi]
+    """Finds the device that is loaded into the array when the counters start."""
+    loads = [s.id for s in program.body[: start_of_work(program.body)] if isinstance(s, LoadPdi)]
     if loads and 1 <= loads[-1] <= len(images):
         return images[loads[-1] - 1]
     return next(image for image in images if image.name == program.design.name)
@@ -51,7 +51,7 @@ def _warn_of_tail(plan: Plan, program: c.Program, report: Report) -> None:
     marked = [k for k, s in enumerate(program.body) if Boundary in map(type, c.walk((s,)))]
     ways = {(counter.row, counter.direction) for counter in plan.counters}
     for push in c.walk(program.body[marked[-1] + 1 :] if marked else ()):
-        if type(push) is c.Push:
+        if isinstance(push, c.Push):
             row, is_send = push.channel.tile.row, push.channel.direction is Direction.MM2S
             if (row, "i" if is_send == (row == 0) else "o") in ways:
                 message = "this transfer comes after the last layer boundary, and is not sampled"

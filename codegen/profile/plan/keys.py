@@ -11,7 +11,7 @@ from typing import Any
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import Loc
-from codegen.profile.plan.ini import SequenceDecl, Text, warn_of_xrt
+from codegen.profile.plan.ini import Entry, Text, warn_of_xrt
 from codegen.profile.texts import JsonObject, json_prefix
 
 SECTION = "AIE_dtrace_settings"
@@ -36,12 +36,12 @@ _COMMENTS = {
     **dict.fromkeys((METRIC, SHIM, CORE), re.compile(r"#|//")),
     SCRIPT: re.compile(r"(?<=\s)(?:[#;]|//)"),
 }
-"""For the values in which one of those marks can stand."""
+"""These values can hold one of the usual comment marks, so they have patterns of their own."""
 
 
-def ini_keys(entries: list[SequenceDecl], report: Report) -> dict[str, Text]:
-    """By their proper names. One in its proper place wins over any that has strayed."""
-    ranked: dict[str, tuple[int, SequenceDecl]] = {}
+def ini_keys(entries: list[Entry], report: Report) -> dict[str, Text]:
+    """Gives the values by their proper names. A key in its proper place wins over a stray one."""
+    ranked: dict[str, tuple[int, Entry]] = {}
     for entry in entries:
         key, section = entry.key.text.lower(), entry.section.text.lower()
         name = PORTS if key == _OLD_PORTS else key
@@ -53,28 +53,28 @@ def ini_keys(entries: list[SequenceDecl], report: Report) -> dict[str, Text]:
         rank = (
             is_home + (key == name) + ((entry.section.text, entry.key.text) == (_HOMES[name], name))
         )
-        rival_rank, rival = ranked.get(name, (-1, entry))
-        if rank == rival_rank and rival.value.text != entry.value.text:
-            message, note = f"{_HOMES[name]}.{name} has two values", (rival.key.loc, "one is here")
+        best_rank, best = ranked.get(name, (-1, entry))
+        if rank == best_rank and best.value.text != entry.value.text:
+            message, note = f"{_HOMES[name]}.{name} has two values", (best.key.loc, "one is here")
             raise error_at(Code.BAD_SETTING, entry.key.loc, message, "remove one", [note])
-        if rival_rank >= 0 and rank != rival_rank:
-            loser = (entry if rank < rival_rank else rival).key
+        if best_rank >= 0 and rank != best_rank:
+            loser = (entry if rank < best_rank else best).key
             report.warn(Code.IGNORED_VALUE, loser.loc, f"{_HOMES[name]}.{name} wins over this")
-        ranked[name] = (rank, entry) if rank > rival_rank else (rival_rank, rival)
+        ranked[name] = (rank, entry) if rank > best_rank else (best_rank, best)
     for name, (_, entry) in ranked.items():
         _check_spelling(name, entry, report)
     return {name: _bare(name, entry.value, report) for name, (_, entry) in ranked.items()}
 
 
 def _has_strayed(name: str, section: str, value: Text) -> bool:
-    if "dtrace" in section:  # Misspelt.
+    if "dtrace" in section:  # The section's name is misspelt.
         return True
     if name in _TELLTALES:
         return section in _NEIGHBOURS and bool(re.search(_TELLTALES[name], value.text.lower()))
     return name in (PORTS, PLUGIN, SCRIPT, BLOB)
 
 
-def _check_spelling(name: str, entry: SequenceDecl, report: Report) -> None:
+def _check_spelling(name: str, entry: Entry, report: Report) -> None:
     section, key, home = entry.section.text, entry.key.text, _HOMES[name]
     if (section, key) == (home, name):
         return
@@ -107,7 +107,7 @@ def _warn_of_comment(report: Report, loc: Loc) -> None:
 
 
 def _bare(name: str, value: Text, report: Report) -> Text:
-    """Without quotes, or a comment. A port list keeps that, and is refused for it."""
+    """Strips quotes and a comment. A port list keeps its comment, and is refused for it."""
     pattern = _COMMENTS.get(name, _COMMENT)
     if name not in (PORTS, BLOB) and (comment := pattern.search(value.text)):
         _warn_of_comment(report, value.at(comment.start()))
@@ -120,9 +120,9 @@ def _bare(name: str, value: Text, report: Report) -> Text:
 
 
 def blob_keys(blob: Text, report: Report, is_file: bool = False) -> dict[str, Text]:
-    """Those that are not empty, under the names of their counterparts in the ini."""
+    """Gives the values that are not empty, under the names of their counterparts in the ini."""
     try:
-        whole, end = json_prefix(blob.text, takes_rivals=True)
+        whole, end = json_prefix(blob.text, keeps_conflicts=True)
         rest = blob.part(end)
         if rest.text and (is_file or not _COMMENT.match(rest.text)):
             raise json.JSONDecodeError("more text follows", blob.text, end)
@@ -161,18 +161,17 @@ def _check_case(key: Text, report: Report) -> None:
 
 
 def _instrumentation(whole: Any, places: _Places, report: Report, is_file: bool) -> dict[str, Any]:
-    """A file may hold it at any depth, as `vitisai_config.json` does, and as a string too."""
+    """A file such as `vitisai_config.json` may hold the object at any depth, or in a string."""
     pending = [whole]
     for item in pending:
         for key, value in item.items() if isinstance(item, JsonObject) else ():
             if key.lower() == OBJECT and isinstance(value, JsonObject):
                 _check_case(places.of(key, value)[0], report)
-                for rival in [key] * (key in item.rivals) + value.rivals:
-                    if rival == key or rival.lower() in BLOB_KEYS:
-                        loc = places.of(rival, "")[0].loc
-                        raise error_at(
-                            Code.BAD_SETTING, loc, f"{rival} has two values", "remove one"
-                        )
+                for name in [key] if key in item.conflicts else value.conflicts:
+                    if name == key or name.lower() in BLOB_KEYS:
+                        loc = places.of(name, "")[0].loc
+                        message = f"{name} has two values"
+                        raise error_at(Code.BAD_SETTING, loc, message, "remove one")
                 return value
             if key.lower() == OBJECT and value != "":
                 loc = places.of(key, value)[1].loc
@@ -195,7 +194,7 @@ def _instrumentation(whole: Any, places: _Places, report: Report, is_file: bool)
 
 
 class _Places:
-    """Where the keys of a blob stand. Where its text has escapes, the places are only near."""
+    """Finds where the keys of a blob stand. If its text has escapes, the places are only near."""
 
     def __init__(self, blob: Text) -> None:
         self.blob = blob
@@ -205,12 +204,7 @@ class _Places:
             self._keys.setdefault(found[1], found)
 
     def of(self, key: str, value: Any) -> tuple[Text, Text]:
-        text = (
-            value
-            if isinstance(value, str)
-            else ""
-            if isinstance(value, dict | list)
-            else json.dumps(value)
-        )
+        if not isinstance(value, str):
+            value = "" if isinstance(value, dict | list) else json.dumps(value)
         start, end = (found.start(1), found.end()) if (found := self._keys.get(key)) else (0, 0)
-        return Text(key, self.blob.at(start)), Text(text, self.blob.at(end))
+        return Text(key, self.blob.at(start)), Text(value, self.blob.at(end))

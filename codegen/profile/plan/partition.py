@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from codegen.devices import Device, tile_address
@@ -18,6 +19,7 @@ from codegen.profile.plan.halos import Halo, find_halos
 from codegen.profile.plan.settings import Settings, ShimSet
 
 _IN, _OUT = Direction.MM2S, Direction.S2MM
+_TILE = attrgetter("column", "row")
 
 
 class Partition(NamedTuple):
@@ -25,16 +27,16 @@ class Partition(NamedTuple):
     device: Device
     columns: int
     flows: Callable[[], list[Flow]] | None = None
-    """Those of its design, if that is at hand."""
+    """This reads the flows of the partition's design, if a design is given."""
 
 
 class Plan(NamedTuple):
     device: Device
     writes: list[Setting]
     counters: list[Counter]
-    """In the order in which a stamp reads those that are its own."""
+    """Each stamp reads its own counters in this order."""
     origins: list[str]
-    """Says what is counted, and which setting has asked for it."""
+    """These lines say what is counted, and which setting has asked for it."""
 
     def address(self, counter: Counter) -> int:
         bank = hw.MEMTILE if counter.row else hw.shim_bank(self.device)
@@ -92,7 +94,7 @@ def _program(base: int, bank: hw.Bank, events: Sequence[int]) -> list[Setting]:
 
 def _add_halos(plan: Plan, halos: list[Halo]) -> None:
     numbers: dict[Halo, int] = {}
-    for place, group in groupby(sorted(halos, key=lambda h: h[:2]), lambda h: h[:2]):
+    for place, group in groupby(sorted(halos, key=_TILE), _TILE):
         base, own = tile_address(*place), list(group)
         numbers |= {halo: 2 * k for k, halo in enumerate(own)}
         known = [(halo.port, halo.channel) for halo in own if halo.channel is not None]
@@ -109,7 +111,7 @@ def _add_halos(plan: Plan, halos: list[Halo]) -> None:
 
 
 def _wanted(chosen: ShimSet, count: int) -> list[tuple[Direction, int, str]]:
-    """For each of `count` counters, a channel and an event. Two serve only a part of some sets."""
+    """Gives each of `count` counters a channel and an event. Two counters serve part of a set."""
     way = _OUT if "write" in chosen.name else _IN
     if chosen.name.startswith("detailed"):
         events = ["running", *hw.SHIM_STALLS[way]]
@@ -124,7 +126,7 @@ def _wanted(chosen: ShimSet, count: int) -> list[tuple[Direction, int, str]]:
 def _add_shims(plan: Plan, chosen: ShimSet, columns: int, report: Report) -> None:
     device, bank = plan.device, hw.shim_bank(plan.device)
     wanted = _wanted(chosen, bank.size)
-    slots = list(dict.fromkeys(item[:2] for item in wanted))
+    slots = list(dict.fromkeys((way, channel) for way, channel, _ in wanted))
     part = ""
     if bank.size < 4:
         names = " and ".join(f"{way.name} {channel}" for way, channel in slots)

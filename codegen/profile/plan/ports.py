@@ -18,9 +18,9 @@ _FORM = "write {column,row:port},{column,row:port} and so on, and nothing else i
 
 class Point(NamedTuple):
     column: int
-    """From the partition's first."""
+    """Columns count from the partition's first."""
     port: int
-    """1 for the halo from the left, and 2 for that from the right. It is also the event slot."""
+    """Port 1 is the halo from the left, and 2 that from the right. It is also the event slot."""
     loc: Loc
 
 

@@ -40,9 +40,9 @@ class Origin(NamedTuple):
 
 class Halos(NamedTuple):
     points: list[Point] | None
-    """None if the list is left to the design."""
+    """This is None if the design is to give the points."""
     source: str
-    """The setting that turns them on."""
+    """This names the setting that turns the halos' counters on."""
     ports_key: str
     loc: Loc
 
@@ -52,7 +52,10 @@ class ShimSet(NamedTuple):
     channel: int
     source: str
     loc: Loc | None
-    """None for the default."""
+    """The default set has no place."""
+
+
+_DEFAULT_SHIMS = ShimSet(DEFAULT_SET, 0, "the default", None)
 
 
 class Settings(NamedTuple):
@@ -62,9 +65,9 @@ class Settings(NamedTuple):
     one_partition: bool
     loc: Loc
     plugin: Loc | None = None
-    """Where XRT's plugin is turned on, which gives each run a script of its own."""
+    """XRT's plugin is turned on here. It gives each run a script of its own."""
     script: Loc | None = None
-    """Where XRT is told to load the user's script."""
+    """XRT is told here to load the user's script."""
 
 
 def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = None) -> Settings:
@@ -73,7 +76,7 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
     if path == AUTOMATIC:
         loc = start_of("<profile>")
         halos = Halos(None, "the default", f"{keys.SECTION}.{keys.PORTS}", loc)
-        return Settings(halos, ShimSet(DEFAULT_SET, 0, "the default", None), False, False, loc)
+        return Settings(halos, _DEFAULT_SHIMS, False, False, loc)
     own, inline = _read_ini(path, report) if path is not None else (None, None)
     if blob is not None:
         source = read_source(blob, Code.BAD_SETTING, limits.SETTINGS_BYTES)
@@ -117,7 +120,7 @@ def read_settings(path: StrPath | None, report: Report, blob: StrPath | None = N
 
 
 def _switches(own: dict[str, Text], report: Report) -> tuple[Loc | None, Loc | None]:
-    """Where the plugin is turned on, and where a script is named."""
+    """Finds where the plugin is turned on, and where a script is named."""
     flag, path = own.get(keys.PLUGIN), own.get(keys.SCRIPT)
     plugin = flag.loc if flag and _flag(flag, report) else None
     if os.environ.get(_PLUGIN_VARIABLE) == "true":
@@ -126,13 +129,13 @@ def _switches(own: dict[str, Text], report: Report) -> tuple[Loc | None, Loc | N
 
 
 def _title(path: StrPath | None) -> str:
-    """It goes into comments of scripts and of C."""
+    """The title goes into comments of scripts and of C, so only a plain name is used."""
     name = os.path.basename(path or "")
     return name if re.fullmatch(r"\w[\w.+-]{0,60}", name, re.ASCII) else "the ini"
 
 
 def _read_ini(path: StrPath, report: Report) -> tuple[dict[str, Text] | None, Text | None]:
-    """Its settings; or else its text, if it is a blob."""
+    """Returns the file's settings, or its text if the file is a blob."""
     data = read_bytes(path, limits.SETTINGS_BYTES)
     source = text_source(display_name(path), data, Code.BAD_SETTING)
     if source.text.lstrip().startswith("{") or source.name.lower().endswith(".json"):
@@ -159,7 +162,7 @@ def _is_on(metric: Text, is_blob: bool, report: Report) -> bool:
         warn_of_xrt(report, metric.loc, message, f"write just {_METRIC}")
     if not found and pieces[-1].lower() != "off":
         message = f"the memtile metric {metric.text!r:.60} is not supported"
-        help = f"write {_METRIC}{', with no prefix' * is_blob}, or off"
+        help = f"write {_METRIC}, with no prefix, or off" if is_blob else f"write {_METRIC}, or off"
         raise error_at(Code.BAD_SETTING, metric.loc, message, help)
     return bool(found)
 
@@ -185,8 +188,8 @@ def _halos(origin: Origin, report: Report) -> Halos | None:
 def _shim_set(origin: Origin, report: Report) -> ShimSet | None:
     value, is_blob = origin.values.get(keys.SHIM), origin.is_blob
     if value is None:
-        return ShimSet(DEFAULT_SET, 0, "the default", None)
-    text = "all:" * is_blob + "".join(value.text.split())
+        return _DEFAULT_SHIMS
+    text = ("all:" if is_blob else "") + "".join(value.text.split())
     entries = [_shim_entry(entry, value.loc) for entry in text.strip(";").split(";")]
     columns, name, channel = entries[0]
     if any(entry[1:] != (name, channel) for entry in entries):
@@ -196,14 +199,14 @@ def _shim_set(origin: Origin, report: Report) -> ShimSet | None:
         return None
     if text != text.lower() or not columns:
         message = f"this is read as {name}, but XRT will not read it so"
-        warn_of_xrt(report, value.loc, message, f"write {'all:' * (not is_blob)}{name}")
+        warn_of_xrt(report, value.loc, message, f"write {name}" if is_blob else f"write all:{name}")
     if columns not in ("all:", ""):
         report.warn(Code.IGNORED_VALUE, value.loc, f"as in XRT, {name} goes on every column")
     return ShimSet(name, channel, f"{origin.names[keys.SHIM]} of {origin.title}", value.loc)
 
 
 def _shim_entry(text: str, loc: Loc) -> tuple[str, str, int]:
-    """Its columns, its set and its channel."""
+    """Returns the entry's columns, set and channel."""
     found = _SHIM_ENTRY.fullmatch(text.lower())
     if found is None or found[2] not in (*SHIM_SETS, "off"):
         message = f"{text!r:.60} names no set"

@@ -16,10 +16,11 @@ from codegen.profile.report.samples import WRAP, Sample, Series, is_word
 from codegen.support import limits
 
 UNFIRED = 0xFBADCAFE
-"""What a result holds if its probe never got that far."""
+"""A result holds this value if its probe never got that far."""
 DUMP_BYTES = 640 << 20
 """XRT gathers 256 MiB of results, and indenting them can double that."""
 
+_SAME_RUN = "pass the CT file that this run has used"
 _ONE_INFERENCE = re.compile(r"_inference_\d+\.ct\Z")
 """The plugin names a script so if the next run may get other counters."""
 _PROBE = re.compile(r"(?:jprobe:[^:]*:)?uc(\d{1,3}):(?:line)?(\d{1,9})", re.ASCII)
@@ -38,7 +39,7 @@ class _Lines(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """By column. No source says that the columns share a clock, so a start is its column's only."""
+    """Both fields are keyed by column. No source says that the columns share a clock."""
 
     starts: dict[int, int]
     fired: dict[int, dict[int, dict[str, int]]]
@@ -84,7 +85,7 @@ def _require_all_reads(stamp: int, samples: list[Sample], layout: Layout, loc: L
     most, count = max((len(s.values) for s in samples), default=0), len(layout.counters[stamp])
     if 0 < most < count:
         message = f"stamp {stamp} has {count} counters, and in one run no probe has over {most}"
-        raise error_at(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
+        raise error_at(Code.BAD_SAMPLES, loc, message, _SAME_RUN)
 
 
 def _gain(samples: list[Sample]) -> int:
@@ -113,7 +114,7 @@ def from_json(
             (stamp, lines), own = known.get(column, (None, [])), fired.get(column, {})
             if stamp is None or stamp not in layout.counters or not own.keys() <= sets[column]:
                 message = f"the probes of uc{column} do not fit the script"
-                raise error_at(Code.BAD_SAMPLES, loc, message, "pass the CT file of this very run")
+                raise error_at(Code.BAD_SAMPLES, loc, message, _SAME_RUN)
             samples = [_results(own.get(line, {}), stamp, layout, loc) for line in lines]
             _require_all_reads(stamp, samples, layout, loc)
             series.append(_series(stamp, starts.get(column), samples, loc, report))
@@ -138,7 +139,7 @@ def _run(content: Any, loc: Loc) -> _Run:
 
 
 def _lines_seen(runs: list[_Run]) -> dict[int, _Lines]:
-    """Without the script, those that have fired in any run."""
+    """Without the script, the boundaries are the lines that have fired in any run."""
     seen: dict[int, dict[int, dict[str, int]]] = {}
     for run in runs:
         for column, own in run.fired.items():
@@ -161,7 +162,7 @@ def _results(results: dict[str, int], stamp: int, layout: Layout, loc: Loc) -> S
 def from_python(
     source: Source, layout: Layout, script: Script | None, report: Report
 ) -> list[Series]:
-    """It has no probe names, so a sample starts at each `ts_<stamp>`."""
+    """This form has no probe names, so a sample starts at each `ts_<stamp>`."""
     known = _lines_of(script) if script else {}
     places = {own.stamp: (column, own.lines) for column, own in known.items()}
     runs: list[tuple[int | None, dict[int, list[list[int]]]]] = [(None, {})]
@@ -169,16 +170,16 @@ def from_python(
     for found in _ASSIGNMENT.finditer(source.text):
         name, loc = found[1], Loc(source, found.start(1))
         if not re.fullmatch(r"[0-9]{1,10}", found[2]) or not is_word(value := int(found[2])):
-            raise error_at(
-                Code.BAD_SAMPLES, Loc(source, found.start(2)), "expected a 32-bit number"
-            )
+            place = Loc(source, found.start(2))
+            raise error_at(Code.BAD_SAMPLES, place, "expected a 32-bit number")
         if (stamp := _stamp_of([name])) is not None:
             if stamp not in layout.counters:
                 raise error_at(Code.BAD_SAMPLES, loc, f"the metadata has no stamp {stamp}")
             row, room = [value], len(layout.counters[stamp])
             runs[-1][1].setdefault(stamp, []).append(row)
         elif name[0] == "t":
-            runs += [(value, {})] * (name == "ts_start")
+            if name == "ts_start":
+                runs.append((value, {}))
             room = 0
         elif len(row) <= room and name in ("_", f"_{len(row) - 1}") and row:
             row.append(value)

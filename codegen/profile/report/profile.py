@@ -25,7 +25,7 @@ class Profile:
     def __init__(self, recording: Recording, loc: Loc, report: Report) -> None:
         self._recording = recording
         self.rows = rows_of(recording, loc, report)
-        """Each path, stamp and shim: its total, and then its layers. The worst come first."""
+        """Each path, stamp and shim has its total, and then its layers. The worst come first."""
 
     @property
     def paths(self) -> list[Row]:
@@ -40,7 +40,8 @@ class Profile:
 
     def to_csv(self) -> str:
         events = list(dict.fromkeys(event for row in self.rows for event in row.other))
-        names = [*Row._fields[:6], "efficiency", *Row._fields[6:-1]]
+        names = [name for name in Row._fields if name != "other"]
+        names.insert(names.index("bytes"), "efficiency")
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow([*names, *events])
@@ -49,11 +50,11 @@ class Profile:
         return text.getvalue()
 
     def save_samples(self, path: StrPath) -> None:
-        """As JSON that `codegen profile report` reads, with no other file."""
+        """Writes JSON that `codegen profile report` reads without any other file."""
         write_files({Path(path): self._recording.to_json().encode()})
 
     def save_heat_map(self, path: StrPath) -> None:
-        """As .svg or .png."""
+        """Writes a picture, as .svg or .png."""
         write_files({Path(path): heat_map_content(self, path)})
 
     def __str__(self) -> str:

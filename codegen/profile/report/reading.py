@@ -41,9 +41,8 @@ def _read_plan(source: Source) -> tuple[Layout, Script | None]:
         return layout_of(script), script
     whole = parse_json(source, Code.BAD_SAMPLES)
     if whole.get("format") not in (PLAN, samples.SAMPLES):
-        raise error_at(
-            Code.BAD_SAMPLES, Loc(source, 0), "this is neither a CT file nor a counter plan"
-        )
+        message = "this is neither a CT file nor a counter plan"
+        raise error_at(Code.BAD_SAMPLES, Loc(source, 0), message)
     return read_layout(whole, Loc(source, 0)), None
 
 

@@ -19,26 +19,31 @@ class Row(NamedTuple):
     """Counts over one layer or all, for one path or several."""
 
     kind: str
-    """`path`, `stamp`, `layer` or `shim`."""
+    """The kind is `path`, `stamp`, `layer` or `shim`."""
     name: str
     stamp: int | None
     layer: int | None
-    """From 0. None for all together."""
+    """Layers count from 0. The total over all layers has None."""
     running: int
     stalled: int | None
-    """In cycles, as `running` is. None if it is not counted."""
+    """This and `running` are cycles. It is None if stalls are not counted."""
     bytes: int
     bytes_per_tick: float | None
-    """Of a path or a shim, over the layers whose time is known."""
+    """A path or a shim has this rate over the layers whose time is known."""
     other: dict[str, int]
-    """The cycles of any further events."""
+    """This holds the cycles of any further events."""
 
     @property
     def efficiency(self) -> float | None:
-        """running / (running + stalled). None for a path that was idle."""
+        """This is running / (running + stalled), or None for a path that was idle."""
         if self.stalled is None or self.running + self.stalled == 0:
             return None
         return self.running / (self.running + self.stalled)
+
+
+def subject(row: Row) -> tuple[str, str, int | None]:
+    """A total and its layers have the same subject."""
+    return row.kind, row.name, row.stamp
 
 
 def is_idle(row: Row) -> bool:
@@ -51,7 +56,7 @@ def badness(row: Row) -> tuple[Any, ...]:
 
 
 def rows_of(recording: Recording, loc: Loc, report: Report) -> list[Row]:
-    """Each path, stamp and shim: its total, and then its layers. The worst come first."""
+    """Each path, stamp and shim has its total, and then its layers. The worst come first."""
     _warn_of_gaps(recording, loc, report)
     size = recording.layout.word_bytes
     rows = [tally.row(key, size) for key, tally in _tallies(recording).items()]
@@ -60,22 +65,22 @@ def rows_of(recording: Recording, loc: Loc, report: Report) -> list[Row]:
         help = "under XRT, probes need an ELF that has its .dump section"
         raise error_at(Code.BAD_SAMPLES, loc, message, help)
     totals = sorted((row for row in rows if row.layer is None), key=badness)
-    ranks = {row[:3]: rank for rank, row in enumerate(totals)}
-    return sorted(
-        rows,
-        key=lambda r: (_KINDS.index(r.kind), ranks.get(r[:3], 0), r.layer is not None, r.layer),
-    )
+    ranks = {subject(row): rank for rank, row in enumerate(totals)}
+    rows.sort(key=lambda row: -1 if row.layer is None else row.layer)
+    return sorted(rows, key=lambda row: (_KINDS.index(row.kind), ranks.get(subject(row), 0)))
 
 
 _Key = tuple[str, str, int | None, int | None]
+"""A row starts with this kind, name, stamp and layer."""
 
 
 class _Tally:
     def __init__(self) -> None:
         self._cycles = defaultdict[str, int](int)
         self.samples = 0
-        self._ticks = self._timed = 0
-        """The second is the running cycles of those layers whose time is known."""
+        self._ticks = 0
+        self._timed = 0
+        """This sums the running cycles of the layers whose time is known."""
 
     def add(self, gains: dict[str, int], ticks: int | None) -> None:
         self.samples += 1
@@ -102,7 +107,7 @@ def _name(counter: Counter) -> str:
 
 
 def _ports(counters: list[Counter]) -> dict[tuple[str, str], dict[str, int]]:
-    """Where a sample has each event of each port. The plugin may count a port twice."""
+    """Finds each event of each port in a sample. The plugin may count a port twice."""
     ports = defaultdict[tuple[str, str], dict[str, int]](dict)
     for k, counter in enumerate(counters):
         if kind := {"memtile": "path", "shim": "shim"}.get(counter.module):
@@ -114,8 +119,10 @@ def _ports(counters: list[Counter]) -> dict[tuple[str, str], dict[str, int]]:
 def _differences(
     series: Series, positions: dict[str, int]
 ) -> Iterator[tuple[int | None, dict[str, int], int | None]]:
-    """For each sample that has these values: its layer, what they have gained, and the time.
-    After a gap there is no layer, since it is not known how the layers share the gain."""
+    """Yields the layer, the gains and the time of each sample that has these values.
+
+    After a gap there is no layer, since it is not known how the layers share the gain.
+    """
     expected, before, then = 0, dict.fromkeys(positions, 0), series.start
     last = max(positions.values())
     for layer, (now, values) in enumerate(series.samples):
@@ -142,7 +149,7 @@ def _tallies(recording: Recording) -> dict[_Key, _Tally]:
     paths = [(*port, stamp) for stamp, own in ports.items() for port in own if port[0] == "path"]
 
     def is_whole(layer: int | None) -> bool:
-        """Whether all paths have it equally often. Otherwise its sum would leave some out."""
+        """All paths must have the layer equally often, or its sum would leave some out."""
         own = (tallies.get((*path, layer)) for path in paths)
         first = next(own)
         return first is not None and all(t and t.samples == first.samples for t in own)
@@ -158,7 +165,7 @@ def _warn_of_gaps(recording: Recording, loc: Loc, report: Report) -> None:
         if stamp not in gaps:
             report.warn(Code.MISSING_SAMPLES, loc, f"stamp {stamp} has no samples")
         elif layers := sorted(gaps[stamp]):
-            shown = ", ".join(map(str, layers[:10])) + " and more" * (len(layers) > 10)
+            shown = ", ".join(map(str, layers[:10])) + (" and more" if len(layers) > 10 else "")
             message = f"on stamp {stamp}, the probe after layer {shown} did not fire, or not whole"
             help = "totals include what a later sample shows; the layers on both sides are left out"
             report.warn(Code.MISSING_SAMPLES, loc, message, help)

@@ -15,16 +15,16 @@ from codegen.support.words import bytes_of, words_of
 
 SAMPLES = "npu-codegen samples"
 MAGIC = b"NPS\x01"
-"""Starts a buffer of firmware, with its version. npu_profile.h gives the rest."""
+"""A buffer of firmware starts with this mark and version. npu_profile.h gives the rest."""
 WRAP = 1 << 32
-"""Of counters and clocks."""
+"""Counters and clocks wrap around at this value."""
 _HEADER_WORDS = 6
 
 
 class Sample(NamedTuple):
     time: int | None
     values: Sequence[int]
-    """May lack the last ones, or all if the probe did not fire."""
+    """The last values may be missing, and all are if the probe did not fire."""
 
 
 class Series(NamedTuple):
@@ -72,7 +72,7 @@ def read_recording(whole: dict[str, Any], loc: Loc) -> Recording:
 
 
 def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list[Series]:
-    """The buffers of one or more controllers, each with or without its unused end."""
+    """Reads the buffers of one or more controllers, each with or without its unused end."""
     found, at, words = [], 0, words_of(data).tolist()
     while at >= 0:
         if len(words) - at < _HEADER_WORDS:
@@ -94,7 +94,7 @@ def from_firmware(data: bytes, layout: Layout, loc: Loc, report: Report) -> list
 
 
 def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
-    """The words that READ_REGS has left. Rows of zeros at the end count as unwritten."""
+    """Reads the words that READ_REGS has left. Rows of zeros at the end count as unwritten."""
     if len(layout.counters) != 1:
         raise error_at(Code.BAD_SAMPLES, loc, "this is not a buffer that the plan's firmware wrote")
     words = words_of(data).tolist()

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from codegen.profile.report.rows import Row, badness, is_idle
+from codegen.profile.report.rows import Row, badness, is_idle, subject
+from codegen.support.tables import table_lines
 
 _COUNTS = ["efficiency", "running", "stalled", "bytes"]
 
@@ -13,10 +14,10 @@ _COUNTS = ["efficiency", "running", "stalled", "bytes"]
 def tables(rows: list[Row]) -> Iterator[str]:
     worst: dict[tuple[Any, ...], Row] = {}
     for row in sorted((r for r in rows if r.layer is not None), key=badness):
-        worst.setdefault(row[:3], row)
+        worst.setdefault(subject(row), row)
 
     def with_worst_layer(row: Row) -> list[str]:
-        found = worst.get(row[:3])
+        found = worst.get(subject(row))
         layer = f"{found.layer}: {percent(found)}" if found and found.stalled else "-"
         return [str(row.stamp), *_cells(row), layer]
 
@@ -37,13 +38,14 @@ def _shims(rows: list[Row]) -> Iterator[str]:
     shims = totals(rows, "shim")
     busy = [row for row in shims if not is_idle(row)]
     events = list(dict.fromkeys(event for row in busy for event in row.other))
-    untimed = {row[:3] for row in rows if row.bytes and row.bytes_per_tick is None}
-    partial = {row[:3] for row in busy if row.bytes_per_tick and row[:3] in untimed}
+    untimed = {subject(row) for row in rows if row.bytes and row.bytes_per_tick is None}
+    partial = {subject(row) for row in busy if row.bytes_per_tick and subject(row) in untimed}
 
     def line(row: Row) -> list[str]:
         rate = "-" if row.bytes_per_tick is None else f"{row.bytes_per_tick:.3f}"
+        mark = "*" if subject(row) in partial else ""
         others = (f"{row.other.get(event, 0):,}" for event in events)
-        return [row.name, str(row.stamp), *_cells(row), "*" * (row[:3] in partial) + rate, *others]
+        return [row.name, str(row.stamp), *_cells(row), mark + rate, *others]
 
     yield from _table(["shim", "stamp", *_COUNTS, "bytes/tick", *events], map(line, busy))
     if partial:
@@ -58,16 +60,12 @@ def _cells(row: Row) -> list[str]:
 
 
 def percent(row: Row, digits: int = 1) -> str:
-    """100% only for a path that never stalled."""
+    """Only a path that never stalled is shown as 100%."""
     if row.efficiency is None:
         return "idle" if is_idle(row) else "-"
     return f"{min(row.efficiency, 1 - 0.01 / 10**digits) if row.stalled else 1:.{digits}%}"
 
 
-def _table(titles: Sequence[str], body: Iterable[Sequence[str]]) -> Iterator[str]:
-    rows = [titles, *body]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows if len(rows) > 1 else ():
-        cells = (text.rjust(width) for text, width in zip(rest, widths[1:], strict=True))
-        yield "  ".join([first.ljust(widths[0]), *cells])
-    yield from [""] * (len(rows) > 1)
+def _table(titles: Sequence[str], body: Iterable[Sequence[str]]) -> list[str]:
+    rows = list(body)
+    return [*table_lines([titles, *rows]), ""] if rows else []
