@@ -32,7 +32,7 @@ def room_for_buffers(
     for op in stream.ops(Report()):
         if op.opcode != Opcode.DDR_PATCH or op["buffer"] >= len(buffers):
             continue
-        number, offset = op["buffer"], op.wide("offset")
+        number, offset = op["buffer"], op["offset"]
         if fault := _aperture_fault(number, buffers[number], offset, device, loader):
             message = (
                 f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"

@@ -24,11 +24,11 @@ class Device(NamedTuple):
     rows: int
     memtile_rows: int
     burst_bytes: tuple[int, ...]
-    """Shim burst lengths, in the order of their codes."""
+    """The burst lengths of a shim, in the order of their codes."""
     aperture: int = 0
     """The array sees host memory this much higher than XRT does."""
     shim_columns: tuple[int, ...] | None = None
-    """Those whose shim has a DMA, unless all have."""
+    """The columns whose shim has a DMA, or None if all have."""
     has_pad_value: bool = False
     shim: hw.TileKind = hw.SHIM
     memtile: hw.TileKind = hw.MEM
@@ -39,7 +39,7 @@ class Device(NamedTuple):
 
     @property
     def address_bits(self) -> int:
-        """Of a byte address in a shim's descriptor."""
+        """The width of a byte address in a shim's descriptor."""
         return 57 if self.is_ve2 else HOST_ADDRESS_BITS
 
     @property
@@ -70,7 +70,7 @@ def tile_address(column: int, row: int) -> int:
 
 
 def split_address(address: int) -> tuple[int, int, int]:
-    """Column, row and offset in the tile."""
+    """Gives the column, the row, and the offset in that tile."""
     return address >> COLUMN_SHIFT, address >> ROW_SHIFT & MAX_ROW, address & OFFSET_MASK
 
 
@@ -97,4 +97,4 @@ DEVICES = {
         "xcve3858", 5, 36, 7, 2, _LONG_BURSTS, 0, None, True, hw.SHIM_VE2, hw.MEM_VE2
     ),
 }
-"""In the order in which mlir-aie numbers them."""
+"""The devices stand in the order in which mlir-aie numbers them."""

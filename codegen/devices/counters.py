@@ -17,12 +17,12 @@ class Bank(NamedTuple):
     """The counters of one tile. All but `size` and `events` are offsets."""
 
     size: int
-    """How many we use. The manual gives xcve3858 six; the driver gives its memtiles four."""
+    """The counters that we use. On xcve3858 the manual has six, but the driver has four."""
     first: int
     controls: tuple[int, ...]
-    """For each pair: start and stop of the even counter, and of the odd one, a byte each."""
+    """Each holds the start and stop events of an even counter and an odd one, a byte each."""
     selection: int
-    """A byte for each of the slots 0 to 3."""
+    """It holds a byte for each of the slots 0 to 3."""
     events: int
     """The number of slot 0's idle event. Running, stalled and tlast follow, and then slot 1's."""
 
@@ -44,7 +44,7 @@ _SHIM = Bank(2, 0x31020, (0x31000,), 0x3FF00, 77)
 _SHIM_VE2 = Bank(4, 0x31020, (0x31000, 0x3100C), 0x3FF00, 133)
 
 _MASTER = 0x20
-"""In a slot's byte: the port is an output of the switch."""
+"""This bit of a slot's byte says that the port is an output of the switch."""
 _SLOT_MASK = 0x3F
 
 SHIM_STALLS = {
@@ -59,14 +59,14 @@ def shim_bank(device: Device) -> Bank:
 
 
 def shim_port(device: Device, direction: Direction, channel: int) -> int:
-    """As a slot's byte."""
+    """The byte that points a slot at the port of a shim's channel."""
     if direction is Direction.MM2S:
         return (5, 9)[channel]
     return _MASTER | (3 if device.is_ve2 else 4, 5)[channel]
 
 
 def memtile_s2mm_port(channel: int) -> int:
-    """As a slot's byte."""
+    """The byte that points a slot at the port of a memtile's S2MM channel."""
     return _MASTER | channel
 
 
@@ -77,5 +77,5 @@ def selecting(ports: Mapping[int, int]) -> tuple[int, int]:
 
 
 def word_bytes(device: Device) -> int:
-    """What a port moves in one running cycle."""
+    """The bytes that a port moves in one running cycle."""
     return 8 if device.is_ve2 else 4

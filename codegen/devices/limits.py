@@ -22,7 +22,7 @@ class PatternLimits(NamedTuple):
     iterations: int
     """The size of dimension 3."""
     plain_runs: int
-    """The same where its stride is 0, so that no iteration field limits it. This is mlir-aie's."""
+    """The size of dimension 3 if its stride is 0. No field limits that, but mlir-aie does."""
 
     @property
     def grain_words(self) -> int:

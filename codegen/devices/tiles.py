@@ -48,7 +48,7 @@ class Queue(NamedTuple):
     """A channel's task queue, as its status register shows it."""
 
     depth: int
-    """Tasks that can wait, beside the running one."""
+    """The number of tasks that can wait behind the running one."""
     status_fields: dict[str, Field]
 
     @property
@@ -57,12 +57,12 @@ class Queue(NamedTuple):
 
     @property
     def busy_mask(self) -> int:
-        """All clear when every task that was pushed has finished."""
+        """These bits are all clear when every task that was pushed has finished."""
         return sum(self.status_fields[name].mask for name in ("queue_size", "running", "stalled"))
 
     def poll_for(self, unfinished: int) -> tuple[int, int]:
-        """The most tasks, up to so many, that a poll can prove to be the only unfinished ones; and
-        the bits that it waits to see clear."""
+        """Finds the weakest poll after which at most `unfinished` tasks are left. Gives how many
+        it may really leave, and the bits that it waits to see clear."""
         most = min(1 << unfinished.bit_length() >> 1, self.depth)
         size = self.status_fields["queue_size"]
         return most, size.mask & -most << size.shift if most else self.busy_mask
@@ -99,9 +99,9 @@ class TileKind:
         self.is_core = not (self.is_shim or self.is_memtile)
         self.memory_bytes = memory_bytes
         self.channels = channels
-        """Channels in each direction."""
+        """The number of channels in each direction."""
         self.partitions = partitions
-        """The descriptor ids that a channel reaches, by its index modulo their number."""
+        """Channel k reaches the descriptor ids in `partitions[k % len(partitions)]`."""
         self.bd_count = partitions[-1].stop
         self.bd_base = bd_base
         self.bd_stride = 0x20
@@ -113,7 +113,7 @@ class TileKind:
         self.locks = locks
         self.lock_base = lock_base
         self.queues = (_QUEUE, _QUEUE)
-        """By direction."""
+        """A channel's direction selects its kind of queue."""
         self.queue_fields = parse_fields(
             f"token=31 repeat=23:16 start_bd={(self.bd_count - 1).bit_length() - 1}:0"
         )

@@ -22,7 +22,7 @@ MAX_PREEMPT_LEVEL = 3
 
 
 class Header(NamedTuple):
-    version: tuple[int, int]
+    version: str
     generation: int
     rows: int
     columns: int
@@ -34,7 +34,8 @@ class Header(NamedTuple):
     def of(words: Sequence[int]) -> Header:
         major, minor, generation, rows = words[0].to_bytes(4, "little")
         columns, memtile_rows, _, _ = words[1].to_bytes(4, "little")
-        return Header((major, minor), generation, rows, columns, memtile_rows, words[2], words[3])
+        version = f"{major}.{minor}"
+        return Header(version, generation, rows, columns, memtile_rows, words[2], words[3])
 
     @property
     def device(self) -> Device:

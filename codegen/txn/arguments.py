@@ -14,7 +14,7 @@ Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]
 
 
 def bind_either(program: Program, arguments: Arguments) -> list[int]:
-    """They are all in order, or all by name."""
+    """Takes the values all in order, or all by name."""
     in_order, named = ((), arguments) if isinstance(arguments, Mapping) else (arguments, {})
     return bind_arguments(program, in_order, named)
 
@@ -22,7 +22,7 @@ def bind_either(program: Program, arguments: Arguments) -> list[int]:
 def bind_arguments(
     program: Program, in_order: Sequence[SupportsIndex], named: Mapping[str, SupportsIndex]
 ) -> list[int]:
-    """The scalars in order, each within its type."""
+    """Gives the values in the order of the scalars, and checks that each fits its type."""
     names = [scalar.name for scalar in program.scalars]
 
     def error(message: str) -> CodegenError:

@@ -2,18 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from codegen.devices import Device, txn
-from codegen.devices.registers import (
-    BdWord,
-    Register,
-    decode,
-    decode_block,
-    register_name,
-    tile_name,
-)
+from codegen.devices import Device, registers, txn
+from codegen.devices.registers import BdWord, Register, decode, decode_block, register_name
 from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
 from codegen.diag.diagnostics import Report
 from codegen.txn.ops import Opcode
@@ -27,8 +20,7 @@ _ROW_WORDS = 8
 def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
     stream = parse_stream(name, data)
     header, device = stream.header, stream.header.device
-    version = ".".join(map(str, header.version))
-    yield f"TXN {version} for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
+    yield f"TXN {header.version} for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
     yield "    op     byte\n"
     for op in stream.ops(report):
         line = f"{op.index:6} {4 * op.start:8}  {op.form.name:<10} {op_text(op, device)}"
@@ -44,51 +36,36 @@ def op_text(op: StreamOp, device: Device) -> str:
 
 
 class _Values:
-    """Gives a form's text the op's fields, and what `_DERIVED` makes of them."""
+    """Gives a form's text the op's fields, and the values that are derived from them."""
 
     def __init__(self, op: StreamOp, device: Device) -> None:
         self._op, self._device = op, device
 
     def __getitem__(self, name: str) -> object:
-        return _DERIVED[name](self._op, self._device) if name in _DERIVED else self._op[name]
-
-
-def _value_fields(op: StreamOp, device: Device) -> str:
-    mask = op["mask"] if "mask" in op.form.fields else None
-    return " ".join(_field_texts(decode(device, op["register"]), op["value"], mask))
-
-
-def _block_name(op: StreamOp, device: Device) -> str:
-    return f"{tile_name(device, op['register'])} {_start(decode(device, op['register']))}"
-
-
-def _function_name(op: StreamOp, _: Device) -> str:
-    names, number = txn.SCRATCHPAD_FUNCTIONS, op["function"]
-    return names[number] if number < len(names) else f"function{number}"
-
-
-def _direction_name(op: StreamOp, _: Device) -> str:
-    number = op["direction"]
-    return Direction(number).name if number < len(Direction) else f"direction {number},"
-
-
-def _span(op: StreamOp, _: Device) -> str:
-    columns, rows = op["columns"], op["rows"]
-    return "" if (columns, rows) == (1, 1) else f", over {columns} columns x {rows} rows"
-
-
-_DERIVED: dict[str, Callable[[StreamOp, Device], object]] = {
-    "register_name": lambda op, device: register_name(device, op["register"]),
-    "value_fields": _value_fields,
-    "block_name": _block_name,
-    "function_name": _function_name,
-    "direction_name": _direction_name,
-    "span": _span,
-    "address": lambda op, _: op.wide("address"),
-    "offset": lambda op, _: op.wide("offset"),
-    "data": lambda op, _: _hex(op.data),
-    "data_words": lambda op, _: len(op.data),
-}
+        op, device = self._op, self._device
+        match name:
+            case "register_name":
+                return register_name(device, op["register"])
+            case "value_fields":
+                mask = op["mask"] if "mask" in op.form.fields else None
+                return " ".join(_field_texts(decode(device, op["register"]), op["value"], mask))
+            case "block_name":
+                address = op["register"]
+                return f"{registers.tile_name(device, address)} {_start(decode(device, address))}"
+            case "function_name":
+                names, number = txn.SCRATCHPAD_FUNCTIONS, op["function"]
+                return names[number] if number < len(names) else f"function{number}"
+            case "direction_name":
+                number = op["direction"]
+                return Direction(number).name if number < len(Direction) else f"direction {number},"
+            case "span":
+                columns, rows = op["columns"], op["rows"]
+                return "" if columns == rows == 1 else f", over {columns} columns x {rows} rows"
+            case "data":
+                return _hex(op.data)
+            case "data_words":
+                return len(op.data)
+        return op[name]
 
 
 def _block_lines(op: StreamOp, device: Device) -> Iterator[str]:

@@ -41,7 +41,7 @@ class Form:
     if it is a bare name, or is unused if it is `-`. A field named `size` holds the op's size in
     bytes; only an op that has one can be followed by data.
 
-    `text` is the op's line in a listing. It may use the fields and what `listing.py` derives.
+    `text` is the op's line in a listing. It may use the fields, and what `listing._Values` derives.
 
     `macro` is the op's macro in runtime_c/npu_stream.h, if the generator writes the op. A
     parameter that is no field only tells the macro the size. `meanings` explains fields whose
@@ -173,10 +173,8 @@ _VERSION_0_1 = (
     ),
 )
 
-ENCODINGS: Mapping[tuple[int, int], Mapping[int, Form]] = {
-    (0, 1): {form.opcode: form for form in _VERSION_0_1},
-}
-"""For each major and minor version that can be read, the forms by their opcodes."""
+ENCODINGS: Mapping[str, Mapping[int, Form]] = {"0.1": {form.opcode: form for form in _VERSION_0_1}}
+"""For each version that can be read, the forms by their opcodes."""
 
 
 @cache

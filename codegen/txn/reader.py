@@ -36,7 +36,8 @@ def stream_if_any(path: StrPath) -> Stream | None:
         items = (item for item in _HEX_ITEM.finditer(decode_text(data)) if item.lastgroup)
         first = next(items, None)
         start = int(first["word"], 16).to_bytes(4, "little") if first and first["word"] else b""
-    return parse_stream(display_name(path), data) if tuple(start[:2]) in ENCODINGS else None
+    version = ".".join(map(str, start[:2]))
+    return parse_stream(display_name(path), data) if version in ENCODINGS else None
 
 
 def parse_stream(name: str, data: bytes) -> Stream:

@@ -16,7 +16,7 @@ from codegen.txn.origins import Origin, Origins
 
 
 class StreamOp:
-    """A view of one op. `op["register"]` is the value of a field of its form."""
+    """A view of one op. `op["offset"]` gives a field, or joins `offset_low` and `offset_high`."""
 
     __slots__ = ("end", "form", "index", "start", "stream")
 
@@ -29,12 +29,10 @@ class StreamOp:
         """The op's place among the stream's words."""
 
     def __getitem__(self, name: str) -> int:
+        if f"{name}_low" in self.form.fields:
+            return self[f"{name}_low"] | self[f"{name}_high"] << 32
         field = self.form.fields[name]
         return field.of(self.stream.words[self.start + field.word])
-
-    def wide(self, name: str) -> int:
-        """A value of 64 bits, from the fields `NAME_low` and `NAME_high`."""
-        return self[f"{name}_low"] | self[f"{name}_high"] << 32
 
     @property
     def opcode(self) -> int:
@@ -71,8 +69,8 @@ class Stream:
             raise self._error(0, "it ends within its header" if words else "the stream is empty")
         self.header = header = Header.of(words)
         if header.version not in ENCODINGS:
-            given, known = _dotted(header.version), " and ".join(map(_dotted, ENCODINGS))
-            message = f"the header gives TXN version {given}; only {known} can be read"
+            known = " and ".join(ENCODINGS)
+            message = f"the header gives TXN version {header.version}; only {known} can be read"
             raise self._error(0, message, "" if locate else SAVE_AS_UTF8)
 
     def ops(self, report: Report) -> Iterator[StreamOp]:
@@ -118,7 +116,3 @@ class Stream:
     def _error(self, position: int, message: str, help: str = "") -> CodegenError:
         place = f"at byte {4 * position}: " if position and not self._locate else ""
         return error_at(Code.BAD_STREAM, self._loc(position), place + message, help)
-
-
-def _dotted(version: tuple[int, int]) -> str:
-    return ".".join(map(str, version))
