@@ -1,16 +1,15 @@
 """In a straight-line sequence: when is each push known to have finished?
 
-A time is the position of an op. A channel runs its tasks in order and a wait takes its oldest
-token, so a wait proves that token's push finished, and all before it.
+A time is the position of an op.
 """
 
 from __future__ import annotations
 
 import sys
-from collections import deque
 
 from codegen.analysis.events import Event, queue_events, raw_descriptors
 from codegen.ir import sequence as ir
+from codegen.ir.queue import TaskQueue
 from codegen.ir.sequence import QueueEvent
 
 NEVER = sys.maxsize
@@ -31,27 +30,43 @@ class Claim:
         self.pushes: list[int] = []
 
 
-class _Queue:
-    def __init__(self) -> None:
-        self.unproven: deque[int] = deque()
-        self.tokens: deque[int] = deque()
-        self.recent: deque[int] = deque()
+class _Proofs:
+    """Notes, for the time of each push on one channel, the time at which it is proven finished."""
+
+    def __init__(self, depth: int, proven: dict[int, int]) -> None:
+        self.queue = TaskQueue(depth)
+        self._proven = proven
+        self._pushes: list[int] = []
+
+    def follow(self, now: int, event: Event) -> bool:
+        """Returns False for a wait that finds no token."""
+        queue, before = self.queue, self.queue.finished
+        if event.kind is QueueEvent.PUSH:
+            queue.push(event.token != 0)
+            self._pushes.append(now)
+        elif event.kind is not QueueEvent.WAIT:
+            queue.observe(event.kind)
+        elif queue.wait() is None:
+            return False
+        for push in self._pushes[before : queue.finished]:
+            self._proven[push] = now
+        return True
 
 
 class Completion:
     def __init__(self, sequence: ir.Sequence, guarded: bool = True) -> None:
         self.finished: dict[int, int] = {}
-        """For the time of a push, that of the wait or idle poll that proves it finished."""
-        self.dequeued: dict[int, int] = {}
-        """Likewise by the queue's depth: the weaker proof that a poll for room gives."""
+        """It maps the time of a push to that of the wait or idle poll that proves it finished."""
+        self.proven: dict[int, int] = {}
+        """This is the same, but it also counts what a poll for room proves."""
         self.chains: dict[int, list[int]] = {}
-        """For the time of a push, the raw descriptors that it runs."""
+        """It maps the time of a push to the raw descriptors that it runs."""
         self.starved: list[int] = []
-        """Waits for which no token is coming."""
+        """No token is coming for the waits at these times."""
         self.claims: dict[BdKey, list[Claim]] = {}
-        """For memcpys and raw descriptors, in order."""
+        """Memcpys and raw descriptors make these claims, in this order."""
         self._guarded = guarded
-        self._queues: dict[int, _Queue] = {}
+        self._proofs: dict[int, list[_Proofs]] = {}
 
         tasks: dict[ir.Operand, ir.Configure] = {}
         may_hide_pushes = False
@@ -79,31 +94,19 @@ class Completion:
                 claim.end = max(ends, default=rewritten)
 
     def _advance(self, now: int, event: Event) -> None:
-        channel, kind = event.channel, event.kind
-        queue = self._queues.get(channel.control) or self._queues.setdefault(
-            channel.control, _Queue()
-        )
-        if kind is QueueEvent.PUSH:
-            if self._guarded and not channel.is_trace:
-                self._dequeue(now, queue, channel.depth)
-            queue.unproven.append(now)
-            queue.recent.append(now)
-            if event.token != 0:
-                queue.tokens.append(now)
-            if event.bd is not None:
-                self._reach(now, channel.tile.address, event.bd)
-        elif kind is QueueEvent.ROOM:
-            self._dequeue(now, queue, channel.depth)
-        elif kind is QueueEvent.WAIT and not queue.tokens:
+        channel = event.channel
+        if channel.control not in self._proofs:
+            tables = self.finished, self.proven
+            self._proofs[channel.control] = [_Proofs(channel.depth, table) for table in tables]
+        strict, full = self._proofs[channel.control]
+        if event.kind is QueueEvent.PUSH:
+            if self._guarded and full.queue.may_be_full and not channel.is_trace:
+                full.follow(now, Event(channel, QueueEvent.ROOM))
+            self._reach(now, channel.tile.address, event.bd)
+        if event.kind is not QueueEvent.ROOM:
+            strict.follow(now, event)
+        if not full.follow(now, event):
             self.starved.append(now)
-        else:
-            newest = queue.tokens.popleft() if kind is QueueEvent.WAIT else now
-            while queue.unproven and queue.unproven[0] <= newest:
-                self.finished[queue.unproven.popleft()] = now
-
-    def _dequeue(self, now: int, queue: _Queue, depth: int) -> None:
-        while len(queue.recent) > depth:
-            self.dequeued[queue.recent.popleft()] = now
 
     def _reach(self, now: int, tile: int, id: ir.Operand | None) -> None:
         """Notes the push in each raw descriptor of the chain that starts at `id`."""

@@ -45,7 +45,9 @@ def double_free(name: ir.Operand, loc: Loc, freed: Loc | None) -> Diagnostic:
 
 def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
     """Needs tasks whose meetings match."""
-    keys = {value: task.origin.channel.control for value, task in tasks.items()}
+    keys: dict[ir.Operand, Hashable] = {
+        value: task.origin.channel.control for value, task in tasks.items()
+    }
     popped: set[ir.Operand] = set()
 
     def steps(op: ir.Op) -> Iterator[tuple[Hashable, paths.Step]]:

@@ -19,6 +19,7 @@ from codegen.ir.sequence import Operand, Value
 from codegen.support import limits
 
 _State = TypeVar("_State", bound=Hashable)
+_Key = TypeVar("_Key", bound=Hashable)
 _Facts = set[tuple[frozenset[Operand], _State]]
 
 
@@ -63,11 +64,11 @@ class TooManyFacts(Exception):
 
 def project(
     block: ir.Block,
-    steps: Callable[[ir.Op], Iterable[tuple[Hashable, Step]]],
-    carried: Mapping[Operand, Hashable],
-) -> dict[Hashable, list[Node]]:
+    steps: Callable[[ir.Op], Iterable[tuple[_Key, Step]]],
+    carried: Mapping[Operand, _Key],
+) -> dict[_Key, list[Node]]:
     """For each key, its steps, the control flow around them, and its `carried` values."""
-    trees: dict[Hashable, list[Node]] = {}
+    trees: dict[_Key, list[Node]] = {}
     for op in block.ops:
         if type(op) is not ir.For and type(op) is not ir.If:
             for key, step in steps(op):

@@ -1,40 +1,55 @@
-"""Which pools have enough ids on every path, so that their pops need no check?"""
+"""Which pools may run dry? A pop from any other needs no check."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sized
 from math import inf
+from typing import NamedTuple
 
+from codegen.analysis.tasks import Tasks, draws_ids
 from codegen.ir import sequence as ir
 from codegen.ir.design import Pool
 
-_Use = dict[Pool, tuple[float, float]]
-"""For each pool, the most ids that a block can leave out, and the most it can hold at once."""
+
+class _Use(NamedTuple):
+    """What a piece of the sequence can do to one pool."""
+
+    kept: float = 0
+    """It leaves at most this many more ids out."""
+    peak: float = 0
+    """It holds at most this many more at one time."""
 
 
-def sufficient_pools(sequence: ir.Sequence) -> set[Pool]:
-    use = _use(sequence.body)
-    return {pool for pool, ids in sequence.pools.items() if use.get(pool, (0, 0))[1] <= len(ids)}
+def scarce_pools(body: ir.Block, tasks: Tasks, pools: Mapping[Pool, Sized]) -> set[Pool]:
+    return {pool for pool, use in _of_block(body, tasks).items() if use.peak > len(pools[pool])}
 
 
-def _use(block: ir.Block) -> _Use:
-    total: _Use = {}
+def _of_block(block: ir.Block, tasks: Tasks) -> dict[Pool, _Use]:
+    total: dict[Pool, _Use] = {}
     for op in block.ops:
-        for pool, (net, peak) in _op_use(op).items():
-            held, most = total.get(pool, (0, 0))
-            total[pool] = held + net, max(most, held + peak)
+        for pool, use in _of_op(op, tasks).items():
+            before = total.get(pool, _Use())
+            total[pool] = _Use(before.kept + use.kept, max(before.peak, before.kept + use.peak))
     return total
 
 
-def _op_use(op: ir.Op) -> _Use:
-    if type(op) is ir.PoolPop:
-        return {op.pool: (1, 1)}
-    if type(op) is ir.PoolPush:
-        return {op.pool: (-1, 0)}
-    if type(op) is ir.For:
-        body = _use(op.body).items()
-        return {pool: (inf, inf) if net > 0 else (0, peak) for pool, (net, peak) in body}
-    if type(op) is ir.If:
-        then, otherwise = _use(op.then), _use(op.otherwise)
-        sides = {p: (then.get(p, (0, 0)), otherwise.get(p, (0, 0))) for p in then | otherwise}
-        return {pool: (max(a[0], b[0]), max(a[1], b[1])) for pool, (a, b) in sides.items()}
+def _of_op(op: ir.Op, tasks: Tasks) -> dict[Pool, _Use]:
+    match op:
+        case ir.Configure() if draws_ids(op):
+            return {op.channel.pool: _Use(len(op.bds), len(op.bds))}
+        case ir.Free() if draws_ids(task := tasks[op.task].origin):
+            return {task.channel.pool: _Use(-len(task.bds))}
+        case ir.PoolPop():
+            return {op.pool: _Use(1, 1)}
+        case ir.PoolPush():
+            return {op.pool: _Use(-1)}
+        case ir.For():
+            uses = _of_block(op.body, tasks).items()
+            return {p: _Use(inf, inf) if use.kept > 0 else _Use(0, use.peak) for p, use in uses}
+        case ir.If():
+            then, otherwise = _of_block(op.then, tasks), _of_block(op.otherwise, tasks)
+            sides = {p: (then.get(p, _Use()), otherwise.get(p, _Use())) for p in then | otherwise}
+            return {
+                p: _Use(max(a.kept, b.kept), max(a.peak, b.peak)) for p, (a, b) in sides.items()
+            }
     return {}

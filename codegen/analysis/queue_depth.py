@@ -2,69 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.analysis import paths
 from codegen.analysis.events import Event, queue_events
+from codegen.analysis.queue_state import QueueState
 from codegen.ir import sequence as ir
-from codegen.ir.sequence import QueueEvent
-
-_Queue = tuple[tuple[int, ...], int]
-"""The token flags of the pushes that may be waiting, oldest first, and the number of tokens
-that pushes which have left the queue still owe."""
+from codegen.ir.design import Channel
+from codegen.ir.ops import QueueEvent
+from codegen.ir.queue import TaskQueue
 
 
 class Overflows(NamedTuple):
-    pushes: list[tuple[ir.Op, Event]]
-    """In textual order. All are on one channel."""
-    certain: bool
-    """The channel does the same in every call, so each of them needs its poll."""
+    channel: Channel
+    pushes: list[ir.Op]
+    """They stand in the order of the text."""
+    is_certain: bool
+    """The channel does the same in every call, so each of these pushes needs its poll."""
 
 
-def analyse(sequence: ir.Sequence) -> list[Overflows]:
-    """Needs a sequence without tasks. Gives an entry for each channel that can overflow."""
+def overflows(sequence: ir.Sequence) -> Iterator[Overflows]:
+    """Needs a sequence without tasks. Takes it that each push that it names gets its poll."""
+    channels: dict[int, Channel] = {}
 
-    def steps(op: ir.Op) -> Iterator[tuple[Hashable, paths.Step]]:
+    def steps(op: ir.Op) -> Iterator[tuple[int, paths.Step]]:
         for event in queue_events(op, sequence.design):
+            channels.setdefault(event.channel.control, event.channel)
             yield event.channel.control, paths.Step(op, None, event)
 
-    trees = paths.project(sequence.body, steps, {}).values()
-    return [found for found in map(_channel, trees) if found.pushes]
+    for control, tree in paths.project(sequence.body, steps, {}).items():
+        fixed = [
+            (node.op, node.event)
+            for node in tree
+            if isinstance(node, paths.Step) and node.event and type(node.event.token) is int
+        ]
+        is_certain = len(fixed) == len(tree)
+        found = _on_one_path(fixed, channels[control]) if is_certain else _on_any_path(tree)
+        if pushes := sorted({id(op): op for op in found}.values(), key=lambda op: op.loc.offset):
+            yield Overflows(channels[control], pushes, is_certain)
 
 
-def _channel(tree: list[paths.Node]) -> Overflows:
-    found: dict[int, tuple[ir.Op, Event]] = {}
-    fixed = [n for n in tree if type(n) is paths.Step and n.event and type(n.event.token) is int]
-    certain = len(fixed) == len(tree)
-
-    def advance(step: paths.Step, named: bool, queue: _Queue) -> list[_Queue]:
-        (tokens, owed), event = queue, step.event
-        assert event is not None
-        if event.kind is QueueEvent.WAIT:
-            if owed:  # In a loop the count is unbounded, so there it is never paid off.
-                return [(tokens, owed - certain)]
-            return [(tokens[tokens.index(1) + 1 :] if 1 in tokens else tokens, 0)]
-        full = len(tokens) == event.channel.depth
-        gone = len(tokens) if event.kind is QueueEvent.IDLE else int(full)
-        if gone:
-            owed, tokens = owed + sum(tokens[:gone]), tokens[gone:]
-            owed = owed if certain else min(owed, 1)
+def _on_one_path(events: list[tuple[ir.Op, Event]], channel: Channel) -> Iterator[ir.Op]:
+    queue = TaskQueue(channel.depth)
+    for op, event in events:
         if event.kind is not QueueEvent.PUSH:
-            return [(tokens, owed)]
-        if full:
-            found[id(step.op)] = step.op, event
-        return [((*tokens, token), owed) for token in event.tokens]
+            queue.observe(event.kind)
+            continue
+        if queue.may_be_full:
+            yield op
+            queue.make_room()
+        queue.push(event.token != 0)
 
-    queue: _Queue = ((), 0)
-    if certain:
-        for step in fixed:
-            (queue,) = advance(step, False, queue)
-    else:
-        try:
-            paths.Explorer(advance).explore(tree, queue)
-        except paths.TooManyFacts:  # A deep queue has many states. The shadow is exact anyway.
-            for step in paths.steps_of(tree):
-                if step.event and step.event.kind is QueueEvent.PUSH:
-                    found[id(step.op)] = step.op, step.event
-    return Overflows(sorted(found.values(), key=lambda push: push[0].loc.offset), certain)
+
+def _on_any_path(tree: list[paths.Node]) -> list[ir.Op]:
+    found: list[ir.Op] = []
+
+    def advance(step: paths.Step, _: bool, state: QueueState) -> list[QueueState]:
+        assert step.event is not None
+        if step.event.kind is QueueEvent.PUSH and state.waiting == step.event.channel.depth:
+            found.append(step.op)
+        return state.after(step.event, is_marked=False, is_guarded=True)
+
+    try:
+        paths.Explorer(advance).explore(tree, QueueState())
+    except paths.TooManyFacts:  # A deep queue has many states. The C's record is exact anyway.
+        steps = paths.steps_of(tree)
+        return [step.op for step in steps if step.event and step.event.kind is QueueEvent.PUSH]
+    return found

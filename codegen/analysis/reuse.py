@@ -2,85 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from codegen.analysis import paths
 from codegen.analysis.completion import BdKey
 from codegen.analysis.events import Event, queue_events
+from codegen.analysis.queue_state import QueueState
+from codegen.analysis.reserved_ids import ReservedIds, memcpy_key
 from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
-from codegen.ir import traverse
 from codegen.ir.design import Design
 from codegen.ir.sequence import QueueEvent
 
 
-class _Queue(NamedTuple):
-    """One channel's latest pushes, as they concern one task. Tuples run oldest first."""
-
-    tokens: tuple[int, ...] = ()
-    ours: tuple[bool, ...] = ()
-    """Pushes of the task that are not proven finished."""
-    waiting: int = 0
-    """How many may still sit in the queue."""
-    lost: bool = False
-    """An unproven push of the task is older than those above."""
-    blind: bool = False
-    """A token is owed by an older push, so a wait proves nothing."""
-    overflowed: bool = False
-    """A push may have been dropped, so a poll for room proves nothing."""
-
-    def with_room(self, depth: int) -> _Queue:
-        """At most `depth - 1` pushes wait, and one runs."""
-        if self.overflowed:
-            return self._replace(waiting=min(self.waiting, depth - 1))
-        older = max(len(self.ours) - depth, 0)
-        ours = (False,) * older + self.ours[older:]
-        return self._replace(ours=ours, waiting=min(self.waiting, depth - 1), lost=False)
-
-    def pushed(self, token: int, ours: bool, depth: int) -> _Queue:
-        drop = len(self.tokens) > depth
-        return _Queue(
-            (*self.tokens[drop:], token),
-            (*self.ours[drop:], ours),
-            min(self.waiting + 1, depth),
-            self.lost or (drop and self.ours[0]),
-            self.blind or (drop and self.tokens[0] == 1),
-            self.overflowed or self.waiting == depth,
-        )
-
-    def waited(self) -> _Queue:
-        if self.blind or 1 not in self.tokens:
-            return self
-        done = self.tokens.index(1) + 1
-        tokens, ours = self.tokens[done:], self.ours[done:]
-        waiting = min(self.waiting, len(tokens))
-        return self._replace(tokens=tokens, ours=ours, waiting=waiting, lost=False)
-
-    def idle(self) -> _Queue:
-        return self._replace(ours=(False,) * len(self.ours), waiting=0, lost=False)
-
-    def after(self, event: Event, ours: bool, guarded: bool) -> list[_Queue]:
-        depth = event.channel.depth
-        if event.kind is QueueEvent.PUSH:
-            queue = self.with_room(depth) if guarded and not event.channel.is_trace else self
-            return [queue.pushed(token, ours, depth) for token in event.tokens]
-        if event.kind is QueueEvent.WAIT:
-            return [self.waited()]
-        return [self.idle() if event.kind is QueueEvent.IDLE else self.with_room(depth)]
-
-    @property
-    def is_unproven(self) -> bool:
-        return self.lost or any(self.ours)
-
-
 def unsafe_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> list[ir.Free]:
-    """Needs tasks whose meetings match. `guarded` says that the queue guard is on."""
+    """Needs tasks whose phis match. `guarded` says that the queue guard is on."""
     keys = {value: task.origin.channel.control for value, task in tasks.items()}
-    frees: dict[Hashable, list[ir.Free]] = {}
+    frees: dict[int, list[ir.Free]] = {}
 
-    def steps(op: ir.Op) -> Iterator[tuple[Hashable, paths.Step]]:
+    def steps(op: ir.Op) -> Iterator[tuple[int, paths.Step]]:
         if type(op) is ir.Configure:
             yield keys[op.result], paths.Step(op, op.result, creates=True)
         elif type(op) is ir.Free:
@@ -92,9 +33,9 @@ def unsafe_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> list[ir.
 
     unsafe: dict[int, ir.Free] = {}
 
-    def advance(step: paths.Step, named: bool, queue: _Queue) -> list[_Queue]:
+    def advance(step: paths.Step, named: bool, queue: QueueState) -> list[QueueState]:
         if step.event is not None:
-            return queue.after(step.event, named, guarded)
+            return queue.after(step.event, named, guarded and not step.event.channel.is_trace)
         if named and type(step.op) is ir.Free and queue.is_unproven:
             unsafe[id(step.op)] = step.op
         return [queue]
@@ -102,20 +43,21 @@ def unsafe_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> list[ir.
     for key, tree in paths.project(sequence.body, steps, keys).items():
         try:
             if key in frees:
-                paths.Explorer(advance).explore(tree, _Queue())
+                paths.Explorer(advance).explore(tree, QueueState())
         except paths.TooManyFacts:
             unsafe |= {id(op): op for op in frees[key]}
     return sorted(unsafe.values(), key=lambda op: op.loc.offset)
 
 
-def unsafe_memcpys(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> set[BdKey]:
+def unsafe_memcpys(
+    sequence: ir.Sequence, tasks: Tasks, reserved: ReservedIds, guarded: bool
+) -> set[BdKey]:
     """The ids that a memcpy may rewrite while an earlier memcpy is using them."""
-    channels: dict[BdKey, set[int]] = {}
-    ids: dict[int, set[BdKey]] = {}
-    for op in traverse.walk(sequence.body):
-        if type(op) is ir.Memcpy and (key := memcpy_key(op)):
-            channels.setdefault(key, set()).add(op.channel.control)
-            ids.setdefault(op.channel.control, set()).add(key)
+    channels = {key: {user.control for user in users} for key, users in reserved.memcpys.items()}
+    ids: dict[int, list[BdKey]] = {}
+    for key, controls in channels.items():
+        for control in controls:
+            ids.setdefault(control, []).append(key)
 
     def steps(op: ir.Op) -> Iterator[tuple[tuple[int, BdKey], paths.Step]]:
         if type(op) is ir.Memcpy and (own := memcpy_key(op)):
@@ -126,10 +68,10 @@ def unsafe_memcpys(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> set[Bd
 
     unsafe: set[BdKey] = set()
 
-    def advance(key: BdKey, step: paths.Step, named: bool, queue: _Queue) -> list[_Queue]:
+    def advance(key: BdKey, step: paths.Step, named: bool, queue: QueueState) -> list[QueueState]:
         if step.event is not None:
             is_ours = type(step.op) is ir.Memcpy and memcpy_key(step.op) == key
-            return queue.after(step.event, is_ours, guarded)
+            return queue.after(step.event, is_ours, guarded and not step.event.channel.is_trace)
         if queue.is_unproven:
             unsafe.add(key)
         return [] if key in unsafe else [queue]
@@ -138,16 +80,10 @@ def unsafe_memcpys(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> set[Bd
     for key, users in channels.items():
         for control in users:
             try:
-                paths.Explorer(partial(advance, key)).explore(trees[control, key], _Queue())
+                paths.Explorer(partial(advance, key)).explore(trees[control, key], QueueState())
             except paths.TooManyFacts:
                 unsafe.add(key)
     return unsafe
-
-
-def memcpy_key(op: ir.Memcpy) -> BdKey | None:
-    """None for an id that lowering will refuse."""
-    id = op.bd.id
-    return (op.channel.tile.address, id) if type(id) is int and id in op.channel.pool.ids else None
 
 
 def _events(op: ir.Op, tasks: Tasks, design: Design) -> tuple[Event, ...]:

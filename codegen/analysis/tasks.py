@@ -1,7 +1,7 @@
-"""Which values are tasks, what is known of each, and whether those that meet can share a name.
+"""Which values are tasks, what is known of each, and whether the tasks of each phi fit together?
 
-Tasks *meet* where a loop carries one from its start or from the previous iteration, and where
-a branch yields one from either side.
+As in any SSA form, a *phi* is a value with two sources: a loop carries it from its start or from
+the previous iteration, or a branch yields it from either side.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from codegen.ir.sequence import Operand, Value
 
 class Task(NamedTuple):
     origin: ir.Configure
-    """The configure of a loop's initial task, or of a branch's first side."""
+    """This is the configure of a loop's initial task, or of a branch's first side."""
     token: int | None
-    """None where it depends on the path, as for `repeat`."""
+    """It is None where it depends on the path, and so is `repeat`."""
     repeat: int | None
     longest_repeat: int
 
@@ -67,25 +67,35 @@ class Tasks(dict[Operand, Task]):
                     self.phis.append(Phi(op, (result,), a, b))
 
     def _spread(self) -> None:
-        """Lets each value take in what flows to it, until nothing changes."""
-        flows: dict[Value, list[Value]] = {}
+        """Lets each task take in what flows to it, until nothing changes."""
+        flows: dict[Operand, list[Value]] = {}
         for phi in self.phis:
-            for source in (phi.first, phi.second):
-                if type(source) is Value:
-                    flows.setdefault(source, []).extend(phi.values)
-        pending = [source for source in flows if source.is_task]
+            for source in (side for side in (phi.first, phi.second) if side in self):
+                flows.setdefault(source, []).extend(v for v in phi.values if v in self)
+        pending = list(flows)
         while pending:
             source = pending.pop()
             for target in flows.get(source, ()):
-                before = target.is_task, self.get(target, ())[1:]
-                target.is_task = True
-                if source in self and target in self:
-                    self[target] = _join(self[target], self[source])
-                if before != (True, self.get(target, ())[1:]):
+                if (joined := _join(self[target], self[source])) is not None:
+                    self[target] = joined
                     pending.append(target)
 
+    def with_aliases(self, values: set[Operand]) -> set[Operand]:
+        """The values, and all that share a phi with one of them, directly or not."""
+        groups: dict[Operand, list[tuple[Operand, ...]]] = {}
+        for phi in self.phis:
+            group = (*phi.values, phi.first, phi.second)
+            for value in group:
+                groups.setdefault(value, []).append(group)
+        found, pending = set(values), list(values)
+        while pending:
+            new = {value for group in groups.pop(pending.pop(), ()) for value in group} - found
+            found |= new
+            pending += new
+        return found
+
     def mismatches(self) -> list[Diagnostic]:
-        """Meetings that cannot work: chain lengths first, then missing tasks, then channels."""
+        """Finds the phis that cannot work: chain lengths first, then missing tasks, then channels."""
         found = [error for phi in self.phis for error in self._mismatch(phi)]
         order = (Code.CHAIN_MISMATCH, Code.ONE_SIDED_TASK, Code.DROPPED_TASK, Code.CHANNEL_MISMATCH)
         return sorted(found, key=lambda e: order.index(e.code) if e.code in order else len(order))
@@ -119,13 +129,13 @@ class Tasks(dict[Operand, Task]):
                 yield error(Code.ID_SOURCE_MISMATCH, message, "give ids to both, or to neither")
 
 
-def _join(a: Task, b: Task) -> Task:
-    return Task(
-        a.origin,
-        a.token if a.token == b.token else None,
-        a.repeat if a.repeat == b.repeat else None,
-        max(a.longest_repeat, b.longest_repeat),
-    )
+def _join(a: Task, b: Task) -> Task | None:
+    """What is known of `a` once `b` flows to it, or None if that is the same."""
+    token = a.token if a.token == b.token else None
+    repeat = a.repeat if a.repeat == b.repeat else None
+    if (token, repeat) == (a.token, a.repeat) and a.longest_repeat >= b.longest_repeat:
+        return None
+    return Task(a.origin, token, repeat, max(a.longest_repeat, b.longest_repeat))
 
 
 def not_a_task(op: ir.TaskUse, carrier: Loc | None = None) -> Diagnostic:

@@ -52,9 +52,7 @@ def divergences(sequence: ir.Sequence) -> Iterator[Diagnostic]:
 
 
 def _deciders(op: ir.For | ir.If) -> tuple[Operand, ...]:
-    if isinstance(op, ir.If):
-        return (op.condition,)
-    return op.params[-1:] if ir.is_while(op) else (op.lower, op.upper, op.step)
+    return op.params[-1:] if isinstance(op, ir.For) and ir.is_while(op) else traverse.deciders(op)
 
 
 def _title(value: Value) -> str:
@@ -89,7 +87,7 @@ class _Analysis:
                     op.results, op.then.yields, op.otherwise.yields, strict=True
                 ):
                     self._link(sides, result, op.loc, "takes its value on one side of this branch")
-                    self._link(op[:1], result, op.loc, "is chosen by this branch on it")
+                    self._link([op.condition], result, op.loc, "is chosen by this branch on it")
             elif type(op) is ir.For:
                 self._loop(op)
             elif type(op) is ir.PoolPop:
@@ -98,7 +96,7 @@ class _Analysis:
             elif type(op) is ir.TryAwait:
                 self._sources.append(_Link(None, op.result, op.loc, _SOURCES[Act.TRY_AWAIT]))
             elif type(op) is ir.SyncOp:
-                self._ctl(op, control)
+                self._sync(op, control)
             if isinstance(op, ir.For | ir.If):
                 for inner in traverse.blocks(op):
                     self._blocks[id(op)] = inner
@@ -116,7 +114,7 @@ class _Analysis:
             text = "is left by this loop, which controllers may leave at different iterations"
             self._link(_deciders(op), result, op.loc, text)
 
-    def _ctl(self, op: ir.SyncOp, control: _Control) -> None:
+    def _sync(self, op: ir.SyncOp, control: _Control) -> None:
         if op.result and op.act in _SOURCES:
             self._sources.append(_Link(None, op.result, op.loc, _SOURCES[op.act]))
             return

@@ -20,28 +20,42 @@ def inputs(loop: ir.For) -> list[Value]:
 
 
 def spread(body: ir.Block) -> None:
-    """Sets `Value.varies` on all that a varying value reaches, around loops too."""
-    reached: dict[Value, list[Value]] = {}
+    """Completes the new values of a sequence that is being folded.
+
+    Only now is it known what comes round a loop: a value that varies, or a task.
+    """
+    data: dict[Value, list[Value]] = {}
+    phis: dict[Value, list[Value]] = {}
     for op in traverse.walk(body):
-        for target, sources in _flows(op):
+        for target, sources, deciders in _flows(op):
+            for source in traverse.values_in((*sources, *deciders)):
+                data.setdefault(source, []).append(target)
             for source in traverse.values_in(sources):
-                reached.setdefault(source, []).append(target)
-    pending = [source for source in reached if source.varies]
+                phis.setdefault(source, []).append(target)
+    for value in _reached(data, [value for value in data if value.varies]):
+        value.varies = True
+    for value in _reached(phis, [value for value in phis if value.is_task]):
+        value.is_task = True
+
+
+def _reached(edges: dict[Value, list[Value]], pending: list[Value]) -> Iterator[Value]:
     while pending:
-        for target in reached.pop(pending.pop(), ()):
-            target.varies = True
-            pending.append(target)
+        targets = edges.pop(pending.pop(), [])
+        pending += targets
+        yield from targets
 
 
-def _flows(op: ir.Op) -> Iterator[tuple[Value, tuple[Operand, ...]]]:
-    if type(op) is ir.Arith:
-        yield op.result, op.args
-    elif type(op) is ir.If:
-        for result, a, b in zip(op.results, op.then.yields, op.otherwise.yields, strict=True):
-            yield result, (op.condition, a, b)
-    elif type(op) is ir.For:
-        yield op.counter, (op.lower, op.upper, op.step)
-        for param, init, last in zip(op.params, op.inits, op.body.yields, strict=True):
-            yield param, (op.counter, init, last)
-        for result, param in zip(op.results, op.params, strict=True):
-            yield result, (param,)
+def _flows(op: ir.Op) -> Iterator[tuple[Value, tuple[Operand, ...], tuple[Operand, ...]]]:
+    """Gives each value of an op, the values that it may be, and others that it depends on."""
+    match op:
+        case ir.Arith():
+            yield op.result, (), op.args
+        case ir.If():
+            for result, *sides in zip(op.results, op.then.yields, op.otherwise.yields, strict=True):
+                yield result, tuple(sides), (op.condition,)
+        case ir.For():
+            yield op.counter, (), traverse.deciders(op)
+            for param, init, last in zip(op.params, op.inits, op.body.yields, strict=True):
+                yield param, (init, last), (op.counter,)
+            for result, param in zip(op.results, op.params, strict=True):
+                yield result, (param,), ()

@@ -11,7 +11,12 @@ from codegen.diag.codes import Code
 from codegen.diag.source import Loc
 from codegen.ir.design import Barrier, Channel, ControllerGroup, Design, HostBuffer, Pool, Tile
 from codegen.ir.expr import WORD_MAX, Expr, Int, Var
-from codegen.ir.sequence import Access, Act, Boundary, NpuOnlyOp, QueueEvent, WaitQueueNotFull
+from codegen.ir.ops import Boundary, NpuOnlyOp, WaitQueueNotFull, compare_by_kind, kinds_in
+from codegen.ir.ops import CheckBdTag as CheckBdTag
+from codegen.ir.ops import PreferProvenBd as PreferProvenBd
+from codegen.ir.ops import TrackInFlight as TrackInFlight
+from codegen.ir.ops import UpdateQueue as UpdateQueue
+from codegen.ir.sequence import Access, Act
 
 
 class Let(NamedTuple):
@@ -83,38 +88,6 @@ class TagBd(NamedTuple):
     loc: Loc
 
 
-class CheckBdTag(NamedTuple):
-    pool: Pool
-    id: Int
-    generation: Int
-    text: str
-    loc: Loc
-
-
-class UpdateQueue(NamedTuple):
-    channel: Channel
-    event: QueueEvent
-    token: Int
-    loc: Loc
-
-
-class TrackInFlight(NamedTuple):
-    channel: Channel
-    event: QueueEvent
-    token: Int
-    ids: tuple[Int, ...]
-    loc: Loc
-
-
-class PreferProvenBd(NamedTuple):
-    """Brings to the top of the pool the topmost id that no task of these channels may be using.
-    Failing that, it takes the one with the most pushes behind it."""
-
-    pool: Pool
-    channels: tuple[Channel, ...]
-    loc: Loc
-
-
 class ReclaimBd(NamedTuple):
     """Gives the mask of the poll that proves the channel done with a descriptor, or 0 if that is
     proven already. The poll must follow."""
@@ -176,6 +149,8 @@ class Register(NamedTuple):
     value: Int
     mask: Int
     loc: Loc
+    reclaims: bool = False
+    """It is a poll of safe reuse's."""
 
 
 class BlockWrite(NamedTuple):
@@ -244,10 +219,9 @@ class Sample(NamedTuple):
 
 
 Probe = StartCounters | Sample
-Effect = (
-    WriteBd | RouteToken | Push | Wait | Register | Patch | Update | BlockWrite | NpuOnlyOp | Probe
-)
-"""Statements that reach the array unconditionally."""
+_MmioEffect = WriteBd | Push | Wait | Register | Patch | BlockWrite | Probe
+Effect = _MmioEffect | RouteToken | Update | NpuOnlyOp
+"""These statements reach the array unconditionally."""
 Bookkeeping = (
     Let
     | Check
@@ -260,8 +234,11 @@ Bookkeeping = (
     | PreferProvenBd
     | ReclaimBd
 )
-Statement = Effect | Bookkeeping | WaitQueueNotFull | Loop | Branch | SyncOp | Boundary
+MmioStatement = _MmioEffect | Bookkeeping | WaitQueueNotFull | Loop | Branch | SyncOp | Boundary
+"""A controller that drives the registers itself can carry these out."""
+Statement = MmioStatement | Effect
 Body = tuple[Statement, ...]
+compare_by_kind(*kinds_in(Statement))
 _DEFINING = (Let, Pop, TagBd, ReclaimBd, SyncOp)
 
 
@@ -323,7 +300,8 @@ def inputs(statement: Statement) -> Iterator[Expr]:
         return _expressions((statement.lower, statement.upper, statement.step))
     if type(statement) is Branch:
         return _expressions((statement.condition,))
-    return _expressions(statement[1:] if isinstance(statement, _DEFINING) else statement)
+    own = statement.var if isinstance(statement, _DEFINING) else None
+    return (value for value in _expressions(statement) if value is not own)
 
 
 def _expressions(parts: tuple[object, ...]) -> Iterator[Expr]:

@@ -9,10 +9,11 @@ from typing import Any
 
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir import traverse
 from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Lock, Pool
 from codegen.ir.expr import Node, Var
 
-_UNSHOWN = ("loc", "name", "label", "is_memcpy")
+_UNSHOWN = ("loc", "name", "label", "is_memcpy", "result", "var")
 _HEX_FIELDS = ("address", "words", "mask")
 
 
@@ -97,11 +98,12 @@ class _Printer:
         carried = ", ".join(f"{self.text(name)} = {self.text(first)}" for name, first in pairs)
         if op.is_while if isinstance(op, c.Loop) else ir.is_while(op):
             return f"while the last is 1 of {carried}"
-        counter, lower, upper, step = map(self.text, op[:4])
+        counter, lower, upper, step = map(self.text, (op.counter, op.lower, op.upper, op.step))
         return f"for {counter} = {lower} to {upper} step {step}" + (carried and f" with {carried}")
 
     def _op(self, op: Any) -> tuple[str, list[tuple[str, Any, Any]]]:
         """The first line, and the title, ops and yields of each part that follows."""
+        results = traverse.defined(op) or c.defined(op)
         match op:
             case ir.For():
                 head = self._loop(op, zip(op.params, op.inits, strict=True))
@@ -122,19 +124,15 @@ class _Printer:
                 ]
             case ir.Arith():
                 return self._assigned(
-                    op[:1], f"{op.operator} {self.join(op.args)} : i{op.bits}"
+                    results, f"{op.operator} {self.join(op.args)} : i{op.bits}"
                 ), []
             case ir.PoolPop() | c.Pop():
                 check = " or fail" if op.may_fail else ""
-                return self._assigned(
-                    op[:1] if op[0] is not None else (), f"pop from {op.pool}{check}"
-                ), []
+                return self._assigned(results, f"pop from {op.pool}{check}"), []
             case ir.PoolPush() | c.Release():
                 return f"push {self.text(op.id)} to {op.pool}", []
             case c.Let():
-                return self._assigned(op[:1], self.text(op.value)), []
+                return self._assigned(results, self.text(op.value)), []
         name = type(op).__name__
         title = "enqueue" if name == "Push" else re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
-        defines = op._fields[0] in ("result", "var")
-        targets = op[:1] if defines and op[0] is not None else ()
-        return self._assigned(targets, f"{title} {self._fields(op, defines)}"), []
+        return self._assigned(results, f"{title} {self._fields(op)}"), []

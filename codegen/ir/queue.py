@@ -6,19 +6,8 @@ and so proves that token's task finished, and all before it.
 
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from codegen.diag.source import Loc
-from codegen.ir.design import Channel
-from codegen.ir.sequence import Operand, QueueEvent
-
-
-class ReclaimBd(NamedTuple):
-    """Polls, if need be, until no task of the channel can be using the descriptor."""
-
-    channel: Channel
-    id: Operand
-    loc: Loc
+from codegen.ir.ops import QueueEvent
 
 
 class TaskQueue:

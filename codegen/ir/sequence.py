@@ -1,7 +1,7 @@
 """A runtime sequence: structured control flow over DMA tasks and register accesses.
 
-The IR is in SSA form and immutable. It is used at two stages. As read, transfers are tasks
-(`TaskOp`). Once descriptor ids are chosen, tasks are gone and `PlacedOp`s stand for them.
+The IR is in SSA form, and no pass changes what it is given. As it is read, a sequence holds
+`SourceOp`s, and its transfers are tasks. Once descriptor ids are chosen it holds `PlacedOp`s.
 
 A constant operand is a plain `int`, holding the signed value of its type; `i1` is 0 or 1.
 Sizes and strides count elements and run innermost first.
@@ -25,6 +25,18 @@ from codegen.ir.design import (
     Pool,
     Tile,
 )
+from codegen.ir.ops import Boundary as Boundary
+from codegen.ir.ops import CheckBdTag as CheckBdTag
+from codegen.ir.ops import CreateScratchpad as CreateScratchpad
+from codegen.ir.ops import LoadPdi as LoadPdi
+from codegen.ir.ops import NpuOnlyOp as NpuOnlyOp
+from codegen.ir.ops import Preempt as Preempt
+from codegen.ir.ops import PreferProvenBd as PreferProvenBd
+from codegen.ir.ops import QueueEvent as QueueEvent
+from codegen.ir.ops import TrackInFlight as TrackInFlight
+from codegen.ir.ops import UpdateQueue as UpdateQueue
+from codegen.ir.ops import WaitQueueNotFull as WaitQueueNotFull
+from codegen.ir.ops import compare_by_kind, kinds_in
 
 
 class Value:
@@ -105,7 +117,7 @@ class Bd(NamedTuple):
     """Elements in one run. None: as many as the three inner dimensions give."""
     sizes: tuple[Operand, ...]
     """Four dimensions, or none for a plain run of `length`. The fourth steps from run to run.
-    Until `passes.dimensions` has run, a task's descriptor may have more, which do the same."""
+    Until `reduce_dimensions` has run, a task's descriptor may have more, which do the same."""
     strides: tuple[Operand, ...]
     loc: Loc
     id: Operand | None = None
@@ -195,10 +207,10 @@ class PlacedBd(NamedTuple):
 
 
 class TagBd(NamedTuple):
-    """Notes who holds a popped id. The result is the ticket that `CheckBdTag` asks for."""
+    """Notes who holds a popped id. The result is the generation that `CheckBdTag` asks for."""
 
     result: Value | None
-    """None for a hand-written pop, whose ticket is `BY_HAND`."""
+    """A hand-written pop has none, since its generation is `BY_HAND`."""
     pool: Pool
     id: Operand
     loc: Loc
@@ -207,60 +219,11 @@ class TagBd(NamedTuple):
 BY_HAND = 1
 
 
-class CheckBdTag(NamedTuple):
-    """Fails unless the id is still held under this ticket."""
+class ReclaimBd(NamedTuple):
+    """Polls, if need be, until no task of the channel can be using the descriptor."""
 
-    pool: Pool
+    channel: Channel
     id: Operand
-    generation: Operand
-    name: str
-    loc: Loc
-
-
-class QueueEvent(Enum):
-    PUSH = "push"
-    WAIT = "wait"
-    ROOM = "room"
-    """The queue is known not to be full."""
-    IDLE = "idle"
-    """Every push so far has finished."""
-    RESET = "reset"
-    """The channel is about to lose its unfinished tasks."""
-
-
-class WaitQueueNotFull(NamedTuple):
-    """Waits until the channel's queue can take a push."""
-
-    channel: Channel
-    certain: bool
-    """If not, the queue's shadow decides at run time whether to wait."""
-    loc: Loc
-
-
-class UpdateQueue(NamedTuple):
-    """Keeps the run-time shadow of a channel's queue up to date."""
-
-    channel: Channel
-    event: QueueEvent
-    token: Operand
-    loc: Loc
-
-
-class TrackInFlight(NamedTuple):
-    """Keeps up the run-time record of which descriptors a channel's unfinished tasks may use."""
-
-    channel: Channel
-    event: QueueEvent
-    token: Operand
-    ids: tuple[Operand, ...]
-    loc: Loc
-
-
-class PreferProvenBd(NamedTuple):
-    """Sees to it that the pool's next id is one that no task of these channels uses."""
-
-    pool: Pool
-    channels: tuple[Channel, ...]
     loc: Loc
 
 
@@ -290,12 +253,6 @@ class SyncOp(NamedTuple):
     act: Act
     subject: Barrier | Channel | None
     args: tuple[Operand, ...]
-    loc: Loc
-
-
-class Boundary(NamedTuple):
-    """A layer has ended, so a profile takes a sample."""
-
     loc: Loc
 
 
@@ -423,6 +380,8 @@ class Register(NamedTuple):
     value: Operand
     mask: Operand
     loc: Loc
+    reclaims: bool = False
+    """It is a poll of safe reuse's. Firmware sees for itself when a descriptor is free."""
 
 
 class BlockWrite(NamedTuple):
@@ -450,23 +409,6 @@ class Patch(NamedTuple):
     """Gives the buffer in place of `buffer`, and adds to the offset."""
 
 
-class LoadPdi(NamedTuple):
-    id: int
-    size_bytes: int
-    address: int
-    loc: Loc
-
-
-class Preempt(NamedTuple):
-    level: int
-    loc: Loc
-
-
-class CreateScratchpad(NamedTuple):
-    size_bytes: int
-    loc: Loc
-
-
 class UpdateFromScratchpad(NamedTuple):
     word: int
     function: int
@@ -477,15 +419,26 @@ class UpdateFromScratchpad(NamedTuple):
 
 
 TaskUse = Start | Await | TryAwait | Free
-TaskOp = Configure | TaskUse | Memcpy | Call
-PlacedOp = (
-    PlacedBd | TagBd | CheckBdTag | WaitQueueNotFull | UpdateQueue | TrackInFlight | PreferProvenBd
-)
-NpuOnlyOp = LoadPdi | Preempt | CreateScratchpad
-"""Ops that only the firmware of an NPU can carry out."""
+TaskOp = Configure | TaskUse | Memcpy
 RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
 ScalarOp = Arith | For | If | Require | Assert
-Op = TaskOp | PlacedOp | RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp | Boundary
+_OfAnyStage = RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp | Boundary
+
+FoldedOp = _OfAnyStage | TaskOp
+SourceOp = FoldedOp | Call
+PlacedOp = (
+    _OfAnyStage
+    | PlacedBd
+    | TagBd
+    | CheckBdTag[Operand]
+    | PreferProvenBd
+    | ReclaimBd
+    | TrackInFlight[Operand]
+)
+GuardedOp = PlacedOp | WaitQueueNotFull | UpdateQueue[Operand]
+Op = SourceOp | GuardedOp
+
+compare_by_kind(*kinds_in(Op))
 
 
 class Block(NamedTuple):
@@ -519,6 +472,16 @@ class Sequence:
     def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> "Sequence":
         changed = copy(self)
         changed.body = Block(tuple(ops))
+        return changed
+
+    def with_pools(self, pools: dict[Pool, tuple[int, ...]]) -> "Sequence":
+        changed = copy(self)
+        changed.pools = pools
+        return changed
+
+    def with_siblings(self) -> "Sequence":
+        changed = copy(self)
+        changed.has_siblings = True
         return changed
 
 

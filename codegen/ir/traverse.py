@@ -27,6 +27,11 @@ def blocks(op: Op) -> tuple[Block, ...]:
     return (op.body,) if type(op) is For else (op.then, op.otherwise) if type(op) is If else ()
 
 
+def deciders(op: For | If) -> tuple[Operand, ...]:
+    """The operands that decide which of an op's blocks run, and how often."""
+    return (op.condition,) if isinstance(op, If) else (op.lower, op.upper, op.step)
+
+
 def defined(op: Op) -> tuple[Value, ...]:
     """The values that an op leaves for those after it."""
     if type(op) is For or type(op) is If:
@@ -86,7 +91,8 @@ def substitute(node: _Node, operands: dict[Value, Operand], views: dict[HostBuff
         else part
         for part in node
     ]
-    if type(node) is View and parts[0] in views:
-        outer = views[parts[0]]
-        parts = [outer.buffer, parts[1], outer.shift + parts[2]]
-    return tuple.__new__(type(node), parts)
+    result: Any = tuple.__new__(type(node), parts)
+    if type(result) is View and result.buffer in views:
+        outer = views[result.buffer]
+        result = result._replace(buffer=outer.buffer, shift=outer.shift + result.shift)
+    return result  # type: ignore[no-any-return]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
@@ -14,8 +14,13 @@ class _Fault(Exception):
     pass
 
 
-def verify(unit: ir.Sequence | c.Program) -> str | None:
-    """What is wrong, if a name is used out of its scope or values do not line up."""
+def verify(unit: ir.Sequence | c.Program, allowed: Container[type]) -> str | None:
+    """Says what is wrong, if there is an op that this stage does not allow, a name that is used out
+    of its scope, or a loop or branch whose values do not line up."""
+    ops = traverse.walk(unit.body) if isinstance(unit, ir.Sequence) else c.walk(unit.body)
+    for op in ops:
+        if type(op) not in allowed:
+            return f"there is a {type(op).__name__} at line {op.loc.line}"
     try:
         if isinstance(unit, ir.Sequence):
             _block(unit.body, _Names(), (ir.UNBOUNDED, *unit.scalars), 0)
@@ -49,16 +54,16 @@ def _block(block: ir.Block, names: _Names, params: Iterable[ir.Value], yields: i
     names.define(params)
     for op in block.ops:
         if type(op) is ir.For:
-            names.use(traverse.values_in((op.lower, op.upper, op.step, op.inits)))
+            names.use(traverse.values_in((*traverse.deciders(op), *op.inits)))
             if not len(op.params) == len(op.inits) == len(op.results):
                 raise _Fault(f"the values of the loop at line {op.loc.line} do not line up")
             _block(op.body, names, (op.counter, *op.params), len(op.results))
         elif type(op) is ir.If:
-            names.use(traverse.values_in(op[:1]))
+            names.use(traverse.values_in(traverse.deciders(op)))
             for inner in traverse.blocks(op):
                 _block(inner, names, (), len(op.results))
         else:
-            names.use(traverse.values_in(op[len(traverse.defined(op)) :]))
+            names.use(v for v in traverse.values_in(op) if v not in traverse.defined(op))
         names.define(traverse.defined(op))
     if len(block.yields) != yields:
         raise _Fault(f"a block yields {len(block.yields)} values instead of {yields}")

@@ -1,7 +1,8 @@
 """Fits a control program to a controller that drives the registers itself.
 
 Such a controller gets no tokens, so it must see every push and reset, however it is spelled. It
-takes the address of each buffer as a scalar, in front of the sequence's own.
+takes the address of each buffer as a scalar, in front of the sequence's own. It can see exactly
+when a descriptor is free, so safe reuse's polls go.
 """
 
 from __future__ import annotations
@@ -77,7 +78,9 @@ class _Rewriter:
                 if s.host:
                     self._host(s.host)
                 out.append(s)
-            case c.RouteToken() | c.UpdateQueue():
+            case c.RouteToken() | c.UpdateQueue() | c.ReclaimBd() | c.Register(reclaims=True):
+                pass
+            case c.Branch(then=[c.Register(reclaims=True)]):
                 pass
             case ir.WaitQueueNotFull():
                 out.append(s._replace(certain=True))
@@ -115,7 +118,7 @@ class _Rewriter:
         self._reach[host.buffer] = reach
 
     def _wait(self, wait: c.Wait) -> None:
-        column, row, direction, index, columns, rows = wait[:6]
+        column, row, direction, index = wait.column, wait.row, wait.direction, wait.channel
         device = self._design.device
         if (
             type(column) is int
@@ -124,7 +127,7 @@ class _Rewriter:
             and type(direction) is int
         ):
             exists = device.holds(column, row) and device.has_dma(column, row)
-            if exists and index < device.kind(row).channels and (columns, rows) == (1, 1):
+            if exists and index < device.kind(row).channels and wait.columns == wait.rows == 1:
                 return
         message = "firmware can wait only for one channel of the device, named by constants"
         raise self._check.error(Code.UNSUPPORTED_OP, message)
@@ -151,7 +154,7 @@ class _Rewriter:
             return
         elif not channel.tile.kind.is_shim:
             resets = x.compare("!=", value & hw.CONTROL_FIELDS["reset"].mask, 0)
-            notice = c.UpdateQueue(channel, QueueEvent.RESET, 0, loc)
+            notice: c.Statement = c.UpdateQueue(channel, QueueEvent.RESET, 0, loc)
             if resets != 0:
                 out.append(notice if resets == 1 else c.Branch(resets, (notice,), (), (), loc))
         out.append(write)

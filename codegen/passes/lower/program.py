@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from math import gcd
-from typing import Any
+from typing import assert_never, cast
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
@@ -14,7 +12,6 @@ from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Int, Var
-from codegen.ir.queue import ReclaimBd
 from codegen.ir.sequence import Act
 from codegen.passes.lower import registers
 from codegen.passes.lower.context import Context
@@ -49,37 +46,8 @@ class _Lowering:
         self._scratchpad: ir.CreateScratchpad | None = None
         self._loops: list[ir.For] = []
         self._branches = 0
-        """Around the op being lowered."""
-        self._handlers: dict[type, Callable[[Any], object]] = {
-            ir.Arith: self._arith,
-            ir.For: self._for,
-            ir.If: self._if,
-            ir.Require: self._require,
-            ir.Assert: self._assert,
-            ir.PlacedBd: Descriptors(ctx).lower,
-            ir.Push: partial(registers.push, ctx),
-            ir.Wait: partial(registers.wait, ctx),
-            ir.Sync: partial(registers.sync, ctx),
-            ir.Register: partial(registers.register, ctx),
-            ir.BlockWrite: partial(registers.block_write, ctx),
-            ir.RawBd: partial(registers.raw_bd, ctx),
-            ir.Patch: partial(registers.patch, ctx),
-            ir.PoolPop: self._pop,
-            ir.PoolPush: self._release,
-            ir.TagBd: self._lease,
-            ir.CheckBdTag: self._surrender,
-            ir.SyncOp: self._ctl,
-            ir.UpdateQueue: self._shadow,
-            ir.TrackInFlight: self._track,
-            ir.PreferProvenBd: self._vacate,
-            ReclaimBd: self._reclaim,
-            ir.WaitQueueNotFull: self._keep,
-            ir.Preempt: self._keep,
-            ir.Boundary: self._keep,
-            ir.LoadPdi: self._load_pdi,
-            ir.CreateScratchpad: self._create_scratchpad,
-            ir.UpdateFromScratchpad: self._update,
-        }
+        """This many branches stand around the op that is being lowered."""
+        self._descriptors = Descriptors(ctx)
 
     def declare(self, value: ir.Value, bounds: range | None = None) -> Var:
         bounds = bounds or value.bounds
@@ -91,16 +59,79 @@ class _Lowering:
         return var
 
     def block(self, block: ir.Block) -> list[Int]:
-        ctx, handlers = self.ctx, self._handlers
+        ctx = self.ctx
         for op in block.ops:
             ctx.loc, ctx.subject = op.loc, ""
             try:
-                handlers[type(op)](op)
+                self._op(cast(ir.GuardedOp, op))
             except CodegenError as error:
                 ctx.report.add(error.diagnostics)
                 for value in traverse.defined(op):
                     self.declare(value)
         return [ctx.get(operand) for operand in block.yields]
+
+    def _op(self, op: ir.GuardedOp) -> None:
+        """The most frequent ops come first."""
+        ctx, get, add = self.ctx, self.ctx.get, self.ctx.body.append
+        match op:
+            case ir.PlacedBd():
+                self._descriptors.lower(op)
+            case ir.Push():
+                registers.push(ctx, op)
+            case ir.Wait():
+                registers.wait(ctx, op)
+            case ir.WaitQueueNotFull() | ir.PreferProvenBd() | ir.Preempt() | ir.Boundary():
+                add(op)
+            case ir.Register():
+                registers.register(ctx, op)
+            case ir.Sync():
+                registers.sync(ctx, op)
+            case ir.BlockWrite():
+                registers.block_write(ctx, op)
+            case ir.RawBd():
+                registers.raw_bd(ctx, op)
+            case ir.Patch():
+                registers.patch(ctx, op)
+            case ir.UpdateFromScratchpad():
+                registers.update(ctx, op)
+            case ir.Arith():
+                self._arith(op)
+            case ir.For():
+                self._for(op)
+            case ir.If():
+                self._if(op)
+            case ir.Require():
+                value = ctx.within(get(op.value), op.low, op.high, op.code, op.what)
+                ctx.multiple(value, op.divisor, op.code, op.what)
+            case ir.Assert():
+                self._assert(op)
+            case ir.PoolPop():
+                text = f"{op.name}: no descriptor is free on {op.pool}"
+                add(c.Pop(self.declare(op.result, op.pool.ids), op.pool, op.may_fail, text, op.loc))
+            case ir.PoolPush():
+                add(c.Release(op.pool, get(op.id), op.loc))
+            case ir.TagBd():
+                var = self.declare(op.result) if op.result else None
+                add(c.TagBd(var, op.pool, get(op.id), op.loc))
+            case ir.CheckBdTag():
+                add(c.CheckBdTag(op.pool, get(op.id), get(op.generation), op.text, op.loc))
+            case ir.UpdateQueue():
+                add(c.UpdateQueue(op.channel, op.event, get(op.token), op.loc))
+            case ir.TrackInFlight():
+                ids = tuple(map(get, op.ids))
+                add(c.TrackInFlight(op.channel, op.event, get(op.token), ids, op.loc))
+            case ir.ReclaimBd():
+                self._reclaim(op)
+            case ir.SyncOp():
+                self._sync(op)
+            case ir.LoadPdi():
+                last = ctx.body[-1] if ctx.body else None
+                if not isinstance(last, ir.LoadPdi) or last._replace(loc=op.loc) != op:
+                    add(op)
+            case ir.CreateScratchpad():
+                self._create_scratchpad(op)
+            case _:
+                assert_never(op)
 
     def _arith(self, op: ir.Arith) -> None:
         ctx, result = self.ctx, op.result
@@ -118,11 +149,7 @@ class _Lowering:
         else:
             ctx.require(holds, ctx.get(op.value), op.code, op.what, op.rule)
 
-    def _require(self, op: ir.Require) -> None:
-        value = self.ctx.within(self.ctx.get(op.value), op.low, op.high, op.code, op.what)
-        self.ctx.multiple(value, op.divisor, op.code, op.what)
-
-    def _ctl(self, op: ir.SyncOp) -> None:
+    def _sync(self, op: ir.SyncOp) -> None:
         ctx, ids = self.ctx, range(self.ctx.sequence.group.controllers)
         args = list(map(ctx.get, op.args))
 
@@ -189,45 +216,11 @@ class _Lowering:
         carried = tuple(map(c.Carried, map(self.declare, op.results), firsts, seconds))
         ctx.body.append(c.Branch(condition, tuple(then), tuple(otherwise), carried, op.loc))
 
-    def _pop(self, op: ir.PoolPop) -> None:
-        text = f"{op.name}: no descriptor is free on {op.pool}"
-        var = self.declare(op.result, op.pool.ids)
-        self.ctx.body.append(c.Pop(var, op.pool, op.may_fail, text, op.loc))
-
-    def _release(self, op: ir.PoolPush) -> None:
-        self.ctx.body.append(c.Release(op.pool, self.ctx.get(op.id), op.loc))
-
-    def _lease(self, op: ir.TagBd) -> None:
-        var = self.declare(op.result) if op.result else None
-        self.ctx.body.append(c.TagBd(var, op.pool, self.ctx.get(op.id), op.loc))
-
-    def _surrender(self, op: ir.CheckBdTag) -> None:
-        ctx, text = self.ctx, f"{op.name}: its descriptor is not out, so it cannot be given back"
-        ctx.body.append(c.CheckBdTag(op.pool, ctx.get(op.id), ctx.get(op.generation), text, op.loc))
-
-    def _shadow(self, op: ir.UpdateQueue) -> None:
-        self.ctx.body.append(c.UpdateQueue(op.channel, op.event, self.ctx.get(op.token), op.loc))
-
-    def _track(self, op: ir.TrackInFlight) -> None:
-        token, *ids = map(self.ctx.get, (op.token, *op.ids))
-        self.ctx.body.append(c.TrackInFlight(op.channel, op.event, token, tuple(ids), op.loc))
-
-    def _vacate(self, op: ir.PreferProvenBd) -> None:
-        self.ctx.body.append(c.PreferProvenBd(op.pool, op.channels, op.loc))
-
-    def _reclaim(self, op: ReclaimBd) -> None:
+    def _reclaim(self, op: ir.ReclaimBd) -> None:
         ctx, mask = self.ctx, Var("busy", 0, x.WORD_MAX)
-        poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc)
+        poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc, reclaims=True)
         ctx.body.append(c.ReclaimBd(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
         ctx.body.append(c.Branch(x.compare("!=", mask, 0), (poll,), (), (), op.loc))
-
-    def _keep(self, op: ir.WaitQueueNotFull | ir.Preempt | ir.Boundary) -> None:
-        self.ctx.body.append(op)
-
-    def _load_pdi(self, op: ir.LoadPdi) -> None:
-        body = self.ctx.body
-        if not body or type(body[-1]) is not ir.LoadPdi or body[-1][:3] != op[:3]:
-            body.append(op)
 
     def _create_scratchpad(self, op: ir.CreateScratchpad) -> None:
         message = "a sequence has just one scratchpad"
@@ -241,9 +234,3 @@ class _Lowering:
             )
         self._scratchpad = op
         self.ctx.body.append(op)
-
-    def _update(self, op: ir.UpdateFromScratchpad) -> None:
-        ctx = self.ctx
-        ctx.check_scratchpad_index(op.word)
-        address = registers.address(ctx, op.place, op.address)
-        ctx.body.append(c.Update(op.word, op.function, op.argument, address, op.loc))

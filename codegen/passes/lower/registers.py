@@ -5,6 +5,7 @@ from __future__ import annotations
 from codegen.devices import OFFSET_MASK, ROW_SHIFT, txn
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.diag.codes import Code
+from codegen.diag.diagnostics import counted
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -56,7 +57,14 @@ def _in_one_tile(ctx: Context, first: Int, words: int) -> Int:
 
 def register(ctx: Context, op: ir.Register) -> None:
     value, mask = word(ctx, op.value, "the value"), word(ctx, op.mask, "the mask")
-    ctx.body.append(c.Register(op.access, address(ctx, op.place, op.address), value, mask, op.loc))
+    at = address(ctx, op.place, op.address)
+    ctx.body.append(c.Register(op.access, at, value, mask, op.loc, op.reclaims))
+
+
+def update(ctx: Context, op: ir.UpdateFromScratchpad) -> None:
+    ctx.check_scratchpad_index(op.word)
+    at = address(ctx, op.place, op.address)
+    ctx.body.append(c.Update(op.word, op.function, op.argument, at, op.loc))
 
 
 def block_write(ctx: Context, op: ir.BlockWrite) -> None:
@@ -79,16 +87,18 @@ def patch(ctx: Context, op: ir.Patch) -> None:
         offset = word(ctx, op.offset_bytes, "the offset")
     offset = ctx.within(offset, 0, FURTHEST, Code.OFFSET_RANGE, "the offset")
     if op.view:
-        buffer, _, shift = op.view
+        buffer, shift = op.view.buffer, op.view.shift
         if not isinstance(buffer, HostBuffer):
             raise ctx.error(Code.BAD_BUFFER, f"{buffer.name} is not an argument of the sequence")
         op = op._replace(buffer=buffer.position)
         offset = offset + ctx.offset_sum(shift, "patch_view", "the view's byte offset")
         offset = ctx.within(offset, 0, FURTHEST, Code.OFFSET_RANGE, "the offset")
     if op.buffer >= (count := len(ctx.sequence.buffers)):
-        message = f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {count} buffer"
+        message = (
+            f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {counted(count, 'buffer')}"
+        )
         help = "buffers count from 0, without the scalars; the host must pass this one too"
-        ctx.warn(Code.ODD_ADDRESS, message + "s" * (count != 1), help)
+        ctx.warn(Code.ODD_ADDRESS, message, help)
     ctx.host_buffers.touch_anywhere(op.buffer)
     host = c.HostAddress(op.buffer, offset)
     ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))

@@ -10,89 +10,52 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from codegen.analysis import aliases, lifetimes, reuse
-from codegen.analysis.events import raw_descriptors
-from codegen.analysis.pool_use import sufficient_pools
-from codegen.analysis.tasks import Tasks, draws_ids, not_a_task, tokenless_await
+from codegen.analysis import pool_rules, reuse
+from codegen.analysis.pool_use import scarce_pools
+from codegen.analysis.reserved_ids import ReservedIds
+from codegen.analysis.tasks import Tasks, draws_ids
 from codegen.devices.tiles import MAX_REPEAT
-from codegen.devices.txn import UPDATE_MULTIPLE
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, Report
+from codegen.diag.diagnostics import Report
+from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
-from codegen.ir.design import Pool, Tile
+from codegen.ir.design import Pool
 from codegen.ir.sequence import Operand, Value
+from codegen.passes.sequence.reuse_policy import ReusePolicy
 from codegen.passes.sequence.task_expansion import place_memcpy, place_task
 
 
-def needs_pool(sequence: ir.Sequence) -> bool:
-    reasons = {ir.For, ir.If, ir.PoolPop, ir.PoolPush, ir.TryAwait}
-    return bool(reasons & set(map(type, sequence.body.ops)))
-
-
 def allocate_bds_dynamic(
-    sequence: ir.Sequence,
-    report: Report,
-    guarded: bool,
-    warn_unsafe_reuse: bool,
-    safe_reuse: bool,
-    is_constant: bool = False,
+    sequence: ir.Sequence, reserved: ReservedIds, policy: ReusePolicy, report: Report
 ) -> ir.Sequence:
-    """Leaves no tasks. After an error, keeps only enough of them to check their descriptors.
+    """Leaves no tasks. After an error, keeps only enough of them to check their descriptors."""
+    tasks, body = Tasks(sequence), sequence.body
+    findings = pool_rules.check(sequence, tasks)
+    report.add(findings.errors)
+    if findings.errors:
+        return sequence.with_ops(_Lowering(None, set(), set()).block(body).ops)
 
-    `is_constant` says that unrolling would remove all control flow. The rules that hold only for
-    run-time sequences are then left out.
-    """
-    tasks = Tasks(sequence)
-    ops = list(traverse.walk(sequence.body))
-    by_hand = {op.pool for op in ops if type(op) is ir.PoolPop or type(op) is ir.PoolPush}
-    errors = list(_bad_configures(ops, is_constant or bool(by_hand)))
-    errors += (mismatches := tasks.mismatches())
-    errors += _bad_uses(ops, tasks)
-    found = lifetimes.Lifetimes([], [], []) if mismatches else lifetimes.analyse(sequence, tasks)
-    errors += found.late_starts
-    if not errors and not is_constant:
-        errors += aliases.late_starts(sequence, tasks)
-    if not errors:
-        awaits = (op for op in ops if isinstance(op, ir.Await | ir.TryAwait))
-        errors += [
-            tokenless_await(a, tasks[a.task].origin) for a in awaits if tasks[a.task].token == 0
-        ]
-        errors += found.double_frees
-    report.add(errors)
-    if errors:
-        return sequence.with_ops(_Lowering(None, set()).block(sequence.body).ops)
+    if policy.warns:
+        for free in reuse.unsafe_frees(sequence, tasks, policy.is_guarded):
+            _warn_of_free(free, tasks[free.task].origin, report)
+    if policy.is_safe and any(task.origin.channel.is_trace for task in tasks.values()):
+        body = _without_trace_frees(sequence, tasks, policy.is_guarded)
+    checked = {op.pool for op in traverse.walk(body) if isinstance(op, ir.PoolPop | ir.PoolPush)}
+    checked.update(tasks[op.task].origin.channel.pool for op in findings.doubtful_frees)
+    pools = reserved.pools(tasks)
+    lowering = _Lowering(tasks, checked, scarce_pools(body, tasks, pools))
+    return sequence.with_ops(lowering.block(body).ops).with_pools(pools)
 
-    for free in reuse.unsafe_frees(sequence, tasks, guarded) if warn_unsafe_reuse else ():
-        origin = tasks[free.task].origin
-        report.warn(
-            Code.UNSAFE_REUSE,
-            free.loc,
-            f"{free.task} is freed while it may still be running on {origin.channel}",
-            "the next configure gets its descriptor; wait for its token, or a later one, first",
-            [(origin.loc, f"{origin.result} is configured here")],
-        )
-    checked = by_hand | {tasks[op.task].origin.channel.pool for op in found.doubtful_frees}
-    body = sequence.body
-    if safe_reuse and any(task.origin.channel.is_trace for task in tasks.values()):
-        body = _without_trace_frees(sequence, tasks, guarded)
-    placed = sequence.with_ops(_Lowering(tasks, checked).block(body).ops)
-    placed.pools = _initial_ids(sequence, ops)
-    for op in ops:  # Any id may come to such a task, so its pool holds only those that would do.
-        if type(op) is ir.Start and op.repeat_word is not None:
-            pool = tasks[op.task].origin.channel.pool
-            if draws_ids(tasks[op.task].origin):
-                placed.pools[pool] = tuple(
-                    k for k in placed.pools[pool] if k % UPDATE_MULTIPLE == 0
-                )
-    enough = sufficient_pools(placed)
 
-    def unchecked(op: ir.Op) -> list[ir.Op] | None:
-        return (
-            [op._replace(may_fail=False)] if type(op) is ir.PoolPop and op.pool in enough else None
-        )
-
-    return placed.with_ops(traverse.rewrite(placed.body, unchecked).ops)
+def _warn_of_free(free: ir.Free, task: ir.Configure, report: Report) -> None:
+    report.warn(
+        Code.UNSAFE_REUSE,
+        free.loc,
+        f"{free.task} is freed while it may still be running on {task.channel}",
+        "the next configure gets its descriptor; wait for its token, or a later one, first",
+        [(task.loc, f"{task.result} is configured here")],
+    )
 
 
 def _without_trace_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> ir.Block:
@@ -102,66 +65,6 @@ def _without_trace_frees(sequence: ir.Sequence, tasks: Tasks, guarded: bool) -> 
     return traverse.rewrite(sequence.body, lambda op: () if id(op) in dropped else None)
 
 
-def _bad_configures(ops: list[ir.Op], allow_pins: bool) -> Iterator[Diagnostic]:
-    control = next((op for op in ops if isinstance(op, ir.For | ir.If | ir.TryAwait)), None)
-    why = [(control.loc, "this makes the sequence draw its ids at run time")] if control else []
-    for op in ops:
-        if type(op) is not ir.Configure:
-            continue
-        pins = [bd for bd in op.bds if bd.id is not None and not bd.computed_id]
-        if pins and not allow_pins and not any(bd.computed_id for bd in op.bds):
-            message = f"{op.result} pins descriptor {pins[0].id}, but ids come from a pool here"
-            yield Diagnostic("error", Code.PINNED_ID, pins[0].loc, message, "remove bd_id", why)
-        elif not draws_ids(op) and (bare := [bd for bd in op.bds if bd.id is None]):
-            message = f"other descriptors of {op.result} are given an id, but this one is not"
-            help = "give ids to all, or to none"
-            yield Diagnostic("error", Code.ID_SOURCE_MISMATCH, bare[0].loc, message, help)
-        if draws_ids(op) and len(op.bds) > len(op.channel.pool.ids):
-            message = (
-                f"{op.result} chains {len(op.bds)} descriptors, "
-                f"but {op.channel} reaches only {len(op.channel.pool.ids)}"
-            )
-            note = (op.bds[len(op.channel.pool.ids)].loc, "this is the first that does not fit")
-            help = "divide the chain among several tasks"
-            yield Diagnostic("error", Code.CHAIN_TOO_LONG, op.loc, message, help, [note])
-
-
-def _bad_uses(ops: list[ir.Op], tasks: Tasks) -> Iterator[Diagnostic]:
-    carriers = {value: phi.op.loc for phi in tasks.phis for value in phi.values}
-    for op in ops:
-        if isinstance(op, ir.TaskUse):
-            if op.task not in tasks:
-                yield not_a_task(op, carriers.get(op.task) if type(op.task) is Value else None)
-            elif type(op) is ir.Free and any(bd.computed_id for bd in tasks[op.task].origin.bds):
-                yield Diagnostic(
-                    "error",
-                    Code.FREE_WITHOUT_IDS,
-                    op.loc,
-                    f"{op.task} has no ids from the pool to free",
-                    "give a popped id back with aiex.dma_bd_pool_push",
-                    [(tasks[op.task].origin.loc, "it is given its id here")],
-                )
-
-
-def _initial_ids(sequence: ir.Sequence, ops: list[ir.Op]) -> dict[Pool, tuple[int, ...]]:
-    """Each pool without the ids that anything else in the sequence or the design uses."""
-    tiles: list[tuple[Pool, Tile]] = []
-    withheld: set[tuple[int, object]] = set()
-    for op in ops:
-        if type(op) is ir.Configure:
-            withheld.update((op.channel.tile.address, bd.id) for bd in op.bds)
-            tiles += [(op.channel.pool, op.channel.tile)] * draws_ids(op)
-        elif type(op) is ir.PoolPop or type(op) is ir.PoolPush:
-            tiles.append((op.pool, op.tile))
-        withheld.update((tile.address, id) for tile, id, _ in raw_descriptors(op, sequence.design))
-    users = dict.fromkeys(tiles)
-    withheld.update((t.address, id) for _, t in users for id in sequence.group.static_ids(t))
-    return {
-        pool: tuple(id for id in pool.ids if (tile.address, id) not in withheld)
-        for pool, tile in users
-    }
-
-
 class _Handle(NamedTuple):
     """What stands for a task."""
 
@@ -169,16 +72,18 @@ class _Handle(NamedTuple):
     token: Operand
     repeat: Operand
     generation: Operand
-    """0 unless its pool checks for double frees."""
+    """It is 0 unless its pool checks for double frees."""
 
     def parts(self) -> tuple[Operand, ...]:
         return (*self.ids, self.token, self.repeat, self.generation)
 
 
 class _Lowering:
-    def __init__(self, tasks: Tasks | None, checked: set[Pool]) -> None:
+    def __init__(self, tasks: Tasks | None, checked: set[Pool], scarce: set[Pool]) -> None:
         self._tasks = tasks
         self._checked = checked
+        """These pools check for double frees."""
+        self._scarce = scarce
         self._handles: dict[Operand, _Handle] = {}
 
     def block(self, block: ir.Block) -> ir.Block:
@@ -193,10 +98,13 @@ class _Lowering:
             case ir.Memcpy():
                 return place_memcpy(op)
             case ir.PoolPop():
-                return [op, ir.TagBd(None, op.pool, op.result, op.loc)]
+                return [
+                    op._replace(may_fail=op.pool in self._scarce),
+                    ir.TagBd(None, op.pool, op.result, op.loc),
+                ]
             case ir.PoolPush(_, pool, id, loc):
                 in_range = ir.Require(id, pool.ids[0], pool.ids[-1], Code.ID_RANGE, "the id", loc)
-                return [in_range, ir.CheckBdTag(pool, id, ir.BY_HAND, str(id), loc), op]
+                return [in_range, _check_tag(pool, id, ir.BY_HAND, id, loc), op]
             case ir.Configure() if self._tasks is None:
                 return place_task(op, [op.channel.pool.ids[0]] * len(op.bds))
             case ir.Configure():
@@ -212,10 +120,12 @@ class _Lowering:
         ids: list[Operand] = [bd.id for bd in op.bds if bd.id is not None]
         if draws_ids(op):
             for id in _id_values(op.result, op):
-                yield ir.PoolPop(id, op.channel.tile, pool, repr(op.result), op.loc)
+                yield ir.PoolPop(
+                    id, op.channel.tile, pool, repr(op.result), op.loc, pool in self._scarce
+                )
                 ids.append(id)
             if pool in self._checked:
-                generation = Value(f"{op.result.name}_ticket", 32, _TICKETS)
+                generation = Value(f"{op.result.name}_generation", 32, _GENERATIONS)
                 yield ir.TagBd(generation, pool, ids[0], op.loc)
         self._handles[op.result] = _Handle(tuple(ids), int(op.token), op.repeat, generation or 0)
         yield from place_task(op, ids)
@@ -238,9 +148,7 @@ class _Lowering:
                 yield ir.Wait(channel, op.loc)
         elif draws_ids(origin):
             if handle.generation != 0:
-                yield ir.CheckBdTag(
-                    channel.pool, handle.ids[0], handle.generation, str(op.task), op.loc
-                )
+                yield _check_tag(channel.pool, handle.ids[0], handle.generation, op.task, op.loc)
             for id in handle.ids:
                 yield ir.PoolPush(channel.tile, channel.pool, id, op.loc)
 
@@ -249,12 +157,12 @@ class _Lowering:
         for value in values:
             if self._tasks is not None and value in self._tasks:
                 origin, token, repeat, _ = self._tasks[value]
-                has_ticket = draws_ids(origin) and origin.channel.pool in self._checked
+                is_tagged = draws_ids(origin) and origin.channel.pool in self._checked
                 self._handles[value] = _Handle(
                     _id_values(value, origin),
                     Value(f"{value.name}_token", 1) if token is None else token,
                     Value(f"{value.name}_repeat", 32, _REPEATS) if repeat is None else repeat,
-                    Value(f"{value.name}_ticket", 32, _TICKETS) if has_ticket else 0,
+                    Value(f"{value.name}_generation", 32, _GENERATIONS) if is_tagged else 0,
                 )
 
     def _flow(
@@ -290,7 +198,12 @@ class _Lowering:
 
 
 _REPEATS = range(MAX_REPEAT + 1)
-_TICKETS = range(1 << 32)
+_GENERATIONS = range(1 << 32)
+
+
+def _check_tag(pool: Pool, id: Operand, generation: Operand, name: Operand, loc: Loc) -> ir.Op:
+    text = f"{name}: its descriptor is not out, so it cannot be given back"
+    return ir.CheckBdTag(pool, id, generation, text, loc)
 
 
 def _id_values(task: Value, origin: ir.Configure) -> tuple[Value, ...]:

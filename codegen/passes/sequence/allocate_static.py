@@ -10,20 +10,21 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from codegen.analysis import lifetimes
 from codegen.analysis.completion import NEVER, BdKey, Claim, Completion
 from codegen.analysis.events import queue_events
-from codegen.analysis.named_ids import NamedIds
-from codegen.analysis.tasks import holder_notes, not_a_task, tokenless_await
+from codegen.analysis.reserved_ids import ReservedIds
+from codegen.analysis.tasks import not_a_task, tokenless_await
 from codegen.devices.txn import UPDATE_MULTIPLE
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report
 from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Tile
+from codegen.ir.pools import holder_notes
 from codegen.passes.sequence.in_flight import InFlight
+from codegen.passes.sequence.reuse_policy import ReusePolicy
 from codegen.passes.sequence.task_expansion import place_memcpy, place_task
 
 
@@ -43,20 +44,16 @@ class _Life:
 
 
 def allocate_bds_static(
-    sequence: ir.Sequence,
-    report: Report,
-    guarded: bool,
-    warn_unsafe_reuse: bool,
-    safe_reuse: bool = False,
+    sequence: ir.Sequence, reserved: ReservedIds, policy: ReusePolicy, report: Report
 ) -> ir.Sequence:
     """Needs straight-line code. Leaves no tasks."""
     ops = sequence.body.ops
-    completion = Completion(sequence, guarded)
+    completion = Completion(sequence, policy.is_guarded)
     lives = _lives(ops, completion, report)
     _report_starved(ops, completion, lives, report)
     out: list[ir.Op] = []
-    in_flight = InFlight(completion, guarded, out) if safe_reuse else None
-    allocator = _Allocator(sequence, completion, report, warn_unsafe_reuse, in_flight)
+    in_flight = InFlight(completion, policy.is_guarded, out) if policy.is_safe else None
+    allocator = _Allocator(sequence, reserved, completion, in_flight, policy.warns, report)
     for now, op in enumerate(ops):
         ids: Iterable[ir.Operand] = ()
         if type(op) is ir.Configure:
@@ -133,30 +130,24 @@ class _Allocator:
     def __init__(
         self,
         sequence: ir.Sequence,
+        reserved: ReservedIds,
         completion: Completion,
-        report: Report,
-        warn_reuse: bool,
         in_flight: InFlight | None,
+        warns: bool,
+        report: Report,
     ) -> None:
+        self._ops = sequence.body.ops
+        self._reserved = reserved
+        self._proven = completion.proven
         self._in_flight = in_flight
-        self._sequence = sequence
-        self._ops, self._group = sequence.body.ops, sequence.group
-        self._completion = completion
+        """It is None without safe reuse."""
+        self._warns = warns
         self._report = report
-        self._warn_reuse = warn_reuse
         self._holders: dict[BdKey, _Life] = {}
-        self._pins: dict[BdKey, list[int]] = {}
-        """With safe reuse, the times at which tasks pin each id."""
-        for now, op in enumerate(self._ops if in_flight else ()):
-            if type(op) is ir.Configure:
-                for id in (bd.id for bd in op.bds if type(bd.id) is int):
-                    self._pins.setdefault((op.channel.tile.address, id), []).append(now)
+        self._pins = reserved.pins if in_flight else {}
+        """mlir-aie does not look ahead for pins, so only safe reuse keeps clear of them."""
         self._claims = {key: deque(claims) for key, claims in completion.claims.items()}
         self._orders: dict[Channel, list[int]] = {}
-
-    @cached_property
-    def _named(self) -> NamedIds:
-        return NamedIds(self._sequence)
 
     def allocate(self, life: _Life, now: int) -> list[ir.Operand]:
         bds = life.op.bds
@@ -176,11 +167,11 @@ class _Allocator:
         if not (is_held or is_static or self._in_flight.users(tile, own)):
             return op
         ids = [] if is_held or is_static else [own]
-        if not self._named.holds(tile, own):
+        if not self._reserved.is_named(tile, own):
             spare = (
                 id
                 for id in self._in_order(channel)
-                if not self._is_held(tile, id, now) and self._named.is_spare(tile, id)
+                if not self._is_held(tile, id, now) and self._reserved.is_spare(tile, id)
             )
             ids += sorted(spare, key=lambda id: (tile.address, id) in self._claims)
         id = self._in_flight.choose(tile, ids)
@@ -189,6 +180,10 @@ class _Allocator:
         id = own if id is None else id
         self._in_flight.reclaim(tile, id, op.loc, self._report)
         return op._replace(bd=op.bd._replace(id=id))
+
+    def _finish(self, life: _Life) -> int:
+        """The time at which a token or any poll proves the task finished."""
+        return min(life.finished, self._proven.get(life.last_start, NEVER))
 
     def _is_held(self, tile: Tile, id: int, now: int) -> bool:
         holder = self._holders.get((tile.address, id))
@@ -202,8 +197,7 @@ class _Allocator:
     def _in_order(self, channel: Channel) -> list[int]:
         """The ids that a channel may be given. With safe reuse, those that tasks pin come last."""
         if channel not in self._orders:
-            tile, static = channel.tile, self._group.static_ids(channel.tile)
-            ids = (id for id in channel.pool.ids if id not in static)
+            tile, ids = channel.tile, self._reserved.usable(channel.tile, channel.pool)
             self._orders[channel] = sorted(ids, key=lambda id: (tile.address, id) in self._pins)
         return self._orders[channel]
 
@@ -223,8 +217,7 @@ class _Allocator:
     def _free_ids(self, life: _Life, now: int) -> Iterator[int]:
         tile, needed_until = life.op.channel.tile, min(life.released, life.finished)
         if self._in_flight:  # A raw descriptor would not wait for it as the next task does.
-            dequeued = self._completion.dequeued.get(life.last_start, NEVER)
-            needed_until = max(needed_until, min(life.finished, dequeued))
+            needed_until = max(needed_until, self._finish(life))
         for id in self._in_order(life.op.channel):
             claims = self._claims.get((tile.address, id))
             if self._is_held(tile, id, now) or (claims and _overlaps(claims, now, needed_until)):
@@ -262,10 +255,10 @@ class _Allocator:
         if self._in_flight:
             self._in_flight.reclaim(tile, id, bd.loc, self._report)
         before, self._holders[tile.address, id] = self._holders.get((tile.address, id)), life
-        if not self._warn_reuse or before is None or before.finished <= now:
+        if not self._warns or before is None or self._finish(before) <= now:
             return
         release = min(before.freed, before.awaited)
-        if release < now and self._completion.dequeued.get(before.last_start, NEVER) > now:
+        if release < now:
             self._report.warn(
                 Code.UNSAFE_REUSE,
                 bd.loc,

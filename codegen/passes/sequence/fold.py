@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import Enum, auto
 
 from codegen.analysis import variation
 from codegen.diag.codes import Code
@@ -19,36 +18,26 @@ from codegen.support import limits
 UNROLL_OPS = 65_536
 """A constant loop that executes more ops than this stays a loop."""
 NESTED_UNROLL_OPS = 1024
-"""The same for one inside a loop that stays."""
+"""This is the limit inside another loop that stays."""
 VARYING_UNROLL_OPS = 512
-"""The same for one that uses a run-time value, since each copy is code and not a table."""
+"""This is the limit for a loop that uses a run-time value, since each copy of that is code."""
 _UNROLL_OPS_IN_ALL = 1_000_000
 _FOLDED = frozenset((ir.Arith, ir.For, ir.If, ir.Call))
 
 
-class Keep(Enum):
-    """Which constant loops stay loops."""
-
-    LONG_OR_VARYING = auto()
-    LONG = auto()
-    NONE = auto()
-
-
-def fold(
-    sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None = None
-) -> ir.Sequence:
+def fold(sequence: ir.Sequence, report: Report, keeps_loops: bool) -> ir.Sequence:
     """Keeps the effects of the sequence, and leaves no `Call` and no `select` of tasks.
 
     In the result, `Value.varies` is false for values that are the same in every call.
-    With `most_trips`, loops are cut short, and the result is only a sample of the sequence.
     """
-    if _FOLDED.isdisjoint(map(type, sequence.body.ops)):
+    kinds = _FOLDED.intersection(map(type, sequence.body.ops))
+    if not kinds:
         return sequence
-    folder = _Folder(sequence, report, keep, most_trips)
-    if folder.least_work(sequence.body, through_loops=keep is Keep.NONE) > limits.SEQUENCE_OPS:
+    folder = _Folder(sequence, report, keeps_loops)
+    if folder.least_work(sequence.body, through_loops=not keeps_loops) > limits.SEQUENCE_OPS:
         raise _too_many_ops(sequence.loc)
-    if keep is Keep.NONE:
-        _Counter(sequence, Report(), keep, most_trips).block(sequence.body, [])
+    if not keeps_loops and kinds != {ir.Arith}:
+        _Counter(sequence).block(sequence.body, [])
     ops: list[ir.Op] = []
     folder.block(sequence.body, ops)
     folded = sequence.with_ops(_with_one_scratchpad(ops, folder.scratchpads, report))
@@ -57,15 +46,14 @@ def fold(
     return folded
 
 
-def unrolled_ops(sequence: ir.Sequence, most_trips: int | None = None) -> int:
+def unrolled_ops(sequence: ir.Sequence) -> int:
     """The ops that unrolling every constant loop is sure to visit."""
-    folder = _Folder(sequence, Report(), Keep.NONE, most_trips)
-    return folder.least_work(sequence.body, through_loops=True)
+    return _Counter(sequence).least_work(sequence.body, through_loops=True)
 
 
 def _too_many_ops(loc: Loc) -> CodegenError:
     message = f"inlined and unrolled, this comes to more than {limits.SEQUENCE_OPS:,} ops"
-    return error_at(Code.TOO_LARGE, loc, message)
+    return error_at(Code.TOO_LARGE, loc, message, "with --no-safe-reuse, no constant loop stays")
 
 
 class _OverBudget(Exception):
@@ -73,16 +61,13 @@ class _OverBudget(Exception):
 
 
 class _Folder:
-    def __init__(
-        self, sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None
-    ) -> None:
+    def __init__(self, sequence: ir.Sequence, report: Report, keeps_loops: bool) -> None:
         self.carries = False
         """A loop that stays carries values, which may come to vary in later iterations."""
         self.scratchpads: list[ir.CreateScratchpad] = []
-        """Those that inlined sequences create."""
+        """Inlined sequences create these."""
         self._report = report
-        self._keep = keep
-        self._most_trips = most_trips
+        self._keeps_loops = keeps_loops
         self._inputs: dict[int, list[Value]] = {}
         self._callees: list[ir.Sequence] = []
         self._checker = Checker(sequence.loc)
@@ -92,7 +77,7 @@ class _Folder:
         self._iterations: tuple[Iteration, ...] = ()
         self._work = 0
         self._deadline: int | None = None
-        """While a loop is being unrolled: the work at which to give up."""
+        """The unrolling of the present loop is given up when the work passes this."""
         self._depth = self._loops = 0
 
     def least_work(self, block: ir.Block, through_loops: bool) -> int:
@@ -119,7 +104,7 @@ class _Folder:
             return None
         if op.unsigned:
             lower, upper, step = (bound % (1 << op.counter.bits) for bound in (lower, upper, step))
-        return range(lower, upper, step)[: self._most_trips] if step > 0 else None
+        return range(lower, upper, step) if step > 0 else None
 
     def _get(self, operands: Iterable[Operand]) -> tuple[Operand, ...]:
         return tuple([o if isinstance(o, int) else self._operands.get(o, o) for o in operands])
@@ -157,10 +142,12 @@ class _Folder:
                     self._copy(op.result).varies = True
                 elif type(op) is ir.Patch and self._callees and op.view is None:
                     self._check_patch(op)
-                out.append(self._stamped(traverse.substitute(op, self._operands, self._views)))
+                out.append(
+                    self._with_iterations(traverse.substitute(op, self._operands, self._views))
+                )
         return self._get(block.yields)
 
-    def _stamped(self, op: ir.Op) -> ir.Op:
+    def _with_iterations(self, op: ir.Op) -> ir.Op:
         """The op, with the iterations that it is a copy for."""
         if not self._iterations:
             return op
@@ -198,12 +185,13 @@ class _Folder:
         if op.buffer >= len(callee.buffers):
             return
         own = callee.buffers[op.buffer]
-        given, _, shift = self._views[own]
-        is_moved = any(index != 0 for index, _ in shift)
+        view = self._views[own]
+        given, is_moved = view.buffer, any(index != 0 for index, _ in view.shift)
+        name = f"a view of {given.name}" if is_moved else given.name
         if is_moved or type(given) is not HostBuffer or given.position != op.buffer:
             message = (
                 f"arg_idx {op.buffer} counts the buffers of the outermost sequence, so it is not "
-                f"{own.name} of @{callee.name}, which is {'a view of ' * is_moved}{given.name} here"
+                f"{own.name} of @{callee.name}, which is {name} here"
             )
             help = "name the buffer itself: address_patch(...) buffer %name : type"
             self._report.warn(Code.ODD_ADDRESS, op.loc, message, help)
@@ -285,7 +273,7 @@ class _Folder:
     def _try_unrolling(
         self, op: ir.For, trips: range, inits: tuple[Operand, ...], out: list[ir.Op]
     ) -> bool:
-        if self._deadline is not None or self._keep is Keep.NONE or _count(trips) <= 1:
+        if self._deadline is not None or not self._keeps_loops or _count(trips) <= 1:
             if _count(trips) > limits.SEQUENCE_OPS:
                 raise _too_many_ops(op.loc) if self._deadline is None else _OverBudget
             self._unroll(op, trips, inits, out)
@@ -293,7 +281,7 @@ class _Folder:
         budget = min(
             NESTED_UNROLL_OPS if self._loops else UNROLL_OPS, _UNROLL_OPS_IN_ALL - self._work
         )
-        if self._keep is Keep.LONG_OR_VARYING and self._uses_varying(op):
+        if self._uses_varying(op):
             budget = min(budget, VARYING_UNROLL_OPS)
         if _count(trips) * self.least_work(op.body, through_loops=True) > budget:
             return False
@@ -312,7 +300,7 @@ class _Folder:
             needs_firmware = any(
                 isinstance(inner, ir.SyncOp | ir.TryAwait) for inner in traverse.walk(op.body)
             )
-            self._inputs[id(op)] = variation.inputs(op) + [ir.UNBOUNDED] * needs_firmware
+            self._inputs[id(op)] = [ir.UNBOUNDED] if needs_firmware else variation.inputs(op)
         return _vary(value for value in self._get(self._inputs[id(op)]) if not _is_task(value))
 
     def _unroll(
@@ -334,10 +322,8 @@ class _Folder:
 class _Counter(_Folder):
     """Follows only the control flow, to refuse quickly what would take long to unroll."""
 
-    def __init__(
-        self, sequence: ir.Sequence, report: Report, keep: Keep, most_trips: int | None
-    ) -> None:
-        super().__init__(sequence, report, keep, most_trips)
+    def __init__(self, sequence: ir.Sequence) -> None:
+        super().__init__(sequence, Report(), keeps_loops=False)
         self._loc = sequence.loc
         self._skeletons: dict[int, ir.Block] = {}
 

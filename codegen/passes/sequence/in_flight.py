@@ -23,7 +23,7 @@ class InFlight:
         self._guarded = guarded
         self._out = out
         self._queues: dict[int, dict[int, tuple[Channel, TaskQueue]]] = {}
-        """By tile, and then by channel."""
+        """The keys are a tile's address, and then a channel's."""
 
     def _queue(self, channel: Channel) -> TaskQueue:
         queues = self._queues.setdefault(channel.tile.address, {})
@@ -37,7 +37,7 @@ class InFlight:
             queue.observe(event.kind)
             return
         if self._guarded and not channel.is_trace:
-            queue.observe(QueueEvent.ROOM)
+            queue.make_room()
         ids = ids or (event.bd, *self._completion.chains.get(now, ()))
         queue.push(event.token != 0, [id for id in ids if type(id) is int])
 
@@ -70,5 +70,7 @@ class InFlight:
                 report.error(Code.ID_IN_USE, loc, message, "choose another id")
                 continue
             most, mask = channel.queue_kind.poll_for(behind)
-            self._out.append(ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc))
+            self._out.append(
+                ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc, reclaims=True)
+            )
             self._queue(channel).drain_to(most)

@@ -1,97 +1,104 @@
-"""Lets a constant sequence keep a loop that is too long to unroll.
+"""Decides whether long constant loops stay loops.
 
-Unrolled, an await would give its task's ids back, and a pool takes them back only at a free.
-So tasks that are awaited and never freed get a free, and the loop is kept only if that is safe
-and the pools cannot run dry.
+With safe reuse they stay and draw their ids from pools, unless the sequence needs what only
+unrolling gives. Without safe reuse the ids must be mlir-aie's, so they are unrolled.
 """
 
 from __future__ import annotations
 
 from functools import partial
 
-from codegen.analysis import reuse
+from codegen.analysis import pool_rules
+from codegen.analysis.pool_use import scarce_pools
+from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks
+from codegen.diag.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
+from codegen.ir.design import LocalBuffer
+from codegen.passes.sequence.fold import fold, unrolled_ops
+from codegen.support import limits
 
 
-def has_constant_loop(sequence: ir.Sequence) -> bool:
-    return not ir.is_straight(sequence) and any(
-        type(op) is ir.For and not any(value.varies for value in traverse.values_in(op[1:4]))
-        for op in traverse.walk(sequence.body)
-    )
+def fold_loops(sequence: ir.Sequence, report: Report, safe_reuse: bool) -> ir.Sequence:
+    """Folds the sequence. A loop that is too long to unroll stays in any case with safe reuse."""
+    if safe_reuse:
+        found = Report()
+        folded = fold(sequence, found, keeps_loops=True)
+        ops = [] if ir.is_straight(folded) else list(traverse.walk(folded.body))
+        has_constant_loop = any(isinstance(op, ir.For) and _is_constant(op) for op in ops)
+        is_constant = has_constant_loop and all(map(_is_constant, ops))
+        if is_constant:
+            folded = _with_frees(folded)
+        if (
+            not has_constant_loop
+            or unrolled_ops(folded) > limits.SEQUENCE_OPS
+            or not _needs_unrolling(folded, is_constant)
+        ):
+            report.add([*found.errors, *found.warnings])
+            return folded
+    return fold(sequence, report, keeps_loops=False)
 
 
-def is_constant_flow(sequence: ir.Sequence) -> bool:
-    """Whether there is control flow, and unrolling would remove all of it."""
-    if ir.is_straight(sequence):
-        return False
-    for op in traverse.walk(sequence.body):
-        deciders = op[1:4] if type(op) is ir.For else op[:1] if type(op) is ir.If else ()
-        if type(op) is ir.PoolPop or any(value.varies for value in traverse.values_in(deciders)):
-            return False
-    return True
+def _is_constant(op: ir.Op) -> bool:
+    """Whether the op, once loops are unrolled, would give the sequence no need of a pool."""
+    if isinstance(op, ir.For | ir.If):
+        return not any(value.varies for value in traverse.values_in(traverse.deciders(op)))
+    return not isinstance(op, ir.PoolPop | ir.PoolPush | ir.TryAwait)
 
 
-def free_awaited(sequence: ir.Sequence) -> ir.Sequence | None:
-    """The sequence with those frees, or None if one would come before its task has finished."""
+def _needs_unrolling(sequence: ir.Sequence, is_constant: bool) -> bool:
+    tasks, reserved = Tasks(sequence), ReservedIds(sequence)
+    shaping = tuple(map(_shaping_operands, traverse.walk(sequence.body)))
+    if reserved.pins or not all(value.varies for value in traverse.values_in(shaping)):
+        return True
+    # The rules for pools take every branch both ways, which unrolling would make exact.
+    findings = pool_rules.check(sequence, tasks)
+    if findings.errors or findings.doubtful_frees:
+        return True
+    return is_constant and bool(scarce_pools(sequence.body, tasks, reserved.pools(tasks)))
+
+
+def _shaping_operands(op: ir.Op) -> tuple[object, ...]:
+    """Later passes can split, guard or reserve only where these operands are plain numbers."""
+    match op:
+        case ir.Configure():
+            return op.repeat, *((bd.sizes, bd.strides, bd.id) for bd in op.bds)
+        case ir.Memcpy():
+            return op.bd.sizes, op.bd.strides
+        case ir.Start():
+            return (op.repeat,)
+        case ir.Push():
+            return (op.id,)
+        case ir.Register() | ir.BlockWrite() if not isinstance(op.place, LocalBuffer):
+            return (op.address,)
+        case ir.Sync():
+            return op
+    return ()
+
+
+def _with_frees(sequence: ir.Sequence) -> ir.Sequence:
+    """Unrolled, an await would give its task's ids back. A pool takes them back only at a free."""
     tasks = Tasks(sequence)
-    ops = list(traverse.walk(sequence.body))
-    uses = [op for op in ops if type(op) is ir.Start or type(op) is ir.Await or type(op) is ir.Free]
-    if tasks.mismatches() or any(op.task not in tasks for op in uses):
-        return None
-    freed = _with_aliases({op.task for op in uses if type(op) is ir.Free}, tasks)
-    added: set[int] = set()
+    frees = (op for op in traverse.walk(sequence.body) if isinstance(op, ir.Free))
+    freed = tasks.with_aliases({op.task for op in frees})
 
     def visit(block: ir.Block, params: tuple[ir.Value, ...]) -> ir.Block:
         local = {*params, *(value for op in block.ops for value in traverse.defined(op))}
-        local.difference_update(block.yields)
-        last_use: dict[ir.Operand, int] = {
-            value: k
-            for k, op in enumerate(block.ops)
-            for value in traverse.values_in(op)
-            if value in local
-        }
+        last_use = {value: op for op in block.ops for value in traverse.values_in(op)}
+        ending = local.intersection(tasks, last_use).difference(freed, block.yields)
+        ended = {id(last_use[value]) for value in ending}
         out: list[ir.Op] = []
-        frees: list[ir.Free] = []
-        for k, op in enumerate(block.ops):
-            if type(op) is not ir.Await:  # Tokens come in order, whichever task a wait names.
+        frees: list[ir.Op] = []
+        for op in block.ops:
+            # Tokens come in order, so only the last of several waits proves all their tasks.
+            if not isinstance(op, ir.Await):
                 out += frees
                 frees = []
-            inner = op.params if type(op) is ir.For else ()
-            out.append(traverse.map_blocks(op, partial(visit, params=inner)))
-            if type(op) is ir.Await and op.task not in freed and last_use.get(op.task) == k:
+            elif id(op) in ended:
                 frees.append(ir.Free(op.task, op.loc))
-                added.add(id(frees[-1]))
+            inner = op.params if isinstance(op, ir.For) else ()
+            out.append(traverse.map_blocks(op, partial(visit, params=inner)))
         return ir.Block((*out, *frees), block.yields)
 
-    result = sequence.with_ops(visit(sequence.body, ()).ops)
-    unsafe = reuse.unsafe_frees(result, Tasks(result), guarded=False) if added else []
-    return None if any(id(op) in added for op in unsafe) else result
-
-
-def cannot_fail(placed: ir.Sequence) -> bool:
-    """Whether the pools of a placed sequence are sure to serve every task."""
-    may_run_dry = any(type(op) is ir.PoolPop and op.may_fail for op in traverse.walk(placed.body))
-    return not may_run_dry and not may_free_twice(placed)
-
-
-def may_free_twice(placed: ir.Sequence) -> bool:
-    return any(
-        type(op) is ir.CheckBdTag and op.generation != ir.BY_HAND
-        for op in traverse.walk(placed.body)
-    )
-
-
-def _with_aliases(values: set[ir.Operand], tasks: Tasks) -> set[ir.Operand]:
-    groups: dict[ir.Operand, list[tuple[ir.Operand, ...]]] = {}
-    for phi in tasks.phis:
-        group = (*phi.values, phi.first, phi.second)
-        for value in group:
-            groups.setdefault(value, []).append(group)
-    pending = list(values)
-    while pending:
-        new = {value for group in groups.pop(pending.pop(), ()) for value in group} - values
-        values |= new
-        pending += new
-    return values
+    return sequence.with_ops(visit(sequence.body, ()).ops)

@@ -14,9 +14,9 @@ from codegen.ir.sequence import QueueEvent
 def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Sequence:
     """Needs a sequence without tasks. Adds only `WaitQueueNotFull` and `UpdateQueue`."""
     waits: dict[int, list[ir.Op]] = {}
-    shadowed: set[int] = set()
-    for pushes, certain in queue_depth.analyse(sequence):
-        first, channel = pushes[0][0], pushes[0][1].channel
+    recorded: set[int] = set()
+    for channel, pushes, certain in queue_depth.overflows(sequence):
+        first = pushes[0]
         if channel.is_trace:
             report.warn(
                 Code.QUEUE_OVERFLOW,
@@ -34,8 +34,9 @@ def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Seq
                 "wait for a token first, or leave the queue guard on",
             )
             continue
-        shadowed.update([] if certain else [channel.control])
-        for op, _ in pushes:
+        if not certain:
+            recorded.add(channel.control)
+        for op in pushes:
             waits.setdefault(id(op), []).append(ir.WaitQueueNotFull(channel, certain, op.loc))
     if not waits:
         return sequence
@@ -43,8 +44,8 @@ def guard_queues(sequence: ir.Sequence, report: Report, enabled: bool) -> ir.Seq
         _move_before_memcpys(sequence.body, waits)
 
     def change(op: ir.Op) -> list[ir.Op] | None:
-        events = queue_events(op, sequence.design) if shadowed else ()
-        after = [new for e in events if e.channel.control in shadowed for new in _shadow(op, e)]
+        events = queue_events(op, sequence.design) if recorded else ()
+        after = [new for e in events if e.channel.control in recorded for new in _update(op, e)]
         return [*waits.get(id(op), ()), op, *after] if after or id(op) in waits else None
 
     return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
@@ -62,14 +63,14 @@ def _move_before_memcpys(block: ir.Block, waits: dict[int, list[ir.Op]]) -> None
             waits[id(memcpy)], memcpy = waits.pop(id(op), []), None
 
 
-def _shadow(op: ir.Op, event: Event) -> list[ir.Op]:
+def _update(op: ir.Op, event: Event) -> list[ir.Op]:
     ops: list[ir.Op] = []
     token = token_of(op, event, ops)
     return [*ops, ir.UpdateQueue(event.channel, event.kind, token, op.loc)]
 
 
 def token_of(op: ir.Op, event: Event, ops: list[ir.Op]) -> ir.Operand:
-    """0 or 1. Of a computed raw write, it takes a further op."""
+    """Gives 0 or 1. For a computed raw write, it adds the op that extracts the bit to `ops`."""
     if event.kind is not QueueEvent.PUSH or type(event.token) is int or type(op) is ir.Push:
         return event.token
     token, bit = ir.Value("token", 1), event.channel.tile.kind.queue_fields["token"].shift

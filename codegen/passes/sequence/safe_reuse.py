@@ -7,97 +7,84 @@ path costs nothing.
 
 from __future__ import annotations
 
-from typing import cast
-
 from codegen.analysis import reuse
 from codegen.analysis.completion import BdKey
 from codegen.analysis.events import queue_events
-from codegen.analysis.named_ids import NamedIds
+from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel, Pool
-from codegen.ir.queue import ReclaimBd
 from codegen.passes.sequence.queue_guard import token_of
 
 
-def hold_back_ids(tasked: ir.Sequence, placed: ir.Sequence, guarded: bool) -> ir.Sequence:
-    """`placed` is `tasked` with its ids chosen. The result starts the same transfers in order."""
-    computed = {
-        op.channel.pool
-        for op in traverse.walk(placed.body)
-        if type(op) is ir.PlacedBd and op.bd.id is not None and type(op.id) is not int
-    }
-    has_static_ids = not placed.pools and ir.is_straight(placed)
-    if has_static_ids and not computed:
-        return placed
-    protection = _Protection(placed, computed)
-    if not has_static_ids:
+def hold_back_ids(
+    tasked: ir.Sequence, placed: ir.Sequence, reserved: ReservedIds, guarded: bool, is_static: bool
+) -> ir.Sequence:
+    """`placed` is `tasked` with its ids chosen. The result starts the same transfers in order.
+
+    Ids that were chosen at compile time are safe already, unless computed ones are among them.
+    """
+    protection = _Protection(placed, reserved)
+    if not is_static:
         protection.plan(tasked, guarded)
     protected = placed.with_ops(traverse.rewrite(placed.body, protection.change).ops)
-    protected.pools = protection.pools
-    return _with_tracking(protected)
+    return _with_tracking(protected.with_pools(protection.pools))
 
 
 class _Protection:
-    def __init__(self, placed: ir.Sequence, computed: set[Pool]) -> None:
+    def __init__(self, placed: ir.Sequence, reserved: ReservedIds) -> None:
         self.pools = dict(placed.pools)
-        self._computed = computed
-        """In these pools the user computes an id, so any descriptor may be in use."""
-        self._contested = set(computed)
+        self._reserved = reserved
+        self._contested = set(reserved.computed)
         """These pools may get an id back while it is in use."""
+        self._closed = set(reserved.computed)
+        """No memcpy may draw from these pools."""
         self._polled: set[BdKey] = set()
+        """These ids stay as the user gave them, and are polled for."""
         self._moved: set[BdKey] = set()
+        """The memcpys with these ids draw from the pool instead."""
         self._drawn: ir.Value | None = None
-        """The id of a moved memcpy, from its descriptor to its push."""
+        """It is the id of a moved memcpy, from its descriptor to its push."""
         self._channels: dict[Pool, dict[int, Channel]] = {}
         self._may_run_dry: set[Pool] = set()
         for op in traverse.walk(placed.body):
             if type(op) is ir.PoolPop and op.may_fail:
                 self._may_run_dry.add(op.pool)
+            elif type(op) is ir.Push and op.repeat_word is not None:
+                self._closed.add(op.channel.pool)  # Its ids are all multiples of 4.
             for event in queue_events(op, placed.design):
                 if event.kind is ir.QueueEvent.PUSH and not (channel := event.channel).is_trace:
                     self._channels.setdefault(channel.pool, {})[channel.control] = channel
 
     def plan(self, tasked: ir.Sequence, guarded: bool) -> None:
-        tasks, named = Tasks(tasked), NamedIds(tasked)
+        tasks, reserved = Tasks(tasked), self._reserved
         for free in reuse.unsafe_frees(tasked, tasks, guarded):
             self._contested.add(tasks[free.task].origin.channel.pool)
-        memcpys: dict[BdKey, list[Channel]] = {}
-        for op in traverse.walk(tasked.body):
-            if type(op) is ir.PoolPush:
-                self._contested.add(op.pool)
-            elif type(op) is ir.Configure:
-                pins = (bd.id for bd in op.bds if type(bd.id) is int)
-                self._polled.update((op.channel.tile.address, id) for id in pins)
-            elif type(op) is ir.Memcpy and (key := reuse.memcpy_key(op)):
-                memcpys.setdefault(key, []).append(op.channel)
+        ops = traverse.walk(tasked.body)
+        self._contested.update(op.pool for op in ops if isinstance(op, ir.PoolPush))
+        self._polled.update(reserved.pins)
 
-        unsafe = reuse.unsafe_memcpys(tasked, tasks, guarded)
-        for key, (channel, *others) in memcpys.items():
-            is_fixed = named.holds(channel.tile, key[1]) or channel.pool in self._computed
-            is_static = key[1] in tasked.group.static_ids(channel.tile)
-            is_fixed |= is_static and tasked.has_siblings
-            is_unsafe = key in unsafe or is_static
-            if is_fixed or any(user.is_trace for user in (channel, *others)):
+        unsafe = reuse.unsafe_memcpys(tasked, tasks, reserved, guarded)
+        for key, channels in reserved.memcpys.items():
+            tile, pool, id = channels[0].tile, channels[0].pool, key[1]
+            is_static = id not in reserved.usable(tile, pool)
+            if (
+                reserved.is_named(tile, id)
+                or pool in self._closed
+                or (is_static and tasked.has_siblings)
+                or any(channel.is_trace for channel in channels)
+            ):
                 self._polled.add(key)
-            elif is_unsafe and key not in self._polled:
+            elif (key in unsafe or is_static) and key not in self._polled:
                 self._moved.add(key)
-        staying = self._polled | (memcpys.keys() - self._moved)
-        for key in sorted(self._moved):
-            tile, pool = memcpys[key][0].tile, memcpys[key][0].pool
+        staying = self._polled | (reserved.memcpys.keys() - self._moved)
+        for channel in (reserved.memcpys[key][0] for key in sorted(self._moved)):
+            tile, pool = channel.tile, channel.pool
+            spare = (id for id in reserved.usable(tile, pool) if reserved.is_spare(tile, id))
+            gained = (id for id in spare if (tile.address, id) not in staying)
+            self.pools[pool] = tuple(sorted({*self.pools.get(pool, ()), *gained}))
             self._contested.add(pool)
-            static = tasked.group.static_ids(tile)
-            self.pools[pool] = tuple(
-                id
-                for id in pool.ids
-                if id in self.pools.get(pool, ())
-                or (
-                    named.is_spare(tile, id)
-                    and id not in static
-                    and (tile.address, id) not in staying
-                )
-            )
 
     def change(self, op: ir.Op) -> list[ir.Op] | None:
         if type(op) is ir.PoolPop and op.pool in self._contested:
@@ -112,7 +99,7 @@ class _Protection:
             id = self._drawn = ir.Value("memcpy_bd", 32, pool.ids)
             pop = ir.PoolPop(id, tile, pool, "dma_memcpy_nd", op.loc, pool in self._may_run_dry)
             return [*self._pop(pop), op._replace(id=id)]
-        if (tile.address, op.id) in self._polled or pool in self._computed:
+        if (tile.address, op.id) in self._polled or pool in self._reserved.computed:
             return [*self._reclaims(pool, op.id, op), op]
         return None
 
@@ -124,13 +111,13 @@ class _Protection:
 
     def _reclaims(self, pool: Pool, id: ir.Operand, op: ir.Op) -> list[ir.Op]:
         channels = self._channels.get(pool, {}).values()
-        return [cast(ir.Op, ReclaimBd(channel, id, op.loc)) for channel in channels]
+        return [ir.ReclaimBd(channel, id, op.loc) for channel in channels]
 
 
 def _with_tracking(sequence: ir.Sequence) -> ir.Sequence:
     """Follows the queue of each channel that a `ReclaimBd` asks about."""
-    ops: list[object] = list(traverse.walk(sequence.body))
-    tracked = {op.channel.control for op in ops if type(op) is ReclaimBd}
+    ops = traverse.walk(sequence.body)
+    tracked = {op.channel.control for op in ops if isinstance(op, ir.ReclaimBd)}
 
     def change(op: ir.Op) -> list[ir.Op]:
         after: list[ir.Op] = []

@@ -19,7 +19,6 @@ from codegen.diag.diagnostics import Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel
-from codegen.passes.sequence.dimensions import reduce_dimensions
 
 _Dims = tuple[ir.Operand, ...]
 
@@ -29,7 +28,6 @@ def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
 
     A pattern that cannot be split stays as it is, for lowering to refuse.
     """
-    sequence = reduce_dimensions(sequence)
     ids = _MemcpyIds(sequence)
     memcpys: dict[int, list[ir.Op]] = {}
     # The last op claims its ids first, as in mlir-aie.

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from codegen.devices.tiles import MAX_REPEAT
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
 from codegen.ir import sequence as ir
-from codegen.ir import traverse
 
 
 def place_task(op: ir.Configure, ids: Sequence[ir.Operand]) -> list[ir.Op]:
@@ -32,14 +30,3 @@ def place_memcpy(op: ir.Memcpy) -> list[ir.Op]:
         repeat = count = ir.Value("memcpy_repeat", 64)
         ops.append(ir.Arith(count, "subi", (runs, 1), 64, op.loc))
     return [*ops, ir.Push(op.channel, id, repeat, int(op.token), op.loc)]
-
-
-def check_static_ids(placed: ir.Sequence, report: Report, safe_reuse: bool) -> None:
-    """Reports each pin on a static program's descriptor. Only safe reuse refuses it."""
-    for op in traverse.walk(placed.body):
-        if type(op) is ir.PlacedBd and type(op.id) is int and op.id in op.channel.tile.static_ids:
-            tile = op.channel.tile
-            message = f"descriptor {op.id} of {tile} also belongs to a static DMA program"
-            note = (tile.static_ids[op.id], "the program uses it here")
-            tell = report.error if safe_reuse else report.warn
-            tell(Code.ID_IN_USE, op.loc, message, "choose another id", [note])
