@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from codegen.devices import OFFSET_MASK
+from codegen.devices.registers import BdWord, ChannelRegister, Role, decode, decode_block, unpack
 from codegen.devices.tiles import Direction
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Design, Tile
@@ -16,9 +17,9 @@ class Event(NamedTuple):
     channel: Channel
     kind: QueueEvent
     token: Operand = 0
-    """Of a push: 0, 1, or a run-time value that decides it."""
+    """A push has 0, 1, or a run-time value that decides it."""
     bd: Operand | None = None
-    """Of a push: the first descriptor."""
+    """A push starts at this descriptor."""
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -56,7 +57,7 @@ def constant_address(place: ir.Place, address: Operand) -> int | None:
 
 
 def _sync(op: ir.Sync, design: Design) -> tuple[Event, ...]:
-    column, row, direction, index = op[:4]
+    column, row, direction, index = op.column, op.row, op.direction, op.channel
     if (op.columns, op.rows) != (1, 1) or direction not in (0, 1):
         return ()
     if type(column) is int and type(row) is int and design.device.holds(column, row):
@@ -66,32 +67,34 @@ def _sync(op: ir.Sync, design: Design) -> tuple[Event, ...]:
     return ()
 
 
+def channel_at(design: Design, address: int, register: ChannelRegister) -> Channel:
+    return design.locate(address)[0].channel(register.direction, register.channel)
+
+
 def _poll(op: ir.Register, design: Design) -> tuple[Event, ...]:
     address = constant_address(op.place, op.address)
     if address is None or type(op.value) is not int or type(op.mask) is not int:
         return ()
-    clear = op.mask & ~op.value
-    for channel in design.locate(address)[0].channels():
-        if channel.status == address and clear & channel.queue_kind.full_mask:
-            is_idle = clear & channel.queue_kind.busy_mask == channel.queue_kind.busy_mask
-            return (Event(channel, QueueEvent.IDLE if is_idle else QueueEvent.ROOM),)
-    return ()
+    register = decode(design.device, address)
+    if not isinstance(register, ChannelRegister) or register.role is not Role.STATUS:
+        return ()
+    channel, clear = channel_at(design, address, register), op.mask & ~op.value
+    if not clear & channel.queue_kind.full_mask:
+        return ()
+    is_idle = clear & channel.queue_kind.busy_mask == channel.queue_kind.busy_mask
+    return (Event(channel, QueueEvent.IDLE if is_idle else QueueEvent.ROOM),)
 
 
 def _writes(address: int | None, words: tuple[Operand, ...], design: Design) -> tuple[Event, ...]:
     if address is None or address < 0:
         return ()
-    tile, offset = design.locate(address)
-    if not offset - 0x100 < tile.kind.control_bases[0] < offset + 4 * len(words):
-        return ()
-    events, fields = [], tile.kind.queue_fields
-    for channel in tile.channels():
-        position, odd = divmod(channel.queue - address, 4)
-        if not odd and 0 <= position < len(words):
-            word = words[position]
+    events = []
+    for position, register in decode_block(design.device, address, len(words)):
+        if isinstance(register, ChannelRegister) and register.role is Role.QUEUE:
+            channel, word = channel_at(design, address, register), words[position]
             if type(word) is int:
-                token, bd = fields["token"].of(word), fields["start_bd"].of(word)
-                events.append(Event(channel, QueueEvent.PUSH, token, bd))
+                fields = unpack(register.fields, word)
+                events.append(Event(channel, QueueEvent.PUSH, fields["token"], fields["start_bd"]))
             else:
                 events.append(Event(channel, QueueEvent.PUSH, word))
     return tuple(events)
@@ -108,20 +111,19 @@ def raw_descriptors(op: ir.Op, design: Design) -> list[RawDescriptor]:
     if type(op) is ir.Memcpy and type(op.bd.id) is int:
         return [RawDescriptor(op.channel.tile, op.bd.id, None)]
     if type(op) is ir.RawBd:
-        return [_decode(op.tile, op.id, op.words)]
+        return [_linked(op.tile, op.id, op.words)]
     if type(op) is not ir.BlockWrite or not (address := constant_address(op.place, op.address)):
         return []
     tile = design.locate(max(address, 0))[0]
-    starts = ((id, (tile.bd_address(id) - address) // 4) for id in range(tile.kind.bd_count))
     size = tile.kind.bd_words
     return [
-        _decode(tile, id, op.words[start : start + size])
-        for id, start in starts
-        if 0 <= start <= len(op.words) - size
+        _linked(tile, register.id, op.words[start : start + size])
+        for start, register in decode_block(design.device, address, len(op.words) - size + 1)
+        if isinstance(register, BdWord) and register.word == 0
     ]
 
 
-def _decode(tile: Tile, id: int, words: tuple[Operand, ...]) -> RawDescriptor:
+def _linked(tile: Tile, id: int, words: tuple[Operand, ...]) -> RawDescriptor:
     link, used = tile.kind.bd_fields["next_bd"], tile.kind.bd_fields["use_next_bd"]
     word = words[link.word]
     return RawDescriptor(tile, id, link.of(word) if type(word) is int and used.of(word) else None)

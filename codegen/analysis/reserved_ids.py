@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
 
 from codegen.analysis.completion import BdKey
 from codegen.analysis.events import constant_address, queue_events, raw_descriptors
 from codegen.analysis.tasks import Tasks, draws_ids
+from codegen.devices.registers import BdWord, decode, decode_block
 from codegen.devices.txn import UPDATE_MULTIPLE
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
@@ -126,17 +128,18 @@ class _Named(set[tuple[int | None, int | None]]):
             self.add((None if place is None else place.address, None))
             return
         tile = self._design.locate(address)[0]
-        link = tile.kind.bd_fields["next_bd"].word
-        for id in range(tile.kind.bd_count):
-            first = (tile.bd_address(id) - address) // 4
-            if -tile.kind.bd_words < first < words:
-                is_whole = 0 <= first <= words - tile.kind.bd_words
-                self._name(tile, None if 0 <= first + link < words and not is_whole else id)
+        covered = decode_block(self._design.device, address, words)
+        written = [register for _, register in covered if isinstance(register, BdWord)]
+        counts = Counter(register.id for register in written)
+        for register in written:
+            may_link = "next_bd" in register.fields and counts[register.id] < tile.kind.bd_words
+            self._name(tile, None if may_link else register.id)
 
     def _poll(self, op: ir.Register) -> None:
         """A status register shows the id of the descriptor that runs."""
         address = constant_address(op.place, op.address)
-        for channel in () if address is None else self._design.locate(address)[0].channels():
-            shown = channel.queue_kind.status_fields["current_bd"].mask
-            if channel.status == address and (type(op.mask) is not int or op.mask & shown):
-                self._name(channel.tile, None)
+        if address is None:
+            return
+        shown = decode(self._design.device, address).fields.get("current_bd")
+        if shown and (type(op.mask) is not int or op.mask & shown.mask):
+            self._name(self._design.locate(address)[0], None)

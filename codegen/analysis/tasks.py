@@ -95,7 +95,7 @@ class Tasks(dict[Operand, Task]):
         return found
 
     def mismatches(self) -> list[Diagnostic]:
-        """Finds the phis that cannot work: chain lengths first, then missing tasks, then channels."""
+        """Finds the phis that cannot work: by chain length, then by missing task, then channel."""
         found = [error for phi in self.phis for error in self._mismatch(phi)]
         order = (Code.CHAIN_MISMATCH, Code.ONE_SIDED_TASK, Code.DROPPED_TASK, Code.CHANNEL_MISMATCH)
         return sorted(found, key=lambda e: order.index(e.code) if e.code in order else len(order))

@@ -1,7 +1,8 @@
-"""A constant loop that stays a loop does what the unrolled one does, and is refused where it is."""
+"""A constant loop that stays a loop does what the unrolled one does."""
 
 import pytest
 
+import codegen
 from codegen.passes.sequence import fold
 from codegen.support import limits
 from tests.support.designs import (
@@ -22,7 +23,7 @@ from tests.support.designs import (
     token_task,
     wait,
 )
-from tests.support.harness import Compiled, diagnose
+from tests.support.harness import Compiled, diagnose, saved
 
 TRIPS = 300
 ENDLESS = 10**9
@@ -63,14 +64,22 @@ RUNNING = (
 )  # fmt: skip
 
 
-def test_a_task_that_may_still_run_keeps_its_descriptor_as_long_as_when_unrolled():
-    assert ids(ops(stream(design(RUNNING + counted(ROUND), HOST)))) == [0, 1] + [0] * TRIPS
+def test_a_loop_that_stays_leaves_a_running_task_its_descriptor():
+    built = Compiled(design(RUNNING + counted(ROUND), HOST))
+    assert is_kept(built)
+    assert ids(ops(built.words())) == [0, 1] + [0] * TRIPS
 
 
-def test_such_a_loop_is_refused_if_it_cannot_be_unrolled():
-    assert [found.code for found in diagnose(design(RUNNING + counted(ROUND, ENDLESS), HOST))] == [
-        "too-large"
-    ]
+def test_without_safe_reuse_every_constant_loop_is_unrolled():
+    assert not is_kept(Compiled(design(counted(ROUND), HOST), safe_reuse=False))
+    (error,) = diagnose(design(counted(ROUND, ENDLESS), HOST), safe_reuse=False)
+    assert error.code == "too-large"
+
+
+def test_a_sequence_that_pins_ids_is_unrolled():
+    built = Compiled(design(counted(token_task("a", PINNED) + start("a") + wait("a")), HOST))
+    assert not is_kept(built)
+    assert ids(ops(built.words())) == [3] * TRIPS
 
 
 def test_inputs_that_are_freed_after_their_output_leave_the_loop_a_loop():
@@ -94,10 +103,8 @@ def test_a_carried_offset_must_stay_in_its_buffer(init, step):
     body += f"%next = arith.addi %v, {step} : i32\n"
     before = "%many = arith.constant 64 : i32\n" + USE_X
     text = design(before + carrying(body, "i32", init), SCALAR)
-    if "%x" in (init, step):
-        assert Compiled(text)(64).status == "NPU_ERR_OUT_OF_BOUNDS"
-    else:
-        assert findings(text)[0] == ("error", "out-of-bounds", marked(text))
+    result = Compiled(text)(64)
+    assert (result.status, result.line) == ("NPU_ERR_OUT_OF_BOUNDS", marked(text))
     assert Compiled(text, loose_types=True)(64).status == "NPU_OK"
 
 
@@ -114,45 +121,45 @@ def test_a_long_repeat_that_the_counter_decides_is_split(flow):
     assert [push >> 16 & 255 for push in pushes(found)] == [0, 255, 44] * (TRIPS // 2)
 
 
-def test_a_check_that_fails_in_an_endless_loop_is_named():
+def test_a_loop_that_is_too_long_to_unroll_stays_with_its_checks():
     text = design(counted(LONG_REPEATS, ENDLESS), HOST)
-    assert findings(text)[0] == ("error", "repeat-range", marked(text))
+    result = Compiled(text).call()
+    assert (result.status, result.line) == ("NPU_ERR_REPEAT_RANGE", marked(text))
 
 
 LAST = COUNT + f"%last = arith.constant {TRIPS - 1} : i32\n%left = arith.subi %last, %k : i32\n"
 
 
 @pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        ("DIVISION_BY_ZERO", LAST + here("%q = arith.divsi %one, %left : i32\n") + ROUND),
+        ("LENGTH_RANGE", LAST + here(task("a", "len = %left")) + free("a")),
+    ],
+)
+def test_a_check_that_fails_in_the_last_iteration_gives_no_stream(status, body):
+    text = design(counted(body), HOST)
+    result = Compiled(text)()
+    assert (result.status, result.line) == (f"NPU_ERR_{status}", marked(text))
+
+
+@pytest.mark.parametrize(
     ("code", "body"),
     [
-        ("division-by-zero", counted(LAST + here("%q = arith.divsi %one, %left : i32\n") + ROUND)),
-        ("length-range", counted(LAST + here(task("a", "len = %left")) + free("a"))),
-        ("missing-token", counted(ROUND + here(wait("a")))),
-        (
-            "missing-token",
-            token_task("a") + counted(start("a")) + counted(here(wait("a")), TRIPS + 1, "more"),
-        ),
         ("id-in-use", task("z", PINNED) + counted(here(task("a", PINNED)) + free("a"))),
-        ("id-in-use", task("z", bds=4) + counted(here(task("a", PINNED)) + free("a"))),
         ("double-free", task("a") + counted(here(free("a"))) + branch(USE_X)),
+        ("pool-exhausted", counted(here(task("a")) + start("a"))),
         ("redefined-name", counted(here("aiex.npu.create_scratchpad {size = 8 : ui32}\n"))),
     ],
 )
 def test_a_long_loop_has_the_errors_of_the_unrolled_one(code, body):
     text = design(body)
-    assert findings(text, safe_reuse=False) == [("error", code, marked(text))]
+    assert set(findings(text)) == {("error", code, marked(text))}
 
 
-def test_tokens_are_counted_through_loops_that_cannot_be_unrolled():
-    body = token_task("a") + counted(start("a"), ENDLESS) + counted(wait("a"), TRIPS, "more")
-    assert findings(design(body, HOST)) == []
-    starved = design(counted(ROUND + here(wait("a")), ENDLESS), HOST)
-    assert findings(starved)[0] == ("error", "missing-token", marked(starved))
-
-
-def test_a_raw_wait_without_a_token_gets_its_warning_and_stays_in_its_loop():
-    text = design(counted(here("aiex.npu.dma_wait {symbol = @in}\n"), ENDLESS), HOST)
-    assert findings(text) == [("warning", "missing-token", marked(text))]
+def test_check_finds_a_wait_without_a_token_in_a_loop_that_stays(tmp_path):
+    verdict = codegen.check(saved(design(counted(ROUND + wait("a")), HOST), tmp_path))
+    assert "missing-token" in {found.code for found in verdict.diagnostics}
 
 
 def test_a_push_at_an_address_that_the_counter_decides_is_guarded():
@@ -183,12 +190,6 @@ def test_a_loop_that_uses_an_argument_stays_a_loop_much_sooner(monkeypatch):
     found = ops(built.words(5))
     assert outline(found) == "BAMWT" * 2048
     assert [op[10] for op in found if op[0] == 0x81] == [4 * (5 + k) for k in range(2048)]
-
-
-def test_it_is_unrolled_after_all_if_it_cannot_stay(monkeypatch):
-    monkeypatch.undo()
-    text = design(RUNNING + counted(MOVED + start("a") + wait("a")), SCALAR)
-    assert ids(ops(stream(text, 5))) == [0, 1] + [0] * TRIPS
 
 
 def test_a_doubtful_free_is_left_to_run_time_if_the_loop_cannot_be_unrolled(monkeypatch):

@@ -30,6 +30,10 @@ def is_guard(event):
     return isinstance(event, Poll) and event.mask == ROOM_MASK
 
 
+def without_polls(events):
+    return [event for event in events if not isinstance(event, Poll)]
+
+
 def plain(walk):
     """A walk over consecutive words, however its descriptor spells that."""
     if any(walk.wraps):
@@ -175,7 +179,7 @@ def test_programs_that_hypothesis_draws(rng):
 
 def keeps_a_loop(program):
     with tempfile.TemporaryDirectory() as folder:
-        emit(program.text(), folder, safe_reuse=False)
+        emit(program.text(), folder)
         return "for (" in Path(folder, "seq.c").read_text()
 
 
@@ -186,7 +190,7 @@ def check_constant(rng, seen):
     for budget in (fold.UNROLL_OPS, SHORT_BUDGET):
         with mock.patch.object(fold, "UNROLL_OPS", budget):
             try:
-                events = decode(stream(program.text(), *args, safe_reuse=False))
+                events = decode(stream(program.text(), *args))
             except CodegenError as error:
                 errors = {d.code for d in error.diagnostics if d.severity == "error"}
                 # An await gives ids back here, so these run out no sooner than the evaluator's.
@@ -197,10 +201,12 @@ def check_constant(rng, seen):
                 return
             if budget == SHORT_BUDGET and keeps_a_loop(program):
                 seen["loop kept" if frees else "loop kept without frees"] += 1
-        assert_same_effects(events, expected.events, same_ids=False)
-        assert_guarded_exactly(events, seen)
-        if not frees and not any(isinstance(op, p.Memcpy) for op in p.walk(program.body)):
-            assert_no_early_reuse(events, expected.events)
+        transfers = without_polls(expected.events)
+        assert_same_effects(without_polls(events), transfers, same_ids=False)
+        assert_no_early_reuse(events, transfers)
+        for event, queues in replay(events):
+            assert not (isinstance(event, Push) and queues[event.channel].may_be_full)
+            seen["poll"] += is_guard(event)
     seen["ids only a static allocator has"] += bool(expected.failures)
 
 
@@ -219,8 +225,8 @@ def check_safe_reuse(rng, seen):
             if expected.failures:
                 continue
             events = decode(built.words(*args))
-            transfers = [e for e in expected.events if not isinstance(e, Poll)]
-            assert_same_effects([e for e in events if not isinstance(e, Poll)], transfers, False)
+            transfers = without_polls(expected.events)
+            assert_same_effects(without_polls(events), transfers, False)
             assert_no_early_reuse(events, transfers)
             trusting = decode(stream(program.text(), *args, safe_reuse=False))
             if trusting != events:

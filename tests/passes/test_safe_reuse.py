@@ -214,3 +214,16 @@ def test_a_task_is_not_given_an_id_that_is_pinned_while_it_holds_it():
     body = held + task("a") + start("a") + free("a") + task("b")
     body += task("pinned", "len = 4) {bd_id = 15 : i32")
     assert ids(ops(Compiled(design(body)).words(0, 0, 0, 0)))[-3:] == [14, 14, 15]
+
+
+@pytest.mark.parametrize("bound", ["%n", "%c8"])
+def test_firmware_waits_for_just_the_task_that_has_the_descriptor(bound):
+    """Four sends are in flight, and each ends only after a later receive has started."""
+    held = "".join(transfer(f"held{k}", "0S2MM1", 1, 0, 4) for k in range(11))
+    send, *first = (transfer(t, "0MM2S0", 0, 0, 256) + start(t) + free(t) for t in "tabcd")
+    body = "%c8 = arith.constant 8 : index\n" + held + "".join(first)
+    receive = transfer("r", "0S2MM0", 1, 0, 256, token=True)
+    body = receive + body + loop(start("r") + wait("r") + send, bound)
+    model = load(whole("", body, N), backend="firmware", schedule="lazy")
+    model.loopback("0,0,MM2S0", "0,0,S2MM0")
+    assert model.run(n=8).channels["0,0,S2MM0"].tasks == 8

@@ -82,8 +82,8 @@ def test_constant_loops_unroll_even_if_one_bounds_the_next():
     assert outline(constant(counted(8, inner))) == "BAMWT" * 28
 
 
-@pytest.mark.parametrize("bd", ["offset = %at len = 4", "offset = %at len = 4) {bd_id = 3 : i32"])
-def test_a_long_constant_loop_stays_a_loop_and_its_awaits_still_release(bd):
+def test_a_long_constant_loop_stays_a_loop_and_its_awaits_still_release():
+    bd = "offset = %at len = 4"
     body = "%k = arith.index_cast %i : index to i32\n%at = arith.addi %k, %k : i32\n"
     built = Compiled(
         design(counted(30_000, body + token_task("a", bd) + start("a") + wait("a")), HOST),

@@ -8,8 +8,10 @@ one block write for each patch, and a relocation holds an offset of 32 bits.
 from __future__ import annotations
 
 from collections import Counter
+from typing import NamedTuple
 
 from codegen.devices import split_address
+from codegen.devices.registers import BdWord, decode, register_name
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report
 from codegen.ir import control as c
@@ -18,8 +20,14 @@ from codegen.ir.checks import Checker
 from codegen.ir.expr import WORD_MAX, Expr, Int, Var
 from codegen.ir.sequence import Access
 
-_Address = tuple[frozenset[tuple[Expr, int]], int]
-"""The computed terms of a sum with their factors, and its constant, all modulo 2**32."""
+
+class _Address(NamedTuple):
+    """A sum, modulo 2**32."""
+
+    terms: frozenset[tuple[Expr, int]]
+    """Each computed term comes with its factor."""
+    constant: int
+
 
 _RELOCATION_BYTES = 32
 """Packaging notes where every so many bytes of a block write's data go."""
@@ -96,12 +104,13 @@ class _Patches:
 
     def _patch(self, patch: c.Patch, unpatched: set[_Address]) -> None:
         self._offset(patch.host)
-        register, shim = self._sum(patch.address), self._device.shim
-        if not register[0]:
-            _, row, offset = split_address(register[1])
-            id, rest = divmod(offset - shim.bd_base, shim.bd_stride)
-            if row != 0 or not 0 <= id < shim.bd_count or rest != self._address_offset:
-                message = f"an ELF can patch only a shim descriptor's address, not {register[1]:#x}"
+        register = self._sum(patch.address)
+        if not register.terms:
+            found = decode(self._device, register.constant)
+            is_shim = self._device.kind(split_address(register.constant)[1]).is_shim
+            if not (is_shim and isinstance(found, BdWord) and "address" in found.fields):
+                name = register_name(self._device, register.constant)
+                message = f"an ELF can patch only the address of a shim's descriptor, not {name}"
                 raise self._check.error(Code.BAD_PATCH, message, f"correct it, {_OTHER_LOADER}")
         if register not in unpatched:
             message = (
@@ -117,12 +126,12 @@ class _Patches:
         self._check.within(host.offset_bytes, 0, WORD_MAX, Code.OFFSET_RANGE, what, help)
 
     def _sum(self, value: Int) -> _Address:
-        """The same for two values only if their low 32 bits are always equal."""
+        """Two values get the same sum only if their low 32 bits are always equal."""
         value = x.bare(value)
         if isinstance(value, int):
-            return frozenset(), value & WORD_MAX
+            return _Address(frozenset(), value & WORD_MAX)
         if isinstance(value, Var):
-            return self._sums.get(value) or (frozenset([(value, 1)]), 0)
+            return self._sums.get(value) or _Address(frozenset([(value, 1)]), 0)
         assert isinstance(value, x.Node)
         parts: list[tuple[Int, int]]
         match value.op, value.args:
@@ -139,7 +148,7 @@ class _Patches:
             case "&", (a, int(mask)) if x.low(a) >= 0 and x.high(a) <= mask & ~(mask + 1):
                 parts = [(a, 1)]
             case _:
-                return frozenset([(value, 1)]), 0
+                return _Address(frozenset([(value, 1)]), 0)
         terms: Counter[Expr] = Counter()
         constant = 0
         for part, factor in parts:
@@ -147,4 +156,4 @@ class _Patches:
             terms.update({term: weight * factor for term, weight in inner})
             constant += number * factor
         kept = ((term, weight & WORD_MAX) for term, weight in terms.items() if weight & WORD_MAX)
-        return frozenset(kept), constant & WORD_MAX
+        return _Address(frozenset(kept), constant & WORD_MAX)

@@ -7,8 +7,10 @@ when a descriptor is free, so safe reuse's polls go.
 
 from __future__ import annotations
 
+from codegen.analysis.events import channel_at
 from codegen.devices import MAX_ROW, OFFSET_MASK, ROW_SHIFT
 from codegen.devices import tiles as hw
+from codegen.devices.registers import ChannelRegister, Role, decode, unpack
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report
@@ -50,7 +52,7 @@ class _Rewriter:
         self._check = Checker(program.loc)
         self._end = 1 << program.design.device.address_bits
         self._reach: dict[int, int] = {}
-        """For each buffer in use, the bytes from its address on that the entry check covers."""
+        """The entry check covers this many bytes of each buffer in use."""
 
     def entry_checks(self) -> list[c.Statement]:
         check = Checker(self._program.loc)
@@ -133,12 +135,10 @@ class _Rewriter:
         raise self._check.error(Code.UNSUPPORTED_OP, message)
 
     def _channel_at(self, address: int) -> Channel | None:
-        """The one whose control or queue register this is."""
-        tile, offset = self._design.locate(address)
-        for direction in Direction:
-            index, rest = divmod(offset - tile.kind.control_bases[direction], hw.CONTROL_STRIDE)
-            if 0 <= index < tile.kind.channels and rest in (0, hw.QUEUE_OFFSET):
-                return tile.channel(direction, index)
+        """The channel whose control or queue register this is."""
+        register = decode(self._design.device, address)
+        if isinstance(register, ChannelRegister) and register.role is not Role.STATUS:
+            return channel_at(self._design, address, register)
         return None
 
     def _write(self, write: c.Register, out: list[c.Statement]) -> None:
@@ -148,9 +148,8 @@ class _Rewriter:
         if channel is None:
             self._keep_clear(address, 1)
         elif address == channel.queue:
-            fields = channel.tile.kind.queue_fields
-            token, repeat, id = (value >> field.shift & field.max for field in fields.values())
-            out.append(c.Push(channel, id, repeat, token, loc))
+            fields = unpack(channel.tile.kind.queue_fields, value)
+            out.append(c.Push(channel, fields["start_bd"], fields["repeat"], fields["token"], loc))
             return
         elif not channel.tile.kind.is_shim:
             resets = x.compare("!=", value & hw.CONTROL_FIELDS["reset"].mask, 0)
