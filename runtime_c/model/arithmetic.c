@@ -1,8 +1,6 @@
-/* The arithmetic of cores, beyond what the interpreter's loop does itself. */
 #include <math.h>
-#include <string.h>
 
-#include "model.h"
+#include "arithmetic.h"
 
 static uint64_t zero_extended(int64_t value, uint32_t width)
 {
@@ -55,7 +53,8 @@ static int64_t from_double(double value, uint32_t format)
         const int64_t significand = llrint(ldexp(fabs(value), digits - exponent));
         pattern = MIN(((int64_t)(exponent + bias - 1) << digits) + significand, infinity);
     }
-    return signbit(value) ? pattern - ((int64_t)1 << (width_of(format) - 1)) : pattern;
+    return signbit(value) ? pattern - ((int64_t)1 << ((format == NPU_BF16 ? 16 : format) - 1))
+                          : pattern;
 }
 
 /* Bits that a double would drop leave a trace in its last one, so that rounding twice is exact. */
@@ -141,7 +140,7 @@ static uint64_t compute_integer(const npu_instruction *in, int64_t a, int64_t b)
     }
 }
 
-bool compute(const npu_instruction *in, int64_t a, int64_t b, int64_t *result)
+bool arithmetic_compute(const npu_instruction *in, int64_t a, int64_t b, int64_t *result)
 {
     const uint32_t op = in->opcode;
     const uint64_t second = zero_extended(b, in->bits);

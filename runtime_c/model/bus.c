@@ -1,93 +1,158 @@
-/* The model as emitted firmware sees it: single register accesses, a clock, and a way to sleep. */
-#include "model.h"
+#include "bus.h"
 
-uint32_t read_and_watch(npu_model *model, uint32_t address)
+#include "channel.h"
+#include "controller.h"
+#include "core.h"
+#include "counters.h"
+#include "registers.h"
+
+static uint32_t read_place(npu_model *model, const place *p)
 {
-    model->current->poll.address = address;
-    model->rewritten = NULL;
+    switch (p->kind) {
+    case NOWHERE:
+    case QUEUE: return 0;
+    case STATUS: return channel_status(p->channel);
+    case WRITE_COUNT: return p->channel->moved & p->tile->layout->write_count_mask;
+    case COUNTER_REGISTER: return counters_read(model, p->tile, p->offset);
+    case LOCK_VALUE: return (uint32_t)p->lock->value;
+    case LOCK_REQUEST: {
+        const int32_t value = seven_bit_value(bits(p->offset, 8, 2));
+        if (bits(p->offset, 9, 9)) {
+            return lock_try_acquire(model, model->controller, p->lock, value);
+        }
+        lock_release(model, model->controller, p->lock, value);
+        return 1;
+    }
+    default: return *word_at(p->tile, p->offset);
+    }
+}
+
+static void write_place(npu_model *model, const place *p, uint32_t value)
+{
+    switch (p->kind) {
+    case NOWHERE:
+    case WRITE_COUNT:
+    case LOCK_REQUEST: return;
+    case QUEUE: channel_push(model, p->channel, value); return;
+    case STATUS: p->channel->errors &= ~(value & QUEUE_OVERFLOWED); return;
+    case LOCK_VALUE: lock_write(model, p->lock, (int32_t)(value & LOCK_MAX)); return;
+    case COUNTER_REGISTER: counters_write(model, p->tile, p->offset, value); return;
+    case LOCK_FLAGS: *word_at(p->tile, p->offset) &= ~value; return;
+    default: *word_at(p->tile, p->offset) = value;
+    }
+    if (p->kind == MEMORY) {
+        model->nondeterminism |= p->tile->core != NULL ? NPU_OPEN_MEMORY : 0;
+        actor_wake_all(model, &model->array->spinners);
+    } else if (p->kind == CONTROL) {
+        channel_control(model, p->channel);
+    } else if (p->kind == CORE_REGISTER && p->tile->core != NULL) {
+        core_control(model, p->tile->core);
+    }
+}
+
+static void check_rewrite(npu_model *model, tile *t, uint32_t id)
+{
+    if (model->bus->rewritten == bd_words(t, id)) {
+        return;
+    }
+    model->bus->rewritten = bd_words(t, id);
+    t->sequence_bds |= (uint64_t)1 << id;
+    for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
+        channel *ch = t->channels[k % 2][k / 2];
+        if (ch != NULL) {
+            NOTIFY(rewriting, model, ch, id);
+        }
+        if (ch != NULL && ch->phase != IDLE) {
+            const bool is_ahead = chain_bds_ahead(ch) >> id & 1;
+            if (is_ahead || chain_bd_in_hand(ch) >> id & 1) {
+                event_raise(model, NPU_EVENT_LIVE_DESCRIPTOR, &ch->actor, id,
+                            chain_pushed_by(ch, id), is_ahead);
+            }
+        }
+    }
+}
+
+static bool is_guessed(npu_model *model, const place *p)
+{
+    if (p->kind == MEMORY && p->tile->has_guesses) {
+        const int32_t buffer = tile_buffer_at(model, p->tile, p->offset);
+        return buffer == p->tile->whole_memory || model->array->buffers[buffer].is_guessed;
+    }
+    return p->lock != NULL && p->lock->is_guessed;
+}
+
+/* In an open array, stand-ins take the place of whatever such a register would set up. */
+static bool could_steer_data(const npu_model *model, const place *p)
+{
+    const bool is_loaded = !model->is_open || p->tile->core != NULL;
+    return is_loaded && !layout_steers_no_data(p->tile->layout, p->offset);
+}
+
+static place find_for_controller(npu_model *model, uint32_t address)
+{
+    const place p = register_at(model, address);
+    if (p.kind == NOWHERE || address % 4 != 0) {
+        event_raise(model, NPU_EVENT_NO_TILE, model->controller, address, 0, 0);
+    } else if (is_guessed(model, &p)) {
+        event_raise(model, NPU_EVENT_GUESSED, model->controller, 0, 0, 0);
+    } else if (p.kind == PLAIN && could_steer_data(model, &p)) {
+        event_raise(model, NPU_EVENT_UNKNOWN_REGISTER, model->controller, address, 0, 0);
+    } else if (p.kind == PLAIN) {
+        event_raise(model, NPU_EVENT_PLAIN_REGISTER, model->controller, address, 0, 0);
+    }
+    return p;
+}
+
+uint32_t bus_read(npu_model *model, uint32_t address)
+{
+    const place p = find_for_controller(model, address);
+    if (p.kind == LOCK_VALUE && p.lock->has_overflowed) {
+        event_raise(model, NPU_EVENT_UNKNOWN, model->controller, NPU_UNKNOWN_LOCK_VALUE, p.number,
+                    0);
+    }
+    return read_place(model, &p);
+}
+
+void bus_write(npu_model *model, uint32_t address, uint32_t value)
+{
+    const place p = find_for_controller(model, address);
+    if (p.kind == BD) {
+        check_rewrite(model, p.tile, p.number);
+    } else {
+        model->bus->rewritten = NULL;
+    }
+    write_place(model, &p, value);
+}
+
+uint32_t npu_model_peek(npu_model *model, uint32_t address)
+{
+    const place p = register_at(model, address);
+    return read_place(model, &p);
+}
+
+void npu_model_poke(npu_model *model, uint32_t address, uint32_t value)
+{
+    const place p = register_at(model, address);
+    write_place(model, &p, value);
+}
+
+/* Returns what a poll of the register depends on, without the effect of reading it. */
+static uint32_t watch_register(npu_model *model, uint32_t address)
+{
+    const place p = register_at(model, address);
+    return p.kind == LOCK_REQUEST ? (uint32_t)p.lock->value : read_place(model, &p);
+}
+
+uint32_t bus_read_and_watch(npu_model *model, uint32_t address)
+{
+    current(model)->poll.address = address; /* The read may raise an event. */
+    model->bus->rewritten = NULL;
     const uint32_t word = bus_read(model, address);
-    model->current->poll.value = ~watch_register(model, address);
-    model->current->poll.mask = UINT32_MAX;
+    current(model)->poll = (register_poll){address, UINT32_MAX, ~watch_register(model, address)};
     return word;
 }
 
-/* Once a run has been stopped, each wait of the firmware fails at its next test. */
-uint32_t npu_model_read(npu_model *model, uint32_t address)
+bool bus_has_changed(npu_model *model)
 {
-    if (model->is_stopped) {
-        return UINT32_MAX;
-    }
-    const uint32_t word = read_and_watch(model, address);
-    spend(model, ACCESS_CYCLES);
-    return word;
-}
-
-void npu_model_write(npu_model *model, uint32_t address, uint32_t value)
-{
-    if (!model->is_stopped) {
-        bus_write(model, address, value);
-        model->op++;
-        spend(model, ACCESS_CYCLES);
-    }
-}
-
-bool has_changed(npu_model *model)
-{
-    return watch_register(model, model->current->poll.address) != ~model->current->poll.value;
-}
-
-bool npu_model_sleep(npu_model *model, uint64_t cycles, uint64_t cycles_if_hopeless)
-{
-    model->current->actor.state = NPU_STATE_POLL;
-    const wait_end end = wait_for(model, has_changed, cycles);
-    if (end == IS_HOPELESS || end == IS_STOPPED) {
-        model->skipped += cycles_if_hopeless;
-    }
-    return end == IS_HOPELESS;
-}
-
-uint64_t npu_model_clock(const npu_model *model)
-{
-    return model->now + model->skipped;
-}
-
-void npu_model_take_control(npu_model *model)
-{
-    model->op = 0;
-}
-
-/* Where the order is followed, firmware must rely only on what it has waited for. */
-static uint64_t drained(npu_model *model, uint64_t seen, uint64_t most)
-{
-    note_drained(model, channel_of_status(model, model->current->poll.address), most);
-    return model->follows_order ? most : seen;
-}
-
-uint64_t npu_model_ask(npu_model *model, const npu_request *request)
-{
-    const uint32_t a = (uint32_t)request->a, b = (uint32_t)request->b;
-    switch (request->kind) {
-    case NPU_ASK_READ: return npu_model_read(model, a);
-    case NPU_ASK_WRITE: npu_model_write(model, a, b); break;
-    case NPU_ASK_CLOCK: return npu_model_clock(model);
-    case NPU_ASK_SLEEP: model->was_hopeless = npu_model_sleep(model, a / 16 + 1, a / 4 + 1); break;
-    case NPU_ASK_POLLED: note_poll(model, model->current->poll.address, a, b); break;
-    case NPU_ASK_DRAINED: return drained(model, a, b);
-    case NPU_ASK_WAITED: model->op += !model->is_stopped; break;
-    case NPU_ASK_BOUNDARY:
-        raise_event(model, NPU_EVENT_BOUNDARY, &model->current->actor, 0, 0, 0);
-        break;
-    default: break;
-    }
-    return 0;
-}
-
-bool npu_model_was_deadlocked(const npu_model *model)
-{
-    return model->was_hopeless;
-}
-
-int64_t npu_model_ops(const npu_model *model)
-{
-    return model->op;
+    return watch_register(model, current(model)->poll.address) != ~current(model)->poll.value;
 }

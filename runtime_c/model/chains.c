@@ -1,5 +1,5 @@
 /* What a channel's unfinished tasks will do, going by the descriptors as they stand now. */
-#include "model.h"
+#include "channel.h"
 
 typedef struct {
     uint64_t bds;
@@ -12,12 +12,12 @@ static chain follow(const tile *t, int32_t id)
     while (id != NPU_NONE && (uint32_t)id < t->layout->bds && !found.is_circular) {
         found.is_circular = found.bds >> id & 1;
         found.bds |= (uint64_t)1 << id;
-        id = decode_link(t->layout, bd_words(t, (uint32_t)id));
+        id = descriptor_link(t->layout, bd_words(t, (uint32_t)id));
     }
     return found;
 }
 
-uint64_t bd_in_hand(const channel *ch)
+uint64_t chain_bd_in_hand(const channel *ch)
 {
     return ch->phase >= ACQUIRING && ch->phase <= ENDING ? (uint64_t)1 << ch->bd_id : 0;
 }
@@ -28,7 +28,7 @@ static chain rest_of_task(const channel *ch)
         return (chain){0, false};
     }
     const int32_t next = ch->bd.has_next ? (int32_t)ch->bd.next : NPU_NONE;
-    chain rest = follow(ch->tile, bd_in_hand(ch) ? next : (int32_t)ch->bd_id);
+    chain rest = follow(ch->tile, chain_bd_in_hand(ch) ? next : (int32_t)ch->bd_id);
     if (ch->task.repeats > 0 && !rest.is_circular) {
         const chain again = follow(ch->tile, (int32_t)ch->task.first_bd);
         rest = (chain){rest.bds | again.bds, again.is_circular};
@@ -36,43 +36,44 @@ static chain rest_of_task(const channel *ch)
     return rest;
 }
 
-uint64_t bds_ahead(const channel *ch, uint32_t id, int64_t *op)
+uint64_t chain_bds_ahead(const channel *ch)
 {
     uint64_t ahead = rest_of_task(ch).bds;
-    *op = ch->task.op;
     for (uint32_t k = 0; k < ch->waiting; k++) {
-        const uint64_t bds = follow(ch->tile, (int32_t)ch->queue[k].first_bd).bds;
-        if ((bds & ~ahead) >> id & 1) {
-            *op = ch->queue[k].op;
-        }
-        ahead |= bds;
+        ahead |= follow(ch->tile, (int32_t)ch->queue[k].first_bd).bds;
     }
     return ahead;
 }
 
-uint32_t count_live_bds(const tile *t)
+int64_t chain_pushed_by(const channel *ch, uint32_t id)
 {
-    uint64_t live = 0;
-    uint32_t count = 0;
-    int64_t op;
-    for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
-        const channel *ch = t->channels[k % 2][k / 2];
-        live |= ch != NULL && ch->phase != IDLE ? bds_ahead(ch, 0, &op) | bd_in_hand(ch) : 0;
+    const bool is_in_running_task = rest_of_task(ch).bds >> id & 1;
+    for (uint32_t k = 0; k < ch->waiting && !is_in_running_task; k++) {
+        if (follow(ch->tile, (int32_t)ch->queue[k].first_bd).bds >> id & 1) {
+            return ch->queue[k].op;
+        }
     }
-    for (; live != 0; live &= live - 1) {
-        count++;
-    }
-    return count;
+    return ch->task.op;
 }
 
-bool is_endless(const channel *ch)
+uint32_t chain_count_live_bds(const tile *t)
+{
+    uint64_t live = 0;
+    for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
+        const channel *ch = t->channels[k % 2][k / 2];
+        live |= ch != NULL && ch->phase != IDLE ? chain_bds_ahead(ch) | chain_bd_in_hand(ch) : 0;
+    }
+    return (uint32_t)__builtin_popcountll(live);
+}
+
+bool chain_is_endless(const channel *ch)
 {
     return rest_of_task(ch).is_circular;
 }
 
-uint64_t tokens_coming(const channel *ch)
+uint64_t chain_tokens_coming(const channel *ch)
 {
-    if (ch->phase == IDLE || is_endless(ch)) {
+    if (ch->phase == IDLE || chain_is_endless(ch)) {
         return 0;
     }
     uint64_t count = ch->task.token;

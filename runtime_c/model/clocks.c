@@ -1,33 +1,37 @@
-/* Vector clocks, and how streams and locks pass them on. */
-#include <stdlib.h>
-#include <string.h>
+#include "clocks.h"
 
-#include "order.h"
+#include "channel.h"
 
-/* Some words of a stream, or units of a lock. The stamp is that of the last. */
+/* A clock may be shared, and then never changes. NULL knows nothing. */
+struct vector_clock {
+    size_t holders, length;
+    uint64_t at[];
+};
+
+/* A batch is some words of a stream, or units of a lock. The timestamp is that of the last. */
 typedef struct {
-    stamp stamp;
+    timestamp timestamp;
     uint32_t count;
 } batch;
 
-/* In the order in which they will be taken. */
-struct batches {
+/* The batches stand in the order in which they will be taken. */
+typedef struct batches {
     size_t first, count, room, total;
     const actor *giver;
     batch items[];
-};
+} batches;
 
-stamp stamp_of(const actor *a, uint64_t words_ahead)
+timestamp clock_timestamp(const actor *a, uint64_t words_ahead)
 {
     const bool is_channel = a->kind == NPU_IS_CHANNEL;
-    if (a->seen != NULL) {
-        a->seen->holders++;
+    if (a->notes.seen != NULL) {
+        a->notes.seen->holders++;
     }
-    return (stamp){a->seen, is_channel ? a->id : NPU_NONE,
-                   is_channel ? ((const channel *)a)->position + words_ahead : 0};
+    return (timestamp){a->notes.seen, is_channel ? a->id : NPU_NONE,
+                       is_channel ? ((const channel *)a)->position + words_ahead : 0};
 }
 
-void drop(vector **v)
+void clock_drop(vector_clock **v)
 {
     if (*v != NULL && --(*v)->holders == 0) {
         free(*v);
@@ -35,39 +39,40 @@ void drop(vector **v)
     *v = NULL;
 }
 
-static uint64_t entry(const vector *v, size_t id)
+static uint64_t entry(const vector_clock *v, size_t id)
 {
     return v != NULL && id < v->length ? v->at[id] : 0;
 }
 
-uint64_t known(const actor *a, int32_t id)
+uint64_t clock_known(const actor *a, int32_t id)
 {
-    return entry(a->seen, (size_t)id);
+    return entry(a->notes.seen, (size_t)id);
 }
 
 static void raise_entry(npu_model *model, actor *a, size_t id, uint64_t position)
 {
-    if (position <= entry(a->seen, id)) {
+    if (position <= entry(a->notes.seen, id)) {
         return;
     }
-    if (a->seen == NULL || a->seen->holders > 1 || id >= a->seen->length) {
-        vector *own = allocate(model, 1, sizeof *own + model->actor_count * sizeof *own->at);
+    if (a->notes.seen == NULL || a->notes.seen->holders > 1 || id >= a->notes.seen->length) {
+        vector_clock *own =
+            memory_allocate(model, 1, sizeof *own + model->actor_count * sizeof *own->at);
         if (own == NULL) {
             return;
         }
-        *own = (vector){1, model->actor_count};
-        if (a->seen != NULL) {
-            memcpy(own->at, a->seen->at, a->seen->length * sizeof *own->at);
+        *own = (vector_clock){1, model->actor_count};
+        if (a->notes.seen != NULL) {
+            memcpy(own->at, a->notes.seen->at, a->notes.seen->length * sizeof *own->at);
         }
-        drop(&a->seen);
-        a->seen = own;
+        clock_drop(&a->notes.seen);
+        a->notes.seen = own;
     }
-    a->seen->at[id] = position;
+    a->notes.seen->at[id] = position;
 }
 
-void learn(npu_model *model, actor *a, stamp s)
+void clock_learn(npu_model *model, actor *a, timestamp s)
 {
-    for (size_t id = 0; s.seen != NULL && s.seen != a->seen && id < s.seen->length; id++) {
+    for (size_t id = 0; s.seen != NULL && s.seen != a->notes.seen && id < s.seen->length; id++) {
         raise_entry(model, a, id, s.seen->at[id]);
     }
     if (s.who != NPU_NONE) {
@@ -81,9 +86,9 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
     batches *list = *place;
     if (list == NULL || list->first + list->count == list->room) {
         const size_t count = list ? list->count : 0, room = 2 * count + 4;
-        batches *larger = allocate(model, 1, sizeof *list + room * sizeof(batch));
+        batches *larger = memory_allocate(model, 1, sizeof *list + room * sizeof(batch));
         if (larger == NULL) {
-            drop(&new.stamp.seen);
+            clock_drop(&new.timestamp.seen);
             return;
         }
         if (list != NULL) {
@@ -102,7 +107,7 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
     list->total += new.count;
 }
 
-/* With no taker they are thrown away. */
+/* With no taker the batches are thrown away. */
 static void take(npu_model *model, batches *list, actor *taker, size_t count, bool are_words)
 {
     while (list != NULL && list->count > 0 && count > 0) {
@@ -110,115 +115,113 @@ static void take(npu_model *model, batches *list, actor *taker, size_t count, bo
         const uint32_t part = (uint32_t)MIN(count, b->count);
         b->count -= part, list->total -= part, count -= part;
         if (taker != NULL) {
-            stamp s = b->stamp;
+            timestamp s = b->timestamp;
             s.position -= are_words && s.who != NPU_NONE ? b->count : 0;
-            learn(model, taker, s);
+            clock_learn(model, taker, s);
         }
         if (b->count == 0) {
-            drop(&b->stamp.seen);
+            clock_drop(&b->timestamp.seen);
             list->first++, list->count--;
         }
     }
 }
 
-void forget_batches(batches **list)
+static void forget_batches(npu_model *model, batches **list)
 {
-    take(NULL, *list, NULL, SIZE_MAX, false);
+    take(model, *list, NULL, SIZE_MAX, false);
     free(*list);
     *list = NULL;
 }
 
-void note_sent(npu_model *model, inlet *in, const actor *sender, uint32_t count, bool is_header)
+static void note_sending(npu_model *model, inlet *in, const actor *sender, uint32_t count,
+                         bool is_header)
 {
-    if (model->follows_order) {
-        const batch words = {stamp_of(sender, is_header ? 0 : count), count};
-        append(model, &in->batches, sender, words, NPU_OPEN_MERGE);
-    }
+    const batch words = {clock_timestamp(sender, is_header ? 0 : count), count};
+    append(model, &in->notes.batches, sender, words, NPU_OPEN_MERGE);
 }
 
-uint32_t words_of_one_sending(const inlet *in)
+static const batch *next_batch(const inlet *in)
 {
-    const batches *list = in->batches;
-    return list != NULL && list->count > 0 ? list->items[list->first].count : in->count;
+    const batches *list = in->notes.batches;
+    return list != NULL && list->count > 0 ? &list->items[list->first] : NULL;
 }
 
-void note_taken(npu_model *model, inlet *in, uint32_t count)
+int32_t clock_next_sender(const inlet *in)
 {
-    if (in->batches != NULL && in->batches->count > 0) {
-        model->feeder = in->batches->items[in->batches->first].stamp.who;
-        model->fed_before = model->feeder == NPU_NONE ? 0 : known(in->reader, model->feeder);
-        take(model, in->batches, in->reader, count, true);
-    }
+    return next_batch(in) ? next_batch(in)->timestamp.who : NPU_NONE;
+}
+
+/* A channel takes one batch at a time, so that all the words of a step have one sender. */
+static void note_receiving(npu_model *model, channel *ch, uint32_t *count)
+{
+    (void)model;
+    const batch *next = next_batch(&ch->inlet);
+    *count = next ? MIN(*count, next->count) : *count;
+}
+
+static void note_taking(npu_model *model, inlet *in, uint32_t count)
+{
+    take(model, in->notes.batches, in->reader, count, true);
+}
+
+static void forget_inlet(npu_model *model, inlet *in)
+{
+    forget_batches(model, &in->notes.batches);
 }
 
 /* The n-th unit that is taken from a lock is the n-th that was given; its first ones come free. */
-void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
+static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
 {
-    if (!model->follows_order) {
-        return;
-    }
     if (change > 0) {
-        append(model, &l->units, a, (batch){stamp_of(a, 0), (uint32_t)change}, NPU_OPEN_LOCK);
-    } else if (l->units != NULL) {
-        const size_t value = (size_t)l->value, free_units = value - MIN(value, l->units->total);
-        take(model, l->units, a, (size_t)-change - MIN((size_t)-change, free_units), false);
+        append(model, &l->notes.units, a, (batch){clock_timestamp(a, 0), (uint32_t)change},
+               NPU_OPEN_LOCK);
+    } else if (l->notes.units != NULL) {
+        const size_t value = (size_t)l->value,
+                     free_units = value - MIN(value, l->notes.units->total);
+        take(model, l->notes.units, a, (size_t)-change - MIN((size_t)-change, free_units), false);
     }
-    l->has_changed = true;
-    drop(&l->last_seen);
-    const stamp last = stamp_of(a, 0);
-    l->last_seen = last.seen, l->last_who = last.who, l->last_position = last.position;
+    l->notes.has_changed = true;
+    clock_drop(&l->notes.last_change.seen);
+    l->notes.last_change = clock_timestamp(a, 0);
 }
 
-void note_lock_wanted(npu_model *model, const actor *a, lock *l)
+static void note_lock_wanted(npu_model *model, const actor *a, lock *l)
 {
-    model->nondeterminism |= l->last_taker != NULL && l->last_taker != a ? NPU_OPEN_LOCK : 0;
-    l->last_taker = a;
+    model->nondeterminism |=
+        l->notes.last_taker != NULL && l->notes.last_taker != a ? NPU_OPEN_LOCK : 0;
+    l->notes.last_taker = a;
 }
 
 /* Only the change that has brought the lock to a value is sure to precede a look at that. */
-void note_lock_seen(npu_model *model, actor *a, const lock *l)
+static void note_lock_seen(npu_model *model, actor *a, const lock *l)
 {
-    if (model->follows_order) {
-        model->nondeterminism |= NPU_OPEN_LOCK;
-        learn(model, a,
-              (stamp){l->last_seen, l->last_position ? l->last_who : NPU_NONE, l->last_position});
+    model->nondeterminism |= NPU_OPEN_LOCK;
+    clock_learn(model, a, l->notes.last_change);
+}
+
+static void note_lock_set(npu_model *model, lock *l, int32_t value)
+{
+    if (model->op >= 0) {
+        model->nondeterminism |= l->notes.has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
+        forget_batches(model, &l->notes.units);
+        note_lock(model, model->controller, l, value);
     }
 }
 
-void note_lock_set(npu_model *model, lock *l, int32_t value)
+static void forget_lock(npu_model *model, lock *l)
 {
-    if (model->follows_order && model->op >= 0) {
-        model->nondeterminism |= l->has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
-        forget_batches(&l->units);
-        note_lock(model, &model->current->actor, l, value);
-    }
+    forget_batches(model, &l->notes.units);
+    clock_drop(&l->notes.last_change.seen);
 }
 
-void forget_lock(lock *l)
-{
-    forget_batches(&l->units);
-    drop(&l->last_seen);
-}
-
-void start_order(npu_model *model, npu_order order)
-{
-    model->follows_order = order != NPU_ORDER_IGNORED;
-    model->is_patient = order == NPU_ORDER_PROVEN;
-    model->nondeterminism = 0;
-    forget_accesses(model);
-    for (size_t k = 0; k < model->actor_count; k++) {
-        drop(&model->actors[k]->seen);
-        if (model->actors[k]->kind == NPU_IS_CHANNEL) {
-            channel *ch = (channel *)model->actors[k];
-            forget_history(ch);
-            for (uint32_t n = 0; ch->phase != IDLE && n <= ch->waiting; n++) {
-                note_push(model, ch, n == 0 ? &ch->task : &ch->queue[n - 1]);
-            }
-        }
-    }
-}
-
-uint32_t npu_model_nondeterminism(const npu_model *model)
-{
-    return model->nondeterminism;
-}
+const observer clocks_observer = {
+    .sending = note_sending,
+    .receiving = note_receiving,
+    .taking = note_taking,
+    .clearing_inlet = forget_inlet,
+    .lock_wanted = note_lock_wanted,
+    .lock_seen = note_lock_seen,
+    .changing_lock = note_lock,
+    .setting_lock = note_lock_set,
+    .clearing_lock = forget_lock,
+};

@@ -1,12 +1,12 @@
-/* Cores: an interpreter for the instructions that their bodies are translated into. */
-#include <stdlib.h>
-#include <string.h>
+#include "core.h"
 
-#include "model.h"
+#include "arithmetic.h"
+#include "tiles.h"
 
-enum { SLICE = 4096, LOOKS_FOR_SPINNING = 512, ENABLED = 1, IN_RESET = 2 };
+enum { SLICE = 4096, LOOKS_FOR_SPINNING = 512 };
+enum { ENABLED = 1, IN_RESET = 2 }; /* bits of the control register */
 
-/* One turn of a core. */
+/* A slice is one turn of a core. */
 typedef struct {
     uint32_t cycles, looks, snapshot_pc;
     bool has_stored;
@@ -24,13 +24,12 @@ static uint32_t *control_register(const core *c)
 
 static lock *lock_named(npu_model *model, uint32_t name)
 {
-    tile *t = real_tile(model, bits(name, 31, 25), bits(name, 24, 20));
-    return t != NULL && bits(name, 19, 0) < t->layout->locks ? &t->locks[bits(name, 19, 0)] : NULL;
+    return lock_at(model, column_of(name), row_of(name), name % TILE_BYTES);
 }
 
 bool core_uses(const core *c, const lock *l, npu_opcode how)
 {
-    const uint32_t name = (uint32_t)l->tile->column << 25 | l->tile->row << 20 | l->id;
+    const uint32_t name = tile_address(l->tile) | l->id;
     for (uint32_t pc = 0; pc < c->length; pc++) {
         if (c->code[pc].opcode == how && c->code[pc].b == name) {
             return true;
@@ -41,20 +40,20 @@ bool core_uses(const core *c, const lock *l, npu_opcode how)
 
 static bool fault(npu_model *model, core *c, int64_t operand)
 {
-    block(&c->actor, NPU_STATE_HALTED, NULL);
-    return raise_event(model, NPU_EVENT_CORE_FAULT, &c->actor, c->code[c->pc].opcode, operand, 0);
+    actor_block(&c->actor, NPU_STATE_HALTED, NULL);
+    return event_raise(model, NPU_EVENT_CORE_FAULT, &c->actor, c->code[c->pc].opcode, operand, 0);
 }
 
 static bool access_memory(npu_model *model, core *c, const npu_instruction *in, slice *turn)
 {
     const int64_t buffer = c->slots[in->a], offset = c->slots[in->b];
     const uint32_t bytes = (in->bits + 7) / 8;
-    if ((uint64_t)buffer >= model->buffer_count || offset < 0 ||
-        (uint64_t)offset + bytes > model->buffers[buffer].bytes) {
-        block(&c->actor, NPU_STATE_HALTED, NULL);
-        return raise_event(model, NPU_EVENT_TILE_BOUNDS, &c->actor, buffer, offset, NPU_NONE);
+    if ((uint64_t)buffer >= model->array->buffer_count || offset < 0 ||
+        (uint64_t)offset + bytes > model->array->buffers[buffer].bytes) {
+        actor_block(&c->actor, NPU_STATE_HALTED, NULL);
+        return event_raise(model, NPU_EVENT_TILE_BOUNDS, &c->actor, buffer, offset, NPU_NONE);
     }
-    uint8_t *data = model->buffers[buffer].data + offset;
+    uint8_t *data = model->array->buffers[buffer].data + offset;
     uint64_t value = 0;
     for (uint32_t k = 0; k < bytes; k++) {
         value |= (uint64_t)data[k] << 8 * k;
@@ -71,8 +70,7 @@ static bool access_memory(npu_model *model, core *c, const npu_instruction *in, 
     return true;
 }
 
-/* At the head of a loop: is the core just where it was some iterations ago, having changed nothing?
- */
+/* A core spins if it is just where it was some iterations ago, and has changed nothing. */
 static bool is_spinning(core *c, slice *turn)
 {
     int64_t *snapshot = c->slots + 2 * c->slot_count;
@@ -87,7 +85,7 @@ static bool is_spinning(core *c, slice *turn)
            memcmp(snapshot, c->slots, slot_bytes(c)) == 0;
 }
 
-/* Runs up to the next instruction that others could notice. False if the core has stopped. */
+/* Runs up to the next instruction that others could notice. It is false if the core stops. */
 static bool run_slice(npu_model *model, core *c, slice *turn)
 {
     int64_t *slots = c->slots;
@@ -133,13 +131,13 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
                 break;
             }
             if (in->c <= c->pc && is_spinning(c, turn)) {
-                block(&c->actor, NPU_STATE_SPINNING, &model->spinners);
+                actor_block(&c->actor, NPU_STATE_SPINNING, &model->array->spinners);
                 return false;
             }
             c->pc = in->c;
             continue;
         default:
-            if (!compute(in, a, b, to)) {
+            if (!arithmetic_compute(in, a, b, to)) {
                 return fault(model, c, b);
             }
         }
@@ -148,7 +146,7 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
     return true;
 }
 
-/* False if the core cannot get past the instruction. */
+/* Returns false if the core cannot get past the instruction. */
 static bool run_shared(npu_model *model, core *c, slice *turn)
 {
     const npu_instruction *in = &c->code[c->pc];
@@ -157,22 +155,23 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
     case NPU_OP_ACQUIRE:
         return value < 0 || value > LOCK_MAX
                    ? fault(model, c, value)
-                   : acquire(model, &c->actor, lock_named(model, in->b), (int32_t)value);
+                   : lock_acquire(model, &c->actor, lock_named(model, in->b), (int32_t)value);
     case NPU_OP_ACQUIRE_AT_LEAST:
         if (value < 0 || value > LOCK_MAX + 1) {
             return fault(model, c, value);
         }
-        return value == 0 || acquire(model, &c->actor, lock_named(model, in->b), -(int32_t)value);
+        return value == 0 ||
+               lock_acquire(model, &c->actor, lock_named(model, in->b), -(int32_t)value);
     case NPU_OP_RELEASE:
         if (value < -LOCK_MAX - 1 || value > LOCK_MAX) {
             return fault(model, c, value);
         }
-        release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
+        lock_release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
         return true;
     case NPU_OP_CALL:
         turn->has_stored = true;
-        return raise_event(model, NPU_EVENT_CALL, &c->actor, in->c, 0, 0);
-    default: block(&c->actor, NPU_STATE_IDLE, NULL); return false;
+        return event_raise(model, NPU_EVENT_CALL, &c->actor, in->c, 0, 0);
+    default: actor_block(&c->actor, NPU_STATE_IDLE, NULL); return false;
     }
 }
 
@@ -180,8 +179,8 @@ static void step_core(npu_model *model, actor *a)
 {
     core *c = (core *)a;
     slice turn = {0};
-    if (c->code == NULL || *control_register(c) % 4 != ENABLED) {
-        block(a, c->code ? NPU_STATE_PAUSED : NPU_STATE_IDLE, NULL);
+    if (c->code == NULL || (*control_register(c) & (ENABLED | IN_RESET)) != ENABLED) {
+        actor_block(a, c->code ? NPU_STATE_PAUSED : NPU_STATE_IDLE, NULL);
         return;
     }
     c->kernel_cycles = 0;
@@ -195,20 +194,20 @@ static void step_core(npu_model *model, actor *a)
     }
     if (c->kernel_cycles > 0 || run_slice(model, c, &turn)) {
         c->was_quiet = turn.cycles == SLICE && !turn.has_stored;
-        work(model, a, NPU_STATE_WORKING, (turn.cycles + c->kernel_cycles) * MILLI);
+        actor_work(model, a, NPU_STATE_WORKING, (turn.cycles + c->kernel_cycles) * MILLI);
     }
     if (turn.has_stored) {
-        wake_all(model, &model->spinners);
+        actor_wake_all(model, &model->array->spinners);
     }
 }
 
-void control_core(npu_model *model, core *c)
+void core_control(npu_model *model, core *c)
 {
     if (*control_register(c) & IN_RESET) {
         memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
         c->pc = 0;
     }
-    wake(model, &c->actor);
+    actor_wake(model, &c->actor);
 }
 
 static bool is_well_formed(npu_model *model, const npu_instruction *in, uint32_t length,
@@ -224,23 +223,43 @@ static bool is_well_formed(npu_model *model, const npu_instruction *in, uint32_t
            ((op != NPU_OP_SELECT && op != NPU_OP_MULADD) || in->c < slots);
 }
 
+/* A tile's core keeps its number when the model is cleared. */
+static core *core_of(npu_model *model, const tile *t)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        core *c = actor_of(model, id, NPU_IS_CORE);
+        if (c != NULL && c->tile == t) {
+            return c;
+        }
+    }
+    return actor_new(model, NPU_IS_CORE, sizeof(core), step_core);
+}
+
+void core_clear(core *c)
+{
+    free(c->code);
+    free(c->slots);
+    *c = (core){.actor = c->actor, .tile = c->tile};
+}
+
 int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
                            const npu_instruction *code, uint32_t length, const int64_t *slots,
                            uint32_t slot_count)
 {
-    tile *t = real_tile(model, column, row);
+    tile *t = tile_at(model, column, row);
     bool is_sound = t != NULL && t->layout->kind == CORE_TILE && t->core == NULL && length > 0 &&
                     code[length - 1].opcode == NPU_OP_END;
     for (uint32_t pc = 0; is_sound && pc < length; pc++) {
         is_sound = is_well_formed(model, &code[pc], length, slot_count);
     }
-    core *c = is_sound ? take_actor(model, t, step_core) : NULL;
+    core *c = is_sound ? core_of(model, t) : NULL;
     if (c == NULL) {
         return NPU_NONE;
     }
     c->tile = t;
-    c->slots = allocate(model, 3 * (size_t)slot_count, sizeof *slots);
-    c->code = c->slots ? allocate(model, length, sizeof *code) : NULL;
+    c->actor.column = t->column;
+    c->slots = memory_allocate(model, 3 * (size_t)slot_count, sizeof *slots);
+    c->code = c->slots ? memory_allocate(model, length, sizeof *code) : NULL;
     if (c->code == NULL) {
         return NPU_NONE;
     }
@@ -251,19 +270,19 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
     memcpy(c->slots + slot_count, slots, slot_bytes(c));
     t->core = c;
     *control_register(c) = ENABLED;
-    wake(model, &c->actor);
+    actor_wake(model, &c->actor);
     return c->actor.id;
 }
 
 int64_t *npu_model_core_slots(npu_model *model, int32_t id)
 {
-    const core *c = (const core *)actor_of(model, id, NPU_IS_CORE);
+    const core *c = actor_of(model, id, NPU_IS_CORE);
     return c ? c->slots : NULL;
 }
 
 void npu_model_charge(npu_model *model, int32_t id, uint64_t cycles)
 {
-    core *c = (core *)actor_of(model, id, NPU_IS_CORE);
+    core *c = actor_of(model, id, NPU_IS_CORE);
     if (c != NULL) {
         c->kernel_cycles = cycles;
     }

@@ -1,5 +1,5 @@
 /* The earlier forms of the interface, which the Python package still calls. */
-#include "model.h"
+#include "base.h"
 
 void npu_model_follow_order(npu_model *model, npu_order order)
 {

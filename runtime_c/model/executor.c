@@ -1,8 +1,9 @@
-/* What the firmware of an NPU does with a TXN 0.1 stream, and what XRT does to an ELF before. */
-#include <stdlib.h>
-#include <string.h>
+#include "executor.h"
 
-#include "model.h"
+#include "bus.h"
+#include "channel.h"
+#include "controller.h"
+#include "registers.h"
 
 enum {
     WRITE,
@@ -26,7 +27,18 @@ enum {
 };
 enum { HEADER_WORDS = 4, APERTURE_BUFFERS = 5, SHIM_BDS = 16, MOST_BD_WORDS = 9 };
 enum { MOST_DEBUG_WORDS = 1 << 24 };
-/* Firmware time. A patch takes what the measured time of a whole shim task leaves over. */
+enum { VERSION_0_1 = 0x0100, MULTIPLY = 0, ADD = 1, SUBTRACT = 2 };
+/* These are the words of an op that hold its fields. */
+enum {
+    ADDRESS = 2,
+    VALUE = 4,
+    MASK = 5,
+    BLOCK = 4,
+    PATCH_ADDRESS = 6,
+    PATCH_BUFFER = 8,
+    PATCH_OFFSET = 10
+};
+/* The firmware takes these times. A patch takes what is left of a shim task's measured time. */
 enum {
     OP_CYCLES = 100,
     BLOCK_CYCLES = 91,
@@ -35,11 +47,16 @@ enum {
     PATCH_CYCLES = 2400
 };
 
-/* The words of the op, or 0 if it is damaged or does not end within `left` words. */
+static uint32_t opcode_of(const uint32_t *op)
+{
+    return op[0] & 0xFF;
+}
+
+/* Returns the words of the op, or 0 if it is damaged or does not end within `left` words. */
 static size_t op_words(const uint32_t *op, size_t left)
 {
     size_t least = 2, size_word = 1;
-    switch (bits(op[0], 7, 0)) {
+    switch (opcode_of(op)) {
     case NOOP:
     case PREEMPT:
     case UPDATE_SCRATCH: return 1;
@@ -56,7 +73,7 @@ static size_t op_words(const uint32_t *op, size_t left)
     case TCT: least = 4; break;
     case DDR_PATCH: least = 12; break;
     default:
-        if (bits(op[0], 7, 0) < TCT) {
+        if (opcode_of(op) < TCT) {
             return 0;
         }
     }
@@ -66,15 +83,15 @@ static size_t op_words(const uint32_t *op, size_t left)
 
 static bool fail(npu_model *model, npu_event_kind kind, int64_t a, int64_t b, int64_t c)
 {
-    return raise_event(model, kind, &model->current->actor, a, b, c);
+    return event_raise(model, kind, model->controller, a, b, c);
 }
 
-/* Which of all the shim descriptors has `word` at this address, or NPU_NONE. */
+/* Returns which of all the shim descriptors has `word` at this address, or NPU_NONE. */
 static int32_t shim_bd_at(const npu_model *model, uint32_t address, uint32_t word)
 {
     const layout *shim = layout_of(&model->device, 0);
-    const uint32_t column = bits(address, 31, 25);
-    const uint32_t offset = bits(address, 24, 0) - shim->bd_base - 4 * word;
+    const uint32_t column = column_of(address);
+    const uint32_t offset = bits(address, COLUMN_SHIFT - 1, 0) - shim->bd_base - 4 * word;
     if (column >= model->device.columns || offset % shim->bd_stride != 0 ||
         offset / shim->bd_stride >= SHIM_BDS) {
         return NPU_NONE;
@@ -84,14 +101,16 @@ static int32_t shim_bd_at(const npu_model *model, uint32_t address, uint32_t wor
 
 static bool check_patch(npu_model *model, const uint32_t *op)
 {
-    return (shim_bd_at(model, op[6], 1) != NPU_NONE && op[8] < NPU_HOST_ARGUMENTS) ||
-           fail(model, NPU_EVENT_BAD_PATCH, op[6], op[8], false);
+    return (shim_bd_at(model, op[PATCH_ADDRESS], 1) != NPU_NONE &&
+            op[PATCH_BUFFER] < NPU_HOST_ARGUMENTS) ||
+           fail(model, NPU_EVENT_BAD_PATCH, op[PATCH_ADDRESS], op[PATCH_BUFFER], false);
 }
 
 static uint64_t patched_address(const npu_model *model, const uint32_t *op, bool adds_aperture)
 {
-    const uint64_t as_xrt_sees_it = npu_model_host_address(op[8]) - model->device.aperture;
-    const uint64_t offset = op[10] | (uint64_t)op[11] << 32;
+    const uint64_t as_xrt_sees_it =
+        npu_model_host_address(op[PATCH_BUFFER]) - model->device.aperture;
+    const uint64_t offset = op[PATCH_OFFSET] | (uint64_t)op[PATCH_OFFSET + 1] << 32;
     return as_xrt_sees_it + offset + (adds_aperture ? model->device.aperture : 0);
 }
 
@@ -99,7 +118,7 @@ static uint64_t patched_address(const npu_model *model, const uint32_t *op, bool
 static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
 {
     const layout *shim = layout_of(&model->device, 0);
-    uint32_t **blocks = allocate(model, MAX_COLUMNS * SHIM_BDS, sizeof *blocks);
+    uint32_t **blocks = memory_allocate(model, MAX_COLUMNS * SHIM_BDS, sizeof *blocks);
     model->op = 0;
     for (size_t at = HEADER_WORDS, size; at < count && !model->is_stopped;
          at += size, model->op++) {
@@ -107,19 +126,19 @@ static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
         size = op_words(op, count - at);
         if (size == 0) {
             fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
-        } else if (bits(op[0], 7, 0) == BLOCKWRITE) {
-            for (uint32_t k = 0; 4 + k + shim->bd_words <= size; k++) {
-                const int32_t bd = shim_bd_at(model, op[2] + 4 * k, 0);
+        } else if (opcode_of(op) == BLOCKWRITE) {
+            for (uint32_t k = 0; BLOCK + k + shim->bd_words <= size; k++) {
+                const int32_t bd = shim_bd_at(model, op[ADDRESS] + 4 * k, 0);
                 if (bd != NPU_NONE) {
-                    blocks[bd] = &op[4 + k];
+                    blocks[bd] = &op[BLOCK + k];
                 }
             }
-        } else if (bits(op[0], 7, 0) == DDR_PATCH && check_patch(model, op)) {
-            uint32_t *block = blocks[shim_bd_at(model, op[6], 1)];
+        } else if (opcode_of(op) == DDR_PATCH && check_patch(model, op)) {
+            uint32_t *block = blocks[shim_bd_at(model, op[PATCH_ADDRESS], 1)];
             if (block == NULL) {
-                fail(model, NPU_EVENT_BAD_PATCH, op[6], op[8], true);
+                fail(model, NPU_EVENT_BAD_PATCH, op[PATCH_ADDRESS], op[PATCH_BUFFER], true);
             } else {
-                store_host_address(shim, block, patched_address(model, op, true));
+                descriptor_store_address(shim, block, patched_address(model, op, true));
             }
         }
     }
@@ -130,10 +149,11 @@ static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
 static void patch_registers(npu_model *model, const uint32_t *op)
 {
     const layout *shim = layout_of(&model->device, 0);
-    const uint32_t first = op[6] - 4;
+    const uint32_t first = op[PATCH_ADDRESS] - 4;
     uint32_t words[MOST_BD_WORDS] = {0};
     words[2] = npu_model_peek(model, first + 8);
-    store_host_address(shim, words, patched_address(model, op, op[8] < APERTURE_BUFFERS));
+    descriptor_store_address(shim, words,
+                             patched_address(model, op, op[PATCH_BUFFER] < APERTURE_BUFFERS));
     bus_write(model, first + 4, words[1]);
     bus_write(model, first + 8, words[2]);
     if (shim->is_ve2) {
@@ -143,7 +163,7 @@ static void patch_registers(npu_model *model, const uint32_t *op)
 
 static bool has_token(npu_model *model)
 {
-    return model->awaited != NULL && model->awaited->tokens > 0;
+    return current(model)->awaited != NULL && current(model)->awaited->tokens > 0;
 }
 
 static void take_tokens(npu_model *model, const uint32_t *op)
@@ -153,55 +173,54 @@ static void take_tokens(npu_model *model, const uint32_t *op)
         fail(model, NPU_EVENT_ASSUMPTION, NPU_UNKNOWN_WIDE_WAIT, columns * rows, 0);
     }
     for (uint32_t k = 0; k < columns * rows; k++) {
-        tile *t = real_tile(model, bits(op[2], 23, 16) + k / rows, bits(op[2], 15, 8) + k % rows);
-        model->awaited = channel_at(model, t, bits(op[2], 7, 0), bits(op[3], 31, 24));
-        model->current->actor.state = NPU_STATE_TOKEN;
-        if (!await(model, has_token)) {
+        tile *t = tile_at(model, bits(op[2], 23, 16) + k / rows, bits(op[2], 15, 8) + k % rows);
+        current(model)->awaited = channel_at(model, t, bits(op[2], 7, 0), bits(op[3], 31, 24));
+        model->controller->state = NPU_STATE_TOKEN;
+        if (!controller_await(model, has_token)) {
             return;
         }
-        model->awaited->tokens--;
-        note_token_taken(model, model->awaited);
+        current(model)->awaited->tokens--;
+        NOTIFY(token_taken, model, current(model)->awaited);
     }
 }
 
 static bool poll_holds(npu_model *model)
 {
-    if (model->dispatch.is_partial &&
-        channel_of_status(model, model->current->poll.address) == NULL) {
+    const register_poll poll = current(model)->poll;
+    if (model->config.is_partial && register_shows(model, poll.address) == NULL) {
         model->nondeterminism |= NPU_OPEN_FOREIGN;
         return true;
     }
-    return (bus_read(model, model->current->poll.address) & model->current->poll.mask) ==
-           model->current->poll.value;
+    return (bus_read(model, poll.address) & poll.mask) == poll.value;
 }
 
 static void update(npu_model *model, const uint32_t *op)
 {
     const uint32_t index = bits(op[0], 15, 8), function = bits(op[0], 23, 16);
-    if (index >= NPU_SCRATCHPAD_WORDS || function > 2) {
-        fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
+    if (index >= NPU_SCRATCHPAD_WORDS || function > SUBTRACT) {
+        fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, opcode_of(op), 0);
         return;
     }
-    const uint64_t entry = model->state_table[index];
-    const uint64_t result = function == 0   ? entry * op[1]
-                            : function == 1 ? entry + op[1]
-                                            : entry - op[1];
-    if (bits(op[0], 7, 0) == UPDATE_STATE_TABLE) {
-        model->state_table[index] = (uint32_t)result;
+    const uint64_t entry = model->executor->state_table[index];
+    const uint64_t result = function == MULTIPLY ? entry * op[1]
+                            : function == ADD    ? entry + op[1]
+                                                 : entry - op[1];
+    if (opcode_of(op) == UPDATE_STATE_TABLE) {
+        model->executor->state_table[index] = (uint32_t)result;
         return;
     }
-    const uint32_t low = bus_read(model, op[2]), high = bus_read(model, op[2] + 4);
+    const uint32_t low = bus_read(model, op[ADDRESS]), high = bus_read(model, op[ADDRESS] + 4);
     const uint64_t sum = ((low & ~3U) | (uint64_t)bits(high, 15, 0) << 32) + result;
-    bus_write(model, op[2], (uint32_t)sum & ~3U);
-    bus_write(model, op[2] + 4, (high & 0xFFFF0000U) | (uint32_t)(sum >> 32 & 0xFFFF));
+    bus_write(model, op[ADDRESS], (uint32_t)sum & ~3U);
+    bus_write(model, op[ADDRESS] + 4, (high & 0xFFFF0000U) | (uint32_t)(sum >> 32 & 0xFFFF));
 }
 
 static void load_image(npu_model *model, int32_t id)
 {
-    if (id != model->image) {
+    if (id != model->executor->image) {
         const int64_t op = model->op;
-        model->op = NPU_NONE; /* What the image starts, the sequence has not pushed. */
-        model->image = fail(model, NPU_EVENT_LOAD_IMAGE, id, op, 0) ? id : NPU_NONE;
+        model->op = NPU_NONE; /* The sequence has not pushed what the image starts. */
+        model->executor->image = fail(model, NPU_EVENT_LOAD_IMAGE, id, op, 0) ? id : NPU_NONE;
         model->op = op;
         npu_model_settle(model, NPU_HOST_CYCLES);
     }
@@ -209,44 +228,42 @@ static void load_image(npu_model *model, int32_t id)
 
 static void read_registers(npu_model *model, const uint32_t *op, size_t size)
 {
-    word_list *debug = &model->debug;
+    word_list *debug = &model->executor->debug;
     for (size_t at = 4; at < size && debug->count < MOST_DEBUG_WORDS; at += 2) {
-        uint32_t *more = with_room(model, debug->words, debug->count, sizeof *more);
-        if (more == NULL) {
+        if (!MAKE_ROOM(model, debug->words, debug->count)) {
             return;
         }
-        debug->words = more;
-        more[debug->count++] = bus_read(model, op[at]);
+        debug->words[debug->count++] = bus_read(model, op[at]);
     }
     fail(model, NPU_EVENT_BOUNDARY, 0, 0, 0);
 }
 
 const uint32_t *npu_model_debug_words(const npu_model *model, size_t *count)
 {
-    *count = model->debug.count;
-    return model->debug.words;
+    *count = model->executor->debug.count;
+    return model->executor->debug.words;
 }
 
 /* Returns the cycles that the op takes. */
 static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bool is_elf)
 {
-    switch (bits(op[0], 7, 0)) {
-    case WRITE: bus_write(model, op[2], op[4]); break;
+    switch (opcode_of(op)) {
+    case WRITE: bus_write(model, op[ADDRESS], op[VALUE]); break;
     case BLOCKWRITE:
-        for (uint32_t k = 0; k < size - 4 && !model->is_stopped; k++) {
-            bus_write(model, op[2] + 4 * k, op[4 + k]);
+        for (uint32_t k = 0; k < size - BLOCK && !model->is_stopped; k++) {
+            bus_write(model, op[ADDRESS] + 4 * k, op[BLOCK + k]);
         }
-        return BLOCK_CYCLES + WORD_CYCLES * (size - 4);
+        return BLOCK_CYCLES + WORD_CYCLES * (size - BLOCK);
     case MASKWRITE:
-        bus_write(model, op[2], (bus_read(model, op[2]) & ~op[5]) | (op[4] & op[5]));
+        bus_write(model, op[ADDRESS],
+                  (bus_read(model, op[ADDRESS]) & ~op[MASK]) | (op[VALUE] & op[MASK]));
         return MASK_CYCLES;
     case MASKPOLL:
     case MASKPOLL_BUSY:
-        model->current->poll.address = op[2], model->current->poll.value = op[4],
-        model->current->poll.mask = op[5];
-        model->current->actor.state = NPU_STATE_POLL;
-        if (await(model, poll_holds)) {
-            note_poll(model, op[2], op[4], op[5]);
+        current(model)->poll = (register_poll){op[ADDRESS], op[MASK], op[VALUE]};
+        model->controller->state = NPU_STATE_POLL;
+        if (controller_await(model, poll_holds)) {
+            NOTIFY(polled, model, op[ADDRESS], op[VALUE], op[MASK]);
         }
         break;
     case TCT: take_tokens(model, op); break;
@@ -257,7 +274,8 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
         return PATCH_CYCLES;
     case LOADPDI: load_image(model, (int32_t)bits(op[0], 31, 16)); break;
     case CREATE_SCRATCHPAD:
-        memcpy(model->state_table, model->scratchpad, MIN(op[1], sizeof model->scratchpad));
+        memcpy(model->executor->state_table, model->executor->scratchpad,
+               MIN(op[1], sizeof model->executor->scratchpad));
         break;
     case UPDATE_STATE_TABLE:
     case UPDATE_REG: update(model, op); break;
@@ -266,7 +284,7 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
     case PREEMPT:
     case LOAD_PM_START:
     case RECORD_TIMER: break;
-    default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, bits(op[0], 7, 0), 0);
+    default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, opcode_of(op), 0);
     }
     return OP_CYCLES;
 }
@@ -274,7 +292,7 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
 bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf)
 {
     model->op = 0;
-    if (count < HEADER_WORDS || bits(words[0], 15, 0) != 0x0100 || words[3] % 4 != 0 ||
+    if (count < HEADER_WORDS || bits(words[0], 15, 0) != VERSION_0_1 || words[3] % 4 != 0 ||
         words[3] / 4 < HEADER_WORDS || words[3] / 4 > count) {
         return fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
     }
@@ -285,13 +303,19 @@ bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_
     model->op = 0;
     for (size_t at = HEADER_WORDS, size; at < count; at += size, model->op++) {
         size = op_words(&words[at], count - at);
-        model->rewritten = NULL;
+        model->bus->rewritten = NULL;
         if (size == 0) {
             return fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
         }
-        if (model->is_stopped || !spend(model, execute_op(model, &words[at], size, is_elf))) {
+        if (model->is_stopped ||
+            !controller_spend(model, execute_op(model, &words[at], size, is_elf))) {
             return false;
         }
     }
     return model->op == words[2] ? !model->is_stopped : fail(model, NPU_EVENT_BAD_OP, 0, 0, 0);
+}
+
+uint32_t *npu_model_scratchpad(npu_model *model)
+{
+    return model->executor->scratchpad;
 }

@@ -52,7 +52,7 @@ const layout *layout_of(const npu_device *device, uint32_t row)
     return device->is_ve2 ? &ve2_core_tile : &core_tile;
 }
 
-bool steers_no_data(const layout *tile, uint32_t offset)
+bool layout_steers_no_data(const layout *registers, uint32_t offset)
 {
     static const struct {
         tile_kind kind;
@@ -67,7 +67,7 @@ bool steers_no_data(const layout *tile, uint32_t offset)
         {CORE_TILE, 0x32038, 4}, /* lets the core reach registers, which no op here does */
     };
     for (size_t k = 0; k < sizeof blocks / sizeof *blocks; k++) {
-        if (blocks[k].kind == tile->kind && offset - blocks[k].first < blocks[k].bytes) {
+        if (blocks[k].kind == registers->kind && offset - blocks[k].first < blocks[k].bytes) {
             return true;
         }
     }
@@ -157,38 +157,38 @@ static descriptor decode_memtile(const uint32_t *w, bool is_ve2)
     return bd;
 }
 
-descriptor decode_descriptor(const layout *tile, const uint32_t *words)
+descriptor descriptor_decode(const layout *registers, const uint32_t *words)
 {
-    descriptor bd = tile->kind == SHIM      ? decode_shim(words, tile->is_ve2)
-                    : tile->kind == MEMTILE ? decode_memtile(words, tile->is_ve2)
-                                            : decode_core(words);
-    const int32_t link = decode_link(tile, words);
+    descriptor bd = registers->kind == SHIM      ? decode_shim(words, registers->is_ve2)
+                    : registers->kind == MEMTILE ? decode_memtile(words, registers->is_ve2)
+                                                 : decode_core(words);
+    const int32_t link = descriptor_link(registers, words);
     bd.has_next = link != NPU_NONE;
     bd.next = bd.has_next ? (uint32_t)link : 0;
     return bd;
 }
 
-int32_t decode_link(const layout *tile, const uint32_t *words)
+int32_t descriptor_link(const layout *registers, const uint32_t *words)
 {
-    if (tile->kind == MEMTILE) {
+    if (registers->kind == MEMTILE) {
         return bits(words[1], 19, 19) ? (int32_t)bits(words[1], 25, 20) : NPU_NONE;
     }
-    const uint32_t last = words[tile->kind == SHIM ? 7 : 5];
+    const uint32_t last = words[registers->kind == SHIM ? 7 : 5];
     return bits(last, 26, 26) ? (int32_t)bits(last, 30, 27) : NPU_NONE;
 }
 
-void store_iteration(const layout *tile, uint32_t *words, uint32_t iteration)
+void descriptor_store_iteration(const layout *registers, uint32_t *words, uint32_t iteration)
 {
-    uint32_t *word = &words[tile->kind == CORE_TILE ? 4 : 6];
-    const unsigned shift = tile->kind == SHIM ? 26 : tile->kind == MEMTILE ? 23 : 19;
+    uint32_t *word = &words[registers->kind == CORE_TILE ? 4 : 6];
+    const unsigned shift = registers->kind == SHIM ? 26 : registers->kind == MEMTILE ? 23 : 19;
     *word = (*word & ~(63U << shift)) | iteration << shift;
 }
 
-void store_host_address(const layout *tile, uint32_t *words, uint64_t address)
+void descriptor_store_address(const layout *registers, uint32_t *words, uint64_t address)
 {
     words[1] = (uint32_t)address & ~3U;
     words[2] = (words[2] & 0xFFFF0000U) | (uint32_t)(address >> 32 & 0xFFFF);
-    if (tile->is_ve2) {
+    if (registers->is_ve2) {
         words[8] = (words[8] & ~0x1FFU) | (uint32_t)(address >> 48 & 0x1FF);
     }
 }

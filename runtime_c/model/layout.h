@@ -1,16 +1,21 @@
 /* The registers of each kind of tile. These are written from the register descriptions, apart from
  * the generator's tables, so that one wrong constant cannot agree with itself. */
-#ifndef NPU_LAYOUT_H
-#define NPU_LAYOUT_H
+#pragma once
 
-#include "npu_model.h"
+#include "base.h"
 
 enum { S2MM, MM2S };
 enum { TILE_BYTES = 1 << 20, MAX_CHANNELS = 6, MAX_LOCKS = 64, MAX_BDS = 48, MAX_QUEUE = 16 };
 enum { LOCK_MAX = 63, DIMENSIONS = 4 };
+/* An array address holds a column, a row, and an offset within that tile. */
+enum { COLUMN_SHIFT = 25, ROW_SHIFT = 20 };
+/* These are the bytes from one channel's register, or one lock's, to the next. */
+enum { CONTROL_STRIDE = 8, LOCK_STRIDE = 0x10, LOCK_REQUEST_STRIDE = 0x400 };
 
-/* Bits of a channel's status register. */
+/* These are bits of a channel's status register. */
 enum {
+    STATE_STARTING = 1,
+    STATE_RUNNING = 2,
     STALLED_ON_LOCK = 1 << 2,
     STALLED_ON_STREAM = 1 << 4,
     LOCK_OUT_OF_REACH = 1 << 8,
@@ -19,7 +24,8 @@ enum {
     BD_INVALID = 1 << 11,
     QUEUE_OVERFLOWED = 1 << 18,
     CHANNEL_RUNNING = 1 << 19,
-    QUEUE_SIZE_SHIFT = 20
+    QUEUE_SIZE_SHIFT = 20,
+    CURRENT_BD_SHIFT = 24 /* one more where the queue is deep */
 };
 
 typedef enum { SHIM, MEMTILE, CORE_TILE } tile_kind;
@@ -36,7 +42,7 @@ typedef struct {
     bool is_ve2;
 } layout;
 
-/* A descriptor with every bias taken off. Steps and the length count words. */
+/* A decoded descriptor has every bias taken off. Steps and the length count words. */
 typedef struct {
     uint64_t address; /* in bytes, a memtile's window included */
     uint32_t length;
@@ -52,19 +58,27 @@ static inline uint32_t bits(uint32_t word, unsigned high, unsigned low)
     return word >> low & (UINT32_MAX >> (31 - high + low));
 }
 
+static inline uint32_t column_of(uint32_t address)
+{
+    return address >> COLUMN_SHIFT;
+}
+
+static inline uint32_t row_of(uint32_t address)
+{
+    return bits(address, COLUMN_SHIFT - 1, ROW_SHIFT);
+}
+
 static inline int32_t seven_bit_value(uint32_t field)
 {
     return (int32_t)(field & 63) - (int32_t)(field & 64);
 }
 
 const layout *layout_of(const npu_device *device, uint32_t row);
-/* Whether the register is known to change nothing that the model moves. */
-bool steers_no_data(const layout *tile, uint32_t offset);
-descriptor decode_descriptor(const layout *tile, const uint32_t *words);
-/* The descriptor that follows, or NPU_NONE. */
-int32_t decode_link(const layout *tile, const uint32_t *words);
-void store_iteration(const layout *tile, uint32_t *words, uint32_t iteration);
+/* Returns whether the register is known to change nothing that the model moves. */
+bool layout_steers_no_data(const layout *registers, uint32_t offset);
+descriptor descriptor_decode(const layout *registers, const uint32_t *words);
+/* Returns the descriptor that follows, or NPU_NONE. */
+int32_t descriptor_link(const layout *registers, const uint32_t *words);
+void descriptor_store_iteration(const layout *registers, uint32_t *words, uint32_t iteration);
 /* Points the words of a shim descriptor at a byte address. */
-void store_host_address(const layout *tile, uint32_t *words, uint64_t address);
-
-#endif
+void descriptor_store_address(const layout *registers, uint32_t *words, uint64_t address);

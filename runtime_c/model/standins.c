@@ -1,10 +1,7 @@
-/* Stand-ins for the parts of a design that its file does not give: sources, sinks and kernels. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "model.h"
+#include "standins.h"
 
 enum { MOST_WORDS = 1 << 28, MOST_PORTS = 1024 };
+enum { SLOW_CHUNK_WORDS = ROUTE_WORDS / 3 }; /* one step of a stand-in that cannot keep up */
 
 static bool reserve(npu_model *model, standin *s, word_list *list, size_t more)
 {
@@ -14,16 +11,11 @@ static bool reserve(npu_model *model, standin *s, word_list *list, size_t more)
     const size_t room = MAX(MAX(2 * list->room, list->count + more), 1);
     uint32_t *words = more <= MOST_WORDS - list->count ? realloc(list->words, 4 * room) : NULL;
     if (words == NULL) {
-        return raise_event(model, NPU_EVENT_OUT_OF_MEMORY, &s->actor, 0, 0, 0);
+        return event_raise(model, NPU_EVENT_OUT_OF_MEMORY, &s->actor, 0, 0, 0);
     }
     list->words = words;
     list->room = MIN(room, MOST_WORDS);
     return true;
-}
-
-static bool has_output(const standin_output *output)
-{
-    return output->counts || output->sent < output->pending.count;
 }
 
 static bool is_sending(const standin *s)
@@ -36,13 +28,9 @@ static bool is_sending(const standin *s)
     return false;
 }
 
-static uint32_t words_missing(const standin_input *input)
+static uint32_t words_acceptable(const inlet *in)
 {
-    return input->block_words ? input->block_words - (uint32_t)input->taken.count : UINT32_MAX;
-}
-
-uint32_t standin_appetite(const standin *s, const inlet *in)
-{
+    const standin *s = (const standin *)in->reader;
     const bool keeps_up = s->millicycles <= MILLI && !is_sending(s);
     return keeps_up ? words_missing((const standin_input *)in) : 0;
 }
@@ -50,18 +38,17 @@ uint32_t standin_appetite(const standin *s, const inlet *in)
 static uint32_t send_some(npu_model *model, standin_output *output, uint32_t most)
 {
     const uint32_t room = has_output(output) ? outlet_room(model, &output->outlet) : 0;
-    uint32_t count = MIN(most, room);
+    uint32_t count = MIN(most, room), numbers[CHUNK_WORDS];
     if (output->counts) {
         for (uint32_t k = 0; k < count; k++) {
-            model->stage[k] = (uint32_t)output->sent + k;
+            numbers[k] = (uint32_t)output->sent + k;
         }
     } else {
         count = (uint32_t)MIN(count, output->pending.count - output->sent);
     }
     if (count > 0) {
-        const uint32_t *words =
-            output->counts ? model->stage : output->pending.words + output->sent;
-        send_words(model, &output->outlet, words, count);
+        const uint32_t *words = output->counts ? numbers : output->pending.words + output->sent;
+        outlet_send(model, &output->outlet, words, count);
         output->sent += count;
     }
     return count;
@@ -73,8 +60,9 @@ static uint32_t take_some(npu_model *model, standin *s, standin_input *input, ui
     if (count == 0 || (!s->discards && !reserve(model, s, &input->taken, count))) {
         return 0;
     }
-    uint32_t *to = s->discards ? model->stage : input->taken.words + input->taken.count;
-    take_words(model, &input->inlet, to, count);
+    uint32_t discarded[CHUNK_WORDS];
+    uint32_t *to = s->discards ? discarded : input->taken.words + input->taken.count;
+    inlet_take(model, &input->inlet, to, count);
     input->taken.count += s->discards ? 0 : count;
     return count;
 }
@@ -83,15 +71,15 @@ static uint32_t take_some(npu_model *model, standin *s, standin_input *input, ui
 static void step_standin(npu_model *model, actor *a)
 {
     standin *s = (standin *)a;
-    const uint32_t chunk = chunk_limit(model);
-    const uint32_t most = s->millicycles > MILLI ? MIN(chunk, ROUTE_WORDS / 3) : chunk;
+    const uint32_t chunk = schedule_chunk(model);
+    const uint32_t most = s->millicycles > MILLI ? MIN(chunk, SLOW_CHUNK_WORDS) : chunk;
     uint32_t moved = 0;
     bool is_whole = s->input_count > 0;
     for (uint32_t k = 0; k < s->input_count; k++) {
         is_whole &= words_missing(&s->inputs[k]) == 0;
     }
     if (is_whole) {
-        raise_event(model, NPU_EVENT_BLOCK, a, 0, 0, 0);
+        event_raise(model, NPU_EVENT_BLOCK, a, 0, 0, 0);
         for (uint32_t k = 0; k < s->input_count; k++) {
             s->inputs[k].taken.count = 0;
         }
@@ -103,32 +91,45 @@ static void step_standin(npu_model *model, actor *a)
         moved = MAX(moved, count);
     }
     if (moved > 0) {
-        work(model, a, NPU_STATE_WORKING, (uint64_t)moved * s->millicycles);
+        actor_work(model, a, NPU_STATE_WORKING, (uint64_t)moved * s->millicycles);
         for (uint32_t k = 0; sends && k < s->output_count; k++) {
-            note_arrival(model, &s->outputs[k].outlet);
+            outlet_set_arrival(model, &s->outputs[k].outlet);
         }
     } else if (!sends) {
-        block(a, s->input_count ? NPU_STATE_DATA : NPU_STATE_IDLE, NULL);
+        actor_block(a, s->input_count ? NPU_STATE_DATA : NPU_STATE_IDLE, NULL);
     }
+}
+
+/* A new stand-in takes the number of one that has been cleared, if there is any. */
+static standin *vacant_standin(npu_model *model)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        standin *s = actor_of(model, id, NPU_IS_STANDIN);
+        if (s != NULL && s->is_vacant) {
+            return s;
+        }
+    }
+    return actor_new(model, NPU_IS_STANDIN, sizeof(standin), step_standin);
 }
 
 int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
                               uint32_t outputs, uint32_t millicycles)
 {
     const bool fits = inputs <= MOST_PORTS && outputs <= MOST_PORTS;
-    standin *s = fits ? take_actor(model, NULL, step_standin) : NULL;
+    standin *s = fits ? vacant_standin(model) : NULL;
     if (s == NULL) {
         return NPU_NONE;
     }
     s->is_vacant = false;
-    s->inputs = allocate(model, inputs, sizeof *s->inputs);
-    s->outputs = allocate(model, outputs, sizeof *s->outputs);
+    s->inputs = memory_allocate(model, inputs, sizeof *s->inputs);
+    s->outputs = memory_allocate(model, outputs, sizeof *s->outputs);
     if (s->inputs == NULL || s->outputs == NULL) {
         return NPU_NONE;
     }
     s->millicycles = millicycles;
     for (; s->input_count < inputs; s->input_count++) {
-        s->inputs[s->input_count].inlet.reader = &s->actor;
+        s->inputs[s->input_count].inlet =
+            (inlet){.reader = &s->actor, .words_acceptable = words_acceptable};
         s->inputs[s->input_count].block_words = block_words[s->input_count];
     }
     for (; s->output_count < outputs; s->output_count++) {
@@ -140,7 +141,7 @@ int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uin
 
 const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t port, size_t *words)
 {
-    standin *s = (standin *)actor_of(model, id, NPU_IS_STANDIN);
+    standin *s = actor_of(model, id, NPU_IS_STANDIN);
     *words = 0;
     if (s == NULL || port >= s->input_count) {
         return NULL;
@@ -149,7 +150,7 @@ const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t p
     const uint32_t on_the_way = input->block_words == 0 ? input->inlet.count : 0;
     *words = input->taken.count;
     if (on_the_way > 0 && reserve(model, s, &input->taken, on_the_way)) {
-        copy_words(&input->inlet, input->taken.words + *words, on_the_way);
+        inlet_peek(&input->inlet, input->taken.words + *words, on_the_way);
         *words += on_the_way;
     }
     return input->taken.words;
@@ -158,7 +159,7 @@ const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t p
 bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const void *data,
                             size_t words)
 {
-    standin *s = (standin *)actor_of(model, id, NPU_IS_STANDIN);
+    standin *s = actor_of(model, id, NPU_IS_STANDIN);
     if (s == NULL || port >= s->output_count) {
         return false;
     }
@@ -179,33 +180,35 @@ bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const v
     return true;
 }
 
-void attach_default(npu_model *model, channel *ch)
+static const npu_flow plain_flow = {.packet_id = NPU_NONE};
+
+bool standin_attach_sink(npu_model *model, outlet *out)
 {
-    const bool is_sink = ch->direction == MM2S;
     const uint32_t no_block = 0;
-    const int32_t id = npu_model_add_standin(model, &no_block, is_sink, !is_sink, 0);
-    if (id == NPU_NONE) {
-        return;
+    standin *s = actor_of(model, npu_model_add_standin(model, &no_block, 1, 0, 0), NPU_IS_STANDIN);
+    if (s != NULL) {
+        s->discards = true;
     }
-    const npu_flow flow = {
-        .from = is_sink ? ch->actor.id : id,
-        .to = is_sink ? id : ch->actor.id,
-        .packet_id = NPU_NONE,
-        .is_standin = true,
-    };
-    ((standin *)model->actors[id])->discards = is_sink;
-    npu_model_standin_send(model, id, 0, NULL, 0);
-    ch->has_default = npu_model_connect(model, &flow);
+    return s != NULL && outlet_connect(model, out, &s->inputs->inlet, &plain_flow, ROUTE_WORDS);
 }
 
-void clear_standin(standin *s)
+bool standin_attach_source(npu_model *model, inlet *in)
+{
+    standin *s = actor_of(model, npu_model_add_standin(model, NULL, 0, 1, 0), NPU_IS_STANDIN);
+    if (s != NULL) {
+        s->outputs->counts = true;
+    }
+    return s != NULL && outlet_connect(model, &s->outputs->outlet, in, &plain_flow, ROUTE_WORDS);
+}
+
+void standin_clear(npu_model *model, standin *s)
 {
     for (uint32_t k = 0; k < s->input_count; k++) {
-        clear_inlet(&s->inputs[k].inlet);
+        inlet_clear(model, &s->inputs[k].inlet);
         free(s->inputs[k].taken.words);
     }
     for (uint32_t k = 0; k < s->output_count; k++) {
-        clear_outlet(&s->outputs[k].outlet);
+        outlet_clear(&s->outputs[k].outlet);
         free(s->outputs[k].pending.words);
     }
     free(s->inputs);

@@ -1,12 +1,13 @@
-/* The record of what each actor does when. */
-#include "model.h"
+#include "timeline.h"
+
+#include "channel.h"
 
 enum { MOST_SPANS = 1 << 20, SHORTEST_WAIT = 64 };
 
-void record_span(npu_model *model, actor *a, npu_state state, uint64_t start, uint64_t end)
+static void add_span(npu_model *model, actor *a, npu_state state, uint64_t start, uint64_t end)
 {
     const bool is_busy = state == NPU_STATE_WORKING || state == NPU_STATE_STARTING;
-    if (!model->dispatch.timeline || state == NPU_STATE_IDLE || a->kind == NPU_IS_STANDIN ||
+    if (!model->config.timeline || state == NPU_STATE_IDLE || a->kind == NPU_IS_STANDIN ||
         end <= start + (is_busy ? 0 : SHORTEST_WAIT)) {
         return;
     }
@@ -17,7 +18,8 @@ void record_span(npu_model *model, actor *a, npu_state state, uint64_t start, ui
     } else if (a->kind == NPU_IS_CONTROLLER && !is_busy) {
         new.op = model->op;
     }
-    npu_span *last = a->span ? &model->spans[a->span - 1] : NULL;
+    struct timeline *timeline = model->timeline;
+    npu_span *last = a->notes.span ? &timeline->spans[a->notes.span - 1] : NULL;
     if (last && last->state == state && last->op == new.op && last->bd == new.bd &&
         start <= last->end + SHORTEST_WAIT) {
         last->end = MAX(last->end, end);
@@ -26,15 +28,27 @@ void record_span(npu_model *model, actor *a, npu_state state, uint64_t start, ui
     if (last && last->end > start) { /* A reset has cut it short. */
         last->end = MAX(start, last->start);
     }
-    npu_span *spans = model->span_count < MOST_SPANS
-                          ? with_room(model, model->spans, model->span_count, sizeof *spans)
-                          : NULL;
-    model->lost_spans |= spans == NULL;
-    if (spans != NULL) {
-        model->spans = spans;
-        spans[model->span_count] = new;
-        a->span = ++model->span_count;
+    if (timeline->count < MOST_SPANS && MAKE_ROOM(model, timeline->spans, timeline->count)) {
+        timeline->spans[timeline->count] = new;
+        a->notes.span = ++timeline->count;
+    } else {
+        timeline->has_lost_spans = true;
     }
+}
+
+static void record_wait(npu_model *model, actor *a)
+{
+    add_span(model, a, a->state, a->time, model->now);
+}
+
+const observer timeline_observer = {.spent = add_span, .waking = record_wait};
+
+void timeline_clear(npu_model *model)
+{
+    for (size_t k = 0; k < model->actor_count; k++) {
+        model->actors[k]->notes.span = 0;
+    }
+    *model->timeline = (struct timeline){.spans = model->timeline->spans};
 }
 
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole)
@@ -42,10 +56,10 @@ const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_who
     for (size_t k = 0; k < model->actor_count; k++) {
         actor *a = model->actors[k];
         if (!a->is_scheduled && (a->kind != NPU_IS_CONTROLLER || a->state != NPU_STATE_WORKING)) {
-            record_span(model, a, a->state, a->time, model->now);
+            record_wait(model, a);
         }
     }
-    *count = model->span_count;
-    *is_whole = !model->lost_spans;
-    return model->spans;
+    *count = model->timeline->count;
+    *is_whole = !model->timeline->has_lost_spans;
+    return model->timeline->spans;
 }

@@ -1,9 +1,7 @@
 /* The addresses of a descriptor: up to four dimensions, each with pads before and after. */
-#include <string.h>
+#include "channel.h"
 
-#include "model.h"
-
-/* Words that lie at one step from each other, or that are all padding. */
+/* The words of a run lie at one step from each other, or are all padding. */
 typedef struct {
     int64_t offset; /* of the first, in bytes from the start of the buffer */
     uint32_t count;
@@ -12,7 +10,8 @@ typedef struct {
 
 static region *buffer_of(npu_model *model, const channel *ch)
 {
-    return ch->tile->layout->kind == SHIM ? &model->host[ch->buffer] : &model->buffers[ch->buffer];
+    return ch->tile->layout->kind == SHIM ? &model->array->host[ch->buffer]
+                                          : &model->array->buffers[ch->buffer];
 }
 
 static run next_run(channel *ch, const region *buffer, uint32_t most)
@@ -52,7 +51,14 @@ static bool check_bounds(npu_model *model, channel *ch, region *buffer, run r)
     const bool starts_inside = r.offset >= 0 && r.offset <= last;
     const int64_t stray = r.offset + (starts_inside ? ((last - r.offset) / step + 1) * step : 0);
     const npu_event_kind kind = buffer->tile ? NPU_EVENT_TILE_BOUNDS : NPU_EVENT_HOST_BOUNDS;
-    return raise_event(model, kind, &ch->actor, ch->buffer, stray, ch->bd_id);
+    return event_raise(model, kind, &ch->actor, ch->buffer, stray, ch->bd_id);
+}
+
+static inline void note_access(npu_model *model, channel *ch, run r, uint32_t done, uint32_t count)
+{
+    const memory_access access = {buffer_of(model, ch), r.offset, r.count, done,
+                                  count - done - r.count};
+    NOTIFY(accessed, model, ch, &access);
 }
 
 static uint32_t pad_value(const npu_model *model, const channel *ch)
@@ -61,13 +67,12 @@ static uint32_t pad_value(const npu_model *model, const channel *ch)
     return model->device.has_pad_value ? *word_at(ch->tile, offset) : 0;
 }
 
-bool gather(npu_model *model, channel *ch, uint32_t count)
+bool walk_gather(npu_model *model, channel *ch, uint32_t *to, uint32_t count)
 {
     region *buffer = buffer_of(model, ch);
     const size_t step = 4 * (size_t)ch->bd.step[0];
-    const uint32_t total = count;
-    for (uint32_t *to = model->stage; count > 0;) {
-        const run r = next_run(ch, buffer, count);
+    for (uint32_t done = 0; done < count;) {
+        const run r = next_run(ch, buffer, count - done);
         if (r.is_padding) {
             for (uint32_t k = 0; k < r.count; k++) {
                 to[k] = pad_value(model, ch);
@@ -82,21 +87,20 @@ bool gather(npu_model *model, channel *ch, uint32_t count)
             }
         }
         if (!r.is_padding) {
-            note_access(model, ch, buffer, r.offset, r.count, total - count, total);
+            note_access(model, ch, r, done, count);
         }
         to += r.count;
-        count -= r.count;
+        done += r.count;
     }
     return true;
 }
 
-bool scatter(npu_model *model, channel *ch, uint32_t count)
+bool walk_scatter(npu_model *model, channel *ch, const uint32_t *from, uint32_t count)
 {
     region *buffer = buffer_of(model, ch);
     const size_t step = 4 * (size_t)ch->bd.step[0];
-    const uint32_t total = count;
-    for (const uint32_t *from = model->stage; count > 0;) {
-        const run r = next_run(ch, buffer, count);
+    for (uint32_t done = 0; done < count;) {
+        const run r = next_run(ch, buffer, count - done);
         if (!check_bounds(model, ch, buffer, r)) {
             return false;
         }
@@ -108,12 +112,12 @@ bool scatter(npu_model *model, channel *ch, uint32_t count)
             }
         }
         buffer->extent = MAX(buffer->extent, (uint64_t)r.offset + (r.count - 1) * step + 4);
-        note_access(model, ch, buffer, r.offset, r.count, total - count, total);
+        note_access(model, ch, r, done, count);
         from += r.count;
-        count -= r.count;
+        done += r.count;
     }
     if (buffer->tile != NULL) {
-        wake_all(model, &model->spinners);
+        actor_wake_all(model, &model->array->spinners);
     }
     return true;
 }

@@ -1,0 +1,53 @@
+/* Events and memory. */
+#include "schedule.h"
+
+enum { REPORTS_PER_ACTOR = 32, REPORTS_IN_A_CHECK = 2048 };
+
+bool event_raise(npu_model *model, npu_event_kind kind, actor *who, int64_t a, int64_t b, int64_t c)
+{
+    const bool is_request = kind < NPU_EVENT_PUSH_DROPPED, is_fatal = kind >= NPU_EVENT_DEADLOCK;
+    if (model->is_stopped) {
+        return false;
+    }
+    if (!is_request && !is_fatal) {
+        const int most = model->order == NPU_ORDER_PROVEN ? REPORTS_IN_A_CHECK : REPORTS_PER_ACTOR;
+        if (who->reported[kind] >= (kind == NPU_EVENT_PLAIN_REGISTER ? 1 : most)) {
+            return true;
+        }
+        who->reported[kind]++;
+    }
+    const npu_event event = {kind, who ? who->id : NPU_NONE, model->op, a, b,
+                             c,    model->event_words};
+    if (!model->hook(&event) || is_fatal) {
+        model->is_stopped = true;
+    }
+    return !model->is_stopped;
+}
+
+static void *checked(npu_model *model, void *memory)
+{
+    if (memory == NULL) {
+        event_raise(model, NPU_EVENT_OUT_OF_MEMORY, model->controller, 0, 0, 0);
+    }
+    return memory;
+}
+
+void *memory_allocate(npu_model *model, size_t count, size_t size)
+{
+    return checked(model, calloc(count ? count : 1, size));
+}
+
+/* The room doubles whenever the count reaches a power of two. */
+bool memory_grow(npu_model *model, void *pointer_to_items, size_t count, size_t size)
+{
+    void *items;
+    if ((count & (count - 1)) != 0) {
+        return true;
+    }
+    memcpy(&items, pointer_to_items, sizeof items);
+    items = checked(model, realloc(items, (count ? 2 * count : 1) * size));
+    if (items != NULL) {
+        memcpy(pointer_to_items, &items, sizeof items);
+    }
+    return items != NULL;
+}

@@ -1,0 +1,24 @@
+/* A lock is a counter from 0 to LOCK_MAX. */
+#pragma once
+
+#include "observer.h"
+
+struct lock {
+    tile *tile;
+    uint32_t id;
+    int32_t value;
+    bool is_held, is_guessed, is_foreign;
+    bool has_overflowed; /* since it was last written, so that its value is unknown */
+    actor *waiters;
+    const actor *last_releaser;
+    lock_notes notes;
+};
+
+/* Returns NULL if the device has none there. */
+lock *lock_at(npu_model *model, uint32_t column, uint32_t row, uint32_t id);
+/* A `wanted` below 0 takes that much, and any other tests for just that value. */
+bool lock_try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted);
+/* This one blocks the actor if it fails. */
+bool lock_acquire(npu_model *model, actor *a, lock *l, int32_t wanted);
+void lock_release(npu_model *model, actor *a, lock *l, int32_t value);
+void lock_write(npu_model *model, lock *l, int32_t value);

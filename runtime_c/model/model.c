@@ -1,0 +1,217 @@
+/* Puts the parts together: makes, connects, starts and clears a model, and chooses its observers.
+ */
+#include "bus.h"
+#include "channel.h"
+#include "clocks.h"
+#include "core.h"
+#include "counters.h"
+#include "executor.h"
+#include "group.h"
+#include "history.h"
+#include "races.h"
+#include "standins.h"
+#include "timeline.h"
+
+enum { MOST_EXTRA_WORDS = 1 << 28 };
+
+typedef struct {
+    npu_model model;
+    struct array array;
+    struct scheduler scheduler;
+    struct bus bus;
+    struct executor executor;
+    controller_group group;
+    struct races races;
+    struct timeline timeline;
+} parts;
+
+static const observer *const plain_observers[] = {&counters_observer, &timeline_observer, NULL};
+/* Races must see what a receiver knew before the clocks teach it more. */
+static const observer *const order_observers[] = {&races_observer,    &clocks_observer,
+                                                  &history_observer,  &counters_observer,
+                                                  &timeline_observer, NULL};
+
+npu_model *npu_model_new(const npu_device *device, npu_hook hook)
+{
+    const bool fits = device->columns <= MAX_COLUMNS && device->rows <= MAX_ROWS;
+    parts *all = fits ? calloc(1, sizeof *all) : NULL;
+    if (all == NULL) {
+        return NULL;
+    }
+    npu_model *model = &all->model;
+    *model = (npu_model){.device = *device,
+                         .hook = hook,
+                         .op = NPU_NONE,
+                         .observers = plain_observers,
+                         .array = &all->array,
+                         .scheduler = &all->scheduler,
+                         .bus = &all->bus,
+                         .executor = &all->executor,
+                         .group = &all->group,
+                         .races = &all->races,
+                         .timeline = &all->timeline};
+    model->executor->image = NPU_NONE;
+    for (uint32_t k = 0; k < NPU_HOST_BUFFERS; k++) {
+        npu_model_map(model, k, NULL, 0);
+    }
+    model->controller = actor_new(model, NPU_IS_CONTROLLER, sizeof(controller), NULL);
+    if (model->controller == NULL) {
+        npu_model_delete(model);
+        return NULL;
+    }
+    return model;
+}
+
+static inlet *inlet_of(const npu_model *model, int32_t id, uint32_t port)
+{
+    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    standin *s = actor_of(model, id, NPU_IS_STANDIN);
+    if (ch != NULL) {
+        return ch->direction == S2MM ? &ch->inlet : NULL;
+    }
+    return s != NULL && port < s->input_count ? &s->inputs[port].inlet : NULL;
+}
+
+static outlet *outlet_of(const npu_model *model, int32_t id, uint32_t port)
+{
+    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    standin *s = actor_of(model, id, NPU_IS_STANDIN);
+    if (ch != NULL) {
+        return ch->direction == MM2S ? &ch->outlet : NULL;
+    }
+    return s != NULL && port < s->output_count ? &s->outputs[port].outlet : NULL;
+}
+
+bool npu_model_connect(npu_model *model, const npu_flow *flow)
+{
+    outlet *out = outlet_of(model, flow->from, flow->from_port);
+    inlet *in = inlet_of(model, flow->to, flow->to_port);
+    if (out == NULL || (in == NULL && flow->to != NPU_NONE) ||
+        flow->extra_words > MOST_EXTRA_WORDS) {
+        return false;
+    }
+    /* A shim holds more than any route does, so the device's figure is not the limit there. */
+    const channel *sender = actor_of(model, flow->from, NPU_IS_CHANNEL);
+    const bool is_route = !flow->is_standin && sender != NULL && sender->tile->layout->kind != SHIM;
+    const uint32_t capacity =
+        is_route ? model->device.route_words : ROUTE_WORDS + flow->extra_words;
+    return outlet_connect(model, out, in, flow, capacity);
+}
+
+/* The new observers hear of the tasks that the design itself has pushed. */
+static void follow_order(npu_model *model, npu_order order)
+{
+    model->order = order;
+    model->observers = order == NPU_ORDER_IGNORED ? plain_observers : order_observers;
+    model->nondeterminism = 0;
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        for (uint32_t k = 0; ch != NULL && ch->phase != IDLE && k <= ch->waiting; k++) {
+            NOTIFY(pushed, model, ch, k == 0 ? &ch->task : &ch->queue[k - 1]);
+        }
+    }
+}
+
+static void forget_order(npu_model *model)
+{
+    races_forget(model);
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        clock_drop(&model->actors[id]->notes.seen);
+        if (ch != NULL) {
+            history_forget(ch);
+            ch->position = 0;
+        }
+    }
+    follow_order(model, NPU_ORDER_IGNORED);
+    model->has_run = false;
+}
+
+uint32_t npu_model_nondeterminism(const npu_model *model)
+{
+    return model->nondeterminism;
+}
+
+void npu_model_start_run(npu_model *model, const npu_run_config *config)
+{
+    model->config = *config;
+    if (!model->has_run) {
+        follow_order(model, config->order);
+    }
+    model->has_run = true;
+    model->is_stopped = false;
+    model->op = NPU_NONE;
+    model->controller->state = NPU_STATE_IDLE;
+    model->scheduler->random = config->seed;
+    model->executor->debug.count = 0;
+    for (size_t k = 0; k < model->actor_count; k++) {
+        actor *a = model->actors[k];
+        a->slowness = 0;
+        memset(a->reported, 0, sizeof a->reported);
+        if (a->kind == NPU_IS_CHANNEL) {
+            channel_start_run((channel *)a);
+        }
+        if (a->kind != NPU_IS_CONTROLLER) { /* The caller may have changed what it waits for. */
+            actor_wake(model, a);
+        }
+    }
+}
+
+void npu_model_restart_clock(npu_model *model)
+{
+    schedule_restart_clock(model);
+    timeline_clear(model);
+}
+
+/* Cores and stand-ins never move again, unless their numbers go to new ones. */
+static void clear_actor(npu_model *model, actor *a)
+{
+    switch (a->kind) {
+    case NPU_IS_CHANNEL: channel_clear(model, (channel *)a); break;
+    case NPU_IS_CORE: core_clear((core *)a); break;
+    case NPU_IS_STANDIN: standin_clear(model, (standin *)a); break;
+    case NPU_IS_CONTROLLER: break;
+    }
+    actor_block(a, NPU_STATE_IDLE, NULL);
+    a->time = model->now;
+    a->not_before = a->fraction = 0;
+    a->is_scheduled = false;
+}
+
+void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
+{
+    for (size_t k = NPU_CONTROLLER + 1; k < model->actor_count; k++) {
+        clear_actor(model, model->actors[k]);
+    }
+    tiles_clear(model, keeps_memory);
+    group_clear(model);
+    if (!keeps_memory) {
+        forget_order(model);
+    }
+    model->scheduler->count = 0;
+    model->op = model->executor->image = NPU_NONE;
+    model->is_open = open;
+    model->is_stopped = false;
+}
+
+void npu_model_delete(npu_model *model)
+{
+    for (tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        free(t->space); /* Clearing it first would touch all its pages. */
+        t->space = NULL;
+    }
+    npu_model_clear(model, false, false);
+    for (size_t k = 0; k < model->actor_count; k++) {
+        free(model->actors[k]);
+    }
+    for (tile *t = model->array->first_tile, *next; t != NULL; t = next) {
+        next = t->next;
+        free(t);
+    }
+    free(model->actors);
+    free(model->scheduler->heap);
+    free(model->array->buffers);
+    free(model->timeline->spans);
+    free(model->executor->debug.words);
+    free(model);
+}

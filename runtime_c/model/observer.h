@@ -1,0 +1,90 @@
+/* The interface between the hardware and those who watch it: counters.c, timeline.c, clocks.c,
+ * history.c and races.c. The hardware says what happens with NOTIFY(), and knows none of them. */
+#pragma once
+
+#include "base.h"
+
+typedef struct vector_clock vector_clock;
+
+/* What an actor knew when it did something. `who` is NPU_NONE unless it is a channel. */
+typedef struct {
+    vector_clock *seen;
+    int32_t who;
+    uint64_t position;
+} timestamp;
+
+/* Each thing that is observed carries notes, which only observers touch. */
+typedef struct {
+    vector_clock *seen;
+    uint64_t blocked_cycles[NPU_STATE_TURN + 1];
+    size_t span; /* one more than the index of its latest span */
+} actor_notes;
+
+typedef struct {
+    struct batches *units;
+    timestamp last_change;
+    const actor *last_taker; /* which has at least tried */
+    bool has_changed;
+} lock_notes;
+
+typedef struct {
+    struct batches *batches;
+    uint64_t valid_since; /* when it was last empty */
+} inlet_notes;
+
+typedef struct {
+    struct history *history;
+    bool has_raced;
+    uint64_t running, stalled, busy_until; /* cycles of its port at the stream switch */
+} channel_notes;
+
+/* Words that lie at the descriptor's innermost step from each other. */
+typedef struct {
+    const region *buffer;
+    int64_t offset; /* of the first, in bytes */
+    uint32_t count;
+    uint32_t before, after; /* the other words that the channel moves in the same step */
+} memory_access;
+
+/* Any member may be NULL. A name in -ing is called before the change, and one in -ed after it. */
+typedef struct observer {
+    void (*spent)(npu_model *, actor *, npu_state, uint64_t start, uint64_t end);
+    void (*waking)(npu_model *, actor *);
+
+    void (*sending)(npu_model *, inlet *, const actor *sender, uint32_t count, bool is_header);
+    void (*taking)(npu_model *, inlet *, uint32_t count);
+    void (*clearing_inlet)(npu_model *, inlet *);
+
+    void (*lock_wanted)(npu_model *, const actor *, lock *);
+    void (*lock_seen)(npu_model *, actor *, const lock *);
+    void (*changing_lock)(npu_model *, actor *, lock *, int32_t change);
+    void (*setting_lock)(npu_model *, lock *, int32_t value);
+    void (*clearing_lock)(npu_model *, lock *);
+
+    void (*pushed)(npu_model *, channel *, const task *);
+    void (*starting_task)(npu_model *, channel *);
+    void (*descriptor_loaded)(npu_model *, channel *);
+    /* An observer may lower the count, though not to 0, to see the words in smaller steps. */
+    void (*receiving)(npu_model *, channel *, uint32_t *count);
+    void (*accessed)(npu_model *, channel *, const memory_access *);
+    void (*moved)(npu_model *, channel *, uint32_t count, uint64_t sender_end);
+    void (*descriptor_ended)(npu_model *, channel *);
+    void (*task_ended)(npu_model *, channel *, bool sends_token);
+    void (*resetting)(npu_model *, channel *);
+
+    /* The controller does these. In the first two, an observer may make it wait. */
+    void (*pushing)(npu_model *, channel *);
+    void (*rewriting)(npu_model *, channel *, uint32_t bd_id);
+    void (*token_taken)(npu_model *, channel *);
+    void (*polled)(npu_model *, uint32_t address, uint32_t value, uint32_t mask);
+    void (*drained)(npu_model *, channel *, size_t most_unfinished);
+} observer;
+
+#define NOTIFY(what, model, ...)                                                \
+    do {                                                                        \
+        for (const observer *const *each = (model)->observers; *each; each++) { \
+            if ((*each)->what != NULL) {                                        \
+                (*each)->what(model, __VA_ARGS__);                              \
+            }                                                                   \
+        }                                                                       \
+    } while (0)

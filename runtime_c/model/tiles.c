@@ -1,0 +1,141 @@
+#include "tiles.h"
+
+enum { HOST_ADDRESS_SHIFT = 40, HOST_BYTES_BEFORE_CARRY = 0x1000 };
+
+static void clear_tile(npu_model *model, tile *t)
+{
+    for (uint32_t id = 0; id < MAX_LOCKS; id++) {
+        NOTIFY(clearing_lock, model, &t->locks[id]);
+        t->locks[id] = (lock){.tile = t, .id = id};
+    }
+    t->core = NULL;
+    t->whole_memory = NPU_NONE;
+    t->sequence_bds = 0;
+    memset(t->counter_origins, 0, sizeof t->counter_origins);
+    t->routes_tokens = t->has_guesses = false;
+}
+
+tile *tile_or_edge_at(npu_model *model, int32_t column, uint32_t row)
+{
+    tile **place = &model->array->tiles[column + 1][row];
+    if (*place == NULL) {
+        tile *t = memory_allocate(model, 1, sizeof *t);
+        uint32_t *space = memory_allocate(model, TILE_BYTES, 1);
+        if (t == NULL || space == NULL) {
+            free(t);
+            free(space);
+            return NULL;
+        }
+        *t = (tile){.layout = layout_of(&model->device, row), .column = column, .row = row};
+        t->space = space;
+        t->next = model->array->first_tile;
+        clear_tile(model, t);
+        *place = model->array->first_tile = t;
+    }
+    return *place;
+}
+
+tile *tile_at(npu_model *model, uint32_t column, uint32_t row)
+{
+    const bool exists = column < model->device.columns && row < model->device.rows;
+    return exists ? tile_or_edge_at(model, (int32_t)column, row) : NULL;
+}
+
+static int32_t add_region(npu_model *model, region new)
+{
+    struct array *array = model->array;
+    if (!MAKE_ROOM(model, array->buffers, array->buffer_count)) {
+        return NPU_NONE;
+    }
+    array->buffers[array->buffer_count] = new;
+    return (int32_t)array->buffer_count++;
+}
+
+int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, uint32_t address,
+                             uint32_t bytes, bool guessed)
+{
+    tile *t = tile_at(model, column, row);
+    if (t == NULL || (uint64_t)address + bytes > t->layout->memory_bytes) {
+        return NPU_NONE;
+    }
+    t->has_guesses |= guessed;
+    return add_region(model,
+                      (region){(uint8_t *)t->space + address, bytes, address, t, guessed, 0, 0});
+}
+
+int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
+{
+    return add_region(model, (region){.data = data, .bytes = bytes});
+}
+
+uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer)
+{
+    return buffer >= 0 && (size_t)buffer < model->array->buffer_count
+               ? model->array->buffers[buffer].data
+               : NULL;
+}
+
+int32_t tile_buffer_at(npu_model *model, tile *t, uint32_t address)
+{
+    int32_t found = NPU_NONE;
+    uint64_t end = address;
+    for (int32_t k = 0; (size_t)k < model->array->buffer_count; k++) {
+        const region *r = &model->array->buffers[k];
+        if (r->tile == t && k != t->whole_memory && r->address <= address &&
+            r->address + r->bytes > end) { /* The one that goes furthest counts. */
+            found = k;
+            end = r->address + r->bytes;
+        }
+    }
+    if (found == NPU_NONE && t->whole_memory == NPU_NONE) {
+        const region all = {
+            .data = (uint8_t *)t->space, .bytes = t->layout->memory_bytes, .tile = t};
+        t->whole_memory = add_region(model, all);
+    }
+    return found == NPU_NONE ? t->whole_memory : found;
+}
+
+/* Buffers lie far apart, so that a stray address still shows which one was meant. The low word is
+ * near its end, so that an offset soon carries into the high one. */
+uint64_t npu_model_host_address(uint32_t buffer)
+{
+    return ((uint64_t)(buffer + 1) << HOST_ADDRESS_SHIFT) - HOST_BYTES_BEFORE_CARRY;
+}
+
+void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t bytes)
+{
+    if (buffer < NPU_HOST_BUFFERS) {
+        model->array->host[buffer] =
+            (region){.data = data, .bytes = bytes, .address = npu_model_host_address(buffer)};
+    }
+}
+
+uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer)
+{
+    return buffer < NPU_HOST_BUFFERS ? model->array->host[buffer].extent : 0;
+}
+
+uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer)
+{
+    return buffer < NPU_HOST_BUFFERS ? model->array->host[buffer].reach : 0;
+}
+
+void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row)
+{
+    tile *t = tile_at(model, column, row);
+    if (t != NULL) {
+        t->routes_tokens = true;
+    }
+}
+
+void tiles_clear(npu_model *model, bool keeps_memory)
+{
+    for (tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        const uint32_t kept = keeps_memory ? t->layout->memory_bytes : 0;
+        if (t->space != NULL) {
+            memset(word_at(t, kept), 0, TILE_BYTES - kept);
+        }
+        clear_tile(model, t);
+    }
+    model->array->buffer_count = 0;
+}
