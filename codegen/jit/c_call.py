@@ -1,4 +1,4 @@
-"""Calls a kernel in C so that a crash or Ctrl-C ends only the run."""
+"""Calls a kernel in C so that a crash, `exit` or Ctrl-C ends only the run."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ import signal
 import threading
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
 from codegen.ir.configuration import KernelCall
 from codegen.jit.compiler import shared_library
-from codegen.sim.arrays import Array
 from codegen.support.files import shipped
 
 _C_TYPES = {
@@ -26,11 +27,19 @@ _C_TYPES = {
     **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
 _callers: dict[str, Callable[..., int]] = {}
-"""`npu_call_kernel`, by the C statement that it was compiled for."""
+"""Holds an `npu_call_kernel` for each C statement that one was compiled for."""
 _one_call_at_a_time = threading.Lock()
+_HAS_EXITED = -1
 
 
-def call_c(function: Any, call: KernelCall, arguments: list[Array], result: Array | None) -> None:
+def kernel_library(source: bytes, loc: Loc) -> Path:
+    """Compiles a kernel's C, so that `call_c` notices each way in which it may end the process."""
+    return shared_library({"kernel.c": source} | _runtime_file("exits.c"), loc)
+
+
+def call_c(
+    function: Any, call: KernelCall, arguments: list[NDArray[Any]], result: NDArray[Any] | None
+) -> None:
     """As on a core, a buffer is passed as a bare pointer. What is returned goes into `result`."""
     types = tuple(None if argument.ndim else argument.dtype for argument in arguments)
     caller = _caller(_statement(types, None if result is None else result.dtype), call.loc)
@@ -43,6 +52,9 @@ def call_c(function: Any, call: KernelCall, arguments: list[Array], result: Arra
     if number == signal.SIGINT:
         signal.raise_signal(number)
         raise KeyboardInterrupt  # The kernel cannot go on, whatever the handler has done.
+    if number == _HAS_EXITED:
+        message = f"the kernel @{call.name} tried to exit the process"
+        raise error_at(Code.KERNEL_FAILED, call.loc, message, "make it return instead")
     if number:
         message = f"the kernel @{call.name} crashed: {signal.strsignal(number)}"
         help = "check that its parameters match this call, and that it stays within its buffers"
@@ -51,7 +63,7 @@ def call_c(function: Any, call: KernelCall, arguments: list[Array], result: Arra
 
 @cache
 def _statement(arguments: tuple[np.dtype[Any] | None, ...], result: np.dtype[Any] | None) -> str:
-    """The call in C. None stands for a pointer among the arguments, and for no result."""
+    """Writes the call in C. None stands for a pointer among the arguments, and for no result."""
     types = ["void *" if dtype is None else _c_type(dtype) for dtype in arguments]
     returned = "void" if result is None else _c_type(result)
     values = ", ".join(f"*({name} *)values[{k}]" for k, name in enumerate(types))
@@ -69,11 +81,13 @@ def _c_type(dtype: np.dtype[Any]) -> str:
     return _C_TYPES[dtype.name]
 
 
+def _runtime_file(name: str) -> dict[str, bytes]:
+    return {name: (shipped("runtime_c") / "kernels" / name).read_bytes()}
+
+
 def _caller(statement: str, loc: Loc) -> Callable[..., int]:
     if statement not in _callers:
-        files = {
-            "call.c": (shipped("runtime_c") / "kernels" / "call.c").read_bytes(),
-            "signature.h": f"#define CALL(kernel, values) {statement}\n".encode(),
-        }
+        signature = f"#define CALL(kernel, values) {statement}\n"
+        files = _runtime_file("call.c") | {"signature.h": signature.encode()}
         _callers[statement] = ctypes.CDLL(str(shared_library(files, loc))).npu_call_kernel
     return _callers[statement]

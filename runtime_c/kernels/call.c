@@ -1,14 +1,20 @@
-/* Calls a user's C kernel so that a crash or Ctrl-C returns to the caller. This file is compiled
- * once for each signature, which signature.h gives as the macro CALL. */
+/* Calls a user's C kernel so that a crash, exit() or Ctrl-C returns to the caller. This file is
+ * compiled once for each signature, which signature.h gives as the macro CALL. */
 #define _XOPEN_SOURCE 700
 
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "signature.h"
 
+/* Unlike atexit(), these let a handler be the first to run, and be taken away again. */
+int __cxa_atexit(void (*handler)(void *), void *argument, void *owner);
+void __cxa_finalize(void *owner);
+
+enum { HAS_EXITED = -1 };
 static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGINT};
 enum { SIGNAL_COUNT = sizeof signals / sizeof *signals };
 
@@ -16,6 +22,7 @@ static struct sigaction previous[SIGNAL_COUNT];
 static char handler_stack[1 << 17]; /* The kernel may have used up its own. */
 static sigjmp_buf way_back;
 static pthread_t caller;
+static pid_t process;
 static volatile sig_atomic_t caught, is_in_kernel;
 
 static void restore_handlers(void)
@@ -41,6 +48,14 @@ static void leave_kernel(int number)
     }
 }
 
+static void leave_exit(void *unused)
+{
+    (void)unused;
+    if (is_in_kernel && pthread_equal(pthread_self(), caller) && getpid() == process) {
+        leave_kernel(HAS_EXITED);
+    }
+}
+
 static void install_handlers(void)
 {
     struct sigaction action = {.sa_handler = leave_kernel, .sa_flags = SA_ONSTACK};
@@ -54,13 +69,15 @@ static void install_handlers(void)
 }
 
 /* `values` has the address of each argument, and then that of the result. Returns the signal that
- * has stopped the kernel, or 0. Handlers belong to the whole process, so calls must not overlap. */
+ * has stopped the kernel, HAS_EXITED, or 0. Calls must not overlap: handlers are the process's. */
 int npu_call_kernel(void (*kernel)(void), void *const *values)
 {
     const stack_t own = {.ss_sp = handler_stack, .ss_size = sizeof handler_stack};
     stack_t previous_stack;
     caught = 0;
     caller = pthread_self();
+    process = getpid();
+    __cxa_atexit(leave_exit, NULL, &process);
     sigaltstack(&own, &previous_stack);
     install_handlers();
     if (sigsetjmp(way_back, 1) == 0) {
@@ -72,5 +89,6 @@ int npu_call_kernel(void (*kernel)(void), void *const *values)
     }
     restore_handlers();
     sigaltstack(&previous_stack, NULL);
+    __cxa_finalize(&process);
     return caught;
 }

@@ -82,7 +82,7 @@ def test_a_signal_stops_the_compiler_and_its_passes(number, status, cache, tmp_p
     assert not [path for path in cache.glob("*/*") if path.is_dir()]
 
 
-@pytest.mark.skipif("sanitiz" in os.environ.get("CC", ""), reason="a sanitizer would report first")
+@pytest.mark.no_sanitize  # A sanitizer would report first.
 @pytest.mark.parametrize(
     ("body", "number"),
     [
@@ -103,6 +103,34 @@ def test_a_kernel_that_crashes_is_an_error_at_its_call(body, number, tmp_path):
     model.bind("work", tmp_path / "good.c")
     model.run()
     assert model.buffer("out")[0] == 7
+
+
+@pytest.mark.parametrize("ending", ["exit(0)", "exit(3)", "errx(0, NULL)"])
+def test_a_kernel_that_exits_fails_the_run(ending, tmp_path):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("err", "stdlib", "unistd"))
+    (tmp_path / "a.mlir").write_text(CALLING)
+    (tmp_path / "k.c").write_text(f"{headers}void work(int *out) {{ {ending}; }}")
+    with launch("run", tmp_path / "a.mlir", "--kernel", tmp_path / "k.c") as process:
+        assert "[kernel-failed]: the kernel @work tried to exit" in process.stderr.read()
+    assert process.returncode == 1
+
+
+def test_a_library_that_exits_fails_each_run_and_leaves_the_process_its_status(tmp_path):
+    (tmp_path / "a.mlir").write_text(CALLING)
+    (tmp_path / "k.c").write_text("#include <stdlib.h>\nvoid work(int *out) { exit(0); }")
+    subprocess.check_call(["cc", "-shared", "-fPIC", "k.c", "-o", "k.so"], cwd=tmp_path)
+    program = """import sys, codegen
+model = codegen.Model(sys.argv[1] + "/a.mlir")
+model.bind("work", sys.argv[1] + "/k.so")
+for _ in range(3):
+    try:
+        model.run()
+    except codegen.CodegenError as error:
+        print(error.diagnostics[0].code)
+        model.reset()
+sys.exit(7)"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()) == (7, ["kernel-failed"] * 3)
 
 
 def test_ctrl_c_stops_a_kernel_that_never_returns(tmp_path):
