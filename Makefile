@@ -25,8 +25,13 @@ firmware: setup ## build the examples into bare-metal images; see examples/firmw
 test: setup ## in a random order; SEED=N repeats the order of the run that showed that seed
 	$(PYTEST)
 
+# pytest imports our plugin before pytest-cov could start, so coverage itself starts pytest.
 coverage: setup ## the tests, with the branch coverage of codegen/; see build/coverage/index.html
-	$(PYTEST) --cov --cov-report=term --cov-report=html:build/coverage
+	$(BIN)/coverage erase
+	$(BIN)/coverage run $(PYTEST)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage html --quiet --directory build/coverage
+	$(BIN)/coverage report
 
 # A small quarantine keeps forks quick.
 sanitize: setup ## the model's tests again, with all C under ASan and UBSan (needs GCC)
@@ -58,4 +63,4 @@ $(READY): pyproject.toml
 	touch $@
 
 clean:
-	rm -rf .venv build dist .coverage .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv build dist .coverage* .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
