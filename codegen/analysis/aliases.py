@@ -17,11 +17,11 @@ from codegen.ir import traverse
 from codegen.ir.sequence import Operand
 
 _Path = tuple[tuple[ir.Block, int], ...]
-"""The blocks around an op, outermost first, and the position in each that leads to it."""
+"""A path lists the blocks around an op, outermost first, each with the position that leads on."""
 
 
 def late_starts(sequence: ir.Sequence, tasks: Tasks) -> list[Diagnostic]:
-    """The first start of an alias that may follow a free. Needs tasks whose meetings match."""
+    """Finds the first start of an alias that may follow a free. Needs tasks whose phis match."""
     flows: dict[Operand, list[Operand]] = {}
     sources: dict[Operand, list[Operand]] = {}
     for phi in tasks.phis:

@@ -11,7 +11,7 @@ from codegen.support import limits
 
 
 class Attempts:
-    """Hears of the ops of a folded sequence in textual order, and answers for the place reached."""
+    """It is given the ops of a folded sequence in order, and answers for the place reached."""
 
     def __init__(self) -> None:
         self._origins: dict[Operand, ir.Op] = {}

@@ -21,9 +21,9 @@ so the rest share one."""
 class Lifetimes(NamedTuple):
     late_starts: list[Diagnostic]
     double_frees: list[Diagnostic]
-    """Those that happen on every path that reaches them."""
+    """These happen on every path that reaches them."""
     doubtful_frees: list[ir.Free]
-    """Those that happen on some paths, and so need a check at run time."""
+    """These are second frees on some paths, and so need a check at run time."""
 
 
 def start_after_free(op: ir.Start, freed: Loc | None, certain: bool) -> Diagnostic:
@@ -44,7 +44,7 @@ def double_free(name: ir.Operand, loc: Loc, freed: Loc | None) -> Diagnostic:
 
 
 def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
-    """Needs tasks whose meetings match."""
+    """Needs tasks whose phis match."""
     keys: dict[ir.Operand, Hashable] = {
         value: task.origin.channel.control for value, task in tasks.items()
     }
@@ -61,7 +61,7 @@ def analyse(sequence: ir.Sequence, tasks: Tasks) -> Lifetimes:
         elif type(op) is ir.PoolPush and op.id in popped:
             yield op.pool, paths.Step(op, op.id)
 
-    # For each step, where its task has been freed before: None on a path where it has not.
+    # Each step gets the places where its task was freed before, and None for a path with no free.
     earlier: dict[int, tuple[paths.Step, set[Loc | None]]] = {}
     named_frees: set[Loc] = set()
 

@@ -26,7 +26,7 @@ _Facts = set[tuple[frozenset[Operand], _State]]
 class Step(NamedTuple):
     op: ir.Op
     subject: Operand | None = None
-    """The task that the op names."""
+    """The op names this task."""
     event: Event | None = None
     creates: bool = False
     """The subject is a new task."""
@@ -36,7 +36,7 @@ class _Arm(NamedTuple):
     nodes: list[Node]
     yields: list[Operand]
     local: set[Operand]
-    """The values that go out of scope at its end."""
+    """These values go out of scope at its end."""
 
 
 class _Loop(NamedTuple):
@@ -67,7 +67,7 @@ def project(
     steps: Callable[[ir.Op], Iterable[tuple[_Key, Step]]],
     carried: Mapping[Operand, _Key],
 ) -> dict[_Key, list[Node]]:
-    """For each key, its steps, the control flow around them, and its `carried` values."""
+    """Gives each key its steps, the control flow around them, and its `carried` values."""
     trees: dict[_Key, list[Node]] = {}
     for op in block.ops:
         if type(op) is not ir.For and type(op) is not ir.If:
@@ -185,7 +185,7 @@ class Explorer(Generic[_State]):
         return _renamed(heads, loop.params, loop.results, set(loop.params))
 
     def _fresh(self, node: _Loop | _Branch, facts: _Facts[_State]) -> _Facts[_State]:
-        """Those facts that have not been taken on from this point before."""
+        """Keeps only the facts that have not passed this point before."""
         seen = self._seen.setdefault(id(node), set())
         facts = facts - seen
         seen |= facts

@@ -31,7 +31,7 @@ class _GiveUp(Exception):
 
 @lru_cache(1024)
 def split(whole: Piece, limits: PatternLimits, rank: int, most: int) -> tuple[Piece, ...] | None:
-    """At most `most` pieces that use `rank` dimensions, or None. Needs a well-formed pattern."""
+    """Cuts a well-formed pattern into at most `most` pieces of `rank` dimensions, if it can."""
     steps = 0
 
     def search(piece: Piece) -> list[Piece] | None:
@@ -62,7 +62,7 @@ def split(whole: Piece, limits: PatternLimits, rank: int, most: int) -> tuple[Pi
 
 
 def peel(whole: Piece, limits: PatternLimits, rank: int, most: int) -> tuple[Piece, ...] | None:
-    """As `split`, with each step of the outermost dimension as a pattern of its own."""
+    """Splits each step of the outermost dimension as a pattern of its own."""
     offset, sizes, strides = whole
     d = max((d for d, size in enumerate(sizes) if size > 1), default=0)
     if sizes[d] > most or (d == 0 and limits.grain > 1) or sizes[d] == 1:
@@ -111,7 +111,7 @@ def _is_too_long(piece: Piece, limits: PatternLimits, rank: int, most: int) -> b
 
 
 def _factorings(piece: Piece, limits: PatternLimits, rank: int) -> Iterator[Piece]:
-    """In the order of the search, without those that cannot lead anywhere."""
+    """Gives the candidates in the order of the search, without those that lead nowhere."""
     _, sizes, strides = piece
     is_last = sizes[rank - 2] > 1  # After it, only the outermost dimension can still change.
     for d in range(3):
@@ -135,7 +135,7 @@ def _factorings(piece: Piece, limits: PatternLimits, rank: int) -> Iterator[Piec
 
 @lru_cache(4096)
 def _divisors(n: int) -> tuple[int, ...]:
-    """Those between 1 and n, in order."""
+    """Gives the divisors between 1 and n, in order."""
     found, rest = {1}, n
     while rest > 1:
         prime = next((k for k in range(2, isqrt(rest) + 1) if rest % k == 0), rest)

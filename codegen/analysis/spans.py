@@ -27,19 +27,19 @@ class Spans:
         self._completion = Completion(sequence.with_ops(self._ops))
         self._blocks: list[ir.Block] = []
         self._loop_starts: list[int | None] = []
-        """For each time, where the outermost loop around it starts."""
+        """The outermost loop around each time starts here."""
         self._tokens: Counter[int] = Counter()
         self._unsure: set[int] = set()
-        """Channels whose waits prove nothing."""
+        """The waits of these channels prove nothing."""
         self._pushed_by_hand: set[int] = set()
-        """Tiles on which any descriptor may be started again."""
+        """On these tiles, any descriptor may be started again."""
         if not self.is_straight:
             self._tasks = Tasks(sequence)
             self._clock = count()
             self._visit(sequence.body, None)
 
     def of_push(self, now: int) -> Span:
-        """Of the descriptor of the memcpy at that time."""
+        """Gives the span in which the memcpy at that time may be using its descriptor."""
         end, op = self._completion.finished.get(now, NEVER), self._ops[now]
         if self.is_straight:
             return now, end

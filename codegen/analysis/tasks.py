@@ -13,7 +13,6 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Diagnostic
 from codegen.diag.source import Loc
 from codegen.ir import sequence as ir
-from codegen.ir.pools import holder_notes as holder_notes
 from codegen.ir.sequence import Operand, Value
 
 

@@ -40,7 +40,7 @@ class _Link(NamedTuple):
 
 
 _Control = tuple[ir.For | ir.If, ...]
-"""The loops and branches around an op, outermost first."""
+"""It lists the loops and branches around an op, outermost first."""
 _Causes = dict[Value, _Link]
 
 
@@ -64,10 +64,10 @@ class _Analysis:
         self._links: dict[Value, list[_Link]] = {}
         self._sources: list[_Link] = []
         self._changing: list[_Link] = []
-        """The values that change from one iteration to the next by themselves."""
+        """These values change from one iteration to the next by themselves."""
         self._attempts = Attempts()
         self._blocks: dict[int, ir.Block] = {}
-        """For each loop or branch, by its `id`, the one that is being visited."""
+        """It maps the `id` of each loop or branch to the block of it that is being visited."""
         self._demands: list[tuple[ir.SyncOp, _Control]] = []
 
     def _link(self, sources: Iterable[Operand], target: Value, loc: Loc, text: str) -> None:
@@ -127,7 +127,7 @@ class _Analysis:
                 self._changing.append(_Link(None, op.result, op.loc, ""))
 
     def _is_retry(self, wait: ir.SyncOp, outer: ir.For | ir.If) -> bool:
-        """Whether only those skip the wait who have seen its phase complete."""
+        """Whether a controller skips the wait only if it has seen that phase complete."""
         if not isinstance(outer, ir.If):
             return False
         return self._attempts.has_passed(
@@ -135,7 +135,7 @@ class _Analysis:
         )
 
     def _reach(self, starts: Iterable[_Link]) -> _Causes:
-        """Breadth first, so that each chain is a shortest one."""
+        """Searches breadth first, so that each chain is a shortest one."""
         causes: _Causes = {}
         pending = deque(starts)
         while pending:

@@ -12,9 +12,8 @@ from codegen.analysis.backends import check_controllers
 from codegen.analysis.backends import for_stream as for_stream
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.driver.inputs import read_file, select
-from codegen.driver.options import Options, Selection
-from codegen.frontend import Input, Module, SequenceDecl
+from codegen.driver.options import Options
+from codegen.frontend import Module, SequenceDecl
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.ops import kinds_in
@@ -89,17 +88,6 @@ PASSES = (
     Pass("hoist", lambda p, o, r: hoist(p), c.MmioStatement, for_firmware=True),
 )
 # fmt: on
-
-
-def compile_file(
-    file: Input,
-    selection: Selection,
-    options: Options,
-    report: Report,
-    observer: Observer | None = None,
-) -> list[c.Program]:
-    module = read_file(file, report)
-    return compile_entries(module, select(module.entries, selection), options, report, observer)
 
 
 def compile_entries(

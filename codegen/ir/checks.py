@@ -18,9 +18,9 @@ class Checker:
 
     def __init__(self, loc: Loc) -> None:
         self.loc = loc
-        """The op being lowered."""
+        """The op that is being lowered stands here."""
         self.subject = ""
-        """The user's name for it, which messages start with."""
+        """Messages start with this, which is the user's name for the op."""
         self.body: list[Statement] = []
         self._named: dict[Expr, Int] = {}
         self._shown: dict[Expr, Int] = {}
@@ -101,7 +101,7 @@ class Checker:
     def within_if(
         self, applies: Int, value: Int, least: int, most: int, code: Code, what: str, help: str = ""
     ) -> Int:
-        """`within`, for a value that matters only if `applies`. So does the result's range."""
+        """Does as `within` does, but the limit and the result's range hold only if `applies`."""
         if applies == 0:
             return least
         if applies == 1 or isinstance(value, int):

@@ -36,7 +36,7 @@ class Check(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """In a loop: the first value and each next one. After a branch: then and otherwise."""
+    """A loop gives the variable its first value and each next one. A branch gives it one of two."""
 
     var: Var
     first: Int
@@ -52,7 +52,7 @@ class Loop(NamedTuple):
     step: Int
     carried: tuple[Carried, ...]
     prologue: "Body"
-    """Runs once before the first iteration, and not at all if there is none."""
+    """It runs once before the first iteration, and not at all if there is none."""
     body: "Body"
     loc: Loc
     is_while: bool = False
@@ -108,7 +108,7 @@ class WriteBd(NamedTuple):
     id: Int
     words: tuple[Int, ...]
     host: HostAddress | None
-    """Where a shim descriptor points. It replaces the address in `words`."""
+    """A shim descriptor points here. This replaces the address in `words`."""
     label: str
     loc: Loc
     is_raw: bool = False
@@ -130,7 +130,7 @@ class Push(NamedTuple):
     token: Int
     loc: Loc
     repeat_word: int | None = None
-    """The scratchpad word that holds the count instead. `repeat` is then only its bound."""
+    """This scratchpad word holds the count instead. `repeat` is then only its bound."""
 
 
 class Wait(NamedTuple):
@@ -157,7 +157,7 @@ class BlockWrite(NamedTuple):
     address: Int
     words: tuple[Int, ...]
     tile: Tile | None
-    """The tile, if the user's op names it."""
+    """It is None unless the user's op names the tile."""
     loc: Loc
 
 
@@ -205,7 +205,7 @@ class Probes:
         self.reads = reads
         self.fingerprint = fingerprint
         self.description = description or {}
-        """The plan as JSON, which says what the samples mean."""
+        """This is the plan as JSON, which says what the samples mean."""
 
 
 class StartCounters(NamedTuple):
@@ -248,9 +248,9 @@ class Program(NamedTuple):
     buffers: tuple[HostBuffer, ...]
     scalars: tuple[Var, ...]
     index_scalars: tuple[bool, ...]
-    """For each scalar, whether its type is `index`."""
+    """They say of each scalar whether its type is `index`."""
     declared: tuple[range | None, ...]
-    """For each scalar, the values that its entry check lets through."""
+    """The entry check of each scalar lets these values through."""
     pools: dict[Pool, tuple[int, ...]]
     body: Body
     is_constant: bool

@@ -81,7 +81,7 @@ class Var(Expr):
         self.name = name
         self.low, self.high, self.factor = low, high, factor
         self.bits = bits
-        """The width of the user's type, or 0 for a variable of our own."""
+        """The user's type has this width. It is 0 for a variable of our own."""
 
 
 class Node(Expr):

@@ -46,18 +46,18 @@ class Value:
 
     def __init__(self, name: str, bits: int, bounds: range | None = None) -> None:
         self.name = name
-        """Empty for a part of an expression, which gets no variable in the C."""
+        """It is empty for a part of an expression, which gets no variable in the C."""
         self.bits = bits
         self.bounds = bounds
-        """The values it can take, where they are fewer than its type's."""
+        """It can take only these values, where they are fewer than its type's."""
         self.declared: range | None = None
-        """Of a sequence's argument: the values that its entry check lets through."""
+        """The entry check of a sequence's argument lets these values through."""
         self.is_index = False
-        """Of a sequence's argument: its type is `index`, not `i64`."""
+        """It is an argument whose type is `index`, not `i64`."""
         self.is_task = False
         """It stands for a task on some path, so no arithmetic may use it."""
         self.varies = True
-        """False if it is the same in every call, as the counter of a constant loop is."""
+        """It may differ from call to call. The counter of a constant loop does not."""
 
     def __repr__(self) -> str:
         return f"%{self.name}"
@@ -89,7 +89,7 @@ class Locking(NamedTuple):
     acquire: Lock | None
     acquire_value: Operand
     at_least: bool
-    """Wait for the value or more and subtract it, instead of waiting for just that value."""
+    """The acquire waits for the value or more and subtracts it, and not for just that value."""
     release: Lock | None
     release_value: Operand
 
@@ -104,7 +104,7 @@ class Growth(NamedTuple):
 
 
 DIMENSIONS = 4
-"""Of a descriptor's pattern."""
+"""A descriptor's pattern has this many dimensions."""
 
 
 class Bd(NamedTuple):
@@ -114,28 +114,28 @@ class Bd(NamedTuple):
     offsets: tuple[tuple[Operand, Operand], ...]
     """The first element is at the sum of `index * stride` over these."""
     length: Operand | None
-    """Elements in one run. None: as many as the three inner dimensions give."""
+    """One run has this many elements. With None, the three inner dimensions give the count."""
     sizes: tuple[Operand, ...]
-    """Four dimensions, or none for a plain run of `length`. The fourth steps from run to run.
+    """There are four, or none for a plain run of `length`. The fourth steps from run to run.
     Until `reduce_dimensions` has run, a task's descriptor may have more, which do the same."""
     strides: tuple[Operand, ...]
     loc: Loc
     id: Operand | None = None
-    """The descriptor that the user asks for."""
+    """The user asks for this descriptor."""
     computed_id: bool = False
     """The id is an operand, such as a hand-written pop's, rather than a pin."""
     successor: int | None = None
-    """The position in its task of the descriptor that follows."""
+    """The descriptor at this position in the task follows it."""
     next_id: int | None = None
-    """A link to a descriptor outside the task."""
+    """This descriptor, which is outside the task, follows it."""
     pads: tuple[tuple[int, int], ...] = ()
     locking: Locking | None = None
     packet: Packet | None = None
     burst_bytes: int = 0
-    """0 asks for the longest."""
+    """The value 0 asks for the longest burst."""
     axcache: int = DEFAULT_AXCACHE
     scratchpad_index: int | None = None
-    """The scratchpad word that adds a further offset, in elements."""
+    """This scratchpad word adds a further offset, in elements."""
     growth: Growth | None = None
     """The added elements continue dimension 2. With it, `length` may be 0 whatever the sizes."""
 
@@ -152,11 +152,11 @@ class Configure(NamedTuple):
 class Start(NamedTuple):
     task: Operand
     repeat: Operand | None
-    """Replaces the task's count for this start."""
+    """It replaces the task's count for this start."""
     no_token: bool
     loc: Loc
     repeat_word: int | None = None
-    """The scratchpad word that holds the count instead, at its place in the queue register."""
+    """This scratchpad word holds the count instead, at its place in the queue register."""
 
 
 class Await(NamedTuple):
@@ -201,7 +201,7 @@ class PlacedBd(NamedTuple):
     id: Operand
     next_id: Operand | None
     name: str
-    """What the user calls the task."""
+    """The user calls the task by this name."""
     is_memcpy: bool
     loc: Loc
 
@@ -231,7 +231,7 @@ class ReclaimBd(NamedTuple):
 
 
 class Act(Enum):
-    """The comments give the arguments."""
+    """What a `SyncOp` does. The comment beside each member names its arguments."""
 
     ID = "a controller's id"
     ARRIVE = "an arrival"
@@ -262,10 +262,10 @@ class SyncOp(NamedTuple):
 class Arith(NamedTuple):
     result: Value
     operator: str
-    """A key of `codegen.ir.arith.OPERATORS`."""
+    """It is a key of `codegen.ir.arith.OPERATORS`."""
     args: tuple[Operand, ...]
     bits: int
-    """The width of the arguments."""
+    """The arguments have this width."""
     loc: Loc
 
 
@@ -339,9 +339,9 @@ class Push(NamedTuple):
     token: Operand
     loc: Loc
     rest: tuple[Operand, ...] = ()
-    """The other descriptors of a pool's task."""
+    """A task from a pool runs these descriptors too."""
     repeat_word: int | None = None
-    """As for `Start`. `repeat` is then only the most that the host may ask for."""
+    """This scratchpad word holds the count, and `repeat` is the most that the host may ask for."""
 
 
 class Wait(NamedTuple):
@@ -406,7 +406,7 @@ class Patch(NamedTuple):
     offset_bytes: Operand
     loc: Loc
     view: View | None = None
-    """Gives the buffer in place of `buffer`, and adds to the offset."""
+    """It gives the buffer in place of `buffer`, and adds to the offset."""
 
 
 class UpdateFromScratchpad(NamedTuple):
@@ -467,7 +467,7 @@ class Sequence:
         self.has_siblings = False
         """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}
-        """The ids that each run-time pool starts with, in the order they are given out."""
+        """Each run-time pool starts with these ids, and gives them out in this order."""
 
     def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> "Sequence":
         changed = copy(self)

@@ -14,7 +14,7 @@ _MAY_HOLD_ONE = {ir.Boundary, ir.Call, ir.For, ir.If}
 
 
 def without_boundaries(sequence: ir.Sequence) -> ir.Sequence:
-    """Comes first, so that they change nothing in the C, not even which loops are unrolled."""
+    """Runs first, so that boundaries change nothing in the C, not even which loops stay."""
 
     def change(op: ir.Op) -> list[ir.Op] | None:
         if type(op) is ir.Call:
@@ -31,7 +31,7 @@ def without_boundaries(sequence: ir.Sequence) -> ir.Sequence:
 
 
 def start_of_work(body: c.Body) -> int:
-    """Where the counters start: after the entry checks, and any first `load_pdi`."""
+    """The counters start here, after the entry checks and any first `load_pdi`."""
     rest = (k for k, s in enumerate(body) if not isinstance(s, c.Let | c.Check | ir.LoadPdi))
     return next(rest, len(body))
 

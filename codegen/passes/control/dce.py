@@ -18,7 +18,7 @@ def dce(program: c.Program) -> c.Program:
 
 
 _Item = Var | int | None
-"""A variable, a loop or branch by its `id`, or None for the program."""
+"""An item is a variable, the `id` of a loop or branch, or None for the whole program."""
 
 
 class _Needs:

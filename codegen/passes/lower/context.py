@@ -69,7 +69,7 @@ class Context(Checker):
 
     @cached_property
     def scratchpad(self) -> ir.CreateScratchpad | None:
-        """The first that the sequence creates, wherever that is."""
+        """Finds the first scratchpad that the sequence creates, wherever that is."""
         ops = traverse.walk(self.sequence.body)
         return next((op for op in ops if type(op) is ir.CreateScratchpad), None)
 

@@ -75,9 +75,9 @@ class _Reduction:
         self._uses = uses
         self._starts = [op for op in uses if type(op) is ir.Start]
         self._earlier: list[ir.Value] = []
-        """The tasks of all parts but the last, which keeps the name."""
+        """These are the tasks of all parts but the last, which keeps the name."""
         self._runs: int | None = None
-        """The greatest divisor of the runs of all starts, if we may divide them up."""
+        """If the runs may be divided up, this is the greatest divisor of those of all starts."""
         counts = [task.repeat, *(op.repeat for op in self._starts if op.repeat is not None)]
         first, *others = task.bds
         is_alone = not others and first.successor is None and first.next_id is None
@@ -136,7 +136,7 @@ class _Reduction:
         return dims
 
     def _simplified(self, bd: ir.Bd, dims: list[_Dimension]) -> list[_Dimension]:
-        """At least four dimensions, and as few as give the same addresses."""
+        """Gives at least four dimensions, and as few as give the same addresses."""
         most = pattern_limits(self._task.channel.tile.kind, bd.view.element_bits)
         inner, outer = dims[:_INNER], [dim for dim in dims[_INNER:] if dim.size > 1]
         # Locks and headers come once a run, so their runs cannot be joined.
@@ -162,7 +162,7 @@ class _Reduction:
     def _divided(
         self, bd: ir.Bd, beyond: list[_Dimension], joined: int, checks: list[ir.Op]
     ) -> dict[int, list[ir.Op]]:
-        """One task for each index of the dimensions `beyond` the fourth."""
+        """Makes one task for each index of the dimensions `beyond` the fourth."""
         task, count, runs = self._task, prod(dim.size for dim in beyond), bd.sizes[_INNER]
         assert type(runs) is int
         round_runs = joined * runs * count

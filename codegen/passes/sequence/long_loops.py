@@ -21,7 +21,7 @@ from codegen.support import limits
 
 
 def fold_loops(sequence: ir.Sequence, report: Report, safe_reuse: bool) -> ir.Sequence:
-    """Folds the sequence. A loop that is too long to unroll stays in any case with safe reuse."""
+    """Keeps the effects of the sequence, as `fold` does."""
     if safe_reuse:
         found = Report()
         folded = fold(sequence, found, keeps_loops=True)
@@ -30,11 +30,7 @@ def fold_loops(sequence: ir.Sequence, report: Report, safe_reuse: bool) -> ir.Se
         is_constant = has_constant_loop and all(map(_is_constant, ops))
         if is_constant:
             folded = _with_frees(folded)
-        if (
-            not has_constant_loop
-            or unrolled_ops(folded) > limits.SEQUENCE_OPS
-            or not _needs_unrolling(folded, is_constant)
-        ):
+        if not has_constant_loop or _can_stay(folded, is_constant):
             report.add([*found.errors, *found.warnings])
             return folded
     return fold(sequence, report, keeps_loops=False)
@@ -47,16 +43,19 @@ def _is_constant(op: ir.Op) -> bool:
     return not isinstance(op, ir.PoolPop | ir.PoolPush | ir.TryAwait)
 
 
-def _needs_unrolling(sequence: ir.Sequence, is_constant: bool) -> bool:
+def _can_stay(sequence: ir.Sequence, is_constant: bool) -> bool:
     tasks, reserved = Tasks(sequence), ReservedIds(sequence)
-    shaping = tuple(map(_shaping_operands, traverse.walk(sequence.body)))
-    if reserved.pins or not all(value.varies for value in traverse.values_in(shaping)):
-        return True
-    # The rules for pools take every branch both ways, which unrolling would make exact.
     findings = pool_rules.check(sequence, tasks)
-    if findings.errors or findings.doubtful_frees:
-        return True
-    return is_constant and bool(scarce_pools(sequence.body, tasks, reserved.pools(tasks)))
+    if is_constant and not findings.errors:
+        pools = reserved.pools(tasks)
+        if scarce_pools(sequence.body, tasks, pools):
+            return False
+    if unrolled_ops(sequence) > limits.SEQUENCE_OPS:
+        return True  # It is then held to the rules of a run-time loop.
+    shaping = tuple(map(_shaping_operands, traverse.walk(sequence.body)))
+    is_shaped_by_counter = not all(value.varies for value in traverse.values_in(shaping))
+    # The rules for pools take every branch both ways, and unrolling would make them exact.
+    return not (reserved.pins or is_shaped_by_counter or findings.errors or findings.doubtful_frees)
 
 
 def _shaping_operands(op: ir.Op) -> tuple[object, ...]:

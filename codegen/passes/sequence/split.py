@@ -51,7 +51,7 @@ def _pieces(channel: Channel, bd: ir.Bd, rank: int) -> tuple[Piece, ...] | None:
 def _search(
     kind: hw.TileKind, element_bits: int, sizes: _Dims, strides: _Dims, rank: int
 ) -> tuple[Piece, ...] | None:
-    """None if the pattern needs no splitting, or allows none."""
+    """Gives None if the pattern needs no splitting, or allows none."""
     constants = tuple(n for n in sizes + strides if type(n) is int)
     if len(constants) < 8:
         return None
@@ -131,7 +131,7 @@ class _MemcpyIds:
     def __init__(self, sequence: ir.Sequence) -> None:
         self._sequence = sequence
         self._next_claim: dict[tuple[int, int], int] = {}
-        """For ids that later memcpys have been given, when the first of those starts."""
+        """It maps each id that later memcpys have been given to the time of the first of them."""
 
     @cached_property
     def _on_channel(self) -> Counter[tuple[int, object]]:
@@ -148,7 +148,7 @@ class _MemcpyIds:
 
     @cached_property
     def _uses(self) -> dict[tuple[int, int], tuple[list[int], list[int]]]:
-        """For each id in the user's hands: when its uses begin, and when all so far have ended."""
+        """Says when each use of a user's id begins, and when all uses up to it have ended."""
         spans = self._spans.of_descriptors()
         return {
             key: ([begin for begin, _ in ordered], list(accumulate((e for _, e in ordered), max)))
