@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from math import inf
+from typing import cast
 
 from codegen.devices import txn
 from codegen.diag.codes import Code
@@ -44,7 +45,10 @@ def build_stream(
         count += encoded[0]
         if count > most_ops:
             raise TooManyOps
-        words.extend([w if isinstance(w, int) else value(w) for w in encoded[1]])
+        if program.is_constant:
+            words.fromlist(cast("list[int]", encoded[1]))
+        else:
+            words.fromlist([w if isinstance(w, int) else value(w) for w in encoded[1]])
         if 4 * len(words) > limits.STREAM_BYTES:
             message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
             raise error_at(Code.TOO_LARGE, statement.loc, message)
