@@ -19,7 +19,6 @@ from codegen.driver.options import (
     BACKENDS,
     Backend,
     Selection,
-    Timing,
     check_choice,
     checked_options,
 )
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from codegen.checker.verdict import Verdict
     from codegen.profile.report.profile import Profile
     from codegen.sim.model import Model
-    from codegen.sim.simulator import Simulator
 
 
 class Builder(Protocol):
@@ -133,16 +131,11 @@ def check(
 
     `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
     """
-    from codegen.checker.check import Request, check
-    from codegen.sim.model import adopt
-
-    def equip(sim: Simulator) -> object:
-        return setup and setup(adopt(sim, sequence, Timing()))
+    from codegen.commands.check import CheckRequest, check
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
-    request = Request(selection, options, args, stream, equip, lambda *_: (), [])
-    return check(file, request, Report())
+    return check(CheckRequest(file, stream, args, selection, options, setup=setup), Report())
 
 
 def explain(
@@ -160,13 +153,12 @@ def explain(
     profile: StrPath | None = None,
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
-    from codegen.checker.explain import explain
-    from codegen.driver.inputs import design_and_stream
+    from codegen.commands.check import explain
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection = Selection(device, sequence)
     with _reporting() as report:
-        return explain(*design_and_stream(file, stream), args, op, selection, options, report)
+        return explain(file, stream, args, op, selection, options, report)
 
 
 def profile_ct(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from codegen.driver.options import SCHEDULES
-from codegen.frontend import Input
+from codegen.ir.module import Input
+from codegen.sim.config import SCHEDULES
 
 if TYPE_CHECKING:
     from codegen.sim.model import Model

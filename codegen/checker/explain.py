@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from codegen.checker.explorer import ScheduleExplorer
-from codegen.checker.explorer import Stream as Workload
 from codegen.devices.registers import ChannelRegister, Role, decode
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Note, Report, error_at, show_note
-from codegen.driver.options import Options, Selection, Timing
-from codegen.driver.pipeline import for_stream
-from codegen.frontend import Input
 from codegen.ir.design import Channel, HostBuffer
 from codegen.ir.queue import TaskQueue
 from codegen.sim.context import RunContext
-from codegen.sim.simulator import Simulator, open_design, open_for_stream
+from codegen.sim.simulator import Simulator, StreamCall
 from codegen.sim.source_map import SourceMap
-from codegen.txn.arguments import Arguments, bind_either
-from codegen.txn.build import build_stream
 from codegen.txn.listing import op_text
 from codegen.txn.ops import Opcode
 from codegen.txn.stream import Stream, StreamOp
@@ -29,29 +23,7 @@ _NO_OP = 0xFFFFFFFF
 """The driver reports this index when the firmware has begun no op."""
 
 
-def explain(
-    file: Input | None,
-    stream: Stream | None,
-    arguments: Arguments,
-    index: int,
-    selection: Selection,
-    options: Options,
-    report: Report,
-) -> str:
-    """Takes a design with its arguments, or a finished stream with or without its design."""
-    if stream:
-        sim = open_for_stream(file, stream, selection, options, report)
-        if arguments:
-            raise sim.misuse("a finished stream takes no --args")
-        sim.require_fit(stream)
-        buffers: Sequence[HostBuffer] = sim.stream_buffers(stream, selection.sequence)
-    else:
-        assert file is not None
-        sim = open_design(file, selection, options, report)
-        program = for_stream(sim.program(selection.sequence))
-        values = bind_either(program, arguments)
-        stream = build_stream(program, values, options.loader, report)
-        buffers = program.buffers
+def explain(sim: Simulator, stream: Stream, buffers: Sequence[HostBuffer], index: int) -> str:
     ops, source_map = list(stream.ops(Report())), SourceMap.of(stream)
     if index == _NO_OP:
         text = "0xFFFFFFFF means that the firmware had begun no op of the stream"
@@ -63,13 +35,12 @@ def explain(
         raise error_at(
             Code.USAGE, source_map.loc, f"the stream has {len(ops)} ops, from 0 on", help
         )
-    sim.skips_kernels = True
-    explainer = _Explainer(sim, ops, Workload(stream.words, buffers, (), source_map))
+    explainer = _Explainer(sim, ops, StreamCall(stream.words, buffers, (), source_map))
     return "\n".join(line for note in explainer.notes(index) for line in show_note(*note))
 
 
 class _Explainer:
-    def __init__(self, sim: Simulator, ops: Sequence[StreamOp], workload: Workload) -> None:
+    def __init__(self, sim: Simulator, ops: Sequence[StreamOp], workload: StreamCall) -> None:
         self._sim = sim
         self._design = sim.loaded.design
         self._ops = ops
@@ -155,7 +126,7 @@ class _Explainer:
         """Runs so many ops. Gives the push of the last task that is sure to have begun, by each
         channel's control register, and the notes of any error."""
         words = self._ops[0].stream.first_ops(count)
-        faults, _ = self._explorer.run(self._workload._replace(words=words), Timing())
+        faults = self._explorer.run(self._workload._replace(words=words))
         errors = [fault.diagnostic for fault in faults if fault.diagnostic.severity == "error"]
         context = RunContext(self._sim.loaded, [], self._workload.source_map)
         notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]

@@ -1,29 +1,38 @@
-"""Judges one stream, or one call of firmware, for every timing."""
+"""Finds the faults that any timing could bring out of one stream, or one call of firmware."""
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
-from codegen.driver.options import Order, Timing
-from codegen.ir.design import HostBuffer
-from codegen.sim.context import Pause
+from codegen.sim.config import Delay, RunConfig
 from codegen.sim.firmware import StatusError
-from codegen.sim.simulator import Simulator
-from codegen.sim.source_map import SourceMap
+from codegen.sim.simulator import SequenceCall, Simulator, Workload
 
 FAULTS = frozenset((
     Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.LEFTOVER_TOKEN, Code.UNFINISHED_OUTPUT,
     Code.DATA_RACE, Code.CHANNEL_ERROR, Code.DOUBLE_ARRIVAL, Code.STALE_WAIT,
 ))  # fmt: skip
-"""What the model only warns of, since a run goes on."""
-OTHER_TIMINGS = (Timing("lazy"), *(Timing("random", seed) for seed in range(15)))
-_ORDERS = ("MERGE", "LOCK", "RESET", "MEMORY", "STATUS", "ATTEMPT")
-_WORK_PER_HEARTBEAT = 2000
+"""A run goes on after these, and so only warns of them. For a check they are errors."""
+
+OPEN_ORDERS = {
+    "MERGE": "packets of several senders merge",
+    "LOCK": "a lock has several producers or consumers, or is tested for an exact value",
+    "RESET": "a channel is reset while it may run",
+    "MEMORY": "the sequence shares memory with a core",
+    "STATUS": "a poll waits for a state that a channel only passes through",
+    "ATTEMPT": "a wait may time out",
+}
+"""With these kinds of `npu_nondeterminism`, another schedule may order events differently."""
+
+EAGER = RunConfig(order="proven")
+_LAZY = EAGER._replace(schedule="lazy")
+_RANDOM = [EAGER._replace(schedule="random", seed=seed) for seed in range(15)]
+OTHER_SCHEDULES = (_LAZY, *_RANDOM)
+
+_WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_HEARTBEAT = 50, 1000, 2000
 
 
 class TooLong(Exception):
@@ -32,117 +41,90 @@ class TooLong(Exception):
 
 class Fault(NamedTuple):
     diagnostic: Diagnostic
-    timing: Timing
-    pause: Pause | None
+    config: RunConfig = EAGER
+    delay: Delay | None = None
+    """An ordinary run is likely to show the fault with this delay."""
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Equal for the same mistake, whatever the arguments."""
+        """The same mistake has the same key, whatever the arguments."""
         found = self.diagnostic
-        place = found._loc.offset if found._loc.source.text else self.pause and self.pause.channel
+        place = found._loc.offset if found._loc.source.text else self.delay and self.delay.channel
         return found.severity, found.code, found.file, place
-
-
-class Stream(NamedTuple):
-    words: array[int]
-    buffers: Sequence[HostBuffer]
-    given: Sequence[object]
-    source_map: SourceMap
-
-    def run(self, sim: Simulator, timing: Timing) -> int:
-        """Gives its length in ops."""
-        words = array("I", self.words)  # An ELF loader edits them.
-        sim.run_words(words, self.buffers, self.given, self.source_map, timing)
-        return self.words[2]
-
-
-class Firmware(NamedTuple):
-    sequence: str
-    arguments: Sequence[object]
-
-    def run(self, sim: Simulator, timing: Timing) -> int:
-        sim.run(self.sequence, self.arguments, {}, timing)
-        return _WORK_PER_HEARTBEAT // 2
-
-
-Workload = Stream | Firmware
 
 
 class ScheduleExplorer:
     def __init__(self, sim: Simulator) -> None:
         self.work = 0
-        """In ops, or their worth in steps of the model."""
+        """This counts the ops that have run, and the model's own steps at their worth in ops."""
         self.most_work: float = float("inf")
         self.nondeterminism: set[str] = set()
-        """The names of `npu_nondeterminism` that any run has shown."""
+        """These are the kinds of `npu_nondeterminism` that any run has shown."""
         self._sim = sim
-        sim.on_heartbeat = self._beat
+        self._watched = frozenset[int]()
 
-    def _beat(self) -> None:
+    def _on_heartbeat(self) -> None:
         self.work += _WORK_PER_HEARTBEAT
         if self.work > self.most_work:
             raise TooLong
 
-    def faults(self, subject: Workload) -> list[Fault]:
-        """One run settles it, unless the order of some events is open."""
-        found, nondeterminism = self.run(subject, Timing())
-        if "UNWATCHED" in nondeterminism:
-            handle = self._sim.handle
-            for number in range(handle.lib.NPU_HOST_BUFFERS):
-                if handle.host_extent(number):
-                    self._sim.watched.add(number)
-            found, nondeterminism = self.run(subject, Timing())
-        for timing in OTHER_TIMINGS if nondeterminism.intersection(_ORDERS) else ():
-            found += self.run(subject, timing)[0]
+    def faults(self, workload: Workload) -> list[Fault]:
+        """One run finds them all, unless the order of some events depends on the schedule."""
+        found, handle = self.run(workload), self._sim.handle
+        if "UNWATCHED" in self._last_nondeterminism():
+            self._watched |= set(filter(handle.host_extent, range(handle.lib.NPU_HOST_BUFFERS)))
+            found = self.run(workload)
+        if self._last_nondeterminism() & OPEN_ORDERS.keys():
+            for config in OTHER_SCHEDULES:
+                found += self.run(workload, config)
         return list({fault.key: fault for fault in reversed(found)}.values())[::-1]
 
-    def run(
-        self, subject: Workload, timing: Timing, order: Order = "proven", pause: Pause | None = None
-    ) -> tuple[list[Fault], set[str]]:
-        sim, errors = self._sim, list[Diagnostic]()
-        outer, sim.report, sim.order = sim.report, Report(), order
-        self.work += 50
+    def run(self, workload: Workload, config: RunConfig = EAGER) -> list[Fault]:
+        """Runs the workload once, on the design as it is when freshly loaded."""
+        sim, report, errors = self._sim, Report(), list[Diagnostic]()
+        own = config._replace(
+            skips_kernels=True, watched=self._watched, on_heartbeat=self._on_heartbeat
+        )
+        self.work += _WORK_PER_RUN
         try:
             sim.reset()
-            if pause:
-                sim.delay(pause.channel, pause.words)
-            ops = subject.run(sim, timing)
-            self.work += ops
+            sim.run(workload, own, report)
+            work = _WORK_PER_CALL if isinstance(workload, SequenceCall) else workload.words[2]
+            self.work += work
         except StatusError as error:  # After a time-out, the sequence may mean to give up.
-            may_time_out = sim.handle.nondeterminism() & sim.handle.lib.NPU_OPEN_ATTEMPT
+            may_time_out = "ATTEMPT" in self._last_nondeterminism()
             if may_time_out and error.diagnostics[0].code == Code.ASSERTION:
                 self.nondeterminism.add("GAVE_UP")
-            elif timing == Timing():
+            elif config.schedule == "eager":
                 raise
             else:
                 errors = list(error.diagnostics)
         except CodegenError as error:
             errors = list(error.diagnostics)
-        finally:
-            warnings, sim.report = sim.report.warnings, outer
-            if pause:
-                sim.handle.stall(sim.loaded.actor_of(pause.channel), (1 << 64) - 1)
-        handle = sim.handle
-        bits = (1 << k for k in range(32) if handle.nondeterminism() >> k & 1)
-        nondeterminism = {handle.name("npu_nondeterminism", bit) for bit in bits}
-        self.nondeterminism |= nondeterminism
-        return [Fault(d, timing, sim.pauses.get(d)) for d in (*warnings, *errors)], nondeterminism
+        self.nondeterminism |= self._last_nondeterminism()
+        delays = sim.last_run._delays if sim.last_run else {}
+        return [Fault(found, config, delays.get(found)) for found in (*report.warnings, *errors)]
 
-    def witness(self, subject: Workload, fault: Fault) -> tuple[Timing, Pause | None] | None:
-        """How an ordinary run shows the fault, if any does."""
-        if fault.diagnostic.code not in FAULTS:
-            return fault.timing, None
-        is_race = fault.diagnostic.code == Code.DATA_RACE
-        tries: list[tuple[Timing, Pause | None]] = [] if is_race else [(Timing("lazy"), None)]
-        tries.append((fault.timing, fault.pause))
-        tries += [(timing, None) for timing in OTHER_TIMINGS[1:] if isinstance(subject, Firmware)]
+    def _last_nondeterminism(self) -> set[str]:
+        handle = self._sim.handle
+        bits = handle.nondeterminism()
+        return {handle.name("npu_nondeterminism", 1 << k) for k in range(32) if bits >> k & 1}
+
+    def reproduce(self, workload: Workload, fault: Fault) -> RunConfig | None:
+        """Looks for an ordinary run that shows the fault."""
+        code = fault.diagnostic.code
+        tries = [] if code == Code.DATA_RACE else [_LAZY]
+        tries.append(fault.config._replace(delay=fault.delay))
+        if isinstance(workload, SequenceCall):
+            tries += _RANDOM
         elsewhere = None
-        for timing, pause in tries:
+        for config in tries:
+            ordinary = config._replace(order="races" if config.delay else "ignored")
             with suppress(TooLong):
-                shown, _ = self.run(subject, timing, "races" if pause else "ignored", pause)
+                shown = self.run(workload, ordinary)
                 if any(other.key == fault.key for other in shown):
-                    return timing, pause
-                if any(other.diagnostic.code == fault.diagnostic.code for other in shown):
-                    elsewhere = elsewhere or (timing, pause)
-        # Which transfer these two are found at depends on the timing.
-        return elsewhere if is_race or fault.diagnostic.code == Code.UNFINISHED_OUTPUT else None
+                    return config
+                if any(other.diagnostic.code == code for other in shown):
+                    elsewhere = elsewhere or config
+        # For these two, it depends on the timing at which transfer the fault is found.
+        return elsewhere if code in (Code.DATA_RACE, Code.UNFINISHED_OUTPUT) else None

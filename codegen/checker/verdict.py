@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from codegen.checker.coverage import Coverage
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Diagnostic
 
@@ -21,45 +22,23 @@ class Finding(Diagnostic):
         parts = found._loc, found.message, found.help, found._notes
         super().__init__(severity, Code(found.code), *parts)
         self.arguments: dict[str, int] = {}
-        """The smallest that were found to show it."""
+        """These are the smallest arguments that were found to show it."""
         self.holds_for_all = False
         """It is proved for all arguments that the sequence takes."""
         self.replay: str | None = None
-        """A command that shows it on the model. None if no run of the model does."""
+        """This command shows it on the model. It is None if no run of the model does."""
 
     def _details(self) -> list[str]:
         scope = "and with any others" if self.holds_for_all else "the smallest found"
         lines = [f"with: {spelled(self.arguments)}, {scope}"] if self.arguments else []
         if self.severity == "error":
-            lines.append(
-                f"replay: {self.replay or 'none; it takes more buffering than the model has'}"
-            )
+            none = "none; the fault needs more buffering than the model has"
+            lines.append(f"replay: {self.replay or none}")
         return [*super()._details(), *lines]
 
 
-def spelled(arguments: dict[str, int]) -> str:
+def spelled(arguments: Mapping[str, int]) -> str:
     return ",".join(f"{name}={value}" for name, value in arguments.items())
-
-
-class Coverage:
-    """How far one sequence has been checked."""
-
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.proved: list[str] = []
-        self.tried: list[dict[str, int]] = []
-        self.arguments = ""
-        self.timings = "all"
-        self.assumed: list[str] = []
-        self.errors = 0
-
-    def lines(self) -> Iterator[str]:
-        yield f"{self.title}: {self.errors or 'no'} finding{'s' * (self.errors != 1)}"
-        yield f"  timings: {self.timings}"
-        if self.arguments:
-            yield f"  arguments: {self.arguments}"
-            yield f"  proved for all arguments: {'; '.join(self.proved) or 'nothing'}"
-        yield from (f"  assumed: {text}" for text in self.assumed)
 
 
 class Verdict:
@@ -83,7 +62,7 @@ class Verdict:
     __repr__ = __str__
 
     def to_json(self) -> str:
-        """As `--format json` prints it."""
+        """Returns what `--format json` prints."""
         sequences = [
             {
                 "name": item.title,

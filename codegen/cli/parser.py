@@ -11,16 +11,13 @@ from typing import TypeVar
 from codegen.devices.txn import LOADERS
 from codegen.driver.options import (
     BACKENDS,
-    SCHEDULES,
-    SLOWEST_COLUMN,
-    SLOWEST_RATE,
     STAGES,
-    WAIT_LIMIT,
     Options,
     Selection,
     checked_options,
 )
 from codegen.profile import AUTOMATIC
+from codegen.sim.config import SCHEDULES, SLOWEST_COLUMN, SLOWEST_RATE, WAIT_LIMIT
 from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"
@@ -85,7 +82,6 @@ def _parser() -> ArgumentParser:
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
     _add_sim_options(check)
     check.add_argument("--format", choices=["text", "json"], default="text")
-    check.set_defaults(sink=[], rate=[], stall=[], delay=[], hold=[], slow=[])
 
     explain = command("explain", "say what an op of the stream is, and what it waits for")
     _add_model_arguments(explain, _scalars, _SCALARS)

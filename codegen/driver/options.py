@@ -10,21 +10,6 @@ from codegen.support.files import StrPath
 Backend = Literal["txn", "firmware", "both"]
 BACKENDS: tuple[Backend, ...] = ("txn", "firmware", "both")
 
-Schedule = Literal["eager", "lazy", "random"]
-SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
-
-Order = Literal["ignored", "races", "proven"]
-"""What the model follows of the order of events: as `npu_order`."""
-
-WAIT_LIMIT = 5_000_000_000
-"""Cycles that one wait may last in the model. The driver gives up after about as many."""
-
-SLOWEST_RATE = 1e-6
-"""Of a stand-in, in words a cycle."""
-
-SLOWEST_COLUMN = 1000
-"""The greatest factor by which the model slows one."""
-
 STAGES = ("read", "fold", "split", "ids", "guard", "lower", "optimize")
 """`--print-ir` can show the IR after these stages, which are in the pipeline's order."""
 
@@ -104,16 +89,6 @@ def flags_of(options: Options) -> list[str]:
         loose_types=options.loose_types,
         profile=options.profile,
     )
-
-
-class Timing(NamedTuple):
-    """Who drives the model, and how its parts take turns."""
-
-    schedule: Schedule = "eager"
-    seed: int = 0
-    wait_limit: int = WAIT_LIMIT
-    backend: Literal["txn", "firmware"] | None = None
-    """None: a stream, unless the sequence needs firmware."""
 
 
 class Selection(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from array import array
 from operator import index
 from typing import Any, SupportsIndex
 
@@ -15,6 +14,7 @@ from codegen.ir.control import Program
 from codegen.ir.interpreter import check_failure
 from codegen.jit.compiler import load_library
 from codegen.support import limits
+from codegen.support.words import bytes_of
 from codegen.txn.arguments import bind_arguments
 
 _FIRST_CAPACITY = 1024
@@ -29,7 +29,7 @@ class CompiledBuilder:
         )
         self._function = self._library.builder_txn
         self._spare: list[tuple[Any, Any]] = []
-        """Buffers that no call is using, each with its `npu_txn`."""
+        """No call is using these buffers. Each comes with its `npu_txn`."""
 
     def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
         # cffi would cut a NumPy float down to an integer.
@@ -48,9 +48,9 @@ class CompiledBuilder:
             status = self._function(txn, *values)
         if status:
             raise self._failure(status, txn)
-        stream: bytes = self._ffi.buffer(words, 4 * txn.length)[:]
+        native: bytes = self._ffi.buffer(words, 4 * txn.length)[:]
         self._spare.append((txn, words))
-        return stream if sys.byteorder == "little" else _swapped(stream)
+        return native if sys.byteorder == "little" else bytes_of(memoryview(native).cast("I"))
 
     def _buffer(self, capacity: int) -> tuple[Any, Any]:
         if 4 * capacity > limits.STREAM_BYTES:
@@ -64,9 +64,3 @@ class CompiledBuilder:
         code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
         loc = self._program.loc.source.start_of_line(txn.line)
         return check_failure(code, loc, ffi.string(txn.check).decode(), txn.value)
-
-
-def _swapped(stream: bytes) -> bytes:
-    words = array("I", stream)
-    words.byteswap()
-    return words.tobytes()

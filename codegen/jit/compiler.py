@@ -35,7 +35,7 @@ def cache_directory() -> Path:
 
 
 def load_library(files: Mapping[str, bytes], headers: Sequence[str], loc: Loc) -> tuple[Any, Any]:
-    """cffi's `ffi` and `lib` for the C files among `files`, as these headers declare them."""
+    """Compiles the C among `files`. Returns cffi's `ffi` and `lib` for what `headers` declare."""
     texts = [files[header] for header in headers]
     key = [_cffi_backend.__version__.encode(), *texts]
     module = _cached(key, ".py", lambda path: _write_declarations(texts, path), loc)
@@ -64,7 +64,7 @@ def shared_library(files: Mapping[str, bytes], loc: Loc) -> Path:
 
 
 def _compiler(loc: Loc) -> list[str]:
-    """The path of the C compiler, and the options that CC gives it."""
+    """Returns the path of the C compiler, and the options that CC gives it."""
     try:
         name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
     except ValueError as error:
@@ -78,7 +78,7 @@ def _compiler(loc: Loc) -> list[str]:
 
 @unwinding_on_signals()
 def run_compiler(arguments: Sequence[str], loc: Loc) -> bytes:
-    """What the C compiler prints. It gets a process group, so that its passes stop with it."""
+    """Returns what the compiler prints. It has a process group, so that its passes stop with it."""
     command = [*_compiler(loc), *arguments]
     name = os.path.basename(command[0])
     try:
@@ -131,7 +131,7 @@ def _checksum(path: Path) -> bytes:
 
 
 def _write_declarations(headers: list[bytes], path: Path) -> None:
-    """As a module, they load without a C parser."""
+    """Writes the declarations as a Python module, which loads without a C parser."""
     from cffi import FFI
     from cffi.recompiler import make_py_source
 

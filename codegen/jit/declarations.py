@@ -21,7 +21,7 @@ _NOT_C = re.compile(
 
 
 def declarations(headers: Iterable[str]) -> str:
-    """The types and prototypes of headers whose declarations use no macros, in the order given."""
+    """Extracts the types and prototypes, in order. The declarations must use no macros."""
     prelude = "".join(f"typedef int {name};" for name in _STANDARD_TYPES)
     unit = CParser().parse(prelude + "".join(_NOT_C.sub("", header) for header in headers))
     own = unit.ext[len(_STANDARD_TYPES) :]

@@ -37,7 +37,7 @@ def dtype_of(element: str) -> np.dtype[Any] | None:
 
 
 def typed(data: Any, element: str, shape: tuple[int, ...] | None) -> Array:
-    """Bytes as an array of this element and shape, as far as they fit those."""
+    """Views bytes with this element type and shape, as far as their number allows."""
     array, dtype = np.frombuffer(data, np.uint8), dtype_of(element)
     if dtype is not None and array.size % dtype.itemsize == 0:
         array = array.view(dtype)
@@ -47,7 +47,7 @@ def typed(data: Any, element: str, shape: tuple[int, ...] | None) -> Array:
 
 
 def zeros(size_bytes: int, loc: Loc, what: str) -> Array:
-    """Memory that takes up room only where it is touched."""
+    """Allocates memory that takes up room only where it is touched."""
     try:
         if size_bytes > limits.HOST_BUFFER_BYTES:
             raise MemoryError
@@ -78,16 +78,15 @@ def _is_numbers(dtype: np.dtype[Any]) -> bool:
 
 
 def stream_bytes(array: Array, loc: Loc) -> Array:
-    """A copy, for a stand-in to send. NumPy's default types are seldom what a design takes."""
+    """Copies what a stand-in sends. Refuses 64-bit numbers, NumPy's default and a likely slip."""
     if not _is_numbers(array.dtype) or (array.dtype.kind in "iuf" and array.itemsize > 4):
         help = "convert it with .astype(), or pass its bytes with .view('uint8')"
         raise error_at(Code.TYPE_MISMATCH, loc, f"a stand-in cannot send {array.dtype}", help)
-    handle = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    return as_bytes(array.astype(handle))
+    return as_bytes(array.astype(array.dtype.newbyteorder("=")))
 
 
 def read_array(path: StrPath) -> Array:
-    """A `.npy` file, or else raw bytes."""
+    """Reads a `.npy` file, or else raw bytes."""
     data = read_bytes(path, limits.UNSIZED_BUFFER_BYTES)
     if not (os.fspath(path).lower().endswith((".npy", ".npz")) or data.startswith(_NPY_MAGIC)):
         return np.frombuffer(data, np.uint8)

@@ -1,47 +1,42 @@
-"""What messages about a run need: the names and source lines of all that takes part."""
+"""The names and source lines of all that takes part in a run, for messages about it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from codegen.devices.registers import register_name
 from codegen.diag.diagnostics import Diagnostic, Note
 from codegen.diag.source import Loc
 from codegen.ir.design import Barrier, Channel
+from codegen.sim.config import Delay
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import StandIn
-from codegen.txn.registers import find_register
-
-if TYPE_CHECKING:
-    from codegen.sim.profiling import Recorder
-
-
-class Pause(NamedTuple):
-    """The channel that a diagnostic is about. The fault shows if it lags after so many words."""
-
-    channel: Channel
-    words: int
 
 
 class RunContext:
     def __init__(
-        self, loaded: LoadedDesign, standins: Sequence[StandIn], source_map: SourceMap
+        self,
+        loaded: LoadedDesign,
+        standins: Sequence[StandIn],
+        source_map: SourceMap,
+        is_check: bool = False,
     ) -> None:
         self.loaded = loaded
         self.handle = loaded.handle
         self.standins = standins
         self.source_map = source_map
-        self.is_check = False
-        """What counts is what the controller can be sure of, and not what this run has done."""
-        self.recorder: Recorder | None = None
+        self.is_check = is_check
+        """A check reports what the controller cannot be sure of, even if this run went well."""
         self.sample_buffers: list[bytes] = []
-        """Those that instrumented firmware has left."""
-        self.is_team = False
+        """Instrumented firmware leaves one for each controller."""
+        self.has_group = False
         self.barriers: dict[int, Barrier] = {}
-        """By their row of shared words."""
-        self.pauses: dict[Diagnostic, Pause] = {}
+        """The key is the barrier's row among the shared words."""
+        self.delays: dict[Diagnostic, Delay] = {}
+        """For a diagnostic about a channel, this delay makes an ordinary run show the fault."""
 
     def kind(self, actor: Any) -> str:
         return self.handle.name("npu_actor_kind", actor.kind)
@@ -50,15 +45,15 @@ class RunContext:
         return self.handle.name("npu_state", actor.state)
 
     def channels(self) -> list[tuple[Channel, Any]]:
-        """Those that have been used or connected, in the order of their addresses."""
+        """Lists the channels that have been used or connected, in the order of their addresses."""
         actors = map(self.handle.actor, range(self.handle.actor_count()))
         found = [(self.loaded.channel_of(a), a) for a in actors if self.kind(a) == "CHANNEL"]
         return sorted(found, key=lambda pair: pair[0].control)
 
-    def peers(self) -> list[Any]:
-        """The controllers of a team, in the order of their ids."""
-        ids = takewhile(lambda id: id >= 0, map(self.handle.peer, count() if self.is_team else ()))
-        return list(map(self.handle.actor, ids))
+    def controllers(self) -> list[Any]:
+        """Describes the controllers of a group, in the order of their ids."""
+        actors = map(self.handle.controller, count() if self.has_group else ())
+        return [self.handle.actor(id) for id in takewhile(lambda id: id >= 0, actors)]
 
     def standin(self, id: int) -> StandIn | None:
         return next((standin for standin in self.standins if standin.actor == id), None)
@@ -73,11 +68,11 @@ class RunContext:
             case "STANDIN":
                 standin = self.standin(id)
                 return f"the {standin.title if standin else 'default stand-in'}"
-        is_one_of_several = actor.index >= 0 and self.handle.peer(1) >= 0
+        is_one_of_several = actor.index >= 0 and self.handle.controller(1) >= 0
         return f"controller {actor.index}" if is_one_of_several else "the sequence"
 
     def loc(self, id: int, op: int) -> Loc:
-        """The line that an actor is carrying out, while the controller stands at `op`."""
+        """Finds the line that an actor is carrying out, while the controller stands at `op`."""
         actor, loaded = self.handle.actor(id), self.loaded
         if id in loaded.cores:
             return loaded.cores[id].code[int(actor.bd)].loc
@@ -90,7 +85,7 @@ class RunContext:
                 return static
             if flow := loaded.flows.get(channel.control):
                 return flow.loc
-        op = actor.peer.op if self.kind(actor) == "CONTROLLER" and actor.index >= 0 else op
+        op = actor.controller.op if self.kind(actor) == "CONTROLLER" and actor.index >= 0 else op
         if self.kind(actor) == "CONTROLLER" and op >= 0:
             return self.source_map.place(op).loc
         return self.source_map.loc
@@ -104,5 +99,4 @@ class RunContext:
         return [(self.source_map.place(op).loc, text + self.when(op))] if op >= 0 else []
 
     def register(self, address: int) -> str:
-        tile, register = find_register(address, self.loaded.design.device)
-        return f"{tile} {register.name}"
+        return register_name(self.loaded.design.device, address)

@@ -1,8 +1,8 @@
-"""The diagnostics for what the model reports during a dispatch, and for what it leaves behind."""
+"""The diagnostics for the events that the model reports during a dispatch."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from codegen.devices import split_address
@@ -10,9 +10,10 @@ from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Diagnostic, Note, counted
 from codegen.diag.source import Loc
-from codegen.ir.design import Channel
-from codegen.sim.context import Pause, RunContext
+from codegen.sim.config import Delay
+from codegen.sim.context import RunContext
 from codegen.sim.hangs import controllers
+from codegen.sim.hosts import Host
 
 _CHANNEL_ERRORS = {
     1 << 8: "names a lock that the channel cannot reach",
@@ -32,8 +33,8 @@ _UNKNOWNS = {
     "COMPRESSION": "loads descriptor {0} with compression on",
     "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
     "DESTINATION": "sends to a port that is not a DMA's",
-    "EVENT": "reads counter {0}, whose events the model does not count, so it stands still",
-    "OP": "has an op with the opcode {0:#04x}, or operands for it, that no source explains",
+    "EVENT": "reads counter {0}, which stands still because the model does not count its events",
+    "OP": "has an op with the opcode {0:#04x}, or operands for it, whose effect is not documented",
 }
 _CORE_FAULTS = {
     **dict.fromkeys(
@@ -44,13 +45,12 @@ _CORE_FAULTS = {
     **dict.fromkeys(("FPTOSI", "FPTOUI"), (Code.FIELD_RANGE, "converts a float that does not fit")),
     "ASSERT": (Code.ASSERTION, "fails an assertion, or has a loop whose step is below 1"),
 }
+_CANNOT_GO_ON = "the model stops, since it does not know what hardware would do next"
 _BAD_LOCK_VALUE = Code.FIELD_RANGE, "uses a lock with the value {0}, which is out of range"
 
 
 class Findings:
-    """`hosts` has the name and the size in bytes of each host buffer."""
-
-    def __init__(self, context: RunContext, hosts: Sequence[tuple[str, int]]) -> None:
+    def __init__(self, context: RunContext, hosts: Sequence[Host]) -> None:
         self._context = context
         self._hosts = hosts
 
@@ -67,7 +67,7 @@ class Findings:
         if context.kind(actor) == "CHANNEL":
             has_words = kind.startswith("UNPROVEN") or kind.endswith("RACE")
             words = event.words if has_words else actor.position
-            context.pauses[finding] = Pause(context.loaded.channel_of(actor), words)
+            context.delays[finding] = Delay(context.loaded.channel_of(actor), words)
         return finding
 
     def _finding(self, kind: str, event: Any) -> Diagnostic:
@@ -91,7 +91,7 @@ class Findings:
                 notes = context.pushed(b, "nothing shows that this task has finished")
                 return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
             case "UNPROVEN_ROOM":
-                message = f"the queue of {who} may be full, and this push be dropped{when}"
+                message = f"the queue of {who} may be full, so this push may be dropped{when}"
                 help = "leave the queue guard on, or wait for a token first"
                 notes = context.pushed(b, "nothing shows that this task has finished")
                 return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
@@ -131,7 +131,7 @@ class Findings:
                 return _warning(Code.LOCK_RANGE, own, message)
             case "NO_TILE":
                 message = f"no register has the address {a:#010x}{when}"
-                return _error(Code.ODD_ADDRESS, here, message, "the model cannot tell what follows")
+                return _error(Code.ODD_ADDRESS, here, message, _CANNOT_GO_ON)
             case "UNKNOWN_REGISTER":
                 message = f"the model leaves out {context.register(a)}, which may steer data{when}"
                 help = "it takes routes and the code of cores only from the design's file"
@@ -143,8 +143,8 @@ class Findings:
                 )
                 help = (
                     f"a shim of npu2 was measured to hold about "
-                    f"{context.handle.lib.NPU_READ_AHEAD_WORDS:,}, and the model does so; "
-                    "to be sure, start what takes them before this wait"
+                    f"{context.handle.lib.NPU_READ_AHEAD_WORDS:,}, and the model holds as many; "
+                    "to be safe, start their receiver before this wait"
                 )
                 return _warning(Code.DEADLOCK, here, message, help)
             case "PLAIN_REGISTER":
@@ -155,16 +155,14 @@ class Findings:
                 message = f"{who} {_UNKNOWNS[context.handle.name('npu_unknown', a)].format(b)}"
                 if kind == "ASSUMPTION":
                     return _warning(Code.NOT_MODELLED, own, message)
-                return _error(Code.NOT_MODELLED, own, message, "the model cannot tell what follows")
+                return _error(Code.NOT_MODELLED, own, message, _CANNOT_GO_ON)
             case "HOST_BOUNDS" | "TILE_BOUNDS":
                 return self._out_of_bounds(kind == "HOST_BOUNDS", event, own)
             case "CORE_FAULT":
                 code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
                 return _error(code, own, f"{who} {text.format(b)}")
             case "GUESSED":
-                message = (
-                    f"{who} reaches, by its address, memory or a lock that aiecc has yet to place"
-                )
+                message = f"{who} uses the address of a buffer or lock that aiecc has yet to place"
                 help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"
                 return _error(Code.NEEDS_LOWERED_INPUT, own, message, help)
             case "BAD_OP":
@@ -175,26 +173,19 @@ class Findings:
 
     def _race(self, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
         context, actor = self._context, self._context.handle.actor(event.actor)
-        memory = (context.loaded.buffers if actor.row else context.loaded.externals).get(
-            actor.buffer
-        )
-        name = (
-            memory.name
-            if memory
-            else "the tile's memory"
-            if actor.row
-            else self._hosts[actor.buffer][0]
-        )
-        verb, other = (
-            ("reads", "writes") if actor.direction == Direction.MM2S else ("writes", "reads")
-        )
-        other, rival = "writes" if do_both_write else other, context.title(event.a)
+        memories = context.loaded.buffers if actor.row else context.loaded.externals
+        if memory := memories.get(actor.buffer):
+            name = memory.name
+        else:
+            name = "the tile's memory" if actor.row else self._hosts[actor.buffer].buffer.name
+        reads, other = actor.direction == Direction.MM2S, context.title(event.a)
         message = (
-            f"{context.title(event.actor)} {verb} byte {event.c:,} of {name}, and {rival} {other} "
-            f"it, in no fixed order{context.when(actor.pushed_by)}"
+            f"{context.title(event.actor)} {'reads' if reads else 'writes'} byte {event.c:,} of "
+            f"{name}, and {other} {'writes' if reads or do_both_write else 'reads'} it, "
+            f"in no fixed order{context.when(actor.pushed_by)}"
         )
-        notes = context.pushed(event.b, f"the task of {rival} is pushed here")
-        notes = notes or [(context.loc(event.a, event.op), f"the program of {rival} is here")]
+        notes = context.pushed(event.b, f"the task of {other} is pushed here")
+        notes = notes or [(context.loc(event.a, event.op), f"the program of {other} is here")]
         help = "wait for one before the other starts, or order them with a lock"
         return _warning(Code.DATA_RACE, loc, message, help, notes)
 
@@ -205,7 +196,7 @@ class Findings:
                 f"ELF packaging needs a block write of the descriptor before a patch of {register}"
             )
         if event.b >= self._context.handle.lib.NPU_HOST_ARGUMENTS:
-            return f"the patch names buffer {event.b}, which no kernel has"
+            return f"the patch names buffer {event.b}, which is more than a dispatch can have"
         return f"a patch needs word 1 of a shim's descriptor, not {register}"
 
     def _out_of_bounds(self, is_host: bool, event: Any, loc: Loc) -> Diagnostic:
@@ -220,59 +211,17 @@ class Findings:
         elif offset < -(1 << 36):
             target, help = "an address that is in no host buffer", "was its descriptor patched?"
         elif number < len(self._hosts):
-            name, size = self._hosts[number]
+            name, size = self._hosts[number].buffer.name, self._hosts[number].array.nbytes
             target = f"byte {offset:,} of {name}, which has {size:,}"
             aperture = context.loaded.design.device.aperture
             if aperture and 0 <= (offset + aperture) % (2 * aperture) < size:
-                help = "that is off by the aperture; was the stream built for this --loader?"
+                help = "it is off by the aperture offset; was the stream built for this --loader?"
         else:
             target = f"host buffer {number}, which is not given"
         message = f"{context.title(event.actor)} reaches {target}"
         if context.kind(actor) == "CHANNEL":
             message += f", with descriptor {event.c}{context.when(actor.pushed_by)}"
         return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)
-
-    def at_end(self, of_image: bool = False) -> Iterator[Diagnostic]:
-        """Just after the last op, or just before another image is loaded."""
-        context = self._context
-        for channel, actor in context.channels():
-            found = [*self._unfinished(channel, actor, of_image)]
-            found += () if of_image else self._leftover(channel, actor)
-            for finding in found:
-                context.pauses[finding] = Pause(channel, actor.proven)
-                yield finding
-
-    def _unfinished(self, channel: Channel, actor: Any, of_image: bool) -> Iterator[Diagnostic]:
-        context = self._context
-        title = context.loaded.title(channel)
-        is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
-        is_busy = context.state(actor) != "IDLE" or (
-            context.is_check and actor.proven < actor.position
-        )
-        if not (is_output and is_busy and actor.pushed_by >= 0):
-            return
-        place = context.source_map.place(actor.pushed_by)
-        if not context.loaded.is_unfed(channel):
-            end = "another image is loaded" if of_image else "the sequence ends"
-            state = "may still be writing" if context.is_check else "is still to write"
-            message = f"{end} while {title} {state} its output{place.when}"
-            help = "wait for it; the host reads its buffers as soon as the last op is done"
-            yield _warning(Code.UNFINISHED_OUTPUT, place.loc, message, help)
-        elif not context.is_check:  # A trace need not fill its buffer.
-            message = f"{title} has written nothing, since only DMAs send in the model"
-            yield _warning(Code.NOT_MODELLED, place.loc, message + place.when)
-
-    def _leftover(self, channel: Channel, actor: Any) -> Iterator[Diagnostic]:
-        if (
-            count := actor.tokens + actor.tokens_coming + actor.tokens_lost
-        ) and actor.token_by >= 0:
-            place, title = (
-                self._context.source_map.place(actor.token_by),
-                self._context.loaded.title(channel),
-            )
-            message = f"the sequence leaves {counted(count, 'token')} of {title} untaken"
-            help = "a wait of the next dispatch would return early; wait for it, or ask for none"
-            yield _warning(Code.LEFTOVER_TOKEN, place.loc, message + place.when, help)
 
 
 def _warning(

@@ -23,7 +23,7 @@ from codegen.support.files import shipped
 
 MOST_TICKS = (1 << 32) - 1
 SAMPLE_WORDS = 1 << 22
-"""The room that each controller of instrumented firmware gets."""
+"""Each controller of instrumented firmware gets this much room."""
 
 _PORT = ("npu_requests.h", "npu_model_port.h")
 _CHANNEL_FAULTS = {
@@ -38,12 +38,12 @@ class StatusError(CodegenError):
 
 
 class CompiledFirmware:
-    """Needs a program that `passes.direct` has made."""
+    """Needs a program that has been lowered for firmware."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self._samples: dict[int, Any] = {}
-        """Keeps each controller's buffer alive."""
+        """This keeps each controller's buffer alive."""
         files = runtime_files("firmware") | sequence_files("sequence", None, program)
         settings = f'#define NPU_PORT "{_PORT[-1]}"\n#define NPU_CHECK_TEXTS\n'
         files["sequence.c"] = settings.encode() + files["sequence.c"]
@@ -62,7 +62,7 @@ class CompiledFirmware:
     def call(
         self, function: str, handle: ModelHandle, budget: int, *arguments: int
     ) -> tuple[str, Any]:
-        """The status, and the `npu_controller`."""
+        """Returns the name of the status, and the `npu_controller`."""
         ffi = self._ffi
         port = ffi.new("npu_model_port *")
         port.server = ffi.cast("void *", handle.address())
@@ -93,7 +93,7 @@ class CompiledFirmware:
         status, controller = self.call("run", handle, budget, *arguments)
         context.sample_buffers = [self._sample_buffer(controller)]
         if status == "TIMEOUT":
-            limit = None if handle.was_hopeless() else budget
+            limit = None if handle.was_deadlocked() else budget
             raise explain_hang(context, handle.lib.NPU_CONTROLLER, handle.ops(), limit)
         if status != "OK":
             raise self._failure(context, status, controller, handle.ops())
@@ -102,10 +102,9 @@ class CompiledFirmware:
         if status not in _CHANNEL_FAULTS:
             loc = self.program.loc.source.start_of_line(controller.line)
             text = self._ffi.string(controller.check).decode()
-            who = f"on controller {controller.id}, " * (self.program.group.controllers > 1)
-            return StatusError(
-                check_failure(Code[status], loc, who + text, controller.value).diagnostics
-            )
+            if self.program.group.controllers > 1:
+                text = f"on controller {controller.id}, {text}"
+            return StatusError(check_failure(Code[status], loc, text, controller.value).diagnostics)
         place = context.source_map.place(op)
         tile = context.loaded.design.tile(controller.column, controller.row)
         title = context.loaded.title(
@@ -118,7 +117,7 @@ class CompiledFirmware:
 
 
 class CompiledGroup(CompiledFirmware):
-    """For several controllers, or one whose waits may fail. Each call runs in a fiber."""
+    """Runs several controllers, or one whose waits may fail, each in a fiber."""
 
     def _more_files(self) -> dict[str, bytes]:
         arguments = "".join(f", arguments[{k}]" for k in range(len(self.program.scalars)))
@@ -140,28 +139,28 @@ class CompiledGroup(CompiledFirmware):
         budget, values = min(wait_limit, MOST_TICKS), ffi.new("int64_t[]", list(arguments))
         controllers = [self._controller(id, budget) for id in range(count)]
         fibers = [library.npu_fiber_new(controller, values) for controller in controllers]
-        context.is_team, context.barriers = True, layout.barriers
+        context.has_group, context.barriers = True, layout.barriers
         source.outcomes = partial(_outcomes, handle)
         try:
             if not all(fibers):
                 raise MemoryError
             programs = handle.ffi.new("void *[]", fibers)
             group = handle.ffi.new(
-                "npu_team *", (count, columns, layout.rows, layout.sites, programs)
+                "npu_controller_group *", (count, columns, layout.rows, layout.sites, programs)
             )
             resume = int(ffi.cast("uintptr_t", library.npu_fiber_resume))
             group.resume = handle.ffi.cast(handle.ffi.typeof(group.resume), resume)
-            failed = handle.run_team(group)
+            failed = handle.run_group(group)
         finally:
             source.outcomes = [_outcomes(handle, id) for id in range(count)].__getitem__
             for fiber in filter(None, fibers):
                 library.npu_fiber_delete(fiber)
         context.sample_buffers = list(map(self._sample_buffer, controllers))
         if failed >= 0:
-            peer = context.peers()[failed]
-            if (status := self._name(peer.peer.status)) == "TIMEOUT":
-                raise explain_hang(context, handle.peer(failed), peer.peer.op, budget)
-            raise self._failure(context, status, controllers[failed], peer.peer.op)
+            state = context.controllers()[failed].controller
+            if (status := self._name(state.status)) == "TIMEOUT":
+                raise explain_hang(context, handle.controller(failed), state.op, budget)
+            raise self._failure(context, status, controllers[failed], state.op)
 
 
 def _outcomes(handle: ModelHandle, id: int) -> Sequence[int]:

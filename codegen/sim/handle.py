@@ -14,6 +14,7 @@ from codegen.jit.compiler import load_library
 from codegen.support.files import shipped
 
 _libraries: list[tuple[Any, Any]] = []
+"""This holds the `ffi` and `lib` of the model once they are loaded."""
 
 
 def model_files() -> dict[str, bytes]:
@@ -23,7 +24,7 @@ def model_files() -> dict[str, bytes]:
 
 
 class ModelHandle:
-    """One `npu_model`. `native.add_core(...)` calls `npu_model_add_core(model, ...)`."""
+    """One `npu_model`. `handle.add_core(...)` calls `npu_model_add_core(model, ...)`."""
 
     def __init__(self, device: Device, loc: Loc) -> None:
         if not _libraries:
@@ -33,7 +34,8 @@ class ModelHandle:
         hook = ffi.callback("npu_hook", listener.hear, False, listener.fail)
         dmas = sum(device.has_dma(column, 0) << column for column in range(min(device.columns, 64)))
         shape = ffi.new("npu_device *")
-        shape.columns, shape.rows, shape.memtile_rows = device[2:5]
+        shape.columns, shape.rows = device.columns, device.rows
+        shape.memtile_rows = device.memtile_rows
         shape.is_ve2, shape.has_pad_value = device.is_ve2, device.has_pad_value
         shape.aperture, shape.shim_dmas = device.aperture, dmas
         shape.has_edge_windows = device.name.startswith("npu1")
@@ -58,7 +60,7 @@ class ModelHandle:
         return call
 
     def address(self, function: str | None = None) -> int:
-        """Of the model, or of one of its functions."""
+        """Gives the address of the model, or of one of its functions."""
         pointer = getattr(self.lib, f"npu_model_{function}") if function else self._model
         return int(self.ffi.cast("uintptr_t", pointer))
 
@@ -67,17 +69,17 @@ class ModelHandle:
         self._listener.handler = handler
 
     def name(self, enumeration: str, value: int) -> str:
-        """Such as `LOCK` for NPU_STATE_LOCK."""
+        """Names a value without its prefix, such as `LOCK` for NPU_STATE_LOCK."""
         return _names(self.ffi, enumeration)[value]
 
     def actor(self, id: int) -> Any:
-        """Its `npu_actor`."""
+        """Describes an actor in a new `npu_actor`."""
         description = self.ffi.new("npu_actor *")
         self.describe(id, description)
         return description
 
     def memory(self, pointer: Any, size_bytes: int) -> Any:
-        """A buffer over the model's memory, which keeps the model alive."""
+        """Returns a buffer over the model's memory, which keeps the model alive."""
         owner = self.ffi.gc(self.ffi.cast("uint8_t *", pointer), lambda _, model=self._model: None)
         return self.ffi.buffer(owner, size_bytes)
 

@@ -9,7 +9,8 @@ from typing import Any
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Note, counted, error_at
 from codegen.ir.design import Channel
-from codegen.sim.context import Pause, RunContext
+from codegen.sim.config import Delay
+from codegen.sim.context import RunContext
 
 _MOST_LINKS = 40
 
@@ -17,28 +18,29 @@ _MOST_LINKS = 40
 def explain_hang(
     context: RunContext, who: int, op: int, limit_cycles: int | None = None
 ) -> CodegenError:
-    """With a limit, the array is still moving, but the wait has lasted that long."""
-    controller, name = context.handle.actor(who), context.title(who)
-    op = controller.peer.op if controller.index >= 0 else op
-    if context.state(controller) == "SPINNING":
-        message = f"{name} is still in this loop, after {controller.peer.spins:,} iterations in all"
-        loc = context.source_map.loc.source.start_of_line(controller.peer.line)
+    """A limit means that the array is still moving, but the wait has lasted that long."""
+    actor, name = context.handle.actor(who), context.title(who)
+    controller = actor.controller
+    op = controller.op if actor.index >= 0 else op
+    if context.state(actor) == "SPINNING":
+        message = f"{name} is still in this loop, after {controller.spins:,} iterations in all"
+        loc = context.source_map.loc.source.start_of_line(controller.line)
         return error_at(Code.TIME_LIMIT, loc, message, "if it does end, raise the wait limit")
     explanation = _Explanation(context, who, op)
-    wanted, notes = explanation.wish(who, op), explanation.links()
+    wanted, notes = explanation.awaited(who, op), explanation.links()
     place = context.source_map.place(op)._replace(controller=None)
-    if context.state(controller) == "POLL" and controller.is_plain:
+    if context.state(actor) == "POLL" and actor.is_plain:
         message = f"{name} waits {wanted}{place.when}, which the model never changes"
         return error_at(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")
     if limit_cycles is None:
-        verb = "retries" if controller.peer.is_retrying else "waits"
+        verb = "retries" if controller.is_retrying else "waits"
         message = f"{name} {verb} for ever {wanted}{place.when}"
         starved = explanation.starved if context.is_check else None
         code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
         help = "; ".join(filter(None, [explanation.help, explanation.doubt]))
         error = error_at(code, place.loc, message, help, notes)
         if starved:
-            context.pauses[error.diagnostics[0]] = Pause(starved, 0)
+            context.delays[error.diagnostics[0]] = Delay(starved, 0)
         return error
     message = f"{name} has waited {limit_cycles:,} cycles {wanted}{place.when}"
     help = "the array is still moving; if it is only slow, raise the wait limit"
@@ -49,10 +51,10 @@ class _Explanation:
     def __init__(self, context: RunContext, who: int, op: int) -> None:
         self.help = ""
         self.doubt = ""
-        """Why hardware might not hang."""
+        """This says why hardware might not hang."""
         self._who = who
         self.starved: Channel | None = None
-        """The awaited channel, if no push has asked it for a token."""
+        """This is the awaited channel, if no push has asked it for a token."""
         self._context = context
         self._handle = context.handle
         self._op = op
@@ -62,11 +64,11 @@ class _Explanation:
     def _advise(self, help: str) -> None:
         self.help = self.help or help
 
-    def wish(self, id: int, op: int) -> str:
-        """What a controller waits for."""
+    def awaited(self, id: int, op: int) -> str:
+        """Says what a controller waits for."""
         context, actor = self._context, self._handle.actor(id)
         if context.state(actor) == "BARRIER":
-            return self._meeting(id, actor)
+            return self._barrier(id, actor)
         if context.state(actor) == "TOKEN":
             if actor.value < 0:
                 return "for a token of a channel that the device does not have"
@@ -91,22 +93,19 @@ class _Explanation:
         return f"until {context.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
 
     def links(self) -> list[Note]:
-        """Breadth first from the controller."""
+        """Follows who waits for whom, breadth first from the controller."""
         context, count = self._context, self._handle.actor_count()
         order = [self._who]
         notes: list[Note] = []
         for id in order:
             helpers = [k for k in range(1, count) if self._handle.could_help(k, id)]
-            if id != self._who and (tokenless := self._without_token(id)):
-                notes += [
-                    (context.loc(id, self._op), f"{context.title(id)} {tokenless}"),
-                    *self._further,
-                ]
-                break
             if id != self._who:
-                text = f"{context.title(id)} {self._doing(id, helpers)}"
+                tokenless = self._without_token(id)
+                text = f"{context.title(id)} {tokenless or self._doing(id, helpers)}"
                 notes += [(context.loc(id, self._op), text), *self._further]
                 self._further = []
+                if tokenless:
+                    break
             order += [helper for helper in helpers if helper not in order]
             if len(notes) >= _MOST_LINKS:
                 notes.append((notes[-1][0], "the chain goes on"))
@@ -114,7 +113,7 @@ class _Explanation:
         return notes
 
     def _without_token(self, id: int) -> str:
-        """Why the awaited channel sends no token however it runs, if that is so."""
+        """Says why the awaited channel sends no token however it runs, if that is so."""
         actor = self._handle.actor(id)
         is_awaited = (
             self._context.state(self._controller) == "TOKEN" and self._controller.value == id
@@ -135,11 +134,11 @@ class _Explanation:
         return f"has no unfinished task that issues a token{later}"
 
     def _lost_or_later(self, actor: Any, channel: Channel) -> str:
-        """For a channel that lacks a task: what has become of it."""
+        """Says whether the task that a channel lacks was dropped, or is pushed only later."""
         if actor.has_overflowed:
             self._advise("leave the queue guard on, or wait for a token before the queue is full")
             return "; a push was dropped because its queue was full"
-        ops = [peer.peer.op for peer in self._context.peers()] or [self._op]
+        ops = [other.controller.op for other in self._context.controllers()] or [self._op]
         for pushed, place in chain.from_iterable(map(self._context.source_map.later_pushes, ops)):
             if pushed.control == channel.control:
                 self._further.append((place.loc, f"its next task is pushed only here{place.when}"))
@@ -154,7 +153,7 @@ class _Explanation:
         if state == "LOCK":
             return self._lock(actor, others)
         if kind == "CONTROLLER":
-            return self._peer(id, actor, state)
+            return self._other_controller(id, actor, state)
         if kind == "CORE":
             return {
                 "IDLE": "has ended",
@@ -170,36 +169,40 @@ class _Explanation:
             }.get(state, "is running")
         return self._channel(actor, state, others)
 
-    def _meeting(self, id: int, actor: Any) -> str:
-        context, barrier = self._context, self._context.barriers.get(actor.peer.row)
-        peers = [self._handle.peer(peer.index) for peer in context.peers()]
-        missing = [k for k, peer in enumerate(peers) if self._handle.could_help(peer, id)]
-        what = f"phase {actor.peer.phase} of {barrier.name}" if barrier else "a vote or broadcast"
+    def _barrier(self, id: int, actor: Any) -> str:
+        context, barrier = self._context, self._context.barriers.get(actor.controller.row)
+        others = [self._handle.controller(other.index) for other in context.controllers()]
+        missing = [k for k, other in enumerate(others) if self._handle.could_help(other, id)]
+        what = (
+            f"phase {actor.controller.phase} of {barrier.name}"
+            if barrier
+            else "a vote or broadcast"
+        )
         if actor.index in missing:
             self._advise("arrive before the wait, and flip the parity after each that succeeds")
             return f"for {what}, in which it has not arrived itself"
         return f"for {what}, which lacks {controllers(missing)}"
 
-    def _peer(self, id: int, actor: Any, state: str) -> str:
+    def _other_controller(self, id: int, actor: Any, state: str) -> str:
         if state not in ("BARRIER", "POLL"):
             return "has ended" if state == "IDLE" else "is running"
-        place = self._context.source_map.place(actor.peer.op)._replace(controller=None)
-        verb = "retries" if actor.peer.is_retrying else "waits"
-        return f"{verb} {self.wish(id, actor.peer.op)}{place.when}"
+        place = self._context.source_map.place(actor.controller.op)._replace(controller=None)
+        verb = "retries" if actor.controller.is_retrying else "waits"
+        return f"{verb} {self.awaited(id, actor.controller.op)}{place.when}"
 
     def _lock(self, actor: Any, others: str) -> str:
         lock = actor.lock
         title = self._context.loaded.lock_title(lock.column, lock.row, lock.id)
-        wish = (
+        goal = (
             f"to take {-lock.wanted} from {title}"
             if lock.wanted < 0
             else f"for {title} to be {lock.wanted}"
         )
         if lock.held:
-            return f"waits {wish}, which is held on request"
+            return f"waits {goal}, which is held on request"
         verb = "release" if lock.wanted < 0 else "change"
         who = f"it is {verb}d by {others}" if others else f"nothing that is loaded {verb}s it"
-        return f"waits {wish}, which is {lock.value}; {who}"
+        return f"waits {goal}, which is {lock.value}; {who}"
 
     def _is_awaited(self, channel: Channel) -> bool:
         if self._context.state(self._controller) == "TOKEN":
@@ -238,13 +241,15 @@ class _Explanation:
         if actor.length:
             doing += f", with {actor.moved} of {actor.length} words of descriptor {actor.bd} moved"
         if actor.waiting:
-            doing += f" and {actor.waiting} more task{'s' * (actor.waiting > 1)} queued"
+            doing += f" and {counted(actor.waiting, 'more task')} queued"
         return doing + context.when(actor.pushed_by)
 
 
 def controllers(ids: Iterable[int]) -> str:
     names = list(map(str, ids))
-    return f"controller{'s' * (len(names) > 1)} {', '.join(names)}" if names else "nobody"
+    if len(names) > 1:
+        return f"controllers {', '.join(names)}"
+    return f"controller {names[0]}" if names else "nobody"
 
 
 def _listed(titles: list[str]) -> str:

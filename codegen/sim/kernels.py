@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from traceback import extract_tb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Kernel(NamedTuple):
     cycles: int | None
 
 
-@contextmanager
+@contextlib.contextmanager
 def blamed_on(what: str, loc: Loc) -> Iterator[None]:
     """Turns what the user's code raises into a diagnostic. The cause stays attached to it."""
     try:
@@ -42,26 +43,20 @@ def blamed_on(what: str, loc: Loc) -> Iterator[None]:
 
 
 def _whereabouts(error: BaseException) -> str:
-    from traceback import extract_tb
-
     package = os.path.dirname(os.path.dirname(__file__))
-    frames = extract_tb(error.__traceback__)
-    own = (
-        f
-        for f in frames
-        if not f.filename.startswith((package, "<frozen")) and "contextlib" not in f.filename
-    )
-    return next((f"see {frame.filename}:{frame.lineno}" for frame in own), "")
+    for frame in extract_tb(error.__traceback__):
+        if not frame.filename.startswith((package, "<frozen", contextlib.__file__)):
+            return f"see {frame.filename}:{frame.lineno}"
+    return ""
 
 
 def c_library(path: StrPath) -> ctypes.CDLL:
-    """A shared library, or a C file compiled into one."""
+    """Loads a shared library, or compiles a C file into one."""
     place, name = start_of(os.fspath(path)), os.path.abspath(path)
     read_bytes(path)  # This gives the usual message for a file that cannot be read.
-    if name.endswith(".c"):  # Preprocessed, so that the cache notices a change in a header.
-        name = str(
-            shared_library({"kernel.c": run_compiler(["-std=c11", "-E", name], place)}, place)
-        )
+    if name.endswith(".c"):  # It is preprocessed, so that the cache notices a changed header.
+        text = run_compiler(["-std=c11", "-E", name], place)
+        name = str(shared_library({"kernel.c": text}, place))
     try:
         return ctypes.CDLL(name)
     except OSError as error:
@@ -70,12 +65,12 @@ def c_library(path: StrPath) -> ctypes.CDLL:
 
 
 def c_function(library: ctypes.CDLL, name: str) -> Function | None:
-    """A lookup also finds what the library only links to, such as libc's `div` or `y0`."""
+    """Finds the library's own function, and not one that it links to, such as libc's `div`."""
     try:
         function = library[name]
     except AttributeError:
         return None
-    found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's name.
+    found = (ctypes.c_char_p * 4)()  # This is a Dl_info, which starts with the file's name.
     ctypes.CDLL(None).dladdr(function, found)
     return function if found[0] and os.path.samefile(found[0], library._name) else None
 

@@ -1,4 +1,4 @@
-"""`codegen run` as a Python class."""
+"""`Model`, the public face of the simulator."""
 
 from __future__ import annotations
 
@@ -17,31 +17,31 @@ from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenWarning, Report, error_at
 from codegen.diag.source import start_of
-from codegen.driver.options import (
-    BACKENDS,
+from codegen.driver.options import BACKENDS, Selection, check_choice, checked_options
+from codegen.ir.design import Channel
+from codegen.ir.module import Input
+from codegen.sim import arrays, standins
+from codegen.sim.arrays import Array
+from codegen.sim.config import (
     SCHEDULES,
     SLOWEST_COLUMN,
     SLOWEST_RATE,
     WAIT_LIMIT,
+    Order,
+    RunConfig,
     Schedule,
-    Selection,
-    Timing,
-    check_choice,
-    checked_options,
 )
-from codegen.frontend import Input
-from codegen.sim import arrays, standins
-from codegen.sim.arrays import Array
 from codegen.sim.kernels import Kernel, c_function, c_library
+from codegen.sim.names import find_channel, find_lock
 from codegen.sim.result import Run
-from codegen.sim.simulator import Simulator, open_design
+from codegen.sim.simulator import SequenceCall, Simulator, Workload, open_design
 from codegen.support.files import StrPath
 from codegen.txn.reader import read_stream
 
 
 class Sink(Protocol):
     def data(self, dtype: DTypeLike = np.int32) -> Array:
-        """All that the channel has sent so far."""
+        """Returns all that the channel has sent so far."""
 
 
 class Model:
@@ -74,9 +74,10 @@ class Model:
         self.schedule = schedule
         self.seed = seed
         self.wait_limit = wait_limit
-        self._timing()
+        self._config()  # A bad value is refused before the file is read.
+        self._report = Report()
         options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
-        self._sim = open_design(file, Selection(device, sequence), options, Report())
+        self._sim = open_design(file, Selection(device, sequence), options, self._report)
         with self._reporting():
             if ct is not None:
                 self._sim.programs.load_script(ct, self._sim.device)
@@ -90,14 +91,13 @@ class Model:
         used in place. A buffer that is left out, or given as None, starts as zeros.
         """
         with self._reporting():
-            return self._sim.run(self.sequence, args, named, self._timing())
+            return self._run(SequenceCall(self.sequence, args, named))
 
     def run_stream(self, stream: bytes | bytearray | memoryview | StrPath, *buffers: object) -> Run:
         """Executes a stream from any tool, given as its content or by its path."""
         read = read_stream(stream)
         with self._reporting():
-            wanted = self._sim.stream_buffers(read, self.sequence, len(buffers))
-            return self._sim.run_stream(read, wanted, buffers, self._timing())
+            return self._run(self._sim.stream_call(read, self.sequence, self._report, buffers))
 
     def reset(self) -> None:
         """Loads the design afresh, as a driver does after a time-out. A failed run needs this.
@@ -108,7 +108,7 @@ class Model:
 
     @property
     def last_run(self) -> Run | None:
-        """Also after a run that failed, for its summary and its timeline."""
+        """A run that failed is kept too, for its summary and its timeline."""
         return self._sim.last_run
 
     def buffer(self, name: str) -> Array:
@@ -142,9 +142,8 @@ class Model:
             path = os.fspath(function)
             found = c_function(c_library(path), name)
             if found is None:
-                raise error_at(
-                    Code.UNBOUND_KERNEL, start_of(path), f"it has no function named {name}"
-                )
+                message = f"this file has no function named {name}"
+                raise error_at(Code.UNBOUND_KERNEL, start_of(path), message)
             function = found
         self._sim.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
 
@@ -152,7 +151,7 @@ class Model:
         self, source: str, to: str, *, rate: float | None = None, capacity: int = 0
     ) -> None:
         """Joins an MM2S channel to an S2MM one. `capacity` adds that many words of buffering."""
-        ends = self._sim.channel(source, Direction.MM2S), self._sim.channel(to, Direction.S2MM)
+        ends = self._channel(source, Direction.MM2S), self._channel(to, Direction.S2MM)
         words = _within("capacity", capacity, standins.MOST_WORDS)
         self._sim.attach(standins.Loopback(*ends, _rate(rate), words))
 
@@ -166,13 +165,13 @@ class Model:
             raise TypeError("data must be a NumPy array of numbers, or bytes")
         if data is not None and data.nbytes % 4:
             raise self._sim.misuse(f"a source sends 32-bit words, not {data.nbytes} bytes")
-        end = self._sim.channel(channel, Direction.S2MM)
+        end = self._channel(channel, Direction.S2MM)
         words = None if data is None else arrays.stream_bytes(data, self._sim.loc)
         self._sim.attach(standins.Source(end, words, _rate(rate)))
 
     def sink(self, channel: str, *, rate: float | None = None) -> Sink:
         """Takes, and keeps, all that an MM2S channel sends."""
-        sink = standins.Sink(self._sim.channel(channel, Direction.MM2S), _rate(rate))
+        sink = standins.Sink(self._channel(channel, Direction.MM2S), _rate(rate))
         self._sim.attach(sink)
         return sink
 
@@ -189,73 +188,82 @@ class Model:
         `inputs` gives each MM2S channel its block, such as `(np.int16, (64, 32))`. The function
         returns an array, or one for each of several outputs, or None to send nothing this time.
         """
-        sim = self._sim
-        blocks = {sim.channel(name, Direction.MM2S): np.dtype(b) for name, b in inputs.items()}
+        blocks = {self._channel(name, Direction.MM2S): np.dtype(b) for name, b in inputs.items()}
         if not blocks or len(blocks) < len(inputs):
             raise ValueError("a kernel needs at least one input, and each only once")
         for block in blocks.values():
-            if (
-                block.hasobject
-                or block.itemsize % 4
-                or not 0 < block.itemsize <= standins.MOST_WORDS
-            ):
+            size = block.itemsize
+            if block.hasobject or size % 4 or not 0 < size <= standins.MOST_WORDS:
                 raise ValueError(f"a block must be a whole number of 32-bit words, not {block}")
         names = [outputs] if isinstance(outputs, str) else outputs
-        ends = [sim.channel(name, Direction.S2MM) for name in names]
-        sim.attach(standins.BlockKernel(function, blocks, ends, _rate(rate)))
+        ends = [self._channel(name, Direction.S2MM) for name in names]
+        self._sim.attach(standins.BlockKernel(function, blocks, ends, _rate(rate)))
 
     # Faults.
 
     def stall(self, channel: str, *, after: int = 0) -> None:
         """The channel moves `after` more words, and then none."""
-        sim = self._sim
-        actor = sim.loaded.actor_of(sim.channel(channel))
-        sim.handle.stall(actor, _within("after", after, 1 << 62))
+        actor = self._sim.loaded.actor_of(self._channel(channel))
+        self._sim.handle.stall(actor, _within("after", after, 1 << 62))
 
     def delay(self, channel: str, *, after: int = 0) -> None:
-        """The same, but only until nothing else can go on. Before the first run, it also makes the
-        model warn of transfers that race."""
-        self._sim.order = "races"
-        self._sim.delay(self._sim.channel(channel), _within("after", after, 1 << 62))
+        """Stalls the channel, but only until nothing else can go on.
+
+        Before the first run, this also makes the model warn of transfers that race.
+        """
+        actor = self._sim.loaded.actor_of(self._channel(channel))
+        self._sim.handle.delay(actor, _within("after", after, 1 << 62))
+        self._sim.has_delays = True
 
     def slow(self, columns: Iterable[int], factor: int) -> None:
         """The channels and cores of these columns take `factor` times as long."""
         if not 1 <= operator.index(factor) <= SLOWEST_COLUMN:
             raise ValueError(f"factor must be in 1..{SLOWEST_COLUMN}, not {factor}")
-        self._sim.slow(columns, factor)
+        for column in columns:
+            if not 0 <= column < self._sim.device.columns:
+                raise self._sim.misuse(f"{self._sim.device.name} has no column {column}")
+            self._sim.handle.slow(column, factor)
 
     def hold(self, lock: str) -> None:
         """Nothing can acquire the lock, which is given by name or as `COLUMN,ROW,ID`."""
-        self._sim.hold(lock)
+        self._sim.hold(find_lock(self._sim.loaded, lock))
 
     def resume(self) -> None:
         """Ends every stall, delay, hold and slowing."""
         self._sim.end_faults()
 
-    def _timing(self) -> Timing:
+    def _channel(self, name: str, direction: Direction | None = None) -> Channel:
+        return find_channel(self._sim.loaded, name, direction)
+
+    def _run(self, workload: Workload) -> Run:
+        return self._sim.run(workload, self._config(self._sim.has_delays), self._report)
+
+    def _config(self, has_delays: bool = False) -> RunConfig:
         check_choice("schedule", self.schedule, SCHEDULES)
         check_choice("backend", self.backend or "txn", BACKENDS[:2])
         seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
-        return Timing(self.schedule, seed, limit, self.backend)
+        order: Order = "races" if has_delays else "ignored"
+        return RunConfig(self.schedule, seed, limit, self.backend, order=order)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         """A run that fails keeps its warnings in `last_run`."""
         try:
             yield
-            found = self._sim.report.warnings
+            found = self._report.warnings
         finally:
-            self._sim.report.start_afresh()
+            self._report.start_afresh()
         for warning in found:
             warnings.warn(CodegenWarning(warning), stacklevel=4)
 
 
-def adopt(sim: Simulator, sequence: str | None, timing: Timing) -> Model:
-    """A model around a workbench that reports in its own way."""
-    model = object.__new__(Model)
-    model._sim, model.sequence = sim, sequence
-    model.schedule, model.seed, model.wait_limit, model.backend = timing
-    return model
+class SetupModel(Model):
+    """A command passes this to `setup(model)`, so that it acts on the command's own simulator."""
+
+    def __init__(self, sim: Simulator, sequence: str | None) -> None:
+        self.sequence, self.backend = sequence, None
+        self.schedule, self.seed, self.wait_limit = "eager", 0, WAIT_LIMIT
+        self._sim, self._report = sim, Report()
 
 
 def _within(name: str, value: int, most: int) -> int:

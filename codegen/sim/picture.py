@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 
+from codegen.sim.timeline import Timeline
 from codegen.support.plots import drawing, picture_content
-
-if TYPE_CHECKING:
-    from codegen.sim.timeline import Span
 
 # Work is dark and full height, and waits are pale and thin, so the two differ without colour too.
 _STYLES = {
@@ -29,10 +24,11 @@ _COLUMNS = 4000
 """Spans that are closer than the width divided by this are drawn as one."""
 
 
-def draw(title: str, tracks: list[str], spans: Iterable[Span], cycles: int, format: str) -> bytes:
+def draw(timeline: Timeline, format: str) -> bytes:
+    tracks, cycles = list(timeline.tracks().values()), timeline.cycles
     bars: dict[tuple[str, str], list[list[float]]] = {}
     grain = cycles / _COLUMNS
-    for track, activity, start, end, _, _ in spans:
+    for track, activity, start, end, _, _ in timeline.spans():
         row = bars.setdefault((track, activity), [])
         if row and start - row[-1][1] < grain:
             row[-1][1] = max(row[-1][1], end)
@@ -49,7 +45,7 @@ def draw(title: str, tracks: list[str], spans: Iterable[Span], cycles: int, form
         axes.set_yticks(range(len(tracks)), tracks, fontsize=9)
         axes.set(xlim=(0, max(cycles, 1)), ylim=(len(tracks) - 0.4, -0.6))
         axes.set_xlabel("cycles (approximate)")
-        axes.set_title(title, loc="left", fontsize=11)
+        axes.set_title(timeline.title, loc="left", fontsize=11)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.tick_params(axis="y", length=0)
         axes.spines[["top", "right", "left"]].set_visible(False)

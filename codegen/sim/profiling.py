@@ -23,6 +23,7 @@ from codegen.sim.handle import ModelHandle
 
 class OwnProbes:
     def __init__(self, probes: Probes, loc: Loc) -> None:
+        self.dump: dict[str, dict[str, int]] = {}
         self._layout = read_layout(probes.description, loc)
         self._loc = loc
         self._times: list[int] = []
@@ -52,7 +53,7 @@ class ScriptRun:
 
     def __init__(self, script: Script, group: ControllerGroup) -> None:
         self.dump: dict[str, dict[str, int]] = {}
-        """As XRT writes it in JSON."""
+        """This has the form that XRT writes as JSON."""
         self._script = script
         self._group = group
         self._boundaries = script.boundaries()

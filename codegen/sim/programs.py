@@ -10,9 +10,9 @@ from codegen.diag.diagnostics import Report, error_at
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_firmware, for_stream
-from codegen.frontend import DeviceDecl, Module, SequenceDecl
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
+from codegen.ir.module import DeviceDecl, Module, SequenceDecl
 from codegen.jit.builder import CompiledBuilder
 from codegen.sim.firmware import CompiledFirmware, CompiledGroup
 from codegen.sim.replicas import misplaced_buffers
@@ -66,7 +66,7 @@ class Programs:
         return self._firmware[entry]
 
     def load_script(self, path: StrPath, device: Device) -> None:
-        """A CT script, to be carried out in each run. Comes before any sequence is compiled."""
+        """Has each run carry out a CT script. Call this before any sequence is compiled."""
         from codegen.profile.ct.reader import read_script
         from codegen.profile.texts import read_source
 
@@ -75,9 +75,8 @@ class Programs:
             raise error_at(Code.USAGE, self._loc, message)
         script = self._script = read_script(read_source(path, Code.BAD_SAMPLES))
         if script.device and script.device.is_ve2 != device.is_ve2:
-            raise error_at(
-                Code.USAGE, script.loc, f"it is for {script.device.name}, not {device.name}"
-            )
+            message = f"the script is for {script.device.name}, not {device.name}"
+            raise error_at(Code.USAGE, script.loc, message)
         self.options = self.options._replace(marks_layers=True)
 
     def recorder_for(self, program: Program) -> Recorder | None:

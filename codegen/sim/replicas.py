@@ -1,4 +1,4 @@
-"""Does each stamp have the buffers that the sequence names in the first?"""
+"""Checks that each stamp has the buffers that the sequence names in the first stamp."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ def misplaced_buffers(sequence: ir.Sequence, loaded: Configuration) -> Iterator[
     """A tile on which the design declares none is taken on trust."""
     users: dict[LocalBuffer, ir.Op] = {}
     for op in traverse.walk(sequence.body):
-        places = [bd.view.buffer for bd in op.bds] if type(op) is ir.Configure else op[:2]
-        users |= {
-            place: op for place in places if isinstance(place, LocalBuffer) and place not in users
-        }
+        operands = [bd.view.buffer for bd in op.bds] if isinstance(op, ir.Configure) else op
+        for operand in operands:
+            if isinstance(operand, LocalBuffer):
+                users.setdefault(operand, op)
     for buffer, op in users.items():
         end = buffer.address + (buffer.size_bytes or 0)
         for replica in sequence.group.replicas(buffer.tile)[1:]:

@@ -14,6 +14,8 @@ from codegen.sim.arrays import Array
 from codegen.sim.context import RunContext
 from codegen.sim.timeline import Timeline
 from codegen.support.files import StrPath, write_files
+from codegen.support.plots import picture_format
+from codegen.support.tables import table_lines
 
 if TYPE_CHECKING:
     from codegen.profile.report.profile import Profile
@@ -21,18 +23,18 @@ if TYPE_CHECKING:
 
 class ChannelUse(NamedTuple):
     tasks: int
-    """Those that have finished."""
+    """Only tasks that have finished count."""
     bytes: int
     peak_queue: int
-    """The most tasks that waited behind the running one."""
+    """At most this many tasks waited behind the running one."""
 
 
 class ControllerUse(NamedTuple):
+    """Gives the cycles in which a controller ran, and how its waits that may fail have ended."""
+
     start: int
     end: int
-    """In cycles, as `start` is."""
     successes: int
-    """Of its waits that may fail."""
     time_outs: int
 
 
@@ -47,21 +49,21 @@ class Run:
         warnings: list[Diagnostic],
     ) -> None:
         self.cycles: int = context.handle.time()
-        """Approximate, from the first op to the last."""
+        """This is the approximate time from the first op to the last."""
         self.warnings = warnings
         self.channels: dict[str, ChannelUse] = {}
-        """By name, or else as `COLUMN,ROW,MM2S0`. Channels that did nothing are left out."""
+        """The key is a name, or else `COLUMN,ROW,MM2S0`. Idle channels are left out."""
         self.peak_descriptors: dict[tuple[int, int], int] = {}
-        """For each column and row, the most that unfinished tasks used at once."""
-        peers = context.peers()
+        """The unfinished tasks of each (column, row) used at most this many at once."""
         self.controllers = [
-            ControllerUse(peer.start, peer.end, peer.successes, peer.expiries)
-            for peer in (actor.peer for actor in peers)
+            ControllerUse(state.start, state.end, state.successes, state.expiries)
+            for state in (actor.controller for actor in context.controllers())
         ]
-        """By id; empty for a sequence that has no use for ids, barriers or attempts."""
+        """They are in the order of their ids. A sequence without ids or barriers has none."""
         self.profile: Profile | None = None
-        """What the counters show, if the model was given `profile` or `ct`."""
-        self._recorder = context.recorder
+        """The counters show this, if the model was given `profile` or `ct`."""
+        self._dump: dict[str, dict[str, int]] = {}
+        self._delays = context.delays
         self._buffers = buffers
         self._title = title
         self._timeline = Timeline(context, title)
@@ -98,28 +100,36 @@ class Run:
     def _lines(self) -> Iterator[str]:
         yield f"{self._title}: about {self.cycles:,} cycles"
         for id, use in enumerate(self.controllers):
-            tally = f"; attempts: {use.successes:,} true, {use.time_outs:,} false"
-            yield f"  controller {id}: cycles {use.start:,} to {use.end:,}{tally * any(use[2:])}"
+            line = f"  controller {id}: cycles {use.start:,} to {use.end:,}"
+            if use.successes or use.time_outs:
+                line += f"; attempts: {use.successes:,} true, {use.time_outs:,} false"
+            yield line
         if not self.channels:
             return
-        widths = [max(map(len, column)) for column in zip(*self._rows, strict=True)]
-        for name, *numbers, end in self._rows:
-            cells = (text.rjust(width) for text, width in zip(numbers, widths[1:], strict=False))
-            yield f"  {name.ljust(widths[0])}  {'  '.join(cells)}  {end}"
+        yield from (f"  {line}" for line in table_lines(self._rows, left=(0, 4)))
         peaks = [f"{count} on tile {tile}" for tile, count in self.peak_descriptors.items()]
         for k in range(0, len(peaks), 4):
             yield f"  {'' if k else 'peak descriptors:':17} {', '.join(peaks[k : k + 4])}"
 
 
 def samples_content(run: Run) -> bytes | None:
-    """Ours, or for a CT script what XRT would write."""
-    if dump := getattr(run._recorder, "dump", None):
-        return json.dumps(dump, indent=1).encode() + b"\n"
+    """The samples are in our format, or for a CT script in the one that XRT writes."""
+    if run._dump:
+        return json.dumps(run._dump, indent=1).encode() + b"\n"
     return run.profile._recording.to_json().encode() if run.profile else None
 
 
+def timeline_format(path: StrPath) -> str:
+    return picture_format(path, "a timeline", "json")
+
+
 def timeline_content(run: Run, path: StrPath) -> bytes:
-    return run._timeline.content(path)
+    format = timeline_format(path)
+    if format == "json":
+        return run._timeline.for_perfetto()
+    from codegen.sim.picture import draw
+
+    return draw(run._timeline, format)
 
 
 def _other_end(context: RunContext, channel: Channel, has_default: bool) -> str:
@@ -127,9 +137,12 @@ def _other_end(context: RunContext, channel: Channel, has_default: bool) -> str:
     if has_default:
         return "unattached: a sink" if sends else "unattached: a counting source"
     for standin in context.standins:
-        if any(own.control == channel.control for own in (*standin.inputs, *standin.outputs)):
+        if any(own.control == channel.control for own in standin.channels):
             return standin.title
-    pairs = ((flow.source, flow.destination) for flow in context.loaded.configuration.flows)
-    ends = {str(pair[sends] or "another port"): 0 for pair in pairs if pair[not sends] is channel}
-    first, *rest = ends or ["none"]
+    flows = context.loaded.configuration.flows
+    if sends:
+        ends = [flow.destination for flow in flows if flow.source is channel]
+    else:
+        ends = [flow.source for flow in flows if flow.destination is channel]
+    first, *rest = dict.fromkeys(str(end or "another port") for end in ends) or ["none"]
     return f"{first} and {len(rest)} more" if rest else first

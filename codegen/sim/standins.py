@@ -28,6 +28,7 @@ class StandIn:
         self.title = title
         self.inputs = inputs
         self.outputs = outputs
+        self.channels = (*inputs, *outputs)
         self.actor = -1
         self._millicycles = round(_MILLI / rate) if rate else 0
 
@@ -35,7 +36,7 @@ class StandIn:
         self._create(loaded, [0] * len(self.inputs))
 
     def detach(self) -> None:
-        """Comes before the model is cleared."""
+        """Saves what the stand-in must keep when the model is cleared."""
         self.actor = -1
 
     def rewind(self) -> None:
@@ -83,9 +84,9 @@ class Loopback(StandIn):
 
 class Source(StandIn):
     def __init__(self, channel: Channel, data: Array | None, rate: float | None) -> None:
+        """`data` is an array of bytes."""
         super().__init__("counting source" if data is None else "source", [], [channel], rate)
         self._data = data
-        """As bytes."""
         self._sent_words = 0
 
     def attach(self, loaded: LoadedDesign) -> None:
@@ -118,7 +119,7 @@ class Sink(StandIn):
         self._earlier = b""
 
     def data(self, dtype: DTypeLike = np.int32) -> Array:
-        """All that the channel has sent so far."""
+        """Returns all that the channel has sent so far."""
         return np.frombuffer(bytearray(self._earlier + self._taken(0)), dtype)
 
 
@@ -139,12 +140,13 @@ class BlockKernel(StandIn):
         self._create(loaded, [block.itemsize // 4 for block in self._blocks])
 
     def process(self) -> None:
-        """Each input holds a whole block."""
+        """Calls the function, once each input holds a whole block."""
         blocks = [
             np.frombuffer(bytearray(self._taken(port)), block.base).reshape(block.shape)
             for port, block in enumerate(self._blocks)
         ]
-        with blamed_on(f"the {self.title}", self._loaded.configuration.loc):
+        loc = self._loaded.configuration.loc
+        with blamed_on(f"the {self.title}", loc):
             returned = self._function(*blocks)
             if returned is None or not self.outputs:
                 return
@@ -156,6 +158,4 @@ class BlockKernel(StandIn):
                 if result is not None:
                     if not isinstance(result, np.ndarray | np.generic):
                         raise TypeError(f"it gave a {type(result).__name__}, not a NumPy array")
-                    self._send(
-                        port, stream_bytes(np.asarray(result), self._loaded.configuration.loc)
-                    )
+                    self._send(port, stream_bytes(np.asarray(result), loc))

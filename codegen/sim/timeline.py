@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.sim.context import RunContext
-from codegen.support.files import StrPath
-from codegen.support.plots import picture_format
 
 FORMAT_VERSION = 1
 ACTIVITIES = {
@@ -42,36 +40,25 @@ class Timeline:
         count, is_whole = ffi.new("size_t *"), ffi.new("bool *")
         spans = handle.timeline(count, is_whole)
         kind = ffi.typeof("npu_span")
-        layout = {name: (f"i{ffi.sizeof(field.type)}", field.offset) for name, field in kind.fields}
-        formats, offsets = zip(*layout.values(), strict=True)
-        dtype = np.dtype(
-            {
-                "names": [*layout],
-                "formats": formats,
-                "offsets": offsets,
-                "itemsize": ffi.sizeof(kind),
-            }
-        )
-        data = bytes(ffi.buffer(spans, count[0] * dtype.itemsize)) if count[0] else b""
+        layout: Any = {  # NumPy gets the type and the offset of each field.
+            name: (f"i{ffi.sizeof(field.type)}", field.offset) for name, field in kind.fields
+        }
+        size = ffi.sizeof(kind)
+        data = bytes(ffi.buffer(spans, count[0] * size)) if count[0] else b""
         self.title = title if is_whole[0] else f"{title} (only the first {count[0]:,} spans)"
         self.cycles: int = handle.time()
-        self._records = np.frombuffer(data, dtype)
+        self._records = np.ndarray(count[0], np.dtype(layout), data, strides=size)
         self._context = context
 
     def tracks(self) -> dict[int, str]:
-        """By actor: the controller, and then column by column, in the order that data flow."""
+        """Names each actor: controllers first, then column by column in the order of the data."""
         handle = self._context.handle
 
         def order(id: int) -> tuple[object, ...]:
             actor = handle.actor(id)
             stage = 1 if self._context.kind(actor) == "CORE" else 2 * actor.direction
-            return (
-                self._context.kind(actor) != "CONTROLLER",
-                actor.column,
-                actor.row,
-                stage if actor.row else -stage,
-                actor.index,
-            )
+            is_array = self._context.kind(actor) != "CONTROLLER"
+            return is_array, actor.column, actor.row, stage if actor.row else -stage, actor.index
 
         ids = sorted(map(int, np.unique(self._records["actor"])), key=order)
         return {id: self._context.title(id).removeprefix("the ") for id in ids}
@@ -84,16 +71,8 @@ class Timeline:
             if start < self.cycles:
                 yield Span(tracks[actor], activity, start, min(end, self.cycles), op, bd)
 
-    def content(self, path: StrPath) -> bytes:
-        format = timeline_format(path)
-        if format == "json":
-            return self._perfetto()
-        from codegen.sim.picture import draw
-
-        return draw(self.title, [*self.tracks().values()], self.spans(), self.cycles, format)
-
-    def _perfetto(self) -> bytes:
-        """Its times are microseconds, and a cycle counts as a nanosecond."""
+    def for_perfetto(self) -> bytes:
+        """A trace counts in microseconds, and a cycle is written as a nanosecond."""
         threads = {track: k for k, track in enumerate(self.tracks().values(), 1)}
         events: list[dict[str, object]] = [
             {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": self.title}}
@@ -106,20 +85,8 @@ class Timeline:
             details: dict[str, object] = {"descriptor": bd} if bd >= 0 else {}
             if op >= 0:
                 details["from"] = self._context.source_map.place(op).name
+            event = {"ph": "X", "pid": 1, "tid": threads[track], "name": activity}
             times = {"ts": start / 1000, "dur": (end - start) / 1000}
-            events.append(
-                {
-                    "ph": "X",
-                    "pid": 1,
-                    "tid": threads[track],
-                    "name": activity,
-                    **times,
-                    "args": details,
-                }
-            )
+            events.append(event | times | {"args": details})
         trace = {"version": FORMAT_VERSION, "displayTimeUnit": "ns", "traceEvents": events}
         return json.dumps(trace, separators=(",", ":")).encode() + b"\n"
-
-
-def timeline_format(path: StrPath) -> str:
-    return picture_format(path, "a timeline", "json")

@@ -12,6 +12,8 @@ from tests.support.harness import saved
 from tests.support.pipelines import adder, through_memtile, transfer, whole, wire
 from tests.support.rig import block, patch, poll, push, shim_bd, stream_of, token, write
 
+pytestmark = pytest.mark.model
+
 IN, OTHER, OUT = "0MM2S0", "0MM2S1", "0S2MM0"
 N = ", %n: index"
 
@@ -170,7 +172,7 @@ def test_11_await_the_output_and_free_the_inputs(check):
 def test_without_dataflow_the_idiom_is_not_proven_unless_stand_ins_give_it(check, tmp_path):
     text = whole("", IDIOM, N)
     assert codes(check(text)) == ["live-descriptor"]
-    assert "independent" in check.report["sequences"][0]["assumed"][0]
+    assert "no dataflow" in check.report["sequences"][0]["assumed"][0]
     assert check(text, "--safe-reuse") == []
 
     def setup(model):

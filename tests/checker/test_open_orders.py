@@ -10,6 +10,8 @@ from tests.support.harness import ROOT, saved
 from tests.support.pipelines import transfer, whole
 from tests.support.rig import block, poll, push, shim_bd, stream_of, token, write
 
+pytestmark = pytest.mark.model
+
 MEMTILE = """%mem = aie.tile(0, 1)
 %b = aie.buffer(%mem) {{address = 0 : i32}} : memref<64xi32>
 %go = aie.lock(%mem, 0)
@@ -43,9 +45,9 @@ def test_a_lock_that_is_set_twice_may_lose_a_unit(check):
     assert codes(check(text)) == ["deadlock"]
 
 
-def test_a_rival_for_a_lock_counts_even_if_it_loses_the_first_run(check):
+def test_a_second_consumer_of_a_lock_counts_even_if_it_loses_the_first_run(check):
     text = whole(MEMTILE.format(SENDER.format(0) + SENDER.format(1)), receive(64) + GO + wait("o"))
-    assert "a lock has rivals" in str(check(text))
+    assert "several producers or consumers" in str(check(text))
 
 
 def test_a_poll_for_a_running_channel_may_miss_it(tmp_path):
@@ -73,6 +75,7 @@ def test_a_given_value_that_is_always_refused_is_a_finding(check):
     ]
 
 
+@pytest.mark.no_sanitize
 def test_the_smallest_arguments_are_found_in_a_huge_range():
     (finding,) = codegen.check(
         ROOT / "examples/pingpong.mlir", [range(1, 2_000_000_000)]
@@ -83,7 +86,7 @@ def test_the_smallest_arguments_are_found_in_a_huge_range():
 def test_relying_on_what_a_route_buffers_is_said(check):
     body = transfer("t", "0MM2S0", 0, 0, 32, token=True) + start("t") + wait("t")
     text = whole("aie.flow(%shim0, DMA : 0, %shim0, DMA : 0)", body + receive(32) + wait("o"))
-    assert "a route buffers as much" in str(check(text))
+    assert "hardware buffers as much" in str(check(text))
 
 
 def test_safe_reuse_leaves_a_later_pin_its_id(check):

@@ -9,6 +9,8 @@ from tests.support.audit import audit
 from tests.support.harness import ROOT, STRICT, diagnose, emit, run, saved, with_each_compiler
 from tests.support.rig import codes, failure, load, notes, peek, quietly
 
+pytestmark = pytest.mark.model
+
 HALO, WAITERS = ROOT / "examples/halo.mlir", ROOT / "examples/two_waiters.py"
 TASK = """%task = aiex.dma_configure_task(%shim, MM2S, 0) {
   aie.dma_bd(%host : memref<64xi32> offset = 0 len = 64)

@@ -8,8 +8,10 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm_const
 
+from codegen.diag.diagnostics import Report
 from codegen.ir.design import HostBuffer
-from codegen.sim.dispatch import Host
+from codegen.sim.dispatch import Job
+from codegen.sim.hosts import Host
 from codegen.sim.source_map import SourceMap
 from tests.support.harness import ROOT, run
 
@@ -61,7 +63,7 @@ class Image:
             found.append(self._emulate(context.handle, request, budget, first_tick))
 
         hosts = [Host(HostBuffer(f"%{k}", k, None), array) for k, array in enumerate(arrays)]
-        sim.dispatch("image", control, hosts, SourceMap(sim.loc), model._timing())
+        sim.dispatch(Job("image", control, hosts, SourceMap(sim.loc)), model._config(), Report())
         return found[0]
 
     def _emulate(self, handle, request, budget, first_tick):

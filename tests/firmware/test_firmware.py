@@ -8,6 +8,8 @@ import pytest
 
 import codegen
 from benchmarks import workloads
+from codegen.diag.diagnostics import Report
+from codegen.sim.dispatch import Job
 from codegen.sim.source_map import SourceMap
 from tests.support.audit import audit
 from tests.support.designs import (
@@ -38,12 +40,12 @@ def firmware(body, arguments=ARGUMENTS, device="npu2", **options):
 def call(model, function, *scalars, budget=10_000):
     """Gives the status and the controller, where `run` would raise."""
     sim, found = model._sim, []
-    compiled = sim.programs.firmware(None, sim.loaded.configuration, sim.report)
+    compiled = sim.programs.firmware(None, sim.loaded.configuration, Report())
 
     def control(context):
         found.extend(compiled.call(function, context.handle, budget, *scalars))
 
-    sim.dispatch("call", control, [], SourceMap(sim.loc), model._timing())
+    sim.dispatch(Job("call", control, [], SourceMap(sim.loc)), model._config(), Report())
     return found
 
 

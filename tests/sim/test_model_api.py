@@ -199,6 +199,7 @@ def test_timelines(tmp_path):
     failure("usage", run.save_timeline, tmp_path / "t.txt")
 
 
+@pytest.mark.no_sanitize
 def test_processes_share_a_cold_cache(tmp_path):
     script = f"import codegen; print(codegen.Model({str(EXAMPLE)!r}).run(2)['output'][300])"
     env = os.environ | {"CODEGEN_CACHE_DIR": str(tmp_path)}

@@ -11,7 +11,7 @@ import pytest
 
 from codegen.cli import main
 from tests.support.harness import ROOT
-from tests.support.rig import COUNT, core_design, launch
+from tests.support.rig import COUNT, core_design, launch, push, shim_bd, stream_of, token, write
 
 
 @pytest.fixture
@@ -42,6 +42,25 @@ def test_buffers_come_and_go_as_npy_or_raw_bytes(command):
     assert status == 0 and "loopback" in summary
     assert np.load("a.npy")[:512].tolist() == [*range(300), *[0] * 212]
     assert np.load("a.npy").shape == (1048576,) and Path("b").stat().st_size == 4 << 20
+
+
+@pytest.mark.parametrize(("file_words", "moved"), [(8, 4), (8, 100), (40, 20), (40, 100)])
+def test_a_short_input_of_a_loose_buffer_is_followed_by_zeros(command, file_words, moved):
+    """The types say 16 words. A stream's patches tell nothing of how far its transfers go."""
+    Path("d.mlir").write_text(
+        "aie.device(npu2) { aie.runtime_sequence(%a: memref<16xi32>, %b: memref<16xi32>) {} }"
+    )
+    ops = *shim_bd(0, moved), *shim_bd(1, moved, buffer=1), write(0x1D214, push(0))
+    Path("insts").write_bytes(stream_of(*ops, write(0x1D204, push(1, issue=True)), token(0, 0, 0)))
+    np.save("in.npy", COUNT[1 : 1 + file_words])
+    np.save("ones.npy", np.ones(file_words, np.int32))
+    line = "run d.mlir --stream insts --loose-types --loopback 0,0,MM2S0=0,0,S2MM0"
+    status, _, errors = command(f"{line} --in a=in.npy --in b=ones.npy --out a=a.npy --out b=b.npy")
+    assert status == 0, errors
+    size = max(file_words, 16, moved)
+    a, b = (np.pad(np.load(f), (0, size - file_words)) for f in ("in.npy", "ones.npy"))
+    b[:moved] = a[:moved]
+    assert np.load("a.npy").tolist() == a.tolist() and np.load("b.npy").tolist() == b.tolist()
 
 
 def test_sources_sinks_and_rates(command):

@@ -1,0 +1,123 @@
+"""What `run` and `check` attach to the model: inputs, stand-ins, kernels and faults."""
+
+from __future__ import annotations
+
+import os
+import runpy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Report, error_at
+from codegen.diag.source import start_of
+from codegen.ir.design import HostBuffer
+from codegen.sim import arrays
+from codegen.sim.hosts import Host, new_host
+from codegen.sim.kernels import blamed_on, c_function, c_library
+from codegen.sim.model import Model, SetupModel, Sink
+from codegen.sim.names import find_channel
+from codegen.sim.simulator import Simulator
+from codegen.support.files import display_name, read_bytes
+
+Pairs = Sequence[tuple[str, str]]
+
+
+class SimOptions(NamedTuple):
+    """Each field holds the values of one flag, and has the name that the parser gives it."""
+
+    inputs: Pairs = ()
+    kernel: Sequence[str] = ()
+    loopback: Pairs = ()
+    loopback_words: int = 0
+    source: Pairs = ()
+    setup: str | None = None
+    sink: Pairs = ()
+    rate: Sequence[tuple[str, float]] = ()
+    stall: Sequence[tuple[str, int]] = ()
+    delay: Sequence[tuple[str, int]] = ()
+    slow: Sequence[tuple[range, int]] = ()
+    hold: Sequence[str] = ()
+
+
+def find_buffer(sim: Simulator, buffers: Sequence[HostBuffer], key: str) -> int:
+    for number, buffer in enumerate(buffers):
+        if key == str(number) or (not key.isdecimal() and key.removeprefix("%") == buffer.name[1:]):
+            return number
+    choices = ", ".join(f"{k} ({buffer.name})" for k, buffer in enumerate(buffers))
+    raise sim.misuse(f"there is no buffer {key!r}", f"the buffers are: {choices or 'none'}")
+
+
+def read_inputs(
+    sim: Simulator, buffers: Sequence[HostBuffer], files: Pairs, report: Report
+) -> list[Host | None]:
+    given: list[Host | None] = [None] * len(buffers)
+    for key, path in files:
+        number, place = find_buffer(sim, buffers, key), start_of(display_name(path))
+        buffer, content = buffers[number], arrays.read_array(path)
+        if given[number] is not None:
+            raise sim.misuse(f"{buffer.name} is given twice")
+        arrays.check_elements(content, buffer, place)
+        if buffer.size_bytes is not None and content.nbytes > buffer.size_bytes:
+            sizes = f"{content.nbytes:,} bytes, but {buffer.name} only {buffer.size_bytes:,}"
+            help = "the buffer takes the file's size"
+            report.warn(Code.BAD_BUFFER, place, f"this file has {sizes}", help)
+        given[number] = new_host(buffer, content, place)
+    return given
+
+
+def set_up(sim: Simulator, sequence: str | None, options: SimOptions) -> list[tuple[Sink, str]]:
+    """Attaches the stand-ins, kernels and faults. Returns each sink with the path of its file."""
+    model = SetupModel(sim, sequence)
+    rates = {find_channel(sim.loaded, name): (name, rate) for name, rate in options.rate}
+
+    def take_rate(*names: str) -> float | None:
+        found = (rates.pop(find_channel(sim.loaded, name), None) for name in names)
+        return min((rate for _, rate in filter(None, found)), default=None)
+
+    for source, to in options.loopback:
+        model.loopback(source, to, rate=take_rate(source, to), capacity=options.loopback_words)
+    for name, path in options.source:
+        model.source(name, arrays.read_array(path), rate=take_rate(name))
+    sinks = [(model.sink(name, rate=take_rate(name)), path) for name, path in options.sink]
+    for channel, (name, rate) in rates.items():
+        attach = model.sink if channel.direction is Direction.MM2S else model.source
+        attach(name, rate=rate)
+    for item in options.kernel:
+        _bind(model, sim, item)
+    for name, words in options.stall:
+        model.stall(name, after=words)
+    for name, words in options.delay:
+        model.delay(name, after=words)
+    for columns, factor in options.slow:
+        model.slow(columns, factor)
+    for name in options.hold:
+        model.hold(name)
+    if options.setup:
+        setup, loc = _run_script(options.setup).get("setup"), start_of(options.setup)
+        if not callable(setup):
+            raise error_at(Code.USAGE, loc, "this file defines no setup(model)")
+        with blamed_on("setup()", loc):
+            setup(model)
+    return sinks
+
+
+def _run_script(path: str) -> dict[str, Any]:
+    read_bytes(path)  # This gives the usual message for a file that cannot be read.
+    with blamed_on("running this file", start_of(path)):
+        return runpy.run_path(path)
+
+
+def _bind(model: Model, sim: Simulator, item: str) -> None:
+    """`NAME=FILE` binds one kernel, and `FILE` all that the file has."""
+    name, path = ("", item) if os.path.exists(item) or "=" not in item else item.split("=", 1)
+    holder = _run_script(path) if path.endswith(".py") else c_library(path)
+    names = [name.removeprefix("@")] if name else sorted(sim.kernel_names())
+    found = {n: holder.get(n) if isinstance(holder, dict) else c_function(holder, n) for n in names}
+    if not any(map(callable, found.values())):
+        wanted = " or ".join(names) or "like a kernel of the design"
+        message = f"this file has no function named {wanted}"
+        raise error_at(Code.UNBOUND_KERNEL, start_of(path), message)
+    for name, function in found.items():
+        if callable(function):
+            model.bind(name, function)
