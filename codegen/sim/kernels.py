@@ -16,8 +16,8 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, error_at
 from codegen.diag.source import Loc, start_of
 from codegen.ir.configuration import KernelCall, ScalarSlot, ViewSlots
-from codegen.jit.c_call import call_c
-from codegen.jit.compiler import run_compiler, shared_library
+from codegen.jit.c_call import call_c, kernel_library
+from codegen.jit.compiler import run_compiler
 from codegen.sim.arrays import Array, dtype_of
 from codegen.sim.loader import LoadedDesign
 from codegen.support.files import StrPath, read_bytes
@@ -56,7 +56,7 @@ def c_library(path: StrPath) -> ctypes.CDLL:
     read_bytes(path)  # This gives the usual message for a file that cannot be read.
     if name.endswith(".c"):  # It is preprocessed, so that the cache notices a changed header.
         text = run_compiler(["-std=c11", "-E", name], place)
-        name = str(shared_library({"kernel.c": text}, place))
+        name = str(kernel_library(text, place))
     try:
         return ctypes.CDLL(name)
     except OSError as error:
