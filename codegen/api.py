@@ -22,7 +22,7 @@ from codegen.driver.options import (
     check_choice,
     checked_options,
 )
-from codegen.frontend import Input
+from codegen.ir.module import Input
 from codegen.support.files import StrPath
 
 if TYPE_CHECKING:

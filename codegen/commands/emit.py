@@ -15,8 +15,8 @@ from codegen.driver.options import Backend, Options, Selection, as_flags, flags_
 from codegen.driver.pipeline import Observer, compile_entries, for_firmware, for_stream
 from codegen.emit import make
 from codegen.emit.c import files, names
-from codegen.frontend import Input, place_of
 from codegen.ir.control import Patch, Program, walk
+from codegen.ir.module import Input, place_of
 from codegen.support.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.support.gc import gc_disabled
 

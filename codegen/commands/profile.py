@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from codegen.commands import Output
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.driver.inputs import choose_image, read_file
-from codegen.frontend import Input, place_of
+from codegen.ir.module import Input, place_of
+from codegen.passes.design.configure import flows_of
 from codegen.profile.ct.writer import checked_target, scripts
 from codegen.profile.plan.settings import read_settings
 from codegen.profile.report.profile import Profile
@@ -40,10 +42,10 @@ def profile_ct(
     if design is not None:
         module = read_file(design, report, needs_sequence=False)
         image = choose_image(module, device)
-        if (theirs := image.device()).is_ve2 != hardware.is_ve2:
+        if (theirs := image.declarations.design.device).is_ve2 != hardware.is_ve2:
             message = f"this design is for {theirs.name}, and the target is {hardware.name}"
             raise error_at(Code.USAGE, image.loc, message)
-        flows = image.flows
+        flows = partial(flows_of, image.declarations)
         inputs += module.files
     texts = scripts(settings, hardware, partitions, flows, report)
     inputs += (path for _, folder in partitions for path in Path(folder).rglob("*.asm"))

@@ -9,8 +9,8 @@ from codegen.diag.diagnostics import Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_stream
-from codegen.frontend import Input, Module
 from codegen.ir.control import Program
+from codegen.ir.module import Input, Module
 from codegen.support.gc import gc_disabled
 from codegen.support.words import bytes_of
 from codegen.txn.arguments import Arguments, bind_either

@@ -9,10 +9,13 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import start_of
 from codegen.driver.options import Selection
-from codegen.frontend import DeviceDecl, Input, Module, SequenceDecl
+from codegen.ir.declarations import Declarations
+from codegen.ir.module import DeviceDecl, Input, Module, SequenceDecl
+from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
 
 if TYPE_CHECKING:
+    from codegen.ir.configuration import Configuration
     from codegen.txn.stream import Stream
 
 _MAIN = "main"
@@ -20,7 +23,24 @@ _MAIN = "main"
 
 
 def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Module:
+    """Reads the file's declarations, and runs the design passes that its sequences rely on."""
     report.activity = "reading", None
+    module = _read(file, report, needs_sequence)
+    for image in module.images:
+        if isinstance(image.contents, Declarations):
+            run_design_passes(image.contents)
+    return module
+
+
+def configuration_of(image: DeviceDecl, report: Report) -> Configuration:
+    """Gives what the model loads for a device."""
+    from codegen.passes.design.configure import configure
+
+    run_design_passes(image.declarations, for_model=True)
+    return configure(image.declarations, report)
+
+
+def _read(file: Input, report: Report, needs_sequence: bool) -> Module:
     if not isinstance(file, str | os.PathLike):
         if not hasattr(file, "_module"):
             raise TypeError(f"a path, a Design or a sequence is needed, not {type(file).__name__}")
@@ -28,7 +48,7 @@ def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Modul
     if os.fspath(file).lower().endswith(".py"):
         from codegen.frontend.python.module import read_module
     else:
-        from codegen.frontend.mlir import read_module
+        from codegen.frontend.mlir.module import read_module
     return read_module(display_name(file), read_bytes(file), report, needs_sequence)
 
 
@@ -45,7 +65,9 @@ def design_and_stream(
 
 
 def select(entries: list[SequenceDecl], selection: Selection) -> list[SequenceDecl]:
-    device, sequence = (name and name.removeprefix("@") for name in selection[:2])
+    device, sequence = (
+        name and name.removeprefix("@") for name in (selection.device, selection.sequence)
+    )
     chosen = [e for e in entries if device in (None, e.device) and sequence in (None, e.name)]
     if selection.single and device is None:
         chosen = [entry for entry in chosen if entry.device == _MAIN] or chosen
@@ -60,7 +82,7 @@ def select(entries: list[SequenceDecl], selection: Selection) -> list[SequenceDe
 
 
 def choose_image(module: Module, device: str | None) -> DeviceDecl:
-    """Without a name, the one that has sequences, or `main` among several of those."""
+    """Without a name, takes the device that has sequences, or `main` among several of those."""
     images = [
         image for image in module.images if not device or device.removeprefix("@") == image.name
     ]

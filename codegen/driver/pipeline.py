@@ -13,9 +13,9 @@ from codegen.analysis.backends import for_stream as for_stream
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
 from codegen.driver.options import Options
-from codegen.frontend import Module, SequenceDecl
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir.module import Module, SequenceDecl
 from codegen.ir.ops import kinds_in
 from codegen.ir.verify import verify
 from codegen.passes.control.boundaries import with_probes, without_boundaries

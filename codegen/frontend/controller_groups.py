@@ -15,7 +15,7 @@ from codegen.ir.design import ControllerGroup, Tile
 KEYS = ("controllers", "columns_per_controller")
 
 
-def team_of(
+def group_of(
     device: Device, loc: Loc, controllers: int | None = None, columns: int | None = None
 ) -> ControllerGroup:
     """Without `columns`, the controllers share the array evenly."""
@@ -30,11 +30,13 @@ def team_of(
     return ControllerGroup(count, width)
 
 
-def prepare_twins(
-    group: ControllerGroup, body: ir.Block, prepare_ids: Callable[[Tile, bool], None]
+def require_replica_ids(
+    group: ControllerGroup, body: ir.Block, require_ids: Callable[[Tile, bool], None]
 ) -> None:
-    """Finds the descriptors that static programs hold in the other stamps."""
-    blocks, callees = [body] * (group.controllers > 1), set[ir.Sequence]()
+    """The descriptors that static programs hold must be known in the other stamps too."""
+    if group.controllers == 1:
+        return
+    blocks, callees = [body], set[ir.Sequence]()
     tiles: dict[tuple[Tile, bool], None] = {}
     for block in blocks:
         for op in traverse.walk(block):
@@ -49,4 +51,4 @@ def prepare_twins(
                 tiles[op.tile, True] = None
     for tile, is_choosing in tiles:
         for replica in group.replicas(tile) if tile.column < group.columns else ():
-            prepare_ids(replica, is_choosing)
+            require_ids(replica, is_choosing)

@@ -1,4 +1,7 @@
-"""What is in the array before a sequence runs: memory, locks, flows, DMA programs and cores."""
+"""What the model loads before a sequence runs: memory, locks, flows, DMA programs and cores.
+
+Nothing is open here. `passes.design.configure` makes it from a design's declarations.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,11 @@ class Memory:
         self.size_bytes = size_bytes
         self.loc = loc
         self.tile: Tile | None = None
-        """None for one in host memory, or one that only a core sees."""
+        """It is None for a buffer in host memory, and for one that only a core sees."""
         self.is_external = False
         self.address = 0
         self.is_guessed = False
-        """The file gives no address, so the reader has chosen one."""
+        """The file gives no address, so a pass has chosen one."""
         self.initial = b""
 
 
@@ -37,7 +40,7 @@ class LockSetting(NamedTuple):
 
 class Flow(NamedTuple):
     source: Channel | None
-    """None for a port that is not a DMA's, and likewise `destination`."""
+    """It is None for a port that is not a DMA's, and so is `destination`."""
     destination: Channel | None
     packet_id: int | None
     keeps_header: bool
@@ -48,7 +51,7 @@ class StaticBd(NamedTuple):
     tile: Tile
     id: int
     fields: dict[str, int]
-    """By the names of `devices.tiles`. A shim's address counts from the start of `external`."""
+    """`devices.tiles` names them. A shim's address counts from the start of `external`."""
     external: Memory | None
     loc: Loc
 
@@ -99,7 +102,7 @@ class Core(NamedTuple):
     tile: Tile
     code: list[Instruction]
     slots: list[int | Memory]
-    """The value that each starts with."""
+    """Each slot starts with this value."""
     calls: list[KernelCall]
     loc: Loc
 
@@ -113,7 +116,6 @@ class Configuration:
         self.is_partial = False
         """The real array holds cores and DMA programs that the file does not give."""
         self.channels: dict[str, Channel] = {}
-        """Those that have a name."""
         self.memories: list[Memory] = []
         self.locks: list[LockSetting] = []
         self.flows: list[Flow] = []

@@ -1,11 +1,14 @@
-"""The parts of a design that a sequence names: tiles, channels, buffers and locks."""
+"""The parts of a design that a sequence names: tiles, channels, buffers and locks.
+
+Each of these has its place. `declarations` has the design as a file gives it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Container, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from codegen.devices import Device, split_address, tile_address
 from codegen.devices import tiles as hw
@@ -13,6 +16,10 @@ from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
+from codegen.ir import expr as x
+from codegen.ir.deferred import Deferred, need
+
+_Word = TypeVar("_Word", bound=x.Int)
 
 
 class Tile:
@@ -38,11 +45,32 @@ class Tile:
             self._channels[direction, index] = Channel(self, direction, index)
         return self._channels[direction, index]
 
+    def checked_channel(self, direction: Direction, index: int, loc: Loc) -> Channel:
+        device, kind = self.design.device, self.kind
+        if not device.has_dma(self.column, self.row):
+            help = f"on {device.name}, the shims of columns {device.shim_columns} have"
+            raise error_at(Code.BAD_CHANNEL, loc, f"{self} has no DMA", help)
+        if not 0 <= index < kind.channels:
+            help = f"a {kind.name} has channels 0..{kind.channels - 1} in each direction"
+            raise error_at(Code.BAD_CHANNEL, loc, f"{self} has no channel {index}", help)
+        return self.channel(direction, index)
+
     def channels(self) -> list[Channel]:
         return [self.channel(way, k) for way in Direction for k in range(self.kind.channels)]
 
     def bd_address(self, bd: int) -> int:
         return self.address + self.kind.bd_base + self.kind.bd_stride * bd
+
+    def bd_words(
+        self, fields: Mapping[str, _Word], base: Sequence[_Word] = ()
+    ) -> tuple[_Word, ...]:
+        """Packs fields of a descriptor into its words, or adds them to the words `base`."""
+        words: list[Any] = list(base) or [0] * self.kind.bd_words
+        for name, value in fields.items():
+            field = self.kind.bd_fields[name]
+            assert (x.low(value) | x.high(value)) >> field.width == 0, f"{name} is unchecked"
+            words[field.word] = words[field.word] | value << field.shift
+        return tuple(words)
 
     def burst_code(self, length_bytes: int, loc: Loc) -> int:
         """The descriptor's code for a burst length, where 0 asks for the longest."""
@@ -88,7 +116,8 @@ class Channel:
     @cached_property
     def is_trace(self) -> bool:
         """Whether only trace units feed it. They may never fill a task, so no poll may wait."""
-        return self.direction is Direction.S2MM and self.control in self.tile.design.trace_channels
+        traced = self.tile.design.trace_channels
+        return self.direction is Direction.S2MM and self in need(traced)
 
     def window(self, owner: Tile) -> int | None:
         """Which of a descriptor's windows shows the memory and locks of `owner`, if any does."""
@@ -118,9 +147,9 @@ class HostBuffer:
         self.size_bytes = size_bytes
         self.element = ""
         self.shape: tuple[int, ...] | None = None
-        """None unless it is fixed and dense."""
+        """It is None unless the buffer is dense and of a fixed size."""
         self.needed_bytes: int | None = None
-        """In a control program: no call touches more than this, where that is known."""
+        """No call of a control program touches more than this, where that is known."""
         self.is_loose = False
         """Transfers may go beyond `size_bytes`, by an amount that is not known."""
 
@@ -139,7 +168,7 @@ class Lock:
 
 
 class Barrier(NamedTuple):
-    """One that all controllers of a sequence meet at. Its name identifies it."""
+    """All controllers of a sequence meet at a barrier. Its name identifies it."""
 
     name: str
 
@@ -149,7 +178,7 @@ class ControllerGroup(NamedTuple):
 
     controllers: int = 1
     columns: int = 0
-    """Of one stamp; 0 for the whole array."""
+    """A stamp is this wide. It is 0 where one controller has the whole array."""
 
     def replica(self, tile: Tile, controller: int) -> Tile:
         """What a tile of the first stamp stands for in another."""
@@ -173,13 +202,9 @@ class Design:
     def __init__(self, name: str, device: Device) -> None:
         self.name = name
         self.device = device
-        self.find_trace_channels: Callable[[], Container[int]] = tuple
+        self.trace_channels: Deferred[Container[Channel]] = ()
+        """Only trace units feed these channels."""
         self._tiles: dict[tuple[int, int], Tile] = {}
-
-    @cached_property
-    def trace_channels(self) -> Container[int]:
-        """The control registers of the channels that only trace units feed."""
-        return self.find_trace_channels()
 
     def tile(self, column: int, row: int) -> Tile:
         if (column, row) not in self._tiles:

@@ -1,19 +1,17 @@
-"""What a front end gives: the devices and sequences of a file."""
+"""What a front end gives: the devices of a file, and its sequences, which are read on demand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from os import PathLike
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from codegen.diag.diagnostics import Report
 from codegen.diag.source import Loc, start_of
+from codegen.ir.declarations import Declarations
+from codegen.ir.deferred import Deferred, need
+from codegen.ir.sequence import Sequence
 from codegen.support.files import StrPath, display_name
-
-if TYPE_CHECKING:
-    from codegen.devices import Device
-    from codegen.ir.configuration import Configuration, Flow
-    from codegen.ir.sequence import Sequence
 
 
 class SequenceDecl(NamedTuple):
@@ -25,25 +23,47 @@ class SequenceDecl(NamedTuple):
     read: Callable[[], Sequence]
 
 
-class DeviceDecl(NamedTuple):
-    """What one device of the file loads into the array."""
+class LoadedText(NamedTuple):
+    """The MLIR file that a Python design has loaded, into which its sequences are printed."""
 
-    name: str
-    loc: Loc
-    device: Callable[[], Device]
-    read: Callable[[], Configuration]
-    flows: Callable[[], list[Flow]]
-    """These and the device can be read where the rest cannot."""
-    to_mlir: Callable[[list[Sequence]], str] | None = None
-    """Prints the device with these sequences, unless it is MLIR already."""
+    text: str
+    end: int
+    """The device's closing brace stands at this offset."""
+    sequences: dict[str, range]
+    """Each of the device's own sequences takes up these offsets."""
+    has_other_devices: bool
+    values: dict[str, str]
+    """This gives the SSA value of each declaration that has one, by the declaration's name."""
+    barriers: list[str]
+
+
+class DeviceDecl:
+    """One device of the file."""
+
+    def __init__(
+        self,
+        name: str,
+        loc: Loc,
+        contents: Deferred[Declarations],
+        loaded: LoadedText | None = None,
+    ) -> None:
+        self.name = name
+        self.loc = loc
+        self.contents = contents
+        self.loaded = loaded
+
+    @property
+    def declarations(self) -> Declarations:
+        return need(self.contents)
 
 
 class Module(NamedTuple):
     entries: list[SequenceDecl]
     images: list[DeviceDecl]
-    """In the order of their ids, which count from 1."""
+    """They stand in the order of their ids, which count from 1."""
     files: list[str]
-    """All that it is read from."""
+    """The module is read from these files."""
+    is_mlir: bool = False
 
 
 class PythonInput(Protocol):

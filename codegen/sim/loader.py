@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from codegen.devices import tiles as hw
+from codegen.devices.registers import pack
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
@@ -22,16 +23,16 @@ class LoadedDesign:
         self.configuration = configuration
         self.design = configuration.design
         self.buffers: dict[int, Memory] = {}
-        """By the model's number."""
+        """The keys are the model's numbers."""
         self.externals: dict[int, Memory] = {}
-        """By their number among host buffers."""
+        """The keys are their numbers among the host buffers."""
         self.data: dict[Memory, Any] = {}
         self.cores: dict[int, Core] = {}
         self.locks: dict[tuple[int, int, int], LockSetting] = {}
         self.static_bds: dict[tuple[int, int], Loc] = {}
-        """By tile address and id."""
+        """The keys are a tile's address and a descriptor's id."""
         self.flows: dict[int, Flow] = {}
-        """One of each channel that has any, by its control register."""
+        """This holds the first flow of each channel, by the channel's control register."""
         self._numbers: dict[Memory, int] = {}
         self._names = {c.control: name for name, c in reversed(configuration.channels.items())}
 
@@ -52,16 +53,19 @@ class LoadedDesign:
     def start(self) -> None:
         """Pushes the tasks of the static programs."""
         waiting: dict[Channel, int] = {}
-        for channel, id, repeat, pad_value, loc in self.configuration.starts:
-            tile, fields = channel.tile, channel.tile.kind.queue_fields
+        for start in self.configuration.starts:
+            channel, tile = start.channel, start.channel.tile
             waiting[channel] = waiting.get(channel, -1) + 1
             if waiting[channel] > channel.depth:
                 message = f"{channel} is started more often than its queue holds"
-                raise error_at(Code.QUEUE_OVERFLOW, loc, message)
-            if pad_value:
-                self.handle.poke(tile.address + hw.MEM_PAD_VALUE + 4 * channel.index, pad_value)
+                raise error_at(Code.QUEUE_OVERFLOW, start.loc, message)
+            if start.pad_value:
+                register = tile.address + hw.MEM_PAD_VALUE + 4 * channel.index
+                self.handle.poke(register, start.pad_value)
             token = tile.kind.is_shim and channel.direction is Direction.S2MM
-            word = token << fields["token"].shift | repeat << fields["repeat"].shift | id
+            word = pack(
+                tile.kind.queue_fields, token=int(token), repeat=start.repeat, start_bd=start.id
+            )
             self.handle.poke(channel.queue, word)
 
     def actor_of(self, channel: Channel) -> int:
@@ -82,7 +86,7 @@ class LoadedDesign:
         return self._names.get(channel.control, "")
 
     def key_of(self, channel: Channel) -> str:
-        """As the user can name it."""
+        """Gives a name by which the user can refer to the channel."""
         tile = channel.tile
         return (
             self.name_of(channel)
@@ -146,21 +150,21 @@ class LoadedDesign:
             raise error_at(Code.BAD_CHANNEL, flow.loc, message, notes=[note])
 
     def _descriptor(self, bd: StaticBd) -> None:
-        kind, fields = bd.tile.kind, bd.fields
+        fields = bd.fields
         if bd.external:
             address = self.handle.lib.npu_model_host_address(self._numbers[bd.external])
             high, low = divmod(address + fields["address"], 1 << 32)
             fields = fields | {"address": low, "address_high": high}
-        words = [0] * kind.bd_words
-        for name, value in fields.items():
-            words[kind.bd_fields[name].word] |= value << kind.bd_fields[name].shift
-        for k, word in enumerate(words):
+        for k, word in enumerate(bd.tile.bd_words(fields)):
             self.handle.poke(bd.tile.bd_address(bd.id) + 4 * k, word)
         self.static_bds[bd.tile.address, bd.id] = bd.loc
 
     def _core(self, core: Core) -> None:
         handle, tile = self.handle, core.tile
-        code = [(getattr(handle.lib, f"NPU_OP_{step.name}"), *step[1:6]) for step in core.code]
+        code = [
+            (getattr(handle.lib, f"NPU_OP_{s.name}"), s.bits, s.to, s.a, s.b, s.c)
+            for s in core.code
+        ]
         slots = [self._numbers[s] if isinstance(s, Memory) else s for s in core.slots]
         actor = handle.add_core(tile.column, tile.row, code, len(code), slots, len(slots))
         if actor < 0:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
 from codegen.diag.source import Loc, start_of
-from codegen.driver.inputs import choose_image, read_file, select
+from codegen.driver.inputs import choose_image, configuration_of, read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.ir.configuration import Configuration
+from codegen.ir.declarations import Declarations
 from codegen.ir.design import Design, HostBuffer
 from codegen.ir.module import DeviceDecl, Input, Module
 from codegen.sim.config import RunConfig
@@ -69,9 +70,9 @@ def open_for_stream(
     """Opens the design, or without one an empty array of the stream's device."""
     if file is not None:
         return open_design(file, selection, options, report)
-    empty = Configuration(Design("main", stream.header.device), start_of(stream.name))
+    empty = Declarations(Design("main", stream.header.device), start_of(stream.name))
     empty.is_partial = True
-    image = DeviceDecl("main", empty.loc, lambda: stream.header.device, lambda: empty, list)
+    image = DeviceDecl("main", empty.loc, empty)
     return Simulator(Module([], [], []), image, options, report)
 
 
@@ -84,7 +85,7 @@ class Simulator:
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
         self._images = module.images
-        self._read: Callable[[DeviceDecl], Configuration] = cache(lambda image: image.read())
+        self._read = cache(partial(configuration_of, report=report))
         self._first_image = image
         self._standins: list[StandIn] = []
         self._held_locks: set[tuple[int, int, int]] = set()

@@ -325,7 +325,7 @@ def test_a_mistake_gets_a_caret(code, body):
     ("text", "code", "line"),
     [
         ("x = (", "syntax", 7),
-        ("x = 1\0", "syntax", 1),
+        ("x = 1\0", "syntax", 7),
         ("import missing_module", "python-error", 7),
         ("raise SystemExit(0)", "python-error", 7),
         ("def f():\n    return 1 // 0\nf()", "division-by-zero", 8),

@@ -1,4 +1,4 @@
-"""A Python sequence, as read, in mlir-aie's notation."""
+"""Prints a Python sequence, as read, in mlir-aie's notation."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from codegen.devices import txn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
-from codegen.emit.mlir.design import Surroundings, memref, surroundings_of
-from codegen.frontend.controller_groups import KEYS
-from codegen.frontend.python.declarations import Declarations
+from codegen.emit.mlir.design import DesignPrinter, symbol
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
 from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Tile
 from codegen.ir.expr import WORD_MAX
+from codegen.ir.memref import MemRef
+from codegen.ir.module import DeviceDecl
 from codegen.ir.sequence import Access, Act, Operand, Value
 
 _ACCESSES = {Access.WRITE: "write32", Access.MASKWRITE: "maskwrite32", Access.POLL: "maskpoll"}
@@ -23,24 +23,27 @@ _EXTREMES = {"minsi": "sle", "maxsi": "sge"}
 _I32, _WORDS = type_range(32), (-(1 << 31), WORD_MAX)
 
 
-def to_mlir(declarations: Declarations, sequences: list[ir.Sequence]) -> str:
-    around = surroundings_of(declarations)
-    return around.text({sequence.name: _Printer(sequence, around).lines for sequence in sequences})
+def to_mlir(device: DeviceDecl, sequences: list[ir.Sequence]) -> str:
+    design = DesignPrinter(device)
+    return design.text({sequence.name: _Printer(sequence, design).lines for sequence in sequences})
 
 
 class _Printer:
     """Integers are i1 or i64, and are cut to i32 for the ops that need that, after a check."""
 
-    def __init__(self, sequence: ir.Sequence, around: Surroundings) -> None:
+    def __init__(self, sequence: ir.Sequence, design: DesignPrinter) -> None:
         self.lines: list[str] = []
-        self._around = around
+        self._design = design
         self._indent = "  "
         self._names: dict[object, str] = {}
         self._constants: dict[tuple[int, str], str] = {}
         parameters = [f"{self._name(b, b.name)}: {_host_type(b)}" for b in sequence.buffers]
         parameters += [f"{self._name(v)}: {_type(v, v.is_index)}" for v in sequence.scalars]
-        name = around.symbol(sequence.name)
-        sizes = [f"{key} = {n} : i32" for key, n in zip(KEYS, sequence.group, strict=True)]
+        name = symbol(sequence.name)
+        sizes = [
+            f"controllers = {sequence.group.controllers} : i32",
+            f"columns_per_controller = {sequence.group.columns} : i32",
+        ]
         group = f" attributes{_dictionary(sizes)}" if sequence.group.columns else ""
         with self._region(f"aie.runtime_sequence {name}({', '.join(parameters)}){group}"):
             for value in sequence.scalars:
@@ -65,11 +68,11 @@ class _Printer:
         self._line("}" + tail)
 
     def _name(self, thing: Value | HostBuffer, hint: str = "") -> str:
-        self._names[thing] = self._around.fresh(hint or thing.name)
+        self._names[thing] = self._design.fresh(hint or thing.name)
         return self._names[thing]
 
     def _let(self, hint: str, text: str) -> str:
-        name = self._around.fresh(hint)
+        name = self._design.fresh(hint)
         self._line(f"{name} = {text}")
         return name
 
@@ -77,7 +80,7 @@ class _Printer:
         if isinstance(operand, Value):
             return self._names[operand]
         if (operand, kind) not in self._constants:
-            self._constants[operand, kind] = self._around.fresh(
+            self._constants[operand, kind] = self._design.fresh(
                 f"c{operand}_{kind}".replace("-", "m")
             )
         return self._constants[operand, kind]
@@ -95,7 +98,9 @@ class _Printer:
             return
         kind, name = _type(value), self._use(value)
         low, high = (value.bounds[0], value.bounds[-1]) if value.bounds else type_range(value.bits)
-        tests = [("sge", name, least)] * (low < least) + [("sle", name, most)] * (high > most)
+        tests = [("sge", name, least)] if low < least else []
+        if high > most:
+            tests.append(("sle", name, most))
         if divisor > 1:
             rest = self._let("rest", f"arith.remsi {name}, {self._use(divisor, kind)} : {kind}")
             tests.append(("eq", rest, 0))
@@ -118,14 +123,63 @@ class _Printer:
 
     def _block(self, block: ir.Block, targets: tuple[Value, ...] = ()) -> None:
         for op in block.ops:
-            getattr(self, f"_{type(op).__name__}")(op)
+            self._op(op)
         if targets:
             kinds = list(map(_type, targets))
             values = ", ".join(map(self._use, block.yields, kinds))
             self._line(f"scf.yield {values} : {', '.join(kinds)}")
 
+    def _op(self, op: ir.Op) -> None:
+        match op:
+            case ir.SyncOp():
+                self._sync_op(op)
+            case ir.TryAwait():
+                self._try_await(op)
+            case ir.For():
+                self._for(op)
+            case ir.If():
+                self._if(op)
+            case ir.Arith():
+                self._arith(op)
+            case ir.Configure():
+                self._configure(op)
+            case ir.Start():
+                self._start(op)
+            case ir.Push():
+                self._push(op)
+            case ir.Wait():
+                self._wait(op)
+            case ir.Register():
+                self._register(op)
+            case ir.BlockWrite():
+                self._block_write(op)
+            case ir.Patch():
+                self._patch(op)
+            case ir.UpdateFromScratchpad():
+                self._update(op)
+            case ir.Boundary():
+                self._line("ctl.layer_boundary")
+            case ir.Require():
+                self._within(op.value, op.low, op.high, op.divisor)
+            case ir.Assert():
+                self._assert(self._use(op.holds, "i1"))
+            case ir.Await():
+                self._line(f"aiex.dma_await_task({self._use(op.task)})")
+            case ir.Free():
+                self._line(f"aiex.dma_free_task({self._use(op.task)})")
+            case ir.RawBd():
+                self._block_write(ir.BlockWrite(None, op.tile.bd_address(op.id), op.words, op.loc))
+            case ir.LoadPdi():
+                self._line(f"aiex.npu.load_pdi {{id = {op.id} : i32}}")
+            case ir.Preempt():
+                self._line(f"aiex.npu.preempt {{level = {op.level} : ui8}}")
+            case ir.CreateScratchpad():
+                self._line(f"aiex.npu.create_scratchpad {{size = {op.size_bytes} : ui32}}")
+            case _:
+                raise AssertionError(f"the Python front end makes no {type(op).__name__}")
+
     def _results(self, values: tuple[Value, ...]) -> tuple[str, str]:
-        """What stands before an op, and its types."""
+        """Gives the text that stands before an op, and that of its types."""
         if not values:
             return "", ""
         return f"{', '.join(map(self._name, values))} = ", f" -> ({', '.join(map(_type, values))})"
@@ -133,7 +187,7 @@ class _Printer:
     def _while(self, op: ir.For) -> None:
         names, _ = self._results(op.results)
         kinds = ", ".join(map(_type, op.params))
-        tested = [self._around.fresh(param.name) for param in op.params]
+        tested = [self._design.fresh(param.name) for param in op.params]
         pairs = zip(tested, op.params, op.inits, strict=True)
         carried = ", ".join(f"{name} = {self._use(init, _type(p))}" for name, p, init in pairs)
         with self._region(f"{names}scf.while ({carried}) : ({kinds}) -> ({kinds})"):
@@ -144,13 +198,13 @@ class _Printer:
             self.lines.append(f"{self._indent[2:]}^body({arguments}):")
             self._block(op.body, op.params)
 
-    def _Ctl(self, op: ir.SyncOp) -> None:
+    def _sync_op(self, op: ir.SyncOp) -> None:
         if op.act is Act.UNIFORM:
             self._line(f"scf.if {self._use(op.args[0], 'i1')} {{}} {{uniform}}")
             return
         if isinstance(op.subject, Barrier):
             pairs = zip(("parity", "ticks"), map(self._narrow, op.args), strict=False)
-            words = [self._around.barrier(op.subject), *(word for pair in pairs for word in pair)]
+            words = [self._design.barrier(op.subject), *(word for pair in pairs for word in pair)]
             text = " ".join([op.act.name.lower(), *words])
         elif op.act is Act.ID:
             text = "controller_id : i64"
@@ -161,18 +215,15 @@ class _Printer:
             text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
         self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
 
-    def _Boundary(self, op: ir.Boundary) -> None:
-        self._line("ctl.layer_boundary")
-
-    def _TryAwait(self, op: ir.TryAwait) -> None:
+    def _try_await(self, op: ir.TryAwait) -> None:
         text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
         self._line(f"{self._name(op.result)} = {text}")
 
-    def _For(self, op: ir.For) -> None:
+    def _for(self, op: ir.For) -> None:
         if ir.is_while(op):
             self._while(op)
             return
-        lower, upper, step = map(self._use, op[1:4])
+        lower, upper, step = map(self._use, (op.lower, op.upper, op.step))
         pairs = zip(op.params, op.inits, strict=True)
         carried = ", ".join(f"{self._name(p)} = {self._use(init, _type(p))}" for p, init in pairs)
         (names, kinds), counter = self._results(op.results), self._name(op.counter)
@@ -180,7 +231,7 @@ class _Printer:
         with self._region(f"{head}{carried and f' iter_args({carried})'}{kinds} : i64"):
             self._block(op.body, op.params)
 
-    def _If(self, op: ir.If) -> None:
+    def _if(self, op: ir.If) -> None:
         names, kinds = self._results(op.results)
         with self._region(f"{names}scf.if {self._use(op.condition)}{kinds}"):
             self._block(op.then, op.results)
@@ -189,7 +240,7 @@ class _Printer:
             with self._region("} else"):
                 self._block(op.otherwise, op.results)
 
-    def _Arith(self, op: ir.Arith) -> None:
+    def _arith(self, op: ir.Arith) -> None:
         """mlir-aie's C++ builder takes only what C has an operator for; the rest is spelt out."""
         kind, operator = f"i{op.bits}", op.operator
         args, name = [self._use(arg, kind) for arg in op.args], self._name(op.result)
@@ -221,7 +272,7 @@ class _Printer:
         return _arith("select", [is_high, step("lower", "subi", quotient, 1), quotient])
 
     def _high_product(self, a: str, b: str) -> str:
-        """The upper 64 bits of a signed product, by long multiplication of 32-bit halves."""
+        """Computes the upper half of a signed product, by long multiplication of 32-bit words."""
         step = self._step
         a_low, b_low = (step("low", "andi", value, WORD_MAX) for value in (a, b))
         a_high, b_high = (step("high", "shrsi", value, 32) for value in (a, b))
@@ -232,12 +283,6 @@ class _Printer:
         carries = step("sum", "addi", *(step("carry", "shrsi", s, 32) for s in (first, second)))
         return _arith("addi", [step("part", "muli", a_high, b_high), carries])
 
-    def _Require(self, op: ir.Require) -> None:
-        self._within(op.value, op.low, op.high, op.divisor)
-
-    def _Assert(self, op: ir.Assert) -> None:
-        self._assert(self._use(op.holds, "i1"))
-
     # Tasks.
 
     def _repeat(self, repeat: Operand | None, attributes: list[str]) -> str:
@@ -246,12 +291,12 @@ class _Printer:
         attributes += [] if repeat is None else [f"repeat_count = {repeat} : i32"]
         return ""
 
-    def _Configure(self, op: ir.Configure) -> None:
-        channel, attributes = op.channel, ["issue_token = true"] * op.token
+    def _configure(self, op: ir.Configure) -> None:
+        channel, attributes = op.channel, ["issue_token = true"] if op.token else []
         bds = _without_branch_to_entry(op.bds)
         blocks = [self._bd(bd) for bd in bds]
         repeat = self._repeat(op.repeat or None, attributes)
-        place = f"{self._around.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
+        place = f"{self._design.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
         head = f"{self._name(op.result)} = aiex.dma_configure_task({place}){repeat}"
         with self._region(head, _dictionary(attributes)):
             for position, (bd, lines) in enumerate(zip(bds, blocks, strict=True)):
@@ -266,11 +311,13 @@ class _Printer:
         if isinstance(buffer, HostBuffer):
             text = f"{self._names[buffer]} : {_host_type(buffer)}"
         else:
-            text = self._around.buffer(buffer)
+            text = self._design.typed_buffer(buffer)
         text += f" offset = {self._entry(bd.offsets[0][0], True)} len = {self._length(bd)}"
         if bd.sizes:
             rank = len(bd.pads) or len(bd.sizes)
-            sizes, strides = (", ".join(map(self._entry, n[:rank][::-1])) for n in bd[3:5])
+            sizes, strides = (
+                ", ".join(map(self._entry, n[:rank][::-1])) for n in (bd.sizes, bd.strides)
+            )
             text += f" sizes = [{sizes}] strides = [{strides}]"
         if bd.pads:
             pads = (f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in bd.pads[::-1])
@@ -290,15 +337,16 @@ class _Printer:
         line = f"aie.dma_bd({text}){id}{_dictionary(attributes)}"
         if bd.locking is None:
             return [line]
-        acquire, wanted, at_least, release, given = bd.locking
+        locking, acquire = bd.locking, bd.locking.acquire
         if acquire is None:
             message = "mlir-aie has no notation for a descriptor that only releases a lock"
             raise error_at(Code.BAD_LOCK, bd.loc, message, "give it a lock to acquire too")
-        action, lock = "AcquireGreaterEqual" if at_least else "Acquire", self._around.lock
+        action, lock = "AcquireGreaterEqual" if locking.at_least else "Acquire", self._design.lock
+        wanted, given = self._narrow(locking.acquire_value), self._narrow(locking.release_value)
         return [
-            f"aie.use_lock({lock(acquire)}, {action}, {self._narrow(wanted)})",
+            f"aie.use_lock({lock(acquire)}, {action}, {wanted})",
             line,
-            f"aie.use_lock({lock(release or acquire)}, Release, {self._narrow(given)})",
+            f"aie.use_lock({lock(locking.release or acquire)}, Release, {given})",
         ]
 
     def _length(self, bd: ir.Bd) -> str:
@@ -318,28 +366,22 @@ class _Printer:
             return str(known)
         return self._let("len_32", f"arith.trunci {self._use(total)} : i64 to i32")
 
-    def _Start(self, op: ir.Start) -> None:
-        attributes = ["no_token"] * op.no_token
+    def _start(self, op: ir.Start) -> None:
+        attributes = ["no_token"] if op.no_token else []
         repeat = self._repeat(op.repeat, attributes)
         self._line(f"aiex.dma_start_task({self._use(op.task)}){repeat}{_dictionary(attributes)}")
 
-    def _Await(self, op: ir.Await) -> None:
-        self._line(f"aiex.dma_await_task({self._use(op.task)})")
-
-    def _Free(self, op: ir.Free) -> None:
-        self._line(f"aiex.dma_free_task({self._use(op.task)})")
-
     # Raw ops.
 
-    def _Push(self, op: ir.Push) -> None:
+    def _push(self, op: ir.Push) -> None:
         channel, tile = op.channel, op.channel.tile
-        self._around.tile(tile, needs_use=True)
+        self._design.tile(tile, needs_use=True)
         place = f"{tile.column}, {tile.row}, {channel.direction.name} : {channel.index}"
         values = f"bd_id {self._narrow(op.id)} repeat {self._narrow(op.repeat)}"
         token = "true" if op.token else "false"
         self._line(f"aiex.npu.push_queue({place}) {values} {{issue_token = {token}}} : i32, i32")
 
-    def _Wait(self, op: ir.Wait) -> None:
+    def _wait(self, op: ir.Wait) -> None:
         tile, channel = op.channel.tile, op.channel
         fields = (tile.column, tile.row, int(channel.direction), channel.index, 1, 1)
         self._raw("sync", [self._use(field, "i32") for field in fields])
@@ -360,12 +402,12 @@ class _Printer:
         total = self._let("address", f"arith.addi {offset}, {self._use(base)} : i64")
         return self._let("address_32", f"arith.trunci {total} : i64 to i32")
 
-    def _Register(self, op: ir.Register) -> None:
+    def _register(self, op: ir.Register) -> None:
         words = [op.value] if op.access is Access.WRITE else [op.value, op.mask]
         operands = [self._address(op.place, op.address), *(self._narrow(w, _WORDS) for w in words)]
         self._raw(_ACCESSES[op.access], operands)
 
-    def _BlockWrite(self, op: ir.BlockWrite) -> None:
+    def _block_write(self, op: ir.BlockWrite) -> None:
         address, words = (
             self._address(op.place, op.address),
             [self._narrow(w, _WORDS) for w in op.words],
@@ -375,24 +417,12 @@ class _Printer:
             f"aiex.npu.blockwrite_values({address} : i32) values {', '.join(words)} : {kinds}"
         )
 
-    def _RawBd(self, op: ir.RawBd) -> None:
-        self._BlockWrite(ir.BlockWrite(None, op.tile.bd_address(op.id), op.words, op.loc))
-
-    def _Patch(self, op: ir.Patch) -> None:
+    def _patch(self, op: ir.Patch) -> None:
         attributes = f"{{addr = {op.address} : ui32, arg_idx = {op.buffer} : i32}}"
         offset = self._narrow(op.offset_bytes, (0, WORD_MAX))
         self._line(f"aiex.npu.address_patch({offset} : i32) {attributes}")
 
-    def _LoadPdi(self, op: ir.LoadPdi) -> None:
-        self._line(f"aiex.npu.load_pdi {{id = {op.id} : i32}}")
-
-    def _Preempt(self, op: ir.Preempt) -> None:
-        self._line(f"aiex.npu.preempt {{level = {op.level} : ui8}}")
-
-    def _CreateScratchpad(self, op: ir.CreateScratchpad) -> None:
-        self._line(f"aiex.npu.create_scratchpad {{size = {op.size_bytes} : ui32}}")
-
-    def _UpdateFromScratchpad(self, op: ir.UpdateFromScratchpad) -> None:
+    def _update(self, op: ir.UpdateFromScratchpad) -> None:
         assert isinstance(op.place, Tile) and isinstance(op.address, int)
         attributes = [
             f"address = {op.place.address + op.address} : ui32",
@@ -432,7 +462,7 @@ def _type(value: Value, is_index: bool = False) -> str:
 
 
 def _host_type(buffer: HostBuffer) -> str:
-    return memref(buffer.shape, buffer.element)
+    return str(MemRef((None,) if buffer.shape is None else buffer.shape, buffer.element))
 
 
 def _dictionary(attributes: list[str]) -> str:

@@ -1,9 +1,6 @@
 """Reads mlir-aie's MLIR.
 
-`scanner` and `attributes` know the notation; `syntax` and `generic` turn either form of an op
-into one `Op` record; `module`, `device`, `body`, `tasks` and `raw` give those a meaning.
+`scanner` and `attributes` know the notation, and `syntax` and `generic` turn either form of an op
+into one `Op` record. `declarations` builds a device's design IR from those, `body` a sequence's
+IR, and `core` the code of a core.
 """
-
-from codegen.frontend.mlir.module import read_module
-
-__all__ = ["read_module"]

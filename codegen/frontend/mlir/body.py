@@ -9,13 +9,15 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, counted, error_at
 from codegen.frontend import controller_groups
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
-from codegen.frontend.mlir.attributes import MemRef, Type
+from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.fast_path import FastPath
-from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region
+from codegen.frontend.mlir.record import Op, keys, only_region
 from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
 from codegen.ir import sequence as ir
+from codegen.ir.deferred import left_open
 from codegen.ir.design import ControllerGroup, HostBuffer
+from codegen.ir.memref import MemRef
 from codegen.support import limits
 
 _PARAMETER_BITS = (1, 8, 16, 32, 64)
@@ -38,7 +40,7 @@ class SequenceReader:
         self._report = report
         self._done: dict[Op, ir.Sequence | None] = {}
         self._active: list[Op] = []
-        self._shortcuts: dict[Scope, FastPath] = {}
+        self._fast_paths: dict[Scope, FastPath] = {}
         self._calls: dict[Op, int] = {}
         """For each sequence, the longest chain of runs that starts in it."""
         self._nesting: dict[Op, int] = {}
@@ -77,12 +79,12 @@ class SequenceReader:
 
     def _sequence(self, device: DeviceReader, name: str, op: Op) -> ir.Sequence:
         design, scope, region = device.design, Scope(device, self._report), only_region(op)
-        op.refuse_misspellings(_SEQUENCE_KEYS)
+        op.reject_misspellings(_SEQUENCE_KEYS)
         is_staged = device.parameters.is_staged_unasked(device.region, region)
         if op.get("emit_parameter_sync_preamble", bool, is_staged):
             raw.stage_parameters(scope, op)
         sizes = (op.get(key, int) if key in op.fields else None for key in controller_groups.KEYS)
-        group = controller_groups.team_of(design.device, op.loc, *sizes)
+        group = controller_groups.group_of(design.device, op.loc, *sizes)
         buffers: list[HostBuffer] = []
         scalars: list[ir.Value] = []
         for argument, kind in op.need("$args"):
@@ -99,12 +101,14 @@ class SequenceReader:
                 raise op.error(Code.TYPE_MISMATCH, message, "use i1, i8, i16, i32, i64 or index")
         s = device.scanner
         self._report.activity = "reading", lambda: (s.pos - region) / (s.closers[region] - region)
-        self._shortcuts[scope] = FastPath(scope)
+        self._fast_paths[scope] = FastPath(scope)
         try:
             body = self._block(scope, op, region, [])
         finally:
-            del self._shortcuts[scope]
-        controller_groups.prepare_twins(group, body, partial(device.prepare_ids, op))
+            del self._fast_paths[scope]
+        controller_groups.require_replica_ids(
+            group, body, partial(scope.declarations.require_static_ids, op.loc)
+        )
         body = body._replace(ops=(*scope.ops, *body.ops))
         return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, group)
 
@@ -143,11 +147,11 @@ class SequenceReader:
 
     def _ops(self, scope: Scope, region: int) -> Op | None:
         """Reads ops into the scope, and returns the terminator if there is one."""
-        s, shortcuts = scope.device.scanner, self._shortcuts[scope]
+        s, fast_path = scope.device.scanner, self._fast_paths[scope]
         s.seek(region + 1)
         first, last = s.pos, s.closers[region]
         while s.pos < last:
-            if shortcuts.read():
+            if fast_path.read():
                 continue
             op = ops.read_op(s)
             after, read = s.pos, self._readers.get(op.name, _unsupported)
@@ -166,7 +170,7 @@ class SequenceReader:
                 self._faults += 1
                 scope.poison(op)
             s.pos = after
-            shortcuts.learn()
+            fast_path.learn()
         return None
 
     def _for(self, scope: Scope, op: Op) -> None:
@@ -307,7 +311,7 @@ def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:
 
 def _unsupported(scope: Scope, op: Op) -> None:
     if op.name.startswith("aie.trace"):
-        raise needs_lowering(op.loc, "the lowering of trace ops")
+        raise left_open("the lowering of trace ops", op.loc)
     what = "a second block" if op.name == ops.LABEL else op.name
     message = f"{what} is not supported in a runtime sequence"
     raise op.error(Code.UNSUPPORTED_OP, message, _WAYS_OUT.get(op.name, ""))

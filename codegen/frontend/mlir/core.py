@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from codegen.diag.codes import Code
-from codegen.frontend.mlir import design_syntax, ops
-from codegen.frontend.mlir.attributes import Dense, MemRef, attribute
+from codegen.frontend.mlir import core_syntax, ops
+from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of
 from codegen.frontend.mlir.core_values import TRANSLATORS
+from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
-from codegen.frontend.mlir.resources import Resources
-from codegen.ir.configuration import Core, KernelCall, ScalarSlot
+from codegen.ir.configuration import Core, KernelCall, Memory, ScalarSlot
+from codegen.ir.declarations import BufferDecl
+from codegen.ir.design import Tile
+from codegen.ir.memref import MemRef
 from codegen.support import limits
 
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
@@ -29,11 +32,10 @@ class _Block(NamedTuple):
     ops: list[Op]
 
 
-def read_core(resources: Resources, functions: dict[str, Op], op: Op) -> Core:
-    tile = resources.device.tile(op, op.need("tile"))
-    if not tile.kind.is_core:
-        raise op.error(Code.BAD_TILE, f"{tile} is a {tile.kind.name}, which has no core")
-    reader = _CoreReader(resources, functions, op)
+def read_core(
+    device: DeviceReader, op: Op, tile: Tile, memory_of: Callable[[BufferDecl], Memory]
+) -> Core:
+    reader = _CoreReader(Assembler(device, memory_of, op))
     reader.results_of(op, only_region(op), [], [])
     if "elf_file" in op.fields and reader.is_empty:
         message = "the core's code is in an ELF file, which the model cannot run"
@@ -42,11 +44,13 @@ def read_core(resources: Resources, functions: dict[str, Op], op: Op) -> Core:
 
 
 class _CoreReader:
-    def __init__(self, resources: Resources, functions: dict[str, Op], op: Op) -> None:
-        self.code = Assembler(resources, op)
+    def __init__(self, code: Assembler) -> None:
+        self.code = code
         self.calls: list[KernelCall] = []
-        self._scanner = resources.device.scanner
-        self._functions = functions
+        self._scanner = code.device.scanner
+        declared = code.device.declared("func.func")
+        functions = (code.device.in_full(op, core_syntax.READERS) for op in declared)
+        self._functions = {op.get("sym_name", str): op for op in functions}
         self._depth = self._ops = 0
         self._control: dict[str, Callable[[Op], None]] = {
             "scf.for": self._for,
@@ -81,7 +85,7 @@ class _CoreReader:
         entry = _Block(Label(), [name for name, _ in owner.fields.get("$args", ())], given, [])
         blocks = {"": entry}
         block = entry
-        for count, op in enumerate(ops.ops_in(self._scanner, region, None, design_syntax.READERS)):
+        for count, op in enumerate(ops.ops_in(self._scanner, region, None, core_syntax.READERS)):
             self.code.op = op
             self._ops += 1
             if self._ops > limits.CORE_INSTRUCTIONS:

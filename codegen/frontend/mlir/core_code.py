@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from codegen.diag.codes import Code
-from codegen.frontend.mlir.attributes import MemRef, Ref, Type
+from codegen.frontend.mlir.attributes import Ref, Type
+from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.resources import Resources
 from codegen.frontend.mlir.scope import integer_bits
 from codegen.ir.configuration import Instruction, Memory, ScalarSlot, ViewSlots
+from codegen.ir.declarations import BufferDecl
+from codegen.ir.memref import MemRef
 from codegen.support import limits
 
 Slots = ScalarSlot | ViewSlots
@@ -34,13 +36,17 @@ class Label:
 
 
 class Assembler:
-    def __init__(self, resources: Resources, op: Op) -> None:
-        self.resources = resources
+    def __init__(
+        self, device: DeviceReader, memory_of: Callable[[BufferDecl], Memory], op: Op
+    ) -> None:
+        self.device = device
+        self._memory_of = memory_of
         self.op = op
         """The one being translated."""
         self.slots: list[int | Memory] = []
         self.names: dict[str, Slots] = {}
-        self.globals: dict[Op, Memory] = {}
+        self.globals: dict[Op, BufferDecl] = {}
+        """Each core is a program of its own, with its own copy of each global."""
         self._code: list[Instruction] = []
         self._jumps: list[tuple[int, Label]] = []
         self._constants: dict[int | Memory, int] = {}
@@ -86,7 +92,8 @@ class Assembler:
             strides.insert(0, self.multiply_add(strides[0], size, self.zero))
         return ViewSlots(element, memory, offset, tuple(sizes), tuple(strides[: len(sizes)]))
 
-    def whole(self, memory: Memory) -> ViewSlots:
+    def whole(self, buffer: BufferDecl) -> ViewSlots:
+        memory = self._memory_of(buffer)
         sizes = [self.constant(size) for size in memory.shape]
         return self.dense(memory.element, self.constant(memory), self.zero, sizes)
 
@@ -118,10 +125,10 @@ class Assembler:
         if type(name) is Ref and (found := self.names.get(name.removesuffix("#0"))):
             return found
         kinds, what = ("arith.constant", "aie.buffer"), "a value that a core can use"
-        declared = self.resources.device.declaration(self.op, name, kinds, what)
+        declared = self.device.declaration(self.op, name, kinds, what)
         if declared.name == "arith.constant":
             return self.literal(declared)
-        return self.whole(self.resources.memory(declared, declared.get("$result", MemRef)))
+        return self.whole(self.device.part(declared, BufferDecl))
 
     def values(self, key: str) -> list[Slots]:
         return [self.value(name) for name in self.op.get(key, list, [])]
@@ -172,7 +179,9 @@ class Assembler:
             if first.type == second.type:
                 return [(first.slot, second.slot)]
         elif isinstance(first, ViewSlots) and isinstance(second, ViewSlots):
-            ours, theirs = ([*view[1:3], *view.sizes, *view.strides] for view in (first, second))
+            ours, theirs = (
+                [view.memory, view.offset, *view.sizes, *view.strides] for view in (first, second)
+            )
             if len(ours) == len(theirs) and first.element == second.element:
                 return list(zip(ours, theirs, strict=True))
         raise self.op.error(Code.TYPE_MISMATCH, f"the types that {self.op.name} passes on differ")

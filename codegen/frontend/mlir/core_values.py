@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from codegen.diag.codes import Code
-from codegen.frontend.mlir import design_syntax, syntax
-from codegen.frontend.mlir.attributes import MemRef
+from codegen.frontend.mlir import core_syntax, syntax
 from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
-from codegen.frontend.mlir.device import LOCK_ACTIONS
 from codegen.frontend.mlir.literals import FLOAT_BITS
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, lock_action
 from codegen.ir.configuration import ScalarSlot, ViewSlots
+from codegen.ir.memref import MemRef
 
 _BINARY = {
     "addi": "ADD",
@@ -46,7 +45,8 @@ _CASTS = {
     **dict.fromkeys(("extf", "truncf"), "FCONVERT"),
     **{name: name.upper() for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
 }
-# In MLIR's order, each with the cases that it holds for: less, equal, greater, unordered.
+_LOCK_OPS = {"Acquire": "ACQUIRE", "Release": "RELEASE", "AcquireGreaterEqual": "ACQUIRE_AT_LEAST"}
+# These are in MLIR's order. The bits say when each holds: less, equal, greater, unordered.
 _ORDERED = {"eq": 2, "gt": 4, "ge": 6, "lt": 1, "le": 3, "ne": 5}
 _FLOAT_PREDICATES = {
     "false": 0,
@@ -237,25 +237,22 @@ def _reshape(code: Assembler, op: Op) -> None:
 
 
 def _allocate(code: Assembler, op: Op) -> None:
-    code.define(code.whole(code.resources.memory(op, op.get("$result", MemRef))))
+    code.define(code.whole(code.device.new_buffer(op, op.get("$result", MemRef))))
 
 
 def _get_global(code: Assembler, op: Op) -> None:
-    resources = code.resources
-    declared = resources.device.symbol(op, op.get("name", str), ("memref.global",), "memref.global")
-    if declared not in code.globals:  # Each core is a program of its own.
-        resources.memories.pop(declared, None)
-        code.globals[declared] = resources.memory(declared, declared.get("type", MemRef))
+    declared = code.device.symbol(op, op.get("name", str), ("memref.global",), "memref.global")
+    if declared not in code.globals:
+        code.globals[declared] = code.device.new_buffer(declared, declared.get("type", MemRef))
     code.define(code.whole(code.globals[declared]))
 
 
 def _use_lock(code: Assembler, op: Op) -> None:
-    declared = code.resources.device.declaration(op, op.need("lock"), ("aie.lock",), "a lock")
-    lock, value = code.resources.locks[declared], code.scalar(op.fields.get("value", 1)).slot
+    lock = code.device.lock(op, op.need("lock")).lock(op.loc, for_model=True)
+    value = code.scalar(op.fields.get("value", 1)).slot
     if op.fields.get("blocking") in ("NonBlocking", 0):
         raise op.error(Code.NOT_MODELLED, "the model has no NonBlocking lock ops")
-    name = ("ACQUIRE", "RELEASE", "ACQUIRE_AT_LEAST")[op.choice("action", LOCK_ACTIONS)]
-    code.emit(name, a=value, b=lock.tile.address + lock.id)
+    code.emit(_LOCK_OPS[lock_action(op)], a=value, b=lock.tile.address + lock.id)
 
 
 def _same_view(code: Assembler, op: Op) -> None:
@@ -269,7 +266,7 @@ def _each(function: Callable[[Assembler, Op], None], *names: str) -> dict[str, T
 Translator = Callable[[Assembler, Op], None]
 
 TRANSLATORS: dict[str, Translator] = {
-    **_each(_arith, *syntax.ARITH, *(f"arith.{name}" for name in design_syntax.FLOAT_ARITH)),
+    **_each(_arith, *syntax.ARITH, *(f"arith.{name}" for name in core_syntax.FLOAT_ARITH)),
     "arith.constant": lambda code, op: code.define(code.literal(op)),
     "arith.select": _select,
     **_each(_load, "memref.load", "affine.load"),

@@ -1,48 +1,40 @@
-"""The declarations of one `aie.device`, as far as its sequences need them.
-
-A declaration is turned into IR when a sequence first names it. So a buffer without an address,
-or a tile that is not placed, is an error only for a stream that depends on it.
-"""
+"""One `aie.device`: its ops by their names, and the parts of the design IR that they stand for."""
 
 from __future__ import annotations
 
 import re
-import struct
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TypeVar
 
 from codegen.devices import DEVICES, Device
 from codegen.devices import tiles as hw
-from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.frontend.mlir import endpoints, ops, static_dma
-from codegen.frontend.mlir.attributes import Dense, MemRef, Ref, Symbol
+from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.frontend.mlir import ops, syntax
+from codegen.frontend.mlir.attributes import Dense, Ref
 from codegen.frontend.mlir.literals import dense_bytes
 from codegen.frontend.mlir.parameters import Parameters
-from codegen.frontend.mlir.record import Op, keys, needs_lowering, only_region, read_packet
-from codegen.frontend.mlir.scanner import SUFFIX, Scanner
-from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
+from codegen.frontend.mlir.record import Op, keys, only_region
+from codegen.frontend.mlir.scanner import Scanner
+from codegen.ir.declarations import BufferDecl, Declarations, LockDecl, NamedChannel, TileDecl
+from codegen.ir.deferred import Deferred, attempt, need
+from codegen.ir.design import Design, LocalBuffer, Tile
+from codegen.ir.memref import MemRef
 from codegen.support import limits
+from codegen.support.words import words_of
 
-DIRECTIONS = tuple(direction.name for direction in Direction)
-LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
+_Part = TypeVar("_Part", TileDecl, BufferDecl, LockDecl)
 
 STATIC_PROGRAMS = ("aie.mem", "aie.memtile_dma", "aie.shim_dma")
-_TILES = ("aie.tile", "aie.logical_tile")
-_DECLARATIONS = frozenset((
-    *_TILES, *STATIC_PROGRAMS, "aie.buffer", "aie.external_buffer", "aie.lock", "aie.bd_chain",
-    "aie.shim_dma_allocation", "aie.objectfifo", "aie.objectfifo_rearm_binding",
-    "aie.objectfifo.register_external_buffers", "aie.runtime_sequence", "memref.global",
-    "aie.route_endpoint", "aie.route", "arith.constant", "ctl.barrier",
+TILES = ("aie.tile", "aie.logical_tile")
+_ENDPOINTS = ("aie.shim_dma_allocation", "aie.objectfifo", "aie.route_endpoint")
+DECLARATIONS = frozenset((
+    *TILES, *STATIC_PROGRAMS, *_ENDPOINTS, "aie.buffer", "aie.external_buffer", "aie.lock",
+    "aie.bd_chain", "aie.objectfifo_rearm_binding", "aie.objectfifo.register_external_buffers",
+    "aie.runtime_sequence", "memref.global", "aie.route", "arith.constant", "ctl.barrier",
 ))  # fmt: skip
-# These ops name tiles, and take none of their channels or descriptors.
-_BYSTANDERS = frozenset((
-    "aie.core", "aie.flow", "aie.packet_flow", "aie.cascade_flow", "aie.configure_cascade",
-    "aie.switchbox", "aie.shim_mux", "aie.shim_switchbox", "aie.wire", "aie.trace",
-    "aie.trace.config", "aie.objectfifo.allocate", "aie.objectfifo.pool",
-    "aie.objectfifo.core_endpoint",
-))  # fmt: skip
-_KNOWN = _DECLARATIONS | _BYSTANDERS
+"""These ops are parsed at once. All others are passed over at first."""
 
 # The generic form gives a device by number, counting from 1.
 _NUMBERED = ("xcvc1902", *DEVICES)
@@ -51,44 +43,38 @@ _OTHER_DEVICES = {
     **dict.fromkeys(("npu3", "npu3_1col"), "an AIE4 device, whose descriptors are not supported"),
 }
 _OLDER_DEVICES = {"npu1_4col": "npu1"}
-_VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
 _OLDEST_SEQUENCE = re.compile(r'func\.func\s+@sequence\b|"func\.func"').match
 _FIFO_ALLOCATION = re.compile(r"__?shim_alloc$")
 
 
 class DeviceReader:
+    contents: Deferred[Declarations]
+    """`read_declarations` builds it, and the design passes complete it for the sequences."""
+
     def __init__(
-        self,
-        s: Scanner,
-        op: Op,
-        position: int,
-        siblings: dict[str, DeviceReader],
-        parameters: Parameters,
-        report: Report,
+        self, s: Scanner, op: Op, siblings: dict[str, DeviceReader], parameters: Parameters
     ) -> None:
         self.scanner = s
         self.name: str = op.get("sym_name", str, "main")
         self.loc = op.loc
-        self.position = position
-        """Among the file's devices, from 1: the id of its configuration image."""
+        self.position = len(siblings) + 1
+        """Its place among the file's devices is the id of its configuration image."""
         self.siblings = siblings
         self.parameters = parameters
-        self.report = report
         self.sequences: dict[str, Op] = {}
         self.values: dict[str, Op] = {}
+        self.parts: dict[Op, Deferred[TileDecl | BufferDecl | LockDecl]] = {}
+        self.ends: dict[Op, int] = {}
+        """Each op of the device reaches up to this offset."""
         self._op = op
         self._symbols: dict[str, Op] = {}
-        self._declarations: dict[str, list[Op]] = {}
-        self._unread: list[tuple[Op, int]] = []
-        """The ops of mlir-aie that we know nothing of, and where each ends."""
-        self._endpoints = endpoints.Endpoints(self)
-        self._buffers: dict[Op, LocalBuffer] = {}
-        self._programs: dict[Tile, list[static_dma.Program]] = {}
+        self._by_kind: dict[str, list[Op]] = {}
+        self._in_full: dict[Op, Op] = {}
         self._words: dict[str, tuple[int, ...]] = {}
         self.region = only_region(op)
         self.end = s.closers[self.region]
-        """The offset of its closing brace."""
-        for inner in ops.ops_in(s, self.region, _DECLARATIONS):
+        """Its closing brace stands at this offset."""
+        for inner in ops.ops_in(s, self.region, DECLARATIONS):
             self._declare(inner)
 
     def _declare(self, op: Op) -> None:
@@ -98,9 +84,8 @@ class DeviceReader:
             op = ops.read_op(s)
             if op.fields.get("sym_name") == "sequence":
                 op.name = "aie.runtime_sequence"
-        self._declarations.setdefault(op.name, []).append(op)
-        if op.name.startswith("aie") and op.name not in _KNOWN:
-            self._unread.append((op, s.pos))
+        self._by_kind.setdefault(op.name, []).append(op)
+        self.ends[op] = s.pos
         for result in op.results:
             _enter(self.values, result, op, "%")
         if op.name == "aie.runtime_sequence":
@@ -117,7 +102,14 @@ class DeviceReader:
                 _enter(self._symbols, name, op, "@")
 
     def declared(self, *names: str) -> list[Op]:
-        return [op for name in names for op in self._declarations.get(name, ())]
+        return [op for name in names for op in self._by_kind.get(name, ())]
+
+    def in_full(self, op: Op, readers: Mapping[str, syntax.Reader] = syntax.READERS) -> Op:
+        """Parses an op that has been passed over."""
+        if op not in self._in_full:
+            self.scanner.pos = op.loc.offset
+            self._in_full[op] = ops.read_op(self.scanner, None, readers)
+        return self._in_full[op]
 
     @cached_property
     def device(self) -> Device:
@@ -133,63 +125,18 @@ class DeviceReader:
             )
         return DEVICES[name]
 
-    @cached_property
+    @property
+    def declarations(self) -> Declarations:
+        return need(self.contents)
+
+    @property
     def design(self) -> Design:
-        design = Design(self.name, self.device)
-        if self.declared("aie.flow", "aie.packet_flow"):
-            design.find_trace_channels = self._trace_channels
-        tiles = self.declared(*_TILES)
-        unused = self._unused({name for op in tiles for name in op.results})
-        for op in tiles:
-            column, row = op.fields.get("col"), op.fields.get("row")
-            if op.name == "aie.tile" or (column is not None and row is not None):
-                tile = self.tile_at(op, op.get("col", int), op.get("row", int), design)
-                # mlir-aie deletes a tile that nothing uses before it gives out controller ids.
-                if not unused.issuperset(op.results):
-                    tile.controller_id = self._controller_id(op, tile)
-        for op in self.declared("aie.shim_dma_allocation"):
-            if "col" in op.fields:
-                tile = self.tile_at(op, op.get("col", int), 0, design)
-                if tile.controller_id is None:
-                    tile.controller_id = self.device.controller_id(0)
-        return design
+        return self.declarations.design
 
-    def _trace_channels(self) -> set[int]:
-        from codegen.frontend.mlir.configuration import read_trace_channels
-
-        return read_trace_channels(self)
-
-    def _unused(self, names: set[str]) -> set[str]:
-        """Those that the device's text mentions only where it defines them."""
-        s, seen = self.scanner, set()
-        for found in _VALUE.finditer(s.text, self.region, self.end):
-            if not names:
-                break
-            if found[1] in seen:
-                names.discard(found[1])
-            elif found[1] in names:
-                seen.add(found[1])
-        return names
-
-    def _controller_id(self, op: Op, tile: Tile) -> int:
-        op.refuse_misspellings(keys("controller_id"))
-        packet = read_packet(op, "controller_id")
-        return packet.id if packet else self.device.controller_id(tile.row)
-
-    # Tiles and channels.
-
-    def tile_at(self, op: Op, column: int, row: int, design: Design | None = None) -> Tile:
-        device = self.device
-        if not device.holds(column, row):
-            raise op.error(
-                Code.BAD_TILE,
-                f"{device.name} has no tile ({column}, {row})",
-                f"its columns are 0..{device.columns - 1} and its rows 0..{device.rows - 1}",
-            )
-        return (design or self.design).tile(column, row)
+    # Finding what an op names.
 
     def declaration(self, user: Op, name: object, kinds: tuple[str, ...], what: str) -> Op:
-        """The op that defines an SSA value of the device."""
+        """Finds the op that defines an SSA value of the device."""
         op = self.values.get(name) if type(name) is Ref else None
         if op is None:
             raise user.error(Code.UNDEFINED_NAME, f"%{name} is not {what} of @{self.name}")
@@ -197,53 +144,6 @@ class DeviceReader:
             note = (op.loc, "it is defined here")
             raise error_at(Code.TYPE_MISMATCH, user.loc, f"%{name} is not {what}", notes=[note])
         return op
-
-    def placed(self, user: Op, name: object) -> Tile | None:
-        op = self.declaration(user, name, _TILES, "a tile")
-        if op.fields.get("col") is None or op.fields.get("row") is None:
-            return None
-        return self.design.tile(op.fields["col"], op.fields["row"])
-
-    def tile(self, user: Op, name: object) -> Tile:
-        tile = self.placed(user, name)
-        if tile is None:
-            raise needs_lowering(user.loc, f"the place of %{name}", self.values[str(name)].loc)
-        return tile
-
-    @cached_property
-    def unplaced(self) -> list[Op]:
-        logical = self.declared("aie.logical_tile")
-        return [op for op in logical if None in (op.fields.get("col"), op.fields.get("row"))]
-
-    def rival(self, tile: Tile) -> Op | None:
-        """A tile that is not placed and might land on this one."""
-        types = {hw.CORE: ("CoreTile", 0), self.device.memtile: ("MemTile", 1)}
-        for op in self.unplaced:
-            kinds = (kind for kind, names in types.items() if op.fields.get("tile_type") in names)
-            if next(kinds, self.device.shim) is tile.kind and op.fields.get("col") in (
-                None,
-                tile.column,
-            ):
-                return op
-        return None
-
-    def channel(self, op: Op, tile: Tile, direction: int, index: int) -> Channel:
-        if not self.device.has_dma(tile.column, tile.row):
-            help = f"on {self.device.name}, the shims of columns {self.device.shim_columns} have"
-            raise op.error(Code.BAD_CHANNEL, f"{tile} has no DMA", help)
-        if not 0 <= index < tile.kind.channels:
-            raise op.error(
-                Code.BAD_CHANNEL,
-                f"{tile} has no channel {index}",
-                f"a {tile.kind.name} has channels 0..{tile.kind.channels - 1} in each direction",
-            )
-        return tile.channel(Direction(direction), index)
-
-    def channel_of(self, op: Op, tile: Tile) -> Channel:
-        direction = op.choice("channel_dir", DIRECTIONS)
-        if type(name := op.fields.get("channel_index")) is Symbol:
-            raise needs_lowering(op.loc, f"the channel of @{name}")
-        return self.channel(op, tile, direction, op.get("channel_index", int))
 
     def symbol(self, user: Op, name: str, kinds: tuple[str, ...], what: str) -> Op:
         op = self._symbols.get(name)
@@ -253,102 +153,74 @@ class DeviceReader:
             raise error_at(Code.UNDEFINED_NAME, user.loc, message, notes=notes)
         return op
 
-    def endpoint(self, user: Op, name: str) -> endpoints.Endpoint:
+    def part(self, op: Op, kind: type[_Part]) -> _Part:
+        part = need(self.parts[op])
+        assert isinstance(part, kind)
+        return part
+
+    def tile_at(self, op: Op, column: int, row: int) -> Tile:
+        device = self.device
+        if not device.holds(column, row):
+            raise op.error(
+                Code.BAD_TILE,
+                f"{device.name} has no tile ({column}, {row})",
+                f"its columns are 0..{device.columns - 1} and its rows 0..{device.rows - 1}",
+            )
+        return self.design.tile(column, row)
+
+    def owner(self, user: Op, name: object) -> TileDecl:
+        return self.part(self.declaration(user, name, TILES, "a tile"), TileDecl)
+
+    def tile(self, user: Op, name: object) -> Tile:
+        return self.owner(user, name).placed(user.loc)
+
+    def named_channel(self, user: Op, name: str) -> NamedChannel:
         target = name if name in self._symbols else _FIFO_ALLOCATION.sub("", name)
-        what = "shim_dma_allocation, objectfifo or route_endpoint"
-        return self._endpoints.of(user, self.symbol(user, target, endpoints.KINDS, what))
-
-    def fifo_tiles(self, fifo: Op) -> list[Tile | None]:
-        """The producer's, and then each consumer's."""
-        names = (fifo.need("producer"), *fifo.get("consumers", list))
-        return [self.placed(fifo, name) for name in names]
-
-    @cached_property
-    def strangers(self) -> dict[Tile, Op]:
-        """The tiles that an op names which we do not read, and which might use their DMAs."""
-        tiles = {
-            name: self.placed(op, Ref(name)) for op in self.declared(*_TILES) for name in op.results
-        }
-        return {
-            tile: op
-            for op, end in self._unread
-            for name in _VALUE.findall(self.scanner.text, op.loc.offset, end)
-            if (tile := tiles.get(name))
-        }
-
-    @cached_property
-    def fifo_programs(self) -> dict[Tile, Op]:
-        """The tiles on which aiecc will write a static program for a fifo, or might."""
-        tiles = {
-            tile: fifo
-            for fifo in self.declared("aie.objectfifo")
-            for tile in self.fifo_tiles(fifo)
-            if tile and not tile.kind.is_shim
-        }
-        for op in self.declared("aie.objectfifo.register_external_buffers"):
-            if tile := self.placed(op, op.need("tile")):
-                tiles[tile] = op
-        return self.strangers | tiles
-
-    @cached_property
-    def _static_programs(self) -> dict[Tile | None, list[Op]]:
-        programs: dict[Tile | None, list[Op]] = {}
-        for op in self.declared(*STATIC_PROGRAMS):
-            programs.setdefault(self.placed(op, op.need("tile")), []).append(op)
-        return programs
-
-    def program_ops(self, tile: Tile) -> list[Op]:
-        return self._static_programs.get(tile, [])
-
-    def prepare_ids(self, user: Op, tile: Tile, choosing: bool) -> None:
-        """Fills in `tile.static_ids`. `choosing` says that we are to pick ids on this tile."""
-        if choosing and (
-            op := self.fifo_programs.get(tile) or (not tile.kind.is_shim and self.rival(tile))
-        ):
-            raise needs_lowering(user.loc, f"which descriptors are free on {tile}", op.loc)
-        self.static_programs(tile)
-
-    def static_programs(self, tile: Tile) -> list[static_dma.Program]:
-        if tile not in self._programs:
-            read = [static_dma.read(self.scanner, op) for op in self.program_ops(tile)]
-            for chains, _ in read:
-                pools = [self.channel_of(chain.start, tile).pool for chain in chains]
-                static_dma.reserve(tile, chains, pools)
-            self._programs[tile] = read
-        return self._programs[tile]
-
-    # Memory and locks.
-
-    def buffer(self, user: Op, op: Op) -> LocalBuffer:
-        if op not in self._buffers:
-            name = name_of(op)
-            tile = self.tile(user, op.need("tile"))
-            if "address" not in op.fields:
-                raise needs_lowering(user.loc, f"the address of {name}", op.loc)
-            address = op.get("address", int)
-            size = op.get("$result", MemRef).size_bytes
-            if tile.kind.memory_bytes and not 0 <= address <= tile.kind.memory_bytes - (size or 1):
-                message = f"{name}, at {address:#x}, does not fit the memory of {tile}"
-                raise op.error(Code.BAD_BUFFER, message, f"it has {tile.kind.memory_bytes} bytes")
-            if address % 4 or not 0 <= address < 1 << 32:
-                message = f"{name} is at {address:#x}, which is not the address of a word"
-                raise op.error(Code.MISALIGNED, message)
-            self._buffers[op] = LocalBuffer(name, tile, address, size)
-        return self._buffers[op]
+        self.symbol(user, target, _ENDPOINTS, "shim_dma_allocation, objectfifo or route_endpoint")
+        return need(self.declarations.channels[target], user.loc)
 
     def named_buffer(self, user: Op, name: str) -> LocalBuffer:
-        return self.buffer(user, self.symbol(user, name, ("aie.buffer",), "buffer"))
+        op = self.symbol(user, name, ("aie.buffer",), "buffer")
+        return self.part(op, BufferDecl).local(user.loc)
 
-    def lock(self, user: Op, name: object) -> Lock:
-        op = self.declaration(user, name, ("aie.lock",), "a lock")
-        tile = self.tile(user, op.need("tile"))
-        if "lockID" not in op.fields:
-            raise needs_lowering(user.loc, f"the id of {name_of(op)}", op.loc)
-        id = op.integer("lockID", 0, tile.kind.locks - 1, code=Code.BAD_LOCK)
-        return Lock(name_of(op), tile, id)
+    def lock(self, user: Op, name: object) -> LockDecl:
+        return self.part(self.declaration(user, name, ("aie.lock",), "a lock"), LockDecl)
+
+    # Buffers and locks, which a static program may declare too.
+
+    def add_part(self, op: Op) -> None:
+        read = self._lock if op.name == "aie.lock" else self._buffer
+        part = self.parts[op] = attempt(read, op)
+        if isinstance(part, CodegenError):
+            self.declarations.faulty[name_of(op)] = part
+        elif isinstance(part, LockDecl):
+            self.declarations.locks.append(part)
+        else:
+            self.declarations.buffers.append(part)
+
+    def _lock(self, op: Op) -> BufferDecl | LockDecl:
+        owner, id = self.owner(op, op.need("tile")), None
+        if "lockID" in op.fields:
+            id = op.integer("lockID", 0, owner.kind.locks - 1, code=Code.BAD_LOCK)
+        return LockDecl(name_of(op), op.loc, owner, id, attempt(_initial_count, op))
+
+    def _buffer(self, op: Op) -> BufferDecl | LockDecl:
+        buffer = self.new_buffer(op, op.get("$result", MemRef))
+        buffer.is_external = op.name == "aie.external_buffer"
+        if not buffer.is_external:
+            buffer.owner = self.owner(op, op.need("tile"))
+            buffer.address = op.get("address", int) if "address" in op.fields else None
+        return buffer
+
+    def new_buffer(self, op: Op, kind: MemRef) -> BufferDecl:
+        """Gives a buffer that is on no tile so far."""
+        buffer = BufferDecl(name_of(op), op.loc, kind)
+        if op.fields.get("initial_value") not in (None, "uninitialized", True):
+            buffer.read_initial = partial(_initial_bytes, self.scanner, op, kind)
+        return buffer
 
     def words(self, user: Op, name: str) -> tuple[int, ...]:
-        """The content of a global of 32-bit integers."""
+        """Gives the content of a global of 32-bit integers."""
         if name not in self._words:
             op = self.symbol(user, name, ("memref.global",), "memref.global")
             kind, content = op.get("type", MemRef), op.fields.get("initial_value")
@@ -361,20 +233,25 @@ class DeviceReader:
             if not count or count > limits.BLOCK_WORDS:
                 message = f"a block write takes 1 to {limits.BLOCK_WORDS} words, not {kind}"
                 raise user.error(Code.TOO_LARGE if count else Code.BAD_BUFFER, message)
-            self._words[name] = struct.unpack(
-                f"<{count}I", dense_bytes(self.scanner, content, kind)
-            )
+            self._words[name] = tuple(words_of(dense_bytes(self.scanner, content, kind)))
         return self._words[name]
 
 
-def require_blocking(acquire: Op) -> None:
-    if not acquire.choice("blocking", ("NonBlocking", "Blocking"), 1):
-        message = "a descriptor always waits for its lock, so it cannot be NonBlocking"
-        raise acquire.error(Code.BAD_LOCK, message, "leave the acquire out if it is not to wait")
+def _initial_count(lock: Op) -> int:
+    lock.reject_misspellings(keys("init lockID"))
+    return lock.integer("init", 0, hw.MAX_LOCK_VALUE, 0)
+
+
+def _initial_bytes(s: Scanner, op: Op, kind: MemRef) -> bytes:
+    if type(content := op.fields["initial_value"]) is not Dense:
+        raise op.error(Code.BAD_BUFFER, "the model reads initial values as dense<...> only")
+    return dense_bytes(s, content, kind)
 
 
 def name_of(op: Op) -> str:
-    return f"@{op.fields['sym_name']}" if "sym_name" in op.fields else f"%{op.results[0]}"
+    if "sym_name" in op.fields:
+        return f"@{op.fields['sym_name']}"
+    return f"%{op.results[0]}" if op.results else f"this {op.name}"
 
 
 def _enter(table: dict[str, Op], name: str, op: Op, sigil: str) -> None:

@@ -10,6 +10,7 @@ from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner, token
+from codegen.ir.memref import MemRef
 
 _DYNAMIC = -(1 << 63)
 """Stands in a `static_*` list for the next operand."""
@@ -133,7 +134,7 @@ def _patch_operands(op: Op, operands: list[at.Ref], types: list[at.Type]) -> lis
     op.fields.pop("operandSegmentSizes", None)
     rest = []
     for name, kind in zip_longest(operands, types[: len(operands)]):
-        if type(kind) is at.MemRef and "buffer" not in op.fields:
+        if type(kind) is MemRef and "buffer" not in op.fields:
             op.fields["buffer"] = name
         else:
             rest.append(name)

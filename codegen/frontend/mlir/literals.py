@@ -6,8 +6,9 @@ import math
 import re
 import struct
 
-from codegen.frontend.mlir.attributes import Dense, MemRef, attribute
+from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.scanner import Scanner
+from codegen.ir.memref import MemRef
 
 FLOAT_BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 _PACKINGS = {"f16": "<e", "f32": "<f", "f64": "<d"}

@@ -14,8 +14,9 @@ from typing import NamedTuple
 from codegen.devices.txn import SCRATCHPAD_WORDS
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
-from codegen.frontend.mlir.record import Op, needs_lowering
+from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
+from codegen.ir.deferred import left_open
 
 _TRANSFER_USE = re.compile(rf"\b(?:offset|length|repeat)_parameter\s*+=\s*+@({SUFFIX})?", re.ASCII)
 _CORE_USE = "aiex.read_scratchpad_parameter"
@@ -23,7 +24,7 @@ _SYNC = "aiex.sync_scratchpad_parameters_from_host"
 _CORE_KIND = 0
 
 
-class SequenceDecl(NamedTuple):
+class ParameterWord(NamedTuple):
     word: int
     is_shifted: bool
     """The word holds 4 times the value, as it does for a parameter that a core reads."""
@@ -82,20 +83,20 @@ class Parameters:
 
     def _words(self, user: Op) -> dict[str, int]:
         if not self._is_settled:
-            raise needs_lowering(user.loc, "the lowering of scratchpad parameters")
+            raise left_open("the lowering of scratchpad parameters", user.loc)
         return self._indices
 
     def size_bytes(self, user: Op) -> int:
         return 4 * (max(self._words(user).values(), default=-1) + 1)
 
-    def entry(self, op: Op, role: str) -> SequenceDecl | None:
+    def entry(self, op: Op, role: str) -> ParameterWord | None:
         """The word that an op's offset, length or repeat count comes from, if any does."""
         named, lowered = f"{role}_parameter", f"{role}_state_table_idx"
         if lowered in op.fields:
             if named in op.fields:
                 raise op.error(Code.BAD_ATTRIBUTE, f"give '{named}' or '{lowered}', not both")
             is_shifted = op.get(f"{role}_core_encoded", bool, False)
-            return SequenceDecl(op.integer(lowered, 0, SCRATCHPAD_WORDS - 1), is_shifted)
+            return ParameterWord(op.integer(lowered, 0, SCRATCHPAD_WORDS - 1), is_shifted)
         if named not in op.fields:
             return None
         name = op.get(named, str)
@@ -112,4 +113,4 @@ class Parameters:
         ):
             message = f"@{name} has another use, for which the host encodes it differently"
             raise error_at(Code.TYPE_MISMATCH, op.loc, message, "declare a second parameter", notes)
-        return SequenceDecl(self._words(op)[name], is_shifted)
+        return ParameterWord(self._words(op)[name], is_shifted)

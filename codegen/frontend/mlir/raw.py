@@ -6,13 +6,15 @@ from collections.abc import Callable
 
 from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
-from codegen.frontend.mlir.device import DIRECTIONS, DeviceReader
-from codegen.frontend.mlir.record import Op, needs_lowering
+from codegen.frontend.mlir.device import DeviceReader
+from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Global, Scalar, Scope
-from codegen.frontend.mlir.tasks import channel_of
+from codegen.frontend.mlir.tasks import channel_of, channel_on
 from codegen.frontend.mlir.writebd import read_words
 from codegen.ir import sequence as ir
+from codegen.ir.deferred import left_open
 from codegen.ir.design import Channel, LocalBuffer, Pool, Tile
 from codegen.ir.expr import INT64_MAX, WORD_MAX
 from codegen.ir.sequence import Access
@@ -90,10 +92,9 @@ def _writebd(scope: Scope, op: Op) -> None:
 
 def _push_queue(scope: Scope, op: Op) -> None:
     tile, token = _coordinates(scope, op), op.get("issue_token", bool)
-    if token and tile.controller_id is None and (rival := scope.device.rival(tile)):
-        raise needs_lowering(op.loc, f"whether {tile} is in use", rival.loc)
-    direction = op.choice("direction", DIRECTIONS)
-    channel = scope.device.channel(op, tile, direction, op.get("channel", int))
+    if token and tile.controller_id is None and (other := scope.declarations.might_land_on(tile)):
+        raise left_open(f"whether {tile} is in use", other.loc).at(op.loc)
+    channel = channel_on(tile, op)
     id, repeat = scope.field(op, "bd_id"), scope.field(op, "repeat_count")
     entry = scope.device.parameters.entry(op, "repeat")
     word = entry.word if entry else None
@@ -122,7 +123,7 @@ def _set_lock(scope: Scope, op: Op) -> None:
 
 
 def _lock_value(scope: Scope, op: Op, name: object, value: ir.Operand) -> None:
-    lock = scope.device.lock(op, name)
+    lock = scope.device.lock(op, name).lock(op.loc)
     what = f"the value of {lock.name}"
     scope.ops.append(ir.Require(value, 0, hw.MAX_LOCK_VALUE, Code.FIELD_RANGE, what, op.loc))
     _write(scope, op, lock.address, value)
@@ -155,7 +156,7 @@ def _rearm(scope: Scope, op: Op) -> None:
     kinds = ("aie.objectfifo_rearm_binding", "aie.objectfifo")
     binding = device.symbol(op, name, kinds, "objectfifo or rearm binding")
     if not {"head_bd_ids", "repeat_counts"} <= binding.fields.keys():
-        raise needs_lowering(op.loc, f"the locks and descriptors of @{name}", binding.loc)
+        raise left_open(f"the locks and descriptors of @{name}", binding.loc).at(op.loc)
     tiles, locks = binding.get("tiles", list), binding.get("locks", list)
     directions, indices, heads, repeats, inits = map(
         binding.integers,
@@ -167,7 +168,7 @@ def _rearm(scope: Scope, op: Op) -> None:
     if not tiles and not locks:
         raise op.error(Code.BAD_CHANNEL, f"@{name} has nothing to re-arm")
     channels = [
-        device.channel(binding, device.tile(op, tile), direction, index)
+        device.tile(op, tile).checked_channel(Direction(direction), index, binding.loc)
         for tile, direction, index in zip(tiles, directions, indices, strict=True)
     ]
     for channel in channels:
@@ -187,7 +188,7 @@ def _pool(scope: Scope, op: Op) -> tuple[Tile, Pool]:
     if ids not in tile.kind.partitions:
         choices = " or ".join(f"[{part.start}, {part.stop})" for part in tile.kind.partitions)
         raise op.error(Code.BAD_PARTITION, f"the partition on a {tile.kind.name} must be {choices}")
-    scope.device.prepare_ids(op, tile, choosing=True)
+    scope.declarations.require_static_ids(op.loc, tile, is_choosing=True)
     return tile, Pool(tile.column, tile.row, ids)
 
 

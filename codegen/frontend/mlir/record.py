@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from codegen.devices.tiles import SHIM
+from codegen.devices.tiles import SHIM, Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, error_at
 from codegen.diag.source import Loc
@@ -14,6 +13,8 @@ from codegen.ir.sequence import Packet
 
 _T = TypeVar("_T")
 
+DIRECTIONS = tuple(direction.name for direction in Direction)
+_LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
 _REQUIRED: Any = object()
 _KINDS = {"int": "an integer", "bool": "true or false", "str": "a string", "Ref": "an SSA value"}
 
@@ -47,7 +48,7 @@ class Op:
         for key in self.unknown(known):
             raise self.unknown_attribute(key, known)
 
-    def refuse_misspellings(self, known: frozenset[str]) -> None:
+    def reject_misspellings(self, known: frozenset[str]) -> None:
         """Like `allow`, for an op whose other attributes are none of our business."""
         for key in self.unknown(known):
             if suggestion(key, known):
@@ -116,18 +117,10 @@ def keys(names: str) -> frozenset[str]:
 
 def suggestion(key: str, known: frozenset[str]) -> str | None:
     """The attribute that `key` may be a misspelling of."""
+    from difflib import get_close_matches  # Only an error needs it.
+
     names = sorted(name for name in known if not name.startswith("$"))
     return next(iter(get_close_matches(key[:100], names, n=1, cutoff=0.75)), None)
-
-
-def needs_lowering(loc: Loc, what: str, declared: Loc | None = None) -> CodegenError:
-    return error_at(
-        Code.NEEDS_LOWERED_INPUT,
-        loc,
-        f"the stream depends on {what}, which the file leaves to aiecc",
-        "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses",
-        [(declared, "declared here")] if declared else [],
-    )
 
 
 def only_region(op: Op) -> int:
@@ -146,3 +139,31 @@ def read_packet(op: Op, key: str) -> Packet | None:
         part.integer("pkt_type", 0, SHIM.bd_fields["packet_type"].max),
         part.integer("pkt_id", 0, SHIM.bd_fields["packet_id"].max),
     )
+
+
+def spell_out_dimensions(bd: Op) -> None:
+    """Turns the older `dimensions` of an `aie.dma_bd` into `sizes` and `strides`."""
+    if "dimensions" in bd.fields:
+        parts = [bd.part(pair, "size", "stride") for pair in bd.get("dimensions", list)]
+        bd.fields["sizes"] = [part.get("size", int) for part in parts]
+        bd.fields["strides"] = [part.get("stride", int) for part in parts]
+
+
+def read_pads(bd: Op, rank: int) -> tuple[tuple[int, int], ...]:
+    """Gives the counts before and after each dimension, innermost first."""
+    before, after = "const_pad_before", "const_pad_after"
+    parts = [bd.part(pair, before, after) for pair in bd.get("pad_dimensions", list, [])]
+    if len(parts) > rank:
+        message = f"there is padding for {len(parts)} dimensions, but there are {rank} sizes"
+        raise bd.error(Code.BAD_PADDING, message)
+    return tuple((part.get(before, int), part.get(after, int)) for part in reversed(parts))
+
+
+def lock_action(use: Op) -> str:
+    return _LOCK_ACTIONS[use.choice("action", _LOCK_ACTIONS)]
+
+
+def require_blocking(acquire: Op) -> None:
+    if not acquire.choice("blocking", ("NonBlocking", "Blocking"), 1):
+        message = "a descriptor always waits for its lock, so it cannot be NonBlocking"
+        raise acquire.error(Code.BAD_LOCK, message, "leave the acquire out if it is not to wait")

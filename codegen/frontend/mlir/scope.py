@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, counted
-from codegen.frontend.mlir.attributes import MemRef, Ref, Type
+from codegen.frontend.mlir.attributes import Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, keys, suggestion
 from codegen.frontend.mlir.syntax import ARITH
 from codegen.ir import arith
 from codegen.ir import sequence as ir
+from codegen.ir.declarations import BufferDecl
+from codegen.ir.memref import MemRef
 from codegen.ir.sequence import Operand, Value, View
 
 _INTEGER_TYPE = re.compile(r"[su]?i([1-9]\d?)").fullmatch
@@ -62,6 +64,11 @@ def element_bits(op: Op, kind: MemRef) -> int:
     return bits
 
 
+def _is_same_type(stated: Type, actual: MemRef) -> bool:
+    """The layouts may differ."""
+    return isinstance(stated, MemRef) and stated._replace(strides=actual.strides) == actual
+
+
 def constant(op: Op) -> Scalar:
     kind = op.need("$result")
     bits = integer_bits(op, kind)
@@ -80,6 +87,7 @@ class Scope:
 
     def __init__(self, device: DeviceReader, report: Report) -> None:
         self.device = device
+        self.declarations = device.declarations
         self.report = report
         self.target = device
         """The device that the enclosing `aiex.configure` loads."""
@@ -162,8 +170,8 @@ class Scope:
             raise op.error(
                 Code.BAD_BUFFER, f"a stream cannot address external buffer %{name}", help
             )
-        kind = declared.get("$result", MemRef)
-        return Memory(View(device.buffer(op, declared), element_bits(op, kind)), kind)
+        buffer = device.part(declared, BufferDecl)
+        return Memory(View(buffer.local(op.loc), element_bits(op, buffer.type)), buffer.type)
 
     def scalar(self, op: Op, name: object, kind: Type | None = None) -> Scalar:
         binding = self.lookup(op, name)
@@ -209,7 +217,7 @@ class Scope:
             message = f"%{name} is not a buffer argument, an aie.buffer, or a view of one"
             raise op.error(Code.BAD_BUFFER, message)
         stated = op.fields.get("$type")
-        if stated is not None and stated[:2] != binding.type[:2]:
+        if stated is not None and not _is_same_type(stated, binding.type):
             raise op.error(Code.TYPE_MISMATCH, f"%{name} has type {binding.type}, not {stated}")
         return binding
 

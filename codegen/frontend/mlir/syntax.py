@@ -337,7 +337,8 @@ _CHANNEL = "%tile , 'direction , #channel"
 _REPEAT = "{ repeat %repeat : types }"
 _REGISTER = "{ ( %address , %value { , %mask } ) } attrs { : types }"
 _PARTITION = "( #column , #row ) { partition [ #partition_begin , #partition_end ) }"
-_STATIC_PROGRAM = "( %tile ) region attrs"
+_PORT = "< %tile , 'bundle : #channel > attrs"
+_TILE_BODY = "( %tile ) region attrs"
 _CHAIN_CALL = "@symbol ( *args ) : ( types )"
 _VIEW = "attrs : types to &$result"
 
@@ -349,9 +350,12 @@ _FORMATS = {
     "aie.external_buffer": "attrs : &$result",
     "aie.route_endpoint": "@sym_name ( %tile ) 'bundle attrs",
     "aie.route": "from ~sources to ~destinations attrs",
-    "aie.mem": _STATIC_PROGRAM,
-    "aie.memtile_dma": _STATIC_PROGRAM,
-    "aie.shim_dma": _STATIC_PROGRAM,
+    **dict.fromkeys(("aie.core", "aie.mem", "aie.memtile_dma", "aie.shim_dma"), _TILE_BODY),
+    "aie.flow": "( %source , 'source_bundle : #source_channel ,"
+    " %dest , 'dest_bundle : #dest_channel ) attrs",
+    "aie.packet_flow": "( #ID ) region attrs",
+    "aie.packet_source": _PORT,
+    "aie.packet_dest": _PORT,
     "aie.dma_start": "( 'channel_dir , ~channel_index , ^dest , ^chain"
     " { , repeat_count = #repeat_count } ) attrs",
     "aie.objectfifo.register_external_buffers": "@objFifo_name ( %tile , region ) : ( types )",

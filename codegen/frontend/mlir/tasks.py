@@ -10,13 +10,22 @@ from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.frontend.mlir import ops, values
-from codegen.frontend.mlir.device import DIRECTIONS, LOCK_ACTIONS, require_blocking
-from codegen.frontend.mlir.parameters import SequenceDecl
-from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
+from codegen.frontend.mlir.parameters import ParameterWord
+from codegen.frontend.mlir.record import (
+    DIRECTIONS,
+    Op,
+    keys,
+    lock_action,
+    only_region,
+    read_packet,
+    read_pads,
+    require_blocking,
+    spell_out_dimensions,
+)
 from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope
 from codegen.frontend.mlir.writebd import PADS
 from codegen.ir import sequence as ir
-from codegen.ir.design import Channel, HostBuffer
+from codegen.ir.design import Channel, HostBuffer, Tile
 from codegen.ir.expr import WORD_MAX
 from codegen.support import limits
 
@@ -42,10 +51,12 @@ _START_KEYS = keys("task repeat repeat_count no_token repeat_parameter repeat_st
 
 
 def channel_of(scope: Scope, op: Op) -> Channel:
-    tile = scope.device.tile(op, op.need("tile"))
-    return scope.device.channel(
-        op, tile, op.choice("direction", DIRECTIONS), op.get("channel", int)
-    )
+    return channel_on(scope.device.tile(op, op.need("tile")), op)
+
+
+def channel_on(tile: Tile, op: Op) -> Channel:
+    direction = Direction(op.choice("direction", DIRECTIONS))
+    return tile.checked_channel(direction, op.get("channel", int), op.loc)
 
 
 def _repeat(scope: Scope, op: Op) -> ir.Operand | None:
@@ -92,7 +103,7 @@ def _task(
 ) -> ir.Value:
     op.allow(_TASK_KEYS[op.name])
     if op.name.endswith("_for"):
-        channel, packet = scope.device.endpoint(op, op.get("alloc", str))
+        channel, packet = scope.device.named_channel(op, op.get("alloc", str))
     else:
         channel, packet = channel_of(scope, op), None
     bds = read_bds(channel, read_packet(op, "packet") or packet)
@@ -103,7 +114,7 @@ def _task(
                 Code.BAD_CHAIN, "a task's bd_id needs one descriptor without an id", help
             )
         bds[0] = bds[0]._replace(id=scope.field(op, "bd_id_val"), computed_id=True)
-    scope.device.prepare_ids(op, channel.tile, any(bd.id is None for bd in bds))
+    scope.declarations.require_static_ids(op.loc, channel.tile, any(bd.id is None for bd in bds))
     task = ir.Value(op.results[0] if op.results else "task", 64)
     task.is_task = True
     token, repeat = op.get("issue_token", bool, False), _repeat(scope, op)
@@ -182,31 +193,28 @@ def _link(bds: list[ir.Bd], ends: list[Op], labels: dict[str, int]) -> list[ir.B
 
 def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     def releases(op: Op) -> bool:
-        return LOCK_ACTIONS[op.choice("action", LOCK_ACTIONS)] == "Release"
+        return lock_action(op) == "Release"
 
     if sorted(map(releases, uses)) != [False, True]:
         message = "a descriptor takes either no locks, or one acquire and one release"
         raise uses[-1].error(Code.BAD_LOCK, message)
     acquire, release = sorted(uses, key=releases)
-    lock = scope.device.lock(acquire, acquire.need("lock"))
+    lock = scope.device.lock(acquire, acquire.need("lock")).lock(acquire.loc)
     is_enabled = acquire.get("acq_en", bool, True)
     if is_enabled:
         require_blocking(acquire)
     return ir.Locking(
         lock if is_enabled else None,
         scope.operand(acquire, acquire.fields.get("value", 1)),
-        LOCK_ACTIONS[acquire.choice("action", LOCK_ACTIONS)] == "AcquireGreaterEqual",
-        scope.device.lock(release, release.need("lock")),
+        lock_action(acquire) == "AcquireGreaterEqual",
+        scope.device.lock(release, release.need("lock")).lock(release.loc),
         scope.operand(release, release.fields.get("value", 1)),
     )
 
 
 def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Operand, ...]]:
     """Sizes and strides, innermost first."""
-    if "dimensions" in op.fields:
-        parts = [op.part(pair, "size", "stride") for pair in op.get("dimensions", list)]
-        op.fields["sizes"] = [part.get("size", int) for part in parts]
-        op.fields["strides"] = [part.get("stride", int) for part in parts]
+    spell_out_dimensions(op)
     sizes, strides = scope.counts(op, "sizes"), scope.counts(op, "strides")
     if len(sizes) != len(strides):
         raise op.error(Code.SYNTAX, f"there are {len(sizes)} sizes, but {len(strides)} strides")
@@ -237,15 +245,9 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     if plain:
         return bd
 
-    pads = [
-        op.part(pair, "const_pad_before", "const_pad_after")
-        for pair in reversed(op.get("pad_dimensions", list, []))
-    ]
+    pads = read_pads(op, rank)
     if pads and rank > ir.DIMENSIONS:
         raise op.error(Code.BAD_PADDING, "a padded descriptor has at most four dimensions")
-    if len(pads) > rank:
-        message = f"there is padding for {len(pads)} dimensions, but there are {rank} sizes"
-        raise op.error(Code.BAD_PADDING, message)
     if op.get("pad_value", int, 0):
         raise op.error(Code.BAD_PADDING, "a task pads with its channel's value, not its own")
     computed = "bd_id_val" in fields
@@ -262,7 +264,7 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
         id=scope.field(op, "bd_id_val") if computed else pinned,
         computed_id=computed,
         next_id=op.get("next_bd_id", int) if "next_bd_id" in fields else None,
-        pads=tuple((p.get("const_pad_before", int), p.get("const_pad_after", int)) for p in pads),
+        pads=pads,
     )
 
 
@@ -306,7 +308,7 @@ def _default_length(
     return memory.type.elements
 
 
-def _growing(op: Op, bd: ir.Bd, entry: SequenceDecl) -> ir.Bd:
+def _growing(op: Op, bd: ir.Bd, entry: ParameterWord) -> ir.Bd:
     """What a parameter adds continues dimension 2, so the outermost dimension must stand there."""
     unit = op.integer("length_unit", 1, WORD_MAX, code=Code.LENGTH_RANGE)
     bd = bd._replace(growth=ir.Growth(entry.word, unit, entry.is_shifted))
@@ -345,7 +347,7 @@ def _with_options(scope: Scope, op: Op, bd: ir.Bd) -> ir.Bd:
 
 def _memcpy(scope: Scope, op: Op) -> None:
     op.allow(_MEMCPY_KEYS)
-    channel, packet = scope.device.endpoint(op, op.get("metadata", str))
+    channel, packet = scope.device.named_channel(op, op.get("metadata", str))
     memory = scope.memory(op, "memref")
     if type(memory.view.buffer) is not HostBuffer:
         raise op.error(Code.BAD_BUFFER, "dma_memcpy_nd moves an argument of the sequence")
@@ -361,7 +363,7 @@ def _memcpy(scope: Scope, op: Op) -> None:
         raise op.error(Code.SYNTAX, "dma_memcpy_nd takes four offsets, sizes and strides")
     if any(op.get(key, int, 0) for key in PADS):
         raise op.error(Code.BAD_PADDING, "a shim cannot pad; only a memtile's MM2S channels do")
-    scope.device.prepare_ids(op, channel.tile, choosing=False)
+    scope.declarations.require_static_ids(op.loc, channel.tile, is_choosing=False)
     terms = tuple(term for term in zip(offsets, strides, strict=True) if term[0] != 0)
     bd = ir.Bd(memory.view, terms, None, sizes, strides, op.loc, op.get("id", int), packet=packet)
     token = op.get("issue_token", bool, False) or channel.direction is Direction.S2MM
@@ -390,7 +392,7 @@ def _free(scope: Scope, op: Op) -> None:
 
 
 def _dma_wait(scope: Scope, op: Op) -> None:
-    scope.ops.append(ir.Wait(scope.device.endpoint(op, op.get("symbol", str)).channel, op.loc))
+    scope.ops.append(ir.Wait(scope.device.named_channel(op, op.get("symbol", str)).channel, op.loc))
 
 
 READERS: dict[str, Callable[[Scope, Op], None]] = {

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import counted
 from codegen.frontend.mlir import syntax
-from codegen.frontend.mlir.attributes import MemRef, Type
+from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import (
     Global,
@@ -19,6 +19,7 @@ from codegen.frontend.mlir.scope import (
     integer_bits,
 )
 from codegen.ir import sequence as ir
+from codegen.ir.memref import MemRef
 from codegen.support import limits
 
 _EXTENDED = {

@@ -76,7 +76,4 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
         )
     elif op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
         scope.ignore(op, "axcache", f"a {kind.name} has no such field")
-    words = [0] * kind.bd_words
-    for name, value in values.items():
-        words[kind.bd_fields[name].word] |= value << kind.bd_fields[name].shift
-    return tuple(words)
+    return tile.bd_words(values)

@@ -31,11 +31,11 @@ class Builder:
         design: Design,
         group: ControllerGroup,
         loc: Loc,
-        prepare_ids: Callable[[Tile, bool], None],
+        require_static_ids: Callable[[Tile, bool], None],
     ) -> None:
         self.design = design
         self.group = group
-        self.prepare_ids = prepare_ids
+        self.require_static_ids = require_static_ids
         self.loc = loc
         """Of the node that is being evaluated."""
         self.calls: list[Loc] = []

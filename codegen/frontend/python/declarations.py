@@ -1,22 +1,14 @@
-"""What a design holds: declared in Python, or found in an MLIR file."""
+"""Builds the design IR from a script's declarations, or finds its parts in an MLIR file's."""
 
 from __future__ import annotations
 
-import copy
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from typing import TypeVar
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc
-from codegen.frontend.mlir.attributes import MemRef, Ref
-from codegen.frontend.mlir.device import DeviceReader
-from codegen.frontend.mlir.module import read_devices
-from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import element_bits
 from codegen.frontend.python.builder import error, here, is_reading, wrong_type
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.kinds import Element, layout
@@ -24,202 +16,178 @@ from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import Storage, View, whole
 from codegen.ir import design as parts
-from codegen.ir.configuration import Configuration, Flow, LockSetting, Memory
+from codegen.ir.declarations import BufferDecl, FlowDecl, LockDecl, NamedChannel, Port, TileDecl
+from codegen.ir.deferred import need
+from codegen.ir.memref import MemRef
+from codegen.ir.module import DeviceDecl
+from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
 
+_T = TypeVar("_T")
+_Part = TypeVar("_Part", BufferDecl, LockDecl)
 
-class Declarations:
-    def __init__(self, design: parts.Design, loc: Loc) -> None:
-        self.design = design
-        self.own = Configuration(design, loc)
-        self.buffers: dict[str, View] = {}
-        self.files: list[str] = []
+
+class DesignBuilder:
+    """Only names for channels can be added to a device that was loaded."""
+
+    def __init__(self, device: DeviceDecl, files: list[str]) -> None:
+        self.device = device
+        self.files = files
+        self._declarations = device.declarations
+        self.design = self._declarations.design
+        self._names: set[str] = set()
+        self._owners: dict[parts.Tile, TileDecl] = {}
+        self._views: dict[BufferDecl, View] = {}
+
+    # Finding a part by its name.
 
     def channel(self, name: str) -> Channel:
-        if name not in self.own.channels:
-            raise _unknown("channel", name, list(self.own.channels))
-        return Channel(self.own.channels[name])
+        channels, lowered = self._declarations.channels, f"{name}_shim_alloc"
+        is_lowered = lowered in channels and name not in channels
+        found = need(_find("channel", lowered if is_lowered else name, channels), here())
+        return Channel(found.channel, found.packet)
 
     def buffer(self, name: str) -> View:
-        if name not in self.buffers:
-            raise _unknown("buffer", name, list(self.buffers))
-        return self.buffers[name]
+        buffers = [buffer for buffer in self._declarations.buffers if buffer.owner]
+        return self._view(self._part("buffer", name, buffers))
 
     def lock(self, name: str) -> Lock:
-        locks = {setting.lock.name[1:]: setting.lock for setting in self.own.locks}
-        if name not in locks:
-            raise _unknown("lock", name, list(locks))
-        return Lock(locks[name])
+        return Lock(self._part("lock", name, self._declarations.locks).lock(here()))
 
-    def prepare_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
-        """Fills in `tile.static_ids`."""
+    def require_static_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
+        self._declarations.require_static_ids(here(), tile, is_choosing)
 
-    def configuration(self) -> Configuration:
-        result = copy.copy(self.own)
-        result.is_open = not result.flows
-        return result
+    def _part(self, what: str, name: str, candidates: list[_Part]) -> _Part:
+        """A loaded part answers to its symbol, and to the name of its SSA value."""
+        loaded, symbols = self.device.loaded, [f"@{name}"]
+        if loaded:
+            candidates = [part for part in candidates if part.name in loaded.values]
+            symbols += [part for part, value in loaded.values.items() if value == f"%{name}"]
+        named = {part.name: part for part in candidates}
+        for symbol in symbols:
+            need(self._declarations.faulty.get(symbol))
+            if symbol in named:
+                return named[symbol]
+        return _find(what, name, {symbol[1:]: part for symbol, part in named.items()})
 
-    def flows(self) -> list[Flow]:
-        return self.own.flows
-
-    @contextmanager
-    def reporting_to(self, report: Report) -> Iterator[None]:
-        yield
+    def _view(self, buffer: BufferDecl) -> View:
+        if buffer not in self._views:
+            local, kind = buffer.local(here()), buffer.type
+            if kind.element_bits is None:
+                raise error(Code.TYPE_MISMATCH, f"the width of the elements of {kind} is not known")
+            storage = Storage(local, Element(kind.element, kind.element_bits))
+            self._views[buffer] = whole(storage, kind.dense_shape)
+        return self._views[buffer]
 
     # Declaring.
 
-    def _check_new(self, name: object = None) -> None:
+    def _require_outside(self) -> None:
         if is_reading():
             raise error(Code.UNSUPPORTED_OP, "this must be declared outside the sequence")
-        if name is not None and not (isinstance(name, str) and name.isidentifier()):
+
+    def _require_new(self, name: object) -> None:
+        self._require_outside()
+        if not (isinstance(name, str) and name.isidentifier()):
             raise wrong_type("a name", "a string that is an identifier", name)
-        locks = (setting.lock.name[1:] for setting in self.own.locks)
-        if name in (*self.own.channels, *self.buffers, *locks):
+        if name in self._names:
             raise error(Code.REDEFINED_NAME, f"the design has something named {name} already")
 
+    def _owner(self, tile: parts.Tile) -> TileDecl:
+        """Declares a tile, so that something can be declared on it."""
+        if self.device.loaded:
+            message = "a loaded design has just the buffers, locks and flows of its file"
+            help = "name them: design.buffer(...), design.lock(...)"
+            raise error(Code.UNSUPPORTED_OP, message, help)
+        self._require_outside()
+        if tile not in self._owners:
+            self._owners[tile] = TileDecl(str(tile), here(), tile.kind, tile)
+            self._declarations.tiles.append(self._owners[tile])
+        return self._owners[tile]
+
     def name_channel(self, name: str, channel: parts.Channel) -> None:
-        if not isinstance(name, str) or self.own.channels.get(name) is not channel:
-            self._check_new(name)
-            self.own.channels[name] = channel
+        channels, named = self._declarations.channels, NamedChannel(channel)
+        if not (isinstance(name, str) and name in self._names and channels.get(name) == named):
+            self._require_new(name)
+            self._names.add(name)
+            channels[name] = named
 
     def add_buffer(
         self, name: str, tile: parts.Tile, element: object, shape: object, address: int
     ) -> View:
-        self._check_new(name or 0)
+        owner = self._owner(tile)
+        self._require_new(name)
         kind = layout(element, shape)
         size, room = kind.size_bytes, tile.kind.memory_bytes
-        if kind.shape is None or size is None or size > room:
+        if size is None or size > room:
             raise error(Code.BAD_BUFFER, f"it needs a size, of at most the {room} bytes of {tile}")
-        start = constant(address, "its address", 0, room - size, Code.BAD_BUFFER)
-        if start % 4:
-            raise error(Code.MISALIGNED, f"{start:#x} is not the address of a word")
-        memory = Memory(f"@{name}", kind.shape, kind.element.name, size, here())
-        memory.tile, memory.address = tile, start
-        self.own.memories.append(memory)
-        buffer = parts.LocalBuffer(memory.name, tile, start, size)
-        self.buffers[name] = whole(Storage(buffer, kind.element), kind.shape)
-        return self.buffers[name]
+        buffer = BufferDecl(f"@{name}", here(), MemRef(kind.shape, kind.element.name), owner)
+        buffer.address = constant(address, "its address", 0, room - size, Code.BAD_BUFFER)
+        view = self._view(buffer)
+        self._names.add(name)
+        self._declarations.buffers.append(buffer)
+        return view
 
     def add_lock(self, name: str, tile: parts.Tile, id: int, init: int) -> Lock:
-        self._check_new(name or 0)
-        lock = parts.Lock(
-            f"@{name}", tile, constant(id, "id", 0, tile.kind.locks - 1, Code.BAD_LOCK)
-        )
-        for other in self.own.locks:
-            if other.lock.address == lock.address:
+        owner = self._owner(tile)
+        self._require_new(name)
+        id = constant(id, "id", 0, tile.kind.locks - 1, Code.BAD_LOCK)
+        for other in self._declarations.locks:
+            if other.owner is owner and other.id == id:
                 message = f"lock {id} of {tile} is declared twice"
                 raise error(Code.BAD_LOCK, message, "", (other.loc, "the first is here"))
-        value = constant(init, "init", 0, hw.MAX_LOCK_VALUE)
-        self.own.locks.append(LockSetting(lock, value, False, here()))
-        return Lock(lock)
+        lock = LockDecl(f"@{name}", here(), owner, id, constant(init, "init", 0, hw.MAX_LOCK_VALUE))
+        self._names.add(name)
+        self._declarations.locks.append(lock)
+        return Lock(lock.lock(here()))
 
     def route_tokens(self, tile: parts.Tile) -> None:
-        self._check_new()
-        self.own.token_routes.append(tile)
+        ports = [
+            Port(self._owner(tile), Direction.MM2S, "TileControl", 0, here()),
+            Port(self._owner(self.design.tile(tile.column, 0)), Direction.S2MM, "South", 0, here()),
+        ]
+        id = self.design.device.controller_id(tile.row)
+        self._declarations.flows.append(FlowDecl(ports, here(), id))
 
     def connect(self, source: object, destination: object, packet: int | None) -> None:
-        self._check_new()
-        ends = []
+        ports = []
         for end, direction in ((source, Direction.MM2S), (destination, Direction.S2MM)):
             if not isinstance(end, Channel):
                 raise wrong_type("the end of a flow", "a channel", end)
-            if (
-                end._channel.direction is not direction
-                or end._channel.tile.design is not self.design
-            ):
+            channel = end._channel
+            if channel.direction is not direction or channel.tile.design is not self.design:
                 message = "a flow leads from an MM2S channel of the design to an S2MM one"
                 raise error(Code.BAD_CHANNEL, message)
-            ends.append(end._channel)
+            ports.append(Port(self._owner(channel.tile), direction, "DMA", channel.index, here()))
         id = packet and constant(packet, "packet", 0, hw.SHIM.bd_fields["packet_id"].max)
-        self.own.flows.append(Flow(ends[0], ends[1], id, False, here()))
+        self._declarations.flows.append(FlowDecl(ports, here(), id))
 
 
-class LoadedDeclarations(Declarations):
-    """One device of an MLIR file. Only names for channels can be added to it."""
+def load_design(path: StrPath, name: str | None) -> DesignBuilder:
+    """Without a name, takes the one device of the file that has sequences, or the only one."""
+    from codegen.frontend.mlir.module import load_devices  # Most scripts load no MLIR.
 
-    def __init__(self, path: StrPath, name: str | None) -> None:
-        beside = os.path.join(os.path.dirname(here().source.name), path)
-        path = beside if not os.path.exists(path) and os.path.exists(beside) else os.fspath(path)
-        self._report = Report()
-        devices = read_devices(display_name(path), read_bytes(path), self._report)
-        with_sequences = [device for device in devices.values() if device.sequences]
-        found = [devices[name]] if name in devices else [] if name else with_sequences
-        found = found or ([] if name else list(devices.values()))
-        if len(found) != 1:
-            help = f"choose one with device=: {', '.join(devices) or 'it has none'}"
-            raise error(Code.UNDEFINED_NAME, f"one device of {path} is needed", help)
-        self.reader: DeviceReader = found[0]
-        super().__init__(self.reader.design, self.reader.loc)
-        self.files = [path]
-        self.origins: dict[object, Op] = {}
-        """For each buffer that has been named, and each lock's address, its op."""
-
-    def _user(self) -> Op:
-        return Op("python", here(), ())
-
-    def _find(self, what: str, name: str, *kinds: str) -> Op:
-        ops = self.reader.declared(*kinds)
-        named = {result: op for op in ops for result in op.results}
-        named |= {op.fields["sym_name"]: op for op in ops if "sym_name" in op.fields}
-        if name not in named and f"{name}_shim_alloc" not in named:
-            symbols = [op.fields.get("sym_name") or op.results[0] for op in ops]
-            raise _unknown(what, name, symbols)
-        return named.get(name) or named[f"{name}_shim_alloc"]
-
-    def channel(self, name: str) -> Channel:
-        if name in self.own.channels:
-            return super().channel(name)
-        op = self._find("channel", name, "aie.shim_dma_allocation", "aie.objectfifo")
-        return Channel(*self.reader.endpoint(self._user(), op.fields["sym_name"]))
-
-    def buffer(self, name: str) -> View:
-        op = self._find("buffer", name, "aie.buffer")
-        buffer, kind = self.reader.buffer(self._user(), op), op.get("$result", MemRef)
-        self.origins[buffer] = op
-        element = Element(kind.element, element_bits(op, kind))
-        return whole(Storage(buffer, element), kind.dense_shape)
-
-    def lock(self, name: str) -> Lock:
-        op = self._find("lock", name, "aie.lock")
-        lock = self.reader.lock(self._user(), Ref(op.results[0]))
-        self.origins[lock.address] = op
-        return Lock(lock)
-
-    def prepare_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
-        self.reader.prepare_ids(self._user(), tile, is_choosing)
-
-    def configuration(self) -> Configuration:
-        from codegen.frontend.mlir.configuration import read_configuration
-
-        result = read_configuration(self.reader)
-        result.channels |= self.own.channels
-        return result
-
-    def flows(self) -> list[Flow]:
-        from codegen.frontend.mlir.configuration import read_flows
-
-        return read_flows(self.reader)
-
-    @contextmanager
-    def reporting_to(self, report: Report) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            report.add(self._report.warnings)
-
-    def _check_new(self, name: object = None) -> None:
-        message = "a loaded design has just the buffers, locks and flows of its file"
-        raise error(Code.UNSUPPORTED_OP, message, "name them: design.buffer(...), design.lock(...)")
-
-    def name_channel(self, name: str, channel: parts.Channel) -> None:
-        if not isinstance(name, str) or self.own.channels.get(name) is not channel:
-            super()._check_new(name)
-            self.own.channels[name] = channel
+    beside = os.path.join(os.path.dirname(here().source.name), path)
+    path = beside if not os.path.exists(path) and os.path.exists(beside) else os.fspath(path)
+    devices = load_devices(display_name(path), read_bytes(path))
+    if name:
+        found = [device for device in devices if device.name == name]
+    else:
+        found = [
+            device for device in devices if device.loaded and device.loaded.sequences
+        ] or devices
+    if len(found) != 1:
+        help = f"choose one with device=: {', '.join(d.name for d in devices) or 'it has none'}"
+        raise error(Code.UNDEFINED_NAME, f"one device of {path} is needed", help)
+    (device,) = found
+    run_design_passes(device.declarations)  # The script names channels before the driver runs.
+    return DesignBuilder(DeviceDecl(device.name, here(), device.contents, device.loaded), [path])
 
 
-def _unknown(what: str, name: object, known: list[str]) -> Exception:
-    from difflib import get_close_matches
+def _find(what: str, name: object, known: Mapping[str, _T]) -> _T:
+    if isinstance(name, str) and name in known:
+        return known[name]
+    from difflib import get_close_matches  # Only this error needs it.
 
-    shown = get_close_matches(str(name), known, 8, 0)
-    help = f"it has {', '.join(shown) or 'none'}{' and more' * (len(known) > 8)}"
-    return error(Code.UNDEFINED_NAME, f"the design has no {what} named {name!r}", help)
+    shown = get_close_matches(str(name), list(known), 8, 0)
+    help = f"it has {', '.join(shown) or 'none'}{' and more' if len(known) > len(shown) else ''}"
+    raise error(Code.UNDEFINED_NAME, f"the design has no {what} named {name!r}", help)

@@ -10,12 +10,10 @@ from typing import Any, Generic, ParamSpec, overload
 from codegen.devices import DEVICES, txn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc
-from codegen.frontend import DeviceDecl, Module, SequenceDecl
-from codegen.frontend.controller_groups import team_of
+from codegen.frontend.controller_groups import group_of
 from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.controllers import Barrier
-from codegen.frontend.python.declarations import Declarations, LoadedDeclarations
+from codegen.frontend.python.declarations import DesignBuilder, load_design
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.entry import read_sequence
 from codegen.frontend.python.frames import SequenceFunction
@@ -25,13 +23,14 @@ from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import View
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
-from codegen.ir.configuration import Configuration
+from codegen.ir.declarations import Declarations
+from codegen.ir.module import DeviceDecl, Module, SequenceDecl
 from codegen.support.files import StrPath
 
 _Parameters = ParamSpec("_Parameters")
 
 made: ContextVar[list[Design] | None] = ContextVar("designs", default=None)
-"""Those that the file which is being executed has made."""
+"""The file that is being executed has made these designs."""
 
 
 class Design:
@@ -43,25 +42,26 @@ class Design:
             raise error(Code.UNSUPPORTED_DEVICE, f"{device!r} is not a known device", help)
         if not isinstance(name, str):
             raise wrong_type("a design's name", "a string", name)
-        self._begin(Declarations(parts.Design(name, DEVICES[device]), here()))
+        declarations = Declarations(parts.Design(name, DEVICES[device]), here())
+        self._begin(DesignBuilder(DeviceDecl(name, here(), declarations), []))
 
     @classmethod
     def load(cls, path: StrPath, device: str | None = None) -> Design:
-        """A device of an MLIR file, such as aiecc's `input_with_addresses.mlir`, without its
+        """Loads a device of an MLIR file, such as aiecc's `input_with_addresses.mlir`, without its
         sequences. A relative path that leads nowhere is tried beside the calling file."""
         design = cls.__new__(cls)
-        design._begin(LoadedDeclarations(path, device))
+        design._begin(load_design(path, device))
         return design
 
-    def _begin(self, declarations: Declarations) -> None:
-        self._declarations = declarations
+    def _begin(self, builder: DesignBuilder) -> None:
+        self._builder = builder
         self._loc = here()
         self._sequences: dict[str, Sequence[...]] = {}
         if (designs := made.get()) is not None:
             designs.append(self)
 
     def __repr__(self) -> str:
-        design = self._declarations.design
+        design = self._builder.design
         return f"<design {design.name} for {design.device.name}>"
 
     @overload
@@ -79,12 +79,12 @@ class Design:
         controllers: int = 1,
         columns_per_controller: int | None = None,
     ) -> Any:
-        """A decorator. It replaces an earlier sequence of the same name, as `def` does."""
-        device, columns = self._declarations.design.device, columns_per_controller
+        """This decorator replaces an earlier sequence of the same name, as `def` does."""
+        device, columns = self._builder.design.device, columns_per_controller
         count = constant(controllers, "controllers", 1, device.columns, Code.BAD_TILE)
         if columns is not None:
             columns = constant(columns, "columns_per_controller", 1, device.columns, Code.BAD_TILE)
-        group = team_of(device, here(), count, columns)
+        group = group_of(device, here(), count, columns)
 
         def decorate(function: Callable[..., None]) -> Sequence[...]:
             sequence = Sequence(self, function, group)
@@ -96,37 +96,37 @@ class Design:
     # Parts.
 
     def tile(self, column: int, row: int) -> Tile:
-        design = self._declarations.design
+        design = self._builder.design
         at = (
             constant(column, "the column", 0, design.device.columns - 1, Code.BAD_TILE),
             constant(row, "the row", 0, design.device.rows - 1, Code.BAD_TILE),
         )
-        return Tile(self._declarations, design.tile(*at))
+        return Tile(self._builder, design.tile(*at))
 
     def shim(self, column: int) -> Tile:
         return self.tile(column, 0)
 
     def memtile(self, column: int, row: int = 1) -> Tile:
-        rows = self._declarations.design.device.memtile_rows
+        rows = self._builder.design.device.memtile_rows
         return self.tile(column, constant(row, "a memtile's row", 1, rows, Code.BAD_TILE))
 
     def channel(self, name: str) -> Channel:
-        """In a loaded design, that of a shim allocation or an objectfifo."""
-        return self._declarations.channel(name)
+        """Finds a named channel. In a loaded design, allocations and objectfifos name theirs."""
+        return self._builder.channel(name)
 
     def buffer(self, name: str) -> View:
-        return self._declarations.buffer(name)
+        return self._builder.buffer(name)
 
     def lock(self, name: str) -> Lock:
-        return self._declarations.lock(name)
+        return self._builder.lock(name)
 
     def barrier(self, name: str) -> Barrier:
-        """One at which all controllers of a sequence meet. Equal names give the same one."""
+        """All controllers of a sequence meet at a barrier. Equal names give the same one."""
         return Barrier(name)
 
     def connect(self, source: Channel, to: Channel, *, packet: int | None = None) -> None:
         """Declares a flow, for the model. In a design with flows, no other data move."""
-        self._declarations.connect(source, to, packet)
+        self._builder.connect(source, to, packet)
 
     # What only the firmware of an NPU does.
 
@@ -142,7 +142,7 @@ class Design:
         current().add(ir.CreateScratchpad(size, current().place))
 
     def _module(self, report: Report) -> Module:
-        module = module_of([self], report)
+        module = module_of([self])
         if not module.entries:
             help = "put @design.sequence on a function"
             raise error_at(Code.NO_SEQUENCE, self._loc, "the design has no sequence", help)
@@ -174,40 +174,23 @@ class Sequence(SequenceFunction, Generic[_Parameters]):
         raise error(Code.UNSUPPORTED_OP, "a sequence is compiled, and not called", help)
 
     def _module(self, report: Report) -> Module:
-        return module_of([self._design], report, [self])
+        return module_of([self._design], [self])
 
 
 def module_of(
     designs: list[Design],
-    report: Report,
     chosen: list[Sequence[...]] | None = None,
     is_file: bool = False,
 ) -> Module:
     module = Module([], [], [])
     for design in designs:
-        declarations, name = design._declarations, design._declarations.design.name
-        module.images.append(_image(design._declarations, design._loc, report))
-        module.files.extend(declarations.files)
+        builder, name = design._builder, design._builder.design.name
+        module.images.append(builder.device)
+        module.files.extend(builder.files)
         for sequence in chosen or design._sequences.values():
             module.files.append(sequence._file.source.name)
-            read = partial(read_sequence, sequence, sequence._group, declarations, report, is_file)
+            read = partial(read_sequence, sequence, sequence._group, builder, is_file)
             module.entries.append(
                 SequenceDecl(name, sequence._function.__name__, sequence._loc, read)
             )
     return module
-
-
-def _image(declarations: Declarations, loc: Loc, report: Report) -> DeviceDecl:
-    def configuration() -> Configuration:
-        with declarations.reporting_to(report):
-            return declarations.configuration()
-
-    def as_mlir(sequences: list[ir.Sequence]) -> str:
-        from codegen.emit.mlir.sequence import to_mlir
-
-        return to_mlir(declarations, sequences)
-
-    design = declarations.design
-    return DeviceDecl(
-        design.name, loc, lambda: design.device, configuration, declarations.flows, as_mlir
-    )

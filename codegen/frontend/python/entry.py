@@ -6,12 +6,11 @@ import ast
 from typing import Any
 
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
-from codegen.frontend.controller_groups import prepare_twins
+from codegen.frontend.controller_groups import require_replica_ids
 from codegen.frontend.python import kinds, process
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.dce import dce
-from codegen.frontend.python.declarations import Declarations
+from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, SequenceFunction, facts_of, real_function
 from codegen.frontend.python.statements import Interpreter
@@ -26,22 +25,16 @@ from codegen.ir.design import ControllerGroup, HostBuffer
 def read_sequence(
     sequence: SequenceFunction,
     group: ControllerGroup,
-    declarations: Declarations,
-    report: Report,
+    design: DesignBuilder,
     is_file: bool,
 ) -> ir.Sequence:
-    with (
-        process.printing_to_stderr() if is_file else process.exclusive,
-        declarations.reporting_to(report),
-    ):
-        return _read(sequence, group, declarations)
+    with process.printing_to_stderr() if is_file else process.exclusive:
+        return _read(sequence, group, design)
 
 
-def _read(
-    sequence: SequenceFunction, group: ControllerGroup, declarations: Declarations
-) -> ir.Sequence:
+def _read(sequence: SequenceFunction, group: ControllerGroup, design: DesignBuilder) -> ir.Sequence:
     node = sequence._node
-    builder = Builder(declarations.design, group, sequence._loc, declarations.prepare_ids)
+    builder = Builder(design.design, group, sequence._loc, design.require_static_ids)
     interpreter, parameters = Interpreter(builder), _Parameters(builder)
     function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
@@ -64,10 +57,10 @@ def _read(
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
         body = dce(ir.Block(tuple(builder.region.ops)))
         builder.loc = sequence._loc
-        prepare_twins(group, body, declarations.prepare_ids)
+        require_replica_ids(group, body, design.require_static_ids)
     return ir.Sequence(
         sequence._function.__name__,
-        declarations.design,
+        design.design,
         tuple(parameters.buffers),
         tuple(parameters.scalars),
         body,

@@ -9,12 +9,12 @@ from types import CodeType, ModuleType
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, error_at
 from codegen.diag.source import Loc, start_of
-from codegen.frontend import Module
 from codegen.frontend.python import process, sources
 from codegen.frontend.python.design import Design, Sequence, made, module_of
 from codegen.frontend.python.failures import describe, user_places
+from codegen.ir.module import Module
 from codegen.support import limits
-from codegen.support.files import decode_text
+from codegen.support.formats import text_source
 
 _NAME = "__codegen__"
 
@@ -24,10 +24,10 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
         message = f"a Python file may have at most {limits.PYTHON_BYTES >> 20} MiB"
         raise error_at(Code.TOO_LARGE, start_of(name), message)
     with process.exclusive:
-        file = sources.register(name, _text(data))
+        file = sources.register(name, _text(name, data))
         designs, imported = _execute(_compile(file), file)
     designs = [design for design in designs if design._sequences] or designs
-    module = module_of(designs, report, is_file=True)
+    module = module_of(designs, is_file=True)
     if not (module.entries if needs_sequence else designs):
         help = "make a codegen.lang.Design, and put @design.sequence on a function"
         raise error_at(Code.NO_SEQUENCE, file.at(1), "the file defines no sequence", help)
@@ -42,12 +42,12 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
     return module
 
 
-def _text(data: bytes) -> str:
+def _text(name: str, data: bytes) -> str:
     """A file may name its encoding."""
     if b"\0" not in data and b"coding" in data[:200]:
         with suppress(SyntaxError, ValueError, LookupError):
             return decode_source(data)
-    return decode_text(data)
+    return text_source(name, data, Code.SYNTAX, "Python").text
 
 
 def _compile(file: sources.File) -> CodeType:
@@ -64,7 +64,7 @@ def _compile(file: sources.File) -> CodeType:
 
 
 def _execute(code: CodeType, file: sources.File) -> tuple[list[Design], list[str]]:
-    """The designs that it makes or imports, and the files beside it that it imports."""
+    """Gives the designs that it makes or imports, and the files beside it that it imports."""
     module, designs = ModuleType(_NAME), list[Design]()
     module.__file__ = file.source.name
     token = made.set(designs)

@@ -191,7 +191,7 @@ class Channel:
         if not all(is_same(count, runs[0]) for count in runs):
             message = "a chain runs as a whole, so its views must agree in their fourth dimension"
             raise error(Code.BAD_CHAIN, message, "make several tasks")
-        builder.prepare_ids(channel.tile, any(bd.id is None for bd in bds))
+        builder.require_static_ids(channel.tile, any(bd.id is None for bd in bds))
         links = [*range(1, len(bds)), 0 if _flag(endless, "endless") else None]
         linked = tuple(bd._replace(successor=k) for bd, k in zip(bds, links, strict=True))
         value = ir.Value(UNNAMED, 64)

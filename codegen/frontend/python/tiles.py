@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from codegen.devices import OFFSET_MASK, txn
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.frontend.python.builder import current, error, wrong_type
+from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.descriptors import Lock, require_own
 from codegen.frontend.python.tasks import Channel, pulse
 from codegen.frontend.python.values import constant, operand, require_multiple, require_within
@@ -18,17 +18,14 @@ from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX
 
-if TYPE_CHECKING:
-    from codegen.frontend.python.declarations import Declarations
-
 
 class Tile:
     """One tile of a design. An `offset` counts bytes from the start of the tile's address space."""
 
     _title = "a tile"
 
-    def __init__(self, declarations: Declarations, tile: parts.Tile) -> None:
-        self._declarations = declarations
+    def __init__(self, builder: DesignBuilder, tile: parts.Tile) -> None:
+        self._builder = builder
         self._tile = tile
         self.column = tile.column
         self.row = tile.row
@@ -45,11 +42,11 @@ class Tile:
     # Declarations.
 
     def mm2s(self, index: int, name: str | None = None) -> Channel:
-        """A channel that sends. The model and its reports know it by `name`."""
+        """Gives a channel that sends. The model and its reports know it by `name`."""
         return self._channel(Direction.MM2S, index, name)
 
     def s2mm(self, index: int, name: str | None = None) -> Channel:
-        """A channel that receives."""
+        """Gives a channel that receives."""
         return self._channel(Direction.S2MM, index, name)
 
     def _channel(self, direction: Direction, index: int, name: str | None) -> Channel:
@@ -59,20 +56,20 @@ class Tile:
         number = constant(index, "the channel", 0, tile.kind.channels - 1, Code.BAD_CHANNEL)
         channel = tile.channel(direction, number)
         if name is not None:
-            self._declarations.name_channel(name, channel)
+            self._builder.name_channel(name, channel)
         return Channel(channel)
 
     def buffer(self, name: str, element: object, *shape: int, address: int) -> View:
         """Declares a buffer at a byte address of this tile's memory."""
-        return self._declarations.add_buffer(name, self._tile, element, shape, address)
+        return self._builder.add_buffer(name, self._tile, element, shape, address)
 
     def lock(self, name: str, id: int, *, init: int = 0) -> Lock:
         """Declares a lock. `init` is for the model; a sequence sets a value with `Lock.set`."""
-        return self._declarations.add_lock(name, self._tile, id, init)
+        return self._builder.add_lock(name, self._tile, id, init)
 
     def route_tokens(self) -> None:
         """Declares that a flow carries this tile's tokens. A shim needs none."""
-        self._declarations.route_tokens(self._tile)
+        self._builder.route_tokens(self._tile)
 
     # Registers.
 
@@ -97,14 +94,14 @@ class Tile:
     def write_descriptor(self, id: int, **fields: int) -> None:
         """Writes a descriptor from raw fields, named and valued as `codegen disasm` shows them."""
         kind = self._tile.kind
-        words = [0] * kind.bd_words
         for name, value in fields.items():
             if name not in kind.bd_fields:
                 message = f"the descriptor of a {kind.name} has no field named {name}"
                 raise error(Code.UNDEFINED_NAME, message, f"it has {', '.join(kind.bd_fields)}")
-            field = kind.bd_fields[name]
-            words[field.word] |= constant(value, name, 0, field.max) << field.shift
-        current().add(ir.RawBd(self._tile, self._id(id), tuple(words), current().place))
+            fields[name] = constant(value, name, 0, kind.bd_fields[name].max)
+        current().add(
+            ir.RawBd(self._tile, self._id(id), self._tile.bd_words(fields), current().place)
+        )
 
     def patch(self, id: int, view: View) -> None:
         """Points a descriptor of this shim at the first element of a view of a host buffer."""

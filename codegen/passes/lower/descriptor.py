@@ -1,22 +1,24 @@
-"""A whole buffer descriptor: its pattern, address, link, locks and packet header."""
+"""Encodes a buffer descriptor, of a task or of a static program, into its fields."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from typing import cast
 
 from codegen.devices import tiles as hw
 from codegen.devices import txn
 from codegen.devices.limits import pattern_limits
 from codegen.diag.codes import Code
+from codegen.diag.source import Loc
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
+from codegen.ir.checks import Checker
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
 from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access
 from codegen.passes.lower.context import FURTHEST, LOOSE_TYPES_HELP, Context
-from codegen.passes.lower.pattern import lower_pattern
+from codegen.passes.lower.pattern import Get, constant, lower_pattern, lower_static_pattern
 
 _WORDS_ONLY = "a DMA addresses whole 32-bit words"
 _Words = tuple[Int, ...]
@@ -34,10 +36,9 @@ class Descriptors:
         words, extent = self._shape(op)
         start = self._start(op, extent)
         id = ctx.bd_id(op.id, channel)
-        fields = _lock_fields(ctx, channel, bd.locking) if bd.locking else {}
+        fields = _lock_fields(ctx, ctx.get, channel, bd.locking)
         if op.next_id is not None:
-            fields["use_next_bd"] = 1
-            fields["next_bd"] = ctx.bd_id(op.next_id, channel, "the next descriptor's id")
+            fields |= _link_fields(ctx.bd_id(op.next_id, channel, "the next descriptor's id"))
 
         label = f"{ctx.subject} on {channel}"
         field = tile.kind.bd_fields["address"]
@@ -46,23 +47,19 @@ class Descriptors:
             if not tile.kind.is_shim:
                 message = f"{buffer.name} is in host memory, which only a shim can reach"
                 raise ctx.error(Code.BAD_BUFFER, message, "use an aie.buffer")
-            if type(start) is int and not op.is_memcpy:  # mlir-aie's word; the patch replaces it.
+            if type(start) is int and not op.is_memcpy:  # mlir-aie writes it before the patch.
                 fields["address"] = _own_offset(bd, start) & WORD_MAX
             host = c.HostAddress(buffer.position, start)
-            ctx.body.append(
-                c.WriteBd(tile, id, pack(tile.kind, fields, words), host, label, op.loc)
-            )
+            ctx.body.append(c.WriteBd(tile, id, tile.bd_words(fields, words), host, label, op.loc))
         else:
             address = self._local_address(op, buffer, start)
             in_two_steps = all(type(n) is int for n in (id, address, *words, *fields.values()))
-            if in_two_steps:  # As mlir-aie does it: the offset first, and then the address.
+            if in_two_steps:  # mlir-aie writes the offset first, and then the address.
                 assert isinstance(start, int)
                 fields["address"] = _own_offset(bd, start) // (4 if tile.kind.is_core else 1)
             else:
                 fields["address"] = ctx.let(f"{op.name}_address", address)
-            ctx.body.append(
-                c.WriteBd(tile, id, pack(tile.kind, fields, words), None, label, op.loc)
-            )
+            ctx.body.append(c.WriteBd(tile, id, tile.bd_words(fields, words), None, label, op.loc))
             if in_two_steps:
                 access = Access.WRITE if field.mask == WORD_MAX else Access.MASKWRITE
                 value = address << field.shift
@@ -98,26 +95,20 @@ class Descriptors:
         ctx.body.append(c.Update(growth.word, multiply, scale, register, op.loc))
 
     def _shape(self, op: ir.PlacedBd) -> tuple[_Words, Int]:
-        """The words without address, link and locks, and the pattern's extent in words."""
+        """Gives the words without address, link and locks, and the pattern's extent in words."""
         bd, tile = op.bd, op.channel.tile
         key = (op.channel, bd.view.element_bits, bd.length, bd.sizes, bd.strides, bd.pads)
         options = (bd.packet, bd.burst_bytes, bd.axcache, bd.growth)
         if shape := self._constant_shapes.get((key, options)):
             return shape
         fields, extent = lower_pattern(self._ctx, op)
-        fields["valid"] = 1
-        burst = tile.burst_code(bd.burst_bytes, op.loc)
-        if tile.kind.is_shim:
-            fields |= {"burst": burst, "axcache": bd.axcache}
-        if bd.packet:
-            fields |= {"packet": 1, "packet_type": bd.packet.type, "packet_id": bd.packet.id}
-        shape = pack(tile.kind, fields, (0,) * tile.kind.bd_words), extent
+        shape = tile.bd_words(fields | _option_fields(tile, bd, op.loc)), extent
         if not any(traverse.values_in(key)):
             self._constant_shapes[key, options] = shape
         return shape
 
     def _start(self, op: ir.PlacedBd, extent_words: Int) -> Int:
-        """The first byte's offset in the buffer behind the view."""
+        """Gives the first byte's offset in the buffer behind the view."""
         ctx, bd, view = self._ctx, op.bd, op.bd.view
         limits = pattern_limits(op.channel.tile.kind, view.element_bits)
         grain, grain_bytes = limits.grain, 4 * limits.grain_words
@@ -134,7 +125,7 @@ class Descriptors:
         is_fixed_but_for_offset = type(shift) is int and type(extent_words) is int
         if size is not None and type(elements) is not int and is_fixed_but_for_offset:
             last = x.low((size - shift - 4 * extent_words) // grain_bytes * grain)
-            if last >= 0:  # The usual case, which can be put in the user's terms.
+            if last >= 0:  # This usual case can be put in the user's terms.
                 what = f"the offset into {name}"
                 elements = ctx.within(elements, 0, last, Code.OUT_OF_BOUNDS, what, help)
         if grain_bytes % grain:
@@ -152,7 +143,7 @@ class Descriptors:
         return ctx.within(start, 0, FURTHEST, Code.OFFSET_RANGE, "the byte offset")
 
     def _local_address(self, op: ir.PlacedBd, buffer: LocalBuffer, start: Int) -> Int:
-        """The value of the address field."""
+        """Gives the value of the address field."""
         ctx, kind = self._ctx, op.channel.tile.kind
         room = (kind.memory_bytes or WORD_MAX + 1) - buffer.address
         start = ctx.within(start, 0, room - 4, Code.OFFSET_RANGE, "the byte offset")
@@ -160,52 +151,81 @@ class Descriptors:
             message = f"a shim takes the address of {buffer.name} as one in host memory"
             ctx.warn(Code.ODD_ADDRESS, message, "pass the buffer to the sequence instead")
             return buffer.address + start
-        window = _window(ctx, op.channel, buffer.tile, buffer.name, Code.BAD_BUFFER)
-        return (window * kind.memory_bytes + buffer.address) // 4 + start // 4
+        return _word_address(ctx, op.channel, buffer, start)
+
+
+def static_fields(channel: Channel, bd: ir.Bd, next_id: int | None) -> dict[str, int]:
+    """Encodes a descriptor of a static program. A host address counts from its buffer's start."""
+    ctx, buffer, ((offset, _),) = Checker(bd.loc), bd.view.buffer, bd.offsets
+    limits = pattern_limits(channel.tile.kind, bd.view.element_bits)
+    elements = ctx.multiple(constant(offset), limits.grain, Code.MISALIGNED, "the offset")
+    start = elements // limits.grain * limits.grain_words * 4
+    last = (buffer.size_bytes or 0) - 1
+    ctx.within(start, 0, last, Code.OUT_OF_BOUNDS, f"the byte offset into {buffer.name}")
+    fields = lower_static_pattern(ctx, channel, bd) | _option_fields(channel.tile, bd, bd.loc)
+    fields |= _lock_fields(ctx, constant, channel, bd.locking) | _link_fields(next_id)
+    if isinstance(buffer, LocalBuffer):
+        start = _word_address(ctx, channel, buffer, start)
+    return cast(dict[str, int], fields | {"address": start})
 
 
 def _own_offset(bd: ir.Bd, start: int) -> int:
-    """The byte offset without that of the view."""
+    """Gives the byte offset without that of the view."""
     return start - sum(index * scale for index, scale in bd.view.shift if type(index) is int)
 
 
-def _window(ctx: Context, channel: Channel, owner: Tile, name: str, code: Code) -> int:
-    window = channel.window(owner)
+def _window(ctx: Checker, channel: Channel, part: LocalBuffer | Lock, code: Code) -> int:
+    window = channel.window(part.tile)
     if window is None:
-        raise ctx.error(code, f"{name} is on {owner}, which {channel} cannot reach")
+        raise ctx.error(code, f"{part.name} is on {part.tile}, which {channel} cannot reach")
     return window
 
 
-def _lock_fields(ctx: Context, channel: Channel, locking: ir.Locking) -> dict[str, Int]:
+def _word_address(ctx: Checker, channel: Channel, buffer: LocalBuffer, start: Int) -> Int:
+    window = _window(ctx, channel, buffer, Code.BAD_BUFFER)
+    return (window * channel.tile.kind.memory_bytes + buffer.address) // 4 + start // 4
+
+
+def _option_fields(tile: Tile, bd: ir.Bd, loc: Loc) -> dict[str, Int]:
+    fields: dict[str, Int] = {"valid": 1}
+    burst = tile.burst_code(bd.burst_bytes, loc)
+    if tile.kind.is_shim:
+        fields |= {"burst": burst, "axcache": bd.axcache}
+    if bd.packet:
+        fields |= {"packet": 1, "packet_type": bd.packet.type, "packet_id": bd.packet.id}
+    return fields
+
+
+def _link_fields(next_id: Int | None) -> dict[str, Int]:
+    return {} if next_id is None else {"use_next_bd": 1, "next_bd": next_id}
+
+
+def _lock_fields(
+    ctx: Checker, get: Get, channel: Channel, locking: ir.Locking | None
+) -> dict[str, Int]:
+    if locking is None:
+        return {}
     kind, most = channel.tile.kind, hw.MAX_LOCK_VALUE
     width = kind.bd_fields["lock_release_value"].width
 
     def id_of(lock: Lock) -> int:
-        return _window(ctx, channel, lock.tile, lock.name, Code.BAD_LOCK) * kind.locks + lock.id
+        return _window(ctx, channel, lock, Code.BAD_LOCK) * kind.locks + lock.id
 
-    def value(operand: ir.Operand, least: int, most: int, action: str) -> Int:
-        return ctx.within(ctx.get(operand), least, most, Code.FIELD_RANGE, f"the value to {action}")
+    def value(operand: ir.Operand, least: int, action: str) -> Int:
+        return ctx.within(get(operand), least, most, Code.FIELD_RANGE, f"the value to {action}")
 
     fields: dict[str, Int] = {}
     if locking.acquire:
-        if locking.at_least:  # Stored as its negative, so 0 would mean "equal to 0".
-            wanted = (1 << width) - value(locking.acquire_value, 1, most + 1, "acquire")
+        if locking.at_least:
+            # It is stored as its negative, so 0 would mean "equal to 0". The field could hold
+            # 64, but no lock can, so the channel would wait for ever.
+            wanted = (1 << width) - value(locking.acquire_value, 1, "acquire")
         else:
-            wanted = value(locking.acquire_value, 0, most, "acquire")
+            wanted = value(locking.acquire_value, 0, "acquire")
         fields |= {"lock_acquire": 1, "lock_acquire_id": id_of(locking.acquire)}
         fields["lock_acquire_value"] = wanted
-    if locking.release:
-        added = value(locking.release_value, -most - 1, most, "release")
+    if locking.release:  # The hardware adds a signed value.
+        added = value(locking.release_value, -most - 1, "release")
         fields["lock_release_id"] = id_of(locking.release)
         fields["lock_release_value"] = x.unsigned(added, width)
     return fields
-
-
-def pack(kind: hw.TileKind, fields: Mapping[str, Int], base: _Words) -> _Words:
-    """`base` with these fields filled in."""
-    words = list(base)
-    for name, value in fields.items():
-        word, shift, width = kind.bd_fields[name]
-        assert (x.low(value) | x.high(value)) >> width == 0, f"{name} is unchecked"
-        words[word] = words[word] | value << shift
-    return tuple(words)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
@@ -10,8 +11,12 @@ from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
+from codegen.ir.checks import Checker
+from codegen.ir.design import Channel
 from codegen.ir.expr import Int
 from codegen.passes.lower.context import Context
+
+Get = Callable[[ir.Operand], Int]
 
 _WHOLE_WORDS = "a DMA moves whole 32-bit words"
 _SIZE_HELP = "write it as two dimensions, or as several transfers; dimension 0 is the innermost"
@@ -20,26 +25,38 @@ _SIZE_HELP = "write it as two dimensions, or as several transfers; dimension 0 i
 class Pattern(NamedTuple):
     fields: dict[str, Int]
     extent_words: Int
-    """From the first word that it can touch to just past the last."""
+    """It spans this much, from the first word that it can touch to just past the last."""
 
 
 def lower_pattern(ctx: Context, op: ir.PlacedBd) -> Pattern:
-    if op.bd.growth and op.bd.length == 0:  # The sizes give only the shape of what is added.
-        shape = op._replace(bd=op.bd._replace(length=None))
-        fields = _Lowering(ctx, shape).strided().fields if op.bd.sizes else {}
-        return Pattern(fields | {"length": 0}, 0)
-    lowering = _Lowering(ctx, op)
-    return lowering.strided() if op.bd.sizes else lowering.flat()
+    bd = op.bd
+    if bd.growth and bd.length == 0:  # The sizes give only the shape of what is added.
+        shape = _Lowering(ctx, ctx.get, op.channel, bd._replace(length=None), op.name)
+        return Pattern((shape.strided().fields if bd.sizes else {}) | {"length": 0}, 0)
+    lowering = _Lowering(ctx, ctx.get, op.channel, bd, op.name)
+    return lowering.strided() if bd.sizes else lowering.flat()
+
+
+def lower_static_pattern(ctx: Checker, channel: Channel, bd: ir.Bd) -> dict[str, Int]:
+    return _Lowering(ctx, constant, channel, bd, "").static()
+
+
+def constant(operand: ir.Operand | None) -> int:
+    assert isinstance(operand, int)
+    return operand
 
 
 class _Lowering:
-    def __init__(self, ctx: Context, op: ir.PlacedBd) -> None:
+    def __init__(self, ctx: Checker, get: Get, channel: Channel, bd: ir.Bd, name: str) -> None:
         self.ctx = ctx
-        self.op = op
-        self.kind = op.channel.tile.kind
-        self.limits = pattern_limits(self.kind, op.bd.view.element_bits)
-        self.sizes = [ctx.get(size) for size in op.bd.sizes]
-        self.strides = [ctx.get(stride) for stride in op.bd.strides]
+        self.channel = channel
+        self.bd = bd
+        self.name = name
+        self.kind = channel.tile.kind
+        self.limits = pattern_limits(self.kind, bd.view.element_bits)
+        self.sizes = [get(size) for size in bd.sizes]
+        self.strides = [get(stride) for stride in bd.strides]
+        self.get = get
         self.fields: dict[str, Int] = {}
 
     def words(self, elements: Int) -> Int:
@@ -49,20 +66,20 @@ class _Lowering:
         return self.ctx.multiple(elements, self.limits.grain, Code.MISALIGNED, what, _WHOLE_WORDS)
 
     def let(self, name: str, value: Int) -> Int:
-        return self.ctx.let(f"{self.op.name}_{name}", value)
+        return self.ctx.let(f"{self.name}_{name}", value)
 
     def field(self, name: str, value: Int) -> Int:
         self.fields[name] = self.let(name, value)
         return self.fields[name]
 
-    def length(self, elements: Int, what: str) -> Int:
+    def length(self, elements: Int, what: str, least: int = 1) -> Int:
         """Checks a length in elements, and writes it."""
-        elements = self.ctx.within(elements, 1, self.limits.length, Code.LENGTH_RANGE, what)
+        elements = self.ctx.within(elements, least, self.limits.length, Code.LENGTH_RANGE, what)
         return self.field("length", self.words(self.whole(elements, what)))
 
     def flat(self) -> Pattern:
-        assert self.op.bd.length is not None
-        return Pattern(self.fields, self.length(self.ctx.get(self.op.bd.length), "the length"))
+        assert self.bd.length is not None
+        return Pattern(self.fields, self.length(self.get(self.bd.length), "the length"))
 
     def strided(self) -> Pattern:
         ctx, sizes, strides, limits = self.ctx, self.sizes, self.strides, self.limits
@@ -73,10 +90,10 @@ class _Lowering:
         linear = self.linear()
         total = self.product(sizes[:3], "count")
         runs = sizes[3]
-        given = None if self.op.bd.length is None else ctx.get(self.op.bd.length)
+        given = None if self.bd.length is None else self.get(self.bd.length)
         if given is not None and self.kind.is_shim and runs != 1 and linear != 0:
             total, runs = self.merge_runs(linear, total, given)
-        padded = self.padded_count() if self.op.bd.pads else total
+        padded = self.product(self.pad(), "padded_count") if self.bd.pads else total
         length = self.length(padded, "the product of the three inner sizes")
         if given is not None:
             rule = f"be {total}," if isinstance(total, int) else "be"
@@ -90,6 +107,28 @@ class _Lowering:
             )
         extent = x.select(linear, length, self.walk(linear)) + self.iteration(runs)
         return Pattern(self.fields, extent)
+
+    def static(self) -> dict[str, Int]:
+        """A static program's pattern has no iteration: its outermost dimension goes on until the
+        length, which counts the pads, is reached. A length of 0 leaves just the locks."""
+        ctx, limits, sizes, pads = self.ctx, self.limits, self.sizes, self.bd.pads
+        self.length(constant(self.bd.length), "the length", least=0)
+        pairs = zip(self.bd.sizes, self.bd.strides, strict=True)
+        strides = tuple(1 if size == 1 else constant(stride) for size, stride in pairs)
+        if not sizes or (ir.is_contiguous(self.bd.sizes, strides) and not pads):
+            return self.fields
+        if limits.element_bits != 32:
+            self.adjacent_elements()
+        for d, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+            if size != 1 and (d, stride) != (0, 1):
+                ctx.within(stride, 1, limits.stride, Code.STRIDE_RANGE, _stride(d))
+                self.field(f"d{d}_step", self.words(self.whole(stride, _stride(d))) - 1)
+            if f"d{d}_wrap" in self.kind.bd_fields and (d + 1 < len(sizes) or pads):
+                ctx.within(size, 1, limits.wrap if d else limits.row, Code.SIZE_RANGE, _size(d))
+                self.field(f"d{d}_wrap", size if d else self.words(self.whole(size, _size(d))))
+        if pads:
+            self.pad()
+        return self.fields
 
     def adjacent_elements(self) -> None:
         """The inner stride must be 1, except for a lone element that is whole words."""
@@ -119,14 +158,14 @@ class _Lowering:
         rows = x.all_of(x.equal(t0, 1), x.any_of(x.equal(s1, 1), joins_rows))
         if not self.kind.is_shim:
             rows = x.all_of(rows, x.equal(s2, 1), x.equal(t1, 0), x.equal(t2, 0))
-        wraps = (limits.row, limits.wrap, limits.wrap if self.op.bd.pads else limits.length)
+        wraps = (limits.row, limits.wrap, limits.wrap if self.bd.pads else limits.length)
         might_not_fit = x.high(s0) > wraps[0] or (joins_rows != 0 and x.high(s1) > wraps[1])
         could_fit = x.low(s0) <= wraps[0] and x.low(s1) <= wraps[1]
         surely = rows == 1 and (
             s2 == 1 or (isinstance(t2, int) and t2 == _constant_product(s0, s1))
         )
         maybe = surely or (rows != 0 and could_fit and (might_not_fit or self.may_merge_runs()))
-        maybe = maybe and not self.op.bd.pads
+        maybe = maybe and not self.bd.pads
         for d in range(3):
             most = limits.length if maybe else wraps[d]
             sizes[d] = ctx.within(sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
@@ -138,7 +177,7 @@ class _Lowering:
 
     def may_merge_runs(self) -> bool:
         shortest_run = prod(max(x.low(size), 1) for size in self.sizes[:3])
-        is_task = self.op.bd.length is not None
+        is_task = self.bd.length is not None
         return is_task and self.sizes[3] != 1 and x.high(self.strides[3]) >= shortest_run
 
     def merge_runs(self, linear: Int, total: Int, given: Int) -> tuple[Int, Int]:
@@ -159,7 +198,7 @@ class _Lowering:
         for d, most in enumerate((limits.row, limits.wrap)):
             size = ctx.within_if(strided, sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
             self.field(f"d{d}_wrap", x.select(linear, 0, size if d else self.words(size)))
-        if self.op.bd.pads:
+        if self.bd.pads:
             self.field("d2_wrap", sizes[2])
         span: Int = 1
         for d, stride in enumerate(self.strides[:3]):
@@ -191,9 +230,9 @@ class _Lowering:
             self.field("iteration_step", x.select(x.all_of(several, moves), step, 0)) + 1
         )
 
-    def padded_count(self) -> Int:
-        """Writes the pad fields. Gives the elements that one run sends, pads included."""
-        ctx, channel, pads = self.ctx, self.op.channel, self.op.bd.pads
+    def pad(self) -> list[Int]:
+        """Writes the pad fields. Gives the inner sizes with their pads."""
+        ctx, channel, pads = self.ctx, self.channel, self.bd.pads
         if not self.kind.is_memtile or channel.direction is not Direction.MM2S:
             raise ctx.error(Code.BAD_PADDING, f"{channel} cannot pad; a memtile's MM2S channels do")
         if any(map(any, pads[3:])):
@@ -210,7 +249,7 @@ class _Lowering:
                 words = count // self.limits.grain * self.limits.grain_words
                 self.fields |= self.kind.pad_fields(name, count if d else words)
             sizes[d] = sizes[d] + sum(pair)
-        return self.product(sizes, "padded_count")
+        return sizes
 
 
 def _constant_product(a: Int, b: Int) -> int | None:

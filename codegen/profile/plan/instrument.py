@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from codegen.devices import COLUMN_SHIFT
 from codegen.devices import counters as hw
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report
-from codegen.frontend import DeviceDecl
 from codegen.ir import control as c
 from codegen.ir.design import Design
+from codegen.ir.module import DeviceDecl
 from codegen.ir.sequence import Boundary, LoadPdi
 from codegen.passes.control.boundaries import start_of_work
+from codegen.passes.design.configure import flows_of
 from codegen.profile.plan.counters import PLAN, Layout
 from codegen.profile.plan.partition import Partition, Plan, plans_of
 from codegen.profile.plan.settings import read_settings
@@ -30,7 +32,7 @@ def probes_for(
     for key, program in zip(keys, programs, strict=True):
         widths[key] = max(widths.get(key, 0), _columns(program))
     partitions = (
-        Partition(f"@{design.name}", design.device, columns, image.flows)
+        Partition(f"@{design.name}", design.device, columns, partial(flows_of, image.declarations))
         for (design, image), columns in widths.items()
     )
     plans = dict(zip(widths, plans_of(settings, partitions, report), strict=True))

@@ -1,4 +1,4 @@
-"""The custom syntax of the ops that only the model reads: flows, and the bodies of cores.
+"""The custom syntax of the ops in the body of a core, which only the model reads.
 
 `syntax` explains the formats. The fields are those that `generic` gives for the same ops.
 """
@@ -95,14 +95,7 @@ def _reshape(s: Scanner, op: Op) -> None:
     form("{ output_shape =sizes } attrs : types into &$result")(s, op)
 
 
-_PORT = "< %tile , 'bundle : #channel > attrs"
 _FORMATS = {
-    "aie.core": "( %tile ) region attrs",
-    "aie.flow": "( %source , 'source_bundle : #source_channel ,"
-    " %dest , 'dest_bundle : #dest_channel ) attrs",
-    "aie.packet_flow": "( #ID ) region attrs",
-    "aie.packet_source": _PORT,
-    "aie.packet_dest": _PORT,
     "aie.event": "( #val ) attrs",
     "affine.for": "%counter = %lower to %upper { step #step } region attrs",
     **dict.fromkeys(("memref.load", "affine.load"), "%source =indices attrs : types"),

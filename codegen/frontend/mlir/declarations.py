@@ -1,0 +1,165 @@
+"""Builds the design IR of one `aie.device`. It chooses nothing, and passes over bodies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from codegen.devices import tiles as hw
+from codegen.devices.tiles import Direction
+from codegen.frontend.mlir import endpoints, ops
+from codegen.frontend.mlir.device import DECLARATIONS, STATIC_PROGRAMS, TILES, DeviceReader, name_of
+from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
+from codegen.frontend.mlir.scanner import SUFFIX
+from codegen.frontend.mlir.static_dma import read_program
+from codegen.ir.declarations import (
+    BufferDecl,
+    CoreDecl,
+    Declarations,
+    FlowDecl,
+    OpaqueOp,
+    Port,
+    TileDecl,
+)
+from codegen.ir.deferred import attempt
+from codegen.ir.design import Design, Tile
+
+if TYPE_CHECKING:
+    from codegen.ir.configuration import Core, Memory
+
+# These ops name tiles, and take none of their channels or descriptors.
+_HARMLESS = frozenset((
+    "aie.core", "aie.flow", "aie.packet_flow", "aie.cascade_flow", "aie.configure_cascade",
+    "aie.switchbox", "aie.shim_mux", "aie.shim_switchbox", "aie.wire", "aie.trace",
+    "aie.trace.config", "aie.objectfifo.allocate", "aie.objectfifo.pool",
+    "aie.objectfifo.core_endpoint",
+))  # fmt: skip
+_BUNDLES = (
+    *("Core", "DMA", "FIFO", "South", "West", "North", "East", "PLIO", "NOC", "Trace"),
+    *("TileControl", "Ctrl"),
+)
+_PACKET_PORTS = {"aie.packet_source": Direction.MM2S, "aie.packet_dest": Direction.S2MM}
+_VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
+
+
+def read_declarations(device: DeviceReader) -> Declarations:
+    """Raises only for a fault that every stream depends on."""
+    result = device.contents = Declarations(Design(device.name, device.device), device.loc)
+    _tiles(device, result)
+    for op in device.declared("aie.buffer", "aie.lock", "aie.external_buffer"):
+        device.add_part(op)
+    result.programs = [read_program(device, op) for op in device.declared(*STATIC_PROGRAMS)]
+    endpoints.read_endpoints(device, result)
+    flows = device.declared("aie.flow", "aie.packet_flow")
+    result.flows = [attempt(_flow, device, op) for op in flows]
+    result.cores = [attempt(_core, device, op) for op in device.declared("aie.core")]
+    result.opaque = _opaque(device)
+    result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
+    result.is_partial = bool(device.declared("aie.objectfifo", "aie.route"))
+    return result
+
+
+def _tiles(device: DeviceReader, result: Declarations) -> None:
+    declared = device.declared(*TILES)
+    unused = _unused(device, {name for op in declared for name in op.results})
+    for op in declared:
+        name, column, row = name_of(op), op.fields.get("col"), op.fields.get("row")
+        if op.name == "aie.tile" or (column is not None and row is not None):
+            placed = device.tile_at(op, op.get("col", int), op.get("row", int))
+            tile = TileDecl(name, op.loc, placed.kind, placed)
+            tile.is_used = not unused.issuperset(op.results)
+            if tile.is_used:
+                op.reject_misspellings(keys("controller_id"))
+                packet = read_packet(op, "controller_id")
+                tile.controller_id = packet.id if packet else None
+        else:
+            tile = TileDecl(name, op.loc, _kind(device, op.fields.get("tile_type")), None)
+            tile.column = None if column is None else op.get("col", int)
+        device.parts[op] = tile
+        result.tiles.append(tile)
+    for op in device.declared("aie.shim_dma_allocation"):
+        if "col" in op.fields:  # The older spelling declares its shim by itself.
+            shim = device.tile_at(op, op.get("col", int), 0)
+            tile = device.parts[op] = TileDecl("", op.loc, shim.kind, shim)
+            result.tiles.append(tile)
+
+
+def _kind(device: DeviceReader, tile_type: object) -> hw.TileKind:
+    """The generic form gives the type by its number."""
+    if tile_type in ("CoreTile", 0):
+        return hw.CORE
+    return device.device.memtile if tile_type in ("MemTile", 1) else device.device.shim
+
+
+def _unused(device: DeviceReader, names: set[str]) -> set[str]:
+    """Keeps the names that the device's text mentions only where it defines them."""
+    seen = set()
+    for found in _VALUE.finditer(device.scanner.text, device.region, device.end):
+        if not names:
+            break
+        if found[1] in seen:
+            names.discard(found[1])
+        elif found[1] in names:
+            seen.add(found[1])
+    return names
+
+
+def _opaque(device: DeviceReader) -> list[OpaqueOp]:
+    found = []
+    for op, end in device.ends.items():
+        is_registration = op.name == "aie.objectfifo.register_external_buffers"
+        is_known = op.name in DECLARATIONS or op.name in _HARMLESS
+        if is_registration or (op.name.startswith("aie") and not is_known):
+            names = _VALUE.findall(device.scanner.text, op.loc.offset, end)
+            parts = (device.parts.get(device.values.get(name, op)) for name in names)
+            tiles = [part for part in parts if isinstance(part, TileDecl)]
+            found.append(OpaqueOp(op.name, op.loc, tiles, takes_channels=not is_registration))
+    return found
+
+
+def _flow(device: DeviceReader, passed_over: Op) -> FlowDecl:
+    op = device.in_full(passed_over)
+    ports = attempt(_ports, device, op)
+    if op.name == "aie.flow":
+        return FlowDecl(ports, op.loc)
+    keeps_header = attempt(op.get, "keep_pkt_header", bool, False)
+    return FlowDecl(ports, op.loc, attempt(_packet_id, op), keeps_header)
+
+
+def _packet_id(flow: Op) -> int:
+    flow.reject_misspellings(keys("keep_pkt_header"))
+    return flow.integer("ID", 0, hw.SHIM.bd_fields["packet_id"].max)
+
+
+def _ports(device: DeviceReader, flow: Op) -> list[Port]:
+    if flow.name == "aie.flow":
+        ends = {"source": Direction.MM2S, "dest": Direction.S2MM}
+        return [_port(device, flow, direction, end) for end, direction in ends.items()]
+    inner = ops.ops_in(device.scanner, only_region(flow), _PACKET_PORTS)
+    return [_port(device, op, _PACKET_PORTS[op.name]) for op in inner if op.name in _PACKET_PORTS]
+
+
+def _port(device: DeviceReader, op: Op, direction: Direction, end: str = "") -> Port:
+    """The fields of an end of `aie.flow` start with the name of that end."""
+
+    def key(part: str) -> str:
+        older = f"{end}{part.title()}"
+        return older if older in op.fields else f"{end}_{part}".lstrip("_")
+
+    owner, bundle = device.owner(op, op.need(end or "tile")), op.choice(key("bundle"), _BUNDLES)
+    return Port(owner, direction, _BUNDLES[bundle], op.get(key("channel"), int), op.loc)
+
+
+def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
+    op = device.in_full(passed_over)
+    return CoreDecl(device.owner(op, op.need("tile")), op.loc, partial(_core_body, device, op))
+
+
+def _core_body(
+    device: DeviceReader, op: Op, tile: Tile, memory_of: Callable[[BufferDecl], Memory]
+) -> Core:
+    from codegen.frontend.mlir.core import read_core  # Only the model needs it.
+
+    return read_core(device, op, tile, memory_of)

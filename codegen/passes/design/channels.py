@@ -1,0 +1,106 @@
+"""Gives a channel to each shim allocation, route endpoint and shim end of a fifo."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import error_at
+from codegen.diag.source import Loc
+from codegen.ir.declarations import Declarations, Endpoint, Fifo, NamedChannel
+from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
+from codegen.ir.design import Channel, Tile
+
+
+def assign_channels(declarations: Declarations) -> None:
+    """Adds their names to `declarations.channels`."""
+    allocator, channels = _Allocator(declarations), declarations.channels
+    for name, end in declarations.allocations.items():
+        channels.setdefault(name, attempt(_pinned, end))
+    for fifo in declarations.fifos:
+        channels.setdefault(fifo.name, attempt(allocator.of_fifo, fifo))
+    for name, end in declarations.route_ends.items():
+        channels.setdefault(name, attempt(allocator.of_route_end, end))
+
+
+def _tile(end: Endpoint) -> Tile:
+    if end.owner.tile is None:
+        raise left_open(f"the place of {end.owner.name}", end.owner.loc)
+    return end.owner.tile
+
+
+def _pinned(given: Deferred[Endpoint]) -> NamedChannel:
+    end = need(given)
+    assert end.number is not None
+    channel = _tile(end).checked_channel(end.direction, end.number, end.loc)
+    return NamedChannel(channel, need(end.packet))
+
+
+class _Allocator:
+    def __init__(self, declarations: Declarations) -> None:
+        self._declarations = declarations
+        self._chosen: dict[Tile, Deferred[dict[str, Channel]]] = {}
+        unplaced = (tile for tile in declarations.tiles if not tile.tile and tile.kind.is_shim)
+        self._unplaced_shim = next(unplaced, None)
+
+    def of_fifo(self, fifo: Fifo) -> NamedChannel:
+        if self._unplaced_shim:
+            raise left_open(f"the shim channel of @{fifo.name}", self._unplaced_shim.loc)
+        ends = need(fifo.shim_ends)
+        if not ends or need(fifo.is_plio):
+            problem = "ends in programmable logic" if ends else "has no end on a shim"
+            message = f"@{fifo.name} {problem}, so no transfer can name it"
+            raise UseError(Code.BAD_CHANNEL, fifo.loc, message)
+        return self._allocated(ends[0])
+
+    def of_route_end(self, given: Deferred[Endpoint]) -> NamedChannel:
+        end = need(given)
+        if end.number is not None:
+            return _pinned(end)
+        tile = _tile(end)
+        unplaced = self._declarations.might_land_on(tile)
+        if cause := unplaced.loc if unplaced else self._pending_programs.get(tile):
+            raise left_open(f"the channel of @{end.name}", cause)
+        return self._allocated(end)
+
+    def _allocated(self, end: Endpoint) -> NamedChannel:
+        tile, packet = _tile(end), need(end.packet)
+        if tile not in self._chosen:
+            self._chosen[tile] = attempt(self._choose, tile)
+        return NamedChannel(need(self._chosen[tile])[end.name], packet)
+
+    @cached_property
+    def _pending_programs(self) -> dict[Tile, Loc]:
+        return self._declarations.pending_programs()
+
+    @cached_property
+    def _ends(self) -> list[Endpoint]:
+        """The ends of fifos choose before those of routes."""
+        ends = [end for fifo in self._declarations.fifos for end in need(fifo.shim_ends)]
+        return [*ends, *map(need, self._declarations.route_ends.values())]
+
+    def _choose(self, tile: Tile) -> dict[str, Channel]:
+        """Pinned ends take their channels first. Then each other takes the lowest that is free."""
+        declarations = self._declarations
+        for op in declarations.opaque:
+            if op.takes_channels and any(owner.tile is tile for owner in op.tiles):
+                raise left_open(f"which channels of {tile} {op.name} takes", op.loc)
+        taken = {_pinned(end).channel for end in declarations.allocations.values()}
+        for program in declarations.programs:
+            if program.owner.tile is tile:
+                taken.update(chain.channel(tile) for chain in need(program.chains))
+        ends = [end for end in self._ends if end.owner.tile is tile]
+        chosen: dict[int, Channel] = {}
+        for position, end in sorted(enumerate(ends), key=lambda pair: pair[1].number is None):
+            numbers = range(tile.kind.channels) if end.number is None else [end.number]
+            options = (tile.checked_channel(end.direction, number, end.loc) for number in numbers)
+            channel = next((option for option in options if option not in taken), None)
+            if channel is None:
+                which = "channels are all" if end.number is None else f"channel {end.number} is"
+                message = f"on {tile}, {end.direction.name} {which} taken"
+                help = "if aiecc lets ends share a channel here, pass its input_with_addresses.mlir"
+                raise error_at(Code.BAD_CHANNEL, end.loc, message, help)
+            taken.add(channel)
+            chosen[position] = channel
+        # A fifo with two ends on the tile names the first.
+        return {ends[position].name: chosen[position] for position in sorted(chosen, reverse=True)}

@@ -1,0 +1,160 @@
+"""Lowers a design's declarations, once all the design passes have run, to what the model loads."""
+
+from __future__ import annotations
+
+from itertools import product
+
+from codegen.devices.tiles import Direction
+from codegen.diag.codes import Code
+from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.ir import sequence as ir
+from codegen.ir.configuration import Configuration, Flow, LockSetting, Memory, StaticBd, StaticStart
+from codegen.ir.declarations import (
+    BdDecl,
+    BufferDecl,
+    CoreDecl,
+    Declarations,
+    DmaProgram,
+    NamedChannel,
+)
+from codegen.ir.deferred import Deferred, attempt, need
+from codegen.ir.design import Channel, HostBuffer, LocalBuffer
+from codegen.passes.lower.descriptor import static_fields
+from codegen.support import limits
+
+_TOKEN_BUNDLES = ("TileControl", "Ctrl")
+
+
+def configure(declarations: Declarations, report: Report) -> Configuration:
+    """Raises `CodegenError` with the errors of all the programs, flows and cores."""
+    return _Lowering(declarations).run(report)
+
+
+def flows_of(declarations: Declarations) -> list[Flow]:
+    """Gives a flow from each source to each destination. It needs no pass for the model."""
+    found = []
+    for flow in map(need, declarations.flows):
+        id, keeps_header, ports = need(flow.packet_id), need(flow.keeps_header), need(flow.ports)
+        sources = [port.channel() for port in ports if port.direction is Direction.MM2S]
+        destinations = [port.channel() for port in ports if port.direction is Direction.S2MM]
+        for source, destination in product(sources, destinations):
+            if source or destination or id is None:
+                found.append(Flow(source, destination, id, keeps_header, flow.loc))
+    return found
+
+
+class _Lowering:
+    def __init__(self, declarations: Declarations) -> None:
+        self._declarations = declarations
+        self._result = Configuration(declarations.design, declarations.loc)
+        self._memories: dict[BufferDecl, Memory] = {}
+        self._bytes = 0
+
+    def run(self, report: Report) -> Configuration:
+        declarations, result = self._declarations, self._result
+        result.is_partial = declarations.is_partial
+        for name, named in declarations.channels.items():
+            if isinstance(named, NamedChannel):  # A fifo need not have an end on a shim.
+                result.channels[name] = named.channel
+        self._buffers_and_locks()
+        if declarations.is_partial:
+            return result
+        outcomes = [attempt(self._program, program) for program in declarations.programs]
+        outcomes.append(attempt(self._flows))
+        outcomes += [attempt(self._core, core) for core in declarations.cores]
+        result.is_open = not result.flows
+        if declarations.switch_settings:
+            message = "the model follows aie.flow and aie.packet_flow, and not switch settings"
+            help = "pass the design before routing"
+            if result.is_open:
+                raise error_at(Code.NOT_MODELLED, declarations.switch_settings, message, help)
+            report.warn(Code.NOT_MODELLED, declarations.switch_settings, message, help)
+        if errors := dict.fromkeys(error for error in outcomes if error):
+            raise CodegenError(found for error in errors for found in error.diagnostics)
+        return result
+
+    def _buffers_and_locks(self) -> None:
+        declarations = self._declarations
+        for error in declarations.faulty.values():
+            need(error)
+        for buffer in declarations.buffers:
+            tile = buffer.owner and buffer.owner.tile
+            if tile and tile.kind.memory_bytes and buffer.address is not None:
+                memory = self._memory(buffer)
+                memory.tile, memory.address = tile, buffer.address
+                memory.is_guessed = buffer.is_guessed
+            elif buffer.is_external and not declarations.is_partial:
+                self._memory(buffer).is_external = True
+        for declared in declarations.locks:
+            if declared.id is not None and declared.owner.tile:
+                lock, initial = declared.lock(declared.loc, for_model=True), need(declared.initial)
+                setting = LockSetting(lock, initial, declared.is_guessed, declared.loc)
+                self._result.locks.append(setting)
+
+    def _memory(self, buffer: BufferDecl) -> Memory:
+        if buffer not in self._memories:
+            size, kind = buffer.model_bytes(), buffer.type
+            self._bytes += size
+            if self._bytes > limits.DESIGN_BYTES:
+                message = f"the design's buffers come to more than {limits.DESIGN_BYTES >> 20} MiB"
+                raise error_at(Code.TOO_LARGE, buffer.loc, message)
+            memory = Memory(buffer.name, kind.dense_shape or (), kind.element, size, buffer.loc)
+            memory.initial = buffer.read_initial()
+            self._memories[buffer] = memory
+            self._result.memories.append(memory)
+        return self._memories[buffer]
+
+    def _flows(self) -> None:
+        self._result.flows = flows_of(self._declarations)
+        for flow in map(need, self._declarations.flows):
+            for port in need(flow.ports) if flow.packet_id is not None else ():
+                if port.direction is Direction.MM2S and port.bundle in _TOKEN_BUNDLES:
+                    self._result.token_routes.append(port.owner.placed(port.loc))
+
+    def _core(self, given: Deferred[CoreDecl]) -> None:
+        core = need(given)
+        tile = core.owner.placed(core.loc)
+        if not tile.kind.is_core:
+            message = f"{tile} is a {tile.kind.name}, which has no core"
+            raise error_at(Code.BAD_TILE, core.loc, message)
+        self._result.cores.append(core.read(tile, self._memory))
+
+    def _program(self, program: DmaProgram) -> None:
+        tile = program.owner.placed(program.loc)
+        need(self._declarations.faulty_programs.get(tile))
+        for chain in need(program.chains):
+            channel, repeat, pad = chain.channel(tile), need(chain.repeat), need(chain.pad_value)
+            if pad and not (tile.design.device.has_pad_value and tile.kind.is_memtile):
+                raise error_at(Code.BAD_PADDING, chain.loc, f"{channel} has no pad value to set")
+            self._result.bds += [self._descriptor(channel, bd) for bd in chain.bds]
+            if chain.first:
+                assert chain.first.id is not None
+                start = StaticStart(channel, chain.first.id, repeat, pad or None, chain.loc)
+                self._result.starts.append(start)
+
+    def _descriptor(self, channel: Channel, declared: BdDecl) -> StaticBd:
+        given, loc = need(declared.transfer), declared.loc
+        memory = self._memory(given.buffer)
+        buffer: HostBuffer | LocalBuffer
+        if memory.is_external:
+            buffer = HostBuffer(memory.name, 0, memory.size_bytes)
+        elif memory.tile is None:
+            raise error_at(Code.BAD_BUFFER, loc, f"{channel} cannot reach {memory.name}")
+        elif memory.address % 4:
+            raise error_at(Code.MISALIGNED, loc, f"{memory.name} does not start at a word")
+        else:
+            buffer = LocalBuffer(memory.name, memory.tile, memory.address, memory.size_bytes)
+        locking = ir.Locking(
+            given.acquire.lock(loc, for_model=True) if given.acquire else None,
+            given.acquire_value,
+            given.at_least,
+            given.release.lock(loc, for_model=True) if given.release else None,
+            given.release_value,
+        )
+        view, offsets = ir.View(buffer, given.buffer.type.element_bits or 32), ((given.offset, 1),)
+        bd = ir.Bd(view, offsets, given.length, given.sizes, given.strides, loc)
+        bd = bd._replace(pads=given.pads, locking=locking, packet=given.packet)
+        fields = static_fields(channel, bd, declared.next.id if declared.next else None)
+        assert declared.id is not None
+        external = memory if memory.is_external else None
+        return StaticBd(channel.tile, declared.id, fields, external, loc)
