@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import codegen
-from tests.mlir import test_reader
 from tests.support.designs import stream
 from tests.support.mutation import VOCABULARY, mutate
+from tests.support.spellings import EXAMPLE
 
 MORE = settings(max_examples=4 * settings.default.max_examples)
 
@@ -43,7 +43,7 @@ def test_noise_as_a_design(content):
     emit(content)
 
 
-WORDS = stream(test_reader.EXAMPLE, 2)
+WORDS = stream(EXAMPLE, 2)
 WORD = st.integers(0, 0x90) | st.integers(0, 2**32 - 1)
 
 

@@ -3,18 +3,19 @@
 import re
 from pathlib import Path
 
-from tests.mlir import test_diagnostics, test_reader
+from tests.support.faulty_designs import ERRORS
+from tests.support.spellings import CUSTOM, EXAMPLE, GENERIC
 
 SEEDS = [
-    test_reader.EXAMPLE,
-    test_reader.GENERIC,
-    test_reader.CUSTOM,
+    EXAMPLE,
+    GENERIC,
+    CUSTOM,
     (Path(__file__).parents[1] / "golden/tour.mlir").read_text(),
 ]
 
 PIECE = re.compile(r'\s+|"[^"]*"|[%@^#!]?[\w.$-]+|.')
 
-CORPUS = [*SEEDS, *(case.values[1] for case in test_diagnostics.ERRORS)]
+CORPUS = [*SEEDS, *(case.values[1] for case in ERRORS)]
 
 VOCABULARY = sorted({piece for text in CORPUS for piece in PIECE.findall(text) if piece.strip()})
 

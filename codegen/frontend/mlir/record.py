@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from codegen.devices.tiles import SHIM, Direction
@@ -115,10 +117,9 @@ def keys(names: str) -> frozenset[str]:
     return frozenset((*names.split(), "$type", "$regions", "$result", "$operands"))
 
 
+@lru_cache(256)
 def suggestion(key: str, known: frozenset[str]) -> str | None:
     """The attribute that `key` may be a misspelling of."""
-    from difflib import get_close_matches  # Only an error needs it.
-
     names = sorted(name for name in known if not name.startswith("$"))
     return next(iter(get_close_matches(key[:100], names, n=1, cutoff=0.75)), None)
 

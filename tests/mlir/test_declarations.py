@@ -1,0 +1,109 @@
+"""What a stream and the model each need of a design, and the descriptors of static programs."""
+
+import pytest
+
+from codegen import CodegenError
+from codegen.diag.diagnostics import Report
+from codegen.driver.inputs import configuration_of, read_file
+from tests.support.designs import HOST, descriptors, design, ops, start, stream, task
+from tests.support.harness import diagnose, saved
+
+L2 = "%l2 : memref<8192xi32>"
+
+
+def configuration(extra, folder):
+    report = Report()
+    (image,) = read_file(saved(design("", HOST, extra), folder), report).images
+    return configuration_of(image, report)
+
+
+def static(block):
+    return f"""aie.memtile_dma(%mem) {{ aie.dma_start(MM2S, 0, ^bd, ^end)
+        ^bd: {block} aie.next_bd ^end ^end: aie.end }}"""
+
+
+def dynamic(block):
+    body = f"%t = aiex.dma_configure_task(%mem, MM2S, 0) {{ {block} aie.end }}\n"
+    return design(body + start("t"), HOST)
+
+
+def locked(action, wanted, added):
+    return f"""aie.use_lock(%full, {action}, {wanted}) aie.dma_bd({L2} len = 4)
+        aie.use_lock(%empty, Release, {added})"""
+
+
+def lock_fields(word):
+    """Decodes word 7 of a memtile's descriptor: the enable bit, and both signed values."""
+    return word >> 15 & 1, *((word >> shift & 127 ^ 64) - 64 for shift in (8, 24))
+
+
+def static_word(block, folder):
+    (bd,) = configuration(static(block), folder).bds
+    return bd.tile.bd_words(bd.fields)[7]
+
+
+@pytest.mark.parametrize(
+    ("action", "wanted", "added", "fields"),
+    [
+        ("AcquireGreaterEqual", 1, 1, (1, -1, 1)),
+        ("AcquireGreaterEqual", 63, 63, (1, -63, 63)),
+        ("Acquire", 0, -1, (1, 0, -1)),
+        ("Acquire", 63, -64, (1, 63, -64)),
+    ],
+)
+def test_tasks_and_static_programs_encode_locks_alike(action, wanted, added, fields, tmp_path):
+    block = locked(action, wanted, added)
+    ((_, words),) = descriptors(ops(stream(dynamic(block))))
+    assert lock_fields(words[7]) == fields
+    assert static_word(block, tmp_path) == words[7]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        locked("AcquireGreaterEqual", 64, 1),
+        locked("Acquire", 64, 1),
+        locked("Acquire", -1, 1),
+        locked("Acquire", 1, 64),
+        locked("Acquire", 1, -65),
+    ],
+)
+def test_tasks_and_static_programs_refuse_the_same_lock_values(block, tmp_path):
+    (in_task,) = diagnose(dynamic(block))
+    with pytest.raises(CodegenError) as caught:
+        static_word(block, tmp_path)
+    (in_program,) = caught.value.diagnostics
+    assert in_task.code == in_program.code == "field-range"
+    assert in_task.message.endswith(in_program.message)
+
+
+def test_an_acquire_of_at_least_0_is_never_encoded_as_one_of_exactly_0(tmp_path):
+    block = locked("AcquireGreaterEqual", 0, 1)
+    assert lock_fields(static_word(block, tmp_path)) == (0, 0, 1)
+    assert [found.code for found in diagnose(dynamic(block))] == ["field-range"]
+
+
+@pytest.mark.parametrize(
+    ("extra", "code"),
+    [
+        ("%b = aie.buffer(%nowhere) : memref<4xi32>", "undefined-name"),
+        ("%b = aie.buffer(%core) : memref<?xi32>", "bad-buffer"),
+        ("%b = aie.buffer(%core) : memref<4xi8> = dense<[1, 2]>", "syntax"),
+        ("%k = aie.lock(%core, 16)", "bad-lock"),
+        ("%k = aie.lock(%core, 1) {init = 64 : i32}", "field-range"),
+        ("aie.flow(%core, DMA : 2, %mem, DMA : 0)", "bad-channel"),
+        ("aie.packet_flow(32) { aie.packet_source<%core, DMA : 0> }", "field-range"),
+        ("aie.core(%mem) { aie.end }", "bad-tile"),
+        ("aie.core(%core) { not even MLIR }", "syntax"),
+        (static(f"aie.dma_bd({L2} offset = 8192 len = 4)"), "out-of-bounds"),
+        (static(f"aie.dma_bd({L2}) aie.dma_bd({L2})"), "bad-chain"),
+    ],
+)
+def test_a_faulty_declaration_stops_the_model_and_not_a_stream_that_ignores_it(
+    extra, code, tmp_path
+):
+    body = task("t", on="%shim, S2MM, 0") + start("t")
+    assert stream(design(body, HOST, extra)) == stream(design(body, HOST))
+    with pytest.raises(CodegenError) as caught:
+        configuration(extra, tmp_path)
+    assert [found.code for found in caught.value.diagnostics] == [code]
