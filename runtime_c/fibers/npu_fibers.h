@@ -9,11 +9,11 @@
 /* Calls NAME_run(). */
 npu_status npu_fiber_main(npu_controller *controller, const int64_t *arguments);
 
-/* Sets the controller's context. Both must outlast the fiber. NULL if memory is short. */
+/* Sets the controller's context. Both arguments must outlast the fiber. Failure gives NULL. */
 void *npu_fiber_new(npu_controller *controller, const int64_t *arguments);
-/* Answers its last request, and runs it up to the next. Not after NPU_ASK_END. */
+/* Answers the last request, which must not be NPU_ASK_END, and runs the fiber up to the next. */
 const npu_request *npu_fiber_resume(void *fiber, uint64_t answer);
-/* At any point: firmware holds nothing that would have to be released. */
+/* A fiber may be deleted at any point, since firmware holds nothing to release. */
 void npu_fiber_delete(void *fiber);
 
 #endif

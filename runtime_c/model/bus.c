@@ -6,6 +6,8 @@
 #include "counters.h"
 #include "registers.h"
 
+enum { REQUEST_ACQUIRES = 1 << 9 };
+
 static uint32_t read_place(npu_model *model, const place *p)
 {
     switch (p->kind) {
@@ -16,8 +18,8 @@ static uint32_t read_place(npu_model *model, const place *p)
     case COUNTER_REGISTER: return counters_read(model, p->tile, p->offset);
     case LOCK_VALUE: return (uint32_t)p->lock->value;
     case LOCK_REQUEST: {
-        const int32_t value = seven_bit_value(bits(p->offset, 8, 2));
-        if (bits(p->offset, 9, 9)) {
+        const int32_t value = seven_bit_value(p->offset / 4); /* The address is the request. */
+        if (p->offset & REQUEST_ACQUIRES) {
             return lock_try_acquire(model, model->controller, p->lock, value);
         }
         lock_release(model, model->controller, p->lock, value);

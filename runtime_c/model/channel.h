@@ -55,9 +55,8 @@ uint32_t channel_status(const channel *ch);
 lock *channel_lock(npu_model *model, const channel *ch, uint32_t id);
 bool channel_could_read_ahead(const channel *ch);
 
-/* Each moves the next words of the descriptor, and is false if they are out of bounds. */
-bool walk_gather(npu_model *model, channel *ch, uint32_t *to, uint32_t count);
-bool walk_scatter(npu_model *model, channel *ch, const uint32_t *from, uint32_t count);
+/* Moves the descriptor's next words between memory and `words`. It is false out of bounds. */
+bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count);
 
 /* Each returns a bit for each descriptor: those yet to be loaded, and the one that is loaded. */
 uint64_t chain_bds_ahead(const channel *ch);

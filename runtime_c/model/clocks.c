@@ -95,7 +95,8 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
             *larger = *list;
             memcpy(larger->items, list->items + list->first, count * sizeof(batch));
         }
-        larger->first = 0, larger->room = room;
+        larger->first = 0;
+        larger->room = room;
         free(list);
         list = *place = larger;
     }
@@ -113,7 +114,9 @@ static void take(npu_model *model, batches *list, actor *taker, size_t count, bo
     while (list != NULL && list->count > 0 && count > 0) {
         batch *b = &list->items[list->first];
         const uint32_t part = (uint32_t)MIN(count, b->count);
-        b->count -= part, list->total -= part, count -= part;
+        b->count -= part;
+        list->total -= part;
+        count -= part;
         if (taker != NULL) {
             timestamp s = b->timestamp;
             s.position -= are_words && s.who != NPU_NONE ? b->count : 0;
@@ -121,7 +124,8 @@ static void take(npu_model *model, batches *list, actor *taker, size_t count, bo
         }
         if (b->count == 0) {
             clock_drop(&b->timestamp.seen);
-            list->first++, list->count--;
+            list->first++;
+            list->count--;
         }
     }
 }

@@ -45,12 +45,14 @@ static void begin_task(channel *ch, task next, bool follows_on)
 
 void channel_push(npu_model *model, channel *ch, uint32_t word)
 {
-    const uint32_t first = bits(word, kind_of(ch) == MEMTILE ? 5 : 3, 0);
-    const task next = {first, bits(word, 23, 16), bits(word, 31, 31), model->op};
+    const task next = {.first_bd = bits(word, kind_of(ch) == MEMTILE ? 5 : 3, 0),
+                       .repeats = bits(word, 23, 16),
+                       .token = bits(word, 31, 31),
+                       .op = model->op};
     NOTIFY(pushing, model, ch);
     if (ch->waiting == ch->depth) {
         ch->errors |= QUEUE_OVERFLOWED;
-        event_raise(model, NPU_EVENT_PUSH_DROPPED, &ch->actor, first, 0, 0);
+        event_raise(model, NPU_EVENT_PUSH_DROPPED, &ch->actor, next.first_bd, 0, 0);
         return;
     }
     if (model->is_open && ch->outlet.link_count == 0 && ch->inlet.sender_count == 0) {
@@ -310,7 +312,7 @@ static uint32_t receive(npu_model *model, channel *ch, uint32_t most)
     }
     NOTIFY(receiving, model, ch, &count);
     inlet_take(model, &ch->inlet, words, count);
-    return walk_scatter(model, ch, words, count) ? count : 0;
+    return walk_move(model, ch, words, count) ? count : 0;
 }
 
 static uint32_t send(npu_model *model, channel *ch, uint32_t most)
@@ -319,14 +321,14 @@ static uint32_t send(npu_model *model, channel *ch, uint32_t most)
     if (is_between_packets(&ch->outlet)) { /* The data bring their own header. */
         uint32_t at[DIMENSIONS];
         memcpy(at, ch->at, sizeof at);
-        if (walk_gather(model, ch, words, 1) && outlet_send_first(model, &ch->outlet, words[0])) {
+        if (walk_move(model, ch, words, 1) && outlet_send_first(model, &ch->outlet, words[0])) {
             return 1;
         }
         memcpy(ch->at, at, sizeof at);
         return 0;
     }
     const uint32_t room = outlet_room(model, &ch->outlet), count = MIN(most, room);
-    if (count == 0 || !walk_gather(model, ch, words, count)) {
+    if (count == 0 || !walk_move(model, ch, words, count)) {
         return 0;
     }
     outlet_send(model, &ch->outlet, words, count);
@@ -339,14 +341,6 @@ static void advance(channel *ch, uint32_t words)
     ch->words_until_stall -= ch->words_until_stall == UINT64_MAX ? 0 : words;
 }
 
-/* A descriptor of length 0 takes the turn of one word, so that time and order both pass. */
-static void move_nothing(npu_model *model, channel *ch)
-{
-    advance(ch, 1);
-    ch->phase = ENDING;
-    actor_work(model, &ch->actor, NPU_STATE_WORKING, MILLI);
-}
-
 static void move(npu_model *model, channel *ch)
 {
     const uint32_t limit = schedule_chunk(model), most = MIN(words_allowed(ch), limit);
@@ -354,8 +348,10 @@ static void move(npu_model *model, channel *ch)
         actor_block(&ch->actor, NPU_STATE_STALLED, NULL);
         return;
     }
-    if (ch->bd.length == 0) {
-        move_nothing(model, ch);
+    if (ch->bd.length == 0) { /* It takes the turn of one word, so that time and order both pass. */
+        advance(ch, 1);
+        ch->phase = ENDING;
+        actor_work(model, &ch->actor, NPU_STATE_WORKING, MILLI);
         return;
     }
     ch->actor.state = NPU_STATE_WORKING;

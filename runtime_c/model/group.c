@@ -1,5 +1,5 @@
-/* Each controller is a program that runs from one request to the next. They take turns with
- * one another and with the array, in the order of their clocks. */
+/* Each controller is a program that runs from one request to the next. They take turns with one
+ * another and with the array, in the order of their clocks. */
 #include "group.h"
 
 #include "bus.h"
@@ -53,7 +53,8 @@ static void stand_still(group_controller *c)
     if (c->is_asleep && !c->is_attempting && c->retries < SETTLED_RETRIES) {
         c->expired.op = NPU_NONE;
     } else if (c->expired.op != NPU_NONE) {
-        c->row = c->expired.row, c->parity = c->expired.parity;
+        c->row = c->expired.row;
+        c->parity = c->expired.parity;
     }
     c->actor.state = waiting_state(c);
 }
@@ -104,7 +105,8 @@ static survey look(npu_model *model)
         group_controller *c = model->group->controllers[id];
         const uint64_t time = c->has_ended ? UINT64_MAX : next_turn(model, c);
         if (time < s.time) {
-            s.next = c, s.time = time;
+            s.next = c;
+            s.time = time;
         }
         const bool sleeps = c->has_ended || (c->is_asleep && time > model->now);
         s.all_sleep &= sleeps;
@@ -130,8 +132,8 @@ static int32_t run(npu_model *model)
         const bool array_moves = model->config.schedule != NPU_LAZY || s.all_wait;
         if ((is_futile || (s.all_sleep && looks)) && is_array_no_help(model)) {
             if (!is_futile && s.any_attempts) { /* Nothing can happen before the next alarm. */
-                *(schedule_is_empty(model) ? &model->now : &model->bus->skipped) +=
-                    s.time - model->now;
+                uint64_t *clock = schedule_is_empty(model) ? &model->now : &model->bus->skipped;
+                *clock += s.time - model->now;
             } else if (deadlock_resolve(model)) {
                 request_forget_retries(model, true);
             } else {
@@ -194,7 +196,8 @@ static bool add_controller(npu_model *model, uint32_t id, const npu_controller_g
     c->id = id;
     c->op = (int64_t)id << NPU_OP_BITS;
     c->program = shape->programs[id];
-    c->row = NPU_NONE, c->expired.op = NPU_NONE;
+    c->row = NPU_NONE;
+    c->expired.op = NPU_NONE;
     c->barriers = memory_allocate(model, shape->rows, sizeof *c->barriers);
     c->rounds = memory_allocate(model, shape->sites, sizeof *c->rounds);
     c->actor.state = NPU_STATE_STARTING;
@@ -213,12 +216,13 @@ static bool assemble(npu_model *model, const npu_controller_group *shape)
         group_clear(model);
     }
     forget_run(group);
-    group->words = group->words
-                       ? group->words
-                       : memory_allocate(model, shape->rows, shape->count * sizeof *group->words);
+    if (group->words == NULL) {
+        group->words = memory_allocate(model, shape->rows, shape->count * sizeof *group->words);
+    }
     group->choices = memory_allocate(model, shape->sites, sizeof *group->choices);
     group->shape = *shape;
-    group->shape.count = 0, group->last_progress = model->now;
+    group->shape.count = 0;
+    group->last_progress = model->now;
     for (uint32_t id = 0; id < shape->count && add_controller(model, id, shape); id++) {
     }
     return !model->is_stopped;

@@ -214,8 +214,11 @@ int64_t history_op_at(const channel *ch, uint64_t position)
     size_t low = 0, high = h ? h->finished : 0;
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        low = h->tasks[middle].end < position ? middle + 1 : low;
-        high = h->tasks[middle].end < position ? high : middle;
+        if (h->tasks[middle].end < position) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
     }
     return h != NULL && low < h->pushed ? h->tasks[low].op : NPU_NONE;
 }

@@ -62,36 +62,21 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
     return model;
 }
 
-static inlet *inlet_of(const npu_model *model, int32_t id, uint32_t port)
-{
-    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
-    standin *s = actor_of(model, id, NPU_IS_STANDIN);
-    if (ch != NULL) {
-        return ch->direction == S2MM ? &ch->inlet : NULL;
-    }
-    return s != NULL && port < s->input_count ? &s->inputs[port].inlet : NULL;
-}
-
-static outlet *outlet_of(const npu_model *model, int32_t id, uint32_t port)
-{
-    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
-    standin *s = actor_of(model, id, NPU_IS_STANDIN);
-    if (ch != NULL) {
-        return ch->direction == MM2S ? &ch->outlet : NULL;
-    }
-    return s != NULL && port < s->output_count ? &s->outputs[port].outlet : NULL;
-}
-
 bool npu_model_connect(npu_model *model, const npu_flow *flow)
 {
-    outlet *out = outlet_of(model, flow->from, flow->from_port);
-    inlet *in = inlet_of(model, flow->to, flow->to_port);
+    channel *sender = actor_of(model, flow->from, NPU_IS_CHANNEL);
+    channel *receiver = actor_of(model, flow->to, NPU_IS_CHANNEL);
+    outlet *out = sender && sender->direction == MM2S
+                      ? &sender->outlet
+                      : (outlet *)standin_output_at(model, flow->from, flow->from_port);
+    inlet *in = receiver && receiver->direction == S2MM
+                    ? &receiver->inlet
+                    : (inlet *)standin_input_at(model, flow->to, flow->to_port);
     if (out == NULL || (in == NULL && flow->to != NPU_NONE) ||
         flow->extra_words > MOST_EXTRA_WORDS) {
         return false;
     }
     /* A shim holds more than any route does, so the device's figure is not the limit there. */
-    const channel *sender = actor_of(model, flow->from, NPU_IS_CHANNEL);
     const bool is_route = !flow->is_standin && sender != NULL && sender->tile->layout->kind != SHIM;
     const uint32_t capacity =
         is_route ? model->device.route_words : ROUTE_WORDS + flow->extra_words;

@@ -26,7 +26,7 @@ enum {
     NPU_HOST_BUFFERS = 255,
     NPU_SCRATCHPAD_WORDS = 32,
     NPU_READ_AHEAD_WORDS = 1580, /* the most that a shim holds of a task that has finished */
-    NPU_OP_BITS = 40,        /* in a team, an op's number has its controller's id above these */
+    NPU_OP_BITS = 40,        /* in a group, an op's number has its controller's id above these */
     NPU_HOST_CYCLES = 100000 /* the least that a host takes between two dispatches */
 };
 
@@ -34,7 +34,7 @@ typedef enum { NPU_EAGER, NPU_LAZY, NPU_RANDOM } npu_schedule;
 
 /* Events. Each comment gives the meaning of `a`, `b` and `c`. */
 typedef enum {
-    /* Requests. */
+    /* These ask something of the caller. */
     NPU_EVENT_HEARTBEAT,  /* the run goes on */
     NPU_EVENT_CALL,       /* a core calls a kernel: the call's number */
     NPU_EVENT_BLOCK,      /* a stand-in has a whole block on each input */
@@ -43,8 +43,7 @@ typedef enum {
 
     /* The run goes on after these. */
     NPU_EVENT_PUSH_DROPPED,    /* the first descriptor */
-    NPU_EVENT_LIVE_DESCRIPTOR, /* the descriptor, the op that pushed it, whether it is yet to load
-                                */
+    NPU_EVENT_LIVE_DESCRIPTOR, /* the descriptor, the op that pushed it, if it is yet to load */
     NPU_EVENT_CHANNEL_ERROR,   /* the status bit, the descriptor */
     NPU_EVENT_LOCK_RANGE,      /* the lock's tile address, its id, the value that it would take */
     NPU_EVENT_READ_AHEAD,      /* the words that a shim must hold for the controller to go on */
@@ -54,10 +53,9 @@ typedef enum {
     NPU_EVENT_DOUBLE_ARRIVAL, /* the barrier's row, the phase, a bit for each who is missing */
     NPU_EVENT_STALE_WAIT,     /* the barrier's row, its current phase, the parity */
 
-    /* And after these, which need an npu_order. Each has `words`. */
+    /* It also goes on after these, which come only if the order is followed. Each has `words`. */
     NPU_EVENT_UNPROVEN_END,  /* a rewrite: the descriptor, the op that pushed it */
-    NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, and the op that pushed the task that is in its way
-                              */
+    NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, the op that pushed the task in its way */
     NPU_EVENT_READ_RACE,     /* the other channel, the op that pushed its task, the byte offset */
     NPU_EVENT_WRITE_RACE,    /* likewise, where both write */
 
@@ -71,13 +69,13 @@ typedef enum {
     NPU_EVENT_GUESSED,     /* the sequence reaches a buffer or lock whose place is the model's */
     NPU_EVENT_UNKNOWN,     /* as NPU_EVENT_ASSUMPTION, where the model cannot go on */
     NPU_EVENT_UNKNOWN_REGISTER, /* the address of one that may steer data, but not here */
-    NPU_EVENT_NO_TILE,     /* the address */
-    NPU_EVENT_BAD_OP,      /* the stream is damaged */
-    NPU_EVENT_BAD_PATCH,   /* the address, the buffer, whether only ELF packaging refuses it */
+    NPU_EVENT_NO_TILE,          /* the address */
+    NPU_EVENT_BAD_OP,           /* the stream is damaged */
+    NPU_EVENT_BAD_PATCH,        /* the address, the buffer, whether only ELF packaging refuses it */
     NPU_EVENT_OUT_OF_MEMORY
 } npu_event_kind;
 
-/* Behaviour that no source gives, or that the model leaves out. */
+/* No source gives these behaviours, or the model leaves them out. */
 typedef enum {
     NPU_UNKNOWN_WINDOW,
     NPU_UNKNOWN_TOKEN_CAPACITY,
@@ -110,11 +108,11 @@ typedef struct {
     bool has_pad_value;
     bool has_edge_windows; /* a memtile's window beyond the array is taken to show a tile */
     uint32_t route_words;  /* in flight from a memtile or core tile to a stalled receiver */
-    uint32_t aperture;  /* the array sees host memory this much higher than XRT does */
-    uint64_t shim_dmas; /* a bit for each column whose shim has a DMA */
+    uint32_t aperture;     /* the array sees host memory this much higher than XRT does */
+    uint64_t shim_dmas;    /* a bit for each column whose shim has a DMA */
 } npu_device;
 
-/* NULL if memory is short, or the array has more than 64 columns or 32 rows. */
+/* Returns NULL if memory is short, or the array has more than 64 columns or 32 rows. */
 npu_model *npu_model_new(const npu_device *device, npu_hook hook);
 void npu_model_delete(npu_model *model);
 
@@ -131,7 +129,7 @@ int32_t npu_model_channel(npu_model *model, uint32_t column, uint32_t row, uint3
 /* Declares part of a tile's memory. `guessed` says that the design gives it no address. */
 int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, uint32_t address,
                              uint32_t bytes, bool guessed);
-/* Memory that only a core reaches. It must stay until the model is cleared. */
+/* Declares memory that only a core reaches. It must stay until the model is cleared. */
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes);
 uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer);
 
@@ -154,7 +152,7 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow);
  * NPU_EVENT_BLOCK. A block of 0 words never fills: such an input collects all that arrives. */
 int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uint32_t inputs,
                               uint32_t outputs, uint32_t millicycles);
-/* The block so far; or all that has been collected, and what is on its way. */
+/* Returns the block so far; or else all that has been collected, and what is on its way. */
 const uint32_t *npu_model_standin_input(npu_model *model, int32_t actor, uint32_t port,
                                         size_t *words);
 /* Copies the words that an output sends next. With NULL it counts from `words` for ever. */
@@ -197,10 +195,10 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
                            const npu_instruction *code, uint32_t length, const int64_t *slots,
                            uint32_t slot_count);
 int64_t *npu_model_core_slots(npu_model *model, int32_t actor);
-/* During NPU_EVENT_CALL: how long the kernel takes. */
+/* Says, during NPU_EVENT_CALL, how long the kernel takes. */
 void npu_model_charge(npu_model *model, int32_t actor, uint64_t cycles);
 
-/* Registers by array address, in no time and with no check for misuse. */
+/* These reach a register by its array address, in no time and with no check for misuse. */
 void npu_model_poke(npu_model *model, uint32_t address, uint32_t value);
 uint32_t npu_model_peek(npu_model *model, uint32_t address);
 
@@ -208,7 +206,7 @@ uint32_t npu_model_peek(npu_model *model, uint32_t address);
 
 /* The channel moves this many more words, and then none. UINT64_MAX ends the fault. */
 void npu_model_stall(npu_model *model, int32_t channel, uint64_t after_words);
-/* The same, but only until the controller could not go on otherwise. */
+/* The channel stalls likewise, but only until the controller could not go on otherwise. */
 void npu_model_delay(npu_model *model, int32_t channel, uint64_t after_words);
 void npu_model_end_delays(npu_model *model);
 /* The channels and cores of a column take so many times as long. */
@@ -224,7 +222,7 @@ typedef enum {
     NPU_ORDER_PROVEN /* so are unproven rewrites and pushes, which are kept from doing harm */
 } npu_order;
 
-/* Why another run might show more. */
+/* These are the reasons why another run might show more. */
 typedef enum {
     NPU_OPEN_MERGE = 1,      /* several senders have reached one receiver */
     NPU_OPEN_LOCK = 2,       /* several give to a lock or take from it, or its value counts */
@@ -234,8 +232,8 @@ typedef enum {
     NPU_OPEN_TOO_MUCH = 32,  /* there was no room to note every access */
     NPU_OPEN_FOREIGN = 64,   /* a part that is not loaded was taken to do its share */
     NPU_OPEN_ATTEMPT = 128,  /* a wait might have expired, or not */
-    NPU_OPEN_BUFFERED = 512, /* a wait has ended while words of its task were still on their way */
-    NPU_OPEN_STATUS = 256    /* a poll needs a channel to be in a state that passes */
+    NPU_OPEN_STATUS = 256,   /* a poll needs a channel to be in a state that passes */
+    NPU_OPEN_BUFFERED = 512  /* a wait has ended while words of its task were still on their way */
 } npu_nondeterminism;
 
 uint32_t npu_model_nondeterminism(const npu_model *model);
@@ -245,9 +243,9 @@ uint32_t npu_model_nondeterminism(const npu_model *model);
 /* The memory must be there whenever the model runs, until the buffer is mapped again. */
 void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t bytes);
 uint64_t npu_model_host_address(uint32_t buffer);
-/* Just past the last byte that the array has written there in this dispatch. */
+/* Returns the offset just past the last byte that the array has written since the mapping. */
 uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer);
-/* The same for the last byte that it has read or written. */
+/* This one also counts the bytes that it has read. */
 uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer);
 uint32_t *npu_model_scratchpad(npu_model *model);
 
@@ -258,8 +256,8 @@ typedef struct {
     bool timeline;
     bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
 
-    /* An order can only be followed from a design's start. So these two count in the first run
-     * after npu_model_clear() without `keeps_memory`, and later runs keep them. */
+    /* An order can only be followed from a design's start. So this counts in the first run after
+     * npu_model_clear() without `keeps_memory`, and later runs keep it. */
     npu_order order;
     bool watched[NPU_HOST_BUFFERS]; /* the host buffers whose reads are held against writes */
 } npu_run_config;
@@ -268,15 +266,15 @@ typedef struct {
 void npu_model_start_run(npu_model *model, const npu_run_config *config);
 /* Lets the array run on its own, unless the schedule is lazy. */
 bool npu_model_settle(npu_model *model, uint64_t cycles);
-/* The time is zero again, and the timeline empty. */
+/* Sets the time to zero, and empties the timeline. */
 void npu_model_restart_clock(npu_model *model);
 /* Executes a whole TXN stream. An ELF loader edits the words. */
 bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_elf);
-/* What the READ_REGS ops of this dispatch have read, or the first 16 million words of that. */
+/* Returns what the READ_REGS ops of this run have read, up to 16 million words. */
 const uint32_t *npu_model_debug_words(const npu_model *model, size_t *count);
 uint64_t npu_model_time(const npu_model *model);
 
-/* In place of a stream: a controller that accesses the registers itself. Its ops are its writes,
+/* In place of a stream, a controller may access the registers itself. Its ops are its writes,
  * and whatever else it counts, from npu_model_take_control() on. */
 void npu_model_take_control(npu_model *model);
 uint32_t npu_model_read(npu_model *model, uint32_t address);
@@ -284,15 +282,15 @@ void npu_model_write(npu_model *model, uint32_t address, uint32_t value);
 int64_t npu_model_ops(const npu_model *model);
 /* Sleeps until the register that was read last changes, for at most `cycles`. If nothing can change
  * it, only the controller's clock moves on, and the result is true. */
-bool npu_model_sleep(npu_model *model, uint64_t cycles, uint64_t cycles_if_hopeless);
+bool npu_model_sleep(npu_model *model, uint64_t cycles, uint64_t cycles_if_deadlocked);
 uint64_t npu_model_clock(const npu_model *model);
-/* All of that for emitted firmware, whose port calls it. */
+/* Does all of that for emitted firmware, whose port calls it. */
 uint64_t npu_model_ask(npu_model *model, const npu_request *request);
-/* What the last sleep has returned. */
+/* Returns the result of the last sleep. */
 bool npu_model_was_deadlocked(const npu_model *model);
 
-/* Or several of them, or one whose waits may expire. They start with a skew, and wake early at
- * times, both by the dispatch's seed. Their requests must keep to these counts. */
+/* A group has several controllers, or one whose waits may expire. They start with a skew, and wake
+ * early at times, both by the run's seed. Their requests must keep to these counts. */
 typedef struct {
     uint32_t count, columns;
     uint32_t rows;  /* of the shared words */
@@ -303,9 +301,9 @@ typedef struct {
 
 /* Gives the first controller whose call fails, or NPU_NONE. */
 int32_t npu_model_run_group(npu_model *model, const npu_controller_group *group);
-/* The actor of a controller. */
+/* Returns the actor of a controller, or NPU_NONE. */
 int32_t npu_model_controller(const npu_model *model, uint32_t id);
-/* The results of its attempts and exchanges, or the first million. */
+/* Returns the results of a controller's attempts and exchanges, up to a million. */
 const int64_t *npu_model_outcomes(const npu_model *model, uint32_t id, size_t *count);
 
 /* Looking inside. */
@@ -325,7 +323,7 @@ typedef enum {
     NPU_STATE_PAUSED,   /* by its control register */
     NPU_STATE_HALTED,   /* by an error */
     NPU_STATE_SPINNING, /* a core in a loop that only a write to memory can end */
-    NPU_STATE_BARRIER,  /* a controller of a team */
+    NPU_STATE_BARRIER,  /* a controller of a group */
     NPU_STATE_TOKEN,    /* the controller, on the channel `value` */
     NPU_STATE_POLL      /* the controller, until the register `address` & `mask` is `value` */
 } npu_state;
@@ -352,7 +350,7 @@ typedef struct {
         uint64_t start, end, successes, expiries, spins;
     } controller, peer;
 
-    /* Of a channel; for a core, `bd` is its instruction. */
+    /* These describe a channel. For a core, `bd` is its instruction. */
     int32_t bd;
     int64_t pushed_by;      /* the op that pushed the running task, or else the last one */
     int64_t token_by;       /* likewise for the newest task with a token */
@@ -361,19 +359,19 @@ typedef struct {
     uint64_t tokens, tokens_coming, tokens_lost;
     bool is_endless, has_default, has_overflowed;
     bool could_read_ahead; /* it waits for room, but could hold the rest of its descriptor */
-    int32_t buffer; /* of its descriptor */
-    uint64_t position,
-        proven;        /* all its words so far, and those that the controller can be sure of */
-    int64_t proven_by; /* the op that pushed the task of the last of those */
+    int32_t buffer;        /* of its descriptor */
+    uint64_t position;     /* all its words so far */
+    uint64_t proven;       /* those that the controller can be sure of */
+    int64_t proven_by;     /* the op that pushed the task of the last of those */
 
-    /* In this dispatch. Of a source, `words` are those of its data that have been taken. */
+    /* These count in this run. Of a source, `words` are those of its data that have been taken. */
     uint64_t tasks, words;
     uint32_t peak_queue, peak_tile_bds;
 } npu_actor;
 
 int32_t npu_model_actor_count(const npu_model *model);
 void npu_model_describe(npu_model *model, int32_t actor, npu_actor *out);
-/* Whether `helper` is one of those who could end the wait of `actor`, or last did so. */
+/* Returns whether `helper` is one of those who could end the wait of `actor`, or last did so. */
 bool npu_model_could_help(npu_model *model, int32_t helper, int32_t actor);
 
 typedef struct {
@@ -383,7 +381,7 @@ typedef struct {
     npu_state state;
 } npu_span;
 
-/* What each actor has done in this dispatch. `is_whole` is false if there was too much to keep. */
+/* Returns what each actor has done in this run. `is_whole` is false if there was too much. */
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole);
 
 /* The earlier forms, which the Python package still calls. */

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Where the model keeps the words that controllers share: in a row that no device has. */
+/* The model keeps the words that controllers share in a row that no device has. */
 enum { NPU_SHARED_ADDRESS = 0x1F00000, NPU_ROW_OF_EXCHANGES = 0 };
 
 typedef enum {

@@ -91,7 +91,8 @@ static layer *layer_of(npu_model *model, page *p, int32_t who)
         l = l->next;
     }
     if (l == NULL && (l = allocate_within_limit(model, sizeof *l)) != NULL) {
-        l->next = p->reads, l->who = who;
+        l->next = p->reads;
+        l->who = who;
         p->reads = l;
     }
     return l;

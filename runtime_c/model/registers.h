@@ -24,7 +24,7 @@ typedef struct {
     register_kind kind;
     tile *tile;
     uint32_t offset;
-    uint32_t number;  /* of a descriptor */
+    uint32_t number;  /* of a descriptor or a lock */
     channel *channel; /* NULL unless the register is a channel's */
     lock *lock;       /* likewise */
 } place;

@@ -3,7 +3,7 @@
 enum { MOST_WORDS = 1 << 28, MOST_PORTS = 1024 };
 enum { SLOW_CHUNK_WORDS = ROUTE_WORDS / 3 }; /* one step of a stand-in that cannot keep up */
 
-static bool reserve(npu_model *model, standin *s, word_list *list, size_t more)
+static bool reserve(npu_model *model, actor *who, word_list *list, size_t more)
 {
     if (list->words != NULL && more <= list->room - list->count) {
         return true;
@@ -11,7 +11,7 @@ static bool reserve(npu_model *model, standin *s, word_list *list, size_t more)
     const size_t room = MAX(MAX(2 * list->room, list->count + more), 1);
     uint32_t *words = more <= MOST_WORDS - list->count ? realloc(list->words, 4 * room) : NULL;
     if (words == NULL) {
-        return event_raise(model, NPU_EVENT_OUT_OF_MEMORY, &s->actor, 0, 0, 0);
+        return event_raise(model, NPU_EVENT_OUT_OF_MEMORY, who, 0, 0, 0);
     }
     list->words = words;
     list->room = MIN(room, MOST_WORDS);
@@ -57,7 +57,7 @@ static uint32_t send_some(npu_model *model, standin_output *output, uint32_t mos
 static uint32_t take_some(npu_model *model, standin *s, standin_input *input, uint32_t most)
 {
     const uint32_t count = MIN(MIN(most, input->inlet.count), words_missing(input));
-    if (count == 0 || (!s->discards && !reserve(model, s, &input->taken, count))) {
+    if (count == 0 || (!s->discards && !reserve(model, &s->actor, &input->taken, count))) {
         return 0;
     }
     uint32_t discarded[CHUNK_WORDS];
@@ -139,17 +139,28 @@ int32_t npu_model_add_standin(npu_model *model, const uint32_t *block_words, uin
     return s->actor.id;
 }
 
-const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t port, size_t *words)
+standin_input *standin_input_at(const npu_model *model, int32_t id, uint32_t port)
 {
     standin *s = actor_of(model, id, NPU_IS_STANDIN);
+    return s != NULL && port < s->input_count ? &s->inputs[port] : NULL;
+}
+
+standin_output *standin_output_at(const npu_model *model, int32_t id, uint32_t port)
+{
+    standin *s = actor_of(model, id, NPU_IS_STANDIN);
+    return s != NULL && port < s->output_count ? &s->outputs[port] : NULL;
+}
+
+const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t port, size_t *words)
+{
+    standin_input *input = standin_input_at(model, id, port);
     *words = 0;
-    if (s == NULL || port >= s->input_count) {
+    if (input == NULL) {
         return NULL;
     }
-    standin_input *input = &s->inputs[port];
     const uint32_t on_the_way = input->block_words == 0 ? input->inlet.count : 0;
     *words = input->taken.count;
-    if (on_the_way > 0 && reserve(model, s, &input->taken, on_the_way)) {
+    if (on_the_way > 0 && reserve(model, input->inlet.reader, &input->taken, on_the_way)) {
         inlet_peek(&input->inlet, input->taken.words + *words, on_the_way);
         *words += on_the_way;
     }
@@ -159,11 +170,10 @@ const uint32_t *npu_model_standin_input(npu_model *model, int32_t id, uint32_t p
 bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const void *data,
                             size_t words)
 {
-    standin *s = actor_of(model, id, NPU_IS_STANDIN);
-    if (s == NULL || port >= s->output_count) {
+    standin_output *output = standin_output_at(model, id, port);
+    if (output == NULL) {
         return false;
     }
-    standin_output *output = &s->outputs[port];
     if (!has_output(output)) {
         output->sent = output->pending.count = 0;
     }
@@ -171,7 +181,7 @@ bool npu_model_standin_send(npu_model *model, int32_t id, uint32_t port, const v
     if (data == NULL) {
         output->sent = words;
     } else {
-        if (!reserve(model, s, &output->pending, words)) {
+        if (!reserve(model, output->outlet.writer, &output->pending, words)) {
             return false;
         }
         memcpy(output->pending.words + output->pending.count, data, 4 * words);

@@ -5,13 +5,13 @@
 #include "streams.h"
 
 typedef struct {
-    inlet inlet;
+    inlet inlet; /* comes first */
     uint32_t block_words;
     word_list taken;
 } standin_input;
 
 typedef struct {
-    outlet outlet;
+    outlet outlet; /* comes first */
     word_list pending;
     size_t sent;
     bool counts;
@@ -25,6 +25,9 @@ typedef struct {
     bool discards, is_vacant;
 } standin;
 
+/* Each returns NULL unless the actor is a stand-in with that port. */
+standin_input *standin_input_at(const npu_model *model, int32_t id, uint32_t port);
+standin_output *standin_output_at(const npu_model *model, int32_t id, uint32_t port);
 /* These attach a sink that discards all words, and a source that counts. */
 bool standin_attach_sink(npu_model *model, outlet *out);
 bool standin_attach_source(npu_model *model, inlet *in);

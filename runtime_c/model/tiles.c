@@ -59,8 +59,8 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
         return NPU_NONE;
     }
     t->has_guesses |= guessed;
-    return add_region(model,
-                      (region){(uint8_t *)t->space + address, bytes, address, t, guessed, 0, 0});
+    uint8_t *data = (uint8_t *)t->space + address;
+    return add_region(model, (region){data, bytes, address, t, guessed, .extent = 0, .reach = 0});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -70,9 +70,8 @@ int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t b
 
 uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer)
 {
-    return buffer >= 0 && (size_t)buffer < model->array->buffer_count
-               ? model->array->buffers[buffer].data
-               : NULL;
+    const bool exists = buffer >= 0 && (size_t)buffer < model->array->buffer_count;
+    return exists ? model->array->buffers[buffer].data : NULL;
 }
 
 int32_t tile_buffer_at(npu_model *model, tile *t, uint32_t address)

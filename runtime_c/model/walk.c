@@ -1,4 +1,4 @@
-/* The addresses of a descriptor: up to four dimensions, each with pads before and after. */
+/* A descriptor walks up to four dimensions, each with pads before and after. */
 #include "channel.h"
 
 /* The words of a run lie at one step from each other, or are all padding. */
@@ -7,12 +7,6 @@ typedef struct {
     uint32_t count;
     bool is_padding;
 } run;
-
-static region *buffer_of(npu_model *model, const channel *ch)
-{
-    return ch->tile->layout->kind == SHIM ? &model->array->host[ch->buffer]
-                                          : &model->array->buffers[ch->buffer];
-}
 
 static run next_run(channel *ch, const region *buffer, uint32_t most)
 {
@@ -41,11 +35,10 @@ static run next_run(channel *ch, const region *buffer, uint32_t most)
     return next;
 }
 
-static bool check_bounds(npu_model *model, channel *ch, region *buffer, run r)
+static bool check_bounds(npu_model *model, channel *ch, const region *buffer, run r)
 {
     const int64_t step = 4 * (int64_t)ch->bd.step[0], last = (int64_t)buffer->bytes - 4;
     if (r.offset >= 0 && r.offset + step * (r.count - 1) <= last) {
-        buffer->reach = MAX(buffer->reach, (uint64_t)(r.offset + step * (r.count - 1) + 4));
         return true;
     }
     const bool starts_inside = r.offset >= 0 && r.offset <= last;
@@ -54,11 +47,16 @@ static bool check_bounds(npu_model *model, channel *ch, region *buffer, run r)
     return event_raise(model, kind, &ch->actor, ch->buffer, stray, ch->bd_id);
 }
 
-static inline void note_access(npu_model *model, channel *ch, run r, uint32_t done, uint32_t count)
+static void copy_words(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
+                       size_t count)
 {
-    const memory_access access = {buffer_of(model, ch), r.offset, r.count, done,
-                                  count - done - r.count};
-    NOTIFY(accessed, model, ch, &access);
+    if (to_step == 4 && from_step == 4) {
+        memcpy(to, from, 4 * count);
+        return;
+    }
+    for (size_t k = 0; k < count; k++) {
+        memcpy(to + k * to_step, from + k * from_step, 4);
+    }
 }
 
 static uint32_t pad_value(const npu_model *model, const channel *ch)
@@ -67,56 +65,36 @@ static uint32_t pad_value(const npu_model *model, const channel *ch)
     return model->device.has_pad_value ? *word_at(ch->tile, offset) : 0;
 }
 
-bool walk_gather(npu_model *model, channel *ch, uint32_t *to, uint32_t count)
+bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count)
 {
-    region *buffer = buffer_of(model, ch);
+    const bool is_shim = ch->tile->layout->kind == SHIM;
+    region *buffer = &(is_shim ? model->array->host : model->array->buffers)[ch->buffer];
     const size_t step = 4 * (size_t)ch->bd.step[0];
     for (uint32_t done = 0; done < count;) {
         const run r = next_run(ch, buffer, count - done);
+        const memory_access access = {buffer, r.offset, r.count, done, count - done - r.count};
+        uint32_t *own = words + done;
+        done += r.count;
         if (r.is_padding) {
             for (uint32_t k = 0; k < r.count; k++) {
-                to[k] = pad_value(model, ch);
+                own[k] = pad_value(model, ch);
             }
-        } else if (!check_bounds(model, ch, buffer, r)) {
-            return false;
-        } else if (step == 4) {
-            memcpy(to, buffer->data + r.offset, 4 * (size_t)r.count);
-        } else {
-            for (uint32_t k = 0; k < r.count; k++) {
-                memcpy(&to[k], buffer->data + r.offset + k * step, 4);
-            }
+            continue;
         }
-        if (!r.is_padding) {
-            note_access(model, ch, r, done, count);
-        }
-        to += r.count;
-        done += r.count;
-    }
-    return true;
-}
-
-bool walk_scatter(npu_model *model, channel *ch, const uint32_t *from, uint32_t count)
-{
-    region *buffer = buffer_of(model, ch);
-    const size_t step = 4 * (size_t)ch->bd.step[0];
-    for (uint32_t done = 0; done < count;) {
-        const run r = next_run(ch, buffer, count - done);
         if (!check_bounds(model, ch, buffer, r)) {
             return false;
         }
-        if (step == 4) {
-            memcpy(buffer->data + r.offset, from, 4 * (size_t)r.count);
+        const uint64_t end = (uint64_t)r.offset + (r.count - 1) * step + 4;
+        buffer->reach = MAX(buffer->reach, end);
+        if (ch->direction == MM2S) {
+            copy_words((uint8_t *)own, 4, buffer->data + r.offset, step, r.count);
         } else {
-            for (uint32_t k = 0; k < r.count; k++) {
-                memcpy(buffer->data + r.offset + k * step, &from[k], 4);
-            }
+            copy_words(buffer->data + r.offset, step, (uint8_t *)own, 4, r.count);
+            buffer->extent = MAX(buffer->extent, end);
         }
-        buffer->extent = MAX(buffer->extent, (uint64_t)r.offset + (r.count - 1) * step + 4);
-        note_access(model, ch, r, done, count);
-        from += r.count;
-        done += r.count;
+        NOTIFY(accessed, model, ch, &access);
     }
-    if (buffer->tile != NULL) {
+    if (ch->direction == S2MM && !is_shim) {
         actor_wake_all(model, &model->array->spinners);
     }
     return true;
