@@ -67,15 +67,18 @@ void races_forget(npu_model *model)
     model->races->bytes = 0;
 }
 
-/* `behind` is how many words of this step come after the one in question. */
-static void check(npu_model *model, channel *ch, int32_t other, uint64_t position, uint32_t behind,
-                  int64_t offset, bool do_both_write)
+/* Position 0 is no access. `behind` counts the words of this step after the one in question. */
+static inline void check(npu_model *model, channel *ch, int32_t other, uint64_t position,
+                         uint32_t behind, int64_t offset, bool do_both_write)
 {
+    if (position == 0 || other == ch->actor.id || ch->notes.has_raced) {
+        return;
+    }
     uint64_t sure = clock_known(&ch->actor, other);
     if (ch->direction == S2MM && other == model->races->feeder) {
         sure = MAX(model->races->fed_before, sure - MIN(sure, behind));
     }
-    if (other != ch->actor.id && position > sure && !ch->notes.has_raced) {
+    if (position > sure) {
         ch->notes.has_raced = true;
         model->event_words = position - 1;
         const int64_t op = history_op_at((const channel *)model->actors[other], position);
@@ -127,20 +130,21 @@ static void note_access(npu_model *model, channel *ch, const memory_access *acce
         return;
     }
     model->nondeterminism |= all->has_unnoted_reads ? NPU_OPEN_UNWATCHED : 0;
-    for (uint32_t k = 0; k < access->count; k++) {
-        const int64_t offset = access->offset + 4 * (int64_t)ch->bd.step[0] * k;
-        const uint64_t word = ((uint64_t)offset + (buffer->tile ? buffer->address : 0)) / 4;
-        const uint64_t position = ch->position + access->before + k + 1, at = word % PAGE_WORDS;
-        const uint32_t behind = access->after + access->count - k - 1;
+    const uint64_t base = buffer->tile ? buffer->address : 0,
+                   first = ch->position + access->before + 1;
+    const int64_t step = 4 * (int64_t)ch->bd.step[0];
+    int64_t offset = access->offset;
+    for (uint32_t k = 0, count = access->count; k < count; k++, offset += step) {
+        const uint64_t word = ((uint64_t)offset + base) / 4, at = word % PAGE_WORDS,
+                       position = first + k;
+        const uint32_t behind = access->after + count - k - 1;
         page **p = &all->pages[word / PAGE_WORDS];
         if (*p == NULL && (*p = allocate_within_limit(model, sizeof **p)) == NULL) {
             continue;
         }
         const uint64_t last = (*p)->writes[at];
-        if (last != 0) {
-            check(model, ch, (int32_t)(last >> WHO_SHIFT), last % (1ULL << WHO_SHIFT), behind,
-                  offset, writes);
-        }
+        check(model, ch, (int32_t)(last >> WHO_SHIFT), last % (1ULL << WHO_SHIFT), behind, offset,
+              writes);
         layer *l = writes ? (*p)->reads : layer_of(model, *p, ch->actor.id);
         if (!writes && l != NULL) {
             l->positions[at] = position;
