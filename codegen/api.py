@@ -131,11 +131,12 @@ def check(
 
     `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
     """
-    from codegen.commands.check import CheckRequest, check
+    from codegen.commands.check import check
+    from codegen.commands.sim_request import SimOptions, SimRequest
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
-    selection = Selection(device, sequence)
-    return check(CheckRequest(file, stream, args, selection, options, setup=setup), Report())
+    selection, attached = Selection(device, sequence), SimOptions(setup=setup)
+    return check(SimRequest(file, stream, args, selection, options, attached), Report())
 
 
 def explain(
@@ -154,11 +155,12 @@ def explain(
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.commands.check import explain
+    from codegen.commands.sim_request import SimRequest
 
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
-    selection = Selection(device, sequence)
+    request = SimRequest(file, stream, args, Selection(device, sequence), options)
     with _reporting() as report:
-        return explain(file, stream, args, op, selection, options, report)
+        return explain(request, op, report)
 
 
 def profile_ct(

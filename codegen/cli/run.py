@@ -1,33 +1,26 @@
 """`codegen run`."""
 
 from argparse import Namespace
+from typing import Any
 
 from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
 from codegen.commands import run as command
-from codegen.commands.sim_options import SimOptions
+from codegen.commands.sim_request import SimOptions, SimRequest
 from codegen.diag.diagnostics import Report
 from codegen.sim.config import RunConfig
 
 
 def run(flags: Namespace, report: Report) -> None:
-    request = command.RunRequest(
-        flags.file,
-        flags.stream,
-        flags.args,
-        selection_of(flags),
-        options_of(flags),
-        sim_options_of(flags),
-        RunConfig(flags.schedule, flags.seed, flags.wait_limit, flags.backend, flags.skip_kernels),
-        flags.dispatches,
-        flags.ct,
-        flags.outputs,
-        flags.timeline,
-        flags.samples,
+    config = RunConfig(
+        flags.schedule, flags.seed, flags.wait_limit, flags.backend, flags.skip_kernels
     )
-    command.run(request, report, print_lines)
+    wanted = command.RunOptions(*(getattr(flags, name) for name in command.RunOptions._fields))
+    command.run(request_of(flags), config, wanted, report, print_lines)
 
 
-def sim_options_of(flags: Namespace) -> SimOptions:
-    """`check` has only some of these flags."""
-    return SimOptions(**{k: value for k, value in vars(flags).items() if k in SimOptions._fields})
+def request_of(flags: Namespace) -> SimRequest[Any]:
+    """`check` and `explain` have only some of the flags of `run`."""
+    given = {name: value for name, value in vars(flags).items() if name in SimOptions._fields}
+    choices = selection_of(flags), options_of(flags), SimOptions(**given)
+    return SimRequest(flags.file, flags.stream, flags.args, *choices)

@@ -7,25 +7,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from codegen.commands.sim_options import Pairs, SimOptions, find_buffer, read_inputs, set_up
+from codegen.commands.sim_request import (
+    Pairs,
+    SimRequest,
+    find_buffer,
+    open_stream,
+    read_inputs,
+    set_up,
+)
 from codegen.diag.diagnostics import CodegenError, Report
 from codegen.driver.inputs import design_and_stream
-from codegen.driver.options import Options, Selection
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.result import samples_content, timeline_content, timeline_format
-from codegen.sim.simulator import SequenceCall, Workload, open_design, open_for_stream
+from codegen.sim.simulator import SequenceCall, Workload, open_design
 from codegen.support.files import write_files
 
 
-class RunRequest(NamedTuple):
-    file: str
-    stream: str | None
-    args: list[int] | dict[str, int]
-    selection: Selection
-    options: Options
-    sim_options: SimOptions
-    config: RunConfig
+class RunOptions(NamedTuple):
     dispatches: int
     ct: str | None
     outputs: Pairs
@@ -33,73 +32,73 @@ class RunRequest(NamedTuple):
     samples: str | None
 
 
-def run(request: RunRequest, report: Report, show: Callable[[list[str]], None]) -> None:
+def run(
+    request: SimRequest[list[int] | dict[str, int]],
+    config: RunConfig,
+    wanted: RunOptions,
+    report: Report,
+    show: Callable[[list[str]], None],
+) -> None:
     """`show` gets the summary of each dispatch at the end, even if the last one has failed."""
-    selection, options, config = request.selection, request.options, request.config
-    if request.timeline:
-        timeline_format(request.timeline)
+    sequence, profile, args = request.selection.sequence, request.options.profile, request.args
+    if wanted.timeline:
+        timeline_format(wanted.timeline)
     design, stream = design_and_stream(request.file, request.stream)
     if stream:
-        sim = open_for_stream(design, stream, selection, options, report)
+        sim, call = open_stream(request, design, stream, report)
+        if config.backend == "firmware" or wanted.ct or profile:
+            raise sim.misuse("a finished stream takes no --backend, --profile or --ct")
     else:
-        sim = open_design(request.file, selection, options, report)
-    if request.samples and not (request.ct or options.profile):
+        sim = open_design(request.file, request.selection, request.options, report)
+    if wanted.samples and not (wanted.ct or profile):
         raise sim.misuse("--samples needs --profile or --ct")
-    if request.ct:
-        sim.programs.load_script(request.ct, sim.device)
-    sinks = set_up(sim, selection.sequence, request.sim_options)
+    if wanted.ct:
+        sim.programs.load_script(wanted.ct, sim.device)
+    sinks = set_up(sim, request, config.skips_kernels)
     if sim.has_delays:
         config = config._replace(order="races")
 
-    workload: Workload
+    buffers = call.buffers if stream else sim.programs.program(sequence, report).buffers
+    given = read_inputs(sim, buffers, request.sim_options.inputs, report)
     if stream:
-        if request.args or config.backend == "firmware" or request.ct or options.profile:
-            raise sim.misuse("a finished stream takes no --args, --backend, --profile or --ct")
-        call = sim.stream_call(stream, selection.sequence, report)
-        buffers = call.buffers
-        workload = call._replace(
-            given=read_inputs(sim, buffers, request.sim_options.inputs, report)
-        )
+        workload: Workload = call._replace(given=given)
+    elif isinstance(args, dict):
+        workload = SequenceCall(sequence, given, args)
     else:
-        buffers = sim.programs.program(selection.sequence, report).buffers
-        given = read_inputs(sim, buffers, request.sim_options.inputs, report)
-        if isinstance(request.args, dict):
-            workload = SequenceCall(selection.sequence, given, request.args)
-        else:
-            workload = SequenceCall(selection.sequence, [*given, *request.args])
-    outputs = [(find_buffer(sim, buffers, key), path) for key, path in request.outputs]
+        workload = SequenceCall(sequence, [*given, *args])
+    outputs = [(find_buffer(sim, buffers, key), path) for key, path in wanted.outputs]
     paths = [path for _, path in (*outputs, *sinks)]
-    paths += filter(None, [request.timeline, request.samples])
+    paths += filter(None, [wanted.timeline, wanted.samples])
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise sim.misuse("two outputs would be written to the same file")
 
     files: dict[Path, bytes] = {}
     summaries = []  # They come last, since the reader of our output may leave early.
     try:
-        for _ in range(request.dispatches):
+        for _ in range(wanted.dispatches):
             result = sim.run(workload, config, report)
             title = str(result).partition("\n")[0]
             summaries.append(f"{title}\n\n{result.profile}" if result.profile else str(result))
         contents = [(result[number], path) for number, path in outputs]
         contents += [(sink.data(), path) for sink, path in sinks]
         files = {Path(path): arrays.file_content(path, array) for array, path in contents}
-        if request.samples and (samples := samples_content(result)):
-            files[Path(request.samples)] = samples
+        if wanted.samples and (samples := samples_content(result)):
+            files[Path(wanted.samples)] = samples
     except CodegenError:
         if sim.last_run:
             summaries.append(str(sim.last_run))
         raise
     finally:  # The timeline of a hang is the one that is most wanted.
-        if request.timeline and sim.last_run:
-            files[Path(request.timeline)] = timeline_content(sim.last_run, request.timeline)
-        write_files(files, _sources(request))
+        if wanted.timeline and sim.last_run:
+            files[Path(wanted.timeline)] = timeline_content(sim.last_run, wanted.timeline)
+        write_files(files, _sources(request, wanted))
         show(summaries)
 
 
-def _sources(request: RunRequest) -> list[str]:
+def _sources(request: SimRequest[object], wanted: RunOptions) -> list[str]:
     """Lists the files that no output may replace. A buffer may be saved where it came from."""
     attached = request.sim_options
-    paths = [request.file, request.stream, attached.setup, request.ct, *request.options.files]
+    paths = [request.file, request.stream, attached.setup, wanted.ct, *request.options.files]
     paths += [path for item in attached.kernel for path in (item, item.partition("=")[2])]
     paths += [path for _, path in attached.source]
-    return [path for path in paths if path]
+    return [path for path in paths if isinstance(path, str)]

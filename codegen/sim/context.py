@@ -11,6 +11,7 @@ from codegen.diag.diagnostics import Diagnostic, Note
 from codegen.diag.source import Loc
 from codegen.ir.design import Barrier, Channel
 from codegen.sim.config import Delay
+from codegen.sim.hosts import Host
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import StandIn
@@ -22,12 +23,14 @@ class RunContext:
         loaded: LoadedDesign,
         standins: Sequence[StandIn],
         source_map: SourceMap,
+        hosts: Sequence[Host] = (),
         is_check: bool = False,
     ) -> None:
         self.loaded = loaded
         self.handle = loaded.handle
         self.standins = standins
         self.source_map = source_map
+        self.hosts = hosts
         self.is_check = is_check
         """A check reports what the controller cannot be sure of, even if this run went well."""
         self.sample_buffers: list[bytes] = []

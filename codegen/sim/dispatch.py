@@ -11,7 +11,7 @@ from codegen.diag.source import Loc
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
-from codegen.sim.findings import Findings
+from codegen.sim.findings import diagnose
 from codegen.sim.hangs import explain_hang
 from codegen.sim.hosts import Host
 from codegen.sim.kernels import Kernel, call_kernel, require_bound
@@ -58,7 +58,6 @@ class Dispatch:
         self._device = context.loaded.design.device.name
         self._op = 0
         self._warnings: list[Diagnostic] = []
-        self._findings = Findings(context, job.hosts)
 
     def carry_out(self) -> Run:
         job, context, handle = self._job, self._context, self._context.handle
@@ -168,8 +167,7 @@ class Dispatch:
                 raise explain_hang(context, actor, event.op)
             case "TIME_LIMIT":
                 raise explain_hang(context, actor, event.op, self._config.wait_limit)
-            case _ if not self._findings.is_harmless(kind, event):
-                finding = self._findings.of_event(kind, event)
+            case _ if finding := diagnose(context, kind, event):
                 if finding.severity == "error":
                     raise CodegenError([finding])
                 self._warn(finding)

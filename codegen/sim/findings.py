@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from codegen.devices import split_address
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, Note, counted
+from codegen.diag.diagnostics import Diagnostic, counted
 from codegen.diag.source import Loc
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
 from codegen.sim.hangs import controllers
-from codegen.sim.hosts import Host
 
 _CHANNEL_ERRORS = {
     1 << 8: "names a lock that the channel cannot reach",
@@ -45,192 +44,171 @@ _CORE_FAULTS = {
     **dict.fromkeys(("FPTOSI", "FPTOUI"), (Code.FIELD_RANGE, "converts a float that does not fit")),
     "ASSERT": (Code.ASSERTION, "fails an assertion, or has a loop whose step is below 1"),
 }
+_warning, _error = partial(Diagnostic, "warning"), partial(Diagnostic, "error")
 _CANNOT_GO_ON = "the model stops, since it does not know what hardware would do next"
 _BAD_LOCK_VALUE = Code.FIELD_RANGE, "uses a lock with the value {0}, which is out of range"
 
 
-class Findings:
-    def __init__(self, context: RunContext, hosts: Sequence[Host]) -> None:
-        self._context = context
-        self._hosts = hosts
+def diagnose(context: RunContext, kind: str, event: Any) -> Diagnostic | None:
+    """Returns None for an event that does no harm."""
+    is_race, loaded = kind.endswith("RACE"), context.loaded
+    actor = context.handle.actor(event.a if is_race else event.actor)
+    channel = loaded.channel_of(actor) if context.kind(actor) == "CHANNEL" else None
+    if channel and kind in ("PUSH_DROPPED", "UNPROVEN_ROOM") and loaded.is_unfed(channel):
+        return None  # A trace's channel is pushed for each traced tile, and needs only one push.
+    finding = _finding(context, kind, event)
+    if channel:
+        words = event.words if is_race or kind.startswith("UNPROVEN") else actor.position
+        context.delays[finding] = Delay(channel, words)
+    return finding
 
-    def is_harmless(self, kind: str, event: Any) -> bool:
-        """A trace's channel is pushed once for each traced tile, and the surplus may be lost."""
-        if kind not in ("PUSH_DROPPED", "UNPROVEN_ROOM"):
-            return False
-        loaded = self._context.loaded
-        return loaded.is_unfed(loaded.channel_of(loaded.handle.actor(event.actor)))
 
-    def of_event(self, kind: str, event: Any) -> Diagnostic:
-        context, finding = self._context, self._finding(kind, event)
-        actor = context.handle.actor(event.a if kind.endswith("RACE") else event.actor)
-        if context.kind(actor) == "CHANNEL":
-            has_words = kind.startswith("UNPROVEN") or kind.endswith("RACE")
-            words = event.words if has_words else actor.position
-            context.delays[finding] = Delay(context.loaded.channel_of(actor), words)
-        return finding
-
-    def _finding(self, kind: str, event: Any) -> Diagnostic:
-        context, a, b = self._context, event.a, event.b
-        who, own = context.title(event.actor), context.loc(event.actor, event.op)
-        here, when = context.loc(0, event.op), context.when(event.op)
-        match kind:
-            case "PUSH_DROPPED":
-                message = f"the queue of {who} is full, so this push is dropped{when}"
-                help = "leave the queue guard on, or wait for a token first"
-                return _warning(Code.QUEUE_OVERFLOW, here, message, help)
-            case "LIVE_DESCRIPTOR":
-                use = "is yet to load it" if event.c else "is executing it"
-                message = f"descriptor {a} is rewritten while {who} {use}{when}"
-                help = "wait for a token of that task, or of a later one on its channel, first"
-                notes = context.pushed(b, "its task is pushed here")
-                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
-            case "UNPROVEN_END":
-                message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
-                help = "wait for that task, or for one that needs its data"
-                notes = context.pushed(b, "nothing shows that this task has finished")
-                return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
-            case "UNPROVEN_ROOM":
-                message = f"the queue of {who} may be full, so this push may be dropped{when}"
-                help = "leave the queue guard on, or wait for a token first"
-                notes = context.pushed(b, "nothing shows that this task has finished")
-                return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
-            case "READ_RACE" | "WRITE_RACE":
-                return self._race(kind == "WRITE_RACE", event, own)
-            case "DOUBLE_ARRIVAL":
-                missing = controllers(k for k in range(64) if event.c >> k & 1)
-                state = (
-                    "nothing shows that it is complete"
-                    if context.is_check
-                    else "it is not complete"
-                )
-                message = (
-                    f"a second arrival at {context.barriers[a].name} in phase {b}{when}: "
-                    f"without {missing}, {state}"
-                )
-                help = "arrive again only after a wait for that phase has succeeded"
-                return _warning(Code.DOUBLE_ARRIVAL, here, message, help)
-            case "STALE_WAIT":
-                message = (
-                    f"this wait is two phases behind{when}: {context.barriers[a].name} "
-                    f"{'may be' if context.is_check else 'is'} in phase {b}, "
-                    f"so parity {event.c} reads as pending"
-                )
-                help = f"wait for the phase of the last arrival, whose parity is {1 - event.c}"
-                return _warning(Code.STALE_WAIT, here, message, help)
-            case "SPLIT":
-                message = f"this is declared uniform, but it is {event.c} here{when}"
-                notes = context.pushed(a, f"it has been {b}")
-                return _error(Code.DIVERGENT_BRANCH, here, message, "", notes)
-            case "CHANNEL_ERROR":
-                message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
-                return _warning(Code.CHANNEL_ERROR, own, message)
-            case "LOCK_RANGE":
-                lock = context.loaded.lock_title(*split_address(a)[:2], b)
-                message = f"{who} takes {lock} to {event.c}, which is outside 0..63"
-                return _warning(Code.LOCK_RANGE, own, message)
-            case "NO_TILE":
-                message = f"no register has the address {a:#010x}{when}"
-                return _error(Code.ODD_ADDRESS, here, message, _CANNOT_GO_ON)
-            case "UNKNOWN_REGISTER":
-                message = f"the model leaves out {context.register(a)}, which may steer data{when}"
-                help = "it takes routes and the code of cores only from the design's file"
-                return _error(Code.NOT_MODELLED, here, message, help)
-            case "READ_AHEAD":
-                message = (
-                    f"the sequence goes on only if {who} holds {counted(a, 'word')} "
-                    f"that nothing takes yet{when}"
-                )
-                help = (
-                    f"a shim of npu2 was measured to hold about "
-                    f"{context.handle.lib.NPU_READ_AHEAD_WORDS:,}, and the model holds as many; "
-                    "to be safe, start their receiver before this wait"
-                )
-                return _warning(Code.DEADLOCK, here, message, help)
-            case "PLAIN_REGISTER":
-                message = f"{context.register(a)} only holds its value in the model{when}"
-                help = "the model has only the registers of DMAs, locks, counters and core control"
-                return _warning(Code.NOT_MODELLED, here, message, help)
-            case "ASSUMPTION" | "UNKNOWN":
-                message = f"{who} {_UNKNOWNS[context.handle.name('npu_unknown', a)].format(b)}"
-                if kind == "ASSUMPTION":
-                    return _warning(Code.NOT_MODELLED, own, message)
-                return _error(Code.NOT_MODELLED, own, message, _CANNOT_GO_ON)
-            case "HOST_BOUNDS" | "TILE_BOUNDS":
-                return self._out_of_bounds(kind == "HOST_BOUNDS", event, own)
-            case "CORE_FAULT":
-                code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
-                return _error(code, own, f"{who} {text.format(b)}")
-            case "GUESSED":
-                message = f"{who} uses the address of a buffer or lock that aiecc has yet to place"
-                help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"
-                return _error(Code.NEEDS_LOWERED_INPUT, own, message, help)
-            case "BAD_OP":
-                return _error(Code.BAD_STREAM, here, f"the stream is damaged{when}")
-            case "BAD_PATCH":
-                return _error(Code.BAD_PATCH, here, self._bad_patch(event) + when)
-        return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
-
-    def _race(self, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
-        context, actor = self._context, self._context.handle.actor(event.actor)
-        memories = context.loaded.buffers if actor.row else context.loaded.externals
-        if memory := memories.get(actor.buffer):
-            name = memory.name
-        else:
-            name = "the tile's memory" if actor.row else self._hosts[actor.buffer].buffer.name
-        reads, other = actor.direction == Direction.MM2S, context.title(event.a)
-        message = (
-            f"{context.title(event.actor)} {'reads' if reads else 'writes'} byte {event.c:,} of "
-            f"{name}, and {other} {'writes' if reads or do_both_write else 'reads'} it, "
-            f"in no fixed order{context.when(actor.pushed_by)}"
-        )
-        notes = context.pushed(event.b, f"the task of {other} is pushed here")
-        notes = notes or [(context.loc(event.a, event.op), f"the program of {other} is here")]
-        help = "wait for one before the other starts, or order them with a lock"
-        return _warning(Code.DATA_RACE, loc, message, help, notes)
-
-    def _bad_patch(self, event: Any) -> str:
-        register = self._context.register(event.a)
-        if event.c:
-            return (
-                f"ELF packaging needs a block write of the descriptor before a patch of {register}"
+def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
+    a, b = event.a, event.b
+    who, own = context.title(event.actor), context.loc(event.actor, event.op)
+    here, when = context.loc(0, event.op), context.when(event.op)
+    match kind:
+        case "PUSH_DROPPED":
+            message = f"the queue of {who} is full, so this push is dropped{when}"
+            help = "leave the queue guard on, or wait for a token first"
+            return _warning(Code.QUEUE_OVERFLOW, here, message, help)
+        case "LIVE_DESCRIPTOR":
+            use = "is yet to load it" if event.c else "is executing it"
+            message = f"descriptor {a} is rewritten while {who} {use}{when}"
+            help = "wait for a token of that task, or of a later one on its channel, first"
+            notes = context.pushed(b, "its task is pushed here")
+            return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+        case "UNPROVEN_END":
+            message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
+            help = "wait for that task, or for one that needs its data"
+            notes = context.pushed(b, "nothing shows that this task has finished")
+            return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
+        case "UNPROVEN_ROOM":
+            message = f"the queue of {who} may be full, so this push may be dropped{when}"
+            help = "leave the queue guard on, or wait for a token first"
+            notes = context.pushed(b, "nothing shows that this task has finished")
+            return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
+        case "READ_RACE" | "WRITE_RACE":
+            return _race(context, kind == "WRITE_RACE", event, own)
+        case "DOUBLE_ARRIVAL":
+            missing = controllers(k for k in range(64) if event.c >> k & 1)
+            state = "may not be" if context.is_check else "is not"
+            message = (
+                f"a controller arrives at {context.barriers[a].name} a second time{when}, "
+                f"but without {missing}, phase {b} {state} complete"
             )
-        if event.b >= self._context.handle.lib.NPU_HOST_ARGUMENTS:
-            return f"the patch names buffer {event.b}, which is more than a dispatch can have"
-        return f"a patch needs word 1 of a shim's descriptor, not {register}"
+            help = "arrive again only after a wait for that phase has succeeded"
+            return _warning(Code.DOUBLE_ARRIVAL, here, message, help)
+        case "STALE_WAIT":
+            message = (
+                f"this wait is two phases behind{when}: {context.barriers[a].name} "
+                f"{'may be' if context.is_check else 'is'} in phase {b}, "
+                f"so parity {event.c} reads as pending"
+            )
+            help = f"wait for the phase of the last arrival, whose parity is {1 - event.c}"
+            return _warning(Code.STALE_WAIT, here, message, help)
+        case "SPLIT":
+            message = f"this is declared uniform, but it is {event.c} here{when}"
+            notes = context.pushed(a, f"it has been {b}")
+            return _error(Code.DIVERGENT_BRANCH, here, message, "", notes)
+        case "CHANNEL_ERROR":
+            message = f"{who} stops: descriptor {b} {_CHANNEL_ERRORS[a]}"
+            return _warning(Code.CHANNEL_ERROR, own, message)
+        case "LOCK_RANGE":
+            lock = context.loaded.lock_title(*split_address(a)[:2], b)
+            message = f"{who} takes {lock} to {event.c}, which is outside 0..63"
+            return _warning(Code.LOCK_RANGE, own, message)
+        case "NO_TILE":
+            message = f"no register has the address {a:#010x}{when}"
+            return _error(Code.ODD_ADDRESS, here, message, _CANNOT_GO_ON)
+        case "UNKNOWN_REGISTER":
+            message = f"the model leaves out {context.register(a)}, which may steer data{when}"
+            help = "it takes routes and the code of cores only from the design's file"
+            return _error(Code.NOT_MODELLED, here, message, help)
+        case "READ_AHEAD":
+            message = (
+                f"the sequence goes on only if {who} holds {counted(a, 'word')} "
+                f"that nothing takes yet{when}"
+            )
+            help = (
+                f"a shim of npu2 was measured to hold about "
+                f"{context.handle.lib.NPU_READ_AHEAD_WORDS:,}, and the model holds as many; "
+                "to be safe, start their receiver before this wait"
+            )
+            return _warning(Code.DEADLOCK, here, message, help)
+        case "PLAIN_REGISTER":
+            message = f"{context.register(a)} only holds its value in the model{when}"
+            help = "the model has only the registers of DMAs, locks, counters and core control"
+            return _warning(Code.NOT_MODELLED, here, message, help)
+        case "ASSUMPTION" | "UNKNOWN":
+            message = f"{who} {_UNKNOWNS[context.handle.name('npu_unknown', a)].format(b)}"
+            if kind == "ASSUMPTION":
+                return _warning(Code.NOT_MODELLED, own, message)
+            return _error(Code.NOT_MODELLED, own, message, _CANNOT_GO_ON)
+        case "HOST_BOUNDS" | "TILE_BOUNDS":
+            return _out_of_bounds(context, kind == "HOST_BOUNDS", event, own)
+        case "CORE_FAULT":
+            code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
+            return _error(code, own, f"{who} {text.format(b)}")
+        case "GUESSED":
+            message = f"{who} uses the address of a buffer or lock that aiecc has yet to place"
+            help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"
+            return _error(Code.NEEDS_LOWERED_INPUT, own, message, help)
+        case "BAD_OP":
+            return _error(Code.BAD_STREAM, here, f"the stream is damaged{when}")
+        case "BAD_PATCH":
+            return _error(Code.BAD_PATCH, here, _bad_patch(context, event) + when)
+    return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
 
-    def _out_of_bounds(self, is_host: bool, event: Any, loc: Loc) -> Diagnostic:
-        context, number, offset = self._context, event.a, event.b
-        actor, help = context.handle.actor(event.actor), ""
-        memory = (context.loaded.externals if is_host else context.loaded.buffers).get(number)
-        notes = [(memory.loc, "it is declared here")] if memory else []
-        if memory:
-            target = f"byte {offset:,} of {memory.name}, which has {memory.size_bytes:,}"
-        elif not is_host:
-            target = f"byte {offset:,} of its tile's memory, which is past the end"
-        elif offset < -(1 << 36):
-            target, help = "an address that is in no host buffer", "was its descriptor patched?"
-        elif number < len(self._hosts):
-            name, size = self._hosts[number].buffer.name, self._hosts[number].array.nbytes
-            target = f"byte {offset:,} of {name}, which has {size:,}"
-            aperture = context.loaded.design.device.aperture
-            if aperture and 0 <= (offset + aperture) % (2 * aperture) < size:
-                help = "it is off by the aperture offset; was the stream built for this --loader?"
-        else:
-            target = f"host buffer {number}, which is not given"
-        message = f"{context.title(event.actor)} reaches {target}"
-        if context.kind(actor) == "CHANNEL":
-            message += f", with descriptor {event.c}{context.when(actor.pushed_by)}"
-        return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)
+
+def _race(context: RunContext, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
+    actor = context.handle.actor(event.actor)
+    memories = context.loaded.buffers if actor.row else context.loaded.externals
+    if memory := memories.get(actor.buffer):
+        name = memory.name
+    else:
+        name = "the tile's memory" if actor.row else context.hosts[actor.buffer].buffer.name
+    reads, other = actor.direction == Direction.MM2S, context.title(event.a)
+    message = (
+        f"{context.title(event.actor)} {'reads' if reads else 'writes'} byte {event.c:,} of "
+        f"{name}, and {other} {'writes' if reads or do_both_write else 'reads'} it, "
+        f"in no fixed order{context.when(actor.pushed_by)}"
+    )
+    notes = context.pushed(event.b, f"the task of {other} is pushed here")
+    notes = notes or [(context.loc(event.a, event.op), f"the program of {other} is here")]
+    help = "wait for one before the other starts, or order them with a lock"
+    return _warning(Code.DATA_RACE, loc, message, help, notes)
 
 
-def _warning(
-    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
-) -> Diagnostic:
-    return Diagnostic("warning", code, loc, text, help, notes)
+def _bad_patch(context: RunContext, event: Any) -> str:
+    register = context.register(event.a)
+    if event.c:
+        return f"ELF packaging needs a block write of the descriptor before a patch of {register}"
+    if event.b >= context.handle.lib.NPU_HOST_ARGUMENTS:
+        return f"the patch names buffer {event.b}, which is more than a dispatch can have"
+    return f"a patch needs word 1 of a shim's descriptor, not {register}"
 
 
-def _error(
-    code: Code, loc: Loc, text: str, help: str = "", notes: Sequence[Note] = ()
-) -> Diagnostic:
-    return Diagnostic("error", code, loc, text, help, notes)
+def _out_of_bounds(context: RunContext, is_host: bool, event: Any, loc: Loc) -> Diagnostic:
+    number, offset = event.a, event.b
+    actor, help = context.handle.actor(event.actor), ""
+    memory = (context.loaded.externals if is_host else context.loaded.buffers).get(number)
+    notes = [(memory.loc, "it is declared here")] if memory else []
+    if memory:
+        target = f"byte {offset:,} of {memory.name}, which has {memory.size_bytes:,}"
+    elif not is_host:
+        target = f"byte {offset:,} of its tile's memory, which is past the end"
+    elif offset < -(1 << 36):
+        target, help = "an address that is in no host buffer", "was its descriptor patched?"
+    elif number < len(context.hosts):
+        name, size = context.hosts[number].buffer.name, context.hosts[number].array.nbytes
+        target = f"byte {offset:,} of {name}, which has {size:,}"
+        aperture = context.loaded.design.device.aperture
+        if aperture and 0 <= (offset + aperture) % (2 * aperture) < size:
+            help = "it is off by the aperture offset; was the stream built for this --loader?"
+    else:
+        target = f"host buffer {number}, which is not given"
+    message = f"{context.title(event.actor)} reaches {target}"
+    if context.kind(actor) == "CHANNEL":
+        message += f", with descriptor {event.c}{context.when(actor.pushed_by)}"
+    return _error(Code.OUT_OF_BOUNDS, loc, message, help, notes)

@@ -74,6 +74,7 @@ class Model:
         self.schedule = schedule
         self.seed = seed
         self.wait_limit = wait_limit
+        self._skips_kernels = False
         self._config()  # A bad value is refused before the file is read.
         self._report = Report()
         options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
@@ -243,7 +244,7 @@ class Model:
         check_choice("backend", self.backend or "txn", BACKENDS[:2])
         seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
         order: Order = "races" if has_delays else "ignored"
-        return RunConfig(self.schedule, seed, limit, self.backend, order=order)
+        return RunConfig(self.schedule, seed, limit, self.backend, self._skips_kernels, order)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -260,8 +261,8 @@ class Model:
 class SetupModel(Model):
     """A command passes this to `setup(model)`, so that it acts on the command's own simulator."""
 
-    def __init__(self, sim: Simulator, sequence: str | None) -> None:
-        self.sequence, self.backend = sequence, None
+    def __init__(self, sim: Simulator, sequence: str | None, skips_kernels: bool) -> None:
+        self.sequence, self.backend, self._skips_kernels = sequence, None, skips_kernels
         self.schedule, self.seed, self.wait_limit = "eager", 0, WAIT_LIMIT
         self._sim, self._report = sim, Report()
 

@@ -202,7 +202,8 @@ class Simulator:
         if not self._is_started:
             self.loaded.start()
             self._is_started = True
-        context = RunContext(self.loaded, self._standins, job.source_map, config.order == "proven")
+        is_check = config.order == "proven"
+        context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
         dispatch = Dispatch(job, config, context, self.kernels, self._load_image, report)
         self._is_running = self._has_failed = True
         try:

@@ -176,6 +176,7 @@ def test_without_dataflow_the_idiom_is_not_proven_unless_stand_ins_give_it(check
     assert check(text, "--safe-reuse") == []
 
     def setup(model):
+        assert isinstance(model, codegen.Model) and model.schedule == "eager"
         model.kernel(max, {"0,0,MM2S0": ("i4", 64), "0,0,MM2S1": ("i4", 64)}, "0,0,S2MM0")
 
     assert "kernel-failed" in str(codegen.check(saved(text, tmp_path), setup=setup))
@@ -283,7 +284,7 @@ def test_a_stream_with_its_design(check, tmp_path):
     (tmp_path / "s.bin").write_bytes(ops)
     assert check(ops) == []
     errors = check(whole(wire(0, 0, 0), ""), "--stream", str(tmp_path / "s.bin"))
-    assert codes(errors) == ["deadlock"]
+    assert codes(errors) == ["deadlock"] and errors[0]["replay"].count("--stream") == 1
 
 
 def test_a_file_that_cannot_be_read_gives_json_too(check):

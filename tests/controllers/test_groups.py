@@ -43,13 +43,13 @@ aiex.npu.rtp_write(@out, 2, %tries)
 """
 
 
-def mlir(body, team="controllers = 3 : i32, columns_per_controller = 4 : i32", more=""):
+def mlir(body, group="controllers = 3 : i32, columns_per_controller = 4 : i32", more=""):
     return f"""aie.device(xcve3858) {{
 %shim = aie.tile(0, 0)
 %mem = aie.tile(0, 1)
 %out = aie.buffer(%mem) {{address = 0 : i32, sym_name = "out"}} : memref<8xi32>
 ctl.barrier @halo {more}
-aie.runtime_sequence @layer(%host: memref<64xi32>, %p: i32, %t: i32) attributes {{{team}}} {{
+aie.runtime_sequence @layer(%host: memref<64xi32>, %p: i32, %t: i32) attributes {{{group}}} {{
 %true = arith.constant true
 %one = arith.constant 1 : i32
 {body}
@@ -199,7 +199,7 @@ def test_an_endless_loop_reaches_the_limit(body):
     assert failure("time-limit", model.run, n=1).line == 9
 
 
-def test_retrying_for_a_peer_that_is_only_slow_is_no_deadlock():
+def test_retrying_for_a_controller_that_is_only_slow_is_no_deadlock():
     work = "for i in range(20_000 * (me == 2)): out[0] = i\ngate.arrive()\n"
     uses = load(program(work + RETRY), wait_limit=10_000_000).run(n=0).controllers
     assert uses[0].time_outs > 1000

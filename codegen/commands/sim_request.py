@@ -1,26 +1,30 @@
-"""What `run` and `check` attach to the model: inputs, stand-ins, kernels and faults."""
+"""What `run`, `check` and `explain` are asked to simulate, and what is attached to it."""
 
 from __future__ import annotations
 
 import os
 import runpy
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import start_of
+from codegen.driver.options import Options, Selection
 from codegen.ir.design import HostBuffer
+from codegen.ir.module import Input
 from codegen.sim import arrays
 from codegen.sim.hosts import Host, new_host
 from codegen.sim.kernels import blamed_on, c_function, c_library
 from codegen.sim.model import Model, SetupModel, Sink
 from codegen.sim.names import find_channel
-from codegen.sim.simulator import Simulator
-from codegen.support.files import display_name, read_bytes
+from codegen.sim.simulator import Simulator, StreamCall, open_for_stream
+from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.txn.stream import Stream
 
 Pairs = Sequence[tuple[str, str]]
+_Args = TypeVar("_Args", covariant=True)
 
 
 class SimOptions(NamedTuple):
@@ -31,13 +35,31 @@ class SimOptions(NamedTuple):
     loopback: Pairs = ()
     loopback_words: int = 0
     source: Pairs = ()
-    setup: str | None = None
+    setup: str | Callable[[Model], object] | None = None
     sink: Pairs = ()
     rate: Sequence[tuple[str, float]] = ()
     stall: Sequence[tuple[str, int]] = ()
     delay: Sequence[tuple[str, int]] = ()
     slow: Sequence[tuple[range, int]] = ()
     hold: Sequence[str] = ()
+
+
+class SimRequest(NamedTuple, Generic[_Args]):
+    file: Input
+    stream: bytes | StrPath | None
+    args: _Args
+    selection: Selection
+    options: Options
+    sim_options: SimOptions = SimOptions()
+
+
+def open_stream(
+    request: SimRequest[object], design: Input | None, stream: Stream, report: Report
+) -> tuple[Simulator, StreamCall]:
+    sim = open_for_stream(design, stream, request.selection, request.options, report)
+    if request.args:
+        raise sim.misuse("a finished stream takes no --args")
+    return sim, sim.stream_call(stream, request.selection.sequence, report)
 
 
 def find_buffer(sim: Simulator, buffers: Sequence[HostBuffer], key: str) -> int:
@@ -66,9 +88,11 @@ def read_inputs(
     return given
 
 
-def set_up(sim: Simulator, sequence: str | None, options: SimOptions) -> list[tuple[Sink, str]]:
+def set_up(
+    sim: Simulator, request: SimRequest[object], skips_kernels: bool
+) -> list[tuple[Sink, str]]:
     """Attaches the stand-ins, kernels and faults. Returns each sink with the path of its file."""
-    model = SetupModel(sim, sequence)
+    model, options = SetupModel(sim, request.selection.sequence, skips_kernels), request.sim_options
     rates = {find_channel(sim.loaded, name): (name, rate) for name, rate in options.rate}
 
     def take_rate(*names: str) -> float | None:
@@ -93,7 +117,9 @@ def set_up(sim: Simulator, sequence: str | None, options: SimOptions) -> list[tu
         model.slow(columns, factor)
     for name in options.hold:
         model.hold(name)
-    if options.setup:
+    if callable(options.setup):
+        options.setup(model)
+    elif options.setup:
         setup, loc = _run_script(options.setup).get("setup"), start_of(options.setup)
         if not callable(setup):
             raise error_at(Code.USAGE, loc, "this file defines no setup(model)")
