@@ -25,7 +25,7 @@ typedef struct tile tile;
 struct npu_model {
     npu_device device;
     npu_hook hook;
-    npu_run_config config, earlier;
+    npu_run_config config;
     npu_order order; /* as the design's first run has chosen it */
     bool has_run, is_open, is_stopped;
     uint32_t nondeterminism;

@@ -67,7 +67,6 @@ static void describe_controller(npu_model *model, const controller *self, npu_ac
         out->controller.row = c->row;
         out->controller.phase = barrier_phase(c);
     }
-    out->peer = out->controller;
 }
 
 static void describe_channel(const npu_model *model, const channel *ch, npu_actor *out)

@@ -348,7 +348,7 @@ typedef struct {
         bool is_retrying;
         uint32_t line; /* of its latest while loop */
         uint64_t start, end, successes, expiries, spins;
-    } controller, peer;
+    } controller;
 
     /* These describe a channel. For a core, `bd` is its instruction. */
     int32_t bd;
@@ -383,15 +383,5 @@ typedef struct {
 
 /* Returns what each actor has done in this run. `is_whole` is false if there was too much. */
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole);
-
-/* The earlier forms, which the Python package still calls. */
-typedef npu_run_config npu_dispatch;
-typedef npu_controller_group npu_team;
-void npu_model_begin(npu_model *model, const npu_dispatch *dispatch);
-void npu_model_follow_order(npu_model *model, npu_order order);
-void npu_model_watch(npu_model *model, uint32_t buffer, bool watched);
-bool npu_model_was_hopeless(const npu_model *model);
-int32_t npu_model_run_team(npu_model *model, const npu_team *team);
-int32_t npu_model_peer(const npu_model *model, uint32_t id);
 
 #endif

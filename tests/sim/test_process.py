@@ -105,7 +105,9 @@ def test_a_kernel_that_crashes_is_an_error_at_its_call(body, number, tmp_path):
     assert model.buffer("out")[0] == 7
 
 
-@pytest.mark.parametrize("ending", ["exit(0)", "exit(3)", "errx(0, NULL)"])
+@pytest.mark.parametrize(
+    "ending", ["exit(0)", "exit(3)", "_Exit(0)", "_exit(0)", "quick_exit(0)", "errx(0, NULL)"]
+)
 def test_a_kernel_that_exits_fails_the_run(ending, tmp_path):
     headers = "".join(f"#include <{name}.h>\n" for name in ("err", "stdlib", "unistd"))
     (tmp_path / "a.mlir").write_text(CALLING)
