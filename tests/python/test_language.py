@@ -163,6 +163,16 @@ def test_a_raw_offset_is_never_rounded_to_a_word(call):
     assert (built(2).status, built(3).status) == ("NPU_OK", "NPU_ERR_MISALIGNED")
 
 
+@pytest.mark.parametrize(("device", "register"), [("npu2", 0x32000), ("xcve3858", 0x38000)])
+def test_a_core_is_reset_through_the_register_of_its_generation(device, register, tmp_path):
+    text = f"""from codegen.lang import *
+design = Design("{device}")
+@design.sequence
+def main(): design.tile(0, 3).reset_core()"""
+    found = [(op[2], op[4], op[5]) for op in ops(words(text, tmp_path))]
+    assert found == [(3 << 20 | register, 2, 2), (3 << 20 | register, 0, 2)]
+
+
 def test_a_declared_range_is_checked_once_and_replaces_other_checks():
     body = "for i in range(n // 4):\n    send.start(data[i * n : (i + 1) * n]).free()"
     built = Compiled(python(body, "data: Buffer[i16, 4096], n: Scalar[i32, 4:128:4]"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
 from enum import Enum, EnumType, Flag, auto
 from functools import lru_cache
-from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from codegen.frontend.python import sources
@@ -44,6 +44,7 @@ _TYPES = {
         builtins="NoneType NotImplementedType ellipsis bool int float complex str bytes range",
         enum="Enum ReprEnum IntEnum StrEnum Flag IntFlag",
         fractions="Fraction",
+        numpy="iinfo finfo",
         types="UnionType",
     ),
     **_types(
@@ -66,7 +67,7 @@ _TYPES = {
         "wrapper_descriptor module type",
         abc="ABCMeta",
         enum="EnumType",
-        numpy="ufunc _ArrayFunctionDispatcher",
+        numpy="ufunc _DTypeMeta _ArrayFunctionDispatcher",
     ),
     **_types(Kind.ARRAY, numpy="ndarray"),
 }
@@ -175,7 +176,11 @@ _FUNCTIONS: dict[Use, dict[str, str]] = {
     },
     Use.SHALLOW: {"builtins": "bool callable issubclass len next range super"},
     Use.SHALLOW | Use.CONSTANT: {"builtins": "isinstance", "copy": "copy"},
-    Use.CONSTANT: {"copy": "deepcopy", "dataclasses": "asdict astuple"},
+    Use.CONSTANT: {
+        "copy": "deepcopy",
+        "dataclasses": "asdict astuple",
+        "struct": "calcsize pack unpack unpack_from",
+    },
     Use.NEW: {
         "builtins": "dict frozenset set sorted",
         "collections": "Counter OrderedDict defaultdict",
@@ -190,8 +195,8 @@ _FUNCTIONS: dict[Use, dict[str, str]] = {
     },
     _WRAPS: {
         "builtins": "enumerate iter reversed zip",
-        "itertools": "batched chain combinations count cycle islice pairwise permutations product "
-        "repeat zip_longest",
+        "itertools": "batched chain combinations combinations_with_replacement count cycle islice "
+        "pairwise permutations product repeat zip_longest",
     },
     _WRAPS | Use.CALLS_FIRST: {"builtins": "map"},
     Use.NEW | Use.LAZY | Use.CALLS_FIRST: {
@@ -199,6 +204,7 @@ _FUNCTIONS: dict[Use, dict[str, str]] = {
         "itertools": "dropwhile filterfalse starmap takewhile",
     },
     Use.NEW | Use.LAZY | Use.CALLS_SECOND: {"itertools": "accumulate"},
+    Use.NEW | Use.CALLS_SECOND: {"itertools": "groupby"},  # A group shows how far it has got.
     Use.CALLS_FIRST: {"functools": "reduce"},
     Use.CHANGES: {"bisect": "insort_left insort_right", "heapq": "heapify heappop heappush"},
     Use.SHOWS: {"builtins": "print", "logging": _LOGGING},
@@ -219,12 +225,14 @@ _NUMPY = {
         9: f"{_NUMPY_MAKERS} append argsort array_equal array_split asarray astype broadcast_to "
         "count_nonzero diff dtype flatnonzero flatten flip hstack item linspace meshgrid moveaxis "
         "ndim nonzero pad ravel ravel_multi_index repeat reshape roll searchsorted shape size sort "
-        "split squeeze swapaxes tile tobytes tolist transpose unique unravel_index vstack where",
+        "split squeeze swapaxes tile tobytes tolist transpose unique unravel_index vstack where "
+        "frombuffer view",
     }.items()
     for name in names.split()
 }
 """Functions and methods that write no array, with how many operands come before any `out`."""
 
+_BOUND = MethodType | BuiltinFunctionType | MethodWrapperType
 _CONTAINERS = (list, dict, set, deque, defaultdict, OrderedDict, Counter)
 _METHODS = {
     name: use
@@ -244,9 +252,8 @@ _METHODS = {
 
 def owner_of(target: Any) -> object:
     """The object of a bound method, or else None."""
-    if not isinstance(target, MethodType | BuiltinFunctionType | MethodWrapperType):
-        return None
-    return None if isinstance(target.__self__, type(sys)) else target.__self__
+    is_bound = isinstance(target, _BOUND)
+    return target.__self__ if is_bound and not isinstance(target.__self__, ModuleType) else None
 
 
 def use_of(target: Any, args: Sequence[Any] = (), named: Mapping[str, Any] = {}) -> Use | None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial, reduce
 from inspect import isgeneratorfunction
+from itertools import groupby, starmap
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -43,6 +44,8 @@ _PLAIN_DESCRIPTORS = (
     "_lru_cache_wrapper",
 )
 """To read one of these from an object runs none of the user's code."""
+_HANDLES = frozenset((View, Task, Channel, Tile))
+_INERT = _HANDLES | {int, bool, type(None), Int}
 _DRAINING = (list, tuple, set, frozenset, sorted, sum, min, max, any, all)
 
 
@@ -73,6 +76,7 @@ class Calls(ABC):
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.journal = Journal()
+        self.aliases = self.journal.aliases
         self.policy = Policy(self.journal)
         self.flow = Flow(self.journal)
         self.steps = 0
@@ -97,6 +101,8 @@ class Calls(ABC):
         return truth(thing)
 
     def call(self, target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        if _is_inert_call(target, args, named):  # Most calls are, so this saves time.
+            return target(*args, **named)
         if isinstance(target, Closure):
             return self.inline(target.function, args, named)
         if isinstance(target, SequenceFunction):
@@ -133,6 +139,8 @@ class Calls(ABC):
     # Attributes.
 
     def get_attribute(self, owner: object, name: str, default: Any = _MISSING) -> Any:
+        if type(owner) in _HANDLES and default is _MISSING:
+            return self.journal.usable(getattr(owner, name))
         if isinstance(owner, Symbolic) and not (
             isinstance(owner, Span) and owner.is_range and name in ("start", "stop", "step")
         ):
@@ -276,12 +284,6 @@ class Calls(ABC):
             if (result := replacement(*args, **named)) is not NotImplemented:
                 return result
         owner, name = owner_of(target), getattr(target, "__name__", "this")
-        if (
-            use is Use.READS
-            and name not in ("min", "max")
-            and all(map(_is_inert, (owner, *args, *named.values())))
-        ):
-            return target(*args, **named)  # This is most calls, so it saves time.
         if Use.CHANGES in use:
             self.policy.will_change(args[0] if owner is None else owner)
         if Use.STORES not in use:
@@ -290,6 +292,8 @@ class Calls(ABC):
             if target is min or target is max:
                 return builtins.extreme_of(target, *args, **named)
             result = target(*args, **named)
+        if target is groupby:  # Each group is a new iterator.
+            result = starmap(lambda key, group: (key, self.journal.born(group)), result)
         return self.journal.born(result) if Use.NEW in use else result
 
     def _admitted(
@@ -310,7 +314,7 @@ class Calls(ABC):
             if flag in use and position < len(args):
                 args[position] = callback(args[position])
         if (
-            name in ("sorted", "sort", "min", "max", "accumulate")
+            name in ("sorted", "sort", "min", "max", "accumulate", "groupby")
             or "bisect" in name
             or "insort" in name
         ):
@@ -368,8 +372,14 @@ _REFLECTION: dict[object, Callable[..., Any]] = {
 }
 
 
-def _is_inert(thing: object) -> bool:
-    return type(thing) in (int, bool, type(None), Int, View, Task, Channel, Tile)
+def _is_inert_call(target: Any, args: Sequence[Any], named: Mapping[str, Any]) -> bool:
+    """Whether this is a method of ours, with no operand that could run the user's code."""
+    return (
+        type(target) is MethodType
+        and type(target.__self__) in _HANDLES
+        and _INERT.issuperset(map(type, (*args, *named.values())))
+        and sources.is_ours(target.__code__)
+    )
 
 
 def _member(owner: Any, name: str) -> Any:

@@ -11,7 +11,7 @@ from inspect import isgeneratorfunction
 from typing import Any
 
 from codegen.diag.codes import Code
-from codegen.frontend.python.allowed import Kind, Use, kind_of, use_of
+from codegen.frontend.python.allowed import Kind, Use, kind_of, owner_of, use_of
 from codegen.frontend.python.builder import Builder, error, require_identity
 from codegen.frontend.python.calls import Calls, named_as
 from codegen.frontend.python.flow import Span
@@ -54,6 +54,10 @@ BINARY = {
     ast.BitXor: "xor",
     ast.BitAnd: "and",
 }
+_DISPLAYS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp)
+_OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript)
+_SHAREABLE = (Kind.ITERATOR, Kind.HOOKED, Kind.FOREIGN)
+_PLAIN_INDICES = frozenset((int, Int, type(None)))
 _MOST_CHOICES = 64
 _SEQUENCES = (list, tuple, deque, range, str, bytes)
 
@@ -86,6 +90,19 @@ def _contains(item: Any, things: Any) -> Any:
     return item in things
 
 
+def _is_plain_index(index: Any) -> bool:
+    if type(index) is slice:
+        return _PLAIN_INDICES.issuperset(map(type, (index.start, index.stop, index.step)))
+    return (
+        all(map(_is_plain_index, index)) if type(index) is tuple else type(index) in _PLAIN_INDICES
+    )
+
+
+def _are_paired(targets: ast.Tuple, values: ast.Tuple) -> bool:
+    parts = (*targets.elts, *values.elts)
+    return len(targets.elts) == len(values.elts) and ast.Starred not in map(type, parts)
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
@@ -109,6 +126,8 @@ class Expressions(Calls):
         super().__init__(builder)
         self._unnamed: object = None
         """The result of the last call or generator expression, if it is a private iterator."""
+        self._new: object = None
+        """The result of the last call, operator or subscript, if it is a new container."""
 
     def at(self, node: ast.expr | ast.stmt | ast.arg, frame: Frame) -> None:
         self.builder.loc = frame.file.at(node.lineno, node.col_offset)
@@ -131,13 +150,28 @@ class Expressions(Calls):
                 values.append(self.value(node, frame))
         return values
 
+    def value_for(self, target: ast.expr, node: ast.expr, frame: Frame) -> Any:
+        """`value`, for an assignment. A variable owns a container that is made for it."""
+        if type(target) is ast.Tuple and type(node) is ast.Tuple and _are_paired(target, node):
+            return tuple(map(partial(self.value_for, frame=frame), target.elts, node.elts))
+        value = self.value(node, frame)
+        is_new = type(node) in _DISPLAYS or (type(node) in _OPERATIONS and value is self._new)
+        if is_new and type(target) is ast.Name and is_container(value):
+            self.aliases.own(value)
+        return value
+
+    def done_with(self, node: ast.expr, value: object) -> None:
+        """The operation that took this node's value has ended, and has not kept the value."""
+        if type(node) is ast.Name:
+            self.aliases.take_back(value)
+
     def source(self, node: ast.expr, frame: Frame) -> tuple[Any, bool]:
         """Its value, and whether that is *private*: nothing else could tell how many items have
         been taken from it."""
         thing = self.value(node, frame)
-        if isinstance(node, ast.Call | ast.GeneratorExp) and thing is self._unnamed:
+        if thing is self._unnamed and type(node) in (ast.Call, ast.GeneratorExp):
             return thing, True
-        return thing, kind_of(thing) not in (Kind.ITERATOR, Kind.HOOKED, Kind.FOREIGN)
+        return thing, kind_of(thing) not in _SHAREABLE
 
     def items(self, node: ast.expr, frame: Frame) -> Iterator[Any]:
         return self.iterate(*self.source(node, frame), node, frame)
@@ -150,10 +184,16 @@ class Expressions(Calls):
         items = iter(thing)
         if items is thing or not is_private:
             items = self.drawn(items, len)
+        elif is_container(thing):
+            items = self._borrowed(items, node, thing)
         return map(
             self.journal.usable,
             items if is_private else self._on_one_path(items, self.journal.depth),
         )
+
+    def _borrowed(self, items: Iterator[Any], node: ast.expr, container: object) -> Iterator[Any]:
+        yield from items
+        self.done_with(node, container)
 
     def _on_one_path(self, items: Iterator[Any], depth: int) -> Iterator[Any]:
         """Each item must be taken on all the paths that know the iterator."""
@@ -171,7 +211,8 @@ class Expressions(Calls):
 
     def _Name(self, node: ast.Name, frame: Frame) -> Any:
         self.at(node, frame)
-        return self.journal.usable(frame.load(node.id))
+        self.aliases.lend(value := frame.load(node.id))
+        return self.journal.usable(value)
 
     def _Attribute(self, node: ast.Attribute, frame: Frame) -> Any:
         owner = self.value(node.value, frame)
@@ -181,9 +222,14 @@ class Expressions(Calls):
     def _Subscript(self, node: ast.Subscript, frame: Frame) -> Any:
         owner, index = self.value(node.value, frame), self.value(node.slice, frame)
         self.at(node, frame)
-        return self.get_item(owner, index)
+        item = self.get_item(owner, index)
+        self.done_with(node.value, owner)
+        self._new = item if type(owner) is list and type(index) is slice else None
+        return item
 
     def get_item(self, owner: Any, index: Any) -> Any:
+        if type(owner) is View and _is_plain_index(index):
+            return owner[index]
         if method := self.method(owner, "__getitem__"):
             return self.call(method, [index], {})
         if isinstance(index, Int) and not isinstance(owner, View):
@@ -279,13 +325,16 @@ class Expressions(Calls):
         is_plain = self.admit_operands(a, b)
         result = _OPERATORS[type(node.op)](a, b)
         is_new = is_plain and (is_container(result) or type(result) is set)
-        return self.journal.born(result) if is_new else result
+        if is_plain:
+            self.done_with(node.left, a)
+            self.done_with(node.right, b)
+        self._new = self.journal.born(result) if is_new else None
+        return result
 
     def admit_operands(self, a: object, b: object) -> bool:
-        kinds = kind_of(a), kind_of(b)
-        if kinds == (Kind.VALUE, Kind.VALUE):
+        if type(a) is type(b) is int:
             return True
-        if Kind.ARRAY in kinds:
+        if Kind.ARRAY in (kind_of(a), kind_of(b)):
             return self.policy.admit([a, b], Use.CONSTANT, "an operator of NumPy's")
         return self.policy.admit([a, b], Use.SHALLOW if type(a) in (list, tuple) else Use.READS)
 
@@ -330,7 +379,7 @@ class Expressions(Calls):
         if isinstance(a, Task | View):
             require_identity(a is not b and (a._is_chosen or b._is_chosen))  # type: ignore[attr-defined]
         elif is_container(a):
-            require_identity(a is not b and self.journal.is_shared(a) and self.journal.is_shared(b))
+            require_identity(a is not b and all(map(self.aliases.is_shared, (a, b))))
         else:
             require_identity(isinstance(a, Symbolic | tuple | slice | Channel | Tile))
 
@@ -366,11 +415,30 @@ class Expressions(Calls):
             return super(frame.load("__class__"), frame.first_argument())
         if (target is any or target is all) and len(args) == 1:
             items = self.iterate(args[0], is_private, node, frame)
-            return self.any_of(target is any, items, kind_of(args[0]) is not Kind.COLLECTION)
-        result = self.call(target, args, named)
+            result = self.any_of(target is any, items, kind_of(args[0]) is not Kind.COLLECTION)
+        else:
+            result = self.call(target, args, named)
+        owner, self._new = owner_of(target), None
+        if any(map(is_container, (result, owner, *args))) and (use := use_of(target, args, named)):
+            self._new = result if Use.NEW in use else None
+            if kind_of(result) is Kind.VALUE or type(self._new) is list:
+                self._take_back_operands(node, owner, args, frame)
         is_private &= kind_of(result) is Kind.ITERATOR
         self._unnamed = result if is_private and self._makes_private(target, args, named) else None
         return result
+
+    def _take_back_operands(
+        self, node: ast.Call, owner: object, args: list[Any], frame: Frame
+    ) -> None:
+        """The call was on the list, and its result refers to no operand."""
+        match node.func:
+            case ast.Attribute(ast.Name(name)) if frame.load(name) is owner:
+                self.aliases.take_back(owner)
+        # Otherwise one operand may have been given to another.
+        keeps_none = len(args) == 1 if owner is None else kind_of(owner) is Kind.VALUE
+        if keeps_none and ast.Starred not in map(type, node.args):
+            for arg, value in zip(node.args, args, strict=True):
+                self.done_with(arg, value)
 
     def _makes_private(self, target: Any, args: list[Any], named: dict[str, Any]) -> bool:
         if isgeneratorfunction(target):
@@ -433,6 +501,7 @@ class Expressions(Calls):
                 owner, index = self.value(target.value, frame), self.value(target.slice, frame)
                 self.at(target, frame)
                 self.set_item(owner, index, named_as(value, getattr(target.value, "id", "item")))
+                self.done_with(target.value, owner)
             case ast.Attribute():
                 owner = self.value(target.value, frame)
                 self.at(target, frame)

@@ -192,8 +192,12 @@ class _Loop:
         for old, before, after in self._memory.carried:
             container = flow._journal.successor(old)
             slots = slots_of(container)
+            if any(isinstance(value, Int) and not value.is_in_scope for value in slots.values()):
+                continue  # It is left over from an earlier reading.
             for key in slots.keys() & before.keys() & after.keys():
-                slots[key] = foresee(slots[key], before[key], after[key])
+                now, slots[key] = slots[key], foresee(slots[key], before[key], after[key])
+                if slots[key] is not now and flow._journal.aliases.is_owned(after[key]):
+                    flow._journal.aliases.own(slots[key])
             self._samples[id(container)] = container, slots
 
     def _merger(self, leaf: Leaf, changes: Changes) -> Merger:
@@ -264,6 +268,8 @@ class _Loop:
             return params[-1]
 
         self._carry(param)
+        aliases = self._flow._journal.aliases
+        mark = aliases.mark()
         outer, self._flow._journal.memory = self._flow._journal.memory, self._memory
         self._memory.visits.clear()
         try:
@@ -295,7 +301,9 @@ class _Loop:
         if may_peel and any(a is None and isinstance(b, Task) for a, b in merger.mismatches):
             raise _Peel
         for container, _ in after.values():  # The next iteration would change it once it is shared.
-            self._flow._journal.require_unshared(container)
+            aliases.require_unshared(container)
+            if type(container) is Variables:  # The body was read as if these had one name each.
+                is_stable &= not any(aliases.is_shared(old, mark) for old in container.values())
         if not is_stable or any(a is not ABSENT for a, _ in merger.mismatches):
             return None
         yields = tuple(_passed(nexts[id(value)], value) for value in params)

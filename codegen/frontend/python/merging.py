@@ -130,18 +130,16 @@ class Merger:
         if isinstance(a, tuple):
             is_kept = all(items[k] is ours[k] for k in ours)
             return a if is_kept else tuple.__new__(type(a), items.values())
-        journal, births = self._journal, self._births
+        journal, aliases, births = self._journal, self._journal.aliases, self._births
         new = journal.born(a.copy())
         fill(new, items)
-        rivals = [self._merged[id(side)][2] for side in (a, b) if id(side) in self._merged]
-        if (
-            births is None
-            or rivals
-            or any(journal.is_shared(side) or not journal.is_newer(side, births) for side in (a, b))
-        ):
-            journal.share(new, a, b, *rivals)
-        else:
+        is_young = births is not None and all(journal.is_newer(side, births) for side in (a, b))
+        if aliases.is_owned(a) and aliases.is_owned(b):
+            aliases.own(new)
+        elif is_young and not (earlier or aliases.is_shared(a) or aliases.is_shared(b)):
             self._merged[id(a)] = self._merged[id(b)] = a, b, new
+        else:
+            aliases.share(new, a, b, *(merged for _, _, merged in earlier))
         return new
 
     def _unusable(self, a: Any, b: Any, name: str) -> Unusable:

@@ -30,7 +30,8 @@ class Policy:
 
     def will_change(self, thing: object) -> None:
         if is_container(thing):
-            self._journal.mutate(thing)
+            self._journal.aliases.require_unshared(thing)
+            self._journal.change(thing)
         elif not self._journal.is_free_to_change(thing):
             title, help = f"this {type(thing).__name__}", "use variables, lists and dicts"
             if kind_of(thing) is Kind.ITERATOR:
@@ -41,6 +42,8 @@ class Policy:
     def admit(self, operands: Iterable[object], use: Use = Use.READS, name: str = "this") -> bool:
         """Comes before an operator, or a function of the list. False if other code may run too."""
         roots = [thing for thing in operands if type(thing) not in _PLAIN]
+        if not roots:
+            return True
         pending, seen = list(roots), dict[int, object]()
         while pending:
             thing = self._journal.usable(pending.pop())

@@ -137,7 +137,7 @@ class Reach:
 
     def _visit(self, thing: Any) -> None:
         kind = kind_of(thing)
-        if is_run_time(thing) or self._journal.is_shared(thing):
+        if is_run_time(thing) or self._journal.aliases.is_shared(thing):
             self.has_run_time = True
         self.inspects |= type(thing) is Unusable  # Not even `is None` has an answer.
         self._can_emit |= (

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Note
+from codegen.frontend.python.aliases import Aliases
 from codegen.frontend.python.builder import current, error
 from codegen.frontend.python.symbolic import Symbolic
 
@@ -101,8 +102,8 @@ class Journal:
     def __init__(self) -> None:
         self.memory = Memory()
         """Of the innermost run-time loop."""
+        self.aliases = Aliases()
         self._levels: list[_Level] = []
-        self._shared: dict[int, Container] = {}
         self._births: dict[int, tuple[int, object]] = {}
         """By the `id` of each new container: its number, and the place that made it."""
         self._youngest: dict[object, Container] = {}
@@ -150,25 +151,6 @@ class Journal:
         if not is_passing and key not in level.born and key not in level.before:
             level.before[key] = container, slots_of(container)
 
-    def mutate(self, container: Container) -> None:
-        """`change`, where the user's code does it."""
-        self.require_unshared(container)
-        self.change(container)
-
-    def share(self, *containers: Container) -> None:
-        """Which of these are one object depends on the path. So none may change from now on."""
-        self._shared.update((id(container), container) for container in containers)
-
-    def is_shared(self, thing: object) -> bool:
-        return id(thing) in self._shared
-
-    def require_unshared(self, container: Container) -> None:
-        if self.is_shared(container):
-            title = type(container).__name__
-            message = f"this changes a {title} that has other names on some run-time paths only"
-            help = f"swap or assign the items instead of the names, or change a copy of the {title}"
-            raise error(Code.PATH_DEPENDENT, message, help)
-
     def usable(self, thing: Any) -> Any:
         if type(thing) is Unusable:
             raise thing.error()
@@ -186,5 +168,17 @@ class Journal:
             for key, (container, slots) in level.before.items():
                 after[key] = container, slots_of(container)
                 fill(container, slots)
+            for key in self._dropped(after):
+                after.pop(key, None)
             if self._levels:
                 self._levels[-1].born |= level.born
+
+    def _dropped(self, after: Changes) -> list[int]:
+        """The owned containers whose variables were given other values. Nothing reaches them."""
+        return [
+            id(old)
+            for variables, slots in after.values()
+            if type(variables) is Variables
+            for name, old in variables.items()
+            if old is not slots[name] and self.aliases.is_owned(old)
+        ]

@@ -130,13 +130,21 @@ class Interpreter(Expressions):
         self.value(node.value, frame)
 
     def _Assign(self, node: ast.Assign, frame: Frame) -> None:
+        if len(node.targets) == 1:
+            self._assign_one(node.targets[0], node.value, frame)
+            return
         value = self.value(node.value, frame)
         for target in node.targets:
             self.assign(target, value, frame)
 
     def _AnnAssign(self, node: ast.AnnAssign, frame: Frame) -> None:
         if node.value:
-            self.assign(node.target, self.value(node.value, frame), frame)
+            self._assign_one(node.target, node.value, frame)
+
+    def _assign_one(self, target: ast.expr, node: ast.expr, frame: Frame) -> None:
+        self.assign(target, value := self.value_for(target, node, frame), frame)
+        if isinstance(target, ast.Tuple):
+            self.done_with(node, value)
 
     def _AugAssign(self, node: ast.AugAssign, frame: Frame) -> None:
         target = node.target
@@ -156,6 +164,8 @@ class Interpreter(Expressions):
         self.admit_operands(old, value)
         value = self.drawn(value, len)
         store(getattr(operator, name)(old, value))
+        if isinstance(target, ast.Subscript):
+            self.done_with(target.value, owner)
 
     def _FunctionDef(self, node: ast.FunctionDef, frame: Frame) -> None:
         function = self._Lambda(node, frame)

@@ -139,6 +139,7 @@ if TYPE_CHECKING:
     """An `int` or an `Int`. To the user both are `int`s."""
 else:
     Number = int | Int
+_INTEGERS = int | Int
 
 
 def is_integer(thing: object) -> bool:
@@ -183,7 +184,7 @@ def require_plain_type() -> None:
 
 
 def number(thing: Any, what: str = "this") -> Number:
-    if isinstance(thing, Int | int):
+    if isinstance(thing, _INTEGERS):
         return thing
     if not is_integer(thing):
         raise wrong_type(what, "an integer", thing)
@@ -212,7 +213,7 @@ def polynomial(value: Number) -> poly.Polynomial:
 
 
 def is_same(a: Number, b: Number) -> bool:
-    return polynomial(a) == polynomial(b)
+    return a == b if type(a) is type(b) is int else polynomial(a) == polynomial(b)
 
 
 def is_same_here(a: Number, b: Number) -> bool:
@@ -248,6 +249,8 @@ def widened(value: Number) -> Number:
 
 
 def operand(thing: object, what: str = "this") -> ir.Operand:
+    if type(thing) is int and INT64_MIN <= thing <= INT64_MAX:
+        return thing
     return raw(widened(number(thing, what)))
 
 
