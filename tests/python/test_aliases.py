@@ -8,6 +8,10 @@ import codegen
 from tests.python.test_like_cpython import built, in_cpython, source
 from tests.support.harness import saved
 
+START = """p, q, r, box, flag = [0, 1], [2, 1], [0, 1], [[7, 8]], False
+def stepped(xs): return [xs[1], xs[0] + 1]
+def bump(xs): xs[1] += 1
+def same(xs): return xs"""
 ONE_NAME = [
     "{a} = [{k}, 1]",
     "{a} = [{b}[1], {b}[0] + 1]",
@@ -18,6 +22,8 @@ ONE_NAME = [
     "{a}[0] += {k} + len({b})",
     "{a}[1] = sum({b})",
     "{a}.reverse()",
+    "{a} = stepped({b})",
+    "bump({a})",
     "out({a}[0])",
 ]
 SEVERAL_NAMES = [
@@ -25,6 +31,7 @@ SEVERAL_NAMES = [
     "{a} = {b} = [{k}, 1]",
     "{a}, {b} = {b}, {a}",
     "{a} = {b} if flag else [{k}, 1]",
+    "{a} = same({b})",
     "flag = True",
     "box[0] = {a}",
     "{a} = box[0]",
@@ -47,9 +54,8 @@ def block(draw, statements, depth):
 
 def program(seed, statements):
     draw = random.Random(seed)
-    first = "p, q, r, box, flag = [0, 1], [2, 1], [0, 1], [[7, 8]], False"
     last = "for x in [*p, *q, *r, *box[0]]: out(x)"
-    return "\n".join([first, *block(draw, statements, 2), *block(draw, statements, 2), last])
+    return "\n".join([START, *block(draw, statements, 2), *block(draw, statements, 2), last])
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -57,12 +57,12 @@ def without_ids(found):
         ("gemm", [[256, 64, 256], [1536, 192, 768], [4096, 4096, 4096], [512, 4096, 256]]),
     ],
 )
-def test_the_examples_have_the_effects_of_their_mlir_twins(name, calls, capsys):
+def test_the_examples_have_the_effects_of_their_mlir_versions(name, calls, capsys):
     getattr(workloads, name)()
-    twin, ours = capsys.readouterr().out, (ROOT / f"examples/{name}.py").read_text()
+    mlir, ours = capsys.readouterr().out, (ROOT / f"examples/{name}.py").read_text()
     built = Compiled(ours)
     for args in calls:
-        assert without_ids(ops(built.words(*args))) == without_ids(ops(stream(twin, *args)))
+        assert without_ids(ops(built.words(*args))) == without_ids(ops(stream(mlir, *args)))
 
 
 EVERYTHING = """

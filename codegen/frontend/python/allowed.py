@@ -13,11 +13,12 @@ from dataclasses import is_dataclass
 from enum import Enum, EnumType, Flag, auto
 from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from codegen.frontend.python import sources
 
-LIBRARIES = {*sys.stdlib_module_names, "numpy"}
+_T = TypeVar("_T")
+_LIBRARIES = {*sys.stdlib_module_names, "numpy"}
 
 
 class Kind(Enum):
@@ -28,18 +29,18 @@ class Kind(Enum):
     RECORD = auto()
     """It has attributes, and no operator runs the user's code on it."""
     HOOKED = auto()
-    """A record with special methods of the user's."""
+    """It is a record with special methods of the user's."""
     ITERATOR = auto()
     CODE = auto()
     FOREIGN = auto()
 
 
-def _types(kind: Kind, **modules: str) -> dict[tuple[str, str], Kind]:
-    return {(module, name): kind for module, names in modules.items() for name in names.split()}
+def _table(value: _T, **modules: str) -> dict[tuple[str, str], _T]:
+    return {(module, name): value for module, names in modules.items() for name in names.split()}
 
 
 _TYPES = {
-    **_types(
+    **_table(
         Kind.VALUE,
         builtins="NoneType NotImplementedType ellipsis bool int float complex str bytes range",
         enum="Enum ReprEnum IntEnum StrEnum Flag IntFlag",
@@ -47,13 +48,13 @@ _TYPES = {
         numpy="iinfo finfo",
         types="UnionType",
     ),
-    **_types(
+    **_table(
         Kind.COLLECTION,
         builtins="tuple list dict set frozenset slice dict_keys dict_values dict_items "
         "odict_keys odict_values odict_items",
         collections="deque defaultdict OrderedDict Counter",
     ),
-    **_types(
+    **_table(
         Kind.RECORD,
         builtins="object",
         abc="ABC",
@@ -61,7 +62,7 @@ _TYPES = {
         types="SimpleNamespace",
         typing="Generic Protocol",
     ),
-    **_types(
+    **_table(
         Kind.CODE,
         builtins="function builtin_function_or_method method method-wrapper method_descriptor "
         "wrapper_descriptor module type",
@@ -69,7 +70,7 @@ _TYPES = {
         enum="EnumType",
         numpy="ufunc _DTypeMeta _ArrayFunctionDispatcher",
     ),
-    **_types(Kind.ARRAY, numpy="ndarray"),
+    **_table(Kind.ARRAY, numpy="ndarray"),
 }
 CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _NEVER_IMPLICIT = {
@@ -84,7 +85,7 @@ def _package(thing: Any) -> str:
 
 
 def is_users(kind: type) -> bool:
-    return _package(kind) not in LIBRARIES and _package(kind) != "codegen"
+    return _package(kind) not in _LIBRARIES and _package(kind) != "codegen"
 
 
 def is_generated(member: object, owner: type) -> bool:
@@ -152,7 +153,7 @@ class Use(Flag):
     LAZY = auto()
     """It makes an iterator."""
     CHANGES = auto()
-    """It changes the first; for a method, that is the object."""
+    """It changes its first operand, which for a method is the object."""
     CALLS_FIRST = auto()
     CALLS_SECOND = auto()
     SHOWS = auto()
@@ -204,17 +205,16 @@ _FUNCTIONS: dict[Use, dict[str, str]] = {
         "itertools": "dropwhile filterfalse starmap takewhile",
     },
     Use.NEW | Use.LAZY | Use.CALLS_SECOND: {"itertools": "accumulate"},
-    Use.NEW | Use.CALLS_SECOND: {"itertools": "groupby"},  # A group shows how far it has got.
+    Use.NEW | Use.CALLS_SECOND: {"itertools": "groupby"},  # Its groups share its state.
     Use.CALLS_FIRST: {"functools": "reduce"},
     Use.CHANGES: {"bisect": "insort_left insort_right", "heapq": "heapify heappop heappush"},
     Use.SHOWS: {"builtins": "print", "logging": _LOGGING},
     Use.CONSTANT | Use.NEW | Use.LAZY: {"numpy": "ndindex"},
 }
-_BY_NAME: dict[str, list[tuple[str, Use]]] = {}
+_BY_NAME = defaultdict[str, list[tuple[str, Use]]](list)
 for _use, _modules in _FUNCTIONS.items():
-    for _module, _names in _modules.items():
-        for _name in _names.split():
-            _BY_NAME.setdefault(_name, []).append((_module, _use))
+    for _module, _name in _table(_use, **_modules):
+        _BY_NAME[_name].append((_module, _use))
 
 _NUMPY_MAKERS = "arange array copy eye full full_like identity ones ones_like zeros zeros_like"
 _NUMPY = {
@@ -230,7 +230,7 @@ _NUMPY = {
     }.items()
     for name in names.split()
 }
-"""Functions and methods that write no array, with how many operands come before any `out`."""
+"""These functions and methods write no array, given at most so many operands and no `out=`."""
 
 _BOUND = MethodType | BuiltinFunctionType | MethodWrapperType
 _CONTAINERS = (list, dict, set, deque, defaultdict, OrderedDict, Counter)
@@ -257,7 +257,7 @@ def owner_of(target: Any) -> object:
 
 
 def use_of(target: Any, args: Sequence[Any] = (), named: Mapping[str, Any] = {}) -> Use | None:
-    """None unless this call is on the list."""
+    """How this call treats its operands, or None if it is not on the allow-list."""
     function = target.__func__ if type(target) is MethodType else target
     if type(function) is FunctionType and sources.is_ours(function.__code__):
         return Use.READS
@@ -269,8 +269,10 @@ def use_of(target: Any, args: Sequence[Any] = (), named: Mapping[str, Any] = {})
     if name == "__init__" and getattr(target, "__objclass__", None) is object:
         return Use.STORES
     if (owner := owner_of(target)) is not None:
-        is_library = type(function) is not FunctionType or _is_library(function, type(owner))
-        return _method_use(owner, name, len(args), named) if is_library else None
+        is_own = type(function) is FunctionType and not is_library(function)
+        if is_own and not is_generated(function, type(owner)):
+            return None
+        return _method_use(owner, name, len(args), named)
     for module, use in _BY_NAME.get(name, ()):
         if getattr(sys.modules.get(module), name, None) is target:
             if target is print and named.get("file") not in (None, sys.stdout, sys.stderr):
@@ -285,9 +287,9 @@ def use_of(target: Any, args: Sequence[Any] = (), named: Mapping[str, Any] = {})
     return None
 
 
-def _is_library(function: FunctionType, owner: type) -> bool:
-    module = str(function.__globals__.get("__name__")).partition(".")[0]
-    return module in LIBRARIES or is_generated(function, owner)
+def is_library(function: FunctionType) -> bool:
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    return package in _LIBRARIES or sources.is_ours(function.__code__)
 
 
 def _class_use(kind: type) -> Use | None:
@@ -322,7 +324,7 @@ def constructors_of(kind: type) -> list[object]:
 def _numpy_use(name: str, most: int | None, given: int, named: Mapping[str, Any]) -> Use | None:
     if most is None or given > most or "out" in named:
         return None
-    if name in ("prod", "sum"):  # They apply `*` and `+` to what is no number of NumPy's.
+    if name in ("prod", "sum"):  # They use the `*` and `+` of a run-time value.
         return Use.READS
     is_new = name in _NUMPY_MAKERS.split() and "copy" not in named
     return Use.CONSTANT | Use.NEW if is_new or name == "tolist" else Use.CONSTANT

@@ -37,15 +37,15 @@ class Builder:
         self.group = group
         self.require_static_ids = require_static_ids
         self.loc = loc
-        """Of the node that is being evaluated."""
+        """The place of the node that is being evaluated."""
         self.calls: list[Loc] = []
-        """Of the helpers that are being inlined, outermost first."""
+        """The calls of the helpers that are being inlined, outermost first."""
         self.iterations: tuple[Iteration, ...] = ()
         self.region = Region()
         self.has_lost_types = False
         """A NumPy scalar or an enum's member has become part of a run-time value."""
         self.shown: int | None = None
-        """While text is made for people: how many run-time values it names."""
+        """How many run-time values the text being printed names, or None if there is no text."""
         self._source = loc.source
         self._known: dict[object, tuple[Region, Any]] = {}
 
@@ -77,7 +77,7 @@ class Builder:
 
     @property
     def place(self) -> Loc:
-        """For an op. A status has only a line, so it must be one of the sequence's own file."""
+        """The place of a new op. A status has only a line, so this is in the sequence's file."""
         loc = self.loc
         if loc.source is not self._source:
             loc = next(call for call in reversed(self.calls) if call.source is self._source)
@@ -113,7 +113,7 @@ def here() -> Loc:
 
 
 def error(code: Code, message: str, help: str = "", *notes: Note) -> CodegenError:
-    """At the user's expression, with the calls that lead there."""
+    """An error at the user's expression, with the calls that lead there."""
     builder = _current.get()
     calls = [(loc, "called here") for loc in reversed(builder.calls[-8:])] if builder else []
     return error_at(code, here(), message, help, [*notes, *calls])

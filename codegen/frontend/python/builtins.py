@@ -104,7 +104,7 @@ def _len(thing: object) -> Any:
 
 
 def extreme_of(pick: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """`min` or `max`."""
+    """Computes `min` or `max` as Python calls them."""
     items = list(args[0] if len(args) == 1 else args)
     if options.get("key") or not any(isinstance(item, Int) for item in items):
         return pick(items, **options)
@@ -142,4 +142,4 @@ REPLACEMENTS: dict[object, Callable[..., Any]] = {
     int: _int,
     bool: lambda thing=False: truth(thing),
 }
-"""Each gives NotImplemented to leave the call to Python."""
+"""Each of these gives NotImplemented to leave the call to Python."""

@@ -1,4 +1,4 @@
-"""Calls: the user's functions are inlined, and all others run while compiling, past the guard."""
+"""Calls: the user's functions are inlined, and Python runs the others if the policy allows."""
 
 from __future__ import annotations
 
@@ -16,7 +16,15 @@ from typing import Any
 
 from codegen.diag.codes import Code
 from codegen.frontend.python import builtins, sources
-from codegen.frontend.python.allowed import Kind, Use, is_users, kind_of, owner_of, use_of
+from codegen.frontend.python.allowed import (
+    Kind,
+    Use,
+    is_library,
+    is_users,
+    kind_of,
+    owner_of,
+    use_of,
+)
 from codegen.frontend.python.builder import Builder, error
 from codegen.frontend.python.flow import Flow, Span
 from codegen.frontend.python.frames import (
@@ -25,7 +33,6 @@ from codegen.frontend.python.frames import (
     Function,
     SequenceFunction,
     facts_of,
-    is_library,
     real_function,
 )
 from codegen.frontend.python.policy import Policy
@@ -43,14 +50,15 @@ _PLAIN_DESCRIPTORS = (
     *("method_descriptor", "classmethod_descriptor", "wrapper_descriptor", "_tuplegetter"),
     "_lru_cache_wrapper",
 )
-"""To read one of these from an object runs none of the user's code."""
+"""Reading one of these from an object runs none of the user's code."""
 _HANDLES = frozenset((View, Task, Channel, Tile))
 _INERT = _HANDLES | {int, bool, type(None), Int}
+_WITH_KEY = ("sorted", "sort", "min", "max", "accumulate", "groupby")
 _DRAINING = (list, tuple, set, frozenset, sorted, sum, min, max, any, all)
 
 
 class _Drawn(Iterator[Any]):
-    """An iterator in the hands of Python, which is shown each item first."""
+    """Wraps an iterator that Python consumes, to count and check each item first."""
 
     def __init__(self, items: Iterator[Any], check: Callable[[Any], object]) -> None:
         self._items = items
@@ -80,11 +88,13 @@ class Calls(ABC):
         self.policy = Policy(self.journal)
         self.flow = Flow(self.journal)
         self.steps = 0
+        self.new_result: object = None
+        """The result of the last inlined call, if it is a container that nothing else holds."""
         self._functions: dict[FunctionType, Function | None] = {}
 
     @abstractmethod
     def run_body(self, function: Function, frame: Frame) -> Any:
-        """Gives what it returns."""
+        """Executes the function's statements, and gives its result."""
 
     def count_step(self) -> None:
         self.steps += 1
@@ -132,7 +142,7 @@ class Calls(ABC):
         return kind.__new__ is object.__new__ and self._function(kind.__init__) is not None
 
     def method(self, owner: object, name: str) -> Any:
-        """A special method of the user's, bound; or else None."""
+        """The bound special method of this name, or None unless the user wrote it."""
         function = _member(owner, name)
         return MethodType(function, owner) if self._function(function) else None
 
@@ -161,7 +171,7 @@ class Calls(ABC):
         )
 
     def _admit_lookup(self, owner: object, name: str, found: object) -> None:
-        """Descriptors and `__getattr__` are code."""
+        """Reading an attribute may run a descriptor or a `__getattr__` of the user's."""
         hooks = [_member(owner, "__getattribute__")]
         state = getattr(owner, "__dict__", {})
         if isinstance(owner, type):
@@ -215,7 +225,7 @@ class Calls(ABC):
         return self.get_attribute(args[0], "__dict__") if args else self._see_variables()
 
     def any_of(self, wanted: bool, things: Iterator[Any], is_lazy: bool) -> Any:
-        """`any`, or `all`. An iterator gives no more items than are needed."""
+        """Computes `any` if `wanted`, and else `all`. It takes no more items than Python would."""
         if not is_lazy:
             joined = operator.or_ if wanted else operator.and_
             return reduce(joined, map(self.truth, things), not wanted)
@@ -234,7 +244,7 @@ class Calls(ABC):
     # Inlining.
 
     def _function(self, target: object) -> Function | None:
-        """None unless it is a function of the user's whose source is at hand."""
+        """What to inline, or None unless the target is the user's and its source is at hand."""
         if not isinstance(target, FunctionType):
             return None
         if target not in self._functions:
@@ -262,10 +272,21 @@ class Calls(ABC):
         finally:
             builder.calls.pop()
         builder.loc, builder.iterations = loc, iterations
+        self.new_result = result if self.aliases.is_owned(result) else None
+        self.aliases.lend(result)
         return self.journal.usable(result)
 
+    def is_self_contained(self, target: Any) -> bool:
+        """Whether it is always inlined, and nothing reaches its variables afterwards."""
+        inner = target.__func__ if type(target) is MethodType else target
+        function = inner.function if isinstance(inner, Closure) else self._function(inner)
+        if function is None:
+            return False
+        facts = facts_of(function.node)
+        return not (facts.unsupported or facts.may_keep_arguments)
+
     def call_back(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        """`inline`, for code that is not on the list."""
+        """Inlines a function for a caller that is not on the allow-list."""
         result = self.inline(function, args, named)
         if not self.policy.is_free([result]):
             message = "this function gives a run-time value to code that runs while compiling"
@@ -299,7 +320,7 @@ class Calls(ABC):
     def _admitted(
         self, target: Any, use: Use, name: str, args: list[Any], named: dict[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments for a function of the list. Its callbacks come back to the interpreter."""
+        """Checks the arguments of a listed function, and has its callbacks interpreted."""
         admit, owner = partial(self.policy.admit, use=use, name=name), owner_of(target)
 
         def callback(function: Any) -> Any:
@@ -313,32 +334,27 @@ class Calls(ABC):
         for position, flag in enumerate((Use.CALLS_FIRST, Use.CALLS_SECOND)):
             if flag in use and position < len(args):
                 args[position] = callback(args[position])
-        if (
-            name in ("sorted", "sort", "min", "max", "accumulate", "groupby")
-            or "bisect" in name
-            or "insort" in name
-        ):
+        if name in _WITH_KEY or name.startswith(("bisect", "insort")):
             named |= {key: callback(named[key]) for key in ("key", "func") if key in named}
         is_stream = named.get("file") is sys.stdout or named.get("file") is sys.stderr
         operands = [*args, *(v for key, v in named.items() if not (key == "file" and is_stream))]
         if isinstance(owner, dict) and Use.SHALLOW in use:
             self.policy.admit(args[:1])  # The key is hashed.
-        else:
-            is_unread = Use.SHOWS in use or (Use.CHANGES in use and isinstance(owner, dict | set))
-            admit(operands if is_unread else [owner, *operands])
-        if target is next or (isinstance(owner, dict) and Use.SHALLOW in use):
+            return args, named
+        is_unread = Use.SHOWS in use or (Use.CHANGES in use and isinstance(owner, dict | set))
+        admit(operands if is_unread else [owner, *operands])
+        if target is next or (target is iter and len(args) == 1):
             return args, named
         if any(target is drain for drain in _DRAINING) and args and type(args[0]) is range:
             self.require_few(args[0])
-        is_same = target is iter and len(args) == 1
-        return [arg if is_same else self.drawn(arg, admit) for arg in args], named
+        return [self.drawn(arg, admit) for arg in args], named
 
     def require_few(self, items: range) -> None:
         if items[limits.PYTHON_STEPS :]:
             raise _too_many_items()
 
     def drawn(self, thing: Any, check: Callable[[Any], object]) -> Any:
-        """An iterator may be endless, and may give what the guard has not seen."""
+        """An iterator may be endless, and may give what the policy has not seen."""
         is_plain = type(thing).__module__ in ("builtins", "itertools")
         if is_plain and kind_of(thing) is Kind.ITERATOR:
             return self.journal.born(_Drawn(thing, check))
@@ -356,8 +372,7 @@ class Calls(ABC):
         result = target(*args, **named)
         is_class = type(target) is type and target.__new__ is object.__new__  # type: ignore[comparison-overlap]
         function = getattr(target, "__wrapped__", target) if type(target) is FunctionType else None
-        is_generator = isgeneratorfunction(function)
-        return self.journal.born(result) if is_class or is_generator else result
+        return self.journal.born(result) if is_class or isgeneratorfunction(function) else result
 
 
 _BUILT_IN = (type, type(len))

@@ -47,7 +47,7 @@ class Barrier:
         return f"<barrier {self._barrier.name}>"
 
     def arrive(self) -> None:
-        """Just once in each phase, however often the wait for it is retried."""
+        """A controller arrives once in each phase, however often it retries the wait."""
         _add(Act.ARRIVE, self._barrier)
 
     def wait(self, parity: int) -> None:
@@ -55,13 +55,13 @@ class Barrier:
         _add(Act.WAIT, self._barrier, operand(parity, "a parity"))
 
     def try_wait(self, parity: int, *, ticks: int) -> bool:
-        """`wait`, for at most so long. Controllers may get different results."""
+        """Waits for at most `ticks`. Controllers may get different results."""
         args = operand(parity, "a parity"), operand(ticks, "ticks")
         return cast(bool, _ask(Act.TRY_WAIT, self._barrier, *args, bounds=None))
 
 
 def controller_id() -> int:
-    """From 0 up to the sequence's `controllers`."""
+    """This controller's number, from 0 to one below the sequence's `controllers`."""
     last = current().group.controllers - 1
     return cast(int, _ask(Act.ID, None, bounds=(0, last))) if last else 0
 

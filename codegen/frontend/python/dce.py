@@ -8,19 +8,20 @@ from codegen.ir.sequence import Operand, Value
 
 
 def dce(body: ir.Block) -> ir.Block:
-    """Needs arithmetic whose checks are ops of their own."""
+    """Any arithmetic can go, since the checks that it needs are ops of their own."""
     needs: dict[Value, tuple[Operand, ...]] = {}
     pending: list[Value] = []
     for op in traverse.walk(body):
         if type(op) is ir.Arith:
             needs[op.result] = op.args
         elif type(op) is ir.If:
-            pending += traverse.values_in(op[:1])
+            pending += traverse.values_in((op.condition,))
             needs.update(
                 zip(op.results, zip(op.then.yields, op.otherwise.yields, strict=True), strict=True)
             )
         elif type(op) is ir.For:
-            pending += op.params[-1:] if ir.is_while(op) else traverse.values_in(op[1:4])
+            bounds = op.lower, op.upper, op.step
+            pending += op.params[-1:] if ir.is_while(op) else traverse.values_in(bounds)
             needs.update(zip(op.params, zip(op.inits, op.body.yields, strict=True), strict=True))
             needs.update(zip(op.results, zip(op.params, strict=True), strict=True))
         else:

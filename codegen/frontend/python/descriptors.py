@@ -1,4 +1,4 @@
-"""From a view, with its locks, packet and padding, to a buffer descriptor of the IR."""
+"""Turns a view, with its locks, packet and padding, into a buffer descriptor of the IR."""
 
 from __future__ import annotations
 
@@ -41,17 +41,17 @@ class Descriptor:
     view: View
     _: KW_ONLY
     acquire: Lock | tuple[Lock, int] | None = None
-    """First waits until it can take this much from the lock; 1 unless given."""
+    """The descriptor first waits until it can take this count, or 1, from the lock."""
     exact: bool = False
-    """Instead, waits until the lock has just that value, and leaves it."""
+    """It waits instead until the lock has exactly that value, and takes nothing."""
     release: Lock | tuple[Lock, int] | None = None
-    """Afterwards adds this much to the lock; 1 unless given."""
+    """When it has finished, it adds this count, or 1, to the lock."""
     packet: int | tuple[int, int] | None = None
     """The id in a packet header, or the id and the type."""
     pad: Sequence[tuple[int, int]] = ()
-    """As for `numpy.pad`: the counts before and after each axis. Needs a memtile's MM2S channel."""
+    """The counts before and after each axis, as for `numpy.pad`. Only a memtile's MM2S pads."""
     id: int | None = None
-    """Pins the descriptor, where no id is drawn at run time."""
+    """This pins the descriptor's id. The tile must not allocate ids at run time."""
     burst_bytes: int = 0
     scratchpad: int | None = None
     """The word of the scratchpad that moves the view by that many elements."""
@@ -70,7 +70,7 @@ def own_lock(lock: object) -> parts.Lock:
 
 
 def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tuple[ir.Bd, Number]:
-    """Also gives how often it must run, since its fourth dimension steps between runs."""
+    """The descriptor, and how often it must run: its fourth dimension steps between runs."""
     d = item if isinstance(item, Descriptor) else Descriptor(item)  # type: ignore[arg-type]
     if not isinstance(d.view, View):
         raise wrong_type("what a channel moves", "a view of a buffer, or a Descriptor", d.view)

@@ -56,7 +56,7 @@ BINARY = {
 }
 _DISPLAYS = (ast.List, ast.ListComp, ast.Dict, ast.DictComp)
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript)
-_SHAREABLE = (Kind.ITERATOR, Kind.HOOKED, Kind.FOREIGN)
+_STATEFUL = (Kind.ITERATOR, Kind.HOOKED, Kind.FOREIGN)
 _PLAIN_INDICES = frozenset((int, Int, type(None)))
 _MOST_CHOICES = 64
 _SEQUENCES = (list, tuple, deque, range, str, bytes)
@@ -151,12 +151,16 @@ class Expressions(Calls):
         return values
 
     def value_for(self, target: ast.expr, node: ast.expr, frame: Frame) -> Any:
-        """`value`, for an assignment. A variable owns a container that is made for it."""
+        """Evaluates what is assigned to `target`."""
         if type(target) is ast.Tuple and type(node) is ast.Tuple and _are_paired(target, node):
             return tuple(map(partial(self.value_for, frame=frame), target.elts, node.elts))
+        return self.owned(node, frame) if type(target) is ast.Name else self.value(node, frame)
+
+    def owned(self, node: ast.expr, frame: Frame) -> Any:
+        """Evaluates a variable's next value. The variable owns a container that is made for it."""
         value = self.value(node, frame)
         is_new = type(node) in _DISPLAYS or (type(node) in _OPERATIONS and value is self._new)
-        if is_new and type(target) is ast.Name and is_container(value):
+        if is_new and is_container(value):
             self.aliases.own(value)
         return value
 
@@ -166,12 +170,12 @@ class Expressions(Calls):
             self.aliases.take_back(value)
 
     def source(self, node: ast.expr, frame: Frame) -> tuple[Any, bool]:
-        """Its value, and whether that is *private*: nothing else could tell how many items have
-        been taken from it."""
+        """The node's value, and whether that is *private*: nothing else could tell how many items
+        have been taken from it."""
         thing = self.value(node, frame)
         if thing is self._unnamed and type(node) in (ast.Call, ast.GeneratorExp):
             return thing, True
-        return thing, kind_of(thing) not in _SHAREABLE
+        return thing, kind_of(thing) not in _STATEFUL
 
     def items(self, node: ast.expr, frame: Frame) -> Iterator[Any]:
         return self.iterate(*self.source(node, frame), node, frame)
@@ -418,25 +422,36 @@ class Expressions(Calls):
             result = self.any_of(target is any, items, kind_of(args[0]) is not Kind.COLLECTION)
         else:
             result = self.call(target, args, named)
-        owner, self._new = owner_of(target), None
-        if any(map(is_container, (result, owner, *args))) and (use := use_of(target, args, named)):
-            self._new = result if Use.NEW in use else None
-            if kind_of(result) is Kind.VALUE or type(self._new) is list:
-                self._take_back_operands(node, owner, args, frame)
+        self._new = None
+        if any(map(is_container, (result, owner_of(target), *args))):
+            self._note_aliases(node, frame, target, args, named, result)
         is_private &= kind_of(result) is Kind.ITERATOR
         self._unnamed = result if is_private and self._makes_private(target, args, named) else None
         return result
 
-    def _take_back_operands(
-        self, node: ast.Call, owner: object, args: list[Any], frame: Frame
+    def _note_aliases(
+        self,
+        node: ast.Call,
+        frame: Frame,
+        target: Any,
+        args: list[Any],
+        named: dict[str, Any],
+        result: Any,
     ) -> None:
-        """The call was on the list, and its result refers to no operand."""
-        match node.func:
-            case ast.Attribute(ast.Name(name)) if frame.load(name) is owner:
-                self.aliases.take_back(owner)
-        # Otherwise one operand may have been given to another.
-        keeps_none = len(args) == 1 if owner is None else kind_of(owner) is Kind.VALUE
-        if keeps_none and ast.Starred not in map(type, node.args):
+        """Notes whether a call's result is new, and which operands it cannot have kept."""
+        if self.is_self_contained(target):  # What it does keep, it has read from its variables.
+            self._new = result if result is self.new_result else None
+        else:
+            use, owner = use_of(target, args, named), owner_of(target)
+            self._new = result if use and Use.NEW in use else None
+            if not use or not (kind_of(result) is Kind.VALUE or type(self._new) is list):
+                return
+            match node.func:
+                case ast.Attribute(ast.Name(name)) if frame.load(name) is owner:
+                    self.aliases.take_back(owner)
+            if len(args) > 1 if owner is None else kind_of(owner) is not Kind.VALUE:
+                return  # One operand may have been stored in another.
+        if ast.Starred not in map(type, node.args):
             for arg, value in zip(node.args, args, strict=True):
                 self.done_with(arg, value)
 

@@ -1,4 +1,4 @@
-"""From an exception in the user's Python to a diagnostic."""
+"""Turns an exception in the user's Python into a diagnostic."""
 
 from __future__ import annotations
 

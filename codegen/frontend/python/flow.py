@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError
 from codegen.frontend.python.builder import Region, current, error
-from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, foresee
+from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, predict
 from codegen.frontend.python.state import (
     Changes,
     Journal,
@@ -51,7 +51,7 @@ class Span(Symbolic):
     is_range: bool = False
     is_iterator: bool = False
     region: Region | None = None
-    """Of an iterator: where it has been made. None once it has been used up."""
+    """The region that made this iterator, or None once it is used up."""
 
     def _refuse(self, *_: object) -> NoReturn:
         message = "how many items this has is known only at run time"
@@ -116,7 +116,7 @@ class Flow:
             fill(container, slots)
 
     def branch(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """Gives what the chosen side returns."""
+        """Builds an `if`, and gives a value that stands for the results of both sides."""
         condition, builder = truth(test), current()
         if not isinstance(condition, Int):
             return then() if condition else otherwise()
@@ -164,13 +164,13 @@ class Flow:
         _Loop(self, span, name, body).build(may_peel=False)
 
     def repeat(self, enters: Number, body: Callable[[], Number]) -> None:
-        """A `while`. The body gives whether it runs again."""
+        """Builds a `while`. The body gives whether it runs again."""
         span = Span(0, INT64_MAX, 1, lambda counter: counter)
         _Loop(self, span, "iteration", lambda _: body(), enters).build(may_peel=False)
 
 
 class _Peel(Exception):
-    pass
+    """The first iteration is unlike the others, so it must go in front of the loop."""
 
 
 class _Loop:
@@ -180,47 +180,48 @@ class _Loop:
         self, flow: Flow, span: Span, name: str, body: Callable[[Any], Any], enters: Number = None
     ) -> None:
         self._enters = enters
-        """None unless it is a `while`."""
+        """Whether a `while` runs at all. A `for` has None."""
         self._flow = flow
+        self._journal = journal = flow._journal
         self._span = span
         self._name = name
         self._body = body
         self._loc = current().loc
         self._samples: Changes = {}
-        """Slots that differ from the present ones wherever a value is carried."""
-        self._memory = flow._journal.memory.next_inner()
-        for old, before, after in self._memory.carried:
-            container = flow._journal.successor(old)
+        """These slots differ from the present ones wherever a value is carried."""
+        self._hints = journal.hints.next_inner()
+        for old, before, after in self._hints.carried:
+            container = journal.successor(old)
             slots = slots_of(container)
             if any(isinstance(value, Int) and not value.is_in_scope for value in slots.values()):
                 continue  # It is left over from an earlier reading.
             for key in slots.keys() & before.keys() & after.keys():
-                now, slots[key] = slots[key], foresee(slots[key], before[key], after[key])
-                if slots[key] is not now and flow._journal.aliases.is_owned(after[key]):
-                    flow._journal.aliases.own(slots[key])
+                now, slots[key] = slots[key], predict(slots[key], before[key], after[key])
+                if slots[key] is not now and journal.aliases.is_owned(after[key]):
+                    journal.aliases.own(slots[key])
             self._samples[id(container)] = container, slots
 
     def _merger(self, leaf: Leaf, changes: Changes) -> Merger:
-        return Merger(self._flow._journal, leaf, "loop", self._loc, ({}, changes))
+        return Merger(self._journal, leaf, "loop", self._loc, ({}, changes))
 
     def _carry(self, leaf: Leaf) -> None:
         self._flow._store(self._merger(leaf, self._samples), self._samples)
 
     def build(self, may_peel: bool) -> bool:
-        """False if the first iteration is unlike the others."""
+        """Adds the loop, or gives False if its first iteration is unlike the others."""
         builder, tasks = current(), pending()
         bounds = [operand(bound) for bound in (self._span.start, self._span.stop, self._span.step)]
         marks, place = [(scope, scope.mark()) for scope in tasks.scopes], builder.place
         tokens = tasks.tokens.copy()
         for _ in range(_MOST_TRIALS):
             try:
-                with builder.nested() as region, self._flow._journal.trial():
+                with builder.nested() as region, self._journal.trial():
                     found = self._try(may_peel)
                 if found:
                     break
             except _Peel:
                 self._samples.clear()
-                self._memory.inner.clear()
+                self._hints.inner.clear()
             for scope, mark in marks:
                 scope.forget(mark)
             tasks.tokens = tokens.copy()
@@ -233,7 +234,7 @@ class _Loop:
         for channel in tokens - tasks.tokens:  # The body may take them all.
             del tokens[channel]
         tasks.tokens &= tokens
-        self._memory.carried = [(c, slots_of(c), after) for c, after in self._samples.values()]
+        self._hints.carried = [(c, slots_of(c), after) for c, after in self._samples.values()]
         inits: list[ir.Operand] = []
         results: list[ir.Value] = []
 
@@ -268,10 +269,10 @@ class _Loop:
             return params[-1]
 
         self._carry(param)
-        aliases = self._flow._journal.aliases
+        aliases = self._journal.aliases
         mark = aliases.mark()
-        outer, self._flow._journal.memory = self._flow._journal.memory, self._memory
-        self._memory.visits.clear()
+        outer, self._journal.hints = self._journal.hints, self._hints
+        self._hints.visits.clear()
         try:
             again, after = self._flow._run(lambda: self._body(span.item(counter)))
         except CodegenError:
@@ -279,7 +280,7 @@ class _Loop:
                 raise _Peel from None
             raise
         finally:
-            self._flow._journal.memory = outer
+            self._journal.hints = outer
         nexts = {id(value): value for value in params}
         is_stable = True
 
@@ -300,8 +301,8 @@ class _Loop:
             self._samples[key] = container, merger.slots(container)
         if may_peel and any(a is None and isinstance(b, Task) for a, b in merger.mismatches):
             raise _Peel
-        for container, _ in after.values():  # The next iteration would change it once it is shared.
-            aliases.require_unshared(container)
+        for container, _ in after.values():
+            aliases.require_unshared(container)  # The next iteration changes it again.
             if type(container) is Variables:  # The body was read as if these had one name each.
                 is_stable &= not any(aliases.is_shared(old, mark) for old in container.values())
         if not is_stable or any(a is not ABSENT for a, _ in merger.mismatches):

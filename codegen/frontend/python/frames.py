@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from codegen.diag.codes import Code
 from codegen.frontend.python import sources
-from codegen.frontend.python.allowed import LIBRARIES
 from codegen.frontend.python.builder import error, wrong_type
 from codegen.frontend.python.sources import Definition, File
 from codegen.frontend.python.state import Variables
@@ -35,7 +34,7 @@ UNSUPPORTED = {
 
 
 class Frame:
-    """A call, or a comprehension. The outermost has no names, and stands for a real function's."""
+    """The scope of a call or a comprehension. The outermost one holds only globals and cells."""
 
     def __init__(self, file: File, names: frozenset[str], parent: Frame | None) -> None:
         self.file = file
@@ -56,7 +55,7 @@ class Frame:
         return next(iter(self.variables.values()))
 
     def attribute(self, name: str) -> str:
-        """Python renames private ones inside a class."""
+        """Inside a class, Python renames a private attribute."""
         is_private = self.class_name and name.startswith("__") and not name.endswith("__")
         return f"_{self.class_name}{name}" if is_private else name
 
@@ -114,6 +113,9 @@ class SequenceFunction:
 class Facts(NamedTuple):
     names: frozenset[str]
     unsupported: frozenset[str]
+    """The keywords in the function that cannot be inlined."""
+    may_keep_arguments: bool
+    """A closure, a generator or `*args` may hold them after the call."""
 
 
 @lru_cache(1024)
@@ -126,16 +128,12 @@ def facts_of(node: Definition) -> Facts:
     names |= {n.name for n in nodes if isinstance(n, ast.FunctionDef)}
     names -= {name for n in nodes if isinstance(n, ast.Nonlocal | ast.Global) for name in n.names}
     unsupported = (UNSUPPORTED[type(n)] for n in nodes if type(n) in UNSUPPORTED)
-    return Facts(frozenset(names), frozenset(unsupported))
+    has_closure = any(isinstance(n, Definition | ast.GeneratorExp) for n in nodes)
+    return Facts(frozenset(names), frozenset(unsupported), has_closure or bool(node.args.vararg))
 
 
 def stored_names(nodes: Iterable[ast.AST]) -> set[str]:
     return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-
-
-def is_library(function: FunctionType) -> bool:
-    module = function.__globals__.get("__name__", "")
-    return sources.is_ours(function.__code__) or module.partition(".")[0] in LIBRARIES
 
 
 def real_function(function: FunctionType, file: File, node: Definition) -> Function:

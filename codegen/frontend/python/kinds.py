@@ -14,7 +14,7 @@ from codegen.ir.expr import INT64_MAX
 
 class Element(NamedTuple):
     name: str
-    """As MLIR spells it."""
+    """The name is spelt as in MLIR."""
     bits: int
 
     def __repr__(self) -> str:
@@ -52,8 +52,7 @@ class Buffer:
     """`Buffer[i32, 64, 32]` is a host buffer of that shape, and `Buffer[i32, ...]` one of any."""
 
     def __class_getitem__(cls, items: object) -> Layout:
-        is_several = type(items) is tuple
-        element, *shape = items if isinstance(items, tuple) and is_several else (items,)
+        element, *shape = items if type(items) is tuple else (items,)
         return layout(element, tuple(shape))
 
 
@@ -76,7 +75,7 @@ class Scalar:
     """`Scalar[i32, 64:4096:64]` is from 64 up to and including 4096, and a multiple of 64."""
 
     def __class_getitem__(cls, items: object) -> Domain:
-        kind, *rest = items if isinstance(items, tuple) and type(items) is tuple else (items,)
+        kind, *rest = items if type(items) is tuple else (items,)
         element, least, most, _ = domain(kind)
         limits = rest[0] if rest else slice(None)
         if len(rest) > 1 or not isinstance(limits, slice):

@@ -1,4 +1,4 @@
-"""One value for two paths: the integers and tasks in which they differ become new run-time ones."""
+"""Merges the values of two paths. Integers and tasks that differ become new run-time values."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ from codegen.frontend.python.values import Int, is_bool, is_exact, is_integer, i
 from codegen.frontend.python.views import View
 
 ABSENT: Any = object()
-"""In place of a variable that has not been assigned."""
+"""This stands for a variable that has not been assigned."""
 
 UNWANTED: Any = object()
-"""The result of a function on a path that has not returned, where any value would do."""
+"""This is a function's result on a path that has not returned, where any value would do."""
 CHOSEN = "choice"
 _VALUES = (str, bytes, float, range)
 
 Leaf = Callable[[Any, Any, str], Any]
-"""Takes two integers or two tasks, and a name for the one that stands for both."""
+"""It takes two integers or two tasks, and a name for the one that stands for both."""
 
 
 class Merger:
@@ -63,7 +63,7 @@ class Merger:
         self._loc = loc
         self._births = births
         self._merged: dict[int, tuple[Container, Container, Container]] = {}
-        """By the `id` of either of two new containers: both, and the one that has replaced them."""
+        """Maps the `id` of either of two new containers to both and to their replacement."""
 
     def _contents(self, a: Container, b: Container) -> list[Slots]:
         pairs = zip((a, b), self._changes, strict=True)
@@ -98,7 +98,7 @@ class Merger:
                 return a
             return self._leaf(first, second, name)
         if type(a) is type(b):
-            if isinstance(a, Task) and _can_meet(a, b):
+            if isinstance(a, Task) and _can_merge(a, b):
                 return self._leaf(a, b, name)
             if isinstance(a, View) and _are_alike(a, b):
                 return self._view(a, b, name)
@@ -157,7 +157,7 @@ class Merger:
 
 
 def _like(thing: Any) -> Any:
-    """Constants in the same shape."""
+    """A value of the same shape that holds only constants."""
     if isinstance(thing, Int):
         return False if thing.is_bool else 0
     if isinstance(thing, tuple):
@@ -185,7 +185,7 @@ def _title(thing: object) -> str:
     return getattr(type(thing), "_title", None) or f"a {type(thing).__name__}"
 
 
-def _can_meet(a: Task, b: Task) -> bool:
+def _can_merge(a: Task, b: Task) -> bool:
     first, second = a._origin, b._origin
     return first.channel is second.channel and len(first.bds) == len(second.bds)
 
@@ -205,8 +205,8 @@ def _are_equal(a: object, b: object) -> bool:
     return type(a) in (Channel, Tile, MethodType, BuiltinFunctionType) and a == b
 
 
-def foresee(now: Any, before: Any, after: Any) -> Any:
-    """A loop took `before` to `after` when it was last read. This differs from `now` likewise."""
+def predict(now: Any, before: Any, after: Any) -> Any:
+    """A value that differs from `now` where the loop's last reading changed `before`."""
     if before is after or type(now) is Unusable:
         return now
     if type(after) is Unusable:
@@ -216,12 +216,12 @@ def foresee(now: Any, before: Any, after: Any) -> Any:
     if not type(now) is type(before) is type(after):
         return now
     if isinstance(now, Task):
-        return after if _can_meet(now, after) and not isinstance(after._runs, Int) else now
+        return after if _can_merge(now, after) and not isinstance(after._runs, Int) else now
     if isinstance(now, View) and _are_alike(now, after):
         view = copy(now)
-        view._offset = foresee(now._offset, before._offset, after._offset)
-        view._axes = foresee(now._axes, before._axes, after._axes)
+        view._offset = predict(now._offset, before._offset, after._offset)
+        view._axes = predict(now._axes, before._axes, after._axes)
         return view
     if type(now) in (tuple, list) and len(now) == len(before) == len(after):
-        return type(now)(map(foresee, now, before, after))
+        return type(now)(map(predict, now, before, after))
     return now

@@ -1,9 +1,8 @@
 """Decides what Python itself may run, since the interpreter does not see inside it.
 
-Two things could go wrong there. In a run-time loop or branch, a change that passes the journal by
-would hold on every path. And anywhere, a run-time value could be taken for the object that stands
-for it. So there, and with those, only what `allowed` lists is run, and such code of the user's as
-can reach nothing else.
+Two things could go wrong there. In a run-time loop or branch, a change that the journal misses
+would hold on every path. And anywhere, code could mistake the stand-in of a run-time value for the
+value. In both cases, Python runs only the allow-list and user code that can reach nothing else.
 """
 
 from __future__ import annotations
@@ -40,7 +39,7 @@ class Policy:
             raise error(Code.UNSUPPORTED_OP, message, help)
 
     def admit(self, operands: Iterable[object], use: Use = Use.READS, name: str = "this") -> bool:
-        """Comes before an operator, or a function of the list. False if other code may run too."""
+        """Checks the operands of an operator or a listed function. False if user code may run."""
         roots = [thing for thing in operands if type(thing) not in _PLAIN]
         if not roots:
             return True
@@ -57,15 +56,15 @@ class Policy:
                 self.admit_unlisted(roots)
                 return False
             elif kind is not Kind.CODE and Use.SHALLOW not in use and id(thing) not in seen:
-                if type(thing) is defaultdict:  # To read it may add to it.
+                if type(thing) is defaultdict:  # Reading it may add a key.
                     self.admit_unlisted(roots)
                     return False
                 seen[id(thing)] = thing
                 pending += [part for part in parts_of(thing) if type(part) not in _PLAIN]
         return True
 
-    def admit_unlisted(self, roots: Iterable[object]) -> Reach:
-        """Comes before any other code. The roots are that code and its operands."""
+    def admit_unlisted(self, roots: Iterable[object]) -> None:
+        """Checks code that is not on the allow-list. The roots are that code and its operands."""
         reach = Reach(roots, self._journal)
         is_blind = reach.inspects or reach.unknown is not None
         if (reach.has_run_time and is_blind) or (reach.has_closure and reach.inspects):
@@ -79,7 +78,6 @@ class Policy:
             raise error(Code.UNSUPPORTED_OP, message, help, *_places(reach.unknown))
         for thing in reach.changeable:
             self.will_change(thing)
-        return reach
 
     def is_pure(self, roots: Iterable[object]) -> bool:
         """Whether the code among these can change nothing at all."""

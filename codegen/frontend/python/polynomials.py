@@ -5,7 +5,7 @@ from __future__ import annotations
 Monomial = tuple[int, ...]
 """The serial numbers of its factors, in order."""
 Polynomial = frozenset[tuple[Monomial, int]]
-"""Monomials with their coefficients, none of which is 0."""
+"""Each monomial has its coefficient, which is never 0."""
 
 _MOST_TERMS = 12
 _HIGHEST_DEGREE = 6

@@ -13,11 +13,11 @@ from types import CodeType, ModuleType
 from typing import Any
 
 exclusive = threading.RLock()
-"""Is held while a file is executed or a sequence is read, since both change shared objects."""
+"""This is held while a file is executed or a sequence is read, since both change shared objects."""
 
 
 class _Diverted:
-    """Standard output for all threads but one, which gets standard error."""
+    """Sends one thread's standard output to standard error, and leaves the others' alone."""
 
     def __init__(self) -> None:
         self.original = sys.stdout
@@ -29,7 +29,7 @@ class _Diverted:
 
 @contextmanager
 def printing_to_stderr() -> Iterator[None]:
-    """Standard output may be carrying a stream."""
+    """Diverts what this thread prints, since standard output may be carrying a stream."""
     with exclusive:
         diverted = sys.stdout = _Diverted()
         try:
@@ -64,7 +64,7 @@ class _Neighbours:
         if path is not None and package not in self.found:
             return None
         for folder in path or [self._folder]:
-            sys.path_importer_cache.pop(folder, None)  # Its listing may be as old.
+            sys.path_importer_cache.pop(folder, None)  # The folder's cached listing may be stale.
         spec = PathFinder.find_spec(name, path)
         if spec is None:
             return None
@@ -82,9 +82,9 @@ class _Neighbours:
 
 @contextmanager
 def as_script(module: ModuleType) -> Iterator[list[str]]:
-    """It can import its neighbours. They are forgotten afterwards, so that an edit is seen.
+    """Lets a module import its neighbours, and forgets them afterwards so that an edit is seen.
 
-    What this yields then has their paths.
+    At the end, the list that this yields has their paths.
     """
     folder = os.path.dirname(os.path.abspath(module.__file__ or ""))
     neighbours, imported = _Neighbours(folder), list[str]()

@@ -20,12 +20,13 @@ from codegen.frontend.python.allowed import (
     constructors_of,
     hooks_of,
     is_generated,
+    is_library,
     is_users,
     kind_of,
     owner_of,
     use_of,
 )
-from codegen.frontend.python.frames import Closure, is_library
+from codegen.frontend.python.frames import Closure
 from codegen.frontend.python.state import Journal, Unusable, is_container
 from codegen.frontend.python.symbolic import Symbolic
 from codegen.frontend.python.tasks import Task
@@ -37,7 +38,7 @@ _CONTAINED = (
     *(ast.If, ast.With, ast.Raise, ast.Assert, ast.Expr, ast.Pass, ast.Break, ast.Continue),
     *(ast.Try, ast.Match),
 )
-"""Statements that change only a function's own variables, and the items of what it can reach."""
+"""These statements change only a function's own variables, and the items of what it can reach."""
 _EMITTERS = [
     f"codegen.frontend.python.{name}"
     for name in ("descriptors", "design", "tasks", "controllers", "tiles", "views")
@@ -108,13 +109,15 @@ def _text(code: CodeType, node: sources.Definition | None) -> _Text:
 
 
 class Reach:
+    """What some code and its operands, the roots, can read, change or call."""
+
     def __init__(self, roots: Iterable[object], journal: Journal) -> None:
         self.has_run_time = False
         self.has_closure = False
         self.inspects = False
         """Some code goes by types or identities, or catches exceptions."""
         self.unknown: object = None
-        """A function or an object that may do anything."""
+        """The first function or object found that may do anything, if there is one."""
         self.changeable: list[object] = []
         self._journal = journal
         self._can_emit = False
@@ -129,7 +132,7 @@ class Reach:
                 seen[id(thing)] = thing
                 self._visit(thing)
         if self.changeable or self._can_emit or self.has_run_time:
-            self._give_up(self._cache)  # What it skips would depend on the path.
+            self._give_up(self._cache)  # Which calls a cache skips would depend on the path.
 
     def _give_up(self, thing: object) -> None:
         if self.unknown is None:
@@ -139,7 +142,7 @@ class Reach:
         kind = kind_of(thing)
         if is_run_time(thing) or self._journal.aliases.is_shared(thing):
             self.has_run_time = True
-        self.inspects |= type(thing) is Unusable  # Not even `is None` has an answer.
+        self.inspects |= type(thing) is Unusable  # Even `is None` cannot be answered for it.
         self._can_emit |= (
             getattr(thing if kind is Kind.CODE else type(thing), "__module__", None) in _EMITTERS
         )
@@ -164,7 +167,7 @@ class Reach:
         self.changeable.append(thing)
         if type(thing) is GeneratorType and sources.is_ours(thing.gi_code):
             self.has_run_time = True  # Nothing is known of the items to come.
-        elif not type(thing).__module__.startswith("codegen."):  # That checks its own items.
+        elif not type(thing).__module__.startswith("codegen."):  # Ours checks its own items.
             self._pending += gc.get_referents(thing)
 
     def _visit_foreign(self, thing: Any) -> None:
@@ -225,7 +228,7 @@ class Reach:
             self._look_up(namespace, names)
 
     def _open(self, namespace: type | ModuleType) -> None:
-        """Of a class or a module, code can get just the members that it names."""
+        """Code can reach only those members of a class or a module that it names."""
         for part in (
             filter(is_users, namespace.__mro__) if isinstance(namespace, type) else [namespace]
         ):

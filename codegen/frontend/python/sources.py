@@ -38,7 +38,7 @@ class File:
 
     @cached_property
     def tree(self) -> ast.Module:
-        with warnings.catch_warnings():  # Python has given them once already.
+        with warnings.catch_warnings():  # Python has given its warnings already.
             warnings.simplefilter("ignore")
             return ast.parse(self.source.text, self.source.name)
 
@@ -55,7 +55,7 @@ class File:
 
 
 def register(name: str, text: str) -> File:
-    """A file that we execute ourselves."""
+    """Keeps the text of a file, so that it is not read again."""
     _files[name] = File(name, text)
     return _files[name]
 
@@ -80,7 +80,7 @@ def definition_of(code: CodeType) -> tuple[File, Definition] | None:
         nodes = file.definitions.get((code.co_name, code.co_firstlineno), []) if file else []
     except (SyntaxError, ValueError):  # The file has changed since it was imported.
         return None
-    if len(nodes) > 1:  # Lambdas on one line: the innermost that holds the code's last step.
+    if len(nodes) > 1:  # Of lambdas on one line, take the innermost that holds the last step.
         line, _, byte, _ = max(p for p in code.co_positions() if None not in p and p[3])
         nodes = [node for node in nodes if _holds(node, line or 0, byte or 0)][-1:]
     return (file, nodes[0]) if file and nodes else None
@@ -92,7 +92,7 @@ def _holds(node: Definition, line: int, byte: int) -> bool:
 
 
 def place_in(code: CodeType, offset: int) -> Loc:
-    """Of the instruction at this offset."""
+    """The place of the instruction at this offset."""
     line, _, byte, _ = next(islice(code.co_positions(), max(offset, 0) // 2, None))
     file = file_named(code.co_filename)
     return file.at(line or 1, byte or 0) if file else start_of(code.co_filename)
@@ -103,7 +103,7 @@ def is_ours(code: CodeType) -> bool:
 
 
 def _calling_frame() -> FrameType:
-    """The innermost that is not ours."""
+    """The innermost frame that is not ours."""
     frame = sys._getframe()
     while frame.f_back and is_ours(frame.f_code):
         frame = frame.f_back
@@ -120,7 +120,7 @@ def caller_locals() -> dict[str, Any]:
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:
-    """All that are not inside a nested function."""
+    """These nodes and their descendants, but for the insides of nested functions."""
     pending = list(nodes)
     while pending:
         node = pending.pop()

@@ -21,11 +21,11 @@ Container = Any
 """A dict, a list or a deque."""
 Slots = dict[Any, Any]
 Changes = dict[int, tuple[Container, Slots]]
-"""By each container's `id`: the container, and what its slots hold."""
+"""Maps each container's `id` to the container and what its slots hold."""
 
 
 class Variables(dict[str, Any]):
-    """Those of one call. Unlike the keys of a dict, they may be missing on some paths."""
+    """The variables of one call. Unlike the keys of a dict, they may be missing on some paths."""
 
 
 _CONTAINERS = frozenset((dict, list, deque, defaultdict, OrderedDict, Counter, Variables))
@@ -70,7 +70,7 @@ def fill(container: Container, slots: Slots) -> None:
         container[key] = value
 
 
-class Memory:
+class LoopHints:
     """What reading a loop has shown, for when the loop around it is read again.
 
     It is only a first guess. Without it, each level of nesting would double the time.
@@ -79,7 +79,7 @@ class Memory:
     def __init__(self) -> None:
         self.carried: list[tuple[Container, Slots, Slots]] = []
         """Each container, with its slots before the loop and samples of them after it."""
-        self.inner: dict[object, Memory] = {}
+        self.inner: dict[object, LoopHints] = {}
         self.visits = Counter[object]()
 
     def visit(self, what: type) -> object:
@@ -88,8 +88,8 @@ class Memory:
         self.visits[place] += 1
         return self, place, self.visits[place]
 
-    def next_inner(self) -> Memory:
-        return self.inner.setdefault(self.visit(Memory), Memory())
+    def next_inner(self) -> LoopHints:
+        return self.inner.setdefault(self.visit(LoopHints), LoopHints())
 
 
 class _Level:
@@ -99,13 +99,15 @@ class _Level:
 
 
 class Journal:
+    """Records the changes to containers, one level for each trial that is under way."""
+
     def __init__(self) -> None:
-        self.memory = Memory()
-        """Of the innermost run-time loop."""
+        self.hints = LoopHints()
+        """These belong to the innermost run-time loop."""
         self.aliases = Aliases()
         self._levels: list[_Level] = []
         self._births: dict[int, tuple[int, object]] = {}
-        """By the `id` of each new container: its number, and the place that made it."""
+        """Maps the `id` of each new container to its number and the place that made it."""
         self._youngest: dict[object, Container] = {}
 
     @property
@@ -127,7 +129,7 @@ class Journal:
         for part in (thing, getattr(thing, "__dict__", None)):
             self._levels[-1].born[id(part)] = part
             if is_container(part) and id(part) not in self._births:
-                place = self.memory.visit(type(part))
+                place = self.hints.visit(type(part))
                 self._births[id(part)] = self.births, place
                 self._youngest[place] = part
         return thing
@@ -145,7 +147,7 @@ class Journal:
         return not self.is_in_control_flow or id(thing) in self._levels[-1].born
 
     def change(self, container: Container) -> None:
-        """Comes before a container is changed."""
+        """Saves the slots of a container that is about to change."""
         level, key = self._levels[-1], id(container)
         is_passing = type(container) is Variables and not self.is_in_control_flow
         if not is_passing and key not in level.born and key not in level.before:

@@ -10,7 +10,7 @@ import ast
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from inspect import BoundArguments
 from typing import Any
@@ -35,9 +35,9 @@ _NONE, _CONTINUE, _BREAK, _RETURN = range(4)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _END: Any = object()
 _MOST_UNCOUNTED = 100_000
-"""Iterations of an unrolled loop whose length is not known at its start."""
+"""A loop whose length is not known at its start is unrolled at most so often."""
 _MOST_UNSURE = 4096
-"""Iterations of an unrolled loop after a run-time value may have ended it."""
+"""A loop is unrolled at most so often after a run-time value may have ended it."""
 
 
 @lru_cache(4096)
@@ -72,7 +72,7 @@ class Interpreter(Expressions):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
         self._optional_steps = 0
-        """Those that the next iteration of an unrolled loop need not take again."""
+        """The steps that the next iteration of an unrolled loop need not take again."""
 
     @contextmanager
     def _optional(self) -> Iterator[None]:
@@ -110,10 +110,10 @@ class Interpreter(Expressions):
             for position, node in enumerate(body):
                 self.at(node, frame)
                 self.count_step()
-                if isinstance(node, ast.If) and self._If(node, frame, body, position + 1):
-                    return
                 if not isinstance(node, ast.If):
                     getattr(self, f"_{type(node).__name__}", self.unsupported)(node, frame)
+                elif self._If(node, frame, body, position + 1):
+                    return
                 if _may_jump(frame):
                     if rest := body[position + 1 :]:
                         self._unless_jumping(frame, partial(self._block, rest, frame))
@@ -203,22 +203,19 @@ class Interpreter(Expressions):
         item, scopes = node.items[position], len(pending().scopes)
         manager = self.value(item.context_expr, frame)
         try:
-            value = self._enter_or_exit(manager, "__enter__")
+            value = self.call(self.get_attribute(manager, "__enter__"), (), {})
             if item.optional_vars:
                 self.assign(item.optional_vars, value, frame)
             self._With(node, frame, position + 1)
             self.at(node, frame)
-            self._enter_or_exit(manager, "__exit__", None, None, None)
+            self.call(self.get_attribute(manager, "__exit__"), (None, None, None), {})
         finally:
             del pending().scopes[scopes:]
-
-    def _enter_or_exit(self, manager: object, name: str, *args: None) -> Any:
-        return self.call(self.get_attribute(manager, name), args, {})
 
     # Control flow.
 
     def _Return(self, node: ast.Return, frame: Frame) -> None:
-        self._set(frame, _RESULT, self.value(node.value, frame) if node.value else None)
+        self._set(frame, _RESULT, self.owned(node.value, frame) if node.value else None)
         self._set(frame, _JUMP, _RETURN)
 
     def _Continue(self, node: ast.Continue, frame: Frame) -> None:
@@ -228,11 +225,11 @@ class Interpreter(Expressions):
         self._set(frame, _JUMP, _BREAK)
 
     def _If(self, node: ast.If, frame: Frame, block: list[ast.stmt], after: int) -> bool:
-        """True if it has also run the rest of the block, in the one side that goes on."""
+        """Gives True if it has also run the rest of the block, in the side that goes on."""
         test, sides = self.truth(self.value(node.test, frame)), [node.body, node.orelse]
         if not isinstance(test, Int):
             with self._optional():
-                self._block(sides[not test], frame)
+                self._block(node.body if test else node.orelse, frame)
             return False
         for side, other, holds in ((sides[0], sides[1], False), (sides[1], sides[0], True)):
             if side and _always((ast.Raise,), side[-1]):
@@ -254,7 +251,7 @@ class Interpreter(Expressions):
         return any(jumps)
 
     def _iteration(self, node: ast.For | ast.While, frame: Frame, item: Any = None) -> bool:
-        """True if it is sure that no other follows."""
+        """Runs one iteration, and gives True if it is sure that no other follows."""
         ends: list[Any] = []
 
         def body() -> None:
@@ -270,7 +267,7 @@ class Interpreter(Expressions):
         return all(not isinstance(jump, Int) and jump != _NONE for jump in ends)
 
     def _end_jump(self, frame: Frame, kind: int) -> None:
-        """It has arrived, if it is of this kind."""
+        """Clears the pending jump, unless it goes further than one of this kind."""
         if _may_jump(frame):
             jump = frame.variables[_JUMP]
             self._set(frame, _JUMP, self.flow.branch(jump > kind, lambda: jump, lambda: _NONE))
@@ -322,11 +319,9 @@ class Interpreter(Expressions):
         self.at(node, frame)
         if (span := as_span(source)) is not None:
             self.flow.loop(span, _counter(node), partial(self._iteration, node, frame))
-        elif _has(_JUMPS, node):
-            with self._optional():
-                self._unroll(node, frame, source, is_private)
         else:
-            self._unroll(node, frame, source, is_private)
+            with self._optional() if _has(_JUMPS, node) else nullcontext():
+                self._unroll(node, frame, source, is_private)
         self._end_loop(node, frame)
 
     def _unroll(self, node: ast.For, frame: Frame, source: Any, is_private: bool) -> None:

@@ -10,6 +10,7 @@ from typing import cast
 
 from codegen.devices import tiles as hw
 from codegen.diag.codes import Code
+from codegen.diag.diagnostics import Note
 from codegen.frontend.python.builder import Region, current, error, require_identity, wrong_type
 from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
 from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within
@@ -58,7 +59,7 @@ class Task:
         self._value = value
         self._origin = origin
         self._runs = runs
-        """Of one pass; None where that depends on the path."""
+        """The runs that one pass takes, or None where that depends on the path."""
         self._region = current().region
         self._scope: Scope | None = None
         self._is_chosen = False
@@ -93,7 +94,7 @@ class Task:
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
         if sends and self._origin.token:
             self._tokens += 1
-            if not self._is_chosen:  # Else it may be one that sends none.
+            if not self._is_chosen:  # A chosen task may be one that sends none.
                 pending().tokens[self._origin.channel] += 1
             pending().senders.setdefault(self._origin.channel, {})[self._value] = self
 
@@ -107,7 +108,7 @@ class Task:
             pending().senders.get(self._origin.channel, {}).pop(self._value, None)
 
     def try_wait(self, *, ticks: int) -> bool:
-        """`wait`, for at most so long. False takes no token. It needs firmware."""
+        """Waits for at most `ticks`, and takes no token if it gives False. It needs firmware."""
         self._require_token()
         if self._scope and self._scope in pending().scopes:
             message = "a scope cannot know whether this attempt takes the task's token"
@@ -138,7 +139,7 @@ class Task:
             pending().senders.get(self._origin.channel, {}).pop(self._value, None)
         is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
         if self._scope and self._scope in pending().scopes and not is_followed:
-            raise self._scope.confusion(self)
+            raise self._scope.untracked(self)
         return self._value
 
 
@@ -167,7 +168,7 @@ class Channel:
         times: int = 1,
         endless: bool = False,
     ) -> Task:
-        """`configure`, and then `Task.start`."""
+        """Configures a task, and starts it."""
         task = self.configure(*chain, token=token, times=times, endless=endless)
         task.start()
         return task
@@ -252,6 +253,12 @@ def _repeat(times: object, runs: Number, is_endless: bool = False) -> ir.Operand
     return operand(runs * times - 1)
 
 
+def _earlier_token(channel: parts.Channel, *notes: Note) -> Exception:
+    message = f"this scope would take the token of an earlier task of {channel}"
+    help = "wait for that one first, or start it with token=False"
+    return error(Code.UNSUPPORTED_OP, message, help, *notes)
+
+
 class Scope(AbstractContextManager[None]):
     def __init__(self) -> None:
         self._region: Region | None = None
@@ -271,7 +278,7 @@ class Scope(AbstractContextManager[None]):
         own = [task for task in self._tasks if task._region is self._region]
         for task in self._tasks:
             if task._region is not self._region and not task._is_freed:
-                raise self.confusion(task)
+                raise self.untracked(task)
         awaited = [task for task in own if task._tokens > 0]
         for task in awaited:
             while task._tokens > 0:
@@ -279,25 +286,18 @@ class Scope(AbstractContextManager[None]):
                 task.wait()
         for channel in (task._origin.channel for task in awaited):
             if pending().tokens[channel] > 0:
-                message = f"this scope would take the token of an earlier task of {channel}"
-                raise error(Code.UNSUPPORTED_OP, message, "wait for that one first")
+                raise _earlier_token(channel)
         for task in own:
             if not task._is_freed:
                 task.free()
 
     def _take_older_tokens(self, task: Task) -> None:
-        """A wait takes the oldest, which may be another scope's."""
+        """A wait takes the oldest token, which may be another scope's."""
         for older in list(pending().senders.get(task._origin.channel, {}).values()):
             if older is task:
                 return
             if older._region.is_open and not (older._scope and older._region is self._region):
-                message = (
-                    f"this scope would take the token of an earlier task of {older._origin.channel}"
-                )
-                help = "wait for that one first, or start it with token=False"
-                raise error(
-                    Code.UNSUPPORTED_OP, message, help, (older._origin.loc, "it is made here")
-                )
+                raise _earlier_token(older._origin.channel, (older._origin.loc, "it is made here"))
             while older._region.is_open and older._tokens > 0:
                 older.wait()
 
@@ -311,7 +311,7 @@ class Scope(AbstractContextManager[None]):
     def forget(self, mark: int) -> None:
         del self._tasks[mark:]
 
-    def confusion(self, task: Task) -> Exception:
+    def untracked(self, task: Task) -> Exception:
         message = "a scope cannot keep track of a task across a run-time loop or branch"
         help = "open a scope inside that, or use no scope and free the task yourself"
         notes = (task._origin.loc, "the task is made here"), (self._loc, "the scope is here")

@@ -26,7 +26,7 @@ ANY = INT64_MIN, INT64_MAX
 
 _serials = count()
 _DEEPEST_EXPRESSION = 5
-"""A deeper one gets a variable, so that the C stays readable and grows linearly."""
+"""A deeper expression gets a variable, so that the C stays readable and grows linearly."""
 _COMPARISONS = ("<", "<=", "==", "!=")
 _FITS = "give a result that fits 64 bits"
 
@@ -62,14 +62,14 @@ class Int(Symbolic):
         self.polynomial = poly.term(1, self.serial)
         self.depth = depth
         self.below: Number | None = None
-        """Of a loop's counter: its upper bound."""
+        """If this is a loop's counter, it stays below this bound."""
         self._intervals: list[tuple[Region, Interval]] = [(builder.region, interval)]
         builder.remember(self.serial, self)
         builder.remember(self.polynomial, self)
 
     @property
     def interval(self) -> Interval:
-        """With all that checks around this place have shown."""
+        """Its range, narrowed by the checks that come before this place."""
         while self._intervals and not self._intervals[-1][0].is_open:
             self._intervals.pop()
         if not self._intervals:
@@ -175,7 +175,7 @@ def require_exact(thing: object) -> None:
 
 
 def require_plain_type() -> None:
-    """Comes before what gives another result for NumPy's scalars than for Python's."""
+    """Checks an operation whose result differs between NumPy's scalars and Python's."""
     if current().has_lost_types:
         message = "the result depends on a type that this run-time value may have lost"
         raise error(
@@ -226,7 +226,7 @@ def is_bool(value: Number) -> bool:
 
 
 def raw(value: Number) -> ir.Operand:
-    """At the width that it has."""
+    """The value as an operand, at the width that it has."""
     low, _ = interval(value)
     if isinstance(value, Int):
         return value.value
@@ -243,7 +243,7 @@ def widened(value: Number) -> Number:
     wide: Int = compute(
         "cast_unsigned" if value.is_bool else "cast_signed", [value], value.interval
     )
-    if isinstance(wide, Int) and wide.polynomial != value.polynomial:
+    if isinstance(wide, Int):
         wide.polynomial = value.polynomial
     return wide
 
@@ -255,7 +255,7 @@ def operand(thing: object, what: str = "this") -> ir.Operand:
 
 
 def compute(name: str, args: list[Number], bounds: Interval | None) -> Number:
-    """One op of `ir.arith`, unless it has been done before. Without bounds, it is a truth value."""
+    """Adds an op of `ir.arith`, or reuses an equal one. Without bounds, it gives a truth value."""
     builder, operands = current(), tuple(map(raw, args))
     if bounds and bounds[0] == bounds[1]:
         return bounds[0]
@@ -280,7 +280,7 @@ def product(a: Interval, b: Interval) -> Interval:
     return min(corners), max(corners)
 
 
-def span(terms: poly.Polynomial) -> Interval:
+def bounds_of(terms: poly.Polynomial) -> Interval:
     """The values that a polynomial can take, going by those of its factors."""
     low = high = 0
     for monomial, coefficient in terms:
@@ -293,29 +293,29 @@ def span(terms: poly.Polynomial) -> Interval:
 
 
 def is_at_most(a: Number, b: Number) -> bool:
-    """Whether that is sure. A counter is known to stay below its bound."""
+    """Whether `a <= b` is sure. A counter is known to stay below its bound."""
     if interval(a)[1] <= interval(b)[0]:
         return True
     gap = poly.add(polynomial(b), polynomial(a), -1)
-    while poly.is_small(gap) and span(gap)[0] < 0:
+    while poly.is_small(gap) and bounds_of(gap)[0] < 0:
         factors = (current().recall(s) for s in sorted({s for m, _ in gap for s in m})[::-1])
         counter = next((f for f in factors if f is not None and f.below is not None), None)
         if counter is None:
             return False
         moving = frozenset(item for item in gap if counter.serial in item[0])
         slope = poly.divide(moving, poly.term(1, counter.serial)) or moving
-        if span(slope)[1] > 0 or any(counter.serial in monomial for monomial, _ in slope):
+        if bounds_of(slope)[1] > 0 or any(counter.serial in monomial for monomial, _ in slope):
             return False
         last = poly.add(polynomial(counter.below), poly.term(-1))
         gap = poly.add(gap - moving, poly.multiply(slope, last))
-    return span(gap)[0] >= 0
+    return bounds_of(gap)[0] >= 0
 
 
 # Checks.
 
 
 def require_within(value: Number, least: int, most: int, code: Code, what: str) -> None:
-    """An error if it cannot hold, and otherwise a check where it may not."""
+    """Raises an error if the value cannot be in the range, and adds a check if it may not be."""
     low, high = interval(value)
     least, most = max(least, INT64_MIN), min(most, INT64_MAX)
     if high < least or low > most or least > most:
@@ -354,7 +354,7 @@ def _fits(bounds: Interval) -> bool:
     return bounds[0] >= INT64_MIN and bounds[1] <= INT64_MAX
 
 
-def _meet(a: Interval, b: Interval) -> Interval:
+def _intersection(a: Interval, b: Interval) -> Interval:
     return max(a[0], b[0]), min(a[1], b[1])
 
 
@@ -383,12 +383,12 @@ def _ring(symbol: str, a: Number, b: Number) -> Number:
         terms, bounds = poly.add(polynomial(a), polynomial(b), -1), (a_low - b_high, a_high - b_low)
     if (found := _known(terms)) is not None:
         return found
-    if symbol == "-" and len(terms) == 1 < len(polynomial(a)) and _fits(span(terms)):
+    if symbol == "-" and len(terms) == 1 < len(polynomial(a)) and _fits(bounds_of(terms)):
         ((serials, coefficient),) = terms  # What has cancelled may vary where this does not.
         factors = [current().recall(serial) for serial in serials]
         if all(factor is not None for factor in factors):
             return reduce(operator.mul, factors) * coefficient
-    a, b, bounds = widened(a), widened(b), _meet(bounds, span(terms))
+    a, b, bounds = widened(a), widened(b), _intersection(bounds, bounds_of(terms))
     name = {"+": "addi", "-": "subi", "*": "muli"}[symbol]
     if not _fits(bounds):
         require(bounds[0] <= INT64_MAX and bounds[1] >= INT64_MIN, a, Code.OVERFLOW, symbol, _FITS)
@@ -396,7 +396,7 @@ def _ring(symbol: str, a: Number, b: Number) -> Number:
             _require_exact(symbol, a, b, compute(name, [a, b], ANY))
         else:
             _require_small(symbol, a, b)
-    result = compute(name, [a, b], _meet(bounds, ANY))
+    result = compute(name, [a, b], _intersection(bounds, ANY))
     if isinstance(result, Int):
         result.narrow(*bounds)
     return _described(result, terms)
@@ -444,7 +444,7 @@ def _floor_divide(a: Number, b: Number) -> Number:
     corners = [x // d for x in interval(a) for d in (low, -1, 1, high) if d and low <= d <= high]
     if max(corners) > INT64_MAX:
         require((a != INT64_MIN) | (b != -1), a, Code.OVERFLOW, "the left operand of //", _FITS)
-    bounds = _meet((min(corners), max(corners)), ANY)
+    bounds = _intersection((min(corners), max(corners)), ANY)
     return _described(compute("floordivsi", [a, b], bounds), terms)
 
 
@@ -455,7 +455,7 @@ def _modulo(a: Number, b: Number) -> Number:
     (low, high), a, b = interval(b), widened(a), widened(b)
     bounds = min(low + 1, 0), max(high - 1, 0)
     if bounds[0] == bounds[1] or (interval(a)[0] >= 0 and low >= 0):
-        return compute("remsi", [a, b], _meet(bounds, (0, max(interval(a)[1], 0))))
+        return compute("remsi", [a, b], _intersection(bounds, (0, max(interval(a)[1], 0))))
     if low == high > 0 and low & low - 1 == 0:
         return compute("andi", [a, low - 1], bounds)
     rest = compute("remsi", [a, b], ANY)
@@ -514,7 +514,7 @@ def _bitwise(name: str, a: Number, b: Number) -> Number:
 
 
 def _is_below(a: Number, b: Number) -> bool:
-    gap = span(poly.add(polynomial(b), polynomial(a), -1))
+    gap = bounds_of(poly.add(polynomial(b), polynomial(a), -1))
     return interval(a)[1] < interval(b)[0] or gap[0] > 0
 
 
@@ -534,7 +534,7 @@ def _compare(name: str, a: Number, b: Number) -> Number:
 
 
 def extreme(pick: Callable[..., int], a: Number, b: Number) -> Number:
-    """`min` or `max`."""
+    """The `min` or the `max` of two values."""
     if is_at_most(a, b) or is_at_most(b, a):
         return a if is_at_most(a, b) == (pick is min) else b
     lows, highs = zip(interval(a), interval(b), strict=True)
@@ -542,7 +542,7 @@ def extreme(pick: Callable[..., int], a: Number, b: Number) -> Number:
 
 
 def truth(thing: object) -> Number:
-    """A `bool`, or a run-time one."""
+    """Its truth value, as a `bool` or a run-time one."""
     return thing != 0 if isinstance(thing, Int) else bool(thing)
 
 

@@ -33,7 +33,7 @@ Axis = tuple[Number, Number]
 """A size and a stride, in elements."""
 
 UNSIZED = 1 << 48
-"""Stands for the size of a buffer that has none. No descriptor reaches further."""
+"""This stands for the size of a buffer that has none. No descriptor reaches further."""
 
 
 class Storage(NamedTuple):
@@ -152,7 +152,7 @@ class View:
         builder.add(ir.BlockWrite(buffer, start, values, builder.place))
 
     def reshape(self, *shape: int | Sequence[int]) -> View:
-        """As in NumPy, where that makes no copy. One size may be -1."""
+        """Reshapes as NumPy does, where that makes no copy. One size may be -1."""
         sizes = _numbers(shape, "a size")
         free = [k for k, size in enumerate(sizes) if is_same(size, -1)]
         if len(free) > 1:
@@ -205,9 +205,9 @@ class View:
         return View(self._storage, self._offset, (*self._axes[:kept], *grid, *tile))
 
     def strided(self, sizes: Sequence[int], strides: Sequence[int]) -> View:
-        """From this view's first element on, with just these dimensions, outermost first.
+        """A view from this one's first element, with these dimensions, outermost first.
 
-        Strides count elements. The pattern is held against the whole buffer only.
+        Strides count elements. The pattern is checked only against the whole buffer.
         """
         counts, steps = _numbers([sizes], "a size"), _numbers([strides], "a stride")
         if len(counts) != len(steps) or not counts:
