@@ -40,15 +40,16 @@ def require_replica_ids(
     tiles: dict[tuple[Tile, bool], None] = {}
     for block in blocks:
         for op in traverse.walk(block):
-            if type(op) is ir.Call and op.callee not in callees:
-                callees.add(op.callee)
-                blocks.append(op.callee.body)
-            elif type(op) is ir.Configure:
-                tiles[op.channel.tile, any(bd.id is None for bd in op.bds)] = None
-            elif isinstance(op, ir.Memcpy | ir.Push):
-                tiles[op.channel.tile, False] = None
-            elif type(op) is ir.PoolPop:
-                tiles[op.tile, True] = None
+            match op:
+                case ir.Call() if op.callee not in callees:
+                    callees.add(op.callee)
+                    blocks.append(op.callee.body)
+                case ir.Configure():
+                    tiles[op.channel.tile, any(bd.id is None for bd in op.bds)] = None
+                case ir.Memcpy() | ir.Push():
+                    tiles[op.channel.tile, False] = None
+                case ir.PoolPop():
+                    tiles[op.tile, True] = None
     for tile, is_choosing in tiles:
         for replica in group.replicas(tile) if tile.column < group.columns else ():
             require_ids(replica, is_choosing)

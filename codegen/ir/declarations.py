@@ -253,7 +253,7 @@ class Declarations:
         self.unknown_ids: Deferred[dict[Tile, Loc]] = {}
         """aiecc will take descriptors of these tiles, for the declarations at these places."""
         self.faulty_programs: dict[Tile, CodegenError] = {}
-        """Which descriptors these tiles hold is not known. `assign_static_ids` fills both in."""
+        """These errors leave it unknown which descriptors a tile's static programs hold."""
 
     def might_land_on(self, tile: Tile) -> TileDecl | None:
         """Finds a tile that is not placed, and that aiecc might put here."""

@@ -32,9 +32,9 @@ class Tile:
         self.kind = design.device.kind(row)
         self.address = tile_address(column, row)
         self.controller_id: int | None = None
-        """The packet id of its tokens, if pushes are to set one."""
+        """Pushes set this packet id for its tokens, unless it is None."""
         self.static_ids: dict[int, Loc] = {}
-        """The descriptors that static DMA programs hold, and where those are written."""
+        """Static DMA programs hold these descriptors, which are written at these places."""
         self._channels: dict[tuple[Direction, int], Channel] = {}
 
     def __str__(self) -> str:
@@ -73,7 +73,7 @@ class Tile:
         return tuple(words)
 
     def burst_code(self, length_bytes: int, loc: Loc) -> int:
-        """The descriptor's code for a burst length, where 0 asks for the longest."""
+        """Gives the descriptor's code for a burst length, where 0 asks for the longest."""
         lengths = self.design.device.burst_bytes
         if length_bytes and not self.kind.is_shim:
             raise error_at(Code.FIELD_RANGE, loc, f"a {self.kind.name} has no burst length to set")
@@ -115,12 +115,12 @@ class Channel:
 
     @cached_property
     def is_trace(self) -> bool:
-        """Whether only trace units feed it. They may never fill a task, so no poll may wait."""
+        """Says whether only trace units feed it. Its tasks may never end, so no poll may wait."""
         traced = self.tile.design.trace_channels
         return self.direction is Direction.S2MM and self in need(traced)
 
     def window(self, owner: Tile) -> int | None:
-        """Which of a descriptor's windows shows the memory and locks of `owner`, if any does."""
+        """Says which of a descriptor's windows shows the memory and locks of `owner`, if any."""
         tile = self.tile
         reach = int(tile.kind.is_memtile and self.index < hw.MEM_NEIGHBOUR_CHANNELS)
         if owner.row != tile.row or abs(owner.column - tile.column) > reach:
@@ -181,14 +181,14 @@ class ControllerGroup(NamedTuple):
     """A stamp is this wide. It is 0 where one controller has the whole array."""
 
     def replica(self, tile: Tile, controller: int) -> Tile:
-        """What a tile of the first stamp stands for in another."""
+        """Gives the tile that one of the first stamp stands for in another stamp."""
         return tile.design.tile(tile.column + controller * self.columns, tile.row)
 
     def replicas(self, tile: Tile) -> list[Tile]:
         return [self.replica(tile, controller) for controller in range(self.controllers)]
 
     def static_ids(self, tile: Tile) -> dict[int, Loc]:
-        """The descriptors that a static program holds in any stamp."""
+        """Gives the descriptors that a static program holds in any stamp."""
         if self.controllers == 1:
             return tile.static_ids
         return {
@@ -212,6 +212,6 @@ class Design:
         return self._tiles[column, row]
 
     def locate(self, address: int) -> tuple[Tile, int]:
-        """The tile that an array address lies in, and the offset there."""
+        """Gives the tile that an array address lies in, and the offset there."""
         column, row, offset = split_address(address)
         return self.tile(column, row), offset

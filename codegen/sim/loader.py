@@ -78,7 +78,7 @@ class LoadedDesign:
         return tile.channel(Direction(actor.direction), actor.index)
 
     def is_unfed(self, channel: Channel) -> bool:
-        """Whether it has flows, but only from ports that send nothing here, such as trace ports."""
+        """Says whether it has flows, but only from ports that send nothing here, as trace does."""
         flows = [flow for flow in self.configuration.flows if flow.destination is channel]
         return bool(flows) and all(flow.source is None for flow in flows)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from codegen import CodegenError
+from codegen import CodegenError, to_mlir
 from codegen.diag.diagnostics import Report
 from codegen.driver.inputs import configuration_of, read_file
 from tests.support.designs import HOST, descriptors, design, ops, start, stream, task
@@ -107,3 +107,41 @@ def test_a_faulty_declaration_stops_the_model_and_not_a_stream_that_ignores_it(
     with pytest.raises(CodegenError) as caught:
         configuration(extra, tmp_path)
     assert [found.code for found in caught.value.diagnostics] == [code]
+
+
+SCRIPT = """from codegen.lang import *
+design = Design("npu2")
+shim, mem = design.shim(0), design.memtile(0)
+mem.buffer("rows", i32, 16, 4, address=256)
+mem.lock("full", 3, init=2)
+mem.route_tokens()
+design.connect(shim.mm2s(0, "source"), mem.s2mm(1))
+design.connect(mem.mm2s(0), shim.s2mm(1), packet=5)
+@design.sequence
+def nothing(): pass
+"""
+
+
+def test_both_front_ends_declare_the_same_design(tmp_path):
+    def summary(text):
+        report = Report()
+        found = configuration_of(read_file(saved(text, tmp_path), report).images[0], report)
+        return (
+            [(m.name, str(m.tile), m.address, m.shape) for m in found.memories],
+            [(s.lock.name, s.lock.id, s.initial) for s in found.locks],
+            [(str(f.source), str(f.destination), f.packet_id) for f in found.flows],
+            [str(tile) for tile in found.token_routes],
+            {name: str(channel) for name, channel in found.channels.items()},
+        )
+
+    assert summary(SCRIPT) == summary(to_mlir(saved(SCRIPT, tmp_path)))
+    assert summary(SCRIPT) == (
+        [("@rows", "tile (0, 1)", 256, (16, 4))],
+        [("@full", 3, 2)],
+        [
+            ("tile (0, 0) MM2S 0", "tile (0, 1) S2MM 1", None),
+            ("tile (0, 1) MM2S 0", "tile (0, 0) S2MM 1", 5),
+        ],
+        ["tile (0, 1)"],
+        {"source": "tile (0, 0) MM2S 0"},
+    )

@@ -53,6 +53,8 @@ _TYPE_NAME = token(rf"!?{WORD}")
 _ALIAS = token(rf"#{WORD}")
 _DIMENSION = token(r"(\d{1,20}|[?*])\s*x")
 _KEY = token(rf"{WORD}|{STRING}")
+_INTEGER_PAIR = token(rf"({WORD}) = (\d{{1,18}})(?: : i32)?(?=[,>}}])")
+"""Lowered designs hold thousands of these, so they are read in one step."""
 _STARTS_PAIRS = token(rf"<\s*(?:{WORD}\s*=|>)")
 _FLAT_MEMREF = token(r"memref<[^<>\n]{1,200}+>")
 _FLAT_DICTIONARY = token(r"\{[^{}<]{0,2000}+\}")
@@ -67,7 +69,7 @@ def ref(s: Scanner) -> Ref:
 
 
 def operand(s: Scanner) -> Ref | int:
-    """An SSA value or an integer literal."""
+    """Reads an SSA value or an integer literal."""
     return ref(s) if s.sees("%") else s.integer()
 
 
@@ -76,7 +78,7 @@ def symbol(s: Scanner) -> Symbol:
 
 
 def keyword(s: Scanner) -> str:
-    """A bare word, or the same in quotes."""
+    """Reads a bare word, or the same in quotes."""
     return _unquoted(s.take(_KEY, "a keyword"))
 
 
@@ -136,17 +138,17 @@ def _memref(s: Scanner) -> MemRef:
 
 
 def maybe_integer(s: Scanner) -> int | None:
-    """An integer, or None for `?`."""
+    """Reads an integer, or None for `?`."""
     return None if s.accept("?") else s.integer()
 
 
 def types(s: Scanner) -> list[Type]:
-    """One type, or a list in parentheses."""
+    """Reads one type, or a list in parentheses."""
     return s.enclosed("()", type_) if s.sees("(") else [type_(s)]
 
 
 def dictionary(s: Scanner) -> dict[str, Any]:
-    """An attribute dictionary, if one follows. The result is shared: do not change it."""
+    """Reads an attribute dictionary, if one follows. The result is shared and must not change."""
     if not s.sees("{"):
         return {}
     return s.remembered(_FLAT_DICTIONARY, lambda s: _pairs(s, "{}", 0))
@@ -156,10 +158,14 @@ def _pairs(s: Scanner, brackets: str, depth: int) -> dict[str, Any]:
     pairs: dict[str, Any] = {}
 
     def pair(s: Scanner) -> None:
-        start, key = s.pos, keyword(s)
+        start, plain = s.pos, s.match(_INTEGER_PAIR)
+        key = plain[2] if plain else keyword(s)
         if key in pairs:
             raise s.error(f"'{key}' is given twice", start)
-        pairs[key] = attribute(s, depth + 1) if s.accept("=") else True
+        if plain:
+            pairs[key] = int(plain[3])
+        else:
+            pairs[key] = attribute(s, depth + 1) if s.accept("=") else True
 
     s.enclosed(brackets, pair)
     return pairs
@@ -190,7 +196,7 @@ def _untyped(s: Scanner, depth: int, typed: bool) -> Any:
         return _pairs(s, "{}", depth)
     if s.sees("<"):
         return _pairs(s, "<>", depth)
-    if s.sees("("):  # A function type.
+    if s.sees("("):  # This starts a function type.
         s.skip_brackets()
         s.expect("->")
         s.skip_brackets() if s.sees("(") else _named_type(s)

@@ -42,9 +42,9 @@ class SequenceReader:
         self._active: list[Op] = []
         self._fast_paths: dict[Scope, FastPath] = {}
         self._calls: dict[Op, int] = {}
-        """For each sequence, the longest chain of runs that starts in it."""
+        """This holds the length of the longest chain of runs that starts in each sequence."""
         self._nesting: dict[Op, int] = {}
-        """For each sequence, how deep its regions lie, with those of the sequences it runs."""
+        """This holds how deeply each sequence nests regions, counting the sequences it runs."""
         self._depth = self._deepest = self._faults = 0
         self._readers: dict[str, Callable[[Scope, Op], None]] = {
             **values.READERS,
@@ -292,7 +292,7 @@ def _scalar_argument(scope: Scope, op: Op, name: str, kind: str) -> ir.Value:
 def _argument_names(
     scope: Scope, op: Op, given: list[syntax.Argument] | None, region: int, kinds: list[Type]
 ) -> list[str]:
-    """Those that are `given`, or else those of the region's label."""
+    """Gives the names that are `given`, or else those of the region's label."""
     if given is None:
         first = next(ops.ops_in(scope.device.scanner, region, ()), None)
         given = first.fields["args"] if first and first.name == ops.LABEL else []

@@ -64,7 +64,7 @@ class _CoreReader:
 
     @property
     def is_empty(self) -> bool:
-        return self._ops <= 1  # aie.end
+        return self._ops <= 1  # The one op is its aie.end.
 
     # Regions.
 
@@ -125,7 +125,7 @@ class _CoreReader:
                 code.place(block.label)
                 code.names.update(zip(block.names, block.slots, strict=True))
                 has_end = bool(block.ops) and block.ops[-1].name in (*_ENDS, *_BRANCHES)
-                for op in block.ops[: len(block.ops) - has_end]:
+                for op in block.ops[:-1] if has_end else block.ops:
                     self._translate(op)
                 end = code.op = block.ops[-1] if has_end else Op("scf.yield", owner.loc, ())
                 if end.name not in _BRANCHES:
@@ -232,7 +232,7 @@ class _CoreReader:
         self._for(op)
 
     def _alternatives(self, op: Op, conditions: list[int], regions: list[int]) -> None:
-        """The first region whose condition holds, or else the one that has none."""
+        """Runs the first region whose condition holds, or else the one that has none."""
         code, results, end = self.code, self._fresh_results(op), Label()
         if len(regions) - len(conditions) not in ((1,) if results else (0, 1)):
             raise op.error(Code.SYNTAX, f"{op.name} does not have a region for each case")

@@ -18,7 +18,7 @@ from codegen.support import limits
 Slots = ScalarSlot | ViewSlots
 
 _BF16 = 17
-"""NPU_BF16."""
+"""The model calls this format NPU_BF16."""
 
 
 def bits_of(op: Op, kind: Type) -> int:
@@ -26,7 +26,7 @@ def bits_of(op: Op, kind: Type) -> int:
 
 
 def format_of(op: Op, kind: Type) -> int:
-    """What an instruction's `bits` holds for arithmetic on this type."""
+    """Gives what an instruction's `bits` holds for arithmetic on this type."""
     return _BF16 if kind == "bf16" else bits_of(op, kind)
 
 
@@ -42,7 +42,7 @@ class Assembler:
         self.device = device
         self._memory_of = memory_of
         self.op = op
-        """The one being translated."""
+        """This op is being translated."""
         self.slots: list[int | Memory] = []
         self.names: dict[str, Slots] = {}
         self.globals: dict[Op, BufferDecl] = {}
@@ -98,7 +98,7 @@ class Assembler:
         return self.dense(memory.element, self.constant(memory), self.zero, sizes)
 
     def fresh(self, kind: Type) -> Slots:
-        """Slots for a value that is assigned on several paths. Its type fixes some of them."""
+        """Gives slots for a value that is assigned on several paths. Its type fixes some."""
         if not isinstance(kind, MemRef):
             bits_of(self.op, kind)
             return ScalarSlot(kind, self.variable())
@@ -174,7 +174,7 @@ class Assembler:
         return addend if 0 in (x, y) else self.compute("MULADD", 64, a, b, addend)
 
     def pairs(self, first: Slots, second: Slots) -> list[tuple[int, int]]:
-        """The slots of two values of one type, side by side."""
+        """Pairs up the slots of two values of one type."""
         if isinstance(first, ScalarSlot) and isinstance(second, ScalarSlot):
             if first.type == second.type:
                 return [(first.slot, second.slot)]
@@ -187,7 +187,7 @@ class Assembler:
         raise self.op.error(Code.TYPE_MISMATCH, f"the types that {self.op.name} passes on differ")
 
     def assign(self, targets: Sequence[Slots], sources: Sequence[Slots]) -> None:
-        """All at once."""
+        """Assigns all targets at once, so that none is overwritten before it is read."""
         if len(targets) != len(sources):
             message = f"{self.op.name} passes {len(sources)} values, and {len(targets)} are needed"
             raise self.op.error(Code.TYPE_MISMATCH, message)

@@ -1,4 +1,4 @@
-"""The custom syntax of the ops in the body of a core, which only the model reads.
+"""Parses the custom syntax of the ops in the body of a core, which only the model reads.
 
 `syntax` explains the formats. The fields are those that `generic` gives for the same ops.
 """

@@ -223,7 +223,7 @@ def _reinterpret(code: Assembler, op: Op) -> None:
 
 
 def _reshape(code: Assembler, op: Op) -> None:
-    """`memref.view`, and the reshapes of a dense buffer."""
+    """Translates `memref.view`, and the reshapes of a dense buffer."""
     view, kind = code.view(), op.get("$result", MemRef)
     is_view, given = op.name == "memref.view", iter(code.slot_list("sizes"))
     if kind.shape is None or (None in kind.shape and not is_view):

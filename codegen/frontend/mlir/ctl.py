@@ -83,8 +83,8 @@ def while_loop(
     results: list[Value],
     loc: Loc,
 ) -> tuple[ir.For, list[Operand]]:
-    """An `scf.while`, and what stands for its results. Each iteration is the test, and then the
-    body if the test holds. `test` yields its condition, and then what it passes on."""
+    """Builds an `scf.while`, and what stands for its results. Each iteration is the test, and then
+    the body if the test holds. `test` yields its condition, and then what it passes on."""
     goes_on, *passed = test.yields
     nexts, lasts = (tuple(Value(p.name, p.bits) for p in params) for _ in range(2))
     known: dict[Operand, Value] = dict(zip(params, lasts, strict=True))

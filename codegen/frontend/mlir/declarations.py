@@ -137,7 +137,7 @@ def _ports(device: DeviceReader, flow: Op) -> list[Port]:
     if flow.name == "aie.flow":
         ends = {"source": Direction.MM2S, "dest": Direction.S2MM}
         return [_port(device, flow, direction, end) for end, direction in ends.items()]
-    inner = ops.ops_in(device.scanner, only_region(flow), _PACKET_PORTS)
+    inner = ops.ops_in(device.scanner, only_region(flow))
     return [_port(device, op, _PACKET_PORTS[op.name]) for op in inner if op.name in _PACKET_PORTS]
 
 

@@ -13,13 +13,13 @@ from codegen.frontend.mlir.scanner import SUFFIX, Scanner, token
 from codegen.ir.memref import MemRef
 
 _DYNAMIC = -(1 << 63)
-"""Stands in a `static_*` list for the next operand."""
+"""In a `static_*` list, this stands for the next operand."""
 
 _LABEL = token(rf"\^{SUFFIX}")
 _REGISTER = "address? value? mask?"
 _VIEW = "source offsets* sizes* strides*"
 
-# The fields that an op's operands go to. `?` marks an optional one and `*` a list.
+# An op's operands go to these fields. `?` marks an optional one and `*` a list.
 _OPERANDS = {
     "scf.yield": "$operands*",
     **dict.fromkeys(("aie.buffer", "aie.lock", "aiex.core_reset"), "tile"),
@@ -153,7 +153,8 @@ def _name_operands(op: Op, operands: list[at.Ref]) -> None:
         spare, counts = len(operands) - sum(role[-1] not in "?*" for role in roles), []
         for role in roles:
             counts.append(spare if role[-1] == "*" else min(spare, 1) if role[-1] == "?" else 1)
-            spare -= counts[-1] * (role[-1] in "?*")
+            if role[-1] in "?*":
+                spare -= counts[-1]
     fits = all(
         count >= 0 if role[-1] == "*" else count == 1 or (count == 0 and role[-1] == "?")
         for role, count in zip(roles, counts, strict=False)

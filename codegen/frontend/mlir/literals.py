@@ -15,7 +15,7 @@ _PACKINGS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
 
 def bit_pattern(literal: object, element: str, bits: int) -> int | None:
-    """None if the literal does not fit. As in MLIR, an integer gives a float's bits."""
+    """Gives None if the literal does not fit. As in MLIR, an integer gives a float's bits."""
     if isinstance(literal, int):
         return literal % (1 << bits) if -(1 << bits - 1) <= literal < 1 << bits else None
     if type(literal) is not float or element not in FLOAT_BITS:
@@ -33,7 +33,7 @@ def bit_pattern(literal: object, element: str, bits: int) -> int | None:
 
 
 def dense_bytes(s: Scanner, dense: Dense, kind: MemRef) -> bytes:
-    """The content of a buffer of fixed size, little-endian. Moves the cursor."""
+    """Gives the content of a buffer of fixed size, little-endian. This moves the cursor."""
     count, bits = kind.elements or 0, kind.element_bits or 0
     if bits % 8 and bits != 1:
         raise s.error(f"a dense<...> of {kind.element} cannot be read", dense.pos)

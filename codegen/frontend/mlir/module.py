@@ -106,7 +106,7 @@ def _outer_ops(s: Scanner) -> Iterator[Op]:
                 yield from flattened(inner)
 
     while s.pos < len(s.text):
-        if s.sees("{-#"):  # File metadata, such as resources.
+        if s.sees("{-#"):  # This is metadata of the file, such as resources.
             s.region()
         elif not ops.read_alias(s):
             op = ops.read_op(s, wanted)

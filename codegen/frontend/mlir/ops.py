@@ -1,4 +1,4 @@
-"""Finding the ops of a region, in either form, and passing over those that we do not know."""
+"""Finds the ops of a region, in either form, and passes over those that we do not know."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import STRING, SUFFIX, WORD, Scanner, token
 
 LABEL = "^"
-"""The name of the record for a block label, whose fields are `label` and `args`."""
+"""A block label is read as an op of this name, with the fields `label` and `args`."""
 
 _RESULT = rf"%{SUFFIX}(?:\s*+:\s*+\d{{1,4}}+)?"
 _MORE_RESULTS = rf"(?:\s*+,\s*+{_RESULT}){{0,1000}}+"
@@ -38,7 +38,7 @@ def ops_in(
     wanted: Container[str] | None = None,
     readers: Mapping[str, syntax.Reader] = syntax.READERS,
 ) -> Iterator[Op]:
-    """The ops and labels of the region that opens at `region`.
+    """Yields the ops and labels of the region that opens at `region`.
 
     Only ops that have a known syntax, and are `wanted`, get their fields. The caller may move
     the cursor between ops.
@@ -127,14 +127,14 @@ _ALIAS = token(rf"([#!]{WORD})\s*=")
 
 
 class Location(int):
-    """Where the `loc(...)` of an alias stands."""
+    """The `loc(...)` of an alias stands at this offset."""
 
 
 _PLACE = re.compile(rf'"([^"\n]{{1,400}})":(\d{{1,9}}:\d{{1,9}})|(#{WORD})|\n')
 
 
 def origin(s: Scanner, offset: int) -> str | None:
-    """The first file and line in the `loc(...)` of the op at `offset`, through any aliases."""
+    """Finds the first file and line in the `loc(...)` of the op at `offset`, through aliases."""
     pending = [s.locations[offset]] if offset in s.locations else []
     for _ in range(100):
         if not pending:

@@ -33,7 +33,7 @@ class ParameterWord(NamedTuple):
 class Parameters:
     def __init__(self, s: Scanner) -> None:
         self.sequences: list[int] = []
-        """The regions of all the file's sequences."""
+        """The bodies of all the file's sequences open at these offsets."""
         self._scanner = s
         self._declared: dict[str, Op] = {}
         self._counts_runs: dict[str, bool] = {}
@@ -54,7 +54,7 @@ class Parameters:
         return set(_TRANSFER_USE.findall(s.text, region, s.closers[region]))
 
     def is_staged_unasked(self, device: int, sequence: int) -> bool:
-        """Whether aiecc would begin the sequence by creating the scratchpad. Takes regions."""
+        """Says whether aiecc would create the scratchpad first. The arguments are regions."""
         if device not in self._users:
             self._users[device] = self._mentions(device, _CORE_USE) or bool(self._used_in(device))
         return self._users[device] and not self._mentions(sequence, _SYNC)
@@ -90,7 +90,7 @@ class Parameters:
         return 4 * (max(self._words(user).values(), default=-1) + 1)
 
     def entry(self, op: Op, role: str) -> ParameterWord | None:
-        """The word that an op's offset, length or repeat count comes from, if any does."""
+        """Gives the word that an op's offset, length or repeat count comes from, if any does."""
         named, lowered = f"{role}_parameter", f"{role}_state_table_idx"
         if lowered in op.fields:
             if named in op.fields:

@@ -28,7 +28,7 @@ _SYNC_OPERANDS = ("column", "row", "direction", "channel", "column_num", "row_nu
 
 
 def _coordinates(scope: Scope, op: Op) -> Tile:
-    """A tile by column and row. mlir-aie lets raw ops reach beyond the device."""
+    """Gives a tile by column and row. mlir-aie lets raw ops reach beyond the device."""
     column = op.integer("column", 0, MAX_COLUMN, code=Code.BAD_TILE)
     row = op.integer("row", 0, MAX_ROW, code=Code.BAD_TILE)
     device = scope.device.device

@@ -51,7 +51,7 @@ class Op:
             raise self.unknown_attribute(key, known)
 
     def reject_misspellings(self, known: frozenset[str]) -> None:
-        """Like `allow`, for an op whose other attributes are none of our business."""
+        """Refuses an attribute that is nearly a known one. Others do not concern us here."""
         for key in self.unknown(known):
             if suggestion(key, known):
                 raise self.unknown_attribute(key, known)
@@ -93,7 +93,7 @@ class Op:
         return values
 
     def choice(self, key: str, names: Sequence[str], default: int = _REQUIRED) -> int:
-        """An enumerator, which the generic form gives by number."""
+        """Reads an enumerator, which the generic form gives by number."""
         value = self.need(key) if default is _REQUIRED else self.fields.get(key, default)
         if value in names:
             return names.index(value)
@@ -103,7 +103,7 @@ class Op:
         raise self.error(Code.BAD_ATTRIBUTE, message)
 
     def part(self, pairs: object, *keys: str) -> Op:
-        """A `<key = value, ...>` attribute of this op, as a record of its own."""
+        """Reads a `<key = value, ...>` attribute of this op, as a record of its own."""
         if type(pairs) is not dict or set(pairs) != set(keys):
             shape = ", ".join(f"{key} = N" for key in keys)
             raise self.error(Code.BAD_ATTRIBUTE, f"expected <{shape}> in {self.name}")
@@ -113,13 +113,13 @@ class Op:
 
 
 def keys(names: str) -> frozenset[str]:
-    """The fields that an op may have."""
+    """Gives the fields that an op may have."""
     return frozenset((*names.split(), "$type", "$regions", "$result", "$operands"))
 
 
 @lru_cache(256)
 def suggestion(key: str, known: frozenset[str]) -> str | None:
-    """The attribute that `key` may be a misspelling of."""
+    """Gives the attribute that `key` may be a misspelling of."""
     names = sorted(name for name in known if not name.startswith("$"))
     return next(iter(get_close_matches(key[:100], names, n=1, cutoff=0.75)), None)
 

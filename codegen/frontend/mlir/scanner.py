@@ -22,7 +22,7 @@ Matcher = Callable[[str, int], "re.Match[str] | None"]
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 SUFFIX = r"[\w$.-]++"
-"""What follows `%` or `^`."""
+"""This follows `%` or `^` in a name."""
 WORD = r"[A-Za-z_][\w$.]*+"
 
 
@@ -46,9 +46,9 @@ class Scanner:
         self.source = source
         self.text = _without_comments(source.text)
         self.aliases: dict[str, Any] = {}
-        """The file's `#attribute` and `!type` aliases."""
+        """This holds the file's `#attribute` and `!type` aliases."""
         self.locations: dict[int, int] = {}
-        """For each op with a `loc(...)`, where that stands."""
+        """This maps the offset of each op that has a `loc(...)` to the offset of that."""
         self.closers = self._pair_braces()
         self.pos = 0
         self.seek(0)
@@ -152,7 +152,7 @@ class Scanner:
         return items
 
     def enclosed(self, brackets: str, item: Callable[[Scanner], _T]) -> list[_T]:
-        """A list, perhaps empty, between the two characters of `brackets`."""
+        """Reads a list, perhaps empty, between the two characters of `brackets`."""
         self.expect(brackets[0])
         if self.accept(brackets[1]):
             return []
@@ -161,7 +161,7 @@ class Scanner:
         return items
 
     def remembered(self, extent: Matcher, read: Callable[[Scanner], _T]) -> _T:
-        """What `read` gives here. `extent` matches the same text, in the common cases."""
+        """Gives what `read` finds here. `extent` matches the same text, in the common cases."""
         found = extent(self.text, self.pos)
         if not found:
             return read(self)

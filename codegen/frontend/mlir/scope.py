@@ -83,14 +83,14 @@ def constant(op: Op) -> Scalar:
 
 
 class Scope:
-    """Also holds what the readers of single ops share: the device, and the block being filled."""
+    """The readers of single ops share this: the names, the device and the block being filled."""
 
     def __init__(self, device: DeviceReader, report: Report) -> None:
         self.device = device
         self.declarations = device.declarations
         self.report = report
         self.target = device
-        """The device that the enclosing `aiex.configure` loads."""
+        """The enclosing `aiex.configure` loads this device."""
         self.ops: list[ir.Op] = []
         self.names: dict[str, Binding] = {}
 
@@ -182,7 +182,7 @@ class Scope:
         return binding
 
     def operand(self, op: Op, item: object) -> Operand:
-        """An integer literal, or an integer of any type."""
+        """Reads an integer literal, or an integer of any type."""
         return item if type(item) is int else self.scalar(op, item).operand
 
     def field(self, op: Op, key: str) -> Operand:
@@ -193,7 +193,7 @@ class Scope:
         return tuple([item if type(item) is int else self.operand(op, item) for item in items])
 
     def count(self, op: Op, item: object) -> Operand:
-        """An offset, length, size, stride or repeat count. A narrow one is zero-extended."""
+        """Reads an offset, length, size, stride or repeat count. A narrow one is zero-extended."""
         if type(item) is int:
             return item
         operand, kind = self.scalar(op, item)
@@ -222,7 +222,7 @@ class Scope:
         return binding
 
     def check_attributes(self, op: Op) -> None:
-        """`Op.allow`, for any op whose reader does not call that itself."""
+        """Calls `Op.allow` for any op whose reader does not call that itself."""
         if op.name not in _KEYS:
             return
         known = _KEYS[op.name]

@@ -43,7 +43,7 @@ _KEYS = {
 
 
 class _Block:
-    """It holds one descriptor and the ops beside it, and sees the SSA values `names`."""
+    """A block holds one descriptor and the ops beside it, and sees the SSA values `names`."""
 
     def __init__(self, names: ChainMap[str, Op]) -> None:
         self.names = names

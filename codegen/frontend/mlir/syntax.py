@@ -161,14 +161,14 @@ def form(text: str) -> Reader:
 
 
 def _callable(s: Scanner, op: Op) -> None:
-    """A sequence, a chain or a function."""
+    """Reads a sequence, a chain or a function."""
     form("{ private } { public } { @sym_name }")(s, op)
     op.fields["$args"] = arguments(s) if s.sees("(") else []
     form("{ attributes attrs } region")(s, op)
 
 
 def _by_value(text: str) -> Reader:
-    """A buffer, a lock or a use of one. A branch of mlir-aie names these by symbols."""
+    """Reads a buffer, a lock or a use of one. A branch of mlir-aie names these by symbols."""
 
     def read(s: Scanner, op: Op) -> None:
         if s.sees(("@", "(@")):

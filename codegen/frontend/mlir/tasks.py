@@ -128,7 +128,7 @@ def _task(
 def _chain(
     scope: Scope, task: Op, region: int, channel: Channel, packet: ir.Packet | None
 ) -> list[ir.Bd]:
-    """One descriptor for each block of the region."""
+    """Reads one descriptor for each block of the region."""
     bds: list[ir.Bd] = []
     ends: list[Op] = []
     labels: dict[str, int] = {}
@@ -213,7 +213,7 @@ def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
 
 
 def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Operand, ...]]:
-    """Sizes and strides, innermost first."""
+    """Reads sizes and strides, innermost first."""
     spell_out_dimensions(op)
     sizes, strides = scope.counts(op, "sizes"), scope.counts(op, "strides")
     if len(sizes) != len(strides):
@@ -293,7 +293,7 @@ def _default_length(
     sizes: tuple[ir.Operand, ...],
     strides: tuple[ir.Operand, ...],
 ) -> int | None:
-    """The whole buffer; or all of a contiguous pattern on a shim, which mlir-aie flattens."""
+    """The default is the whole buffer, or on a shim all of a contiguous pattern, as in mlir-aie."""
     if op.fields.get("pad_dimensions"):
         return None
     if rank > 1 and channel.tile.kind.is_shim:
@@ -356,7 +356,7 @@ def _memcpy(scope: Scope, op: Op) -> None:
             f"dma_memcpy_nd needs elements of at most 32 bits and a word in all: {memory.type}"
         )
         raise op.error(Code.BAD_BUFFER, message)
-    if len(op.get("strides", list)) == ir.DIMENSIONS - 1:  # The oldest spelling.
+    if len(op.get("strides", list)) == ir.DIMENSIONS - 1:  # The oldest spelling has three.
         op.fields["strides"] = [*op.fields["strides"], 1]
     (sizes, strides), offsets = _pattern(scope, op), scope.counts(op, "offsets")[::-1]
     if not len(offsets) == len(sizes) == ir.DIMENSIONS:

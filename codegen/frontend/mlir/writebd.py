@@ -11,7 +11,7 @@ from codegen.ir.design import Tile
 PADS = [f"d{d}_zero_{side}" for d in range(3) for side in ("before", "after")]
 _OPTIONAL = (*PADS, "d2_size")  # Older releases lack these.
 
-# The descriptor field that each attribute fills.
+# Each attribute fills this field of the descriptor.
 _FIELDS = {
     "buffer_length": "length",
     "buffer_offset": "address",

@@ -1,4 +1,4 @@
-"""From sizes and strides in elements to the length, wrap, step and pad fields of a descriptor."""
+"""Turns sizes and strides in elements into a descriptor's length, wrap, step and pad fields."""
 
 from __future__ import annotations
 
