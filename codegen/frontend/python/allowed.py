@@ -233,7 +233,8 @@ _NUMPY = {
 """These functions and methods write no array, given at most so many operands and no `out=`."""
 
 _BOUND = MethodType | BuiltinFunctionType | MethodWrapperType
-_CONTAINERS = (list, dict, set, deque, defaultdict, OrderedDict, Counter)
+JOURNALED = (list, dict, deque, defaultdict, OrderedDict, Counter)
+_CONTAINERS = (*JOURNALED, set)
 _METHODS = {
     name: use
     for use, names in {

@@ -8,7 +8,7 @@ from typing import Any
 from codegen.diag.codes import Code
 from codegen.frontend.controller_groups import require_replica_ids
 from codegen.frontend.python import kinds, process
-from codegen.frontend.python.builder import Builder, error
+from codegen.frontend.python.builder import Builder, current, error
 from codegen.frontend.python.dce import dce
 from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.failures import describe
@@ -16,57 +16,43 @@ from codegen.frontend.python.frames import Frame, SequenceFunction, facts_of, re
 from codegen.frontend.python.statements import Interpreter
 from codegen.frontend.python.tasks import Pending
 from codegen.frontend.python.values import Int
-from codegen.frontend.python.views import Storage, whole
+from codegen.frontend.python.views import Storage, View, whole
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
 from codegen.ir.design import ControllerGroup, HostBuffer
 
 
 def read_sequence(
-    sequence: SequenceFunction,
-    group: ControllerGroup,
-    design: DesignBuilder,
-    is_file: bool,
+    sequence: SequenceFunction, group: ControllerGroup, design: DesignBuilder, is_file: bool
 ) -> ir.Sequence:
-    with process.printing_to_stderr() if is_file else process.exclusive:
-        return _read(sequence, group, design)
-
-
-def _read(sequence: SequenceFunction, group: ControllerGroup, design: DesignBuilder) -> ir.Sequence:
-    node = sequence._node
-    builder = Builder(design.design, group, sequence._loc, design.require_static_ids)
-    interpreter, parameters = Interpreter(builder), _Parameters(builder)
+    node, args, loc = sequence._node, sequence._node.args, sequence._loc
+    builder = Builder(design.design, group, loc, design.require_static_ids)
+    interpreter, buffers, scalars = Interpreter(builder), list[HostBuffer](), list[ir.Value]()
     function = real_function(sequence._inner, sequence._file, node)
     frame = Frame(sequence._file, facts_of(node).names, function.outer)
-    args = node.args
-    with builder.active(), Pending().active(), interpreter.journal.trial():
+    turn = process.printing_to_stderr() if is_file else process.exclusive
+    with turn, builder.active(), Pending().active(), interpreter.journal.trial():
         if args.vararg or args.kwarg or args.defaults or any(args.kw_defaults):
             help = "take constants from a function around it"
-            raise error(
-                Code.TYPE_MISMATCH, "a sequence's parameters are named, with no default", help
-            )
+            message = "a sequence's parameters are named, with no default"
+            raise error(Code.TYPE_MISMATCH, message, help)
         for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs):
             interpreter.at(arg, frame)
-            frame.variables[arg.arg] = parameters.add(arg.arg, _annotation(sequence, arg))
+            if isinstance(kind := _annotation(sequence, arg), kinds.Layout):
+                frame.variables[arg.arg] = _buffer(arg.arg, kind, buffers)
+            else:
+                frame.variables[arg.arg] = _scalar(arg.arg, kind, scalars)
         if sequence._inner is sequence._function:
             result = interpreter.run_body(function, frame)
         else:
             result = interpreter.call_decorated(sequence._function, function, frame.variables)
+        builder.loc = loc
         if result is not None:
-            builder.loc = sequence._loc
             raise error(Code.TYPE_MISMATCH, "a sequence returns nothing")
         body = dce(ir.Block(tuple(builder.region.ops)))
-        builder.loc = sequence._loc
         require_replica_ids(group, body, design.require_static_ids)
-    return ir.Sequence(
-        sequence._function.__name__,
-        design.design,
-        tuple(parameters.buffers),
-        tuple(parameters.scalars),
-        body,
-        sequence._loc,
-        group,
-    )
+    name = sequence._function.__name__
+    return ir.Sequence(name, design.design, tuple(buffers), tuple(scalars), body, loc, group)
 
 
 def _annotation(sequence: SequenceFunction, arg: ast.arg) -> Any:
@@ -81,26 +67,20 @@ def _annotation(sequence: SequenceFunction, arg: ast.arg) -> Any:
         raise error(code, message) from failure
 
 
-class _Parameters:
-    def __init__(self, builder: Builder) -> None:
-        self.buffers: list[HostBuffer] = []
-        self.scalars: list[ir.Value] = []
-        self._builder = builder
+def _buffer(name: str, kind: kinds.Layout, buffers: list[HostBuffer]) -> View:
+    buffer = HostBuffer(f"%{name}", len(buffers), kind.size_bytes)
+    buffer.element, buffer.shape = kind.element.name, kind.shape
+    buffers.append(buffer)
+    return whole(Storage(buffer, kind.element), kind.shape)
 
-    def add(self, name: str, kind: object) -> Any:
-        if isinstance(kind, kinds.Layout):
-            buffer = HostBuffer(f"%{name}", len(self.buffers), kind.size_bytes)
-            buffer.element, buffer.shape = kind.element.name, kind.shape
-            self.buffers.append(buffer)
-            return whole(Storage(buffer, kind.element), kind.shape)
-        element, least, most, multiple = kind if type(kind) is kinds.Domain else kinds.domain(kind)
-        value = ir.Value(name, element.bits)
-        value.is_index = element == kinds.INDEX
-        self.scalars.append(value)
-        if (least, most, multiple) != (*type_range(element.bits), 1):
-            value.declared = range(least, most + 1, multiple)
-            place = self._builder.place
-            self._builder.add(
-                ir.Require(value, least, most, Code.ARGUMENT_RANGE, name, place, multiple)
-            )
-        return least if least == most else Int(value, (least, most))
+
+def _scalar(name: str, kind: object, scalars: list[ir.Value]) -> Int | int:
+    element, least, most, multiple = kind if type(kind) is kinds.Domain else kinds.domain(kind)
+    value, builder = ir.Value(name, element.bits), current()
+    value.is_index = element == kinds.INDEX
+    scalars.append(value)
+    if (least, most, multiple) != (*type_range(element.bits), 1):
+        value.declared = range(least, most + 1, multiple)
+        check = ir.Require(value, least, most, Code.ARGUMENT_RANGE, name, builder.place, multiple)
+        builder.add(check)
+    return least if least == most else Int(value, (least, most))

@@ -6,7 +6,7 @@ a run-time branch start from the same state, and a run-time loop's body is tried
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Note
 from codegen.frontend.python.aliases import Aliases
+from codegen.frontend.python.allowed import JOURNALED
 from codegen.frontend.python.builder import current, error
 from codegen.frontend.python.symbolic import Symbolic
 
@@ -28,7 +29,7 @@ class Variables(dict[str, Any]):
     """The variables of one call. Unlike the keys of a dict, they may be missing on some paths."""
 
 
-_CONTAINERS = frozenset((dict, list, deque, defaultdict, OrderedDict, Counter, Variables))
+_CONTAINERS = frozenset((*JOURNALED, Variables))
 
 
 def is_container(thing: object) -> bool:

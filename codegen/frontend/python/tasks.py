@@ -224,15 +224,10 @@ class Channel:
         pulse(self._channel.control, hw.CONTROL_FIELDS["reset"].mask)
 
     def _own(self) -> parts.Channel:
-        require_own(self._channel.tile)
-        use_tile(self._channel.tile)
+        require_own(tile := self._channel.tile)
+        if tile.controller_id is None:  # As in mlir-aie, its tokens then carry the driver's id.
+            tile.controller_id = tile.design.device.controller_id(tile.row)
         return self._channel
-
-
-def use_tile(tile: parts.Tile) -> None:
-    """As in mlir-aie, a tile that is used sends its tokens under the driver's id."""
-    if tile.controller_id is None:
-        tile.controller_id = tile.design.device.controller_id(tile.row)
 
 
 def pulse(address: int, bit: int) -> None:
