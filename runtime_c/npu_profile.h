@@ -9,13 +9,16 @@
 #include "npu_firmware.h"
 
 #define NPU_SAMPLES_MAGIC 0x0153504EU /* "NPS", and version 1 */
-enum { NPU_SAMPLES_KEPT = 4, NPU_SAMPLES_LOST = 5, NPU_SAMPLES_HEADER = 6 };
+enum {
+    NPU_SAMPLES_FINGERPRINT = 1, NPU_SAMPLES_STAMP = 2, NPU_SAMPLES_START = 3,
+    NPU_SAMPLES_KEPT = 4, NPU_SAMPLES_LOST = 5, NPU_SAMPLES_HEADER = 6
+};
 
 typedef struct {
     uint32_t address, value, mask;
 } npu_setting;
 
-/* What one controller does. Its addresses are the array's, and not relative to its stamp. */
+/* This is one controller's part of a plan. Its addresses are not relative to its stamp. */
 typedef struct {
     uint32_t fingerprint, stamp;
     const npu_setting *settings;
@@ -28,14 +31,14 @@ static inline bool npu_has_room(const npu_controller *controller, size_t words)
     return controller->samples != NULL && words <= controller->sample_capacity;
 }
 
-NPU_SHARED void npu_start_counters(npu_controller *controller, const npu_probes *probes)
+NPU_NOINLINE void npu_start_counters(npu_controller *controller, const npu_probes *probes)
 {
     controller->sample_length = NPU_SAMPLES_HEADER;
     if (npu_has_room(controller, NPU_SAMPLES_HEADER)) {
         controller->samples[0] = NPU_SAMPLES_MAGIC;
-        controller->samples[1] = probes->fingerprint;
-        controller->samples[2] = probes->stamp;
-        controller->samples[3] = npu_port_clock(controller, 0);
+        controller->samples[NPU_SAMPLES_FINGERPRINT] = probes->fingerprint;
+        controller->samples[NPU_SAMPLES_STAMP] = probes->stamp;
+        controller->samples[NPU_SAMPLES_START] = npu_port_clock(controller, 0);
         controller->samples[NPU_SAMPLES_KEPT] = controller->samples[NPU_SAMPLES_LOST] = 0;
     }
     for (uint32_t k = 0; k < probes->setting_count; k++) {
@@ -45,7 +48,7 @@ NPU_SHARED void npu_start_counters(npu_controller *controller, const npu_probes 
     }
 }
 
-NPU_SHARED void npu_sample(npu_controller *controller, const npu_probes *probes)
+NPU_NOINLINE void npu_sample(npu_controller *controller, const npu_probes *probes)
 {
     const size_t start = controller->sample_length, words = (size_t)probes->counter_count + 1U;
     NPU_NOTE(controller, BOUNDARY, 0, 0);

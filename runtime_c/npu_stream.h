@@ -2,38 +2,47 @@
 #ifndef NPU_STREAM_H
 #define NPU_STREAM_H
 
+#include "npu_queue.h"
 #include "npu_txn.h"
 
-/* The words of each op, for the initializer of a table. Registers are given by array address:
- * column << 25 | row << 20 | offset. */
-#define NPU_WRITE(reg, value) 0x00, 0, (reg), 0, (value), 24
-#define NPU_MASKWRITE(reg, value, mask) 0x03, 0, (reg), 0, (value), (mask), 28
+enum {
+    NPU_OP_WRITE = 0x00, NPU_OP_BLOCKWRITE = 0x01, NPU_OP_MASKWRITE = 0x03, NPU_OP_MASKPOLL = 0x04,
+    NPU_OP_PREEMPT = 0x06, NPU_OP_LOAD_PDI = 0x08, NPU_OP_SCRATCHPAD = 0x0A, NPU_OP_UPDATE = 0x0C,
+    NPU_OP_WAIT = 0x80, NPU_OP_PATCH = 0x81, NPU_OP_READ_REGS = 0x82
+};
+#define NPU_SIZE(words) (4 * (words)) /* an op gives its size in bytes */
+
+/* These give the words of each op, for the initializer of a table. `reg` is an array address. */
+#define NPU_WRITE(reg, value) NPU_OP_WRITE, 0, (reg), 0, (value), NPU_SIZE(6)
+#define NPU_MASKWRITE(reg, value, mask) NPU_OP_MASKWRITE, 0, (reg), 0, (value), (mask), NPU_SIZE(7)
 /* Waits until (reg & mask) == value. */
-#define NPU_MASKPOLL(reg, value, mask) 0x04, 0, (reg), 0, (value), (mask), 28
+#define NPU_MASKPOLL(reg, value, mask) NPU_OP_MASKPOLL, 0, (reg), 0, (value), (mask), NPU_SIZE(7)
 /* `count` data words follow. */
-#define NPU_BLOCKWRITE(tile, reg, count) 0x01, (tile), (reg), 16 + 4 * (count)
+#define NPU_BLOCKWRITE(tile, reg, count) NPU_OP_BLOCKWRITE, (tile), (reg), NPU_SIZE(4 + (count))
 /* Points a shim descriptor at a byte offset, given in two halves, of a host buffer. */
-#define NPU_PATCH(reg, buffer, low, high) 0x81, 48, 0, 0, 0, 0, (reg), 0, (buffer), 0, (low), (high)
-/* Takes a channel's oldest completion token. Direction 0 is S2MM, and 1 is MM2S. */
-#define NPU_WAIT(column, row, direction, channel, columns, rows)   \
-    0x80, 16, (uint32_t)(column) << 16 | (row) << 8 | (direction), \
+#define NPU_PATCH(reg, buffer, low, high) \
+    NPU_OP_PATCH, NPU_SIZE(12), 0, 0, 0, 0, (reg), 0, (buffer), 0, (low), (high)
+/* Takes a channel's oldest completion token, in each of `columns` by `rows` tiles. */
+#define NPU_WAIT(column, row, direction, channel, columns, rows)                   \
+    NPU_OP_WAIT, NPU_SIZE(4), (uint32_t)(column) << 16 | (row) << 8 | (direction), \
         (uint32_t)(channel) << 24 | (columns) << 16 | (rows) << 8
-#define NPU_LOAD_PDI(id, bytes, low, high) 0x08 | (uint32_t)(id) << 16, (bytes), (low), (high)
-#define NPU_PREEMPT(level) 0x06 | (level) << 8
-#define NPU_SCRATCHPAD(bytes) 0x0A, (bytes), 0, 0
+#define NPU_LOAD_PDI(id, bytes, low, high) \
+    NPU_OP_LOAD_PDI | (uint32_t)(id) << 16, (bytes), (low), (high)
+#define NPU_PREEMPT(level) NPU_OP_PREEMPT | (level) << 8
+#define NPU_SCRATCHPAD(bytes) NPU_OP_SCRATCHPAD, (bytes), 0, 0
 /* Adds a function of a scratchpad word (0 times, 1 plus, 2 minus `argument`) to an address. */
 #define NPU_UPDATE(word, function, argument, reg) \
-    0x0C | (word) << 8 | (function) << 16, (argument), (reg)
+    NPU_OP_UPDATE | (word) << 8 | (function) << 16, (argument), (reg)
 /* Copies registers to the context's debug buffer. `count` pairs of an address and 0 follow. */
-#define NPU_READ_REGS(count) 0x82, 16 + 8 * (count), (count), 0
+#define NPU_READ_REGS(count) NPU_OP_READ_REGS, NPU_SIZE(4 + 2 * (count)), (count), 0
 
 /* Stands in a table for a word that is filled in after the table is copied. */
 #define NPU_LATER 0
 
-#define NPU_HEADER_WORDS 4U
+enum { NPU_HEADER_DEVICE, NPU_HEADER_SHAPE, NPU_HEADER_OPS, NPU_HEADER_BYTES, NPU_HEADER_WORDS };
 #define NPU_MAX_WORDS 0x3FFFFFFFU /* the header holds the size in bytes in one word */
 
-/* A copy of what a builder changes often. As a local, it can live in registers. */
+/* A builder keeps what it changes often in this local, which can live in registers. */
 typedef struct {
     uint32_t *words;
     size_t capacity;
@@ -90,6 +99,57 @@ NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t c
     return stream->words + start;
 }
 
+/* The op comes from a table, since GCC copies one that is built on the stack much more slowly. */
+NPU_HOT void npu_poll_until_clear(npu_stream *stream, uint32_t reg, uint32_t mask, uint32_t line)
+{
+    enum { NPU_POLL_REGISTER = 2, NPU_POLL_MASK = 5 };
+    static const uint32_t op[] = {NPU_MASKPOLL(NPU_LATER, 0, NPU_LATER)};
+    uint32_t *words = npu_append(stream, op, NPU_COUNT(op), 1, line);
+    if (words != NULL) {
+        words[NPU_POLL_REGISTER] = reg;
+        words[NPU_POLL_MASK] = mask;
+    }
+}
+
+/* Appends a poll of the channel's status register if its queue may have no room for a push. */
+NPU_HOT void npu_poll_if_full(npu_stream *stream, npu_queue *queue, uint32_t status, uint32_t depth,
+                              uint32_t line)
+{
+    if (queue->tasks[depth - 1U] != 0) {
+        npu_poll_until_clear(stream, status, NPU_STATUS_FULL(depth), line);
+        npu_queue_retire(queue, depth - 1U);
+    }
+}
+
+/* Gives 0 if no task can be running the descriptor. Otherwise the caller must poll until the status
+ * bits of the result are clear. */
+static inline uint32_t npu_reclaim_mask(npu_queue *queue, uint32_t id, uint32_t depth)
+{
+    const uint32_t age = npu_queue_last_use(queue, id);
+    if (age == NPU_NO_TASK) {
+        return 0;
+    }
+    /* A mask can only show that fewer than a power of two wait, or that the channel is idle. */
+    uint32_t most = depth;
+    while (most > age) {
+        most /= 2U;
+    }
+    npu_queue_retire(queue, most);
+    const uint32_t waiting = NPU_STATUS_WAITING_MAX(depth);
+    return most != 0 ? (waiting & ~(most - 1U)) << NPU_STATUS_WAITING_SHIFT
+                     : waiting << NPU_STATUS_WAITING_SHIFT | NPU_STATUS_BUSY;
+}
+
+/* Appends a poll if a task of the channel may still be running this descriptor. */
+NPU_HOT void npu_poll_until_free(npu_stream *stream, npu_queue *queue, uint32_t id, uint32_t status,
+                                 uint32_t depth, uint32_t line)
+{
+    const uint32_t mask = npu_reclaim_mask(queue, id, depth);
+    if (mask != 0) {
+        npu_poll_until_clear(stream, status, mask, line);
+    }
+}
+
 static inline npu_status npu_fail(npu_txn *txn, npu_status status, uint32_t line, int64_t value,
                                   const char *check)
 {
@@ -107,7 +167,7 @@ static inline npu_status npu_fail_too_long(npu_txn *txn, size_t length, uint32_t
                     "the stream must be shorter than 4 GiB");
 }
 
-/* `device` and `shape` are the first two words of the header. `line` is the sequence's. */
+/* Writes the header. `line` is the source line of the sequence. */
 static inline npu_status npu_finish(npu_txn *txn, const npu_stream *stream, uint32_t device,
                                     uint32_t shape, uint32_t line)
 {
@@ -123,10 +183,10 @@ static inline npu_status npu_finish(npu_txn *txn, const npu_stream *stream, uint
         txn->line = 0;
         txn->value = 0;
         if (stream->words != NULL) {
-            stream->words[0] = device;
-            stream->words[1] = shape;
-            stream->words[2] = stream->ops;
-            stream->words[3] = (uint32_t)stream->length * 4U;
+            stream->words[NPU_HEADER_DEVICE] = device;
+            stream->words[NPU_HEADER_SHAPE] = shape;
+            stream->words[NPU_HEADER_OPS] = stream->ops;
+            stream->words[NPU_HEADER_BYTES] = (uint32_t)stream->length * NPU_WORD_BYTES;
         }
     }
     txn->length = stream->length;

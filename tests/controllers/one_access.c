@@ -1,4 +1,4 @@
-/* Runs one operation of npu_team.h with given answers to its accesses, up to the next access. */
+/* Runs one operation of npu_sync.h with given answers to its accesses, up to the next access. */
 #include <setjmp.h>
 
 #include "npu_controller.h"
@@ -34,7 +34,7 @@ static uint32_t answer(uint32_t kind, uint32_t address, uint32_t value)
 
 #define NPU_MOST_TASKS 1
 #define NPU_SHIM_BD_WORDS 8
-#include "npu_team.h"
+#include "npu_sync.h"
 
 static uint32_t operate(npu_controller *controller, npu_barrier *barrier, char what, uint32_t given)
 {

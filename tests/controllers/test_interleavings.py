@@ -47,7 +47,7 @@ FAULTS = {
         "phases",
         "deadlock",
     ),
-    "one slot": ("2U * (barrier.first & 1U)", "0U", "broadcasts", "split vote"),
+    "one slot": ("slot = barrier.first & 1U", "slot = 0", "broadcasts", "split vote"),
 }
 
 
@@ -69,9 +69,9 @@ class Found(Exception):
 
 def build(folder, controllers, old="", new=""):
     shutil.copytree(ROOT / "runtime_c", folder / "c")
-    text = (folder / "c/npu_team.h").read_text()
+    text = (folder / "c/npu_sync.h").read_text()
     assert old in text
-    (folder / "c/npu_team.h").write_text(text.replace(old, new))
+    (folder / "c/npu_sync.h").write_text(text.replace(old, new))
     flags = ["-O1", "-fPIC", "-shared", f"-DNPU_CONTROLLERS={controllers}U", f"-I{folder / 'c'}"]
     run(*CC, *flags, ROOT / "tests/controllers/one_access.c", "-o", folder / "one.so")
     advance = ctypes.CDLL(str(folder / "one.so")).advance

@@ -18,7 +18,7 @@ from tests.support.harness import ROOT, run
 EXAMPLE = str(ROOT / "examples/pingpong.mlir")
 SEVERAL = """aie.device(npu1) @a { aie.runtime_sequence @one() {} aie.runtime_sequence @two() {} }
 aie.device(npu2) @b { aie.runtime_sequence @one() {} }"""
-RUNTIME = ["npu_control.h", "npu_status.h", "npu_stream.h", "npu_txn.h"]
+RUNTIME = [f"npu_{name}.h" for name in ("control", "queue", "registers", "status", "stream", "txn")]
 
 
 @pytest.fixture(autouse=True)

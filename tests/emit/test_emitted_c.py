@@ -130,7 +130,18 @@ def test_any_name_is_safe_in_c():
         "0",
         "class",
     ]
-    names += ["a.b", "a-b", "a_b", "pool_0_0", "ops_1", "seq_txn", "linux", "$", "x" * 300]
+    names += [
+        "a.b",
+        "a-b",
+        "a_b",
+        "pool_0_0",
+        "ops_1",
+        "in_flight",
+        "seq_txn",
+        "linux",
+        "$",
+        "x" * 300,
+    ]
     arguments = ", ".join(f"%{name}: i32" for name in names)
     body = "".join(f"aiex.npu.write32(%zero, %{name}) : i32, i32\n" for name in names)
     text = design(

@@ -95,7 +95,7 @@ def test_a_memcpy_keeps_its_id_where_that_is_proven_free(bound):
     body = loop(memcpy(id=7, more=", issue_token = true") + DMA_WAIT, bound)
     built = Compiled(design("%c3 = arith.constant 3 : index\n" + body))
     assert ids(ops(built.words(3, 0, 0, 0))) == [7] * 3
-    assert "npu_lane" not in built.c
+    assert "in_flight" not in built.c
 
 
 @pytest.mark.parametrize("bound", ["%n", "%c3"])

@@ -60,8 +60,10 @@ def audit(source):
     for node in _nodes(unit):
         if isinstance(node, c_ast.ArrayDecl) and node.dim:
             names = {n.name for n in _nodes(node.dim) if type(n) is c_ast.ID}
-            faults += ["variable-length array"] * bool(names - constants)
+            if names - constants:
+                faults.append("variable-length array")
         if isinstance(node, c_ast.Decl) and node.name and not isinstance(node.type, c_ast.FuncDecl):
             is_global = "static" in node.storage or any(node is outer for outer in unit.ext)
-            faults += [f"mutable global: {node.name}"] * (is_global and not _is_const(node.type))
+            if is_global and not _is_const(node.type):
+                faults.append(f"mutable global: {node.name}")
     return faults

@@ -2,73 +2,66 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from codegen.devices.registers import BdWord, decode
 from codegen.devices.tiles import Direction
-from codegen.emit.c.expressions import hex_word
+from codegen.emit.c.comments import may_set
+from codegen.emit.c.symbols import Symbols, channel_name, sharing_order
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
-from codegen.ir.design import Channel, Design, Pool, Tile
-from codegen.ir.expr import Int, Node
+from codegen.ir.design import Channel, Pool, Tile
+from codegen.ir.expr import Int
 from codegen.ir.sequence import Access
 
 
-class Facts(NamedTuple):
-    name: str
-    rows: list[str]
-
-
 class Channels:
-    """Those that share descriptors stand together, and shims before all others."""
-
     def __init__(self, program: c.Program) -> None:
         self._design, self._group = program.design, program.group
         found: dict[int, Channel] = {}
         self._pushed: set[Pool] = set()
         self._plain: set[int] = set()
-        """Tiles, by address, on which the program writes a descriptor that links to none."""
+        """The addresses of tiles on which the program writes a descriptor that links to none."""
         self._linked: set[int] = set()
-        """Those on which it may write a link."""
+        """The addresses of tiles on which it may write a link."""
         self._writes_anywhere = False
         for statement in c.walk(program.body):
             if isinstance(statement, c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.Wait):
                 channel = self.of(statement)
                 found[channel.control] = channel
-                self._pushed.update([channel.pool] * isinstance(statement, c.Push))
+                if isinstance(statement, c.Push):
+                    self._pushed.add(channel.pool)
             elif isinstance(statement, c.SyncOp) and isinstance(statement.subject, Channel):
                 found[statement.subject.control] = statement.subject
             else:
                 self._note_links(statement)
-        self.all = sorted(
-            found.values(), key=lambda k: (k.tile.row, k.tile.column, k.pool.ids[0], k.control)
-        )
+        self.all = sorted(found.values(), key=sharing_order)
         self._sharers: dict[Pool, list[Channel]] = {}
         for channel in self.all:
             self._sharers.setdefault(channel.pool, []).append(channel)
-        self.most_tasks = 1 + max((channel.depth for channel in self.all), default=0)
 
-    def of(self, statement: c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.Wait) -> Channel:
-        if isinstance(statement, c.Wait):
-            return waited_channel(self._design, statement)
-        return statement.channel
+    def of(self, s: c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.Wait) -> Channel:
+        if not isinstance(s, c.Wait):
+            return s.channel
+        tile = self._design.tile(x.low(s.column), x.low(s.row))
+        return tile.channel(Direction(x.low(s.direction)), x.low(s.channel))
 
-    def _note_links(self, statement: c.Statement) -> None:
-        if type(statement) is c.WriteBd:
-            field = statement.tile.kind.bd_fields["use_next_bd"]
-            is_plain = not _may_set(statement.words[field.word], field.mask)
-            (self._plain if is_plain else self._linked).add(statement.tile.address)
-        elif type(statement) is c.BlockWrite:
-            self._note_write(statement.address, len(statement.words))
-        elif type(statement) is c.Register and statement.access is not Access.POLL:
-            if not isinstance(statement.address, int):
-                self._note_write(statement.address, 1)
-                return
-            tile, offset = self._design.locate(statement.address)
-            field = tile.kind.bd_fields["use_next_bd"]
-            is_link = (offset - tile.kind.bd_base) % tile.kind.bd_stride == 4 * field.word
-            if is_link and _may_set(statement.mask, field.mask):
-                self._note_write(statement.address, 1)
+    def _note_links(self, s: c.Statement) -> None:
+        match s:
+            case c.WriteBd():
+                link = s.tile.kind.bd_fields["use_next_bd"]
+                tiles = self._linked if may_set(s.words[link.word], link) else self._plain
+                tiles.add(s.tile.address)
+            case c.BlockWrite():
+                self._note_write(s.address, len(s.words))
+            case c.Register(access=Access.POLL):
+                pass
+            case c.Register(address=int(address)):
+                register = decode(self._design.device, address)
+                flag = register.fields.get("use_next_bd") if isinstance(register, BdWord) else None
+                if flag and may_set(s.mask, flag):
+                    self._note_write(address, 1)
+            case c.Register():
+                self._note_write(s.address, 1)
 
     def _note_write(self, address: Int, words: int) -> None:
         low, high = x.low(address), x.high(address) + 4 * words - 1
@@ -78,7 +71,7 @@ class Channels:
             self._linked.add(tile.address)
 
     def may_chain(self, tile: Tile) -> bool:
-        """Also where the descriptors that are pushed may be a static program's."""
+        """Whether a task may have several descriptors, as those of a static program may."""
         is_plain = tile.address in self._plain and tile.address not in self._linked
         return self._writes_anywhere or not is_plain or bool(self._group.static_ids(tile))
 
@@ -88,38 +81,26 @@ class Channels:
         pool = Pool(tile.column, tile.row, ids)
         return self._sharers[pool][0] if pool in self._pushed else None
 
-    def rows(self) -> list[Facts]:
-        return [Facts(channel_name(channel), self._fields(channel)) for channel in self.all]
+    def facts(self, symbols: Symbols) -> dict[str, list[str]]:
+        """The rows of each channel's `npu_channel_facts`, by the channel's name."""
+        return {index_name(channel): self._rows(channel, symbols) for channel in self.all}
 
-    def _fields(self, channel: Channel) -> list[str]:
-        tile, sharers = channel.tile, self._sharers[channel.pool]
-        link = tile.kind.bd_fields["use_next_bd"]
+    def _rows(self, channel: Channel, symbols: Symbols) -> list[str]:
+        tile, sharers, register = channel.tile, self._sharers[channel.pool], symbols.register
         rows = [
-            f".queue = {hex_word(channel.queue)}, .status = {hex_word(channel.status)}",
-            f".direction = {channel.direction:d}, .index = {channel.index}, "
+            f".queue = {register(channel.queue)}, .status = {register(channel.status)}",
+            f".direction = NPU_{channel.direction.name}, .index = {channel.index}, "
             f".depth = {channel.depth}, .sharers = {len(sharers) - sharers.index(channel)}",
         ]
         if self.may_chain(tile):
-            rows.append(
-                f".links = {hex_word(tile.bd_address(0) + 4 * link.word)}, "
-                f".bd_stride = {tile.kind.bd_stride}, .link_bit = {link.shift}"
-            )
+            link, next_bd = tile.kind.bd_fields["use_next_bd"], tile.kind.bd_fields["next_bd"]
+            rows += [
+                f".links = {register(tile.bd_address(0) + 4 * link.word)}, "
+                f".bd_stride = {tile.kind.bd_stride}",
+                f".use_next_bd_bit = {link.shift}, .next_bd_max = {next_bd.max}",
+            ]
         return rows
 
 
-def waited_channel(design: Design, wait: c.Wait) -> Channel:
-    column, row, direction, index = map(x.low, wait[:4])
-    return design.tile(column, row).channel(Direction(direction), index)
-
-
-def channel_name(channel: Channel) -> str:
-    tile = channel.tile
-    return f"NPU_{tile.column}_{tile.row}_{channel.direction.name}{channel.index}"
-
-
-def _may_set(word: Int, mask: int) -> bool:
-    if isinstance(word, int):
-        return bool(word & mask)
-    if type(word) is Node and word.op == "|":
-        return any(_may_set(part, mask) for part in word.args)
-    return word.high >= mask and word.factor % (2 * mask) != 0
+def index_name(channel: Channel) -> str:
+    return f"NPU_{channel_name(channel)}"

@@ -5,66 +5,76 @@ from __future__ import annotations
 from functools import lru_cache
 
 from codegen.devices import Device
-from codegen.devices.tiles import TileKind
+from codegen.devices.registers import register_name
+from codegen.devices.tiles import Field, TileKind
 from codegen.emit.c.names import c_comment
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.expr import Int, Node
-from codegen.txn.registers import find_register
+from codegen.ir.expr import Expr, Int, Node
 
 
-def legend(statement: c.WriteBd) -> str:
-    """The constant fields of a descriptor by name."""
-    kind, words = statement.tile.kind, statement.words
-    if statement.host:  # The patch gives the address.
-        at = kind.bd_fields["address"].word
-        words = (*words[:at], 0, *words[at + 1 :])
-    return _named_fields(kind, words)
+def heading(statement: c.Effect | ir.WaitQueueNotFull | c.UpdateQueue, device: Device) -> str:
+    match statement:
+        case c.WriteBd():
+            text = f": {c_comment(statement.label)}"
+        case c.Push() | c.RouteToken():
+            text = f": push to {statement.channel}"
+        case c.Wait():
+            text = ": wait for a token"
+        case ir.WaitQueueNotFull():
+            text = f": wait for room in the queue of {statement.channel}"
+        case c.Sample():
+            text = ": sample the performance counters"
+        case c.StartCounters():
+            text = ": start the performance counters"
+        case c.Register(address=int(address)) | c.BlockWrite(address=int(address)):
+            text = f": {register_name(device, address)}"
+        case _:
+            text = ""
+    return f"/* line {statement.loc.line}{text} */"
+
+
+def without_address(statement: c.WriteBd) -> tuple[Int, ...]:
+    """The descriptor's words, with 0 where a host buffer's address will stand."""
+    words, at = statement.words, statement.tile.kind.bd_fields["address"].word
+    return (*words[:at], 0, *words[at + 1 :]) if statement.host else words
+
+
+def constant_fields(statement: c.WriteBd) -> str:
+    return _constant_fields(statement.tile.kind, without_address(statement))
 
 
 @lru_cache(4096)
-def _named_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
-    fields = sorted(kind.bd_fields.items(), key=lambda item: item[1][:2])
-    values = ((name, field.of(_constant_bits(words[field.word]))) for name, field in fields)
-    shown = (
-        f"{name} {value:#x}" if name == "address" else f"{name} {value}"
-        for name, value in values
-        if value
+def _constant_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
+    constants = (sum(part for part in _parts(word) if isinstance(part, int)) for word in words)
+    texts = (word_fields(kind, index, word) for index, word in enumerate(constants))
+    return f"/* {', '.join(filter(None, texts)) or 'no constant fields'} */"
+
+
+def word_fields(kind: TileKind, index: int, word: Int) -> str:
+    """Lists the fields that one word of a descriptor may set, with their values if constant."""
+    texts = []
+    for name, field in sorted(kind.bd_fields.items(), key=lambda item: item[1].shift):
+        parts = [part for part in _parts(word) if field.word == index and may_set(part, field)]
+        if any(isinstance(part, Expr) for part in parts):
+            texts.append(name)
+        elif value := sum(field.of(part) for part in parts if isinstance(part, int)):
+            texts.append(f"{name} {value:#x}" if name == "address" else f"{name} {value}")
+    return ", ".join(texts)
+
+
+def may_set(word: Int, field: Field) -> bool:
+    """Whether a field of the word can be other than 0."""
+    return any(
+        field.of(part)
+        if isinstance(part, int)
+        else part.high >> field.shift and part.factor % (1 << field.shift + field.width)
+        for part in _parts(word)
     )
-    return f"/* {', '.join(shown) or 'no constant fields'} */"
 
 
-def _constant_bits(word: Int) -> int:
-    while type(word) is Node and word.op == "|":
-        word = word.args[0]
-    return word if isinstance(word, int) else 0
-
-
-def title(statement: c.Effect | ir.WaitQueueNotFull, device: Device) -> str:
-    if type(statement) is c.WriteBd:
-        return f": {c_comment(statement.label)}"
-    if type(statement) is c.Push or type(statement) is c.RouteToken:
-        return f": push to {statement.channel}"
-    if type(statement) is ir.WaitQueueNotFull:
-        return f": wait for room in the queue of {statement.channel}"
-    if isinstance(statement, c.Probe):
-        return f": {'sample' if type(statement) is c.Sample else 'start'} the performance counters"
-    if type(statement) is c.Wait:
-        return ": wait for a token"
-    if isinstance(statement, c.Register | c.BlockWrite) and isinstance(statement.address, int):
-        tile, register = find_register(statement.address, device)
-        return f": {tile} {register.name}"
-    return ""
-
-
-def word_fields(statement: c.WriteBd, word: int) -> str:
-    """To follow an assignment to one word of a descriptor."""
-    value, fields = statement.words[word], statement.tile.kind.bd_fields
-    if isinstance(value, int) and (
-        not value or (statement.host and word == fields["address"].word)
-    ):
-        return ""
-    named = [name for name, field in fields.items() if field.word == word]
-    if isinstance(value, int):
-        named = [f"{name} {fields[name].of(value)}" for name in named if fields[name].of(value)]
-    return f" /* {', '.join(named)} */" if len(named) <= 3 else ""
+def _parts(word: Int) -> list[Int]:
+    """The values that are joined by `|` to make a word."""
+    if isinstance(word, Node) and word.op == "|":
+        return [part for arg in word.args for part in _parts(arg)]
+    return [word]

@@ -1,10 +1,10 @@
-"""The calls into npu_team.h: barriers, votes, and waits that may fail."""
+"""The calls into npu_sync.h: barriers, votes, and waits that may fail."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from codegen.emit.c.channels import channel_name
+from codegen.emit.c.channels import index_name
 from codegen.emit.c.expressions import BOOL, I64, U32
 from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.names import c_comment
@@ -13,17 +13,17 @@ from codegen.ir.design import Barrier, Channel
 from codegen.ir.sequence import EXCHANGES, Act
 
 _FIRST_BARRIER = 5
-"""As NPU_ROW_BARRIERS."""
+"""This equals NPU_ROW_BARRIERS."""
 
 
 class Layout(NamedTuple):
-    """What a program needs in order to meet its peers."""
+    """How a program uses the words that its controllers share."""
 
     barriers: dict[int, Barrier]
-    """By their row of shared words."""
+    """The barrier of each row of shared words."""
     rows: int
     sites: int
-    """Declarations of uniformity."""
+    """The number of declarations of uniformity."""
 
 
 def layout_of(program: c.Program) -> Layout:
@@ -68,16 +68,14 @@ class GroupWriter:
             else:
                 out.line(f"npu_arrive(controller, {args});")
         elif isinstance(s.subject, Channel):
-            channel = f"&channels[{channel_name(s.subject)}]"
+            channel = f"&channels[{index_name(s.subject)}]"
             self._truth(s, f"npu_try_await(controller, {channel}, {value(s.args[0], U32)}")
         elif s.act is Act.UNIFORM:
             out.line(f"NPU_NOTE(controller, UNIFORM, {self._sites}, {value(s.args[0], I64)});")
             self._sites += 1
         elif s.act is Act.BROADCAST:
-            given, args = (
-                out.names.fresh("given"),
-                f"{value(s.args[0], I64)}, {value(s.args[1], U32)}",
-            )
+            given = out.names.fresh("given")
+            args = f"{value(s.args[0], I64)}, {value(s.args[1], U32)}"
             out.line(f"int64_t {given} = 0;")
             out.line(f"NPU_TRY(npu_broadcast(controller, {args}, {line}, &{given}));")
             if s.var is not None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import assert_never
 
 from codegen.diag.codes import Code
 from codegen.diag.source import Loc
-from codegen.emit.c.expressions import BOOL, I64, U32, U64, CType, Expressions, smallest_type
-from codegen.emit.c.layout import INDENT, wrap_code
+from codegen.emit.c.expressions import BOOL, I64, U32, U64, Expressions, smallest_type
+from codegen.emit.c.layout import INDENT, WIDTH, wrap_code, wrap_rows
 from codegen.emit.c.names import Names, c_string
+from codegen.emit.c.symbols import Symbols, channel_name
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -19,19 +21,25 @@ from codegen.ir.expr import Int, Var
 from codegen.ir.sequence import QueueEvent
 
 Deferred = c.Release | c.UpdateQueue | c.TrackInFlight
+_USUAL_DEPTH = 4
+_Action = c.Effect | ir.WaitQueueNotFull
 
 
 class FunctionWriter(ABC):
     """Writes a function's statements as lines. A back end adds how effects are carried out."""
 
-    def __init__(self, program: c.Program) -> None:
+    def __init__(self, program: c.Program, symbols: Symbols) -> None:
+        self.device = program.design.device
+        self.symbols = symbols
         self.names = Names()
         self.expressions = Expressions(self._mention)
         self.lines: list[str] = []
         self.indent = INDENT
         self.statuses: set[Code] = set()
-        self.queues: dict[int, Channel] = {}
-        self.lanes: dict[int, Channel] = {}
+        self.guarded: dict[int, Channel] = {}
+        """The channels whose queues the guard follows, by their control registers."""
+        self.tracked: dict[int, Channel] = {}
+        """The channels whose tasks safe reuse follows."""
         self.mentioned: set[Var] = set()
         for scalar in program.scalars:
             self.name(scalar)
@@ -54,7 +62,7 @@ class FunctionWriter(ABC):
     def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
         """The call that reports a failure."""
 
-    def ctl(self, statement: c.SyncOp) -> None:
+    def sync(self, statement: c.SyncOp) -> None:
         raise NotImplementedError
 
     def name(self, var: Var) -> str:
@@ -67,19 +75,73 @@ class FunctionWriter(ABC):
     def pool(self, pool: Pool) -> str:
         return self.names.of(pool, f"pool_{_place(pool)}")
 
-    def ledger(self, pool: Pool) -> str:
-        return self.names.of((pool, "ledger"), f"ledger_{_place(pool)}")
+    def tags(self, pool: Pool) -> str:
+        return self.names.of((pool, "tags"), f"tags_{_place(pool)}")
 
     def queue(self, channel: Channel) -> str:
-        self.queues[channel.control] = channel
-        return self.names.of(channel.control, f"queue_{_channel_name(channel)}")
+        self.guarded[channel.control] = channel
+        return self.names.of(channel.control, f"queue_{channel_name(channel).lower()}")
 
-    def lane(self, channel: Channel) -> str:
-        self.lanes[channel.control] = channel
-        return self.names.of((channel.control, "lane"), f"lane_{_channel_name(channel)}")
+    def in_flight(self, channel: Channel) -> str:
+        self.tracked[channel.control] = channel
+        return f"in_flight[{self.in_flight_index(channel)}]"
 
-    def line(self, text: str) -> None:
+    def in_flight_index(self, channel: Channel) -> str:
+        return self.names.of((channel.control, "index"), f"tile_{channel_name(channel).lower()}")
+
+    def depth(self, channel: Channel) -> str:
+        name = (
+            "NPU_DEPTH" if channel.depth == _USUAL_DEPTH else f"NPU_{channel_name(channel)}_DEPTH"
+        )
+        return self.symbols.define(name, f"{channel.depth}U /* tasks that can wait in a queue */")
+
+    def register(self, address: Int, origin: object, is_patch: bool = False) -> str:
+        """Gives an address by name, if it is constant or lies in the descriptor of `origin`."""
+        if isinstance(address, int):
+            return self.symbols.register(address)
+        if not isinstance(origin, c.WriteBd):
+            return self.expressions.value(address, U32, in_hex=True)
+        word = origin.tile.kind.bd_fields["address"].word if is_patch else 0
+        id = self.expressions.value(origin.id, U32)
+        return self.symbols.bd(origin.tile.bd_address(0) + 4 * word, word, id)
+
+    def queue_word(self, token: Int, repeat: Int, start_bd: Int) -> str:
+        parts = [] if repeat == 0 else [f"NPU_REPEAT({self.number(repeat)})"]
+        return self._with_token(token, [*parts, f"NPU_START_BD({self.number(start_bd)})"])
+
+    def _with_token(self, token: Int, parts: list[str]) -> str:
+        if token != 0:
+            flag = "NPU_TOKEN" if token == 1 else f"NPU_TOKEN_IF({self.number(token)})"
+            parts = [flag, *parts]
+        return " | ".join(parts)
+
+    def number(self, value: Int) -> str:
+        return str(value) if isinstance(value, int) else self.expressions.value(value, U32)
+
+    def line(self, text: str, comment: str = "") -> None:
+        if comment and len(f"{self.indent}{text} /* {comment} */") <= WIDTH:
+            text += f" /* {comment} */"
+        elif comment:
+            self.lines.append(wrap_rows(self.indent, [f"/* {comment} */"]))
         self.lines += wrap_code(self.indent, text)
+
+    def array(self, hint: str, rows: list[str]) -> str:
+        """Declares a table of words, and gives its name."""
+        name = self.names.fresh(hint)
+        self._list(f"static const uint32_t {name}[] =", rows)
+        return name
+
+    def enum(self, rows: list[str]) -> None:
+        text = f"enum {{ {' '.join(rows).rstrip(',')} }};"
+        if len(self.indent + text) <= WIDTH:
+            self.line(text)
+        else:
+            self._list("enum", rows)
+
+    def _list(self, head: str, rows: list[str]) -> None:
+        self.line(head + " {")
+        self.lines.append(wrap_rows(self.indent + INDENT, rows))
+        self.line("};")
 
     def gap(self) -> None:
         if self.lines and self.lines[-1] and not self.lines[-1].endswith("{"):
@@ -98,15 +160,13 @@ class FunctionWriter(ABC):
 
     def body(self, body: c.Body) -> None:
         for statement in body:
-            if isinstance(statement, c.Effect):
+            if isinstance(statement, _Action):
                 self.effect(statement)
-            elif isinstance(statement, ir.WaitQueueNotFull):
-                self._make_room(statement)
             elif isinstance(statement, Deferred):
                 self.defer(statement)
             elif isinstance(statement, c.SyncOp):
                 self.flush()
-                self.ctl(statement)
+                self.sync(statement)
             elif not isinstance(statement, ir.Boundary):
                 self.flush()
                 self.statement(statement)
@@ -131,41 +191,45 @@ class FunctionWriter(ABC):
                 self.define(s.var, f"npu_pool_pop(&{pool})")
             case c.Release():
                 self.line(f"npu_pool_push(&{self.pool(s.pool)}, {value(s.id, U32)});")
-            case c.TagBd(None):
-                self.line(f"npu_ledger_lease_by_hand(&{self.ledger(s.pool)}, {value(s.id, U32)});")
+            case c.TagBd(var=None):
+                self.line(f"npu_tag_bd_by_hand(&{self.tags(s.pool)}, {value(s.id, U32)});")
             case c.TagBd():
-                self.define(s.var, f"npu_ledger_lease(&{self.ledger(s.pool)}, {value(s.id, U32)})")
+                self.define(s.var, f"npu_tag_bd(&{self.tags(s.pool)}, {value(s.id, U32)})")
             case c.CheckBdTag():
-                generation = (
-                    "NPU_BY_HAND" if s.generation == ir.BY_HAND else value(s.generation, U32)
-                )
-                ledger = self.ledger(s.pool)
-                call = f"npu_ledger_surrender(&{ledger}, {value(s.id, U32)}, {generation})"
+                tag = "NPU_BY_HAND" if s.generation == ir.BY_HAND else value(s.generation, U32)
+                call = f"npu_untag_bd(&{self.tags(s.pool)}, {value(s.id, U32)}, {tag})"
                 self._fail_if(f"!{call}", Code.DOUBLE_FREE, s.loc, s.id, s.text)
             case c.PreferProvenBd():
-                lanes = self.names.fresh("lanes")
-                self.line(f"npu_lane *{lanes}[{len(s.channels)}];")
-                for k, channel in enumerate(s.channels):
-                    self.line(f"{lanes}[{k}] = &{self.lane(channel)};")
-                self.line(f"npu_pool_vacate(&{self.pool(s.pool)}, {lanes}, {len(s.channels)});")
+                # The records of a pool's channels stand together, in the order of their registers.
+                queues = [self.in_flight(k) for k in sorted(s.channels, key=lambda k: k.control)]
+                args = f"&{self.pool(s.pool)}, &{queues[0]}, /* channels */ {len(queues)}"
+                self.line(f"npu_pool_prefer_proven({args});")
             case c.ReclaimBd():
-                self.define(s.var, f"npu_lane_reclaim(&{self.lane(s.channel)}, {value(s.id, U32)})")
-            case c.TrackInFlight(channel, QueueEvent.PUSH):
-                self.line(f"npu_lane_push(&{self.lane(channel)}, {value(s.token, BOOL)});")
-                for id in s.ids:
-                    self.line(f"npu_lane_use(&{self.lane(channel)}, {value(id, U32)});")
-            case c.TrackInFlight(channel, QueueEvent.WAIT):
-                self.line(f"npu_queue_wait(&{self.lane(channel)}.unfinished);")
-            case c.TrackInFlight(channel, event):
-                most = channel.depth if event is QueueEvent.ROOM else 0
-                self.line(f"npu_queue_drain_to(&{self.lane(channel)}.unfinished, {most});")
-            case c.UpdateQueue(channel, QueueEvent.PUSH):
-                self.line(f"npu_queue_push(&{self.queue(channel)}, {value(s.token, BOOL)});")
-            case c.UpdateQueue(channel, QueueEvent.WAIT):
-                self.line(f"npu_queue_wait(&{self.queue(channel)});")
-            case c.UpdateQueue(channel, event):
-                most = channel.depth - 1 if event is QueueEvent.ROOM else 0
-                self.line(f"npu_queue_drain_to(&{self.queue(channel)}, {most});")
+                raise NotImplementedError  # Only a stream has these, and its writer takes them.
+            case c.TrackInFlight():
+                queue = self.in_flight(s.channel)
+                deepest = max(kind.depth for kind in self.device.shim.queues)
+                if s.event is QueueEvent.PUSH and s.channel.depth < deepest:
+                    # The record may be longer than this queue, which had room for the push.
+                    self.line(f"npu_queue_retire(&{queue}, {self.depth(s.channel)});")
+                self._follow(s, queue, s.ids, "")
+            case c.UpdateQueue():
+                self._follow(s, self.queue(s.channel), (), " - 1U")
+            case _:
+                assert_never(s)
+
+    def _follow(
+        self, s: c.TrackInFlight | c.UpdateQueue, queue: str, ids: tuple[Int, ...], less: str
+    ) -> None:
+        """`less` corrects the depth to the tasks that the record keeps after a wait for room."""
+        if s.event is QueueEvent.PUSH:
+            bits = [f"npu_bd_bit({self.number(id)})" for id in ids] or ["NPU_UNKNOWN_BD"]
+            self.line(f"npu_queue_push(&{queue}, {self._with_token(s.token, bits)});")
+        elif s.event is QueueEvent.WAIT:
+            self.line(f"npu_queue_wait(&{queue});")
+        else:
+            most = self.depth(s.channel) + less if s.event is QueueEvent.ROOM else 0
+            self.line(f"npu_queue_retire(&{queue}, {most});")
 
     def define(self, var: Var | None, text: str) -> None:
         if var is None:
@@ -181,16 +245,6 @@ class FunctionWriter(ABC):
         shown = self.expressions.value(x.signed(value, 64), I64)
         with self.braces(f"if ({condition})"):
             self.line(f"return {self.failure(code, loc, shown, c_string(text))};")
-
-    def _make_room(self, statement: ir.WaitQueueNotFull) -> None:
-        if statement.certain:
-            self.effect(statement)
-            return
-        self.flush()
-        channel = statement.channel
-        with self.braces(f"if ({self.queue(channel)}.waiting == {channel.depth})"):
-            self.effect(statement)
-            self.defer(c.UpdateQueue(channel, QueueEvent.ROOM, 0, statement.loc))
 
     def _value_for(self, var: Var, value: Int) -> str:
         return self.expressions.value(value, self.expressions.type_of(var))
@@ -230,16 +284,18 @@ class FunctionWriter(ABC):
         least = min(x.low(loop.lower), x.low(loop.upper))
         beyond = max(x.high(loop.upper) - 1, 0) + x.high(loop.step)
         most = max(x.high(loop.lower), x.high(loop.upper))
-        own = [expressions.type_of(v) for v in [x.bare(loop.upper)] if isinstance(v, Var)]
+        upper = x.bare(loop.upper)
+        own = expressions.type_of(upper) if isinstance(upper, Var) else None
         plain = max(most, beyond) <= (x.INT64_MAX if least < 0 else U64.high)
-        kind = smallest_type(least, max(most, beyond) if plain else most, *own)
+        kind = smallest_type(least, max(most, beyond) if plain else most, own)
         # While the condition is tested, the counter is not yet known to be below the bound.
         tested = Var(name, least, max(most, beyond) if plain else most)
         expressions.types[loop.counter] = expressions.types[tested] = kind
         self.names.alias(tested, loop.counter)
         if not plain:
             parts = ", ".join(expressions.value(v, U64) for v in (tested, loop.step, loop.upper))
-            step = f"{name} = {_converted(f'npu_advance({parts})', kind)}"
+            cast = "" if kind is U64 else f"({kind.name})"
+            step = f"{name} = {cast}npu_advance({parts})"
         else:
             step = (
                 f"{name}++" if loop.step == 1 else f"{name} += {expressions.step(loop.step, kind)}"
@@ -284,15 +340,6 @@ class FunctionWriter(ABC):
                     self.flush()
                     self._advance(moves)
         self.lines.append("")
-
-
-def _converted(text: str, kind: CType) -> str:
-    return text if kind is U64 else f"({kind.name}){text}"
-
-
-def _channel_name(channel: Channel) -> str:
-    tile = channel.tile
-    return f"{tile.column}_{tile.row}_{channel.direction.name.lower()}{channel.index}"
 
 
 def _place(pool: Pool) -> str:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from codegen.ir.expr import Int
+
 WIDTH = 100
 INDENT = "    "
+LATER = "NPU_LATER"
+_ROW_WORDS = 8
 
-_PART = re.compile(r'"[^"]*"|/\*.*|[()]|,(?= )|(?<= )(?:=|\|\||&&|[?:|+-]|[<>!=]=|[<>])(?= )')
+_PART = re.compile(r'"[^"]*"|/\*.*?\*/|[()]|,(?= )|(?<= )(?:=|\|\||&&|[?:|+-]|[<>!=]=|[<>])(?= )')
 _RANKS = {"=": 0, ",": 1, "?": 2, ":": 2, "||": 3, "&&": 4, "|": 6, "+": 7, "-": 7}
 _COMPARISON_RANK = 5
 
 
-def wrap_code(indent: str, text: str) -> list[str]:
+def wrap_code(indent: str, text: str, width: int = WIDTH) -> list[str]:
     """Breaks a statement after its loosest operators."""
-    if len(indent) + len(text) <= WIDTH:
+    if len(indent) + len(text) <= width:
         return [indent + text]
     breaks, depth = [], 0
     for part in _PART.finditer(text):
@@ -24,8 +28,8 @@ def wrap_code(indent: str, text: str) -> list[str]:
         elif part[0][0] not in '"/':
             breaks.append((depth, _RANKS.get(part[0], _COMPARISON_RANK), -part.end()))
     lines, start, lead = [], 0, indent
-    while len(lead) + len(text) - start > WIDTH:
-        fitting = [b for b in breaks if start < -b[2] <= start + WIDTH - len(lead)]
+    while len(lead) + len(text) - start > width:
+        fitting = [b for b in breaks if start < -b[2] <= start + width - len(lead)]
         if not fitting:
             break
         end = -min(fitting)[2]
@@ -40,9 +44,22 @@ def wrap_rows(indent: str, rows: list[str]) -> str:
     return indent + separator.join([r if len(r) <= width else _wrap_row(r, indent) for r in rows])
 
 
+@lru_cache(4096)
+def word_rows(words: tuple[Int, ...]) -> tuple[str, ...]:
+    """The rows of a table for these words. A word that is computed is filled in later."""
+    texts = [(f"0x{w:08X}U" if w else "0") if isinstance(w, int) else LATER for w in words]
+    return tuple(
+        f"{', '.join(texts[k : k + _ROW_WORDS])}," for k in range(0, len(texts), _ROW_WORDS)
+    )
+
+
 @lru_cache(1024)
 def _wrap_row(row: str, indent: str) -> str:
-    lines, width, lead = [], WIDTH - len(indent), "   " if row[0] == "/" else ""
+    lines, width, lead = (
+        [],
+        WIDTH - len(indent),
+        "   " if row[0] == "/" else "" if row[0] == "0" else INDENT,
+    )
     while len(row) > width and (cut := row.rfind(", ", 8, width)) > 0:
         lines.append(row[: cut + 1])
         row = lead + row[cut + 2 :]

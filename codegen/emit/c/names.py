@@ -16,18 +16,24 @@ _RESERVED = frozenset(
     volatile while xor xor_eq
     I NULL EOF assert complex errno i386 imaginary linux noreturn offsetof std stderr stdin
     stdout unix unreachable
-    buffers channels controller out txn w words
+    buffers channels controller in_flight out txn w words
     """.split()
 )
 _LIBRARY_NAME = re.compile(
     r"npu_.*|NPU_.*|.*_t|.*_(TXN_WORDS|SHARED_WORDS|CONTROLLERS)|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
 ).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
-_HEADERS = (
-    *("stdatomic", "stdbool", "stddef", "stdint", "npu", "npu_status", "npu_control", "npu_txn"),
-    *("npu_stream", "npu_controller", "npu_port", "npu_firmware", "npu_team", "npu_profile"),
+COMMON_HEADERS = ("npu_status.h", "npu_control.h", "npu_registers.h", "npu_queue.h")
+TXN_HEADERS = ("npu_txn.h", "npu_stream.h")
+FIRMWARE_HEADERS = (
+    *("npu_controller.h", "npu_port.h", "npu_firmware.h"),
+    *("npu_steps.h", "npu_sync.h", "npu_profile.h"),
 )
-_UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # Printable ASCII but for * ? and \.
+_HEADERS = (
+    *("stdatomic.h", "stdbool.h", "stddef.h", "stdint.h", "npu.h"),
+    *(COMMON_HEADERS + TXN_HEADERS + FIRMWARE_HEADERS),
+)
+_UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # It keeps printable ASCII but * ? \.
 _LONGEST = 48
 
 
@@ -73,15 +79,15 @@ def default_name(device: str, sequence: str) -> str:
 
 def is_usable_name(name: str) -> bool:
     """Whether NAME can start identifiers, and name files beside our headers."""
-    return bool(_IDENTIFIER(name)) and name.lower() not in _HEADERS
+    return bool(_IDENTIFIER(name)) and f"{name.lower()}.h" not in _HEADERS
 
 
 def c_comment(text: str) -> str:
-    """Text that cannot end a comment, start one, or join two lines."""
+    """Gives text that cannot end a comment, start one, or join two lines."""
     return _UNFIT_FOR_COMMENT.sub("_", text)
 
 
 def c_string(text: str) -> str:
-    """A literal of the text's start, in UTF-8. Octal escapes cannot end it or form a trigraph."""
+    """Quotes the start of the text as UTF-8. Octal escapes keep out quotes and trigraphs."""
     data = text[:400].encode(errors="replace")
     return '"' + re.sub(rb'[^ -~]|["\\?]', lambda m: b"\\%03o" % m[0][0], data).decode() + '"'

@@ -3,17 +3,20 @@
  *
  * The shared words form rows, with one word in each for each controller. Only its owner writes a
  * word, so nothing needs to be atomic. Counts are compared modulo 2^32. */
-#ifndef NPU_TEAM_H
-#define NPU_TEAM_H
+#ifndef NPU_SYNC_H
+#define NPU_SYNC_H
 
 #include "npu_firmware.h"
 
-/* The count of exchanges; two slots of 64 bits for their values; each barrier's count of arrivals. */
-enum { NPU_ROW_EXCHANGES = 0, NPU_ROW_SLOTS = 1, NPU_ROW_BARRIERS = 5 };
+enum {
+    NPU_ROW_EXCHANGES = 0, /* counts the exchanges */
+    NPU_ROW_SLOTS = 1,     /* two slots, of a low and a high row each, hold their values */
+    NPU_ROW_BARRIERS = 5   /* from here on, each row counts the arrivals at one barrier */
+};
 
 static inline uint32_t npu_shared(const npu_controller *controller, uint32_t row, uint32_t id)
 {
-    return controller->shared + 4U * (row * NPU_CONTROLLERS + id);
+    return controller->shared + NPU_WORD_BYTES * (row * NPU_CONTROLLERS + id);
 }
 
 static inline uint32_t npu_shared_word(npu_controller *controller, uint32_t row, uint32_t id)
@@ -56,7 +59,7 @@ static inline void npu_barrier_init(npu_controller *controller, npu_barrier *bar
     barrier->arrivals = 0;
 }
 
-/* Release: whoever sees the new count also sees all that this controller has done before. */
+/* This is a release: whoever sees the new count also sees all that came before it. */
 static inline void npu_count_arrival(npu_controller *controller, npu_barrier *barrier)
 {
     barrier->arrivals++;
@@ -65,20 +68,20 @@ static inline void npu_count_arrival(npu_controller *controller, npu_barrier *ba
 }
 
 /* Waits until the current phase has the other parity, and acquires. */
-NPU_SHARED npu_status npu_pass(npu_controller *controller, const npu_barrier *barrier,
-                               uint32_t parity, uint32_t line)
+NPU_NOINLINE npu_status npu_pass(npu_controller *controller, const npu_barrier *barrier,
+                                 uint32_t parity, uint32_t line)
 {
     npu_timer timer;
-    uint32_t last; /* who has arrived least often */
+    uint32_t slowest; /* the controller that has arrived least often */
     npu_timer_start(controller, &timer, controller->budget);
     do {
         int32_t lag = 0;
-        last = controller->id;
+        slowest = controller->id;
         for (uint32_t id = 0; id < NPU_CONTROLLERS; id++) {
             const uint32_t count = npu_shared_word(controller, barrier->row, id) - barrier->first;
             if ((int32_t)(barrier->arrivals - count) > lag) {
                 lag = (int32_t)(barrier->arrivals - count);
-                last = id;
+                slowest = id;
             }
         }
         /* One that is still in its previous call lags by more than all arrivals of this one. */
@@ -90,7 +93,7 @@ NPU_SHARED npu_status npu_pass(npu_controller *controller, const npu_barrier *ba
     } while (npu_tests_again(controller, &timer));
     controller->direction = controller->channel = NPU_NO_CHANNEL;
     return npu_stop_waiting(controller, NPU_ERR_TIMEOUT, line,
-                            npu_shared(controller, barrier->row, last), last);
+                            npu_shared(controller, barrier->row, slowest), slowest);
 }
 
 static inline void npu_arrive(npu_controller *controller, npu_barrier *barrier)
@@ -118,7 +121,7 @@ static inline uint32_t npu_begin_attempt(npu_controller *controller, uint32_t ti
     return budget;
 }
 
-/* False if the wait has timed out. */
+/* Gives false if the wait has timed out. */
 static inline bool npu_end_attempt(npu_controller *controller, uint32_t budget, npu_status status)
 {
     controller->budget = budget;
@@ -151,12 +154,13 @@ static inline npu_status npu_try_await(npu_controller *controller, npu_channel *
  * in between, which they do only after they have read it. */
 
 /* Gives the row at which every controller's value then stands. */
-NPU_SHARED npu_status npu_exchange(npu_controller *controller, uint64_t value, uint32_t line,
-                                   uint32_t *row)
+NPU_NOINLINE npu_status npu_exchange(npu_controller *controller, uint64_t value, uint32_t line,
+                                     uint32_t *row)
 {
     npu_barrier barrier;
     npu_barrier_init(controller, &barrier, NPU_ROW_EXCHANGES);
-    *row = NPU_ROW_SLOTS + 2U * (barrier.first & 1U);
+    const uint32_t slot = barrier.first & 1U;
+    *row = NPU_ROW_SLOTS + 2U * slot;
     npu_share(controller, *row, (uint32_t)value);
     npu_share(controller, *row + 1U, (uint32_t)(value >> 32));
     NPU_NOTE(controller, ARRIVAL, NPU_ROW_EXCHANGES, 0);
@@ -169,16 +173,16 @@ NPU_SHARED npu_status npu_exchange(npu_controller *controller, uint64_t value, u
 #define NPU_ALL NPU_CONTROLLERS
 #define NPU_ANY 1U
 
-/* Whether at least `needed` controllers vote true. */
+/* Tells whether at least `needed` controllers vote true. */
 static inline npu_status npu_vote(npu_controller *controller, uint32_t needed, bool own,
                                   uint32_t line, bool *result)
 {
-    uint32_t row, ayes = 0;
+    uint32_t row, in_favour = 0;
     NPU_TRY(npu_exchange(controller, own ? 1U : 0U, line, &row));
     for (uint32_t id = 0; id < NPU_CONTROLLERS; id++) {
-        ayes += npu_shared_word(controller, row, id);
+        in_favour += npu_shared_word(controller, row, id);
     }
-    *result = ayes >= needed;
+    *result = in_favour >= needed;
     NPU_NOTE(controller, OUTCOME, *result, 0);
     return NPU_OK;
 }
