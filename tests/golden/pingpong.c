@@ -105,7 +105,7 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
             [blockwrite_27] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
             /* length 256, burst 3, axcache 2, valid 1 */
             0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-            [patch_27] = NPU_PATCH(NPU_LATER, /* buffer */ 0, NPU_LATER, 0),
+            [patch_27] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ NPU_LATER, 0),
             /* line 30: push to tile (0, 0) MM2S 0 */
             NPU_MASKWRITE(NPU_0_0_MM2S0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
             [write_30] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),

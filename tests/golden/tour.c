@@ -169,7 +169,7 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
                 [blockwrite_45] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
                 /* length 64, d0_wrap 8, d1_wrap 8, burst 2, axcache 2, valid 1 */
                 0x00000040U, 0, 0, 0x00800000U, NPU_LATER, 0x02000000U, 0, 0x02000000U,
-                [patch_45] = NPU_PATCH(NPU_LATER, /* buffer */ 0, NPU_LATER, 0),
+                [patch_45] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ NPU_LATER, 0),
                 /* line 45: push to tile (0, 0) MM2S 0 */
                 [write_45] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
             };

@@ -15,10 +15,10 @@ from codegen.ir.expr import Expr, Int, Node
 
 def heading(statement: c.Effect | ir.WaitQueueNotFull | c.UpdateQueue, device: Device) -> str:
     match statement:
-        case c.WriteBd():
-            text = f": {c_comment(statement.label)}"
         case c.Push() | c.RouteToken():
             text = f": push to {statement.channel}"
+        case c.WriteBd():
+            text = f": {c_comment(statement.label)}"
         case c.Wait():
             text = ": wait for a token"
         case ir.WaitQueueNotFull():

@@ -128,6 +128,8 @@ def _probes_view(probes: c.Probes) -> dict[str, object]:
 def _function_view(program: c.Program, writer: FunctionWriter, first: str) -> dict[str, object]:
     writer.body(program.body)
     writer.flush()
+    body = "\n".join(writer.lines).strip("\n")
+    writer.lines.clear()  # A long table need not be held twice.
     names, tracked = writer.names, sorted(writer.tracked.values(), key=sharing_order)
     return {
         "parameters": [first, *(f"{kind} {name}" for kind, name in _scalars(program, writer))],
@@ -147,7 +149,7 @@ def _function_view(program: c.Program, writer: FunctionWriter, first: str) -> di
         ],
         "tracked": list(map(writer.in_flight_index, tracked)),
         "depths": [channel.depth for channel in (*tracked, *writer.guarded.values())],
-        "body": "\n".join(writer.lines).strip("\n"),
+        "body": body,
     }
 
 
@@ -167,7 +169,7 @@ def _builder_view(
     symbols.define(
         "NPU_SHAPE", f"{second} /* memtile rows {device.memtile_rows}, columns {device.columns} */"
     )
-    is_fixed = not any(isinstance(s, c.Loop | c.Branch | c.UpdateQueue) for s in program.body)
+    is_fixed = {c.Loop, c.Branch, c.UpdateQueue}.isdisjoint(map(type, program.body))
     return _function_view(program, writer, "npu_txn *txn") | {
         "loaded": _LOADED[loader],
         "words": txn.HEADER_WORDS + writer.table_words if is_fixed else None,

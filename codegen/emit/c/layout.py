@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from codegen.emit.c.expressions import hex_word
 from codegen.ir.expr import Int
 
 WIDTH = 100
@@ -44,13 +45,17 @@ def wrap_rows(indent: str, rows: list[str]) -> str:
     return indent + separator.join([r if len(r) <= width else _wrap_row(r, indent) for r in rows])
 
 
+def word_rows(words: tuple[Int, ...]) -> list[str]:
+    """Gives the rows of a table for these words. A word that is computed is filled in later."""
+    texts = list(map(_table_word, words))
+    if len(texts) <= _ROW_WORDS:
+        return [", ".join(texts) + ","]
+    return [f"{', '.join(texts[k : k + _ROW_WORDS])}," for k in range(0, len(texts), _ROW_WORDS)]
+
+
 @lru_cache(4096)
-def word_rows(words: tuple[Int, ...]) -> tuple[str, ...]:
-    """The rows of a table for these words. A word that is computed is filled in later."""
-    texts = [(f"0x{w:08X}U" if w else "0") if isinstance(w, int) else LATER for w in words]
-    return tuple(
-        f"{', '.join(texts[k : k + _ROW_WORDS])}," for k in range(0, len(texts), _ROW_WORDS)
-    )
+def _table_word(word: Int) -> str:
+    return (hex_word(word) if word else "0") if isinstance(word, int) else LATER
 
 
 @lru_cache(1024)

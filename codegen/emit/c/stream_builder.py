@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
-
+from codegen.devices import split_address
 from codegen.devices.registers import ChannelRegister, Role, decode, pack, unpack
 from codegen.devices.tiles import CONTROLLER_ID, Direction
 from codegen.devices.txn import Loader
@@ -18,14 +17,15 @@ from codegen.emit.c.symbols import Symbols
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel
+from codegen.ir.expr import Int
 from codegen.support import limits
 from codegen.txn import ops
 from codegen.txn.encode import Encoder
 from codegen.txn.ops import Form
 from codegen.txn.template import DATA, Entry, Hole, Template
 
-_LABELS = {"register": "", "value": "", "mask": "", "offset_low": "offset", "offset_high": ""}
-"""A number among a macro's arguments is labelled with its parameter, unless this says otherwise."""
+_Arguments = tuple[Int | None, ...]
+"""The constant arguments of an op's macro, with None for each that is filled in later."""
 
 
 class StreamBuilderWriter(FunctionWriter):
@@ -37,7 +37,7 @@ class StreamBuilderWriter(FunctionWriter):
         self._is_constant = program.is_constant
         self._template = Template()
         self._deferred: list[Deferred] = []
-        self._macro_call = cache(self._macro_call_anew)
+        self._calls: dict[tuple[Form, _Arguments], str] = {}
 
     def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
         return f"npu_fail(txn, {code.status}, {loc.line}, {value}, {text})"
@@ -115,57 +115,79 @@ class StreamBuilderWriter(FunctionWriter):
         return starts
 
     def _rows(self, template: Template, starts: dict[int, str]) -> list[str]:
-        rows, last_heading = [], ""
+        rows, last_origin, last_heading = [], None, ""
         for index, (_, op, origin) in enumerate(template.entries):
-            if (text := heading(origin, self.device)) != last_heading:
-                rows.append(last_heading := text)
+            if origin is not last_origin and (text := heading(origin, self.device)) != last_heading:
+                rows.append(text)
+                last_heading = text
+            last_origin = origin
             if index in starts:
                 args = tuple(arg if isinstance(arg, int) else None for arg in op.args)
-                rows.append(f"[{starts[index]}] = {self._macro_call(op.form, args)},")
+                rows.append(f"[{starts[index]}] = {self._row(op.form, args)}")
             else:
-                rows.append(self._macro_call(op.form, op.args) + ",")
+                rows.append(self._row(op.form, op.args))
             if op.data:
                 if type(origin) is c.WriteBd:
                     rows.append(constant_fields(origin))
                 rows += word_rows(op.data)
         return rows
 
-    def _macro_call_anew(self, form: Form, args: tuple[int | None, ...]) -> str:
-        """An argument of None is filled in later."""
-        values = dict(zip(form.parameters, args, strict=True))
-        named = self._named_arguments(form, values)
+    def _row(self, form: Form, args: _Arguments) -> str:
+        """Ops repeat in a long stream, except for a patch's offset, so rows are kept without it."""
+        key = form, args[:-2] if form is ops.PATCH else args
+        row = self._calls.get(key) or self._calls.setdefault(key, self._call(*key))
+        if form is not ops.PATCH:
+            return row
+        low, high = [LATER if half is None else half for half in args[-2:]]
+        return f"{row[:-2]}, /* offset */ {low}, {high}),"
+
+    def _call(self, form: Form, args: _Arguments) -> str:
+        given = zip(form.parameters, args, strict=False)
+        values = {name: arg for name, arg in given if isinstance(arg, int)}
+        named = self._named_arguments(values)
         texts = []
-        for (name, value), base in zip(values.items(), form.bases, strict=True):
-            if value is None or name in named:
+        for name, base in zip(form.parameters[: len(args)], form.bases, strict=False):
+            if name in named or name not in values:
                 texts.append(named.get(name, LATER))
+            elif name in ("value", "mask"):
+                texts.append(hex_word(values[name]))
             else:
-                label, number = _LABELS.get(name, name), hex_word(value) if base == "x" else value
-                texts.append(f"/* {label} */ {number}" if label else str(number))
+                texts.append(
+                    f"/* {name} */ {hex_word(values[name]) if base == 'x' else values[name]}"
+                )
         call = f"{form.macro}({', '.join(texts)})"
         if form is ops.WAIT and None not in args and values["columns"] == values["rows"] == 1:
-            name = "NPU_{column}_{row}_{0}{channel}_WAIT".format(named["direction"][4:], **values)
-            return self.symbols.define(name, call)
-        return call
+            channel = f"{Direction(values['direction']).name}{values['channel']}"
+            call = self.symbols.define(
+                f"NPU_{values['column']}_{values['row']}_{channel}_WAIT", call
+            )
+        return call + ","
 
-    def _named_arguments(self, form: Form, values: dict[str, int | None]) -> dict[str, str]:
+    def _named_arguments(self, values: dict[str, int]) -> dict[str, str]:
         """Gives those constant arguments that read better as names than as numbers."""
         named = {"tile": "0"} if values.get("tile") == 0 else {}
-        if (direction := values.get("direction")) is not None:
-            named["direction"] = f"NPU_{Direction(direction).name}"
-        if (address := values.get("register")) is None:
+        if "direction" in values:
+            named["direction"] = f"NPU_{Direction(values['direction']).name}"
+        if "register" not in values:
             return named
+        address, value, mask = values["register"], values.get("value"), values.get("mask")
         named["register"] = self.symbols.register(address)
-        register, value = decode(self.device, address), values.get("value")
-        if not isinstance(register, ChannelRegister) or value is None:
-            return named
-        if register.role is Role.QUEUE:
-            fields = unpack(register.fields, value)
-            if pack(register.fields, **fields) == value:
-                named["value"] = self.queue_word(**fields)
-        is_within_id = values.get("mask") == CONTROLLER_ID.mask and not value & ~CONTROLLER_ID.mask
-        if register.role is Role.CONTROL and is_within_id:
-            named["value"] = f"NPU_CONTROLLER_ID({CONTROLLER_ID.of(value)})"
-            named["mask"] = "NPU_CONTROLLER_ID_MASK"
+        match register := decode(self.device, address):
+            case ChannelRegister(role=Role.QUEUE) if value is not None:
+                fields = unpack(register.fields, value)
+                if pack(register.fields, **fields) == value:
+                    named["value"] = self.queue_word(**fields)
+            case ChannelRegister(role=Role.CONTROL) if value is not None:
+                if mask == CONTROLLER_ID.mask and not value & ~mask:
+                    named["value"] = f"NPU_CONTROLLER_ID({CONTROLLER_ID.of(value)})"
+                    named["mask"] = "NPU_CONTROLLER_ID_MASK"
+            case ChannelRegister(role=Role.STATUS) if value == 0:
+                queue = self.device.kind(split_address(address)[1]).queues[register.direction]
+                for most, bits in map(queue.poll_for, range(queue.depth + 1)):
+                    if bits == mask:
+                        name = f"NPU_OVER_{most}_OF_{queue.depth + 1}"
+                        text = f"{hex_word(bits)} /* these show more unfinished tasks */"
+                        named.update(value="0", mask=self.symbols.define(name, text))
         return named
 
     def _fill(self, hole: Hole, entry: Entry, start: str) -> None:
