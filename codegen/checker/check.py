@@ -8,7 +8,7 @@ from functools import partial
 from codegen.checker.arguments import Ranges, Space
 from codegen.checker.coverage import Coverage
 from codegen.checker.explorer import FAULTS, Fault, ScheduleExplorer
-from codegen.checker.loaders import room_for_buffers
+from codegen.checker.loaders import with_sizes
 from codegen.checker.proofs import Proofs, prove
 from codegen.checker.search import Search
 from codegen.checker.verdict import Finding, Verdict
@@ -16,11 +16,14 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
+from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, StreamCall, Workload
 from codegen.txn.stream import Stream
 
 Replay = Callable[[Mapping[str, int], RunConfig], str]
 """Spells the command that runs the sequence with these arguments, in this way."""
+Prepare = Callable[[Sequence[HostBuffer]], Sequence[Host | None]]
+"""Attaches the user's stand-ins and kernels. Returns what the buffers start with."""
 
 _MOST_REPLAYS = 20
 """Only so many findings of a sequence get the extra runs that look for a replay."""
@@ -33,26 +36,20 @@ class Checker:
         self._report = report
 
     def check_sequence(
-        self,
-        sim: Simulator,
-        sequence: str,
-        ranges: Ranges,
-        prepare: Callable[[Sequence[HostBuffer]], Sequence[object]],
-        replay: Replay,
+        self, sim: Simulator, sequence: str, ranges: Ranges, prepare: Prepare, replay: Replay
     ) -> None:
-        """`prepare` is called once the sequence has compiled, and gives the buffers' contents."""
         report, known = self._report, len(self._report.warnings)
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
-        given, explorer = prepare(program.buffers), ScheduleExplorer(sim)
+        explorer = ScheduleExplorer(sim, prepare(program.buffers))
         space = Space(program, ranges)
-        search = Search(program, space, explorer, sim.programs.options.loader, given)
+        search = Search(program, space, explorer)
         found = search.run(report)
         if not search.results:
             first = next(iter(search.refusals.values()))
             help = "the sequence takes none of the arguments that were tried; give some with --args"
             raise error_at(Code(first.code), first._loc, first.message, help)
-        coverage = Coverage(f"@{program.name}", sim, explorer)
+        coverage = Coverage(f"@{program.name}", explorer)
         self._coverage.append(coverage)
         for values, fault in found:
             arguments = dict(zip(space.names, values, strict=True))
@@ -64,13 +61,13 @@ class Checker:
             coverage.add_arguments(space, search, proofs)
 
     def check_stream(
-        self, sim: Simulator, stream: Stream, call: StreamCall, replay: Replay
+        self, sim: Simulator, stream: Stream, call: StreamCall, prepare: Prepare, replay: Replay
     ) -> None:
-        given, loader = list(call.given), sim.programs.options.loader
-        room_for_buffers(stream, call.buffers, given, sim.device, loader, self._report)
-        call, explorer = call._replace(given=given), ScheduleExplorer(sim)
+        explorer = ScheduleExplorer(sim, prepare(call.buffers))
+        buffers = with_sizes(stream, call.buffers, sim.device, sim.programs.options.loader)
+        call = call._replace(buffers=buffers, given=explorer.given)
         faults = explorer.faults(call)
-        self._coverage.append(Coverage(stream.name, sim, explorer))
+        self._coverage.append(Coverage(stream.name, explorer))
         for fault in faults:
             self._add(fault, explorer, lambda: call, partial(replay, {})).holds_for_all = True
 

@@ -9,7 +9,6 @@ from codegen.checker.explorer import OPEN_ORDERS, OTHER_SCHEDULES, ScheduleExplo
 from codegen.checker.proofs import Proofs
 from codegen.checker.search import Search
 from codegen.diag.diagnostics import counted
-from codegen.sim.simulator import Simulator
 
 _ASSUMPTIONS = {
     "FOREIGN": "the locks, registers and descriptors that this input does not set up are set up "
@@ -22,7 +21,8 @@ _ASSUMPTIONS = {
 
 
 class Coverage:
-    def __init__(self, name: str, sim: Simulator, explorer: ScheduleExplorer) -> None:
+    def __init__(self, name: str, explorer: ScheduleExplorer) -> None:
+        sim = explorer.sim
         self.title = f"{name} on {sim.device.name}"
         self.errors = 0
         self.arguments = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
 from codegen.sim.config import Delay, RunConfig
 from codegen.sim.firmware import StatusError
+from codegen.sim.hosts import Host, new_host
 from codegen.sim.simulator import SequenceCall, Simulator, Workload
 
 FAULTS = frozenset((
@@ -54,13 +56,17 @@ class Fault(NamedTuple):
 
 
 class ScheduleExplorer:
-    def __init__(self, sim: Simulator) -> None:
+    """Each run starts from the memory that the design and the `given` buffers have now."""
+
+    def __init__(self, sim: Simulator, given: Sequence[Host | None] = ()) -> None:
+        self.sim = sim
+        self.given = given
         self.work = 0
         """This counts the ops that have run, and the model's own steps at their worth in ops."""
         self.most_work: float = float("inf")
         self.nondeterminism: set[str] = set()
         """These are the kinds of `npu_nondeterminism` that any run has shown."""
-        self._sim = sim
+        self._restore_design = sim.snapshot()
         self._watched = frozenset[int]()
 
     def _on_heartbeat(self) -> None:
@@ -70,7 +76,7 @@ class ScheduleExplorer:
 
     def faults(self, workload: Workload) -> list[Fault]:
         """One run finds them all, unless the order of some events depends on the schedule."""
-        found, handle = self.run(workload), self._sim.handle
+        found, handle = self.run(workload), self.sim.handle
         if "UNWATCHED" in self._last_nondeterminism():
             self._watched |= set(filter(handle.host_extent, range(handle.lib.NPU_HOST_BUFFERS)))
             found = self.run(workload)
@@ -80,14 +86,13 @@ class ScheduleExplorer:
         return list({fault.key: fault for fault in reversed(found)}.values())[::-1]
 
     def run(self, workload: Workload, config: RunConfig = EAGER) -> list[Fault]:
-        """Runs the workload once, on the design as it is when freshly loaded."""
-        sim, report, errors = self._sim, Report(), list[Diagnostic]()
+        sim, report, errors = self.sim, Report(), list[Diagnostic]()
         own = config._replace(
             skips_kernels=True, watched=self._watched, on_heartbeat=self._on_heartbeat
         )
         self.work += _WORK_PER_RUN
         try:
-            sim.reset()
+            self._restore_design()
             sim.run(workload, own, report)
             work = _WORK_PER_CALL if isinstance(workload, SequenceCall) else workload.words[2]
             self.work += work
@@ -101,12 +106,16 @@ class ScheduleExplorer:
                 errors = list(error.diagnostics)
         except CodegenError as error:
             errors = list(error.diagnostics)
+        finally:
+            for number, host in enumerate(self.given):
+                if host and sim.handle.host_extent(number):
+                    host.array = new_host(host.buffer, host.content, sim.loc).array
         self.nondeterminism |= self._last_nondeterminism()
         delays = sim.last_run._delays if sim.last_run else {}
         return [Fault(found, config, delays.get(found)) for found in (*report.warnings, *errors)]
 
     def _last_nondeterminism(self) -> set[str]:
-        handle = self._sim.handle
+        handle = self.sim.handle
         bits = handle.nondeterminism()
         return {handle.name("npu_nondeterminism", 1 << k) for k in range(32) if bits >> k & 1}
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 
 from codegen.devices import Device, txn
 from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import start_of
 from codegen.ir.design import HostBuffer
-from codegen.sim import arrays
 from codegen.support import limits
 from codegen.txn.ops import Opcode
 from codegen.txn.stream import Stream
@@ -19,15 +19,10 @@ _ROOM = 1 << 31
 """A buffer gets so many bytes beyond its furthest patch, for the transfer that starts there."""
 
 
-def room_for_buffers(
-    stream: Stream,
-    buffers: Sequence[HostBuffer],
-    given: list[object],
-    device: Device,
-    loader: Loader,
-    report: Report,
-) -> None:
-    """Fills in the buffers that have no size. Refuses offsets that are for the other loader."""
+def with_sizes(
+    stream: Stream, buffers: Sequence[HostBuffer], device: Device, loader: Loader
+) -> list[HostBuffer]:
+    """Gives room to the buffers that have no size. Refuses offsets for the other loader."""
     loc, furthest = start_of(stream.name), [0] * len(buffers)
     for op in stream.ops(Report()):
         if op.opcode != Opcode.DDR_PATCH or op["buffer"] >= len(buffers):
@@ -37,15 +32,13 @@ def room_for_buffers(
             message = (
                 f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"
             )
-            report.error(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
-            report.raise_errors()
+            raise error_at(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
         furthest[number] = max(furthest[number], offset)
-    given += [None] * (len(buffers) - len(given))
-    for k, buffer in enumerate(buffers):
-        if buffer.size_bytes is None and given[k] is None:
-            given[k] = arrays.zeros(
-                min(furthest[k] + _ROOM, limits.HOST_BUFFER_BYTES), loc, buffer.name
-            )
+    sized = list(map(copy, buffers))
+    for buffer, offset in zip(sized, furthest, strict=True):
+        if buffer.size_bytes is None:
+            buffer.size_bytes = min(offset + _ROOM, limits.HOST_BUFFER_BYTES)
+    return sized
 
 
 def _aperture_fault(

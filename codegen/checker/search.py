@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import islice
 
 from codegen.checker.arguments import Space, Values, size_of
 from codegen.checker.explorer import Fault, ScheduleExplorer, TooLong
-from codegen.devices.txn import Loader
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
 from codegen.ir.control import Program
@@ -24,14 +22,7 @@ _MOST_SHRUNK = 20
 
 
 class Search:
-    def __init__(
-        self,
-        program: Program,
-        space: Space,
-        explorer: ScheduleExplorer,
-        loader: Loader,
-        given: Sequence[object],
-    ) -> None:
+    def __init__(self, program: Program, space: Space, explorer: ScheduleExplorer) -> None:
         self.results: dict[Values, list[Fault]] = {}
         self.refusals: dict[Values, Diagnostic] = {}
         """The C does not take these arguments."""
@@ -39,17 +30,16 @@ class Search:
         self._program = program
         self._space = space
         self._explorer = explorer
-        self._loader = loader
-        self._given = given
         self._budget = _WORK_IF_GIVEN if space.is_given else _WORK
         self._end = explorer.work + self._budget
 
     def workload(self, values: Values, most_ops: float = float("inf")) -> Workload:
-        program = self._program
+        program, given = self._program, self._explorer.given
         if program.needs_firmware:
-            return SequenceCall(program.name, [*self._given, *values])
-        stream = build_stream(program, values, self._loader, Report(), most_ops)
-        return StreamCall(stream.words, program.buffers, self._given, SourceMap.of(stream))
+            return SequenceCall(program.name, [*given, *values])
+        loader = self._explorer.sim.programs.options.loader
+        stream = build_stream(program, values, loader, Report(), most_ops)
+        return StreamCall(stream.words, program.buffers, given, SourceMap.of(stream))
 
     def run(self, report: Report) -> list[tuple[Values, Fault]]:
         """Returns each fault once, with the smallest arguments that show it."""

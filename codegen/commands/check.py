@@ -19,6 +19,7 @@ from codegen.driver.pipeline import for_stream
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import place_of
 from codegen.sim.config import RunConfig
+from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, open_design
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
@@ -31,9 +32,9 @@ def check(request: SimRequest[Ranges], report: Report) -> Verdict:
         design, stream = design_and_stream(request.file, request.stream)
         if stream:
             sim, call = open_stream(request, design, stream, report)
-            call = call._replace(given=_prepare(sim, request, report, call.buffers))
+            prepare = partial(_prepare, sim, request, report)
             named = request._replace(stream=None if design is None else stream.name)
-            checker.check_stream(sim, stream, call, partial(_replay, sim, named))
+            checker.check_stream(sim, stream, call, prepare, partial(_replay, sim, named))
         else:
             _check_design(checker, request, report)
     except CodegenError as error:
@@ -69,8 +70,7 @@ def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report)
 
 def _prepare(
     sim: Simulator, request: SimRequest[Ranges], report: Report, buffers: Sequence[HostBuffer]
-) -> Sequence[object]:
-    """Attaches the user's stand-ins and kernels. Returns what the buffers start with."""
+) -> Sequence[Host | None]:
     set_up(sim, request, skips_kernels=True)
     return read_inputs(sim, buffers, request.sim_options.inputs, report)
 

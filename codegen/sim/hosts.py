@@ -27,6 +27,8 @@ class Host:
         """The array is a copy, because the model cannot write to the caller's own."""
         self.used_bytes = array.nbytes
         """The rest of the array is spare room, which is no part of the result."""
+        self.content: Array | None = None
+        """`new_host` has filled the array from this."""
 
     def result(self) -> Array:
         if self.used_bytes == self.array.nbytes:
@@ -44,7 +46,7 @@ def new_host(buffer: HostBuffer, content: Array | None, loc: Loc) -> Host:
     if content is not None:
         data[: content.nbytes] = arrays.as_bytes(content)
     host = Host(buffer, arrays.typed(data, buffer.element, buffer.shape))
-    host.used_bytes = size
+    host.used_bytes, host.content = size, content
     return host
 
 

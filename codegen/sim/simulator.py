@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -232,6 +232,21 @@ class Simulator:
             raise self.misuse("the model cannot be reset while it runs")
         self._load(self._read(self._first_image), is_reset=True)
         self._is_started = self._has_failed = False
+
+    def snapshot(self) -> Callable[[], None]:
+        """Returns a function that resets the design, but to the buffers that it has now."""
+        changed = {
+            memory: content
+            for memory, data in self.loaded.data.items()
+            if (content := bytes(data)) != memory.initial.ljust(len(data), b"\0")
+        }
+
+        def restore() -> None:
+            self.reset()
+            for memory in filter(changed.__contains__, self.loaded.data):
+                self.loaded.data[memory][:] = changed[memory]
+
+        return restore
 
     def _load(self, configuration: Configuration, is_reset: bool) -> None:
         for standin in self._standins:
