@@ -13,7 +13,7 @@ from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.fast_path import FastPath
 from codegen.frontend.mlir.record import Op, keys, only_region
-from codegen.frontend.mlir.scope import Memory, Scalar, Scope, element_bits, integer_bits
+from codegen.frontend.mlir.scope import Memory, Reader, Scalar, Scope, element_bits, integer_bits
 from codegen.ir import sequence as ir
 from codegen.ir.deferred import left_open
 from codegen.ir.design import ControllerGroup, HostBuffer
@@ -31,6 +31,7 @@ _WAYS_OUT = {
     "aiex.npu.require": "use cf.assert",
     "aie.get_buffer": "write buffers and locks as %name = ...",
 }
+_CONTROL = syntax.Readers[Callable[["SequenceReader", Scope, Op], None]]()
 
 
 class SequenceReader:
@@ -46,7 +47,7 @@ class SequenceReader:
         self._nesting: dict[Op, int] = {}
         """This holds how deeply each sequence nests regions, counting the sequences it runs."""
         self._depth = self._deepest = self._faults = 0
-        self._readers: dict[str, Callable[[Scope, Op], None]] = {
+        self._readers: dict[str, Reader] = {
             **values.READERS,
             **tasks.READERS,
             **raw.READERS,
@@ -55,8 +56,7 @@ class SequenceReader:
             "scf.for": self._for,
             "scf.if": self._if,
             "scf.execute_region": self._execute_region,
-            "aiex.configure": self._configure,
-            "aiex.run": self._run,
+            **{name: partial(read, self) for name, read in _CONTROL.items()},
         }
 
     def read(self, device: DeviceReader, name: str) -> ir.Sequence:
@@ -234,6 +234,7 @@ class SequenceReader:
         scope.ops += block.ops
         scope.define(op, *map(Scalar, block.yields, kinds))
 
+    @_CONTROL.of("aiex.configure", "@symbol region attrs")
     def _configure(self, scope: Scope, op: Op) -> None:
         target = raw.sibling(scope, op, "symbol")
         ours, theirs = scope.device.device.name, target.device.name
@@ -248,6 +249,7 @@ class SequenceReader:
             scope.target = outer
         scope.ops += block.ops
 
+    @_CONTROL.of("aiex.run", "@runtime_sequence_symbol ( *args ) attrs { : ( types ) } attrs")
     def _run(self, scope: Scope, op: Op) -> None:
         name, target = op.get("runtime_sequence_symbol", str), scope.target
         if name not in target.sequences:

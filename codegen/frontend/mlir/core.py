@@ -49,7 +49,7 @@ class _CoreReader:
         self.calls: list[KernelCall] = []
         self._scanner = code.device.scanner
         declared = code.device.declared("func.func")
-        functions = (code.device.in_full(op, core_syntax.READERS) for op in declared)
+        functions = (code.device.in_full(op, core_syntax.SYNTAX) for op in declared)
         self._functions = {op.get("sym_name", str): op for op in functions}
         self._depth = self._ops = 0
         self._control: dict[str, Callable[[Op], None]] = {
@@ -85,7 +85,7 @@ class _CoreReader:
         entry = _Block(Label(), [name for name, _ in owner.fields.get("$args", ())], given, [])
         blocks = {"": entry}
         block = entry
-        for count, op in enumerate(ops.ops_in(self._scanner, region, None, core_syntax.READERS)):
+        for count, op in enumerate(ops.ops_in(self._scanner, region, None, core_syntax.SYNTAX)):
             self.code.op = op
             self._ops += 1
             if self._ops > limits.CORE_INSTRUCTIONS:

@@ -5,11 +5,14 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
+from functools import partial
+
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.frontend.mlir.syntax import Reader, form
+from codegen.frontend.mlir.syntax import form
 
 FLOAT_ARITH = (
     *("addf", "subf", "mulf", "divf", "remf", "minnumf", "maxnumf", "minimumf", "maximumf"),
@@ -63,7 +66,7 @@ def _switch(s: Scanner, op: Op) -> None:
 
 def _index_switch(s: Scanner, op: Op) -> None:
     """The default region comes first in `$regions`."""
-    syntax.with_results("%condition attrs", "")(s, op)
+    form("%condition attrs results")(s, op)
     op.fields["cases"] = []
     while s.accept_word("case"):
         op.fields["cases"].append(s.integer())
@@ -84,8 +87,7 @@ def _function(s: Scanner, op: Op) -> None:
     has_body = s.sees(("%", ")"))
     s.pos = start
     if has_body:
-        op.fields["$args"] = syntax.arguments(s)
-        syntax.with_results("", "{ attributes attrs }")(s, op)
+        form("arguments results { attributes attrs }")(s, op)
     op.fields["$regions"] = [s.region()] if has_body and s.sees("{") else []
 
 
@@ -95,27 +97,27 @@ def _reshape(s: Scanner, op: Op) -> None:
     form("{ output_shape =sizes } attrs : types into &$result")(s, op)
 
 
-_FORMATS = {
-    "aie.event": "( #val ) attrs",
-    "affine.for": "%counter = %lower to %upper { step #step } region attrs",
-    **dict.fromkeys(("memref.load", "affine.load"), "%source =indices attrs : types"),
-    **dict.fromkeys(("memref.store", "affine.store"), "%value , %source =indices attrs : types"),
-    **dict.fromkeys(("memref.alloc", "memref.alloca"), "( *sizes ) attrs : &$result"),
-    "memref.dealloc": "%source attrs : types",
-    "memref.copy": "%source , %target attrs : types to types",
-    "memref.dim": "attrs %source , %index : types",
-}
+SYNTAX = ChainMap[str, syntax.Syntax]({}, syntax.SYNTAX)
+_define = partial(syntax.define, table=SYNTAX)
 
-READERS: dict[str, Reader] = {
-    **syntax.READERS,
-    **{name: form(text) for name, text in _FORMATS.items()},
-    **{f"arith.{name}": _float_arith for name in FLOAT_ARITH},
-    **dict.fromkeys(("return", "func.return", "affine.yield"), syntax.operands_and_types),
-    **dict.fromkeys(("call", "func.call"), _call),
-    **dict.fromkeys(("memref.collapse_shape", "memref.expand_shape"), _reshape),
-    "func.func": _function,
-    "cf.br": _br,
-    "cf.cond_br": _cond_br,
-    "cf.switch": _switch,
-    "scf.index_switch": _index_switch,
-}
+_define(" ".join(f"arith.{name}" for name in FLOAT_ARITH), _float_arith, "$operands*")
+_define("aie.event", "( #val ) attrs")
+_define("memref.load", "%source =indices attrs : types")
+_define("memref.store", "%value , %source =indices attrs : types")
+_define("memref.alloc memref.alloca", "( *sizes ) attrs : &$result", "")
+_define("memref.dealloc", "%source attrs : types")
+_define("memref.copy", "%source , %target attrs : types to types")
+_define("memref.dim", "attrs %source , %index : types")
+_define("memref.collapse_shape", _reshape, "source")
+_define("memref.expand_shape", _reshape, "source sizes*")
+_define("func.func", _function)
+_define("call func.call", _call, "$operands*")
+_define("return func.return affine.yield", "attrs operands { : types }")
+_define("cf.br", _br, "$operands*")
+_define("cf.cond_br", _cond_br, "condition then* otherwise*")
+_define("cf.switch", _switch, "condition otherwise* cases*")
+_define("scf.index_switch", _index_switch, "condition")
+# In the generic form, affine ops apply a map to their operands, so those are refused.
+_define("affine.for", "%counter = %lower to %upper { step #step } region attrs", "")
+_define("affine.load", SYNTAX["memref.load"].parse)
+_define("affine.store", SYNTAX["memref.store"].parse)

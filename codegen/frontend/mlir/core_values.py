@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from codegen.diag.codes import Code
-from codegen.frontend.mlir import core_syntax, syntax
+from codegen.frontend.mlir import core_syntax
 from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
 from codegen.frontend.mlir.literals import FLOAT_BITS
 from codegen.frontend.mlir.record import Op, lock_action
+from codegen.frontend.mlir.values import ARITH, PREDICATES
 from codegen.ir.configuration import ScalarSlot, ViewSlots
 from codegen.ir.memref import MemRef
 
@@ -76,10 +77,8 @@ def _operands(code: Assembler, op: Op, count: int, is_float: bool) -> tuple[str,
 
 
 def _cast(code: Assembler, op: Op, name: str) -> None:
-    (kind, (slot,)), result = (
-        _operands(code, op, 1, _CASTS.get(name, "")[:1] == "F"),
-        op.need("$result"),
-    )
+    kind, (slot,) = _operands(code, op, 1, _CASTS.get(name, "").startswith("F"))
+    result = op.need("$result")
     bits = format_of(op, result)
     if op.fields.get("roundingmode", 0) not in (0, "to_nearest_even"):
         raise op.error(Code.NOT_MODELLED, "the model rounds only to the nearest even number")
@@ -105,12 +104,8 @@ def _arith(code: Assembler, op: Op) -> None:
         sign = code.constant(-1 << bits_of(op, kind) - 1)
         results = [(kind, code.compute("XOR", 64, a, sign))]
     elif name == "cmpi":
-        results = [
-            (
-                "i1",
-                _compare(code, syntax.PREDICATES[op.choice("predicate", syntax.PREDICATES)], a, b),
-            )
-        ]
+        predicate = PREDICATES[op.choice("predicate", PREDICATES)]
+        results = [("i1", _compare(code, predicate, a, b))]
     elif name == "cmpf":
         cases = [*_FLOAT_PREDICATES.values()][op.choice("predicate", [*_FLOAT_PREDICATES])]
         results = [("i1", code.compute("FCMP", bits, a, b, cases))]
@@ -129,10 +124,8 @@ def _arith(code: Assembler, op: Op) -> None:
 def _select(code: Assembler, op: Op) -> None:
     if len(op.fields["$operands"]) != 3:
         raise op.error(Code.SYNTAX, "arith.select takes 3 operands")
-    condition, (_, first, second) = (
-        code.scalar(op.fields["$operands"][0]).slot,
-        code.values("$operands"),
-    )
+    condition = code.scalar(op.fields["$operands"][0]).slot
+    _, first, second = code.values("$operands")
     slots = [
         a if a == b else code.compute("SELECT", 64, a, b, condition)
         for a, b in code.pairs(first, second)
@@ -266,7 +259,7 @@ def _each(function: Callable[[Assembler, Op], None], *names: str) -> dict[str, T
 Translator = Callable[[Assembler, Op], None]
 
 TRANSLATORS: dict[str, Translator] = {
-    **_each(_arith, *syntax.ARITH, *(f"arith.{name}" for name in core_syntax.FLOAT_ARITH)),
+    **_each(_arith, "arith.cmpi", *ARITH, *(f"arith.{name}" for name in core_syntax.FLOAT_ARITH)),
     "arith.constant": lambda code, op: code.define(code.literal(op)),
     "arith.select": _select,
     **_each(_load, "memref.load", "affine.load"),

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from codegen.diag.codes import Code
 from codegen.diag.source import Loc
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import Scalar, Scope
+from codegen.frontend.mlir.scope import Reader, Scalar, Scope
+from codegen.frontend.mlir.syntax import Readers
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Barrier
 from codegen.ir.sequence import Act, Operand, Value
+
+READERS = Readers[Reader]()
 
 
 def _result(scope: Scope, op: Op, kind: Type) -> Value:
@@ -23,42 +24,47 @@ def _result(scope: Scope, op: Op, kind: Type) -> Value:
     return value
 
 
+@READERS.of("ctl.controller_id", "attrs { : &$result }")
 def _controller_id(scope: Scope, op: Op) -> None:
     kind = op.fields.get("$result", "i32")
     result = _result(scope, op, kind if kind in ("i8", "i16", "i64", "index") else "i32")
     scope.ops.append(ir.SyncOp(result, Act.ID, None, (), op.loc))
 
 
-def _at_barrier(act: Act, *keys: str) -> Callable[[Scope, Op], None]:
-    def read(scope: Scope, op: Op) -> None:
-        name = op.get("barrier", str)
-        scope.device.symbol(op, name, ("ctl.barrier",), "ctl.barrier")
-        args = tuple(scope.field(op, key) for key in keys)
-        if act is not Act.TRY_WAIT:
-            scope.define(op)
-        result = _result(scope, op, "i1") if act is Act.TRY_WAIT else None
-        scope.ops.append(ir.SyncOp(result, act, Barrier(f"@{name}"), args, op.loc))
+@READERS.of("ctl.arrive", "@barrier attrs")
+@READERS.of("ctl.wait", "@barrier parity %parity attrs { : signature }")
+@READERS.of("ctl.try_wait", "@barrier parity %parity ticks %ticks attrs { : signature }")
+def _at_barrier(scope: Scope, op: Op) -> None:
+    act, name = Act[op.name.removeprefix("ctl.").upper()], op.get("barrier", str)
+    scope.device.symbol(op, name, ("ctl.barrier",), "ctl.barrier")
+    args = tuple(scope.field(op, key) for key in ("parity", "ticks") if key in op.fields)
+    if act is not Act.TRY_WAIT:
+        scope.define(op)
+    result = _result(scope, op, "i1") if act is Act.TRY_WAIT else None
+    scope.ops.append(ir.SyncOp(result, act, Barrier(f"@{name}"), args, op.loc))
 
-    return read
 
-
+@READERS.of("ctl.try_await", "( %task ) ticks %ticks attrs { : signature }")
 def _try_await(scope: Scope, op: Op) -> None:
     task, ticks = scope.scalar(op, op.need("task")).operand, scope.field(op, "ticks")
     scope.ops.append(ir.TryAwait(_result(scope, op, "i1"), task, ticks, op.loc))
 
 
+@READERS.of("ctl.vote", "'kind %value attrs { : signature }")
 def _vote(scope: Scope, op: Op) -> None:
     act = (Act.ALL, Act.ANY)[op.choice("kind", ("all", "any"))]
     value = scope.scalar(op, op.need("value"), "i1").operand
     scope.ops.append(ir.SyncOp(_result(scope, op, "i1"), act, None, (value,), op.loc))
 
 
+@READERS.of("ctl.broadcast", "%value { from %from } attrs { : &$result }")
 def _broadcast(scope: Scope, op: Op) -> None:
     value, kind = scope.scalar(op, op.need("value"))
     args = value, scope.operand(op, op.fields.get("from", 0))
     scope.ops.append(ir.SyncOp(_result(scope, op, kind), Act.BROADCAST, None, args, op.loc))
 
 
+@READERS.of("ctl.layer_boundary", "attrs")
 def _boundary(scope: Scope, op: Op) -> None:
     scope.define(op)
     scope.ops.append(ir.Boundary(op.loc))
@@ -107,15 +113,3 @@ def while_loop(
         loc,
     )
     return loop, [known.get(value, value) for value in passed]
-
-
-READERS: dict[str, Callable[[Scope, Op], None]] = {
-    "ctl.controller_id": _controller_id,
-    "ctl.arrive": _at_barrier(Act.ARRIVE),
-    "ctl.wait": _at_barrier(Act.WAIT, "parity"),
-    "ctl.try_wait": _at_barrier(Act.TRY_WAIT, "parity", "ticks"),
-    "ctl.try_await": _try_await,
-    "ctl.layer_boundary": _boundary,
-    "ctl.vote": _vote,
-    "ctl.broadcast": _broadcast,
-}

@@ -104,11 +104,11 @@ class DeviceReader:
     def declared(self, *names: str) -> list[Op]:
         return [op for name in names for op in self._by_kind.get(name, ())]
 
-    def in_full(self, op: Op, readers: Mapping[str, syntax.Reader] = syntax.READERS) -> Op:
+    def in_full(self, op: Op, table: Mapping[str, syntax.Syntax] = syntax.SYNTAX) -> Op:
         """Parses an op that has been passed over."""
         if op not in self._in_full:
             self.scanner.pos = op.loc.offset
-            self._in_full[op] = ops.read_op(self.scanner, None, readers)
+            self._in_full[op] = ops.read_op(self.scanner, None, table)
         return self._in_full[op]
 
     @cached_property

@@ -16,75 +16,11 @@ _DYNAMIC = -(1 << 63)
 """In a `static_*` list, this stands for the next operand."""
 
 _LABEL = token(rf"\^{SUFFIX}")
-_REGISTER = "address? value? mask?"
-_VIEW = "source offsets* sizes* strides*"
-
-# An op's operands go to these fields. `?` marks an optional one and `*` a list.
-_OPERANDS = {
-    "scf.yield": "$operands*",
-    **dict.fromkeys(("aie.buffer", "aie.lock", "aiex.core_reset"), "tile"),
-    **dict.fromkeys(("aie.mem", "aie.memtile_dma", "aie.shim_dma"), "tile"),
-    "aie.shim_dma_allocation": "tile?",
-    "aie.route_endpoint": "tile",
-    "aie.objectfifo": "producer consumers*",
-    "aie.objectfifo.register_external_buffers": "tile buffers*",
-    "aie.objectfifo_rearm_binding": "tiles* locks*",
-    "aie.use_lock": "lock value?",
-    "aie.dma_bd": "buffer offset? len? sizes* strides* bd_id_val?",
-    "aiex.dma_configure_task": "tile repeat? bd_id_val?",
-    "aiex.dma_configure_task_for": "repeat?",
-    "aiex.dma_start_task": "task repeat?",
-    "aiex.dma_await_task": "task",
-    "aiex.dma_free_task": "task",
-    "aiex.dma_start_bd_chain": "args* tile",
-    "aiex.dma_start_bd_chain_for": "args*",
-    "aiex.dma_bd_pool_push": "bd_id",
-    "aiex.dma_channel_reset": "tile",
-    "aiex.set_lock": "lock value?",
-    "aiex.run": "args*",
-    "aiex.npu.dma_memcpy_nd": "memref offsets* sizes* strides*",
-    "aiex.npu.push_queue": "repeat_count? bd_id?",
-    "aiex.npu.write32": _REGISTER,
-    "aiex.npu.maskwrite32": _REGISTER,
-    "aiex.npu.maskpoll": _REGISTER,
-    "aiex.npu.blockwrite": "data",
-    "aiex.npu.blockwrite_values": "address values*",
-    "aiex.npu.sync": "column? row? direction? channel? column_num? row_num?",
-    "aiex.npu.address_patch": "addr_val?",
-    "aiex.npu.rtp_write": "value?",
-    "aiex.npu.assert_bd_field": "value",
-    "aiex.npu.assert_bd_divisible": "value",
-    **dict.fromkeys(("memref.cast", "emitc.cast"), "source"),
-    "memref.assume_alignment": "source",
-    "memref.subview": _VIEW,
-    "memref.reinterpret_cast": _VIEW,
-    "memref.view": "source byte_shift sizes*",
-    "scf.for": "lower upper step inits*",
-    "scf.if": "condition",
-    "scf.while": "$operands*",
-    "scf.condition": "condition $operands*",
-    "ctl.wait": "parity",
-    "ctl.try_wait": "parity ticks",
-    "ctl.try_await": "task ticks",
-    "ctl.vote": "value",
-    "ctl.broadcast": "value from?",
-    # The rest stand outside sequences.
-    **dict.fromkeys(("aie.core", "aie.packet_source", "aie.packet_dest"), "tile"),
-    "aie.flow": "source dest",
-    "memref.load": "source indices*",
-    "memref.store": "value source indices*",
-    "memref.copy": "source target",
-    "memref.dim": "source index",
-    **dict.fromkeys(("memref.collapse_shape", "memref.dealloc"), "source"),
-    "memref.expand_shape": "source sizes*",
-    **dict.fromkeys(("cf.br", "func.call", "func.return"), "$operands*"),
-    **dict.fromkeys(("cf.assert", "scf.index_switch"), "condition"),
-    "cf.cond_br": "condition then* otherwise*",
-    "cf.switch": "condition otherwise* cases*",
-}
 
 
-def read(s: Scanner, op: Op, known: bool) -> None:
+def read(s: Scanner, op: Op, spelling: syntax.Syntax | None) -> None:
+    """Passes over an op that has no `spelling`."""
+    known = spelling is not None
     operands = s.enclosed("()", at.ref)
     successors = s.enclosed("[]", lambda s: s.take(_LABEL, "a label")[1:]) if s.sees("[") else []
     given: dict[str, Any] = {}
@@ -97,7 +33,7 @@ def read(s: Scanner, op: Op, known: bool) -> None:
     operand_types = s.enclosed("()", at.type_)
     s.expect("->")
     result_types = at.types(s)
-    if not known:
+    if spelling is None:
         return
 
     fields = op.fields = {key: value for key, value in given.items() if not key.startswith("$")}
@@ -114,7 +50,7 @@ def read(s: Scanner, op: Op, known: bool) -> None:
         fields["$result"] = "i1"
     if op.name == "aiex.npu.address_patch":
         operands = _patch_operands(op, operands, operand_types)
-    _name_operands(op, operands)
+    _name_operands(op, operands, spelling.operands)
     _merge_static(op)
     if regions and op.name in ("aie.runtime_sequence", "aie.bd_chain", "func.func", "scf.for"):
         end = s.pos
@@ -143,8 +79,7 @@ def _patch_operands(op: Op, operands: list[at.Ref], types: list[at.Type]) -> lis
     return rest
 
 
-def _name_operands(op: Op, operands: list[at.Ref]) -> None:
-    roles = _OPERANDS.get(op.name, "$operands*" if op.name.startswith("arith.") else "").split()
+def _name_operands(op: Op, operands: list[at.Ref], roles: list[str]) -> None:
     if "operandSegmentSizes" in op.fields:
         counts = op.integers("operandSegmentSizes")
         counts = counts + [0] * (len(roles) - len(counts))

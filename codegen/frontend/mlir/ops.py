@@ -36,7 +36,7 @@ def ops_in(
     s: Scanner,
     region: int,
     wanted: Container[str] | None = None,
-    readers: Mapping[str, syntax.Reader] = syntax.READERS,
+    table: Mapping[str, syntax.Syntax] = syntax.SYNTAX,
 ) -> Iterator[Op]:
     """Yields the ops and labels of the region that opens at `region`.
 
@@ -46,7 +46,7 @@ def ops_in(
     s.seek(region + 1)
     end = s.closers[region]
     while s.pos < end:
-        op = read_op(s, wanted, readers)
+        op = read_op(s, wanted, table)
         pos = s.pos
         yield op
         s.pos = pos
@@ -55,7 +55,7 @@ def ops_in(
 def read_op(
     s: Scanner,
     wanted: Container[str] | None = None,
-    readers: Mapping[str, syntax.Reader] = syntax.READERS,
+    table: Mapping[str, syntax.Syntax] = syntax.SYNTAX,
 ) -> Op:
     start = s.pos
     head = s.match(_HEAD)
@@ -64,11 +64,11 @@ def read_op(
     _, results, custom, quoted = head.groups()
     name = custom or quoted
     op = Op(_OLDER_NAMES.get(name, name), s.loc(start), _result_names(results) if results else ())
-    read = readers.get(op.name) if wanted is None or op.name in wanted else None
+    spelling = table.get(op.name) if wanted is None or op.name in wanted else None
     if quoted:
-        generic.read(s, op, known=read is not None)
-    elif read:
-        read(s, op)
+        generic.read(s, op, spelling)
+    elif spelling:
+        spelling.parse(s, op)
     elif "." in name:
         _pass_over(s)
     else:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
+from codegen.frontend.mlir import writebd
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scope import Global, Scalar, Scope
-from codegen.frontend.mlir.tasks import channel_of, channel_on
-from codegen.frontend.mlir.writebd import read_words
+from codegen.frontend.mlir.scope import Global, Reader, Scalar, Scope
+from codegen.frontend.mlir.syntax import Readers
+from codegen.frontend.mlir.tasks import CHANNEL, channel_of, channel_on
 from codegen.ir import sequence as ir
 from codegen.ir.deferred import left_open
 from codegen.ir.design import Channel, LocalBuffer, Pool, Tile
@@ -25,6 +24,11 @@ _ACCESSES = {
     "aiex.npu.maskpoll": Access.POLL,
 }
 _SYNC_OPERANDS = ("column", "row", "direction", "channel", "column_num", "row_num")
+_PLACE = "address buffer column row"
+_REGISTER = "{ ( %address , %value { , %mask } ) } attrs { : types }"
+_PARTITION = "( #column , #row ) { partition [ #partition_begin , #partition_end ) }"
+
+READERS = Readers[Reader]()
 
 
 def _coordinates(scope: Scope, op: Op) -> Tile:
@@ -51,6 +55,7 @@ def _place(scope: Scope, op: Op) -> Tile | LocalBuffer | None:
     return _coordinates(scope, op) if "column" in op.fields else None
 
 
+@READERS.of(" ".join(_ACCESSES), _REGISTER, attributes=_PLACE)
 def _register(scope: Scope, op: Op) -> None:
     access = _ACCESSES[op.name]
     if access is Access.WRITE and "mask" in op.fields:
@@ -60,16 +65,20 @@ def _register(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Register(access, _place(scope, op), address, value, mask, op.loc))
 
 
-def _write(scope: Scope, op: Op, address: int, value: ir.Operand) -> None:
-    scope.ops.append(ir.Register(Access.WRITE, None, address, value, WORD_MAX, op.loc))
-
-
+@READERS.of("aiex.npu.rtp_write", "( @buffer , #index , %value ) attrs { : types }", "value?")
 def _rtp_write(scope: Scope, op: Op) -> None:
     buffer = scope.device.named_buffer(op, op.get("buffer", str))
     index, value = op.get("index", int), scope.field(op, "value")
     scope.ops.append(ir.Register(Access.WRITE, buffer, index, value, WORD_MAX, op.loc))
 
 
+# mlir-aie's tests leave a `value` on a blockwrite.
+@READERS.of("aiex.npu.blockwrite", "( %data ) attrs : types", attributes=f"{_PLACE} value")
+@READERS.of(
+    "aiex.npu.blockwrite_values",
+    "( %address : types ) values *values attrs : types attrs",
+    attributes=_PLACE,
+)
 def _blockwrite(scope: Scope, op: Op) -> None:
     words: tuple[ir.Operand, ...]
     if op.name == "aiex.npu.blockwrite":
@@ -84,12 +93,20 @@ def _blockwrite(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.BlockWrite(_place(scope, op), scope.field(op, "address"), words, op.loc))
 
 
+@READERS.of("aiex.npu.writebd", "attrs", attributes=writebd.ATTRIBUTES)
 def _writebd(scope: Scope, op: Op) -> None:
     tile = _coordinates(scope, op)
     id = op.integer("bd_id", 0, tile.kind.bd_count - 1, code=Code.ID_RANGE)
-    scope.ops.append(ir.RawBd(tile, id, read_words(scope, op, tile), op.loc))
+    scope.ops.append(ir.RawBd(tile, id, writebd.read_words(scope, op, tile), op.loc))
 
 
+@READERS.of(
+    "aiex.npu.push_queue",
+    "( #column , #row , 'direction : #channel ) { bd_id %bd_id repeat %repeat_count }"
+    " attrs { : types }",
+    operands="repeat_count? bd_id?",
+    attributes="issue_token repeat_state_table_idx",
+)
 def _push_queue(scope: Scope, op: Op) -> None:
     tile, token = _coordinates(scope, op), op.get("issue_token", bool)
     if token and tile.controller_id is None and (other := scope.declarations.might_land_on(tile)):
@@ -101,11 +118,22 @@ def _push_queue(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Push(channel, id, repeat, int(token), op.loc, repeat_word=word))
 
 
+@READERS.of(
+    "aiex.npu.sync",
+    "{ ( %column , %row , %direction , %channel , %column_num , %row_num ) } attrs { : types }",
+)
 def _sync(scope: Scope, op: Op) -> None:
     column, row, direction, channel, columns, rows = (scope.field(op, k) for k in _SYNC_OPERANDS)
     scope.ops.append(ir.Sync(column, row, direction, channel, columns, rows, op.loc))
 
 
+@READERS.of(
+    "aiex.npu.address_patch",
+    "{ ( %arg_plus : types ) } { buffer %buffer : types }"
+    " { addr %addr_val : types } { buffer %buffer : types } attrs",
+    operands="addr_val?",
+    attributes="addr arg_idx",
+)
 def _address_patch(scope: Scope, op: Op) -> None:
     address = scope.field(op, "addr_val" if "addr_val" in op.fields else "addr")
     offset = scope.field(op, "arg_plus")
@@ -118,6 +146,7 @@ def _address_patch(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Patch(address, 0, offset, op.loc, scope.memory(op, "buffer").view))
 
 
+@READERS.of("aiex.set_lock", "( %lock , %value ) attrs { : types }", "lock value?")
 def _set_lock(scope: Scope, op: Op) -> None:
     _lock_value(scope, op, op.need("lock"), scope.field(op, "value"))
 
@@ -126,7 +155,7 @@ def _lock_value(scope: Scope, op: Op, name: object, value: ir.Operand) -> None:
     lock = scope.device.lock(op, name).lock(op.loc)
     what = f"the value of {lock.name}"
     scope.ops.append(ir.Require(value, 0, hw.MAX_LOCK_VALUE, Code.FIELD_RANGE, what, op.loc))
-    _write(scope, op, lock.address, value)
+    scope.ops.append(ir.Register(Access.WRITE, None, lock.address, value, WORD_MAX, op.loc))
 
 
 def _pulse(scope: Scope, op: Op, address: int, bit: int) -> None:
@@ -139,10 +168,12 @@ def _reset(scope: Scope, op: Op, channel: Channel) -> None:
     _pulse(scope, op, channel.control, hw.CONTROL_FIELDS["reset"].mask)
 
 
+@READERS.of("aiex.dma_channel_reset", f"( {CHANNEL} ) attrs")
 def _channel_reset(scope: Scope, op: Op) -> None:
     _reset(scope, op, channel_of(scope, op))
 
 
+@READERS.of("aiex.core_reset", "( %tile ) attrs")
 def _core_reset(scope: Scope, op: Op) -> None:
     tile = scope.device.tile(op, op.need("tile"))
     if not tile.kind.is_core:
@@ -151,6 +182,7 @@ def _core_reset(scope: Scope, op: Op) -> None:
     _pulse(scope, op, control, hw.CORE_CONTROL_FIELDS["reset"].mask)
 
 
+@READERS.of("aiex.dma_channel_reset_for", "( @objfifo ) attrs")
 def _rearm(scope: Scope, op: Op) -> None:
     device, name = scope.device, op.get("objfifo", str)
     kinds = ("aie.objectfifo_rearm_binding", "aie.objectfifo")
@@ -192,22 +224,28 @@ def _pool(scope: Scope, op: Op) -> tuple[Tile, Pool]:
     return tile, Pool(tile.column, tile.row, ids)
 
 
+@READERS.of("aiex.dma_bd_pool_pop", f"{_PARTITION} attrs : types")
 def _pool_pop(scope: Scope, op: Op) -> None:
     (tile, pool), id = _pool(scope, op), scope.new_value(op, "i32")
     scope.ops.append(ir.PoolPop(id, tile, pool, repr(id), op.loc))
     scope.define(op, Scalar(id, "i32"))
 
 
+@READERS.of("aiex.dma_bd_pool_push", f"{_PARTITION} bd_id %bd_id attrs : types")
 def _pool_push(scope: Scope, op: Op) -> None:
     tile, pool = _pool(scope, op)
     scope.ops.append(ir.PoolPush(tile, pool, scope.field(op, "bd_id"), op.loc))
 
 
+@READERS.of("aiex.npu.assert_bd_field", "( %value ) attrs : types", attributes="max")
 def _assert_field(scope: Scope, op: Op) -> None:
     value, most = scope.field(op, "value"), op.integer("max", 0, WORD_MAX)
     scope.ops.append(ir.Require(value, 0, most, Code.ASSERTION, "the asserted value", op.loc))
 
 
+@READERS.of(
+    "aiex.npu.assert_bd_divisible", "( %value ) attrs : types", attributes="divisor allow_unit"
+)
 def _assert_divisible(scope: Scope, op: Op) -> None:
     value, divisor = scope.field(op, "value"), op.integer("divisor", 1, WORD_MAX)
     if op.get("allow_unit", bool, False):
@@ -228,6 +266,7 @@ def sibling(scope: Scope, op: Op, key: str) -> DeviceReader:
     return scope.device.siblings[name]
 
 
+@READERS.of("aiex.npu.load_pdi", "attrs", attributes="device_ref id size address expand_mode")
 def _load_pdi(scope: Scope, op: Op) -> None:
     id = op.integer("id", 0, 0xFFFF, 0)
     if "device_ref" in op.fields:
@@ -239,10 +278,12 @@ def _load_pdi(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.LoadPdi(id, size, address, op.loc))
 
 
+@READERS.of("aiex.npu.preempt", "attrs", attributes="level")
 def _preempt(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Preempt(op.integer("level", 0, txn.MAX_PREEMPT_LEVEL), op.loc))
 
 
+@READERS.of("aiex.npu.create_scratchpad", "attrs", attributes="size usage_type")
 def _create_scratchpad(scope: Scope, op: Op) -> None:
     size = op.integer("size", 4, 4 * txn.SCRATCHPAD_WORDS)
     op.integer("usage_type", 0, 0, 0)
@@ -251,11 +292,17 @@ def _create_scratchpad(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.CreateScratchpad(size, op.loc))
 
 
+@READERS.of("aiex.sync_scratchpad_parameters_from_host", "attrs")
 def stage_parameters(scope: Scope, op: Op) -> None:
     if size := scope.device.parameters.size_bytes(op):
         scope.ops.append(ir.CreateScratchpad(size, op.loc))
 
 
+@READERS.of(
+    "aiex.npu.update_from_scratchpad",
+    "{ < 'func > } attrs",
+    attributes=f"{_PLACE} state_table_idx func_arg",
+)
 def _update_from_scratchpad(scope: Scope, op: Op) -> None:
     word = op.integer("state_table_idx", 0, txn.SCRATCHPAD_WORDS - 1)
     function = op.choice("func", txn.SCRATCHPAD_FUNCTIONS, txn.SCRATCHPAD_FUNCTIONS.index("incr"))
@@ -264,28 +311,3 @@ def _update_from_scratchpad(scope: Scope, op: Op) -> None:
     scope.ops.append(
         ir.UpdateFromScratchpad(word, function, argument, _place(scope, op), address, op.loc)
     )
-
-
-READERS: dict[str, Callable[[Scope, Op], None]] = {
-    **dict.fromkeys(_ACCESSES, _register),
-    "aiex.npu.rtp_write": _rtp_write,
-    "aiex.npu.blockwrite": _blockwrite,
-    "aiex.npu.blockwrite_values": _blockwrite,
-    "aiex.npu.writebd": _writebd,
-    "aiex.npu.push_queue": _push_queue,
-    "aiex.npu.sync": _sync,
-    "aiex.npu.address_patch": _address_patch,
-    "aiex.npu.assert_bd_field": _assert_field,
-    "aiex.npu.assert_bd_divisible": _assert_divisible,
-    "aiex.npu.load_pdi": _load_pdi,
-    "aiex.npu.preempt": _preempt,
-    "aiex.npu.create_scratchpad": _create_scratchpad,
-    "aiex.npu.update_from_scratchpad": _update_from_scratchpad,
-    "aiex.sync_scratchpad_parameters_from_host": stage_parameters,
-    "aiex.set_lock": _set_lock,
-    "aiex.dma_channel_reset": _channel_reset,
-    "aiex.dma_channel_reset_for": _rearm,
-    "aiex.core_reset": _core_reset,
-    "aiex.dma_bd_pool_pop": _pool_pop,
-    "aiex.dma_bd_pool_push": _pool_push,
-}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Report, counted
 from codegen.frontend.mlir.attributes import Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
-from codegen.frontend.mlir.record import Op, keys, suggestion
-from codegen.frontend.mlir.syntax import ARITH
+from codegen.frontend.mlir.record import Op, suggestion
+from codegen.frontend.mlir.syntax import SYNTAX
 from codegen.ir import arith
 from codegen.ir import sequence as ir
 from codegen.ir.declarations import BufferDecl
@@ -222,10 +222,10 @@ class Scope:
         return binding
 
     def check_attributes(self, op: Op) -> None:
-        """Calls `Op.allow` for any op whose reader does not call that itself."""
-        if op.name not in _KEYS:
+        """Refuses an attribute that the op's definition does not name."""
+        known = SYNTAX[op.name].fields if op.name in SYNTAX else None
+        if known is None:
             return
-        known = _KEYS[op.name]
         for key in op.unknown(known):
             # Tools annotate MLIR's own ops freely. Only one attribute changes what those do.
             guess = suggestion(key, known)
@@ -239,58 +239,4 @@ class Scope:
         self.report.warn(Code.IGNORED_VALUE, op.loc, f"{what} is ignored: {reason}", help)
 
 
-_PLACE = "address buffer column row"
-_POOL = "column row partition_begin partition_end"
-_LISTS = "source offsets sizes strides"
-_KEYS = {
-    name: keys(fields)
-    for names, fields in {
-        " ".join(ARITH): "overflowFlags isExact nonNeg",
-        "arith.cmpi": "predicate",
-        "arith.constant": "value",
-        "memref.get_global": "name",
-        "memref.cast emitc.cast": "source",
-        "cf.assert": "condition msg",
-        "memref.assume_alignment": "source alignment",
-        "memref.subview memref.reinterpret_cast": _LISTS,
-        "memref.view": "source byte_shift sizes",
-        "scf.for": "lower upper step inits unsignedCmp uniform",
-        "scf.if scf.condition": "condition uniform",
-        "scf.while": "uniform",
-        "ctl.controller_id ctl.layer_boundary aiex.sync_scratchpad_parameters_from_host": "",
-        "ctl.arrive": "barrier",
-        "ctl.wait": "barrier parity",
-        "ctl.try_wait": "barrier parity ticks",
-        "ctl.try_await": "task ticks",
-        "ctl.vote": "kind value",
-        "ctl.broadcast": "value from",
-        "scf.execute_region": "no_inline",
-        "scf.yield aie.end return func.return": "",
-        "aie.next_bd": "dest",
-        "aie.use_lock": "lock action value blocking acq_en",
-        "aiex.configure aiex.npu.dma_wait": "symbol",
-        "aiex.run": "runtime_sequence_symbol args",
-        "aiex.dma_await_task aiex.dma_free_task": "task",
-        "aiex.dma_bd_pool_pop": _POOL,
-        "aiex.dma_bd_pool_push": f"{_POOL} bd_id",
-        "aiex.dma_channel_reset": "tile direction channel",
-        "aiex.dma_channel_reset_for": "objfifo",
-        "aiex.core_reset": "tile",
-        "aiex.set_lock": "lock value",
-        "aiex.npu.write32 aiex.npu.maskwrite32 aiex.npu.maskpoll": f"{_PLACE} value mask",
-        "aiex.npu.blockwrite": f"{_PLACE} data value",  # mlir-aie's tests leave a `value` here.
-        "aiex.npu.blockwrite_values": f"{_PLACE} values",
-        "aiex.npu.rtp_write": "buffer index value",
-        "aiex.npu.push_queue": "column row direction channel bd_id repeat_count issue_token"
-        " repeat_state_table_idx",
-        "aiex.npu.sync": "column row direction channel column_num row_num",
-        "aiex.npu.address_patch": "addr addr_val arg_idx arg_plus buffer",
-        "aiex.npu.assert_bd_field": "value max",
-        "aiex.npu.assert_bd_divisible": "value divisor allow_unit",
-        "aiex.npu.load_pdi": "device_ref id size address expand_mode",
-        "aiex.npu.preempt": "level",
-        "aiex.npu.create_scratchpad": "size usage_type",
-        "aiex.npu.update_from_scratchpad": f"{_PLACE} state_table_idx func func_arg",
-    }.items()
-    for name in names.split()
-}
+Reader = Callable[[Scope, Op], None]

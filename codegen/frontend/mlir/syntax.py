@@ -1,27 +1,34 @@
-"""The custom syntax of each op that we read, older spellings included.
+"""How ops are written, older spellings included.
 
-Most ops are given by a format. In one, `%key` is an SSA value or an integer, `#key` an integer,
-`@key` a symbol, `'key` a keyword, `&key` a type, `~key` an attribute value, `^key` a label,
-`?key` an integer or a question mark, `*key` a list of values and integers up to the next
-bracket, `=key` the same in square brackets, `attrs` an attribute dictionary if
-there is one, `region` a region, `types` a list of types to pass over, and `signature` the
-same or a function type. `{ ... }` is read only
-if its first element is there. Anything else stands for itself.
+Most ops are given by a format, in which these words stand for fields:
+
+    %key  an SSA value or an integer    #key  an integer    ?key  an integer or a question mark
+    @key  a symbol    'key  a keyword    &key  a type    ~key  an attribute value    ^key  a label
+    *key  values and integers up to the next bracket    =key  the same in square brackets
+
+`_PARTS` has the words for what many ops share, such as `attrs` and `region`. `{ ... }` is read
+only if its first element is there. Anything else stands for itself.
+
+The format also names the operands of the generic form, and the fields that the op may have. An op
+of a sequence gives its format above its reader, with `Readers.of`. The end of this file defines
+the declarations, and the ops that several readers share.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from codegen.diag.codes import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, keys
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner, to_int, token
 
-Reader = Callable[[Scanner, Op], None]
+_Reader = TypeVar("_Reader")
+
+Parser = Callable[[Scanner, Op], None]
 Argument = tuple[str, Type]
 
 _LABEL = token(rf"\^{SUFFIX}")
@@ -75,6 +82,18 @@ def _any_signature(s: Scanner, op: Op) -> None:
         at.types(s)
 
 
+def _arguments(s: Scanner, op: Op) -> None:
+    op.fields["$args"] = arguments(s) if s.sees("(") else []
+
+
+def _values(s: Scanner, op: Op) -> None:
+    op.fields["$operands"] = s.separated(at.ref) if s.sees("%") else []
+
+
+def _results(s: Scanner, op: Op) -> None:
+    op.fields["$results"] = at.types(s) if s.accept("->") else []
+
+
 def _operands(s: Scanner) -> list[at.Ref | int]:
     return [] if s.sees((")", "]")) else s.separated(at.operand)
 
@@ -103,16 +122,21 @@ _FIELDS: dict[str, Callable[[Scanner], Any]] = {
     "*": _operands,
     "=": _list,
 }
-_PARTS: dict[str, Reader] = {
+_PARTS: dict[str, Parser] = {
     "attrs": attrs,
     "region": _region,
+    "arguments": _arguments,
+    "operands": _values,
+    "results": _results,
     "types": _types,
     "signature": _any_signature,
 }
+_STARTS: dict[str, Any] = {"@": "@", "%": "%", "#": tuple("-0123456789")}
+"""A field of these kinds may open an optional group, and starts with this text."""
 
 
-def _steps(words: Iterator[str]) -> list[Reader]:
-    steps: list[Reader] = []
+def _steps(words: Iterator[str]) -> list[Parser]:
+    steps: list[Parser] = []
     for word in words:
         if word == "}":
             break
@@ -120,7 +144,7 @@ def _steps(words: Iterator[str]) -> list[Reader]:
     return steps
 
 
-def _step(word: str) -> Reader:
+def _step(word: str) -> Parser:
     if word in _PARTS:
         return _PARTS[word]
     if len(word) > 1 and word[0] in _FIELDS:
@@ -134,12 +158,12 @@ def _step(word: str) -> Reader:
     return lambda s, op: expect(s, word)
 
 
-def _optional(first: str, words: Iterator[str]) -> Reader:
+def _optional(first: str, words: Iterator[str]) -> Parser:
     steps = _steps(words)
     present: Callable[[Scanner, str], bool]
     present = Scanner.accept_word if first[0].isalpha() else Scanner.accept
-    if len(first) > 1 and first[0] in "@%":
-        steps, present, first = [_step(first), *steps], Scanner.sees, first[0]
+    if len(first) > 1 and first[0] in _STARTS:
+        steps, present, first = [_step(first), *steps], Scanner.sees, _STARTS[first[0]]
 
     def optional(s: Scanner, op: Op) -> None:
         if present(s, first):
@@ -150,7 +174,7 @@ def _optional(first: str, words: Iterator[str]) -> Reader:
 
 
 @cache
-def form(text: str) -> Reader:
+def form(text: str) -> Parser:
     steps = _steps(iter(text.split()))
 
     def read(s: Scanner, op: Op) -> None:
@@ -160,14 +184,62 @@ def form(text: str) -> Reader:
     return read
 
 
-def _callable(s: Scanner, op: Op) -> None:
-    """Reads a sequence, a chain or a function."""
-    form("{ private } { public } { @sym_name }")(s, op)
-    op.fields["$args"] = arguments(s) if s.sees("(") else []
-    form("{ attributes attrs } region")(s, op)
+class Syntax(NamedTuple):
+    parse: Parser
+    operands: list[str]
+    """The generic form's operands go to these fields. `?` marks an optional one and `*` a list."""
+    fields: frozenset[str] | None
+    """In a sequence, the op may have only these. It is None for a declaration."""
 
 
-def _by_value(text: str) -> Reader:
+SYNTAX: dict[str, Syntax] = {}
+
+
+def define(
+    names: str,
+    written: str | Parser,
+    operands: str | None = None,
+    attributes: str | None = None,
+    table: MutableMapping[str, Syntax] = SYNTAX,
+) -> None:
+    """Adds ops. `operands` and `attributes` are for what their format does not show."""
+    parse, words = (form(written), written.split()) if isinstance(written, str) else (written, [])
+    roles = list(_operands_in(words)) if operands is None else operands.split()
+    named = [word[1:] for word in words if len(word) > 1 and word[0] in _FIELDS]
+    named += [role.rstrip("?*") for role in roles]
+    fields = None if attributes is None else keys(" ".join([*named, attributes]))
+    table.update(dict.fromkeys(names.split(), Syntax(parse, roles, fields)))
+
+
+def _operands_in(words: list[str]) -> Iterator[str]:
+    depth = 0
+    for word in words:
+        depth += {"{": 1, "}": -1}.get(word, 0)
+        if word == "operands":
+            yield "$operands*"
+        elif word[0] == "%":
+            yield f"{word[1:]}?" if depth else word[1:]
+        elif word[0] in "*=" and len(word) > 1:
+            yield f"{word[1:]}*"
+
+
+class Readers(dict[str, _Reader]):
+    """The functions that turn ops of a sequence into IR, by the ops' names."""
+
+    def of(
+        self, names: str, written: str | Parser, operands: str | None = None, attributes: str = ""
+    ) -> Callable[[_Reader], _Reader]:
+        """Defines ops, and makes the decorated function their reader."""
+        define(names, written, operands, attributes)
+
+        def register(read: _Reader) -> _Reader:
+            self.update(dict.fromkeys(names.split(), read))
+            return read
+
+        return register
+
+
+def _by_value(text: str) -> Parser:
     """Reads a buffer, a lock or a use of one. A branch of mlir-aie names these by symbols."""
 
     def read(s: Scanner, op: Op) -> None:
@@ -246,33 +318,10 @@ def _dma(s: Scanner, op: Op) -> None:
     op.fields["$regions"] = s.enclosed("[]", Scanner.region)
 
 
-def _memcpy(s: Scanner, op: Op) -> None:
-    s.expect("(")
-    if not s.sees("%"):
-        form("#$x , #$y ,")(s, op)
-    form("%memref =offsets =sizes =strides { , packet = ~packet } ) attrs : &$type")(s, op)
-
-
 def _global(s: Scanner, op: Op) -> None:
     if s.sees('"'):
         at.keyword(s)
     form("{ constant } @sym_name : &type { = ~initial_value } attrs")(s, op)
-
-
-def _constant(s: Scanner, op: Op) -> None:
-    attrs(s, op)
-    value = op.fields["value"] = at.attribute(s, typed=False)
-    default = "i1" if type(value) is bool else "i64"
-    op.fields["$result"] = at.type_(s) if s.accept(":") else default
-
-
-def arith(s: Scanner, op: Op) -> None:
-    if op.name == "arith.cmpi":
-        form("'predicate ,")(s, op)
-    op.fields["$operands"] = s.separated(at.ref)
-    if s.accept_word("overflow"):
-        s.enclosed("<>", Scanner.word)
-    form("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
 
 
 def _carried(s: Scanner) -> tuple[at.Ref, at.Ref]:
@@ -297,17 +346,13 @@ def _while(s: Scanner, op: Op) -> None:
     form("region do region { attributes } attrs")(s, op)
 
 
-def _condition(s: Scanner, op: Op) -> None:
-    form("( %condition )")(s, op)
-    operands_and_types(s, op)
-
-
 def _for(s: Scanner, op: Op) -> None:
     op.fields["unsignedCmp"] = s.accept_word("unsigned")
     counter = at.ref(s)
     form("= %lower to %upper step %step")(s, op)
     pairs = s.enclosed("()", _carried) if s.accept_word("iter_args") else []
-    kinds = op.fields["$results"] = at.types(s) if s.accept("->") else []
+    _results(s, op)
+    kinds = op.fields["$results"]
     if len(kinds) != len(pairs):
         raise s.error(f"the loop carries {len(pairs)} values, but gives {len(kinds)} types")
     op.fields["inits"] = [init for _, init in pairs]
@@ -318,142 +363,67 @@ def _for(s: Scanner, op: Op) -> None:
     form("region attrs")(s, op)
 
 
-def with_results(before: str, after: str) -> Reader:
-    def read(s: Scanner, op: Op) -> None:
-        form(before)(s, op)
-        op.fields["$results"] = at.types(s) if s.accept("->") else []
-        form(after)(s, op)
-
-    return read
-
-
-def operands_and_types(s: Scanner, op: Op) -> None:
-    attrs(s, op)
-    op.fields["$operands"] = s.separated(at.ref) if s.sees("%") else []
-    form("{ : types }")(s, op)
-
-
-_CHANNEL = "%tile , 'direction , #channel"
-_REPEAT = "{ repeat %repeat : types }"
-_REGISTER = "{ ( %address , %value { , %mask } ) } attrs { : types }"
-_PARTITION = "( #column , #row ) { partition [ #partition_begin , #partition_end ) }"
-_PORT = "< %tile , 'bundle : #channel > attrs"
-_TILE_BODY = "( %tile ) region attrs"
-_CHAIN_CALL = "@symbol ( *args ) : ( types )"
-_VIEW = "attrs : types to &$result"
-
-_FORMATS = {
-    "module": "{ @sym_name } { attributes attrs } region",
-    "aie.device": "( 'device ) { @sym_name } region attrs",
-    "aie.tile": "( #col , #row ) attrs",
-    "aie.logical_tile": "< 'tile_type > ( ?col , ?row ) attrs",
-    "aie.external_buffer": "attrs : &$result",
-    "aie.route_endpoint": "@sym_name ( %tile ) 'bundle attrs",
-    "aie.route": "from ~sources to ~destinations attrs",
-    **dict.fromkeys(("aie.core", "aie.mem", "aie.memtile_dma", "aie.shim_dma"), _TILE_BODY),
-    "aie.flow": "( %source , 'source_bundle : #source_channel ,"
-    " %dest , 'dest_bundle : #dest_channel ) attrs",
-    "aie.packet_flow": "( #ID ) region attrs",
-    "aie.packet_source": _PORT,
-    "aie.packet_dest": _PORT,
-    "aie.dma_start": "( 'channel_dir , ~channel_index , ^dest , ^chain"
-    " { , repeat_count = #repeat_count } ) attrs",
-    "aie.objectfifo.register_external_buffers": "@objFifo_name ( %tile , region ) : ( types )",
-    "aie.objectfifo_rearm_binding": "@sym_name channels ( *tiles { : types } )"
-    " locks ( *locks { : types } ) attrs",
-    "aie.dma_bd_packet": "( #packet_type , #packet_id ) attrs",
-    "aie.next_bd": "^dest attrs",
-    "aie.end": "attrs",
-    "aiex.dma_configure_task": f"( {_CHANNEL} {{ , ~packet }} ) {_REPEAT}"
-    " { bd_id %bd_id_val : types } region attrs",
-    "aiex.dma_configure_task_for": f"@alloc {_REPEAT} region attrs",
-    "aiex.dma_start_task": f"( %task ) {_REPEAT} attrs",
-    "aiex.dma_await_task": "( %task ) attrs",
-    "aiex.dma_free_task": "( %task ) attrs",
-    "aiex.dma_start_bd_chain": f"{_CHAIN_CALL} on ( {_CHANNEL} ) attrs",
-    "aiex.dma_start_bd_chain_for": f"{_CHAIN_CALL} for @alloc attrs",
-    "aiex.dma_bd_pool_pop": f"{_PARTITION} attrs : types",
-    "aiex.dma_bd_pool_push": f"{_PARTITION} bd_id %bd_id attrs : types",
-    "aiex.dma_channel_reset": f"( {_CHANNEL} ) attrs",
-    "aiex.dma_channel_reset_for": "( @objfifo ) attrs",
-    "aiex.core_reset": "( %tile ) attrs",
-    "aiex.set_lock": "( %lock , %value ) attrs { : types }",
-    "aiex.configure": "@symbol region attrs",
-    "aiex.run": "@runtime_sequence_symbol ( *args ) attrs { : ( types ) } attrs",
-    "aiex.npu.dma_wait": "attrs",
-    "aiex.npu.push_queue": "( #column , #row , 'direction : #channel )"
-    " { bd_id %bd_id repeat %repeat_count } attrs { : types }",
-    "aiex.npu.writebd": "attrs",
-    "aiex.npu.write32": _REGISTER,
-    "aiex.npu.maskwrite32": _REGISTER,
-    "aiex.npu.maskpoll": _REGISTER,
-    "aiex.npu.blockwrite": "( %data ) attrs : types",
-    "aiex.npu.blockwrite_values": "( %address : types ) values *values attrs : types attrs",
-    "aiex.npu.sync": "{ ( %column , %row , %direction , %channel , %column_num , %row_num ) }"
-    " attrs { : types }",
-    "aiex.npu.address_patch": "{ ( %arg_plus : types ) } { buffer %buffer : types }"
-    " { addr %addr_val : types } { buffer %buffer : types } attrs",
-    "aiex.npu.rtp_write": "( @buffer , #index , %value ) attrs { : types }",
-    "aiex.npu.preempt": "attrs",
-    "aiex.npu.load_pdi": "attrs",
-    "aiex.npu.create_scratchpad": "attrs",
-    "aiex.npu.update_from_scratchpad": "{ < 'func > } attrs",
-    "aiex.npu.assert_bd_field": "( %value ) attrs : types",
-    "aiex.npu.assert_bd_divisible": "( %value ) attrs : types",
-    "aiex.scratchpad_parameter": "@sym_name : &type attrs",
-    "aiex.sync_scratchpad_parameters_from_host": "attrs",
-    "cf.assert": "%condition , ~msg attrs",
-    "emitc.cast": "%source attrs : &$type to &$result",
-    "ctl.barrier": "@sym_name attrs",
-    "ctl.controller_id": "attrs { : &$result }",
-    "ctl.layer_boundary": "attrs",
-    "ctl.arrive": "@barrier attrs",
-    "ctl.wait": "@barrier parity %parity attrs { : signature }",
-    "ctl.try_wait": "@barrier parity %parity ticks %ticks attrs { : signature }",
-    "ctl.try_await": "( %task ) ticks %ticks attrs { : signature }",
-    "ctl.vote": "'kind %value attrs { : signature }",
-    "ctl.broadcast": "%value { from %from } attrs { : &$result }",
-    "memref.get_global": "@name : &$result attrs",
-    "memref.cast": f"%source {_VIEW}",
-    "memref.subview": f"%source =offsets =sizes =strides {_VIEW}",
-    "memref.reinterpret_cast": "%source to offset : =offsets , sizes : =sizes ,"
-    f" strides : =strides {_VIEW}",
-    "memref.view": f"%source [ %byte_shift ] =sizes {_VIEW}",
-    "memref.assume_alignment": "%source , #alignment attrs : &$result",
-    "return": "",
-    "func.return": "",
-}
-
-BINARY_ARITH = (
-    *("addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi"),
-    *("ceildivui", "andi", "ori", "xori", "shli", "shrsi", "shrui", "minsi", "minui", "maxsi"),
-    "maxui",
+define("module", "{ @sym_name } { attributes attrs } region")
+define("aiex.scratchpad_parameter", "@sym_name : &type attrs")
+define("aie.device", "( 'device ) { @sym_name } region attrs")
+define("aie.tile", "( #col , #row ) attrs")
+define("aie.logical_tile", "< 'tile_type > ( ?col , ?row ) attrs")
+define("aie.buffer", _by_value("( %tile ) attrs : &$result { = ~initial_value }"), "tile")
+define("aie.external_buffer", "attrs : &$result")
+define("aie.lock", _by_value("( %tile { , #lockID } ) attrs"), "tile")
+define("memref.global", _global)
+define("ctl.barrier", "@sym_name attrs")
+define("aie.core aie.mem aie.memtile_dma aie.shim_dma", "( %tile ) region attrs")
+define(
+    "aie.runtime_sequence aie.bd_chain func.func",
+    "{ private } { public } { @sym_name } arguments { attributes attrs } region",
 )
-PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-CASTS = ("extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast")
-EXTENDED_ARITH = ("addui_extended", "mulsi_extended", "mului_extended")
-ARITH = tuple(f"arith.{op}" for op in (*BINARY_ARITH, *CASTS, *EXTENDED_ARITH, "cmpi", "select"))
 
-READERS: dict[str, Reader] = {
-    **{name: form(text) for name, text in _FORMATS.items()},
-    **dict.fromkeys(ARITH, arith),
-    "aie.runtime_sequence": _callable,
-    "aie.bd_chain": _callable,
-    "func.func": _callable,
-    "aie.buffer": _by_value("( %tile ) attrs : &$result { = ~initial_value }"),
-    "aie.lock": _by_value("( %tile { , #lockID } ) attrs"),
-    "aie.use_lock": _by_value("( %lock , 'action { , %value } { , 'blocking } ) attrs"),
-    "aie.dma_bd": _dma_bd,
-    "aie.dma": _dma,
-    "aie.shim_dma_allocation": _allocation,
-    "aie.objectfifo": _objectfifo,
-    "aiex.npu.dma_memcpy_nd": _memcpy,
-    "memref.global": _global,
-    "arith.constant": _constant,
-    "scf.for": _for,
-    "scf.while": _while,
-    "scf.condition": _condition,
-    "scf.if": with_results("%condition", "region { else region } attrs"),
-    "scf.execute_region": with_results("", "{ no_inline } region attrs"),
-    "scf.yield": operands_and_types,
-}
+define("aie.shim_dma_allocation", _allocation, "tile?")
+define("aie.route_endpoint", "@sym_name ( %tile ) 'bundle attrs")
+define("aie.route", "from ~sources to ~destinations attrs")
+define(
+    "aie.flow",
+    "( %source , 'source_bundle : #source_channel , %dest , 'dest_bundle : #dest_channel ) attrs",
+)
+define("aie.packet_flow", "( #ID ) region attrs")
+define("aie.packet_source aie.packet_dest", "< %tile , 'bundle : #channel > attrs")
+define("aie.objectfifo", _objectfifo, "producer consumers*")
+define(
+    "aie.objectfifo.register_external_buffers",
+    "@objFifo_name ( %tile , region ) : ( types )",
+    "tile buffers*",
+)
+define(
+    "aie.objectfifo_rearm_binding",
+    "@sym_name channels ( *tiles { : types } ) locks ( *locks { : types } ) attrs",
+)
+
+define("aie.dma", _dma)
+define(
+    "aie.dma_start",
+    "( 'channel_dir , ~channel_index , ^dest , ^chain { , repeat_count = #repeat_count } ) attrs",
+)
+TRANSFER_ATTRIBUTES = (
+    "packet burst_length axcache offset_parameter offset_state_table_idx"
+    " length_parameter length_state_table_idx length_core_encoded length_unit"
+)
+define(
+    "aie.dma_bd",
+    _dma_bd,
+    "buffer offset? len? sizes* strides* bd_id_val?",
+    f"{TRANSFER_ATTRIBUTES} dimensions pad_dimensions pad_value bd_id next_bd_id iteration",
+)
+define("aie.dma_bd_packet", "( #packet_type , #packet_id ) attrs")
+_USE_LOCK = _by_value("( %lock , 'action { , %value } { , 'blocking } ) attrs")
+define("aie.use_lock", _USE_LOCK, "lock value?", "action blocking acq_en")
+define("aie.next_bd", "^dest attrs", attributes="")
+define("aie.end", "attrs", attributes="")
+
+define("scf.for", _for, "lower upper step inits*", "unsignedCmp uniform")
+define("scf.while", _while, "$operands*", "uniform")
+define("scf.condition", "( %condition ) attrs operands { : types }", attributes="uniform")
+define("scf.if", "%condition results region { else region } attrs", attributes="uniform")
+define("scf.execute_region", "results { no_inline } region attrs", attributes="no_inline")
+define("scf.yield", "attrs operands { : types }", attributes="")
+define("return func.return", "", "$operands*", "")

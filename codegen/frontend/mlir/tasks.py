@@ -22,32 +22,21 @@ from codegen.frontend.mlir.record import (
     require_blocking,
     spell_out_dimensions,
 )
-from codegen.frontend.mlir.scope import Global, Memory, Scalar, Scope
+from codegen.frontend.mlir.scope import Global, Memory, Reader, Scalar, Scope
+from codegen.frontend.mlir.syntax import TRANSFER_ATTRIBUTES, Readers
 from codegen.frontend.mlir.writebd import PADS
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer, Tile
 from codegen.ir.expr import WORD_MAX
 from codegen.support import limits
 
-_TRANSFER = (
-    "packet burst_length axcache offset_parameter offset_state_table_idx"
-    " length_parameter length_state_table_idx length_core_encoded length_unit"
-)
-_PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
-_BD_KEYS = _PLAIN_BD_KEYS | keys(
-    f"{_TRANSFER} dimensions pad_dimensions pad_value bd_id bd_id_val next_bd_id iteration"
-)
-_MEMCPY_KEYS = keys(
-    f"{_TRANSFER} memref offsets sizes strides id metadata issue_token x y {' '.join(PADS)}"
-)
+CHANNEL = "%tile , 'direction , #channel"
+_REPEAT = "{ repeat %repeat : types }"
+_CHAIN_CALL = "@symbol ( *args ) : ( types )"
 _TASK = "repeat repeat_count issue_token bd_id_val packet alloc"
-_TASK_KEYS = {
-    "aiex.dma_configure_task": keys(f"{_TASK} tile direction channel"),
-    "aiex.dma_configure_task_for": keys(_TASK),
-    "aiex.dma_start_bd_chain": keys(f"{_TASK} symbol args tile direction channel"),
-    "aiex.dma_start_bd_chain_for": keys(f"{_TASK} symbol args"),
-}
-_START_KEYS = keys("task repeat repeat_count no_token repeat_parameter repeat_state_table_idx")
+_PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
+
+READERS = Readers[Reader]()
 
 
 def channel_of(scope: Scope, op: Op) -> Channel:
@@ -65,10 +54,18 @@ def _repeat(scope: Scope, op: Op) -> ir.Operand | None:
     return op.get("repeat_count", int) if "repeat_count" in op.fields else None
 
 
+@READERS.of(
+    "aiex.dma_configure_task",
+    f"( {CHANNEL} {{ , ~packet }} ) {_REPEAT} {{ bd_id %bd_id_val : types }} region attrs",
+    attributes=_TASK,
+)
+@READERS.of("aiex.dma_configure_task_for", f"@alloc {_REPEAT} region attrs", attributes=_TASK)
 def _configure(scope: Scope, op: Op) -> None:
     _task(scope, op, lambda channel, packet: _chain(scope, op, only_region(op), channel, packet))
 
 
+@READERS.of("aiex.dma_start_bd_chain", f"{_CHAIN_CALL} on ( {CHANNEL} ) attrs", attributes=_TASK)
+@READERS.of("aiex.dma_start_bd_chain_for", f"{_CHAIN_CALL} for @alloc attrs", attributes=_TASK)
 def _start_chain(scope: Scope, op: Op) -> None:
     chain = scope.device.symbol(op, op.get("symbol", str), ("aie.bd_chain",), "bd_chain")
     given = call_arguments(scope, op, chain)
@@ -101,7 +98,6 @@ def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
 def _task(
     scope: Scope, op: Op, read_bds: Callable[[Channel, ir.Packet | None], list[ir.Bd]]
 ) -> ir.Value:
-    op.allow(_TASK_KEYS[op.name])
     if op.name.endswith("_for"):
         channel, packet = scope.device.named_channel(op, op.get("alloc", str))
     else:
@@ -227,8 +223,6 @@ def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Ope
 def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.Bd:
     fields = op.fields
     plain = _PLAIN_BD_KEYS.issuperset(fields)
-    if not plain:
-        op.allow(_BD_KEYS)
     memory = scope.memory(op, "buffer")
     sizes, strides = _pattern(scope, op)
     rank = len(sizes)
@@ -345,8 +339,12 @@ def _with_options(scope: Scope, op: Op, bd: ir.Bd) -> ir.Bd:
     )
 
 
+@READERS.of(
+    "aiex.npu.dma_memcpy_nd",
+    "( { #$x , #$y , } %memref =offsets =sizes =strides { , packet = ~packet } ) attrs : &$type",
+    attributes=f"{TRANSFER_ATTRIBUTES} id metadata issue_token x y {' '.join(PADS)}",
+)
 def _memcpy(scope: Scope, op: Op) -> None:
-    op.allow(_MEMCPY_KEYS)
     channel, packet = scope.device.named_channel(op, op.get("metadata", str))
     memory = scope.memory(op, "memref")
     if type(memory.view.buffer) is not HostBuffer:
@@ -370,39 +368,29 @@ def _memcpy(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Memcpy(channel, _with_options(scope, op, bd), token, op.loc))
 
 
+@READERS.of(
+    "aiex.dma_start_task",
+    f"( %task ) {_REPEAT} attrs",
+    attributes="repeat_count no_token repeat_parameter repeat_state_table_idx",
+)
 def _start(scope: Scope, op: Op) -> None:
-    task = scope.field(op, "task")
-    if len(op.fields) == 1:
-        scope.ops.append(ir.Start(task, None, False, op.loc))
-    else:
-        op.allow(_START_KEYS)
-        no_token = op.get("no_token", bool, False)
-        repeat, entry = _repeat(scope, op), scope.device.parameters.entry(op, "repeat")
-        if entry and repeat is not None:
-            raise op.error(Code.BAD_ATTRIBUTE, "give a repeat parameter or a count, not both")
-        scope.ops.append(ir.Start(task, repeat, no_token, op.loc, entry.word if entry else None))
+    task, no_token = scope.field(op, "task"), op.get("no_token", bool, False)
+    repeat, entry = _repeat(scope, op), scope.device.parameters.entry(op, "repeat")
+    if entry and repeat is not None:
+        raise op.error(Code.BAD_ATTRIBUTE, "give a repeat parameter or a count, not both")
+    scope.ops.append(ir.Start(task, repeat, no_token, op.loc, entry.word if entry else None))
 
 
+@READERS.of("aiex.dma_await_task", "( %task ) attrs")
 def _await(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Await(scope.field(op, "task"), op.loc))
 
 
+@READERS.of("aiex.dma_free_task", "( %task ) attrs")
 def _free(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Free(scope.field(op, "task"), op.loc))
 
 
+@READERS.of("aiex.npu.dma_wait", "attrs", attributes="symbol")
 def _dma_wait(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Wait(scope.device.named_channel(op, op.get("symbol", str)).channel, op.loc))
-
-
-READERS: dict[str, Callable[[Scope, Op], None]] = {
-    "aiex.dma_configure_task": _configure,
-    "aiex.dma_configure_task_for": _configure,
-    "aiex.dma_start_bd_chain": _start_chain,
-    "aiex.dma_start_bd_chain_for": _start_chain,
-    "aiex.dma_start_task": _start,
-    "aiex.dma_await_task": _await,
-    "aiex.dma_free_task": _free,
-    "aiex.npu.dma_memcpy_nd": _memcpy,
-    "aiex.npu.dma_wait": _dma_wait,
-}

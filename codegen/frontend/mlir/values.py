@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import counted
-from codegen.frontend.mlir import syntax
+from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.scanner import Scanner
 from codegen.frontend.mlir.scope import (
     Global,
     Memory,
+    Reader,
     Scalar,
     Scope,
     constant,
     element_bits,
     integer_bits,
 )
+from codegen.frontend.mlir.syntax import Readers, attrs, form
 from codegen.ir import sequence as ir
 from codegen.ir.memref import MemRef
 from codegen.support import limits
@@ -27,12 +28,42 @@ _EXTENDED = {
     "mulsi_extended": ("muli", "high_signed"),
     "mului_extended": ("muli", "high_unsigned"),
 }
+_BINARY = (
+    *("addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi"),
+    *("ceildivui", "andi", "ori", "xori", "shli", "shrsi", "shrui", "minsi", "minui", "maxsi"),
+    "maxui",
+)
+_CASTS = ("extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast")
+ARITH = tuple(f"arith.{op}" for op in (*_BINARY, *_CASTS, *_EXTENDED, "select"))
+PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_VIEW = "attrs : types to &$result"
+
+READERS = Readers[Reader]()
 
 
+def _parse_constant(s: Scanner, op: Op) -> None:
+    attrs(s, op)
+    value = op.fields["value"] = at.attribute(s, typed=False)
+    default = "i1" if type(value) is bool else "i64"
+    op.fields["$result"] = at.type_(s) if s.accept(":") else default
+
+
+def _parse_arith(s: Scanner, op: Op) -> None:
+    if op.name == "arith.cmpi":
+        form("'predicate ,")(s, op)
+    op.fields["$operands"] = s.separated(at.ref)
+    if s.accept_word("overflow"):
+        s.enclosed("<>", Scanner.word)
+    form("{ exact } { nneg } attrs : &$type { , &$other } { to &$result }")(s, op)
+
+
+@READERS.of("arith.constant", _parse_constant, "$operands*", "value")
 def _constant(scope: Scope, op: Op) -> None:
     scope.define(op, constant(op))
 
 
+@READERS.of("arith.cmpi", _parse_arith, "$operands*", "predicate")
+@READERS.of(" ".join(ARITH), _parse_arith, "$operands*", "overflowFlags isExact nonNeg")
 def _arith(scope: Scope, op: Op) -> None:
     name, kind = op.name.removeprefix("arith."), op.need("$type")
     kinds: list[Type] = [kind, kind]
@@ -41,11 +72,11 @@ def _arith(scope: Scope, op: Op) -> None:
         kind = op.fields.get("$other", kind)
         kinds, results = ["i1", kind, kind], [(name, kind)]
     elif name == "cmpi":
-        results = [(syntax.PREDICATES[op.choice("predicate", syntax.PREDICATES)], "i1")]
+        results = [(PREDICATES[op.choice("predicate", PREDICATES)], "i1")]
     elif name in _EXTENDED:
         low, high = _EXTENDED[name]
         results = [(low, kind), (high, "i1" if high == "carry" else kind)]
-    elif name in syntax.CASTS:
+    elif name in _CASTS:
         kinds = [kind]
         results = [("cast_unsigned" if name.endswith("ui") else "cast_signed", op.need("$result"))]
 
@@ -67,6 +98,7 @@ def _arith(scope: Scope, op: Op) -> None:
     scope.define(op, *bindings)
 
 
+@READERS.of("emitc.cast", "%source attrs : &$type to &$result")
 def _c_cast(scope: Scope, op: Op) -> None:
     """IRON makes an unsigned argument signless with this."""
     source, kind = scope.scalar(op, op.need("source"), op.need("$type")), op.need("$result")
@@ -78,11 +110,13 @@ def _c_cast(scope: Scope, op: Op) -> None:
     scope.define(op, Scalar(result, kind))
 
 
+@READERS.of("cf.assert", "%condition , ~msg attrs")
 def _assert(scope: Scope, op: Op) -> None:
     holds, text = scope.scalar(op, op.need("condition"), "i1").operand, op.get("msg", str)
     scope.ops.append(ir.Assert(holds, 0, Code.ASSERTION, f"'{text}'", "hold", op.loc))
 
 
+@READERS.of("memref.get_global", "@name : &$result attrs")
 def _get_global(scope: Scope, op: Op) -> None:
     name = op.get("name", str)
     scope.device.symbol(op, name, ("memref.global",), "memref.global")
@@ -101,10 +135,16 @@ def _define_view(scope: Scope, op: Op, source: Memory, *shift: tuple[ir.Operand,
     scope.define(op, Memory(ir.View(source.view.buffer, element_bits(op, kind), terms), kind))
 
 
+@READERS.of("memref.cast", f"%source {_VIEW}")
+@READERS.of("memref.assume_alignment", "%source , #alignment attrs : &$result")
 def _same_memory(scope: Scope, op: Op) -> None:
     _define_view(scope, op, scope.memory(op, "source"))
 
 
+@READERS.of(
+    "memref.reinterpret_cast",
+    f"%source to offset : =offsets , sizes : =sizes , strides : =strides {_VIEW}",
+)
 def _reinterpret(scope: Scope, op: Op) -> None:
     """MLIR counts the offset from the start of the memory behind the source. mlir-aie counts from
     the source, and its designs rely on that where they cast a subview with an offset of 0."""
@@ -140,10 +180,12 @@ def _reinterpret(scope: Scope, op: Op) -> None:
         _define_view(scope, op, source, (offset, width))
 
 
+@READERS.of("memref.view", f"%source [ %byte_shift ] =sizes {_VIEW}")
 def _view(scope: Scope, op: Op) -> None:
     _define_view(scope, op, scope.memory(op, "source"), (scope.field(op, "byte_shift"), 1))
 
 
+@READERS.of("memref.subview", f"%source =offsets =sizes =strides {_VIEW}")
 def _subview(scope: Scope, op: Op) -> None:
     source = scope.memory(op, "source")
     offsets, sizes, steps = (scope.operands(op, key) for key in ("offsets", "sizes", "strides"))
@@ -176,17 +218,3 @@ def _dense_strides(shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         strides.append(stride)
         stride = None if stride is None or size is None else stride * size
     return tuple(reversed(strides))
-
-
-READERS: dict[str, Callable[[Scope, Op], None]] = {
-    **dict.fromkeys(syntax.ARITH, _arith),
-    "arith.constant": _constant,
-    "emitc.cast": _c_cast,
-    "cf.assert": _assert,
-    "memref.get_global": _get_global,
-    "memref.cast": _same_memory,
-    "memref.reinterpret_cast": _reinterpret,
-    "memref.assume_alignment": _same_memory,
-    "memref.view": _view,
-    "memref.subview": _subview,
-}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from codegen.devices import tiles as hw
 from codegen.diag.codes import Code
-from codegen.frontend.mlir.record import Op, keys
+from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Scope
 from codegen.ir.design import Tile
 
@@ -35,11 +35,10 @@ _FIELDS = {
     **{name: name for name in PADS},
 }
 _LEFTOVERS = "ddr_id column_num"  # No release since has written these to the descriptor.
-_KEYS = keys(f"column row bd_id burst_length axcache {_LEFTOVERS}") | _FIELDS.keys()
+ATTRIBUTES = f"column row bd_id burst_length axcache {_LEFTOVERS} {' '.join(_FIELDS)}"
 
 
 def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
-    op.allow(_KEYS)
     kind = tile.kind
     given = {key: op.get(key, int, 0) if key in _OPTIONAL else op.get(key, int) for key in _FIELDS}
     if given["d2_size"] and not kind.is_shim:
