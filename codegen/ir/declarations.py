@@ -202,11 +202,11 @@ class Chain(NamedTuple):
         return tile.checked_channel(self.direction, self.number, self.loc)
 
 
-class DmaProgram:
-    def __init__(self, loc: Loc, owner: TileDecl, chains: Deferred[list[Chain]]) -> None:
-        self.loc = loc
-        self.owner = owner
-        self.chains = chains
+class DmaProgram(NamedTuple):
+    loc: Loc
+    owner: TileDecl
+    chains: Callable[[], Deferred[list[Chain]]]
+    """Most streams depend on few programs, so each is read at the first call."""
 
 
 # The rest of a design.
@@ -252,8 +252,6 @@ class Declarations:
         """A transfer can name these. `assign_channels` adds those of the endpoints and fifos."""
         self.unknown_ids: Deferred[dict[Tile, Loc]] = {}
         """aiecc will take descriptors of these tiles, for the declarations at these places."""
-        self.faulty_programs: dict[Tile, CodegenError] = {}
-        """These errors leave it unknown which descriptors a tile's static programs hold."""
 
     def might_land_on(self, tile: Tile) -> TileDecl | None:
         """Finds a tile that is not placed, and that aiecc might put here."""
@@ -272,4 +270,4 @@ class Declarations:
         """A transfer needs the tile's `static_ids`, and all of them if we are to choose its ids."""
         if is_choosing and (cause := need(self.unknown_ids).get(tile)):
             raise left_open(f"which descriptors are free on {tile}", cause).at(user)
-        need(self.faulty_programs.get(tile))
+        need(tile.reserved)

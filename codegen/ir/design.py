@@ -5,7 +5,7 @@ Each of these has its place. `declarations` has the design as a file gives it.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -14,10 +14,10 @@ from codegen.devices import Device, split_address, tile_address
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag.diagnostics import CodegenError, error_at
 from codegen.diag.source import Loc
 from codegen.ir import expr as x
-from codegen.ir.deferred import Deferred, need
+from codegen.ir.deferred import Deferred, attempt, need
 
 _Word = TypeVar("_Word", bound=x.Int)
 
@@ -33,12 +33,21 @@ class Tile:
         self.address = tile_address(column, row)
         self.controller_id: int | None = None
         """Pushes set this packet id for its tokens, unless it is None."""
-        self.static_ids: dict[int, Loc] = {}
-        """Static DMA programs hold these descriptors, which are written at these places."""
+        self.reserve: Callable[[], dict[int, Loc]] = dict
+        """Numbers the descriptors of its static DMA programs, once something depends on them."""
         self._channels: dict[tuple[Direction, int], Channel] = {}
 
     def __str__(self) -> str:
         return f"tile ({self.column}, {self.row})"
+
+    @cached_property
+    def reserved(self) -> Deferred[dict[int, Loc]]:
+        return attempt(self.reserve)
+
+    @property
+    def static_ids(self) -> dict[int, Loc]:
+        """Static DMA programs hold these descriptors, which are written at these places."""
+        return {} if isinstance(self.reserved, CodegenError) else self.reserved
 
     def channel(self, direction: Direction, index: int) -> Channel:
         if (direction, index) not in self._channels:

@@ -67,7 +67,7 @@ def fifo(declared, name, shim, pin=None, direction=MM2S, far=None):
 def program(declared, owner, channel, *ids):
     bds = [BdDecl(line(10 + k), id, None) for k, id in enumerate(ids)]
     chain = Chain(MM2S, channel, line(4), bds[0], bds)
-    declared.programs.append(DmaProgram(line(4), owner, [chain]))
+    declared.programs.append(DmaProgram(line(4), owner, lambda: [chain]))
     return bds
 
 
@@ -147,8 +147,17 @@ def test_static_ids_keep_clear_of_given_ones_and_follow_the_channel(declared):
     memtile = tile(declared, 0, 1)
     even, odd = program(declared, memtile, 0, None, 0, None), program(declared, memtile, 1, None)
     assign_static_ids(declared)
-    assert [bd.id for bd in even + odd] == [1, 0, 2, 24]
     assert sorted(memtile.tile.static_ids) == [0, 1, 2, 24]
+    assert [bd.id for bd in even + odd] == [1, 0, 2, 24]
+
+
+def test_a_program_is_read_only_if_its_tile_is_asked_about(declared):
+    used, other, read = tile(declared, 0, 1), tile(declared, 0, 2), []
+    for owner in (used, other):
+        declared.programs.append(DmaProgram(line(4), owner, lambda o=owner: read.append(o) or []))
+    run_design_passes(declared)
+    declared.require_static_ids(USER, used.tile, True)
+    assert read == [used]
 
 
 def test_a_program_with_too_many_descriptors_fails_only_its_tile(declared):
@@ -232,6 +241,7 @@ def test_running_the_passes_again_changes_nothing(declared):
     )
     for _ in range(2):
         run_design_passes(declared, for_model=True)
+        assert list(core.tile.static_ids) == [0]
         assert (indices(declared), bd.id, memory.address, counter.id) == ({"rows": 0}, 0, 0, 0)
         assert memory.is_guessed
         assert counter.is_guessed

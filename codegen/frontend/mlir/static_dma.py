@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
 from collections.abc import Mapping
+from functools import cache, partial
 from itertools import pairwise
 
 from codegen.devices import tiles as hw
@@ -30,6 +32,7 @@ _STARTS = ("aie.dma_start", "aie.dma")
 _VALUES = ("arith.constant", "aie.buffer", "aie.lock")
 _BESIDE_BD = ("aie.dma_bd_packet", "aie.use_lock", "aie.next_bd")
 _WANTED = frozenset((*_STARTS, "aie.dma_bd", *_BESIDE_BD, *_VALUES))
+_DECLARES = re.compile(r"aie\.(?:buffer|lock)").search
 _CHANNEL = "channel_dir channel_index repeat_count pad_value sym_name"
 _KEYS = {
     "aie.dma_start": keys(f"{_CHANNEL} dest chain"),
@@ -54,7 +57,10 @@ class _Block:
 
 def read_program(device: DeviceReader, op: Op) -> DmaProgram:
     owner = device.owner(op, op.need("tile"))
-    return DmaProgram(op.loc, owner, attempt(_Reader(device, owner.kind).chains, op))
+    chains = cache(partial(attempt, _Reader(device, owner.kind).chains, op))
+    if _DECLARES(device.scanner.text, op.loc.offset, device.ends[op]):
+        chains()  # Its buffers and locks join those of the device.
+    return DmaProgram(op.loc, owner, chains)
 
 
 class _Reader:
@@ -165,10 +171,8 @@ class _Reader:
         while len(sizes) == len(strides) > most and sizes[0] == 1:
             del sizes[0], strides[0]
         if len(sizes) != len(strides) or len(sizes) > most or min(sizes, default=1) < 1:
-            message = (
-                f"a {self._kind.name} takes up to {most} sizes of 1 or more, with a stride each"
-            )
-            raise op.error(Code.SIZE_RANGE, message)
+            rule = f"up to {most} sizes of 1 or more, with a stride each"
+            raise op.error(Code.SIZE_RANGE, f"a {self._kind.name} takes {rule}")
         return tuple(reversed(sizes)), tuple(reversed(strides))
 
     def _with_lock(self, transfer: Transfer, names: Mapping[str, Op], op: Op) -> Transfer:

@@ -88,7 +88,7 @@ class _Allocator:
         taken = {_pinned(end).channel for end in declarations.allocations.values()}
         for program in declarations.programs:
             if program.owner.tile is tile:
-                taken.update(chain.channel(tile) for chain in need(program.chains))
+                taken.update(chain.channel(tile) for chain in need(program.chains()))
         ends = [end for end in self._ends if end.owner.tile is tile]
         chosen: dict[int, Channel] = {}
         for position, end in sorted(enumerate(ends), key=lambda pair: pair[1].number is None):

@@ -121,8 +121,8 @@ class _Lowering:
 
     def _program(self, program: DmaProgram) -> None:
         tile = program.owner.placed(program.loc)
-        need(self._declarations.faulty_programs.get(tile))
-        for chain in need(program.chains):
+        need(tile.reserved)
+        for chain in need(program.chains()):
             channel, repeat, pad = chain.channel(tile), need(chain.repeat), need(chain.pad_value)
             if pad and not (tile.design.device.has_pad_value and tile.kind.is_memtile):
                 raise error_at(Code.BAD_PADDING, chain.loc, f"{channel} has no pad value to set")

@@ -1,35 +1,43 @@
-"""Gives the descriptors of static DMA programs their ids, and reserves those on their tiles."""
+"""Gives the descriptors of static DMA programs their ids, when their tile is first asked."""
 
 from __future__ import annotations
 
+from functools import partial
+
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
-from codegen.ir.declarations import Chain, Declarations
+from codegen.ir.declarations import Chain, Declarations, DmaProgram
 from codegen.ir.deferred import attempt, need
 from codegen.ir.design import Tile
 
 
 def assign_static_ids(declarations: Declarations) -> None:
     declarations.unknown_ids = attempt(_unknown_ids, declarations)
+    by_tile: dict[Tile, list[DmaProgram]] = {}
     for program in declarations.programs:
         if tile := program.owner.tile:
-            try:
-                _reserve(tile, need(program.chains))
-            except CodegenError as error:
-                declarations.faulty_programs.setdefault(tile, error)
+            tile.reserve = partial(_reserve, tile, by_tile.setdefault(tile, []))
+            by_tile[tile].append(program)
 
 
-def _reserve(tile: Tile, chains: list[Chain]) -> None:
+def _reserve(tile: Tile, programs: list[DmaProgram]) -> dict[int, Loc]:
+    taken: dict[int, Loc] = {}
+    for program in programs:
+        _number(tile, need(program.chains()), taken)
+    return taken
+
+
+def _number(tile: Tile, chains: list[Chain], taken: dict[int, Loc]) -> None:
     """Given ids come first. Then each descriptor, in textual order, takes the lowest free one."""
     pools = [chain.channel(tile).pool for chain in chains]
     bds = [(bd, pool) for chain, pool in zip(chains, pools, strict=True) for bd in chain.bds]
     for bd, pool in sorted(bds, key=lambda pair: (pair[0].id is None, pair[0].loc.offset)):
         if bd.id is None:
-            bd.id = next((id for id in pool.ids if id not in tile.static_ids), None)
+            bd.id = next((id for id in pool.ids if id not in taken), None)
         if bd.id is None:
             raise error_at(Code.POOL_EXHAUSTED, bd.loc, f"no descriptor is left on {pool}")
-        tile.static_ids[bd.id] = bd.loc
+        taken[bd.id] = bd.loc
 
 
 def _unknown_ids(declarations: Declarations) -> dict[Tile, Loc]:
