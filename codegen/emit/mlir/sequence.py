@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 
 from codegen.devices import txn
 from codegen.diag.codes import Code
@@ -80,15 +81,12 @@ class _Printer:
         if isinstance(operand, Value):
             return self._names[operand]
         if (operand, kind) not in self._constants:
-            self._constants[operand, kind] = self._design.fresh(
-                f"c{operand}_{kind}".replace("-", "m")
-            )
+            hint = f"c{operand}_{kind}".replace("-", "m")
+            self._constants[operand, kind] = self._design.fresh(hint)
         return self._constants[operand, kind]
 
     def _assert(self, holds: str) -> None:
-        fails = self._let(
-            "fails", f"arith.select {holds}, {self._use(0, 'i32')}, {self._use(1, 'i32')} : i32"
-        )
+        fails = self._step("fails", "select", holds, 0, 1, kind="i32")
         self._line(f"aiex.npu.assert_bd_field({fails}) {{max = 0 : i32}} : i32")
 
     def _within(self, value: Operand, least: int, most: int, divisor: int = 1) -> None:
@@ -102,18 +100,17 @@ class _Printer:
         if high > most:
             tests.append(("sle", name, most))
         if divisor > 1:
-            rest = self._let("rest", f"arith.remsi {name}, {self._use(divisor, kind)} : {kind}")
-            tests.append(("eq", rest, 0))
+            tests.append(("eq", self._step("rest", "remsi", name, divisor, kind=kind), 0))
         for test, subject, bound in tests:
-            text = f"arith.cmpi {test}, {subject}, {self._use(bound, kind)} : {kind}"
-            self._assert(self._let("holds", text))
+            self._assert(self._step("holds", test, subject, bound, kind=kind))
+
+    def _truncated(self, hint: str, name: str) -> str:
+        return self._let(f"{hint}_32", f"arith.trunci {name} : i64 to i32")
 
     def _narrow(self, operand: Operand, limits: tuple[int, int] = _I32) -> str:
         self._within(operand, *limits)
         if isinstance(operand, Value):
-            return self._let(
-                f"{operand.name}_32", f"arith.trunci {self._use(operand)} : i64 to i32"
-            )
+            return self._truncated(operand.name, self._use(operand))
         return self._use((operand + (1 << 31)) % (1 << 32) - (1 << 31), "i32")
 
     def _entry(self, operand: Operand, is_narrow: bool = False) -> str:
@@ -247,7 +244,7 @@ class _Printer:
         if operator.startswith("cast_"):
             text = f"arith.ext{operator[5]}i {args[0]} : {kind} to i64"
         elif operator in _EXTREMES:
-            is_first = self._let("is_first", _arith(_EXTREMES[operator], args, kind))
+            is_first = self._step("is_first", _EXTREMES[operator], *args, kind=kind)
             text = _arith("select", [is_first, *args], kind)
         elif operator == "floordivsi":
             are_natural = all(map(_is_natural, op.args))
@@ -288,7 +285,8 @@ class _Printer:
     def _repeat(self, repeat: Operand | None, attributes: list[str]) -> str:
         if isinstance(repeat, Value):
             return f" repeat {self._narrow(repeat)} : i32"
-        attributes += [] if repeat is None else [f"repeat_count = {repeat} : i32"]
+        if repeat is not None:
+            attributes.append(f"repeat_count = {repeat} : i32")
         return ""
 
     def _configure(self, op: ir.Configure) -> None:
@@ -331,9 +329,8 @@ class _Printer:
         }
         attributes = [f"{key} = {n} : i32" for key, n in numbers.items() if n is not None]
         if bd.packet:
-            attributes.append(
-                "packet = #aie.packet_info<pkt_type = {}, pkt_id = {}>".format(*bd.packet)
-            )
+            header = f"pkt_type = {bd.packet.type}, pkt_id = {bd.packet.id}"
+            attributes.append(f"packet = #aie.packet_info<{header}>")
         line = f"aie.dma_bd({text}){id}{_dictionary(attributes)}"
         if bd.locking is None:
             return [line]
@@ -352,9 +349,7 @@ class _Printer:
     def _length(self, bd: ir.Bd) -> str:
         if bd.length is not None:
             return self._entry(bd.length, True)
-        known, total = 1, None
-        for size in bd.sizes[:3]:
-            known *= size if isinstance(size, int) else 1
+        known, total = prod(size for size in bd.sizes[:3] if isinstance(size, int)), None
         for size in bd.sizes[:3]:
             if isinstance(size, Value):
                 self._within(size, 0, _I32[1])
@@ -362,9 +357,7 @@ class _Printer:
                 total = Value("len", 64)
                 self._line(f"{self._name(total)} = arith.muli {first}, {self._use(size)} : i64")
                 self._within(total, *_I32)
-        if total is None:
-            return str(known)
-        return self._let("len_32", f"arith.trunci {self._use(total)} : i64 to i32")
+        return str(known) if total is None else self._truncated("len", self._use(total))
 
     def _start(self, op: ir.Start) -> None:
         attributes = ["no_token"] if op.no_token else []
@@ -386,9 +379,9 @@ class _Printer:
         fields = (tile.column, tile.row, int(channel.direction), channel.index, 1, 1)
         self._raw("sync", [self._use(field, "i32") for field in fields])
 
-    def _raw(self, name: str, operands: list[str], *attributes: str) -> None:
+    def _raw(self, name: str, operands: list[str]) -> None:
         kinds = ", ".join(["i32"] * len(operands))
-        self._line(f"aiex.npu.{name}({', '.join(operands)}){_dictionary([*attributes])} : {kinds}")
+        self._line(f"aiex.npu.{name}({', '.join(operands)}) : {kinds}")
 
     def _address(self, place: ir.Place, address: Operand) -> str:
         if place is None:
@@ -397,10 +390,9 @@ class _Printer:
         base = place.address + (0 if isinstance(place, Tile) else place.tile.address)
         if isinstance(address, int):
             return self._narrow(base + address * (4 if is_buffer else 1), _WORDS)
-        scaled = f"arith.muli {self._use(address)}, {self._use(4)} : i64"
-        offset = self._let("offset", scaled) if is_buffer else self._use(address)
-        total = self._let("address", f"arith.addi {offset}, {self._use(base)} : i64")
-        return self._let("address_32", f"arith.trunci {total} : i64 to i32")
+        name = self._use(address)
+        offset = self._step("offset", "muli", name, 4) if is_buffer else name
+        return self._truncated("address", self._step("address", "addi", offset, base))
 
     def _register(self, op: ir.Register) -> None:
         words = [op.value] if op.access is Access.WRITE else [op.value, op.mask]
@@ -408,14 +400,10 @@ class _Printer:
         self._raw(_ACCESSES[op.access], operands)
 
     def _block_write(self, op: ir.BlockWrite) -> None:
-        address, words = (
-            self._address(op.place, op.address),
-            [self._narrow(w, _WORDS) for w in op.words],
-        )
-        kinds = ", ".join(["i32"] * len(words))
-        self._line(
-            f"aiex.npu.blockwrite_values({address} : i32) values {', '.join(words)} : {kinds}"
-        )
+        address = self._address(op.place, op.address)
+        words = [self._narrow(word, _WORDS) for word in op.words]
+        values = f"{', '.join(words)} : {', '.join(['i32'] * len(words))}"
+        self._line(f"aiex.npu.blockwrite_values({address} : i32) values {values}")
 
     def _patch(self, op: ir.Patch) -> None:
         attributes = f"{{addr = {op.address} : ui32, arg_idx = {op.buffer} : i32}}"

@@ -47,6 +47,7 @@ _MAX_RANK = 64
 
 _REF = token(rf"%({SUFFIX}(?:#\d{{1,9}})?)")
 _SYMBOL = token(rf"@(?:[\w$.-]++|{STRING})")
+LABEL = token(rf"\^({SUFFIX})")
 _STRING = token(STRING)
 _NUMBER = token(r"-?(?:0x[0-9a-fA-F]{1,40}|\d{1,40})(\.\d*+(?:[eE][-+]?\d++)?)?(?![\w.])")
 _TYPE_NAME = token(rf"!?{WORD}")
@@ -75,6 +76,10 @@ def operand(s: Scanner) -> Ref | int:
 
 def symbol(s: Scanner) -> Symbol:
     return Symbol(_unquoted(s.take(_SYMBOL, "a symbol such as @name")[1:]))
+
+
+def label(s: Scanner) -> str:
+    return s.take(LABEL, "a label such as ^bb1")[1:]
 
 
 def keyword(s: Scanner) -> str:
@@ -234,7 +239,7 @@ def _worded(s: Scanner, typed: bool) -> Any:
         return word == "true"
     if word == "array" and s.accept("<"):
         s.word("a type")
-        items = s.separated(lambda s: _array_item(s)) if s.accept(":") else []
+        items = s.separated(_array_item) if s.accept(":") else []
         s.expect(">")
         return items
     if s.sees(("<", "(")):
@@ -246,9 +251,7 @@ def _worded(s: Scanner, typed: bool) -> Any:
 
 def _array_item(s: Scanner) -> Any:
     found = s.match(_NUMBER)
-    if not found:
-        return s.word("a number") == "true"
-    return _whole(found)
+    return _whole(found) if found else s.word("a number") == "true"
 
 
 def _whole(number: re.Match[str]) -> Any:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, counted, error_at
+from codegen.diag.diagnostics import CodegenError, Report, counted
 from codegen.frontend import controller_groups
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import Type
@@ -83,7 +83,7 @@ class SequenceReader:
         is_staged = device.parameters.is_staged_unasked(device.region, region)
         if op.get("emit_parameter_sync_preamble", bool, is_staged):
             raw.stage_parameters(scope, op)
-        sizes = (op.get(key, int) if key in op.fields else None for key in controller_groups.KEYS)
+        sizes = map(op.optional, controller_groups.KEYS)
         group = controller_groups.group_of(design.device, op.loc, *sizes)
         buffers: list[HostBuffer] = []
         scalars: list[ir.Value] = []
@@ -113,37 +113,30 @@ class SequenceReader:
         return ir.Sequence(name, design, tuple(buffers), tuple(scalars), body, op.loc, group)
 
     def _block(
-        self, scope: Scope, owner: Op, region: int, kinds: list[Type], is_test: bool = False
+        self,
+        scope: Scope,
+        owner: Op,
+        region: int,
+        kinds: list[Type],
+        arguments: Iterable[tuple[str, Scalar]] = (),
+        is_test: bool = False,
     ) -> ir.Block:
         """Reads a region of one block, which yields values of `kinds`. That of a test also yields
         its condition, in front."""
         if self._depth == limits.NESTING:
             raise scope.device.scanner.too_deep(owner.loc.offset)
-        outer, mark = scope.ops, scope.mark()
-        scope.ops = []
+        outer, scope.ops = scope.ops, []
         self._depth += 1
         self._deepest = max(self._deepest, self._depth)
         try:
-            end = self._ops(scope, region)
-            names = end.fields.get("$operands", []) if end else []
-            if is_test != (end is not None and end.name == "scf.condition"):
-                message = "scf.condition ends the first region of an scf.while, and no other"
-                raise (end or owner).error(Code.SYNTAX, message)
-            if len(names) != len(kinds):
-                message = (
-                    f"{owner.name} needs {counted(len(kinds), 'value')} yielded, not {len(names)}"
-                )
-                raise (end or owner).error(Code.TYPE_MISMATCH, message)
-            pairs = zip(names, kinds, strict=True)
-            yields = [scope.scalar(end or owner, name, kind).operand for name, kind in pairs]
-            if end and is_test:
-                yields.insert(0, scope.scalar(end, end.need("condition"), "i1").operand)
-                ctl.declare_uniform(scope, owner if ctl.is_declared(owner) else end, yields[0])
-            return ir.Block(tuple(scope.ops), tuple(yields))
+            with scope.nested():
+                for name, binding in arguments:
+                    scope.bind(owner, name, binding)
+                yields = _yields(scope, owner, self._ops(scope, region), kinds, is_test)
+            return ir.Block(tuple(scope.ops), yields)
         finally:
             self._depth -= 1
             scope.ops = outer
-            scope.forget(mark)
 
     def _ops(self, scope: Scope, region: int) -> Op | None:
         """Reads ops into the scope, and returns the terminator if there is one."""
@@ -185,17 +178,13 @@ class SequenceReader:
         )
         pairs = zip(op.fields["inits"], kinds, strict=True)
         inits = tuple(scope.scalar(op, name, kind).operand for name, kind in pairs)
-        counter, *params = (ir.Value(name, integer_bits(op, kind)) for name, kind in arguments)
-        names, types = zip(*arguments, strict=True)
-        with scope.bound(op, names, map(Scalar, (counter, *params), types)):
-            body = self._block(scope, op, only_region(op), kinds)
+        values = tuple(ir.Value(name, integer_bits(op, kind)) for name, kind in arguments)
+        body = self._block(scope, op, only_region(op), kinds, _bound(arguments, values))
         ctl.declare_uniform(scope, op, lower, upper, step)
         unsigned, results = op.get("unsignedCmp", bool, False), _results(scope, op)
-        scope.ops.append(
-            ir.For(
-                counter, lower, upper, step, unsigned, tuple(params), inits, body, results, op.loc
-            )
-        )
+        counter, params = values[0], values[1:]
+        loop = ir.For(counter, lower, upper, step, unsigned, params, inits, body, results, op.loc)
+        scope.ops.append(loop)
 
     def _if(self, scope: Scope, op: Op) -> None:
         condition = scope.scalar(op, op.fields["condition"], "i1").operand
@@ -213,18 +202,14 @@ class SequenceReader:
             raise op.error(Code.SYNTAX, "scf.while needs two regions")
         inits = [scope.scalar(op, name) for name in op.fields["$operands"]]
         carried = [init.type for init in inits]
-        names = _argument_names(scope, op, op.fields.get("$args"), regions[0], carried)
-        pairs = zip(names, carried, strict=True)
-        params = tuple(ir.Value(name, integer_bits(op, kind)) for name, kind in pairs)
-        with scope.bound(op, names, map(Scalar, params, carried)):
-            test = self._block(scope, op, regions[0], kinds, is_test=True)
-        names = _argument_names(scope, op, None, regions[1], kinds)
-        with scope.bound(op, names, map(Scalar, test.yields[1:], kinds)):
-            body = self._block(scope, op, regions[1], carried)
+        arguments = _arguments(scope, op, op.fields.get("$args"), regions[0], carried)
+        params = tuple(ir.Value(name, integer_bits(op, kind)) for name, kind in arguments)
+        test = self._block(scope, op, regions[0], kinds, _bound(arguments, params), is_test=True)
+        arguments = _arguments(scope, op, None, regions[1], kinds)
+        body = self._block(scope, op, regions[1], carried, _bound(arguments, test.yields[1:]))
         results = [scope.new_value(op, kind, k) for k, kind in enumerate(kinds)]
-        loop, found = ctl.while_loop(
-            params, [i.operand for i in inits], test, body, results, op.loc
-        )
+        firsts = [init.operand for init in inits]
+        loop, found = ctl.while_loop(params, firsts, test, body, results, op.loc)
         scope.ops.append(loop)
         scope.define(op, *map(Scalar, found, kinds))
 
@@ -240,7 +225,7 @@ class SequenceReader:
         ours, theirs = scope.device.device.name, target.device.name
         if ours != theirs:
             message = f"@{target.name} is for {theirs}, and this sequence for {ours}"
-            raise error_at(Code.BAD_CALL, op.loc, message, notes=[(target.loc, "declared here")])
+            raise op.error(Code.BAD_CALL, message, declared=target.loc)
         scope.ops.append(ir.LoadPdi(target.position, 0, 0, op.loc))
         outer, scope.target = scope.target, target
         try:
@@ -268,13 +253,36 @@ class SequenceReader:
             declared.fields.get(key) != caller.fields.get(key) for key in controller_groups.KEYS
         ):
             message = f"@{name} is for other controllers than the sequence that runs it"
-            raise error_at(Code.BAD_CALL, op.loc, message, notes=[(declared.loc, "declared here")])
+            raise op.error(Code.BAD_CALL, message, declared=declared.loc)
         depth = self._depth + self._nesting[declared]
         if depth > limits.NESTING:
             raise scope.device.scanner.too_deep(op.loc.offset)
         self._deepest = max(self._deepest, depth)
         self._calls[caller] = max(self._calls[caller], self._calls[declared] + 1)
         scope.ops.append(ir.Call(callee, buffers, scalars, op.loc))
+
+
+def _yields(
+    scope: Scope, owner: Op, end: Op | None, kinds: list[Type], is_test: bool
+) -> tuple[ir.Operand, ...]:
+    last, names = end or owner, end.fields.get("$operands", []) if end else []
+    if is_test != (last.name == "scf.condition"):
+        message = "scf.condition ends the first region of an scf.while, and no other"
+        raise last.error(Code.SYNTAX, message)
+    if len(names) != len(kinds):
+        message = f"{owner.name} needs {counted(len(kinds), 'value')} yielded, not {len(names)}"
+        raise last.error(Code.TYPE_MISMATCH, message)
+    yields = [scope.scalar(last, *pair).operand for pair in zip(names, kinds, strict=True)]
+    if is_test:
+        yields.insert(0, scope.scalar(last, last.need("condition"), "i1").operand)
+        ctl.declare_uniform(scope, owner if ctl.is_declared(owner) else last, yields[0])
+    return tuple(yields)
+
+
+def _bound(
+    arguments: list[syntax.Argument], values: Iterable[ir.Operand]
+) -> list[tuple[str, Scalar]]:
+    return [(name, Scalar(v, kind)) for (name, kind), v in zip(arguments, values, strict=True)]
 
 
 def _scalar_argument(scope: Scope, op: Op, name: str, kind: str) -> ir.Value:
@@ -291,17 +299,17 @@ def _scalar_argument(scope: Scope, op: Op, name: str, kind: str) -> ir.Value:
     return value
 
 
-def _argument_names(
+def _arguments(
     scope: Scope, op: Op, given: list[syntax.Argument] | None, region: int, kinds: list[Type]
-) -> list[str]:
-    """Gives the names that are `given`, or else those of the region's label."""
+) -> list[syntax.Argument]:
+    """Gives the arguments that are `given`, or else those of the region's label."""
     if given is None:
         first = next(ops.ops_in(scope.device.scanner, region, ()), None)
         given = first.fields["args"] if first and first.name == ops.LABEL else []
     if [kind for _, kind in given] != kinds:
         message = f"a region of {op.name} needs the arguments ({', '.join(map(str, kinds))})"
         raise op.error(Code.TYPE_MISMATCH, message)
-    return [name for name, _ in given]
+    return given
 
 
 def _results(scope: Scope, op: Op) -> tuple[ir.Value, ...]:

@@ -100,9 +100,8 @@ class _CoreReader:
             if count == 0:
                 entry.names[:] = names
             else:
-                block = _Block(
-                    Label(), names, [self.code.fresh(t) for _, t in op.fields["args"]], []
-                )
+                slots = [self.code.fresh(kind) for _, kind in op.fields["args"]]
+                block = _Block(Label(), names, slots, [])
             blocks[label] = block
         if len(entry.names) != len(given):
             message = f"a region of {owner.name} takes {len(entry.names)} values, not {len(given)}"
@@ -287,9 +286,8 @@ class _CoreReader:
         if name not in self._functions:
             raise op.error(Code.UNDEFINED_NAME, f"the device declares no function @{name}")
         function = self._functions[name]
-        regions = [
-            r for r in function.fields["$regions"] if not _EMPTY_REGION(self._scanner.text, r)
-        ]
+        text = self._scanner.text
+        regions = [r for r in function.fields["$regions"] if not _EMPTY_REGION(text, r)]
         if regions:
             names, code.names = code.names, {}
             self.results_of(function, regions[0], arguments, results)

@@ -14,10 +14,11 @@ from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
 from codegen.frontend.mlir.syntax import form
 
-FLOAT_ARITH = (
+_FLOAT = (
     *("addf", "subf", "mulf", "divf", "remf", "minnumf", "maxnumf", "minimumf", "maximumf"),
     *("negf", "cmpf", "extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"),
 )
+FLOAT_ARITH = [f"arith.{name}" for name in _FLOAT]
 
 
 def _float_arith(s: Scanner, op: Op) -> None:
@@ -100,7 +101,7 @@ def _reshape(s: Scanner, op: Op) -> None:
 SYNTAX = ChainMap[str, syntax.Syntax]({}, syntax.SYNTAX)
 _define = partial(syntax.define, table=SYNTAX)
 
-_define(" ".join(f"arith.{name}" for name in FLOAT_ARITH), _float_arith, "$operands*")
+_define(" ".join(FLOAT_ARITH), _float_arith, "$operands*")
 _define("aie.event", "( #val ) attrs")
 _define("memref.load", "%source =indices attrs : types")
 _define("memref.store", "%value , %source =indices attrs : types")

@@ -13,32 +13,13 @@ from codegen.frontend.mlir.values import ARITH, PREDICATES
 from codegen.ir.configuration import ScalarSlot, ViewSlots
 from codegen.ir.memref import MemRef
 
+_INTEGER = ("add", "sub", "mul", "and", "or", "xor", "shl")
+_SIGNED_OR_NOT = ("divs", "divu", "rems", "remu", "shrs", "shru", "ceildivu")
+_FLOAT = ("add", "sub", "mul", "div", "rem", "minnum", "maxnum", "minimum", "maximum")
 _BINARY = {
-    "addi": "ADD",
-    "subi": "SUB",
-    "muli": "MUL",
-    "andi": "AND",
-    "ori": "OR",
-    "xori": "XOR",
-    "divsi": "DIVS",
-    "divui": "DIVU",
-    "remsi": "REMS",
-    "remui": "REMU",
-    "shli": "SHL",
-    "floordivsi": "FLOORDIV",
-    "ceildivsi": "CEILDIV",
-    "ceildivui": "CEILDIVU",
-    "shrsi": "SHRS",
-    "shrui": "SHRU",
-    "addf": "FADD",
-    "subf": "FSUB",
-    "mulf": "FMUL",
-    "divf": "FDIV",
-    "remf": "FREM",
-    "minnumf": "FMINNUM",
-    "maxnumf": "FMAXNUM",
-    "minimumf": "FMINIMUM",
-    "maximumf": "FMAXIMUM",
+    **{f"{name}i": name.upper() for name in (*_INTEGER, *_SIGNED_OR_NOT)},
+    **{f"{name}divsi": f"{name.upper()}DIV" for name in ("floor", "ceil")},
+    **{f"{name}f": f"F{name.upper()}" for name in _FLOAT},
 }
 _CASTS = {
     **dict.fromkeys(("extsi", "trunci", "index_cast"), "MOVE"),
@@ -248,26 +229,17 @@ def _use_lock(code: Assembler, op: Op) -> None:
     code.emit(_LOCK_OPS[lock_action(op)], a=value, b=lock.tile.address + lock.id)
 
 
-def _same_view(code: Assembler, op: Op) -> None:
-    code.define(code.view())
-
-
-def _each(function: Callable[[Assembler, Op], None], *names: str) -> dict[str, Translator]:
-    return dict.fromkeys(names, function)
-
-
-Translator = Callable[[Assembler, Op], None]
-
-TRANSLATORS: dict[str, Translator] = {
-    **_each(_arith, "arith.cmpi", *ARITH, *(f"arith.{name}" for name in core_syntax.FLOAT_ARITH)),
+TRANSLATORS: dict[str, Callable[[Assembler, Op], None]] = {
+    **dict.fromkeys(("arith.cmpi", *ARITH, *core_syntax.FLOAT_ARITH), _arith),
     "arith.constant": lambda code, op: code.define(code.literal(op)),
     "arith.select": _select,
-    **_each(_load, "memref.load", "affine.load"),
-    **_each(_store, "memref.store", "affine.store"),
-    **_each(_reshape, "memref.view", "memref.collapse_shape", "memref.expand_shape"),
-    **_each(_same_view, "memref.cast", "memref.assume_alignment"),
-    **_each(_allocate, "memref.alloc", "memref.alloca"),
-    **_each(lambda code, op: None, "memref.dealloc", "aie.event"),
+    **dict.fromkeys(("memref.load", "affine.load"), _load),
+    **dict.fromkeys(("memref.store", "affine.store"), _store),
+    **dict.fromkeys(("memref.view", "memref.collapse_shape", "memref.expand_shape"), _reshape),
+    "memref.cast": lambda code, op: code.define(code.view()),
+    "memref.assume_alignment": lambda code, op: code.define(code.view()),
+    **dict.fromkeys(("memref.alloc", "memref.alloca"), _allocate),
+    **dict.fromkeys(("memref.dealloc", "aie.event"), lambda code, op: None),
     "memref.copy": _copy,
     "memref.dim": _dim,
     "memref.subview": _subview,

@@ -209,7 +209,7 @@ class DeviceReader:
         buffer.is_external = op.name == "aie.external_buffer"
         if not buffer.is_external:
             buffer.owner = self.owner(op, op.need("tile"))
-            buffer.address = op.get("address", int) if "address" in op.fields else None
+            buffer.address = op.optional("address")
         return buffer
 
     def new_buffer(self, op: Op, kind: MemRef) -> BufferDecl:
@@ -227,9 +227,7 @@ class DeviceReader:
             count = kind.elements
             if kind.element not in ("i32", "ui32", "si32") or type(content) is not Dense:
                 message = f"@{name} must hold 32-bit integers and have a dense<...> value"
-                raise error_at(
-                    Code.BAD_BUFFER, user.loc, message, notes=[(op.loc, "declared here")]
-                )
+                raise user.error(Code.BAD_BUFFER, message, declared=op.loc)
             if not count or count > limits.BLOCK_WORDS:
                 message = f"a block write takes 1 to {limits.BLOCK_WORDS} words, not {kind}"
                 raise user.error(Code.TOO_LARGE if count else Code.BAD_BUFFER, message)

@@ -97,7 +97,7 @@ def _route_end(device: DeviceReader, op: Op, routes: Deferred[_Routes]) -> Endpo
     if name not in need(routes):
         raise op.error(Code.BAD_CHANNEL, f"no aie.route names @{name}, so it has no direction")
     route, direction = need(routes)[name]
-    pin = op.get("channelIndex", int) if "channelIndex" in op.fields else None
+    pin = op.optional("channelIndex")
     end = Endpoint(name, op.loc, owner, direction, pin)
     if direction is Direction.S2MM:
         return end

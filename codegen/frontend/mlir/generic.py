@@ -9,20 +9,18 @@ from codegen.diag.codes import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.record import Op
-from codegen.frontend.mlir.scanner import SUFFIX, Scanner, token
+from codegen.frontend.mlir.scanner import Scanner
 from codegen.ir.memref import MemRef
 
 _DYNAMIC = -(1 << 63)
 """In a `static_*` list, this stands for the next operand."""
-
-_LABEL = token(rf"\^{SUFFIX}")
 
 
 def read(s: Scanner, op: Op, spelling: syntax.Syntax | None) -> None:
     """Passes over an op that has no `spelling`."""
     known = spelling is not None
     operands = s.enclosed("()", at.ref)
-    successors = s.enclosed("[]", lambda s: s.take(_LABEL, "a label")[1:]) if s.sees("[") else []
+    successors = s.enclosed("[]", at.label) if s.sees("[") else []
     given: dict[str, Any] = {}
     if s.accept("<"):
         given |= _dictionary(s, known)
@@ -55,7 +53,7 @@ def read(s: Scanner, op: Op, spelling: syntax.Syntax | None) -> None:
     if regions and op.name in ("aie.runtime_sequence", "aie.bd_chain", "func.func", "scf.for"):
         end = s.pos
         s.seek(regions[0] + 1)
-        fields["$args"] = syntax.arguments(s) if s.match(_LABEL) and s.sees("(") else []
+        fields["$args"] = syntax.arguments(s) if s.match(at.LABEL) and s.sees("(") else []
         s.pos = end
 
 

@@ -15,7 +15,7 @@ LABEL = "^"
 _RESULT = rf"%{SUFFIX}(?:\s*+:\s*+\d{{1,4}}+)?"
 _MORE_RESULTS = rf"(?:\s*+,\s*+{_RESULT}){{0,1000}}+"
 _HEAD = token(rf'(?:({_RESULT}{_MORE_RESULTS})\s*+=\s*+)?(?:({WORD})|"({WORD})")')
-_LABEL = token(rf"\^({SUFFIX})")
+_ALIAS = token(rf"([#!]{WORD})\s*=")
 _NEXT_OP = re.compile(
     rf"""
       (?P<op> (?:{_RESULT}{_MORE_RESULTS}\s*+=\s*+)?
@@ -92,7 +92,7 @@ def _result_names(text: str) -> tuple[str, ...]:
 
 def _label(s: Scanner) -> Op:
     op = Op(LABEL, s.loc(s.pos), ())
-    found = s.match(_LABEL)
+    found = s.match(attributes.LABEL)
     if not found:
         raise s.unexpected("an op")
     op.fields = {"label": found[2], "args": syntax.arguments(s) if s.sees("(") else []}
@@ -121,9 +121,6 @@ def read_alias(s: Scanner) -> bool:
         is_type = found[2].startswith("!")
         s.aliases[found[2]] = attributes.type_(s) if is_type else attributes.attribute(s)
     return True
-
-
-_ALIAS = token(rf"([#!]{WORD})\s*=")
 
 
 class Location(int):

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from codegen.devices.txn import SCRATCHPAD_WORDS
 from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.deferred import left_open
@@ -104,13 +103,12 @@ class Parameters:
             help = f"declare it in the module: aiex.scratchpad_parameter @{name} : i32"
             raise op.error(Code.UNDEFINED_NAME, f"there is no parameter named @{name}", help)
         declared, counts_runs = self._declared[name], role == "repeat"
-        notes = [(declared.loc, "declared here")]
         if declared.need("type") != "i32":
-            raise error_at(Code.TYPE_MISMATCH, op.loc, f"@{name} must be an i32", notes=notes)
+            raise op.error(Code.TYPE_MISMATCH, f"@{name} must be an i32", declared=declared.loc)
         is_shifted = declared.fields.get("kind") == _CORE_KIND
         if self._counts_runs.setdefault(name, counts_runs) != counts_runs or (
             is_shifted and role != "length"
         ):
             message = f"@{name} has another use, for which the host encodes it differently"
-            raise error_at(Code.TYPE_MISMATCH, op.loc, message, "declare a second parameter", notes)
+            raise op.error(Code.TYPE_MISMATCH, message, "declare a second parameter", declared.loc)
         return ParameterWord(self._words(op)[name], is_shifted)

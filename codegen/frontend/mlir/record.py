@@ -36,8 +36,11 @@ class Op:
         self.results = results
         self.fields: dict[str, Any] = {}
 
-    def error(self, code: Code, message: str, help: str = "") -> CodegenError:
-        return error_at(code, self.loc, message, help)
+    def error(
+        self, code: Code, message: str, help: str = "", declared: Loc | None = None
+    ) -> CodegenError:
+        notes = [(declared, "declared here")] if declared else []
+        return error_at(code, self.loc, message, help, notes)
 
     def unknown(self, known: frozenset[str]) -> list[str]:
         """Attributes with a dialect's prefix, such as `tool.note`, are another tool's."""
@@ -77,6 +80,9 @@ class Op:
             message = f"'{key.lstrip('$')}' of {self.name} must be {wanted}"
             raise self.error(Code.BAD_ATTRIBUTE, message)
         return value
+
+    def optional(self, key: str) -> int | None:
+        return self.get(key, int) if key in self.fields else None
 
     def integer(
         self, key: str, low: int, high: int, default: int = _REQUIRED, code: Code = Code.FIELD_RANGE

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
@@ -50,10 +50,8 @@ def _bits(kind: Type) -> int | None:
 def integer_bits(op: Op, kind: Type) -> int:
     bits = _bits(kind)
     if bits is None:
-        message = (
-            f"{op.name} works on {kind} here; a sequence computes with integers of 1 to 64 bits"
-        )
-        raise op.error(Code.TYPE_MISMATCH, message)
+        rule = "a sequence computes with integers of 1 to 64 bits"
+        raise op.error(Code.TYPE_MISMATCH, f"{op.name} works on {kind} here; {rule}")
     return bits
 
 
@@ -94,13 +92,15 @@ class Scope:
         self.ops: list[ir.Op] = []
         self.names: dict[str, Binding] = {}
 
-    def mark(self) -> int:
-        return len(self.names)
-
-    def forget(self, mark: int) -> None:
-        """Drops the names bound since `mark` was taken."""
-        while len(self.names) > mark:
-            self.names.popitem()
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Drops the names that are bound inside it, at its end."""
+        mark = len(self.names)
+        try:
+            yield
+        finally:
+            while len(self.names) > mark:
+                self.names.popitem()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -111,16 +111,6 @@ class Scope:
         finally:
             self.names = names
 
-    @contextmanager
-    def bound(self, op: Op, names: Iterable[str], bindings: Iterable[Binding]) -> Iterator[None]:
-        mark = self.mark()
-        try:
-            for name, binding in zip(names, bindings, strict=True):
-                self.bind(op, name, binding)
-            yield
-        finally:
-            self.forget(mark)
-
     def bind(self, op: Op, name: str, binding: Binding) -> None:
         if name in self.names:
             raise op.error(Code.REDEFINED_NAME, f"%{name} is defined twice")
@@ -129,10 +119,8 @@ class Scope:
     def define(self, op: Op, *bindings: Binding) -> None:
         """Binds the results of an op. MLIR lets an op leave them all unnamed."""
         if op.results and len(op.results) != len(bindings):
-            message = (
-                f"{op.name} gives {counted(len(bindings), 'result')} here, not {len(op.results)}"
-            )
-            raise op.error(Code.SYNTAX, message)
+            given = counted(len(bindings), "result")
+            raise op.error(Code.SYNTAX, f"{op.name} gives {given} here, not {len(op.results)}")
         for name, binding in zip(op.results, bindings, strict=False):
             self.bind(op, name, binding)
 
@@ -160,16 +148,13 @@ class Scope:
         if name not in device.values:
             raise op.error(Code.UNDEFINED_NAME, f"%{name} is not defined here")
         kinds = ("arith.constant", "aie.buffer", "aie.external_buffer")
-        declared = device.declaration(
-            op, name, kinds, "an integer or a buffer that can be used here"
-        )
+        what = "an integer or a buffer that can be used here"
+        declared = device.declaration(op, name, kinds, what)
         if declared.name == "arith.constant":
             return constant(declared)
         if declared.name == "aie.external_buffer":
-            help = "make the buffer an argument of the sequence"
-            raise op.error(
-                Code.BAD_BUFFER, f"a stream cannot address external buffer %{name}", help
-            )
+            message = f"a stream cannot address external buffer %{name}"
+            raise op.error(Code.BAD_BUFFER, message, "make the buffer an argument of the sequence")
         buffer = device.part(declared, BufferDecl)
         return Memory(View(buffer.local(op.loc), element_bits(op, buffer.type)), buffer.type)
 
@@ -189,8 +174,7 @@ class Scope:
         return self.operand(op, op.need(key))
 
     def operands(self, op: Op, key: str) -> tuple[Operand, ...]:
-        items = op.get(key, list, [])
-        return tuple([item if type(item) is int else self.operand(op, item) for item in items])
+        return tuple([self.operand(op, item) for item in op.get(key, list, [])])
 
     def count(self, op: Op, item: object) -> Operand:
         """Reads an offset, length, size, stride or repeat count. A narrow one is zero-extended."""

@@ -24,14 +24,13 @@ from codegen.diag.codes import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op, keys
-from codegen.frontend.mlir.scanner import SUFFIX, Scanner, to_int, token
+from codegen.frontend.mlir.scanner import Scanner, to_int, token
 
 _Reader = TypeVar("_Reader")
 
 Parser = Callable[[Scanner, Op], None]
 Argument = tuple[str, Type]
 
-_LABEL = token(rf"\^{SUFFIX}")
 _FLAT_LIST = token(r"\[[^\[\]<]{0,400}+\]")
 _BD_CLAUSE = token(r"(offset|len|sizes|strides)\s*+=\s*+(\d{1,40}+(?![\w.]))?")
 
@@ -118,7 +117,7 @@ _FIELDS: dict[str, Callable[[Scanner], Any]] = {
     "'": at.keyword,
     "&": at.type_,
     "~": at.attribute,
-    "^": lambda s: s.take(_LABEL, "a label such as ^bb1")[1:],
+    "^": at.label,
     "*": _operands,
     "=": _list,
 }

@@ -24,7 +24,7 @@ from codegen.frontend.mlir.record import (
 )
 from codegen.frontend.mlir.scope import Global, Memory, Reader, Scalar, Scope
 from codegen.frontend.mlir.syntax import TRANSFER_ATTRIBUTES, Readers
-from codegen.frontend.mlir.writebd import PADS
+from codegen.frontend.mlir.writebd import PADS, check_axcache
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, HostBuffer, Tile
 from codegen.ir.expr import WORD_MAX
@@ -35,6 +35,8 @@ _REPEAT = "{ repeat %repeat : types }"
 _CHAIN_CALL = "@symbol ( *args ) : ( types )"
 _TASK = "repeat repeat_count issue_token bd_id_val packet alloc"
 _PLAIN_BD_KEYS = keys("buffer offset len sizes strides")
+
+_Operands = tuple[ir.Operand, ...]
 
 READERS = Readers[Reader]()
 
@@ -51,7 +53,7 @@ def channel_on(tile: Tile, op: Op) -> Channel:
 def _repeat(scope: Scope, op: Op) -> ir.Operand | None:
     if "repeat" in op.fields:
         return scope.count(op, op.fields["repeat"])
-    return op.get("repeat_count", int) if "repeat_count" in op.fields else None
+    return op.optional("repeat_count")
 
 
 @READERS.of(
@@ -81,16 +83,15 @@ def _start_chain(scope: Scope, op: Op) -> None:
 
 def call_arguments(scope: Scope, op: Op, callee: Op) -> list[Scalar | Memory]:
     names, wanted = op.get("args", list), callee.need("$args")
-    note = (callee.loc, "declared here")
     if len(names) != len(wanted):
         message = f"{len(names)} arguments are given, but {len(wanted)} are needed"
-        raise error_at(Code.BAD_CALL, op.loc, message, notes=[note])
+        raise op.error(Code.BAD_CALL, message, declared=callee.loc)
     given = []
     for name, (_, kind) in zip(names, wanted, strict=True):
         binding = scope.lookup(op, name)
         if isinstance(binding, Global) or binding.type != kind:
             message = f"%{name} does not have the type of its parameter, {kind}"
-            raise error_at(Code.BAD_CALL, op.loc, message, notes=[note])
+            raise op.error(Code.BAD_CALL, message, declared=callee.loc)
         given.append(binding)
     return given
 
@@ -105,18 +106,14 @@ def _task(
     bds = read_bds(channel, read_packet(op, "packet") or packet)
     if "bd_id_val" in op.fields:
         if len(bds) > 1 or bds[0].id is not None:
-            help = "give each aie.dma_bd its own bd_id_val"
-            raise op.error(
-                Code.BAD_CHAIN, "a task's bd_id needs one descriptor without an id", help
-            )
+            message = "a task's bd_id needs one descriptor without an id"
+            raise op.error(Code.BAD_CHAIN, message, "give each aie.dma_bd its own bd_id_val")
         bds[0] = bds[0]._replace(id=scope.field(op, "bd_id_val"), computed_id=True)
     scope.declarations.require_static_ids(op.loc, channel.tile, any(bd.id is None for bd in bds))
     task = ir.Value(op.results[0] if op.results else "task", 64)
     task.is_task = True
-    token, repeat = op.get("issue_token", bool, False), _repeat(scope, op)
-    scope.ops.append(
-        ir.Configure(task, channel, tuple(bds), token, 0 if repeat is None else repeat, op.loc)
-    )
+    token, repeat = op.get("issue_token", bool, False), _repeat(scope, op) or 0
+    scope.ops.append(ir.Configure(task, channel, tuple(bds), token, repeat, op.loc))
     scope.define(op, Scalar(task, "index"))
     return task
 
@@ -131,8 +128,7 @@ def _chain(
     bd: ir.Bd | None = None
     locks: list[Op] = []
     is_open = True
-    mark = scope.mark()
-    try:
+    with scope.nested():
         for op in ops.ops_in(scope.device.scanner, region):
             name = op.name
             scope.check_attributes(op)
@@ -163,8 +159,6 @@ def _chain(
                 values.READERS[name](scope, op)
             else:
                 raise op.error(Code.UNSUPPORTED_OP, f"{name} is not supported inside a task")
-    finally:
-        scope.forget(mark)
     if is_open:
         help = "end each block with aie.next_bd or aie.end"
         raise task.error(Code.BAD_CHAIN, "the task is empty, or its last block does not end", help)
@@ -208,7 +202,7 @@ def _locking(scope: Scope, uses: list[Op]) -> ir.Locking:
     )
 
 
-def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Operand, ...]]:
+def _pattern(scope: Scope, op: Op) -> tuple[_Operands, _Operands]:
     """Reads sizes and strides, innermost first."""
     spell_out_dimensions(op)
     sizes, strides = scope.counts(op, "sizes"), scope.counts(op, "strides")
@@ -222,7 +216,6 @@ def _pattern(scope: Scope, op: Op) -> tuple[tuple[ir.Operand, ...], tuple[ir.Ope
 
 def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.Bd:
     fields = op.fields
-    plain = _PLAIN_BD_KEYS.issuperset(fields)
     memory = scope.memory(op, "buffer")
     sizes, strides = _pattern(scope, op)
     rank = len(sizes)
@@ -236,7 +229,7 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     else:
         length = _default_length(op, memory, channel, rank, sizes, strides)
     bd = ir.Bd(memory.view, ((offset, 1),), length, sizes, strides, op.loc, packet=packet)
-    if plain:
+    if _PLAIN_BD_KEYS.issuperset(fields):
         return bd
 
     pads = read_pads(op, rank)
@@ -245,19 +238,17 @@ def _bd(scope: Scope, op: Op, channel: Channel, packet: ir.Packet | None) -> ir.
     if op.get("pad_value", int, 0):
         raise op.error(Code.BAD_PADDING, "a task pads with its channel's value, not its own")
     computed = "bd_id_val" in fields
-    pinned = op.get("bd_id", int) if "bd_id" in fields else None
+    pinned = op.optional("bd_id")
     if computed and pinned is not None:
         raise op.error(Code.BAD_ATTRIBUTE, "give 'bd_id' or 'bd_id_val', not both")
-    kind = channel.tile.kind
-    if not kind.is_shim and op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
-        scope.ignore(op, "axcache", f"a {kind.name} has no such field")
+    check_axcache(scope, op, channel.tile)
     bd = _with_options(scope, op, bd)
     if "iteration" in fields:
         bd = _iterated(op, bd, rank)
     return bd._replace(
         id=scope.field(op, "bd_id_val") if computed else pinned,
         computed_id=computed,
-        next_id=op.get("next_bd_id", int) if "next_bd_id" in fields else None,
+        next_id=op.optional("next_bd_id"),
         pads=pads,
     )
 
@@ -280,12 +271,7 @@ def _iterated(op: Op, bd: ir.Bd, rank: int) -> ir.Bd:
 
 
 def _default_length(
-    op: Op,
-    memory: Memory,
-    channel: Channel,
-    rank: int,
-    sizes: tuple[ir.Operand, ...],
-    strides: tuple[ir.Operand, ...],
+    op: Op, memory: Memory, channel: Channel, rank: int, sizes: _Operands, strides: _Operands
 ) -> int | None:
     """The default is the whole buffer, or on a shim all of a contiguous pattern, as in mlir-aie."""
     if op.fields.get("pad_dimensions"):
@@ -350,10 +336,8 @@ def _memcpy(scope: Scope, op: Op) -> None:
     if type(memory.view.buffer) is not HostBuffer:
         raise op.error(Code.BAD_BUFFER, "dma_memcpy_nd moves an argument of the sequence")
     if memory.view.element_bits > 32 or (memory.type.size_bytes or 4) < 4:
-        message = (
-            f"dma_memcpy_nd needs elements of at most 32 bits and a word in all: {memory.type}"
-        )
-        raise op.error(Code.BAD_BUFFER, message)
+        rule = "elements of at most 32 bits and a word in all"
+        raise op.error(Code.BAD_BUFFER, f"dma_memcpy_nd needs {rule}: {memory.type}")
     if len(op.get("strides", list)) == ir.DIMENSIONS - 1:  # The oldest spelling has three.
         op.fields["strides"] = [*op.fields["strides"], 1]
     (sizes, strides), offsets = _pattern(scope, op), scope.counts(op, "offsets")[::-1]

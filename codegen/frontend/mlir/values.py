@@ -82,9 +82,8 @@ def _arith(scope: Scope, op: Op) -> None:
 
     bits, names = integer_bits(op, kind), op.fields["$operands"]
     if len(names) != len(kinds):
-        raise op.error(
-            Code.SYNTAX, f"{op.name} takes {counted(len(kinds), 'operand')}, not {len(names)}"
-        )
+        message = f"{op.name} takes {counted(len(kinds), 'operand')}, not {len(names)}"
+        raise op.error(Code.SYNTAX, message)
     args = tuple(scope.scalar(op, *pair).operand for pair in zip(names, kinds, strict=True))
     bindings = []
     for position, (operator, result_type) in enumerate(results):

@@ -70,9 +70,12 @@ def read_words(scope: Scope, op: Op, tile: Tile) -> tuple[int, ...]:
     burst = tile.burst_code(op.get("burst_length", int, 0), op.loc)
     if kind.is_shim:
         values["burst"] = burst
-        values["axcache"] = op.integer(
-            "axcache", 0, kind.bd_fields["axcache"].max, hw.DEFAULT_AXCACHE
-        )
-    elif op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
-        scope.ignore(op, "axcache", f"a {kind.name} has no such field")
+        most = kind.bd_fields["axcache"].max
+        values["axcache"] = op.integer("axcache", 0, most, hw.DEFAULT_AXCACHE)
+    check_axcache(scope, op, tile)
     return tile.bd_words(values)
+
+
+def check_axcache(scope: Scope, op: Op, tile: Tile) -> None:
+    if not tile.kind.is_shim and op.get("axcache", int, hw.DEFAULT_AXCACHE) != hw.DEFAULT_AXCACHE:
+        scope.ignore(op, "axcache", f"a {tile.kind.name} has no such field")
