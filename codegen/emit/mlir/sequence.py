@@ -131,7 +131,10 @@ class _Printer:
             case ir.SyncOp():
                 self._sync_op(op)
             case ir.TryAwait():
-                self._try_await(op)
+                text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
+                self._line(f"{self._name(op.result)} = {text}")
+            case ir.For() if ir.is_while(op):
+                self._while(op)
             case ir.For():
                 self._for(op)
             case ir.If():
@@ -212,14 +215,7 @@ class _Printer:
             text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
         self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
 
-    def _try_await(self, op: ir.TryAwait) -> None:
-        text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
-        self._line(f"{self._name(op.result)} = {text}")
-
     def _for(self, op: ir.For) -> None:
-        if ir.is_while(op):
-            self._while(op)
-            return
         lower, upper, step = map(self._use, (op.lower, op.upper, op.step))
         pairs = zip(op.params, op.inits, strict=True)
         carried = ", ".join(f"{self._name(p)} = {self._use(init, _type(p))}" for p, init in pairs)

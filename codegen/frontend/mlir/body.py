@@ -161,7 +161,8 @@ class SequenceReader:
             except CodegenError as error:
                 self._report.add(error.diagnostics)
                 self._faults += 1
-                scope.poison(op)
+                for name in op.results:
+                    scope.names.setdefault(name, None)
             s.pos = after
             fast_path.learn()
         return None

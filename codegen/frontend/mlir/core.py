@@ -37,7 +37,7 @@ def read_core(
 ) -> Core:
     reader = _CoreReader(Assembler(device, memory_of, op))
     reader.results_of(op, only_region(op), [], [])
-    if "elf_file" in op.fields and reader.is_empty:
+    if "elf_file" in op.fields and reader.op_count <= 1:  # The one op is its aie.end.
         message = "the core's code is in an ELF file, which the model cannot run"
         raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
     return Core(tile, reader.code.finish(), reader.code.slots, reader.calls, op.loc)
@@ -51,20 +51,16 @@ class _CoreReader:
         declared = code.device.declared("func.func")
         functions = (code.device.in_full(op, core_syntax.SYNTAX) for op in declared)
         self._functions = {op.get("sym_name", str): op for op in functions}
-        self._depth = self._ops = 0
+        self._depth = self.op_count = 0
         self._control: dict[str, Callable[[Op], None]] = {
             "scf.for": self._for,
             "affine.for": self._affine_for,
-            "scf.if": self._if,
+            "scf.if": lambda op: self._choose(op, [code.slot("condition")], op.fields["$regions"]),
             "scf.while": self._while,
             "scf.index_switch": self._index_switch,
-            "scf.execute_region": self._execute_region,
+            "scf.execute_region": lambda op: self._choose(op, [], [only_region(op)]),
             **dict.fromkeys(("call", "func.call"), self._call),
         }
-
-    @property
-    def is_empty(self) -> bool:
-        return self._ops <= 1  # The one op is its aie.end.
 
     # Regions.
 
@@ -87,8 +83,8 @@ class _CoreReader:
         block = entry
         for count, op in enumerate(ops.ops_in(self._scanner, region, None, core_syntax.SYNTAX)):
             self.code.op = op
-            self._ops += 1
-            if self._ops > limits.CORE_INSTRUCTIONS:
+            self.op_count += 1
+            if self.op_count > limits.CORE_INSTRUCTIONS:
                 message = f"inlined, the core has more than {limits.CORE_INSTRUCTIONS:,} ops"
                 raise op.error(Code.TOO_LARGE, message)
             if op.name != ops.LABEL:
@@ -230,7 +226,7 @@ class _CoreReader:
         op.fields["$args"] = [(op.need("counter"), "index")]
         self._for(op)
 
-    def _alternatives(self, op: Op, conditions: list[int], regions: list[int]) -> None:
+    def _choose(self, op: Op, conditions: list[int], regions: list[int]) -> None:
         """Runs the first region whose condition holds, or else the one that has none."""
         code, results, end = self.code, self._fresh_results(op), Label()
         if len(regions) - len(conditions) not in ((1,) if results else (0, 1)):
@@ -245,17 +241,11 @@ class _CoreReader:
         code.place(end)
         code.define(*results)
 
-    def _if(self, op: Op) -> None:
-        self._alternatives(op, [self.code.slot("condition")], op.fields["$regions"])
-
     def _index_switch(self, op: Op) -> None:
         code, regions = self.code, op.fields["$regions"]
         flag = code.slot("condition")
         tests = [code.compute("EQ", 1, flag, code.constant(case)) for case in op.integers("cases")]
-        self._alternatives(op, tests, regions[1:] + regions[:1])
-
-    def _execute_region(self, op: Op) -> None:
-        self._alternatives(op, [], [only_region(op)])
+        self._choose(op, tests, regions[1:] + regions[:1])
 
     def _while(self, op: Op) -> None:
         code, results, inits = self.code, self._fresh_results(op), self.code.values("$operands")

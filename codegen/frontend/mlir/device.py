@@ -118,11 +118,9 @@ class DeviceReader:
             name = _NUMBERED[name - 1]
         name = _OLDER_DEVICES.get(str(name), str(name))
         if name not in DEVICES:
-            raise self._op.error(
-                Code.UNSUPPORTED_DEVICE,
-                f"{name} is {_OTHER_DEVICES.get(name, 'not a known device')}",
-                "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858",
-            )
+            message = f"{name} is {_OTHER_DEVICES.get(name, 'not a known device')}"
+            help = "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858"
+            raise self._op.error(Code.UNSUPPORTED_DEVICE, message, help)
         return DEVICES[name]
 
     @property
@@ -161,11 +159,8 @@ class DeviceReader:
     def tile_at(self, op: Op, column: int, row: int) -> Tile:
         device = self.device
         if not device.holds(column, row):
-            raise op.error(
-                Code.BAD_TILE,
-                f"{device.name} has no tile ({column}, {row})",
-                f"its columns are 0..{device.columns - 1} and its rows 0..{device.rows - 1}",
-            )
+            help = f"its columns are 0..{device.columns - 1} and its rows 0..{device.rows - 1}"
+            raise op.error(Code.BAD_TILE, f"{device.name} has no tile ({column}, {row})", help)
         return self.design.tile(column, row)
 
     def owner(self, user: Op, name: object) -> TileDecl:

@@ -24,9 +24,8 @@ def bit_pattern(literal: object, element: str, bits: int) -> int | None:
         if element != "bf16":
             return int.from_bytes(struct.pack(_PACKINGS[element], literal), "little")
         exponent = max(math.frexp(literal)[1], -125) - 8
-        rounded = math.copysign(
-            math.ldexp(round(math.ldexp(literal, -exponent)), exponent), literal
-        )
+        nearest = math.ldexp(round(math.ldexp(literal, -exponent)), exponent)
+        rounded = math.copysign(nearest, literal)
         return int.from_bytes(struct.pack("<f", rounded)[2:], "little")
     except OverflowError:
         return None

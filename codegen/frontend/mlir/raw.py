@@ -11,7 +11,7 @@ from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Global, Reader, Scalar, Scope
 from codegen.frontend.mlir.syntax import Readers
-from codegen.frontend.mlir.tasks import CHANNEL, channel_of, channel_on
+from codegen.frontend.mlir.tasks import CHANNEL, channel_of
 from codegen.ir import sequence as ir
 from codegen.ir.deferred import left_open
 from codegen.ir.design import Channel, LocalBuffer, Pool, Tile
@@ -111,7 +111,7 @@ def _push_queue(scope: Scope, op: Op) -> None:
     tile, token = _coordinates(scope, op), op.get("issue_token", bool)
     if token and tile.controller_id is None and (other := scope.declarations.might_land_on(tile)):
         raise left_open(f"whether {tile} is in use", other.loc).at(op.loc)
-    channel = channel_on(tile, op)
+    channel = channel_of(scope, op, tile)
     id, repeat = scope.field(op, "bd_id"), scope.field(op, "repeat_count")
     entry = scope.device.parameters.entry(op, "repeat")
     word = entry.word if entry else None
@@ -214,9 +214,8 @@ def _rearm(scope: Scope, op: Op) -> None:
 def _pool(scope: Scope, op: Op) -> tuple[Tile, Pool]:
     tile = scope.device.tile_at(op, op.get("column", int), op.get("row", int))
     first = tile.kind.partitions[0]
-    ids = range(
-        op.get("partition_begin", int, first.start), op.get("partition_end", int, first.stop)
-    )
+    begin = op.get("partition_begin", int, first.start)
+    ids = range(begin, op.get("partition_end", int, first.stop))
     if ids not in tile.kind.partitions:
         choices = " or ".join(f"[{part.start}, {part.stop})" for part in tile.kind.partitions)
         raise op.error(Code.BAD_PARTITION, f"the partition on a {tile.kind.name} must be {choices}")
@@ -253,10 +252,8 @@ def _assert_divisible(scope: Scope, op: Op) -> None:
         scope.ops.append(ir.Arith(is_unit, "eq", (value, 1), 64, op.loc))
         scope.ops.append(ir.Arith(checked, "select", (is_unit, 0, value), 64, op.loc))
         value = checked
-    limits = -INT64_MAX - 1, INT64_MAX
-    scope.ops.append(
-        ir.Require(value, *limits, Code.ASSERTION, "the asserted value", op.loc, divisor)
-    )
+    least, what = -INT64_MAX - 1, "the asserted value"
+    scope.ops.append(ir.Require(value, least, INT64_MAX, Code.ASSERTION, what, op.loc, divisor))
 
 
 def sibling(scope: Scope, op: Op, key: str) -> DeviceReader:
@@ -307,7 +304,5 @@ def _update_from_scratchpad(scope: Scope, op: Op) -> None:
     word = op.integer("state_table_idx", 0, txn.SCRATCHPAD_WORDS - 1)
     function = op.choice("func", txn.SCRATCHPAD_FUNCTIONS, txn.SCRATCHPAD_FUNCTIONS.index("incr"))
     argument = op.integer("func_arg", 0, WORD_MAX, 0)
-    address = scope.field(op, "address")
-    scope.ops.append(
-        ir.UpdateFromScratchpad(word, function, argument, _place(scope, op), address, op.loc)
-    )
+    address, place = scope.field(op, "address"), _place(scope, op)
+    scope.ops.append(ir.UpdateFromScratchpad(word, function, argument, place, address, op.loc))

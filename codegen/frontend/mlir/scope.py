@@ -128,10 +128,6 @@ class Scope:
         name = op.results[position] if position < len(op.results) else "unnamed"
         return Value(name, integer_bits(op, kind))
 
-    def poison(self, op: Op) -> None:
-        for name in op.results:
-            self.names.setdefault(name, None)
-
     def lookup(self, op: Op, name: object) -> Scalar | Memory | Global:
         if type(name) is not Ref:
             raise op.error(Code.SYNTAX, f"{op.name} needs an SSA value in place of {name}")

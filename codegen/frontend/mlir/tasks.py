@@ -41,11 +41,9 @@ _Operands = tuple[ir.Operand, ...]
 READERS = Readers[Reader]()
 
 
-def channel_of(scope: Scope, op: Op) -> Channel:
-    return channel_on(scope.device.tile(op, op.need("tile")), op)
-
-
-def channel_on(tile: Tile, op: Op) -> Channel:
+def channel_of(scope: Scope, op: Op, tile: Tile | None = None) -> Channel:
+    """The op names its tile by an operand, unless `tile` is given."""
+    tile = tile or scope.device.tile(op, op.need("tile"))
     direction = Direction(op.choice("direction", DIRECTIONS))
     return tile.checked_channel(direction, op.get("channel", int), op.loc)
 
@@ -265,9 +263,8 @@ def _iterated(op: Op, bd: ir.Bd, rank: int) -> ir.Bd:
         assert bd.length is not None
         row = bd.growth.unit if bd.growth and bd.length == 0 else bd.length
         sizes, strides = (row, 1, 1), (1, 0, 0)
-    return bd._replace(
-        sizes=(*sizes, iteration.get("size", int)), strides=(*strides, iteration.get("stride", int))
-    )
+    size, stride = iteration.get("size", int), iteration.get("stride", int)
+    return bd._replace(sizes=(*sizes, size), strides=(*strides, stride))
 
 
 def _default_length(

@@ -7,7 +7,7 @@ from functools import partial
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import Loc
-from codegen.ir.declarations import Chain, Declarations, DmaProgram
+from codegen.ir.declarations import Declarations, DmaProgram
 from codegen.ir.deferred import attempt, need
 from codegen.ir.design import Tile
 
@@ -22,22 +22,18 @@ def assign_static_ids(declarations: Declarations) -> None:
 
 
 def _reserve(tile: Tile, programs: list[DmaProgram]) -> dict[int, Loc]:
+    """Given ids come first. Then each descriptor, in textual order, takes the lowest free one."""
     taken: dict[int, Loc] = {}
     for program in programs:
-        _number(tile, need(program.chains()), taken)
+        pools = [(chain, chain.channel(tile).pool) for chain in need(program.chains())]
+        bds = [(bd, pool) for chain, pool in pools for bd in chain.bds]
+        for bd, pool in sorted(bds, key=lambda pair: (pair[0].id is None, pair[0].loc.offset)):
+            if bd.id is None:
+                bd.id = next((id for id in pool.ids if id not in taken), None)
+            if bd.id is None:
+                raise error_at(Code.POOL_EXHAUSTED, bd.loc, f"no descriptor is left on {pool}")
+            taken[bd.id] = bd.loc
     return taken
-
-
-def _number(tile: Tile, chains: list[Chain], taken: dict[int, Loc]) -> None:
-    """Given ids come first. Then each descriptor, in textual order, takes the lowest free one."""
-    pools = [chain.channel(tile).pool for chain in chains]
-    bds = [(bd, pool) for chain, pool in zip(chains, pools, strict=True) for bd in chain.bds]
-    for bd, pool in sorted(bds, key=lambda pair: (pair[0].id is None, pair[0].loc.offset)):
-        if bd.id is None:
-            bd.id = next((id for id in pool.ids if id not in taken), None)
-        if bd.id is None:
-            raise error_at(Code.POOL_EXHAUSTED, bd.loc, f"no descriptor is left on {pool}")
-        taken[bd.id] = bd.loc
 
 
 def _unknown_ids(declarations: Declarations) -> dict[Tile, Loc]:

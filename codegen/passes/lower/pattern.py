@@ -161,9 +161,8 @@ class _Lowering:
         wraps = (limits.row, limits.wrap, limits.wrap if self.bd.pads else limits.length)
         might_not_fit = x.high(s0) > wraps[0] or (joins_rows != 0 and x.high(s1) > wraps[1])
         could_fit = x.low(s0) <= wraps[0] and x.low(s1) <= wraps[1]
-        surely = rows == 1 and (
-            s2 == 1 or (isinstance(t2, int) and t2 == _constant_product(s0, s1))
-        )
+        joins_planes = isinstance(s0, int) and isinstance(s1, int) and t2 == s0 * s1
+        surely = rows == 1 and (s2 == 1 or joins_planes)
         maybe = surely or (rows != 0 and could_fit and (might_not_fit or self.may_merge_runs()))
         maybe = maybe and not self.bd.pads
         for d in range(3):
@@ -208,9 +207,8 @@ class _Lowering:
             else:
                 if d == 0 and x.low(stride) >= 1:  # mlir-aie writes it even for a single element.
                     used = x.all_of(strided, x.any_of(used, x.compare("<=", stride, limits.stride)))
-                stride = ctx.within_if(
-                    used, stride, 1, limits.stride, Code.STRIDE_RANGE, _stride(d)
-                )
+                what = _stride(d)
+                stride = ctx.within_if(used, stride, 1, limits.stride, Code.STRIDE_RANGE, what)
                 step = self.field(f"d{d}_step", x.select(used, self.words(stride) - 1, 0))
             span = span + (counts[d] - 1) * (step + 1)
         return span
@@ -226,9 +224,8 @@ class _Lowering:
         runs = ctx.within_if(moves, runs, 1, limits.iterations, Code.SIZE_RANGE, _size(3))
         wrap = self.field("iteration_wrap", x.select(moves, runs - 1, 0))
         step = self.words(x.known(stride, 1, limits.stride)) - 1 if moves != 0 else 0
-        return wrap * (
-            self.field("iteration_step", x.select(x.all_of(several, moves), step, 0)) + 1
-        )
+        step = self.field("iteration_step", x.select(x.all_of(several, moves), step, 0))
+        return wrap * (step + 1)
 
     def pad(self) -> list[Int]:
         """Writes the pad fields. Gives the inner sizes with their pads."""
@@ -250,10 +247,6 @@ class _Lowering:
                 self.fields |= self.kind.pad_fields(name, count if d else words)
             sizes[d] = sizes[d] + sum(pair)
         return sizes
-
-
-def _constant_product(a: Int, b: Int) -> int | None:
-    return a * b if isinstance(a, int) and isinstance(b, int) else None
 
 
 def _size(dimension: int) -> str:
