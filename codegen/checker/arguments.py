@@ -127,11 +127,9 @@ def _constants(program: c.Program) -> set[int]:
     found: dict[int, None] = {}
 
     def visit(value: Int) -> None:
-        if isinstance(value, Node) and value.op not in ("signed", "unsigned"):
-            for arg in value.args:
+        if isinstance(value, Node):  # The second operand of a cast is only its width.
+            for arg in value.args[:1] if value.op in ("signed", "unsigned") else value.args:
                 visit(arg)
-        elif isinstance(value, Node):
-            visit(value.args[0])
         elif isinstance(value, int) and 1 < value < _LARGEST_DEFAULT:
             found[value] = None
 

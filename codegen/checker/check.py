@@ -18,7 +18,6 @@ from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
 from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, StreamCall, Workload
-from codegen.txn.stream import Stream
 
 Replay = Callable[[Mapping[str, int], RunConfig], str]
 """Spells the command that runs the sequence with these arguments, in this way."""
@@ -61,13 +60,13 @@ class Checker:
             coverage.add_arguments(space, search, proofs)
 
     def check_stream(
-        self, sim: Simulator, stream: Stream, call: StreamCall, prepare: Prepare, replay: Replay
+        self, sim: Simulator, call: StreamCall, prepare: Prepare, replay: Replay
     ) -> None:
         explorer = ScheduleExplorer(sim, prepare(call.buffers))
-        buffers = with_sizes(stream, call.buffers, sim.device, sim.programs.options.loader)
+        buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options.loader)
         call = call._replace(buffers=buffers, given=explorer.given)
         faults = explorer.faults(call)
-        self._coverage.append(Coverage(stream.name, explorer))
+        self._coverage.append(Coverage(call.stream.name, explorer))
         for fault in faults:
             self._add(fault, explorer, lambda: call, partial(replay, {})).holds_for_all = True
 

@@ -9,44 +9,41 @@ from codegen.devices.registers import ChannelRegister, Role, decode
 from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Note, Report, error_at, show_note
-from codegen.ir.design import Channel, HostBuffer
+from codegen.ir.design import Channel
 from codegen.ir.queue import TaskQueue
-from codegen.sim.context import RunContext
 from codegen.sim.simulator import Simulator, StreamCall
 from codegen.sim.source_map import SourceMap
 from codegen.txn.listing import op_text
 from codegen.txn.ops import Opcode
-from codegen.txn.stream import Stream, StreamOp
+from codegen.txn.stream import StreamOp
 
 _WAITS = (Opcode.TCT, Opcode.MASKPOLL, Opcode.MASKPOLL_BUSY)
 _NO_OP = 0xFFFFFFFF
 """The driver reports this index when the firmware has begun no op."""
 
 
-def explain(sim: Simulator, stream: Stream, buffers: Sequence[HostBuffer], index: int) -> str:
-    ops, source_map = list(stream.ops(Report())), SourceMap.of(stream)
+def explain(sim: Simulator, call: StreamCall, index: int) -> str:
+    ops, loc = list(call.stream.ops(Report())), SourceMap.of(call.stream).loc
     if index == _NO_OP:
         text = "0xFFFFFFFF means that the firmware had begun no op of the stream"
-        return "\n".join(show_note(source_map.loc, text))
+        return "\n".join(show_note(loc, text))
     if not 0 <= index < len(ops):
         help = "are these the arguments, and the flags, that it was built with?"
         if ops and index == len(ops):
             help += f" The firmware may count from 1: then it means --op {index - 1}"
-        raise error_at(
-            Code.USAGE, source_map.loc, f"the stream has {len(ops)} ops, from 0 on", help
-        )
-    explainer = _Explainer(sim, ops, StreamCall(stream.words, buffers, (), source_map))
+        raise error_at(Code.USAGE, loc, f"the stream has {len(ops)} ops, from 0 on", help)
+    explainer = _Explainer(sim, ops, call)
     return "\n".join(line for note in explainer.notes(index) for line in show_note(*note))
 
 
 class _Explainer:
-    def __init__(self, sim: Simulator, ops: Sequence[StreamOp], workload: StreamCall) -> None:
+    def __init__(self, sim: Simulator, ops: Sequence[StreamOp], call: StreamCall) -> None:
         self._sim = sim
         self._design = sim.loaded.design
         self._ops = ops
-        self._workload = workload
+        self._call = call
         self._explorer = ScheduleExplorer(sim)
-        self._place = workload.source_map.place
+        self._place = SourceMap.of(call.stream).place
 
     def _at(self, op: int, text: str) -> Note:
         place = self._place(op)
@@ -125,15 +122,12 @@ class _Explainer:
     def _run_to(self, count: int) -> tuple[dict[int, int], list[Note]]:
         """Runs so many ops. Gives the push of the last task that is sure to have begun, by each
         channel's control register, and the notes of any error."""
-        words = self._ops[0].stream.first_ops(count)
-        faults = self._explorer.run(self._workload._replace(words=words))
+        faults = self._explorer.run(self._call._replace(stream=self._call.stream.first_ops(count)))
         errors = [fault.diagnostic for fault in faults if fault.diagnostic.severity == "error"]
-        context = RunContext(self._sim.loaded, [], self._workload.source_map)
         notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]
         notes += [(e._loc, f"help: {e.help}") for e in errors if e.help]
-        return {
-            c.control: a.proven_by for c, a in context.channels() if a.proven and a.proven_by >= 0
-        }, notes
+        channels = self._sim.loaded.channels()
+        return {c.control: a.proven_by for c, a in channels if a.proven and a.proven_by >= 0}, notes
 
     def _dataflow(self, index: int) -> Iterator[Note]:
         after, hang = self._run_to(index + 1)

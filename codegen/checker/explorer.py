@@ -94,8 +94,10 @@ class ScheduleExplorer:
         try:
             self._restore_design()
             sim.run(workload, own, report)
-            work = _WORK_PER_CALL if isinstance(workload, SequenceCall) else workload.words[2]
-            self.work += work
+            if isinstance(workload, SequenceCall):
+                self.work += _WORK_PER_CALL
+            else:
+                self.work += workload.stream.header.ops
         except StatusError as error:  # After a time-out, the sequence may mean to give up.
             may_time_out = "ATTEMPT" in self._last_nondeterminism()
             if may_time_out and error.diagnostics[0].code == Code.ASSERTION:

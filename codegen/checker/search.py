@@ -10,7 +10,6 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
 from codegen.ir.control import Program
 from codegen.sim.simulator import SequenceCall, StreamCall, Workload
-from codegen.sim.source_map import SourceMap
 from codegen.txn.build import TooManyOps, build_stream
 
 _MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
@@ -39,7 +38,7 @@ class Search:
             return SequenceCall(program.name, [*given, *values])
         loader = self._explorer.sim.programs.options.loader
         stream = build_stream(program, values, loader, Report(), most_ops)
-        return StreamCall(stream.words, program.buffers, given, SourceMap.of(stream))
+        return StreamCall(stream, program.buffers, given)
 
     def run(self, report: Report) -> list[tuple[Values, Fault]]:
         """Returns each fault once, with the smallest arguments that show it."""

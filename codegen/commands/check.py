@@ -13,14 +13,14 @@ from codegen.checker.explain import explain as explain_op
 from codegen.checker.verdict import Verdict, spelled
 from codegen.commands.sim_request import SimRequest, open_stream, read_inputs, set_up
 from codegen.diag.diagnostics import CodegenError, Report
-from codegen.driver.inputs import design_and_stream, read_file, select
+from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Selection, as_flags, flags_of
 from codegen.driver.pipeline import for_stream
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import place_of
 from codegen.sim.config import RunConfig
 from codegen.sim.hosts import Host
-from codegen.sim.simulator import Simulator, open_design
+from codegen.sim.simulator import Simulator, StreamCall, open_design
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 
@@ -29,12 +29,11 @@ def check(request: SimRequest[Ranges], report: Report) -> Verdict:
     """Errors of any kind are in the verdict."""
     checker = Checker(report)
     try:
-        design, stream = design_and_stream(request.file, request.stream)
-        if stream:
-            sim, call = open_stream(request, design, stream, report)
+        if opened := open_stream(request, report):
+            sim, call = opened
             prepare = partial(_prepare, sim, request, report)
-            named = request._replace(stream=None if design is None else stream.name)
-            checker.check_stream(sim, stream, call, prepare, partial(_replay, sim, named))
+            named = request._replace(stream=None if request.stream is None else call.stream.name)
+            checker.check_stream(sim, call, prepare, partial(_replay, sim, named))
         else:
             _check_design(checker, request, report)
     except CodegenError as error:
@@ -43,15 +42,13 @@ def check(request: SimRequest[Ranges], report: Report) -> Verdict:
 
 
 def explain(request: SimRequest[Arguments], op: int, report: Report) -> str:
-    design, stream = design_and_stream(request.file, request.stream)
-    if stream:
-        sim, call = open_stream(request, design, stream, report)
-        return explain_op(sim, stream, call.buffers, op)
+    if opened := open_stream(request, report):
+        return explain_op(*opened, op)
     sim = open_design(request.file, request.selection, request.options, report)
     program = for_stream(sim.programs.program(request.selection.sequence, report))
     values = bind_either(program, request.args)
     stream = build_stream(program, values, request.options.loader, report)
-    return explain_op(sim, stream, program.buffers, op)
+    return explain_op(sim, StreamCall(stream, program.buffers), op)
 
 
 def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report) -> None:

@@ -16,7 +16,6 @@ from codegen.commands.sim_request import (
     set_up,
 )
 from codegen.diag.diagnostics import CodegenError, Report
-from codegen.driver.inputs import design_and_stream
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.result import samples_content, timeline_content, timeline_format
@@ -43,9 +42,8 @@ def run(
     sequence, profile, args = request.selection.sequence, request.options.profile, request.args
     if wanted.timeline:
         timeline_format(wanted.timeline)
-    design, stream = design_and_stream(request.file, request.stream)
-    if stream:
-        sim, call = open_stream(request, design, stream, report)
+    if opened := open_stream(request, report):
+        sim, call = opened
         if config.backend == "firmware" or wanted.ct or profile:
             raise sim.misuse("a finished stream takes no --backend, --profile or --ct")
     else:
@@ -55,12 +53,10 @@ def run(
     if wanted.ct:
         sim.programs.load_script(wanted.ct, sim.device)
     sinks = set_up(sim, request, config.skips_kernels)
-    if sim.has_delays:
-        config = config._replace(order="races")
 
-    buffers = call.buffers if stream else sim.programs.program(sequence, report).buffers
+    buffers = call.buffers if opened else sim.programs.program(sequence, report).buffers
     given = read_inputs(sim, buffers, request.sim_options.inputs, report)
-    if stream:
+    if opened:
         workload: Workload = call._replace(given=given)
     elif isinstance(args, dict):
         workload = SequenceCall(sequence, given, args)

@@ -11,6 +11,7 @@ from codegen.devices.tiles import Direction
 from codegen.diag.codes import Code
 from codegen.diag.diagnostics import Report, error_at
 from codegen.diag.source import start_of
+from codegen.driver.inputs import design_and_stream
 from codegen.driver.options import Options, Selection
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import Input
@@ -19,9 +20,8 @@ from codegen.sim.hosts import Host, new_host
 from codegen.sim.kernels import blamed_on, c_function, c_library
 from codegen.sim.model import Model, SetupModel, Sink
 from codegen.sim.names import find_channel
-from codegen.sim.simulator import Simulator, StreamCall, open_for_stream
+from codegen.sim.simulator import Simulator, StreamCall, open_design, open_empty
 from codegen.support.files import StrPath, display_name, read_bytes
-from codegen.txn.stream import Stream
 
 Pairs = Sequence[tuple[str, str]]
 _Args = TypeVar("_Args", covariant=True)
@@ -53,10 +53,15 @@ class SimRequest(NamedTuple, Generic[_Args]):
     sim_options: SimOptions = SimOptions()
 
 
-def open_stream(
-    request: SimRequest[object], design: Input | None, stream: Stream, report: Report
-) -> tuple[Simulator, StreamCall]:
-    sim = open_for_stream(design, stream, request.selection, request.options, report)
+def open_stream(request: SimRequest[object], report: Report) -> tuple[Simulator, StreamCall] | None:
+    """Gives None unless the request is about a finished stream."""
+    design, stream = design_and_stream(request.file, request.stream)
+    if stream is None:
+        return None
+    if design is None:
+        sim = open_empty(stream, request.options, report)
+    else:
+        sim = open_design(design, request.selection, request.options, report)
     if request.args:
         raise sim.misuse("a finished stream takes no --args")
     return sim, sim.stream_call(stream, request.selection.sequence, report)

@@ -9,7 +9,7 @@ from typing import Any
 from codegen.devices.registers import register_name
 from codegen.diag.diagnostics import Diagnostic, Note
 from codegen.diag.source import Loc
-from codegen.ir.design import Barrier, Channel
+from codegen.ir.design import Barrier
 from codegen.sim.config import Delay
 from codegen.sim.hosts import Host
 from codegen.sim.loader import LoadedDesign
@@ -23,8 +23,8 @@ class RunContext:
         loaded: LoadedDesign,
         standins: Sequence[StandIn],
         source_map: SourceMap,
-        hosts: Sequence[Host] = (),
-        is_check: bool = False,
+        hosts: Sequence[Host],
+        is_check: bool,
     ) -> None:
         self.loaded = loaded
         self.handle = loaded.handle
@@ -46,12 +46,6 @@ class RunContext:
 
     def state(self, actor: Any) -> str:
         return self.handle.name("npu_state", actor.state)
-
-    def channels(self) -> list[tuple[Channel, Any]]:
-        """Lists the channels that have been used or connected, in the order of their addresses."""
-        actors = map(self.handle.actor, range(self.handle.actor_count()))
-        found = [(self.loaded.channel_of(a), a) for a in actors if self.kind(a) == "CHANNEL"]
-        return sorted(found, key=lambda pair: pair[0].control)
 
     def controllers(self) -> list[Any]:
         """Describes the controllers of a group, in the order of their ids."""

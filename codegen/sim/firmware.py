@@ -107,13 +107,11 @@ class CompiledFirmware:
             return StatusError(check_failure(Code[status], loc, text, controller.value).diagnostics)
         place = context.source_map.place(op)
         tile = context.loaded.design.tile(controller.column, controller.row)
-        title = context.loaded.title(
-            tile.channel(Direction(controller.direction), controller.channel)
-        )
-        word = "" if status == "MISSING_TOKEN" else f"; its status is {controller.value:#010x}"
-        return error_at(
-            Code[status], place.loc, f"{title} {_CHANNEL_FAULTS[status]}{place.when}{word}"
-        )
+        channel = tile.channel(Direction(controller.direction), controller.channel)
+        message = f"{context.loaded.title(channel)} {_CHANNEL_FAULTS[status]}{place.when}"
+        if status != "MISSING_TOKEN":
+            message += f"; its status is {controller.value:#010x}"
+        return error_at(Code[status], place.loc, message)
 
 
 class CompiledGroup(CompiledFirmware):
@@ -164,6 +162,4 @@ class CompiledGroup(CompiledFirmware):
 
 
 def _outcomes(handle: ModelHandle, id: int) -> Sequence[int]:
-    count = handle.ffi.new("size_t *")
-    first = handle.outcomes(id, count)
-    return array("q", handle.ffi.buffer(first, 8 * count[0])[:] if count[0] else b"")
+    return array("q", handle.copy_of("outcomes", id))

@@ -78,6 +78,12 @@ class ModelHandle:
         self.describe(id, description)
         return description
 
+    def copy_of(self, function: str, *arguments: object) -> bytes:
+        """Copies the list of a function that returns a pointer, and writes a count last."""
+        count = self.ffi.new("size_t *")
+        first = getattr(self, function)(*arguments, count)
+        return bytes(self.ffi.buffer(first[0 : count[0]])) if count[0] else b""
+
     def memory(self, pointer: Any, size_bytes: int) -> Any:
         """Returns a buffer over the model's memory, which keeps the model alive."""
         owner = self.ffi.gc(self.ffi.cast("uint8_t *", pointer), lambda _, model=self._model: None)

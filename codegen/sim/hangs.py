@@ -73,21 +73,21 @@ class _Explanation:
             if actor.value < 0:
                 return "for a token of a channel that the device does not have"
             return f"for a token of {context.title(actor.value)}"
-        is_firmware, reuses = context.source_map.is_firmware, context.source_map.is_descriptor(op)
-        for channel, _ in context.channels():
-            if channel.status == actor.address and reuses:
+        is_firmware = context.source_map.is_firmware
+        for channel, _ in context.loaded.channels():
+            if channel.status != actor.address:
+                continue
+            title, queue = context.loaded.title(channel), channel.queue_kind
+            if context.source_map.is_descriptor(op):
                 self._advise("free that task later, so that this one gets another descriptor")
-                title = context.loaded.title(channel)
                 return f"to reuse the descriptor of an unfinished task of {title}"
-            if channel.status == actor.address and is_firmware:
-                return f"for a task of {context.loaded.title(channel)} to finish"
-            if channel.status == actor.address and actor.value == 0:
-                if actor.mask == channel.queue_kind.full_mask:
-                    return f"for room in the queue of {context.loaded.title(channel)}"
-                if actor.mask == channel.queue_kind.busy_mask:
-                    return f"for {context.loaded.title(channel)} to be idle"
-                if actor.mask & channel.queue_kind.full_mask:
-                    return f"for a task of {context.loaded.title(channel)} to finish"
+            cleared = actor.mask if actor.value == 0 and not is_firmware else 0
+            if cleared == queue.full_mask:
+                return f"for room in the queue of {title}"
+            if cleared == queue.busy_mask:
+                return f"for {title} to be idle"
+            if is_firmware or cleared & queue.full_mask:
+                return f"for a task of {title} to finish"
         if is_firmware:
             return f"on {context.register(actor.address)}"
         return f"until {context.register(actor.address)} & {actor.mask:#x} is {actor.value:#x}"
@@ -115,9 +115,8 @@ class _Explanation:
     def _without_token(self, id: int) -> str:
         """Says why the awaited channel sends no token however it runs, if that is so."""
         actor = self._handle.actor(id)
-        is_awaited = (
-            self._context.state(self._controller) == "TOKEN" and self._controller.value == id
-        )
+        state = self._context.state(self._controller)
+        is_awaited = state == "TOKEN" and self._controller.value == id
         if not is_awaited or (actor.tokens_coming and not actor.tokens_lost):
             return ""
         if actor.tokens_lost:
@@ -173,11 +172,9 @@ class _Explanation:
         context, barrier = self._context, self._context.barriers.get(actor.controller.row)
         others = [self._handle.controller(other.index) for other in context.controllers()]
         missing = [k for k, other in enumerate(others) if self._handle.could_help(other, id)]
-        what = (
-            f"phase {actor.controller.phase} of {barrier.name}"
-            if barrier
-            else "a vote or broadcast"
-        )
+        what = "a vote or broadcast"
+        if barrier:
+            what = f"phase {actor.controller.phase} of {barrier.name}"
         if actor.index in missing:
             self._advise("arrive before the wait, and flip the parity after each that succeeds")
             return f"for {what}, in which it has not arrived itself"
@@ -193,14 +190,12 @@ class _Explanation:
     def _lock(self, actor: Any, others: str) -> str:
         lock = actor.lock
         title = self._context.loaded.lock_title(lock.column, lock.row, lock.id)
-        goal = (
-            f"to take {-lock.wanted} from {title}"
-            if lock.wanted < 0
-            else f"for {title} to be {lock.wanted}"
-        )
+        if lock.wanted < 0:
+            goal, verb = f"to take {-lock.wanted} from {title}", "release"
+        else:
+            goal, verb = f"for {title} to be {lock.wanted}", "change"
         if lock.held:
             return f"waits {goal}, which is held on request"
-        verb = "release" if lock.wanted < 0 else "change"
         who = f"it is {verb}d by {others}" if others else f"nothing that is loaded {verb}s it"
         return f"waits {goal}, which is {lock.value}; {who}"
 
@@ -220,9 +215,8 @@ class _Explanation:
             return "runs a chain that links back on itself, and so never ends"
         no_sender = "a port that the model leaves out" if flow else "a flow that the design lacks"
         if flow and flow.source and flow.packet_id is not None:
-            no_sender = (
-                f"{context.loaded.title(flow.source)}, which sends no packet {flow.packet_id}"
-            )
+            sender = context.loaded.title(flow.source)
+            no_sender = f"{sender}, which sends no packet {flow.packet_id}"
         packet = f"packet id {actor.value}" if actor.value >= 0 else "its words"
         if actor.could_read_ahead and self._is_awaited(channel):
             self.doubt = (

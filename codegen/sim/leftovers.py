@@ -13,7 +13,7 @@ from codegen.sim.context import RunContext
 
 def unfinished_outputs(context: RunContext, moment: str) -> Iterator[Diagnostic]:
     """`moment` says what has just happened, such as "the sequence ends"."""
-    for channel, actor in context.channels():
+    for channel, actor in context.loaded.channels():
         is_output = channel.tile.kind.is_shim and channel.direction is Direction.S2MM
         is_unproven = context.is_check and actor.proven < actor.position
         is_busy = context.state(actor) != "IDLE" or is_unproven
@@ -33,7 +33,7 @@ def unfinished_outputs(context: RunContext, moment: str) -> Iterator[Diagnostic]
 
 
 def leftover_tokens(context: RunContext) -> Iterator[Diagnostic]:
-    for channel, actor in context.channels():
+    for channel, actor in context.loaded.channels():
         count = actor.tokens + actor.tokens_coming + actor.tokens_lost
         if count and actor.token_by >= 0:
             title, place = context.loaded.title(channel), context.source_map.place(actor.token_by)

@@ -77,24 +77,26 @@ class LoadedDesign:
         tile = self.design.tile(actor.column, actor.row)
         return tile.channel(Direction(actor.direction), actor.index)
 
+    def channels(self) -> list[tuple[Channel, Any]]:
+        """Lists the channels that have been used or connected, in the order of their addresses."""
+        handle = self.handle
+        actors = map(handle.actor, range(handle.actor_count()))
+        found = [(self.channel_of(a), a) for a in actors if a.kind == handle.lib.NPU_IS_CHANNEL]
+        return sorted(found, key=lambda pair: pair[0].control)
+
     def is_unfed(self, channel: Channel) -> bool:
         """Says whether it has flows, but only from ports that send nothing here, as trace does."""
         flows = [flow for flow in self.configuration.flows if flow.destination is channel]
         return bool(flows) and all(flow.source is None for flow in flows)
 
-    def name_of(self, channel: Channel) -> str:
-        return self._names.get(channel.control, "")
-
     def key_of(self, channel: Channel) -> str:
         """Gives a name by which the user can refer to the channel."""
         tile = channel.tile
-        return (
-            self.name_of(channel)
-            or f"{tile.column},{tile.row},{channel.direction.name}{channel.index}"
-        )
+        position = f"{tile.column},{tile.row},{channel.direction.name}{channel.index}"
+        return self._names.get(channel.control, position)
 
     def title(self, channel: Channel) -> str:
-        name = self.name_of(channel)
+        name = self._names.get(channel.control)
         return f"{channel} (@{name})" if name else str(channel)
 
     def lock_title(self, column: int, row: int, id: int) -> str:

@@ -27,14 +27,13 @@ from codegen.sim.config import (
     SLOWEST_COLUMN,
     SLOWEST_RATE,
     WAIT_LIMIT,
-    Order,
     RunConfig,
     Schedule,
 )
 from codegen.sim.kernels import Kernel, c_function, c_library
 from codegen.sim.names import find_channel, find_lock
 from codegen.sim.result import Run
-from codegen.sim.simulator import SequenceCall, Simulator, Workload, open_design
+from codegen.sim.simulator import SequenceCall, Simulator, open_design
 from codegen.support.files import StrPath
 from codegen.txn.reader import read_stream
 
@@ -92,13 +91,15 @@ class Model:
         used in place. A buffer that is left out, or given as None, starts as zeros.
         """
         with self._reporting():
-            return self._run(SequenceCall(self.sequence, args, named))
+            call = SequenceCall(self.sequence, args, named)
+            return self._sim.run(call, self._config(), self._report)
 
     def run_stream(self, stream: bytes | bytearray | memoryview | StrPath, *buffers: object) -> Run:
         """Executes a stream from any tool, given as its content or by its path."""
         read = read_stream(stream)
         with self._reporting():
-            return self._run(self._sim.stream_call(read, self.sequence, self._report, buffers))
+            call = self._sim.stream_call(read, self.sequence, self._report, buffers)
+            return self._sim.run(call, self._config(), self._report)
 
     def reset(self) -> None:
         """Loads the design afresh, as a driver does after a time-out. A failed run needs this.
@@ -236,15 +237,11 @@ class Model:
     def _channel(self, name: str, direction: Direction | None = None) -> Channel:
         return find_channel(self._sim.loaded, name, direction)
 
-    def _run(self, workload: Workload) -> Run:
-        return self._sim.run(workload, self._config(self._sim.has_delays), self._report)
-
-    def _config(self, has_delays: bool = False) -> RunConfig:
+    def _config(self) -> RunConfig:
         check_choice("schedule", self.schedule, SCHEDULES)
         check_choice("backend", self.backend or "txn", BACKENDS[:2])
         seed, limit = (_within(k, getattr(self, k), (1 << 64) - 1) for k in ("seed", "wait_limit"))
-        order: Order = "races" if has_delays else "ignored"
-        return RunConfig(self.schedule, seed, limit, self.backend, self._skips_kernels, order)
+        return RunConfig(self.schedule, seed, limit, self.backend, self._skips_kernels)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

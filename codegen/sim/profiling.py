@@ -35,12 +35,11 @@ class OwnProbes:
         self._times.append(handle.time() & WORD_MAX)
 
     def end(self, context: RunContext, report: Report) -> Recording:
-        layout, loc, handle = self._layout, self._loc, context.handle
+        layout = self._layout
         if data := b"".join(context.sample_buffers):
-            return Recording(layout, samples.from_firmware(data, layout, loc, report))
-        count, size = handle.ffi.new("size_t *"), len(layout.counters[0])
-        first = handle.debug_words(count)
-        words = handle.ffi.unpack(first, count[0]) if count[0] else []
+            return Recording(layout, samples.from_firmware(data, layout, self._loc, report))
+        words = memoryview(context.handle.copy_of("debug_words")).cast("I").tolist()
+        size = len(layout.counters[0])
         rows = (
             samples.Sample(time, words[k * size : (k + 1) * size])
             for k, time in enumerate(self._times)
@@ -103,9 +102,8 @@ def _carry_out(actions: list[Action], handle: ModelHandle) -> dict[str, int]:
                 handle.poke(address, handle.peek(address) & ~mask | value & mask)
             case _:
                 help = "it has timestamp32, read_reg, write_reg and mask_write_reg, on hex numbers"
-                raise error_at(
-                    Code.NOT_MODELLED, loc, "the model cannot carry out this action", help
-                )
+                message = "the model cannot carry out this action"
+                raise error_at(Code.NOT_MODELLED, loc, message, help)
     return results
 
 

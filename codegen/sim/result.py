@@ -68,7 +68,7 @@ class Run:
         self._title = title
         self._timeline = Timeline(context, title)
         self._rows = [("channel", "tasks", "bytes", "peak queue", "other end")]
-        for channel, actor in context.channels():
+        for channel, actor in context.loaded.channels():
             if actor.words or actor.pushed_by >= 0:
                 use = ChannelUse(actor.tasks, 4 * actor.words, actor.peak_queue)
                 self.channels[context.loaded.key_of(channel)] = use

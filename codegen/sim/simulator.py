@@ -47,10 +47,9 @@ class SequenceCall(NamedTuple):
 class StreamCall(NamedTuple):
     """Executes a finished stream."""
 
-    words: array[int]
+    stream: Stream
     buffers: Sequence[HostBuffer]
-    given: Sequence[object]
-    source_map: SourceMap
+    given: Sequence[object] = ()
 
 
 Workload = SequenceCall | StreamCall
@@ -64,16 +63,11 @@ def open_design(file: Input, selection: Selection, options: Options, report: Rep
     return Simulator(module, choose_image(module, device), options, report)
 
 
-def open_for_stream(
-    file: Input | None, stream: Stream, selection: Selection, options: Options, report: Report
-) -> Simulator:
-    """Opens the design, or without one an empty array of the stream's device."""
-    if file is not None:
-        return open_design(file, selection, options, report)
+def open_empty(stream: Stream, options: Options, report: Report) -> Simulator:
+    """Opens an empty array of the stream's device."""
     empty = Declarations(Design("main", stream.header.device), start_of(stream.name))
     empty.is_partial = True
-    image = DeviceDecl("main", empty.loc, empty)
-    return Simulator(Module([], [], []), image, options, report)
+    return Simulator(Module([], [], []), DeviceDecl("main", empty.loc, empty), options, report)
 
 
 class Simulator:
@@ -147,16 +141,19 @@ class Simulator:
         most = self.handle.lib.NPU_HOST_ARGUMENTS
         count = max([len(given), *(number + 1 for number in patched if number < most)])
         buffers += [HostBuffer(f"buffer {k}", k, None) for k in range(len(buffers), count)]
-        return StreamCall(stream.words, buffers, given, SourceMap(loc))
+        return StreamCall(stream, buffers, given)
 
     def run(self, workload: Workload, config: RunConfig, report: Report) -> Run:
         self.last_run = None
+        if self.has_delays and config.order == "ignored":
+            config = config._replace(order="races")
         if isinstance(workload, SequenceCall):
-            return self.dispatch(self._sequence_job(workload, config, report), config, report)
-        source_map = workload.source_map
-        hosts = bind_buffers(workload.buffers, workload.given, {}, source_map.loc)
-        words = workload.words[:]  # The model gets a copy, because an ELF loader edits it.
-        job = self._stream_job(source_map.loc.source.name, words, hosts, source_map)
+            job = self._sequence_job(workload, config, report)
+        else:
+            source_map = SourceMap.of(workload.stream)
+            hosts = bind_buffers(workload.buffers, workload.given, {}, source_map.loc)
+            words = workload.stream.words[:]  # The model gets a copy, as an ELF loader edits it.
+            job = self._stream_job(source_map.loc.source.name, words, hosts, source_map)
         return self.dispatch(job, config, report)
 
     def _sequence_job(self, call: SequenceCall, config: RunConfig, report: Report) -> Job:

@@ -52,10 +52,7 @@ class StandIn:
             _connect(loaded, self.actor, loaded.actor_of(channel), from_port=port)
 
     def _taken(self, port: int) -> bytes:
-        handle = self._loaded.handle
-        count = handle.ffi.new("size_t *")
-        words = handle.standin_input(self.actor, port, count)
-        return bytes(handle.ffi.buffer(words, 4 * count[0])) if count[0] else b""
+        return self._loaded.handle.copy_of("standin_input", self.actor, port)
 
     def _send(self, port: int, data: Array) -> None:
         handle = self._loaded.handle

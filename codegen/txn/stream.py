@@ -103,12 +103,12 @@ class Stream:
             message = f"{len(words) - end} words follow the end that the header gives"
             report.warn(Code.IGNORED_VALUE, self._loc(end), message)
 
-    def first_ops(self, count: int) -> array[int]:
-        """The words of a stream that has only the first ops of this one."""
+    def first_ops(self, count: int) -> Stream:
+        """A stream that has only the first ops of this one."""
         end = max((op.end for op in islice(self.ops(Report()), count)), default=HEADER_WORDS)
         words = self.words[:end]
         words[2:HEADER_WORDS] = array("I", (count, 4 * end))
-        return words
+        return Stream(self.name, words, self._locate, self.origins)
 
     def _loc(self, position: int) -> Loc:
         return self._locate(position) if self._locate else start_of(self.name)
