@@ -200,7 +200,7 @@ static inline void npu_channels_init(npu_channel *channels, const npu_channel_fa
 {
     for (uint32_t k = 0; k < count; k++) {
         channels[k].facts = &facts[k];
-        npu_queue_init(&channels[k].queue);
+        npu_queues_init(&channels[k].queue, 1);
     }
 }
 

@@ -31,10 +31,12 @@ static inline void npu_queue_forget_tasks(npu_queue *queue)
     }
 }
 
-static inline void npu_queue_init(npu_queue *queue)
+static inline void npu_queues_init(npu_queue *queues, uint32_t count)
 {
-    queue->tokens = 0;
-    npu_queue_forget_tasks(queue);
+    for (uint32_t k = 0; k < count; k++) {
+        queues[k].tokens = 0;
+        npu_queue_forget_tasks(&queues[k]);
+    }
 }
 
 /* A task that drops off the end has finished, or else the push would have found no room. */

@@ -15,7 +15,7 @@ DATA = "data"
 
 class Hole(NamedTuple):
     word: int
-    """Its index among the template's words."""
+    """The word's index among the template's words."""
     op: int
     """The index of its op among the template's entries."""
     field: str
@@ -36,9 +36,10 @@ class Template:
         self.entries: list[Entry] = []
         self.words = 0
 
-    def append(self, op: Op, origin: c.Effect | ir.WaitQueueNotFull) -> None:
-        self.entries.append(Entry(self.words, op, origin))
-        self.words += op.form.size + len(op.data)
+    def extend(self, ops: list[Op], origin: c.Effect | ir.WaitQueueNotFull) -> None:
+        for op in ops:
+            self.entries.append(Entry(self.words, op, origin))
+            self.words += op.form.size + len(op.data)
 
     def holes(self) -> list[Hole]:
         holes = []

@@ -22,11 +22,11 @@ HOOKS = ("board_clock", "board_idle")
 
 class Footprint(NamedTuple):
     code: int
-    """With constants."""
+    """The bytes of code and constants."""
     data: int
-    """With .bss."""
+    """The bytes of .data and .bss."""
     stacks: dict[str, int]
-    """For each function, with all that it calls by name."""
+    """The stack that each function needs, together with all that it calls by name."""
 
 
 def measure(path: Path) -> Footprint:

@@ -2,13 +2,16 @@
 
 import random
 
+import pytest
+
 from codegen.devices import DEVICES, tile_address
 from codegen.devices import tiles as hw
 from codegen.devices.registers import pack
 from codegen.ir.expr import Var
 from codegen.txn import ops
 from codegen.txn.template import DATA, Template
-from tests.support.harness import CC, ROOT, STRICT, run
+from tests.support.designs import design, free, loop, start, task, wait
+from tests.support.harness import CC, ROOT, STRICT, Compiled, run
 
 
 def words_in_c(texts, folder):
@@ -63,9 +66,23 @@ def test_register_macros_agree_with_the_devices(tmp_path):
 
 def test_a_template_lists_the_words_that_are_computed():
     n, template = Var("n", 0, 7), Template()
-    template.append(ops.Op(ops.WRITE, (0x100, 1)), None)
-    template.append(ops.Op(ops.BLOCKWRITE, (0, n * 32, 2), (5, n)), None)
-    template.append(ops.Op(ops.WAIT, (1, n, 0, 0, 1, 1)), None)
+    template.extend([ops.Op(ops.WRITE, (0x100, 1))], None)
+    template.extend([ops.Op(ops.BLOCKWRITE, (0, n * 32, 2), (5, n))], None)
+    template.extend([ops.Op(ops.WAIT, (1, n, 0, 0, 1, 1))], None)
     holes = [(hole.word, hole.op, hole.field) for hole in template.holes()]
     assert holes == [(8, 1, "register"), (11, 1, DATA), (14, 2, "row")]
     assert template.words == 16
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_record_serves_queues_of_two_depths(seed):
+    """The harness holds the C against the Python builder, which has its own record."""
+    draw, body = random.Random(seed), ""
+    for k in range(8):
+        on, token = ("%shim, S2MM, 0", "%shim, MM2S, 0")[k % 2], draw.random() < 0.3
+        body += task(f"t{k}", on=on, issue_token=token) + start(f"t{k}")
+        body += wait(f"t{k}") if token and draw.random() < 0.3 else ""
+        body += free(f"t{k}")
+    built = Compiled(design(loop(body), "%host: memref<4096xi32>, %n: index", device="xcve3858"))
+    assert "#define NPU_MOST_TASKS 17U" in built.c
+    assert built(12).status == "NPU_OK"

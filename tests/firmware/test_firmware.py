@@ -226,6 +226,7 @@ def test_only_the_two_hooks_are_called(emitted, name):
 @pytest.mark.parametrize("level", ["-O0", "-Os", "-O2"])
 def test_it_needs_no_library(emitted, compiler, level, tmp_path):
     flags = [*STRICT, level, "-ffreestanding", "-fno-stack-protector", "-c"]
-    flags += ["--target=armv7r-none-eabi", "-mcpu=cortex-r5"] * (compiler == ["clang"])
+    if compiler == ["clang"]:
+        flags += ["--target=armv7r-none-eabi", "-mcpu=cortex-r5"]
     run(*compiler, *flags, *emitted.glob("*.c"), cwd=tmp_path)
     assert " U " not in run("nm", "gemm.o", "seq.o", cwd=tmp_path)

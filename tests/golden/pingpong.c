@@ -20,10 +20,10 @@ _Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another rel
     /* columns */ 1, /* rows */ 1)
 #define NPU_BLOCKWRITE_DATA 4
 #define NPU_BLOCKWRITE_REGISTER 2
-#define NPU_DEVICE 0x06040100U /* 6 rows, generation 4, TXN 0.1 */
+#define NPU_DEVICE 0x06040100U /* rows, generation, TXN minor and major */
 #define NPU_PATCH_OFFSET_LOW 10
 #define NPU_PATCH_REGISTER 6
-#define NPU_SHAPE 0x00000108U /* memtile rows 1, columns 8 */
+#define NPU_SHAPE 0x00000108U /* memtile rows, columns */
 #define NPU_WRITE_VALUE 4
 
 npu_status pingpong_txn(npu_txn *txn, int32_t blocks)

@@ -24,10 +24,10 @@ _Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another rel
 #define NPU_BLOCKWRITE_DATA 4
 #define NPU_BLOCKWRITE_REGISTER 2
 #define NPU_DEPTH 4U /* tasks that can wait in a queue */
-#define NPU_DEVICE 0x06030100U /* 6 rows, generation 3, TXN 0.1 */
+#define NPU_DEVICE 0x06030100U /* rows, generation, TXN minor and major */
 #define NPU_PATCH_OFFSET_LOW 10
 #define NPU_PATCH_REGISTER 6
-#define NPU_SHAPE 0x00000104U /* memtile rows 1, columns 4 */
+#define NPU_SHAPE 0x00000104U /* memtile rows, columns */
 #define NPU_WRITE_VALUE 4
 
 npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
@@ -60,8 +60,7 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
     /* Safe reuse follows the tasks of these channels. */
     enum { tile_0_0_s2mm0, tile_0_0_mm2s0 };
     npu_queue in_flight[2];
-    npu_queue_init(&in_flight[tile_0_0_s2mm0]);
-    npu_queue_init(&in_flight[tile_0_0_mm2s0]);
+    npu_queues_init(in_flight, NPU_COUNT(in_flight));
 
     static const uint32_t ops_19[] = {
         /* line 19: core tile (0, 2) memory 0x00408 */

@@ -36,7 +36,7 @@ _CALLS = {
     "mul_high": (U64, U64),
 }
 
-# Binding strength. Anything but arithmetic is bracketed inside another operator.
+# These say how loosely a text binds. All but arithmetic is bracketed inside another operator.
 _ATOM, _UNARY, _PRODUCT, _SUM, _BITS, _COMPARISON, _LOGIC, _CHOICE = range(8)
 _LEVELS = {"*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT, "+": _SUM, "-": _SUM}
 
@@ -77,7 +77,7 @@ def _literal(value: int, kind: CType, in_hex: bool = False) -> _Text:
     digits = f"0x{value:08X}" if in_hex and value > 255 else str(value)
     if not -(1 << 31) < value < 1 << (32 if kind.low == 0 else 31):
         digits = f"{kind.name[:-2].upper()}_C({digits.lstrip('-')})"
-        return _Text("-" * (value < 0) + digits, kind, _UNARY)
+        return _Text(f"-{digits}" if value < 0 else digits, kind, _UNARY)
     suffix = "U" if kind in (U32, U64) else ""
     # A short literal has a 32-bit type, whatever it is about to be converted to.
     return _Text(digits + suffix, U32 if suffix else I32, _UNARY if value < 0 else _ATOM)

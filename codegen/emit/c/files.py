@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from codegen.devices import txn
 from codegen.devices.txn import Loader
@@ -27,21 +27,6 @@ _RUNTIME = {
     "both": COMMON_HEADERS + TXN_HEADERS + FIRMWARE_HEADERS,
 }
 _LOADED = {"xclbin": "as a raw buffer beside an xclbin", "elf": "as an ELF module"}
-
-
-class _Pool(NamedTuple):
-    name: str
-    title: str
-    ids: tuple[int, ...]
-    first: int
-    mask: str
-    tags: str | None
-
-
-class _Cpp(NamedTuple):
-    function: str
-    parameters: list[str]
-    arguments: list[str]
 
 
 def runtime_files(backend: str) -> dict[str, bytes]:
@@ -136,14 +121,14 @@ def _function_view(program: c.Program, writer: FunctionWriter, first: str) -> di
         "unused": [writer.name(var) for var in program.scalars if var not in writer.mentioned],
         "statuses": [code.status for code in Code if code in writer.statuses],
         "pools": [
-            _Pool(
-                writer.pool(pool),
-                str(pool),
-                ids,
-                pool.ids[0],
-                hex_word(sum(1 << id - pool.ids[0] for id in ids)),
-                writer.tags(pool) if names.knows((pool, "tags")) else None,
-            )
+            {
+                "name": writer.pool(pool),
+                "title": str(pool),
+                "ids": ids,
+                "first": pool.ids[0],
+                "mask": hex_word(sum(1 << id - pool.ids[0] for id in ids)),
+                "tags": names.knows((pool, "tags")) and writer.tags(pool),
+            }
             for pool, ids in program.pools.items()
             if names.knows(pool)
         ],
@@ -161,14 +146,9 @@ def _builder_view(
     program: c.Program, symbols: Symbols, name: str, loader: Loader
 ) -> dict[str, Any]:
     writer = StreamBuilderWriter(program, symbols, loader)
-    device = program.design.device
-    first, second = map(hex_word, txn.device_words(device))
-    symbols.define(
-        "NPU_DEVICE", f"{first} /* {device.rows} rows, generation {device.generation}, TXN 0.1 */"
-    )
-    symbols.define(
-        "NPU_SHAPE", f"{second} /* memtile rows {device.memtile_rows}, columns {device.columns} */"
-    )
+    first, second = map(hex_word, txn.device_words(program.design.device))
+    symbols.define("NPU_DEVICE", f"{first} /* rows, generation, TXN minor and major */")
+    symbols.define("NPU_SHAPE", f"{second} /* memtile rows, columns */")
     is_fixed = {c.Loop, c.Branch, c.UpdateQueue}.isdisjoint(map(type, program.body))
     return _function_view(program, writer, "npu_txn *txn") | {
         "loaded": _LOADED[loader],
@@ -197,7 +177,7 @@ def _firmware_view(program: c.Program, symbols: Symbols) -> dict[str, Any]:
     }
 
 
-def _cpp(program: c.Program, builder: str, scalars: list[tuple[str, str]]) -> _Cpp:
+def _cpp(program: c.Program, builder: str, scalars: list[tuple[str, str]]) -> dict[str, object]:
     """mlir-aie's builder takes an `index` as `size_t`."""
     function = re.sub(r"[^A-Za-z0-9_]", "_", f"generate_txn_{program.design.name}_{program.name}")
     parameters, arguments = [], ["&txn"]
@@ -206,4 +186,4 @@ def _cpp(program: c.Program, builder: str, scalars: list[tuple[str, str]]) -> _C
             name = "npu_argument"
         parameters.append(f"{'size_t' if is_index else kind} {name}")
         arguments.append(f"static_cast<{kind}>({name})" if is_index else name)
-    return _Cpp(function, parameters, arguments)
+    return {"function": function, "parameters": parameters, "arguments": arguments}

@@ -69,8 +69,7 @@ class StreamBuilderWriter(FunctionWriter):
             self.flush()
             self._poll("if_full", f"&{self.queue(s.channel)}", s.channel, s.loc)
             return
-        for op in self._encode(s):
-            self._template.append(op, s)
+        self._template.extend(self._encode(s), s)
         if 4 * (self.table_words + self._template.words) > limits.STREAM_BYTES:
             message = f"the stream's tables grow beyond {limits.STREAM_BYTES >> 20} MiB"
             raise error_at(Code.TOO_LARGE, s.loc, message)
