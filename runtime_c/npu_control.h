@@ -12,6 +12,14 @@ _Static_assert(-2 >> 1 == -1, "a right shift must keep the sign");
 
 #define NPU_COUNT(table) (sizeof(table) / sizeof((table)[0]))
 
+/* Inlined, a loop has a constant length and a builder's locals stay in registers. Compilers stop
+ * inlining in long builders, so those that take a hint get one. No result depends on it. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#define NPU_HOT static inline __attribute__((always_inline))
+#else
+#define NPU_HOT static inline
+#endif
+
 #define NPU_POOL_IDS 24U /* the most descriptors that one channel can reach */
 #define NPU_TILE_IDS 48U /* the most that a tile has */
 

@@ -40,7 +40,7 @@ static inline void npu_queues_init(npu_queue *queues, uint32_t count)
 }
 
 /* A task that drops off the end has finished, or else the push would have found no room. */
-static inline void npu_queue_push(npu_queue *queue, uint32_t task)
+NPU_HOT void npu_queue_push(npu_queue *queue, uint32_t task)
 {
     for (uint32_t age = 0; age < NPU_MOST_TASKS; age++) {
         const uint32_t older = queue->tasks[age];
@@ -51,7 +51,7 @@ static inline void npu_queue_push(npu_queue *queue, uint32_t task)
 }
 
 /* Notes that all but the newest `unfinished` tasks have finished. */
-static inline void npu_queue_retire(npu_queue *queue, uint32_t unfinished)
+NPU_HOT void npu_queue_retire(npu_queue *queue, uint32_t unfinished)
 {
     for (uint32_t age = unfinished; age < NPU_MOST_TASKS; age++) {
         queue->tokens += queue->tasks[age] / NPU_TOKEN;

@@ -64,14 +64,6 @@ static inline npu_stream npu_begin(const npu_txn *txn)
     return stream;
 }
 
-/* Inlined, a copy has a constant length and the npu_stream stays in registers. Compilers stop
- * inlining in long builders, so those that take a hint get one. Nothing depends on it. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
-#define NPU_HOT static inline __attribute__((always_inline))
-#else
-#define NPU_HOT static inline
-#endif
-
 /* Written out by eights, this becomes vector moves rather than a call, with or without libc. */
 NPU_HOT void npu_copy(uint32_t *restrict to, const uint32_t *restrict from, size_t count)
 {
