@@ -15,7 +15,6 @@ from codegen.diag.codes import Code
 from codegen.diag.diagnostics import error_at
 from codegen.diag.source import start_of
 from codegen.support import limits
-from codegen.support.formats import decode_text as decode_text
 from codegen.support.signals import unwinding_on_signals
 
 StrPath = str | os.PathLike[str]

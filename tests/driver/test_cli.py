@@ -203,10 +203,10 @@ def test_emit_imports_only_what_it_needs():
     assert not {"cffi", "numpy", "pycparser", "tqdm"} & set(modules)
 
 
-def test_a_fault_of_ours_is_a_diagnostic_that_names_the_stage(monkeypatch, capsys):
+def test_a_fault_of_ours_is_a_diagnostic_that_names_the_pass(monkeypatch, capsys):
     monkeypatch.setattr("codegen.driver.pipeline.hoist", lambda p: p._replace(body=p.body[1:]))
     assert status("emit", EXAMPLE, "-o", "out") == 1
-    assert "error[internal]: after the stage 'optimize', total is used" in capsys.readouterr().err
+    assert "error[internal]: after the pass 'hoist', total is used" in capsys.readouterr().err
     monkeypatch.delenv("CODEGEN_TRACEBACK")
     monkeypatch.setattr("codegen.driver.pipeline.hoist", None)
     assert status("emit", EXAMPLE, "-o", "out") == 1
