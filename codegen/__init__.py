@@ -18,7 +18,7 @@ from codegen.api import (
     profile_report,
     to_mlir,
 )
-from codegen.diag.diagnostics import CodegenError, CodegenWarning, Diagnostic
+from codegen.diag import CodegenError, CodegenWarning, Diagnostic
 from codegen.version import __version__
 
 if TYPE_CHECKING:

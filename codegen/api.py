@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
 from codegen.devices.txn import Loader
-from codegen.diag.diagnostics import CodegenWarning, Report
+from codegen.diag import CodegenWarning, Report
 from codegen.driver.options import (
     BACKENDS,
     Backend,

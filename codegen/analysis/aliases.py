@@ -10,8 +10,7 @@ from collections.abc import Container, Iterator, Mapping
 
 from codegen.analysis import variation
 from codegen.analysis.tasks import Tasks
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Code, Diagnostic
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Operand

@@ -25,10 +25,12 @@ class Attempts:
         elif type(op) is ir.SyncOp and op.act is Act.TRY_WAIT and op.result:
             self._phases[op.result] = self._phase(op)
 
-    def _phase(self, op: ir.SyncOp) -> tuple[object, ...]:
+    def _phase(self, op: ir.SyncOp[ir.Operand, ir.Value]) -> tuple[object, ...]:
         return op.subject, op.args[0], self._arrivals[op.subject]
 
-    def has_passed(self, wait: ir.SyncOp, condition: Operand, is_true: bool) -> bool:
+    def has_passed(
+        self, wait: ir.SyncOp[ir.Operand, ir.Value], condition: Operand, is_true: bool
+    ) -> bool:
         """Whether the condition is so only after a true attempt at the phase of this wait."""
         phase, known = self._phase(wait), dict[tuple[Operand, bool], bool]()
         carried: dict[Operand, tuple[Operand, Operand]] = {}

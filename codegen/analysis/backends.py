@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag import Code, CodegenError, error_at
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir import traverse

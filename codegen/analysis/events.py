@@ -34,7 +34,7 @@ def queue_events(op: ir.Op, design: Design) -> tuple[Event, ...]:
         return (Event(op.channel, QueueEvent.WAIT),)
     if type(op) is ir.Memcpy:
         return (Event(op.channel, QueueEvent.PUSH, int(op.token), op.bd.id),)
-    if type(op) is ir.Sync:
+    if type(op) is ir.TakeTokens:
         return _sync(op, design)
     if type(op) is ir.Register and op.access is Access.POLL:
         return _poll(op, design)
@@ -56,7 +56,7 @@ def constant_address(place: ir.Place, address: Operand) -> int | None:
     return place.tile.address + place.address + 4 * address
 
 
-def _sync(op: ir.Sync, design: Design) -> tuple[Event, ...]:
+def _sync(op: ir.TakeTokens[ir.Operand], design: Design) -> tuple[Event, ...]:
     column, row, direction, index = op.column, op.row, op.direction, op.channel
     if (op.columns, op.rows) != (1, 1) or direction not in (0, 1):
         return ()

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from codegen.analysis import paths
 from codegen.analysis.tasks import Tasks
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Diagnostic, Loc, error_at
 from codegen.ir import sequence as ir
 from codegen.support import limits
 

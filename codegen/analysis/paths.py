@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from codegen.analysis.events import Event
-from codegen.diag.source import Loc
+from codegen.diag import Loc
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Operand, Value

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from codegen.analysis import aliases, lifetimes
 from codegen.analysis.tasks import Tasks, draws_ids, not_a_task, tokenless_await
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Code, Diagnostic
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Value

@@ -9,9 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
-from codegen.diag.source import Loc
+from codegen.diag import Code, Diagnostic, Loc
 from codegen.ir import sequence as ir
 from codegen.ir.sequence import Operand, Value
 

@@ -13,9 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from codegen.analysis.attempts import Attempts
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, Note
-from codegen.diag.source import Loc
+from codegen.diag import Code, Diagnostic, Loc, Note
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import Act, Operand, Value
@@ -68,7 +66,7 @@ class _Analysis:
         self._attempts = Attempts()
         self._blocks: dict[int, ir.Block] = {}
         """It maps the `id` of each loop or branch to the block of it that is being visited."""
-        self._demands: list[tuple[ir.SyncOp, _Control]] = []
+        self._demands: list[tuple[ir.SyncOp[ir.Operand, ir.Value], _Control]] = []
 
     def _link(self, sources: Iterable[Operand], target: Value, loc: Loc, text: str) -> None:
         for source in sources:
@@ -114,7 +112,7 @@ class _Analysis:
             text = "is left by this loop, which controllers may leave at different iterations"
             self._link(_deciders(op), result, op.loc, text)
 
-    def _sync(self, op: ir.SyncOp, control: _Control) -> None:
+    def _sync(self, op: ir.SyncOp[ir.Operand, ir.Value], control: _Control) -> None:
         if op.result and op.act in _SOURCES:
             self._sources.append(_Link(None, op.result, op.loc, _SOURCES[op.act]))
             return
@@ -126,7 +124,7 @@ class _Analysis:
             if any(type(outer) is ir.For for outer in control):
                 self._changing.append(_Link(None, op.result, op.loc, ""))
 
-    def _is_retry(self, wait: ir.SyncOp, outer: ir.For | ir.If) -> bool:
+    def _is_retry(self, wait: ir.SyncOp[ir.Operand, ir.Value], outer: ir.For | ir.If) -> bool:
         """Whether a controller skips the wait only if it has seen that phase complete."""
         if not isinstance(outer, ir.If):
             return False
@@ -159,7 +157,7 @@ class _Analysis:
 
 
 def _declaration(
-    op: ir.SyncOp, control: _Control, causes: _Causes, changing: _Causes
+    op: ir.SyncOp[ir.Operand, ir.Value], control: _Control, causes: _Causes, changing: _Causes
 ) -> Iterator[Diagnostic]:
     """On their k-th time here, all controllers must have the same value."""
     (value,) = op.args

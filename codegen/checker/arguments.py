@@ -9,8 +9,7 @@ from math import prod
 from operator import index
 from typing import Literal, NamedTuple, SupportsIndex
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.ir import control as c
 from codegen.ir.expr import Int, Node
 from codegen.txn.arguments import bind_arguments
@@ -134,7 +133,7 @@ def _constants(program: c.Program) -> set[int]:
             found[value] = None
 
     for s in c.walk(program.body):
-        if isinstance(s, c.Branch | c.Loop) or (isinstance(s, c.Let) and s.var.bits == 1):
+        if isinstance(s, c.Branch | c.Loop) or (isinstance(s, c.Let) and s.result.bits == 1):
             for value in c.inputs(s):
                 visit(value)
         elif (

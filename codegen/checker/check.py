@@ -12,8 +12,7 @@ from codegen.checker.loaders import with_sizes
 from codegen.checker.proofs import Proofs, prove
 from codegen.checker.search import Search
 from codegen.checker.verdict import Finding, Verdict
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
 from codegen.sim.hosts import Host

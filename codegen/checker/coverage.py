@@ -8,7 +8,7 @@ from codegen.checker.arguments import Space
 from codegen.checker.explorer import OPEN_ORDERS, OTHER_SCHEDULES, ScheduleExplorer
 from codegen.checker.proofs import Proofs
 from codegen.checker.search import Search
-from codegen.diag.diagnostics import counted
+from codegen.diag import counted
 
 _ASSUMPTIONS = {
     "FOREIGN": "the locks, registers and descriptors that this input does not set up are set up "

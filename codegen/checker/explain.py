@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from codegen.checker.explorer import ScheduleExplorer
 from codegen.devices.registers import ChannelRegister, Role, decode
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Note, Report, error_at, show_note
+from codegen.diag import Code, Note, Report, error_at, show_note
 from codegen.ir.design import Channel
 from codegen.ir.queue import TaskQueue
 from codegen.sim.simulator import Simulator, StreamCall

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
+from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.sim.config import Delay, RunConfig
 from codegen.sim.firmware import StatusError
 from codegen.sim.hosts import Host, new_host

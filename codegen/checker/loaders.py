@@ -7,9 +7,7 @@ from copy import copy
 
 from codegen.devices import Device, txn
 from codegen.devices.txn import Loader
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.ir.design import HostBuffer
 from codegen.support import limits
 from codegen.txn.ops import Opcode

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from codegen.devices.registers import ChannelRegister, Role, decode_block, unpack
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Code, Diagnostic
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.configuration import Configuration
@@ -58,7 +57,7 @@ def _may_hide_events(s: c.Statement) -> bool:
     match s:
         case c.SyncOp():
             return s.act is Act.TRY_AWAIT
-        case c.Wait():
+        case c.TakeTokens():
             is_fixed = all(isinstance(n, int) for n in (s.column, s.row, s.direction, s.channel))
             return not is_fixed or (s.columns, s.rows) != (1, 1)
         case c.BlockWrite() | c.Register(access=Access.WRITE | Access.MASKWRITE):
@@ -110,7 +109,7 @@ class _TokenCounter:
         match s:
             case c.Push():
                 self._push(s.channel.control, s.token, times)
-            case c.Wait():
+            case c.TakeTokens():
                 column, row, way, index = map(x.low, (s.column, s.row, s.direction, s.channel))
                 if self._design.device.has_channel(column, row, way, index):
                     channel = self._design.tile(column, row).channel(Direction(way), index)

@@ -6,8 +6,7 @@ from itertools import islice
 
 from codegen.checker.arguments import Space, Values, size_of
 from codegen.checker.explorer import Fault, ScheduleExplorer, TooLong
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
+from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.ir.control import Program
 from codegen.sim.simulator import SequenceCall, StreamCall, Workload
 from codegen.txn.build import TooManyOps, build_stream

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from codegen.checker.coverage import Coverage
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Code, Diagnostic
 
 FORMAT_VERSION = 1
 

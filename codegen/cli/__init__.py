@@ -15,9 +15,7 @@ from io import StringIO
 from codegen.cli.output import print_message, standard_streams
 from codegen.cli.parser import parse_arguments
 from codegen.cli.progress import showing_progress
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Diagnostic, Report
-from codegen.diag.source import start_of
+from codegen.diag import Code, CodegenError, Diagnostic, Report, start_of
 from codegen.support.files import display_name
 
 _SHOWN_PER_CODE = 100

@@ -6,7 +6,7 @@ from codegen.checker.verdict import summary
 from codegen.cli.output import print_lines
 from codegen.cli.run import request_of
 from codegen.commands.check import check
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 
 def run(flags: Namespace, report: Report) -> None:

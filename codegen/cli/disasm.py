@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from codegen.commands.disasm import disasm
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 
 def run(arguments: Namespace, report: Report) -> None:

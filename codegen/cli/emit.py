@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from codegen.cli.parser import options_of, selection_of
 from codegen.commands.emit import EmitOptions, emit
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.ir.control import Program
 from codegen.ir.sequence import Sequence
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from codegen.cli.output import print_lines
 from codegen.cli.run import request_of
 from codegen.commands.check import explain
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 
 def run(flags: Namespace, report: Report) -> None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from codegen.cli.output import write_outputs
 from codegen.cli.parser import selection_of
 from codegen.commands.mlir import mlir
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 
 def run(arguments: Namespace, report: Report) -> None:

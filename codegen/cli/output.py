@@ -9,9 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from codegen.commands import Output
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, error_at, start_of
 from codegen.support.files import STANDARD_STREAM, write_files
 
 

@@ -5,9 +5,7 @@ from argparse import Namespace
 from codegen.cli.output import write_outputs
 from codegen.commands import Output
 from codegen.commands.profile import profile_ct, profile_report
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.profile.report.profile import heat_map_content
 from codegen.support.plots import picture_format
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 DELAY_SECONDS = 2.0
 _REFRESH_SECONDS = 0.2

@@ -7,7 +7,7 @@ from codegen.cli.output import print_lines
 from codegen.cli.parser import options_of, selection_of
 from codegen.commands import run as command
 from codegen.commands.sim_request import SimOptions, SimRequest
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.sim.config import RunConfig
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from codegen.cli.output import write_outputs
 from codegen.cli.parser import options_of, selection_of
 from codegen.commands.txn import txn
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 
 
 def run(arguments: Namespace, report: Report) -> None:

@@ -12,7 +12,7 @@ from codegen.checker.check import Checker
 from codegen.checker.explain import explain as explain_op
 from codegen.checker.verdict import Verdict, spelled
 from codegen.commands.sim_request import SimRequest, open_stream, read_inputs, set_up
-from codegen.diag.diagnostics import CodegenError, Report
+from codegen.diag import CodegenError, Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Selection, as_flags, flags_of
 from codegen.driver.pipeline import for_stream

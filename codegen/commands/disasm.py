@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.support.files import StrPath, display_name, read_bytes
 from codegen.txn.listing import listing
 

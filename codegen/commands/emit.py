@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codegen.devices.txn import FIRMWARE_PATCHED_BUFFERS
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Backend, Options, Selection, as_flags, flags_of
 from codegen.driver.pipeline import Observer, compile_entries, for_firmware, for_stream

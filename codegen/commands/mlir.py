@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from codegen.commands import Output
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from codegen.commands import Output
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.driver.inputs import choose_image, read_file
 from codegen.ir.module import Input, place_of
 from codegen.passes.design.configure import flows_of

@@ -15,7 +15,7 @@ from codegen.commands.sim_request import (
     read_inputs,
     set_up,
 )
-from codegen.diag.diagnostics import CodegenError, Report
+from codegen.diag import CodegenError, Report
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.result import samples_content, timeline_content, timeline_format

@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.inputs import design_and_stream
 from codegen.driver.options import Options, Selection
 from codegen.ir.design import HostBuffer

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from codegen.commands import Output
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_stream

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.options import Selection
 from codegen.ir.declarations import Declarations
 from codegen.ir.module import DeviceDecl, Input, Module, SequenceDecl

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from codegen.analysis.backends import check_controllers
 from codegen.analysis.backends import for_stream as for_stream
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.driver.options import Options
 from codegen.ir import control as c
 from codegen.ir import sequence as ir

@@ -7,9 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, error_at, start_of
 from codegen.support.templates import render
 from codegen.version import __version__
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from codegen.devices import Device
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import ControllerGroup, Tile

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.ir import expr as x
 from codegen.ir.checks import Checker
 from codegen.ir.expr import Int

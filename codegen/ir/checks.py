@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir import expr as x
 from codegen.ir.control import Check, Let, Statement
 from codegen.ir.expr import Expr, Int, Node, Var

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from codegen.diag.source import Loc
+from codegen.diag import Loc
 from codegen.ir.design import Channel, Design, Lock, Tile
 
 

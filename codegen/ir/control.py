@@ -7,20 +7,23 @@ once, except those that a loop carries. Addresses are array addresses.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
-from codegen.ir.design import Barrier, Channel, ControllerGroup, Design, HostBuffer, Pool, Tile
+from codegen.diag import Code, Loc
+from codegen.ir.design import Channel, ControllerGroup, Design, HostBuffer, Pool, Tile
 from codegen.ir.expr import WORD_MAX, Expr, Int, Var
 from codegen.ir.ops import Boundary, NpuOnlyOp, WaitQueueNotFull, compare_by_kind, kinds_in
 from codegen.ir.ops import CheckBdTag as CheckBdTag
 from codegen.ir.ops import PreferProvenBd as PreferProvenBd
+from codegen.ir.ops import Push as Push
+from codegen.ir.ops import SyncOp as SyncOp
+from codegen.ir.ops import TagBd as TagBd
+from codegen.ir.ops import TakeTokens as TakeTokens
 from codegen.ir.ops import TrackInFlight as TrackInFlight
 from codegen.ir.ops import UpdateQueue as UpdateQueue
-from codegen.ir.sequence import Access, Act
+from codegen.ir.sequence import Access
 
 
 class Let(NamedTuple):
-    var: Var
+    result: Var
     value: Int
     loc: Loc
 
@@ -68,7 +71,7 @@ class Branch(NamedTuple):
 
 
 class Pop(NamedTuple):
-    var: Var | None
+    result: Var | None
     pool: Pool
     may_fail: bool
     text: str
@@ -81,18 +84,11 @@ class Release(NamedTuple):
     loc: Loc
 
 
-class TagBd(NamedTuple):
-    var: Var | None
-    pool: Pool
-    id: Int
-    loc: Loc
-
-
-class ReclaimBd(NamedTuple):
+class ReclaimMask(NamedTuple):
     """Gives the mask of the poll that proves the channel done with a descriptor, or 0 if that is
     proven already. The poll must follow."""
 
-    var: Var
+    result: Var
     channel: Channel
     id: Int
     loc: Loc
@@ -120,26 +116,6 @@ class RouteToken(NamedTuple):
 
     channel: Channel
     controller_id: int
-    loc: Loc
-
-
-class Push(NamedTuple):
-    channel: Channel
-    id: Int
-    repeat: Int
-    token: Int
-    loc: Loc
-    repeat_word: int | None = None
-    """This scratchpad word holds the count instead. `repeat` is then only its bound."""
-
-
-class Wait(NamedTuple):
-    column: Int
-    row: Int
-    direction: Int
-    channel: Int
-    columns: Int
-    rows: Int
     loc: Loc
 
 
@@ -177,14 +153,6 @@ class Update(NamedTuple):
     loc: Loc
 
 
-class SyncOp(NamedTuple):
-    var: Var | None
-    act: Act
-    subject: Barrier | Channel | None
-    args: tuple[Int, ...]
-    loc: Loc
-
-
 class Setting(NamedTuple):
     address: int
     value: int
@@ -219,7 +187,7 @@ class Sample(NamedTuple):
 
 
 Probe = StartCounters | Sample
-_MmioEffect = WriteBd | Push | Wait | Register | Patch | BlockWrite | Probe
+_MmioEffect = WriteBd | Push | TakeTokens | Register | Patch | BlockWrite | Probe
 Effect = _MmioEffect | RouteToken | Update | NpuOnlyOp
 """These statements reach the array unconditionally."""
 Bookkeeping = (
@@ -232,14 +200,14 @@ Bookkeeping = (
     | UpdateQueue
     | TrackInFlight
     | PreferProvenBd
-    | ReclaimBd
+    | ReclaimMask
 )
 MmioStatement = _MmioEffect | Bookkeeping | WaitQueueNotFull | Loop | Branch | SyncOp | Boundary
 """A controller that drives the registers itself can carry these out."""
 Statement = MmioStatement | Effect
 Body = tuple[Statement, ...]
 compare_by_kind(*kinds_in(Statement))
-_DEFINING = (Let, Pop, TagBd, ReclaimBd, SyncOp)
+_DEFINING = (Let, Pop, TagBd, ReclaimMask, SyncOp)
 
 
 class Program(NamedTuple):
@@ -288,7 +256,7 @@ def walk(body: Body) -> Iterator[Statement]:
 def defined(statement: Statement) -> tuple[Var, ...]:
     """The variables that a statement leaves for those after it."""
     if isinstance(statement, _DEFINING):
-        return () if statement.var is None else (statement.var,)
+        return () if statement.result is None else (statement.result,)
     if isinstance(statement, Loop | Branch):
         return tuple(carried.var for carried in statement.carried)
     return ()
@@ -300,7 +268,7 @@ def inputs(statement: Statement) -> Iterator[Expr]:
         return _expressions((statement.lower, statement.upper, statement.step))
     if type(statement) is Branch:
         return _expressions((statement.condition,))
-    own = statement.var if isinstance(statement, _DEFINING) else None
+    own = statement.result if isinstance(statement, _DEFINING) else None
     return (value for value in _expressions(statement) if value is not own)
 
 

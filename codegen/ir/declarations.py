@@ -10,9 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from codegen.devices.tiles import Direction, TileKind
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir.deferred import Deferred, left_open, need
 from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
 from codegen.ir.memref import MemRef

@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 
 _T = TypeVar("_T")
 _Arguments = ParamSpec("_Arguments")

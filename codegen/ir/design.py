@@ -13,9 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from codegen.devices import Device, split_address, tile_address
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir import expr as x
 from codegen.ir.deferred import Deferred, attempt, need
 

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple, assert_never
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.diag.source import Iteration, Loc, UnrolledLoc
+from codegen.diag import Code, CodegenError, Iteration, Loc, Report, UnrolledLoc, error_at
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Pool
@@ -95,7 +93,7 @@ class Interpreter:
                 continue
             match s:
                 case c.Let():
-                    values[s.var] = get(s.value)
+                    values[s.result] = get(s.value)
                 case c.Check():
                     if get(s.fails):
                         raise check_failure(s.code, s.loc, s.text, get(s.value))
@@ -118,25 +116,25 @@ class Interpreter:
                         queue.make_room()
                     self._update(queue, s.event, s.token, s.ids)
                 case c.Pop():
-                    self._define(s.var, self._pop(s))
+                    self._define(s.result, self._pop(s))
                 case c.Release():
                     self._free[s.pool].append(get(s.id))
                 case c.TagBd():
                     self._generation += 1
-                    tag = ir.BY_HAND if s.var is None else self._generation
+                    tag = ir.BY_HAND if s.result is None else self._generation
                     self._tags[s.pool, get(s.id)] = tag
-                    self._define(s.var, tag)
+                    self._define(s.result, tag)
                 case c.CheckBdTag():
                     if self._tags.pop((s.pool, get(s.id)), 0) != get(s.generation):
                         raise error_at(Code.DOUBLE_FREE, s.loc, s.text)
                 case c.PreferProvenBd():
                     self._prefer_proven(s)
-                case c.ReclaimBd():
-                    values[s.var] = self._reclaim(s)
+                case c.ReclaimMask():
+                    values[s.result] = self._reclaim(s)
                 case c.SyncOp():
                     if s.act is not ir.Act.ID:
                         yield s
-                    self._define(s.var, self._outcome(s))
+                    self._define(s.result, self._outcome(s))
                 case ir.Boundary():
                     pass
                 case _:
@@ -204,7 +202,7 @@ class Interpreter:
             free.remove(chosen)
             free.append(chosen)
 
-    def _reclaim(self, s: c.ReclaimBd) -> int:
+    def _reclaim(self, s: c.ReclaimMask) -> int:
         queue = self._reuse_queues.of(s.channel)
         behind = queue.pushes_behind(self.value(s.id))
         if behind is None:

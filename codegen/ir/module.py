@@ -6,8 +6,7 @@ from collections.abc import Callable
 from os import PathLike
 from typing import NamedTuple, Protocol
 
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Loc, Report, start_of
 from codegen.ir.declarations import Declarations
 from codegen.ir.deferred import Deferred, need
 from codegen.ir.sequence import Sequence

@@ -7,16 +7,17 @@ they are lowered.
 from enum import Enum
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, get_args, get_origin
 
-from codegen.diag.source import Loc
-from codegen.ir.design import Channel, Pool
-from codegen.ir.expr import Int
+from codegen.diag import Loc
+from codegen.ir.design import Barrier, Channel, Pool
+from codegen.ir.expr import Int, Var
 
 if TYPE_CHECKING:
     import typing_extensions
 
     _Int = typing_extensions.TypeVar("_Int", default=Int)
+    _Var = typing_extensions.TypeVar("_Var", default=Var)
 else:
-    _Int = TypeVar("_Int")
+    _Int, _Var = TypeVar("_Int"), TypeVar("_Var")
 
 
 class QueueEvent(Enum):
@@ -28,6 +29,30 @@ class QueueEvent(Enum):
     """Every push so far has finished."""
     RESET = "reset"
     """The channel is about to lose its unfinished tasks."""
+
+
+class Push(NamedTuple, Generic[_Int]):
+    channel: Channel
+    id: _Int
+    repeat: _Int
+    token: _Int
+    loc: Loc
+    repeat_word: int | None = None
+    """This scratchpad word holds the count, and `repeat` is the most that the host may ask for."""
+    rest: tuple[_Int, ...] = ()
+    """Until it is lowered, the push of a pool's task names its other descriptors too."""
+
+
+class TakeTokens(NamedTuple, Generic[_Int]):
+    """Waits for a token from each channel of a block of tiles, as `aiex.npu.sync` does."""
+
+    column: _Int
+    row: _Int
+    direction: _Int
+    channel: _Int
+    columns: _Int
+    rows: _Int
+    loc: Loc
 
 
 class WaitQueueNotFull(NamedTuple):
@@ -67,6 +92,16 @@ class PreferProvenBd(NamedTuple):
     loc: Loc
 
 
+class TagBd(NamedTuple, Generic[_Int, _Var]):
+    """Notes who holds a popped id. The result is the generation that `CheckBdTag` asks for."""
+
+    result: _Var | None
+    """A hand-written pop has none, since its generation is `BY_HAND`."""
+    pool: Pool
+    id: _Int
+    loc: Loc
+
+
 class CheckBdTag(NamedTuple, Generic[_Int]):
     """Fails with `text` unless the id still has this generation, so a second free is caught."""
 
@@ -74,6 +109,34 @@ class CheckBdTag(NamedTuple, Generic[_Int]):
     id: _Int
     generation: _Int
     text: str
+    loc: Loc
+
+
+class Act(Enum):
+    """What a `SyncOp` does. The comment beside each member names its arguments."""
+
+    ID = "a controller's id"
+    ARRIVE = "an arrival"
+    WAIT = "a wait at a barrier"  # parity
+    TRY_WAIT = "an attempt at a barrier"  # parity, ticks
+    TRY_AWAIT = "an attempt to await a task"  # ticks
+    ALL = "a vote of all"  # a truth value
+    ANY = "a vote of any"  # a truth value
+    BROADCAST = "a broadcast"  # a value, the controller that gives it
+    UNIFORM = "a declaration of uniformity"  # the value that all controllers agree on
+
+
+ATTEMPTS = (Act.TRY_WAIT, Act.TRY_AWAIT)
+EXCHANGES = (Act.ALL, Act.ANY, Act.BROADCAST)
+
+
+class SyncOp(NamedTuple, Generic[_Int, _Var]):
+    """Only a controller that can see what happens in the array can carry this out."""
+
+    result: _Var | None
+    act: Act
+    subject: Barrier | Channel | None
+    args: tuple[_Int, ...]
     loc: Loc
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from codegen.diag.diagnostics import Note
-from codegen.diag.source import Loc
+from codegen.diag import Loc, Note
 
 
 def holder_notes(holders: Iterable[tuple[int, str, Loc]]) -> list[Note]:

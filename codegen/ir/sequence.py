@@ -12,10 +12,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from codegen.devices.tiles import DEFAULT_AXCACHE
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.ir.design import (
-    Barrier,
     Channel,
     ControllerGroup,
     Design,
@@ -25,6 +23,9 @@ from codegen.ir.design import (
     Pool,
     Tile,
 )
+from codegen.ir.ops import ATTEMPTS as ATTEMPTS
+from codegen.ir.ops import EXCHANGES as EXCHANGES
+from codegen.ir.ops import Act as Act
 from codegen.ir.ops import Boundary as Boundary
 from codegen.ir.ops import CheckBdTag as CheckBdTag
 from codegen.ir.ops import CreateScratchpad as CreateScratchpad
@@ -32,7 +33,11 @@ from codegen.ir.ops import LoadPdi as LoadPdi
 from codegen.ir.ops import NpuOnlyOp as NpuOnlyOp
 from codegen.ir.ops import Preempt as Preempt
 from codegen.ir.ops import PreferProvenBd as PreferProvenBd
+from codegen.ir.ops import Push as Push
 from codegen.ir.ops import QueueEvent as QueueEvent
+from codegen.ir.ops import SyncOp as SyncOp
+from codegen.ir.ops import TagBd as TagBd
+from codegen.ir.ops import TakeTokens as TakeTokens
 from codegen.ir.ops import TrackInFlight as TrackInFlight
 from codegen.ir.ops import UpdateQueue as UpdateQueue
 from codegen.ir.ops import WaitQueueNotFull as WaitQueueNotFull
@@ -206,16 +211,6 @@ class PlacedBd(NamedTuple):
     loc: Loc
 
 
-class TagBd(NamedTuple):
-    """Notes who holds a popped id. The result is the generation that `CheckBdTag` asks for."""
-
-    result: Value | None
-    """A hand-written pop has none, since its generation is `BY_HAND`."""
-    pool: Pool
-    id: Operand
-    loc: Loc
-
-
 BY_HAND = 1
 
 
@@ -224,35 +219,6 @@ class ReclaimBd(NamedTuple):
 
     channel: Channel
     id: Operand
-    loc: Loc
-
-
-# Ops of a controller that can see what happens.
-
-
-class Act(Enum):
-    """What a `SyncOp` does. The comment beside each member names its arguments."""
-
-    ID = "a controller's id"
-    ARRIVE = "an arrival"
-    WAIT = "a wait at a barrier"  # parity
-    TRY_WAIT = "an attempt at a barrier"  # parity, ticks
-    TRY_AWAIT = "an attempt to await a task"  # ticks
-    ALL = "a vote of all"  # a truth value
-    ANY = "a vote of any"  # a truth value
-    BROADCAST = "a broadcast"  # a value, the controller that gives it
-    UNIFORM = "a declaration of uniformity"  # the value that all controllers agree on
-
-
-ATTEMPTS = (Act.TRY_WAIT, Act.TRY_AWAIT)
-EXCHANGES = (Act.ALL, Act.ANY, Act.BROADCAST)
-
-
-class SyncOp(NamedTuple):
-    result: Value | None
-    act: Act
-    subject: Barrier | Channel | None
-    args: tuple[Operand, ...]
     loc: Loc
 
 
@@ -332,34 +298,10 @@ class PoolPush(NamedTuple):
     loc: Loc
 
 
-class Push(NamedTuple):
-    channel: Channel
-    id: Operand
-    repeat: Operand
-    token: Operand
-    loc: Loc
-    rest: tuple[Operand, ...] = ()
-    """A task from a pool runs these descriptors too."""
-    repeat_word: int | None = None
-    """This scratchpad word holds the count, and `repeat` is the most that the host may ask for."""
-
-
 class Wait(NamedTuple):
     """Takes the channel's oldest token."""
 
     channel: Channel
-    loc: Loc
-
-
-class Sync(NamedTuple):
-    """A wait that is not known to name just one channel."""
-
-    column: Operand
-    row: Operand
-    direction: Operand
-    channel: Operand
-    columns: Operand
-    rows: Operand
     loc: Loc
 
 
@@ -420,16 +362,28 @@ class UpdateFromScratchpad(NamedTuple):
 
 TaskUse = Start | Await | TryAwait | Free
 TaskOp = Configure | TaskUse | Memcpy
-RawOp = PoolPop | PoolPush | Push | Wait | Sync | Register | BlockWrite | RawBd | Patch
+RawOp = (
+    PoolPop
+    | PoolPush
+    | Push[Operand]
+    | Wait
+    | TakeTokens[Operand]
+    | Register
+    | BlockWrite
+    | RawBd
+    | Patch
+)
 ScalarOp = Arith | For | If | Require | Assert
-_OfAnyStage = RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp | Boundary
+_OfAnyStage = (
+    RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp[Operand, Value] | Boundary
+)
 
 FoldedOp = _OfAnyStage | TaskOp
 SourceOp = FoldedOp | Call
 PlacedOp = (
     _OfAnyStage
     | PlacedBd
-    | TagBd
+    | TagBd[Operand, Value]
     | CheckBdTag[Operand]
     | PreferProvenBd
     | ReclaimBd

@@ -7,8 +7,7 @@ from operator import index
 from typing import Any, SupportsIndex
 
 from codegen.devices.txn import Loader
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag import Code, CodegenError, error_at
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.ir.interpreter import check_failure

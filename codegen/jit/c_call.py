@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.ir.configuration import KernelCall
 from codegen.jit.compiler import shared_library
 from codegen.support.files import shipped

@@ -18,9 +18,7 @@ from typing import Any
 
 import _cffi_backend
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.support.signals import unwinding_on_signals
 
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-shared")

@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc, Source
+from codegen.diag import Code, Loc, Source, error_at
 from codegen.support import limits
 from codegen.support.files import StrPath, display_name, read_bytes
 from codegen.support.formats import text_source

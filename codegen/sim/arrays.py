@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, Loc, error_at, start_of
 from codegen.ir.design import HostBuffer
 from codegen.support import limits
 from codegen.support.files import StrPath, display_name, read_bytes

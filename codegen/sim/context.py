@@ -7,8 +7,7 @@ from itertools import count, takewhile
 from typing import Any
 
 from codegen.devices.registers import register_name
-from codegen.diag.diagnostics import Diagnostic, Note
-from codegen.diag.source import Loc
+from codegen.diag import Diagnostic, Loc, Note
 from codegen.ir.design import Barrier
 from codegen.sim.config import Delay
 from codegen.sim.hosts import Host

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Diagnostic, Report, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Diagnostic, Loc, Report, error_at
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext

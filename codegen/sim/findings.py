@@ -7,9 +7,7 @@ from typing import Any
 
 from codegen.devices import split_address
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, counted
-from codegen.diag.source import Loc
+from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
 from codegen.sim.hangs import controllers

@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag import Code, CodegenError, error_at
 from codegen.emit.c.controllers import layout_of
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program

@@ -7,9 +7,7 @@ from functools import cache
 from typing import Any
 
 from codegen.devices import Device
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.jit.compiler import load_library
 from codegen.support.files import shipped
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Note, counted, error_at
+from codegen.diag import Code, CodegenError, Note, counted, error_at
 from codegen.ir.design import Channel
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext

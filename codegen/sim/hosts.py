@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import counted, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, counted, error_at
 from codegen.ir.control import Program
 from codegen.ir.design import HostBuffer
 from codegen.sim import arrays

@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Diagnostic, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, CodegenError, Diagnostic, Loc, error_at, start_of
 from codegen.ir.configuration import KernelCall, ScalarSlot, ViewSlots
 from codegen.jit.c_call import call_c, kernel_library
 from codegen.jit.compiler import run_compiler

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic, counted
+from codegen.diag import Code, Diagnostic, counted
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
 

@@ -7,9 +7,7 @@ from typing import Any
 from codegen.devices import tiles as hw
 from codegen.devices.registers import pack
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.ir.configuration import Configuration, Core, Flow, LockSetting, Memory, StaticBd
 from codegen.ir.design import Channel
 from codegen.sim.handle import ModelHandle

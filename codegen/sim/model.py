@@ -14,9 +14,7 @@ from numpy.typing import DTypeLike
 
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Loader
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenWarning, Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, CodegenWarning, Report, error_at, start_of
 from codegen.driver.options import BACKENDS, Selection, check_choice, checked_options
 from codegen.ir.design import Channel
 from codegen.ir.module import Input

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.ir.design import Channel
 from codegen.sim.loader import LoadedDesign
 

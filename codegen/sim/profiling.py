@@ -6,9 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.ir.control import Probes
 from codegen.ir.design import ControllerGroup
 from codegen.ir.expr import WORD_MAX

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from codegen.devices import Device
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_firmware, for_stream

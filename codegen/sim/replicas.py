@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Code, Diagnostic
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.configuration import Configuration

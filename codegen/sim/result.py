@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from codegen.devices.tiles import Direction
-from codegen.diag.diagnostics import Diagnostic
+from codegen.diag import Diagnostic
 from codegen.ir.design import Channel
 from codegen.sim.arrays import Array
 from codegen.sim.context import RunContext

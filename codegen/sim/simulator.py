@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.driver.inputs import choose_image, configuration_of, read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.ir.configuration import Configuration

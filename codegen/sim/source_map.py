@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from codegen.diag.source import Iteration, Loc, start_of
+from codegen.diag import Iteration, Loc, start_of
 from codegen.ir import control as c
 from codegen.ir.design import Channel
 from codegen.ir.interpreter import Action, ControllerTrace

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import counted, error_at
+from codegen.diag import Code, counted, error_at
 from codegen.ir.design import Channel
 from codegen.sim.arrays import Array, stream_bytes
 from codegen.sim.kernels import blamed_on

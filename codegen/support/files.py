@@ -11,9 +11,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, error_at, start_of
 from codegen.support import limits
 from codegen.support.signals import unwinding_on_signals
 

@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from enum import Enum
 from io import BytesIO, TextIOWrapper
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc, Source, start_of
+from codegen.diag import Code, Loc, Source, error_at, start_of
 
 
 class Kind(Enum):

@@ -8,9 +8,7 @@ from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, error_at, start_of
 from codegen.support.files import StrPath
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import SupportsIndex
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, counted, error_at
+from codegen.diag import Code, CodegenError, counted, error_at
 from codegen.ir.control import Program
 
 Arguments = Sequence[SupportsIndex] | Mapping[str, SupportsIndex]

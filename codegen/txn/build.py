@@ -8,8 +8,7 @@ from math import inf
 from typing import cast
 
 from codegen.devices import txn
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.ir import control as c
 from codegen.ir.expr import Int
 from codegen.ir.interpreter import Interpreter

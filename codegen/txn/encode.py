@@ -40,7 +40,7 @@ class Encoder(NamedTuple):
             case c.RouteToken():
                 value = s.controller_id << hw.CONTROLLER_ID.shift
                 return [Op(ops.MASKWRITE, (s.channel.control, value, hw.CONTROLLER_ID.mask))]
-            case c.Wait():
+            case c.TakeTokens():
                 return [Op(ops.WAIT, (s.column, s.row, s.direction, s.channel, s.columns, s.rows))]
             case ir.WaitQueueNotFull():
                 return [Op(ops.MASKPOLL, (s.channel.status, 0, s.channel.queue_kind.full_mask))]

@@ -8,7 +8,7 @@ from itertools import groupby
 from codegen.devices import Device, registers, txn
 from codegen.devices.registers import BdWord, Register, decode, decode_block, register_name
 from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.txn.ops import Opcode
 from codegen.txn.reader import parse_stream
 from codegen.txn.stream import StreamOp

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from codegen.diag.diagnostics import CodegenError, Report
-from codegen.diag.source import Iteration
+from codegen.diag import CodegenError, Iteration, Report
 from codegen.ir import control as c
 from codegen.ir.interpreter import Action, ControllerTrace, Interpreter, OutcomeUnknown
 from codegen.txn.encode import Encoder

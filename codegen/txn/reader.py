@@ -7,9 +7,7 @@ from array import array
 from functools import partial
 from itertools import islice
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc, Source, start_of
+from codegen.diag import Code, Loc, Source, error_at, start_of
 from codegen.support.files import StrPath, display_name, read_bytes
 from codegen.support.formats import Kind, decode_text, kind_of
 from codegen.support.words import words_of

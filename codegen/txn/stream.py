@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from codegen.devices.txn import HEADER_WORDS, Header
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.support.formats import SAVE_AS_UTF8
 from codegen.txn.ops import ENCODINGS, OPCODE_MASK, Form, custom_form
 from codegen.txn.origins import Origin, Origins

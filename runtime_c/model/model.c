@@ -172,6 +172,7 @@ void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
     group_clear(model);
     if (!keeps_memory) {
         forget_order(model);
+        memset(model->executor->state_table, 0, sizeof model->executor->state_table);
     }
     model->scheduler->count = 0;
     model->op = model->executor->image = NPU_NONE;

@@ -58,7 +58,7 @@ def test_every_mutant_that_goes_wrong_is_reported_and_no_correct_design_is():
     assert_reached(sample(check, 25), ["wrong", "harmless", *codes])
 
 
-if __name__ == "__main__":  # The figures of docs/check.md.
+if __name__ == "__main__":  # The figures of docs/performance.md.
     counts = Counter()
     for seed in range(500):
         check(random.Random(seed), counts)

@@ -12,7 +12,7 @@ import pytest
 
 import codegen
 from codegen.cli import main, progress
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from tests.support.harness import ROOT, run
 
 EXAMPLE = str(ROOT / "examples/pingpong.mlir")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from codegen import CodegenError
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.driver.options import as_flags
 from codegen.support.formats import Kind, kind_of, text_source
 from codegen.support.tables import table_lines

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from tests.support.designs import design, here, loop, marked, memcpy, start, task
 from tests.support.harness import CANARY, ROOT, Compiled, diagnose
 

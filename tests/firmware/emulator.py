@@ -8,7 +8,7 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm_const
 
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.ir.design import HostBuffer
 from codegen.sim.dispatch import Job
 from codegen.sim.hosts import Host

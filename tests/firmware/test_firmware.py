@@ -8,7 +8,7 @@ import pytest
 
 import codegen
 from benchmarks import workloads
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.sim.dispatch import Job
 from codegen.sim.source_map import SourceMap
 from tests.support.audit import audit

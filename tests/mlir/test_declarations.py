@@ -3,7 +3,7 @@
 import pytest
 
 from codegen import CodegenError, to_mlir
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.driver.inputs import configuration_of, read_file
 from tests.support.designs import HOST, descriptors, design, ops, start, stream, task
 from tests.support.harness import diagnose, saved

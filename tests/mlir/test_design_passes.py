@@ -5,7 +5,7 @@ import pytest
 from codegen import CodegenError
 from codegen.devices import DEVICES
 from codegen.devices.tiles import CORE, MEM, SHIM, Direction
-from codegen.diag.source import Loc, Source
+from codegen.diag import Loc, Source
 from codegen.ir.declarations import (
     BdDecl,
     BufferDecl,

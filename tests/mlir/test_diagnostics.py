@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from tests.support.designs import (
     HOST,
     branch,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.driver.options import STAGES, Options
 from codegen.driver.pipeline import PASSES
 from codegen.ir import control as c

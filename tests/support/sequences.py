@@ -1,6 +1,6 @@
 """Sequences as a front end gives them, for tests of single passes."""
 
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.driver.inputs import read_file
 
 

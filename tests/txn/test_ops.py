@@ -6,7 +6,7 @@ import struct
 import pytest
 
 import codegen
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.driver.inputs import read_file
 from codegen.driver.options import Options
 from codegen.driver.pipeline import compile_entries, for_stream

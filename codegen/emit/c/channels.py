@@ -25,7 +25,7 @@ class Channels:
         """The addresses of tiles on which it may write a link."""
         self._writes_anywhere = False
         for statement in c.walk(program.body):
-            if isinstance(statement, c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.Wait):
+            if isinstance(statement, c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.TakeTokens):
                 channel = self.of(statement)
                 found[channel.control] = channel
                 if isinstance(statement, c.Push):
@@ -39,8 +39,8 @@ class Channels:
         for channel in self.all:
             self._sharers.setdefault(channel.pool, []).append(channel)
 
-    def of(self, s: c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.Wait) -> Channel:
-        if not isinstance(s, c.Wait):
+    def of(self, s: c.Push | c.UpdateQueue | ir.WaitQueueNotFull | c.TakeTokens) -> Channel:
+        if not isinstance(s, c.TakeTokens):
             return s.channel
         tile = self._design.tile(x.low(s.column), x.low(s.row))
         return tile.channel(Direction(x.low(s.direction)), x.low(s.channel))

@@ -19,7 +19,7 @@ def heading(statement: c.Effect | ir.WaitQueueNotFull | c.UpdateQueue, device: D
             text = f": push to {statement.channel}"
         case c.WriteBd():
             text = f": {c_comment(statement.label)}"
-        case c.Wait():
+        case c.TakeTokens():
             text = ": wait for a token"
         case ir.WaitQueueNotFull():
             text = f": wait for room in the queue of {statement.channel}"

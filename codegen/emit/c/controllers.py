@@ -54,15 +54,15 @@ class GroupWriter:
     def write(self, s: c.SyncOp) -> None:
         out, line, value = self._writer, s.loc.line, self._writer.expressions.value
         if s.act is Act.ID:
-            if s.var is not None:
-                out.define(s.var, f"({out.expressions.type_of(s.var).name})controller->id")
+            if s.result is not None:
+                out.define(s.result, f"({out.expressions.type_of(s.result).name})controller->id")
             return
         out.gap()
         out.line(f"/* line {line}: {c_comment(s.act.value)} */")
         if isinstance(s.subject, Barrier):
             args = ", ".join([f"&{self._barrier(s.subject)}", *(value(n, U32) for n in s.args)])
             if s.act is Act.TRY_WAIT:
-                out.define(s.var, f"npu_try_wait(controller, {args})")
+                out.define(s.result, f"npu_try_wait(controller, {args})")
             elif s.act is Act.WAIT:
                 out.line(f"NPU_TRY(npu_wait(controller, {args}, {line}));")
             else:
@@ -78,13 +78,13 @@ class GroupWriter:
             args = f"{value(s.args[0], I64)}, {value(s.args[1], U32)}"
             out.line(f"int64_t {given} = 0;")
             out.line(f"NPU_TRY(npu_broadcast(controller, {args}, {line}, &{given}));")
-            if s.var is not None:
-                out.define(s.var, f"({out.expressions.type_of(s.var).name}){given}")
+            if s.result is not None:
+                out.define(s.result, f"({out.expressions.type_of(s.result).name}){given}")
         else:
             self._truth(s, f"npu_vote(controller, NPU_{s.act.name}, {value(s.args[0], BOOL)}")
 
     def _truth(self, s: c.SyncOp, call: str) -> None:
         out = self._writer
-        name = out.names.fresh("unused") if s.var is None else out.name(s.var)
+        name = out.names.fresh("unused") if s.result is None else out.name(s.result)
         out.line(f"bool {name} = false;")
         out.line(f"NPU_TRY({call}, {s.loc.line}, &{name}));")

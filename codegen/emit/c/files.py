@@ -8,7 +8,7 @@ from typing import Any
 
 from codegen.devices import txn
 from codegen.devices.txn import Loader
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.emit.c.expressions import declared_type, hex_word
 from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.layout import WIDTH, wrap_code

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.emit.c.channels import Channels, index_name
 from codegen.emit.c.comments import constant_fields, heading, without_address, word_fields
 from codegen.emit.c.controllers import GroupWriter
@@ -144,7 +142,7 @@ class FirmwareWriter(FunctionWriter):
                 yield _Step(kind, s, None, (first,), without_address(s), s.host)
             case c.Push():
                 yield _Step("START", s, s.channel, (s.token, s.repeat, s.id))
-            case c.Wait():
+            case c.TakeTokens():
                 yield _Step("AWAIT", s, self.channels.of(s))
             case ir.WaitQueueNotFull():
                 yield _Step("WAIT_FOR_ROOM", s, s.channel)

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import assert_never
 
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.emit.c.expressions import BOOL, I64, U32, U64, Expressions, smallest_type
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code, wrap_rows
 from codegen.emit.c.names import Names, c_string
@@ -175,7 +174,7 @@ class FunctionWriter(ABC):
         value = self.expressions.value
         match s:
             case c.Let():
-                self.define(s.var, value(s.value, self.expressions.type_of(s.var)))
+                self.define(s.result, value(s.value, self.expressions.type_of(s.result)))
             case c.Check():
                 self._fail_if(value(s.fails, BOOL), s.code, s.loc, s.value, s.text)
             case c.Loop():
@@ -188,13 +187,13 @@ class FunctionWriter(ABC):
                     self._fail_if(
                         f"npu_pool_is_empty(&{pool})", Code.POOL_EXHAUSTED, s.loc, 0, s.text
                     )
-                self.define(s.var, f"npu_pool_pop(&{pool})")
+                self.define(s.result, f"npu_pool_pop(&{pool})")
             case c.Release():
                 self.line(f"npu_pool_push(&{self.pool(s.pool)}, {value(s.id, U32)});")
-            case c.TagBd(var=None):
+            case c.TagBd(result=None):
                 self.line(f"npu_tag_bd_by_hand(&{self.tags(s.pool)}, {value(s.id, U32)});")
             case c.TagBd():
-                self.define(s.var, f"npu_tag_bd(&{self.tags(s.pool)}, {value(s.id, U32)})")
+                self.define(s.result, f"npu_tag_bd(&{self.tags(s.pool)}, {value(s.id, U32)})")
             case c.CheckBdTag():
                 tag = "NPU_BY_HAND" if s.generation == ir.BY_HAND else value(s.generation, U32)
                 call = f"npu_untag_bd(&{self.tags(s.pool)}, {value(s.id, U32)}, {tag})"
@@ -204,7 +203,7 @@ class FunctionWriter(ABC):
                 queues = [self.in_flight(k) for k in sorted(s.channels, key=lambda k: k.control)]
                 args = f"&{self.pool(s.pool)}, &{queues[0]}, /* channels */ {len(queues)}"
                 self.line(f"npu_pool_prefer_proven({args});")
-            case c.ReclaimBd():
+            case c.ReclaimMask():
                 raise NotImplementedError  # Only a stream has these, and its writer takes them.
             case c.TrackInFlight():
                 queue = self.in_flight(s.channel)

@@ -6,9 +6,7 @@ from codegen.devices import split_address
 from codegen.devices.registers import ChannelRegister, Role, decode, pack, unpack
 from codegen.devices.tiles import CONTROLLER_ID, Direction
 from codegen.devices.txn import Loader
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.emit.c.comments import constant_fields, heading, word_fields
 from codegen.emit.c.expressions import U32, hex_word
 from codegen.emit.c.function import Deferred, FunctionWriter
@@ -56,7 +54,7 @@ class StreamBuilderWriter(FunctionWriter):
 
     def statement(self, s: c.Bookkeeping | c.Loop | c.Branch) -> None:
         match s:
-            case c.ReclaimBd():
+            case c.ReclaimMask():
                 args = f"&{self.in_flight(s.channel)}, {self.number(s.id)}"
                 self._poll("until_free", args, s.channel, s.loc)
             case c.Branch(then=[c.Register(reclaims=True)]):

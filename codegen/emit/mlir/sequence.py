@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from math import prod
 
 from codegen.devices import txn
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.emit.mlir.design import DesignPrinter, symbol
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
@@ -198,7 +197,7 @@ class _Printer:
             self.lines.append(f"{self._indent[2:]}^body({arguments}):")
             self._block(op.body, op.params)
 
-    def _sync_op(self, op: ir.SyncOp) -> None:
+    def _sync_op(self, op: ir.SyncOp[ir.Operand, ir.Value]) -> None:
         if op.act is Act.UNIFORM:
             self._line(f"scf.if {self._use(op.args[0], 'i1')} {{}} {{uniform}}")
             return
@@ -362,7 +361,7 @@ class _Printer:
 
     # Raw ops.
 
-    def _push(self, op: ir.Push) -> None:
+    def _push(self, op: ir.Push[ir.Operand]) -> None:
         channel, tile = op.channel, op.channel.tile
         self._design.tile(tile, needs_use=True)
         place = f"{tile.column}, {tile.row}, {channel.direction.name} : {channel.index}"

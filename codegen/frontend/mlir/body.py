@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, counted
+from codegen.diag import Code, CodegenError, Report, counted
 from codegen.frontend import controller_groups
 from codegen.frontend.mlir import ctl, ops, raw, syntax, tasks, values
 from codegen.frontend.mlir.attributes import Type

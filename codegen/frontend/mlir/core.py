@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax, ops
 from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir.attributes import Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax
 from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
 from codegen.frontend.mlir.literals import FLOAT_BITS

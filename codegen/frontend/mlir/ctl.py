@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Reader, Scalar, Scope

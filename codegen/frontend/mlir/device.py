@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from codegen.devices import DEVICES, Device
 from codegen.devices import tiles as hw
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
+from codegen.diag import Code, CodegenError, error_at
 from codegen.frontend.mlir import ops, syntax
 from codegen.frontend.mlir.attributes import Dense, Ref
 from codegen.frontend.mlir.literals import dense_bytes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, keys, read_packet
 from codegen.frontend.mlir.static_dma import channel_fields

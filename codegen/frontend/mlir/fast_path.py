@@ -6,7 +6,7 @@ one's IR. Whatever does not match here, or could be an error, is left to the ful
 
 from __future__ import annotations
 
-from codegen.diag.source import Loc
+from codegen.diag import Loc
 from codegen.frontend.mlir.scanner import SUFFIX, token
 from codegen.frontend.mlir.scope import Binding, Scalar, Scope
 from codegen.ir import sequence as ir

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import zip_longest
 from typing import Any
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir import syntax
 from codegen.frontend.mlir.record import Op

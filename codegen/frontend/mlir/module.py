@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.body import SequenceReader
 from codegen.frontend.mlir.declarations import read_declarations

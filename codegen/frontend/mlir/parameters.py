@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from codegen.devices.txn import SCRATCHPAD_WORDS
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.deferred import left_open

@@ -5,7 +5,7 @@ from __future__ import annotations
 from codegen.devices import MAX_COLUMN, MAX_ROW, txn
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import writebd
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
@@ -124,7 +124,7 @@ def _push_queue(scope: Scope, op: Op) -> None:
 )
 def _sync(scope: Scope, op: Op) -> None:
     column, row, direction, channel, columns, rows = (scope.field(op, k) for k in _SYNC_OPERANDS)
-    scope.ops.append(ir.Sync(column, row, direction, channel, columns, rows, op.loc))
+    scope.ops.append(ir.TakeTokens(column, row, direction, channel, columns, rows, op.loc))
 
 
 @READERS.of(

@@ -8,9 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from codegen.devices.tiles import SHIM, Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir.sequence import Packet
 
 _T = TypeVar("_T")

@@ -11,9 +11,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc, Source
+from codegen.diag import Code, CodegenError, Loc, Source, error_at
 from codegen.support import limits
 
 _T = TypeVar("_T")

@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, counted
+from codegen.diag import Code, CodegenError, Report, counted
 from codegen.frontend.mlir.attributes import Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, suggestion

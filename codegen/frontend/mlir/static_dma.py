@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.attributes import Symbol
 from codegen.frontend.mlir.device import DeviceReader

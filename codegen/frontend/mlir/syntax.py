@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op, keys

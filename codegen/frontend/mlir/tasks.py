@@ -7,8 +7,7 @@ from math import prod
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.frontend.mlir import ops, values
 from codegen.frontend.mlir.parameters import ParameterWord
 from codegen.frontend.mlir.record import (

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import counted
+from codegen.diag import Code, counted
 from codegen.frontend.mlir import attributes as at
 from codegen.frontend.mlir.attributes import Type
 from codegen.frontend.mlir.record import Op

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from codegen.devices import tiles as hw
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import Scope
 from codegen.ir.design import Tile

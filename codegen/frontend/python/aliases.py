@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import error
 
 

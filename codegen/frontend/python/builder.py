@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Note, error_at
-from codegen.diag.source import Iteration, Loc, UnrolledLoc
+from codegen.diag import Code, CodegenError, Iteration, Loc, Note, UnrolledLoc, error_at
 from codegen.frontend.python.sources import caller
 from codegen.ir import sequence as ir
 from codegen.ir.design import ControllerGroup, Design, Tile

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.flow import Span
 from codegen.frontend.python.frames import Closure

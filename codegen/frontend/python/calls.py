@@ -14,7 +14,7 @@ from itertools import groupby, starmap
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python import builtins, sources
 from codegen.frontend.python.allowed import (
     Kind,

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import error, here, is_reading, wrong_type
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.kinds import Element, layout

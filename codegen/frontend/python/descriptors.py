@@ -9,7 +9,7 @@ from math import prod
 from codegen.devices import tiles as hw
 from codegen.devices import txn
 from codegen.devices.limits import PatternLimits, pattern_limits
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.values import Int, Number, constant, interval, is_same, operand
 from codegen.frontend.python.views import Axis, View, joins, merged, without_ones

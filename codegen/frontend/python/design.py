@@ -8,8 +8,7 @@ from functools import partial
 from typing import Any, Generic, ParamSpec, overload
 
 from codegen.devices import DEVICES, txn
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.frontend.controller_groups import group_of
 from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.controllers import Barrier

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.controller_groups import require_replica_ids
 from codegen.frontend.python import kinds, process
 from codegen.frontend.python.builder import Builder, current, error

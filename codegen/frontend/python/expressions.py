@@ -10,7 +10,7 @@ from functools import partial, reduce
 from inspect import isgeneratorfunction
 from typing import Any
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.allowed import Kind, Use, kind_of, owner_of, use_of
 from codegen.frontend.python.builder import Builder, error, require_identity
 from codegen.frontend.python.calls import Calls, named_as

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sysconfig
 
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.frontend.python import sources
 
 _CODES: dict[type[BaseException], Code] = {

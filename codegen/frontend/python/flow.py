@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError
+from codegen.diag import Code, CodegenError
 from codegen.frontend.python.builder import Region, current, error
 from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, predict
 from codegen.frontend.python.state import (

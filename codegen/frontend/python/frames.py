@@ -11,7 +11,7 @@ from itertools import pairwise
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python import sources
 from codegen.frontend.python.builder import error, wrong_type
 from codegen.frontend.python.sources import Definition, File

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import error, wrong_type
 from codegen.frontend.python.values import constant
 from codegen.ir.arith import type_range

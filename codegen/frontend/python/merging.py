@@ -8,8 +8,7 @@ from copy import copy
 from types import BuiltinFunctionType, MethodType
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.frontend.python.builder import error
 from codegen.frontend.python.state import (
     Changes,

@@ -6,9 +6,7 @@ from contextlib import suppress
 from importlib.util import decode_source
 from types import CodeType, ModuleType
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.frontend.python import process, sources
 from codegen.frontend.python.design import Design, Sequence, made, module_of
 from codegen.frontend.python.failures import describe, user_places

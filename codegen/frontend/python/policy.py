@@ -11,9 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from types import FunctionType
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc
 from codegen.frontend.python import sources
 from codegen.frontend.python.allowed import Kind, Use, kind_of
 from codegen.frontend.python.builder import error

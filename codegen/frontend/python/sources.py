@@ -13,7 +13,7 @@ from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
-from codegen.diag.source import Loc, Source, start_of
+from codegen.diag import Loc, Source, start_of
 
 Definition = ast.FunctionDef | ast.Lambda
 

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Note
+from codegen.diag import Code, CodegenError, Note
 from codegen.frontend.python.aliases import Aliases
 from codegen.frontend.python.allowed import JOURNALED
 from codegen.frontend.python.builder import current, error

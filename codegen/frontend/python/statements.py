@@ -15,9 +15,7 @@ from functools import lru_cache, partial
 from inspect import BoundArguments
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError
-from codegen.diag.source import Iteration
+from codegen.diag import Code, CodegenError, Iteration
 from codegen.frontend.python.builder import Builder, error, here
 from codegen.frontend.python.builtins import as_span
 from codegen.frontend.python.expressions import BINARY, Expressions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, is_reading
 
 

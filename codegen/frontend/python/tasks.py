@@ -9,8 +9,7 @@ from contextvars import ContextVar
 from typing import cast
 
 from codegen.devices import tiles as hw
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Note
+from codegen.diag import Code, Note
 from codegen.frontend.python.builder import Region, current, error, require_identity, wrong_type
 from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
 from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from codegen.devices import OFFSET_MASK, txn
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.descriptors import Lock, require_own

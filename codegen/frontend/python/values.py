@@ -12,7 +12,7 @@ from functools import reduce
 from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python import polynomials as poly
 from codegen.frontend.python.allowed import Kind, kind_of
 from codegen.frontend.python.builder import Region, current, error, wrong_type

@@ -7,7 +7,7 @@ from math import prod
 from types import EllipsisType
 from typing import Any, NamedTuple, SupportsIndex
 
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, require_identity, wrong_type
 from codegen.frontend.python.kinds import Element
 from codegen.frontend.python.values import (

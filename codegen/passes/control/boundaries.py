@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir import traverse

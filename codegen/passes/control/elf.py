@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from codegen.devices import split_address
 from codegen.devices.registers import BdWord, decode, register_name
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report
+from codegen.diag import Code, CodegenError, Report
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.checks import Checker
@@ -64,7 +63,7 @@ class _Patches:
     def _statement(self, s: c.Statement, unpatched: set[_Address]) -> c.Statement:
         match s:
             case c.Let():
-                self._sums[s.var] = self._sum(s.value)
+                self._sums[s.result] = self._sum(s.value)
             case c.WriteBd() if s.tile.kind.is_shim:
                 first = s.tile.bd_address(0) + s.id * s.tile.kind.bd_stride
                 register = self._sum(first + self._address_offset)

@@ -12,8 +12,7 @@ from codegen.devices import MAX_ROW, OFFSET_MASK, ROW_SHIFT
 from codegen.devices import tiles as hw
 from codegen.devices.registers import ChannelRegister, Role, decode, unpack
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report
+from codegen.diag import Code, CodegenError, Report
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -80,13 +79,13 @@ class _Rewriter:
                 if s.host:
                     self._host(s.host)
                 out.append(s)
-            case c.RouteToken() | c.UpdateQueue() | c.ReclaimBd() | c.Register(reclaims=True):
+            case c.RouteToken() | c.UpdateQueue() | c.ReclaimMask() | c.Register(reclaims=True):
                 pass
             case c.Branch(then=[c.Register(reclaims=True)]):
                 pass
             case ir.WaitQueueNotFull():
                 out.append(s._replace(certain=True))
-            case c.Wait():
+            case c.TakeTokens():
                 self._wait(s)
                 out.append(s)
             case c.Register(Access.WRITE | Access.MASKWRITE):
@@ -119,7 +118,7 @@ class _Rewriter:
             _require_reachable(check, address, self._end - 4)
         self._reach[host.buffer] = reach
 
-    def _wait(self, wait: c.Wait) -> None:
+    def _wait(self, wait: c.TakeTokens) -> None:
         column, row, direction, index = wait.column, wait.row, wait.direction, wait.channel
         device = self._design.device
         if (

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from codegen.devices import COLUMN_SHIFT, tile_address
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report
+from codegen.diag import Code, CodegenError, Report
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -57,7 +56,7 @@ def _address(s: c.Statement) -> Int | None:
             return s.tile.address
         case c.Push() | ir.WaitQueueNotFull():
             return s.channel.control
-        case c.Wait():
+        case c.TakeTokens():
             return s.column << COLUMN_SHIFT
         case c.SyncOp(subject=Channel() as channel):
             return channel.control

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bisect import insort
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.ir.declarations import Declarations
 from codegen.ir.design import Tile
 from codegen.support import limits

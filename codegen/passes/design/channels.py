@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.ir.declarations import Declarations, Endpoint, Fifo, NamedChannel
 from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
 from codegen.ir.design import Channel, Tile

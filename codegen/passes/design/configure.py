@@ -5,8 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.ir import sequence as ir
 from codegen.ir.configuration import Configuration, Flow, LockSetting, Memory, StaticBd, StaticStart
 from codegen.ir.declarations import (

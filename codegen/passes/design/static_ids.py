@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 from codegen.ir.declarations import Declarations, DmaProgram
 from codegen.ir.deferred import attempt, need
 from codegen.ir.design import Tile

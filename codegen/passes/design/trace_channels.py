@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from codegen.devices.tiles import Direction
-from codegen.diag.diagnostics import CodegenError
+from codegen.diag import CodegenError
 from codegen.ir.declarations import Declarations
 from codegen.ir.deferred import attempt, need
 from codegen.ir.design import Channel

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from codegen.devices import HOST_ADDRESS_BITS
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir import traverse

@@ -7,8 +7,7 @@ from typing import cast
 from codegen.devices import tiles as hw
 from codegen.devices import txn
 from codegen.devices.limits import pattern_limits
-from codegen.diag.codes import Code
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from codegen.devices.limits import pattern_limits
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker

@@ -5,8 +5,7 @@ from __future__ import annotations
 from math import gcd
 from typing import assert_never, cast
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
+from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.ir import arith, traverse
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -84,7 +83,7 @@ class _Lowering:
                 add(op)
             case ir.Register():
                 registers.register(ctx, op)
-            case ir.Sync():
+            case ir.TakeTokens():
                 registers.sync(ctx, op)
             case ir.BlockWrite():
                 registers.block_write(ctx, op)
@@ -149,7 +148,7 @@ class _Lowering:
         else:
             ctx.require(holds, ctx.get(op.value), op.code, op.what, op.rule)
 
-    def _sync(self, op: ir.SyncOp) -> None:
+    def _sync(self, op: ir.SyncOp[ir.Operand, ir.Value]) -> None:
         ctx, ids = self.ctx, range(self.ctx.sequence.group.controllers)
         args = list(map(ctx.get, op.args))
 
@@ -219,7 +218,7 @@ class _Lowering:
     def _reclaim(self, op: ir.ReclaimBd) -> None:
         ctx, mask = self.ctx, Var("busy", 0, x.WORD_MAX)
         poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc, reclaims=True)
-        ctx.body.append(c.ReclaimBd(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
+        ctx.body.append(c.ReclaimMask(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
         ctx.body.append(c.Branch(x.compare("!=", mask, 0), (poll,), (), (), op.loc))
 
     def _create_scratchpad(self, op: ir.CreateScratchpad) -> None:

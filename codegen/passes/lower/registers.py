@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from codegen.devices import OFFSET_MASK, ROW_SHIFT, txn
 from codegen.devices.tiles import MAX_REPEAT
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import counted
+from codegen.diag import Code, counted
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
@@ -104,7 +103,7 @@ def patch(ctx: Context, op: ir.Patch) -> None:
     ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))
 
 
-def push(ctx: Context, op: ir.Push) -> None:
+def push(ctx: Context, op: ir.Push[ir.Operand]) -> None:
     channel = op.channel
     id = ctx.bd_id(op.id, channel)
     repeat = ctx.within(ctx.get(op.repeat), 0, MAX_REPEAT, Code.REPEAT_RANGE, "the repeat count")
@@ -125,16 +124,16 @@ def push(ctx: Context, op: ir.Push) -> None:
 def wait(ctx: Context, op: ir.Wait) -> None:
     channel, tile = op.channel, op.channel.tile
     ctx.body.append(
-        c.Wait(tile.column, tile.row, int(channel.direction), channel.index, 1, 1, op.loc)
+        c.TakeTokens(tile.column, tile.row, int(channel.direction), channel.index, 1, 1, op.loc)
     )
 
 
-def sync(ctx: Context, op: ir.Sync) -> None:
+def sync(ctx: Context, op: ir.TakeTokens[ir.Operand]) -> None:
     def field(operand: ir.Operand, what: str, most: int = _BYTE) -> Int:
         return ctx.within(ctx.get(operand), 0, most, Code.FIELD_RANGE, f"the sync's {what}")
 
     ctx.body.append(
-        c.Wait(
+        c.TakeTokens(
             field(op.column, "column"),
             field(op.row, "row"),
             field(op.direction, "direction", 1),

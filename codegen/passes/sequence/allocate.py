@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from codegen.analysis.reserved_ids import ReservedIds
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.passes.sequence.allocate_dynamic import allocate_bds_dynamic

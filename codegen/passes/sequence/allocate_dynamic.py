@@ -15,9 +15,7 @@ from codegen.analysis.pool_use import scarce_pools
 from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks, draws_ids
 from codegen.devices.tiles import MAX_REPEAT
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Pool
@@ -136,7 +134,7 @@ class _Lowering:
             repeat = handle.repeat if op.repeat is None else op.repeat
             token = 0 if op.no_token else handle.token
             yield ir.Push(
-                channel, handle.ids[0], repeat, token, op.loc, handle.ids[1:], op.repeat_word
+                channel, handle.ids[0], repeat, token, op.loc, op.repeat_word, handle.ids[1:]
             )
         elif isinstance(op, ir.Await | ir.TryAwait):
             what = f"{op.task}: issue_token of an awaited task"

@@ -17,9 +17,7 @@ from codegen.analysis.events import queue_events
 from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import not_a_task, tokenless_await
 from codegen.devices.txn import UPDATE_MULTIPLE
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Tile
 from codegen.ir.pools import holder_notes
@@ -63,9 +61,7 @@ def allocate_bds_static(
             task, ids = life.op, life.ids
             repeat = task.repeat if op.repeat is None else op.repeat
             token = int(task.token and not op.no_token)
-            out.append(
-                ir.Push(task.channel, life.ids[0], repeat, token, op.loc, (), op.repeat_word)
-            )
+            out.append(ir.Push(task.channel, life.ids[0], repeat, token, op.loc, op.repeat_word))
         elif type(op) is ir.Await and (life := lives.get(op.task)):
             out.append(ir.Wait(life.op.channel, op.loc))
         elif type(op) is ir.Memcpy:

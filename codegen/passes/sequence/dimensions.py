@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from codegen.analysis.tasks import Tasks
 from codegen.devices.limits import PatternLimits, pattern_limits
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
+from codegen.diag import Code, error_at
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.support import limits

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from codegen.analysis import variation
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, Report, error_at
-from codegen.diag.source import Iteration, Loc, UnrolledLoc
+from codegen.diag import Code, CodegenError, Iteration, Loc, Report, UnrolledLoc, error_at
 from codegen.ir import arith, traverse
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 
 from codegen.analysis.completion import Completion
 from codegen.analysis.events import Event
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel, Tile
 from codegen.ir.queue import TaskQueue

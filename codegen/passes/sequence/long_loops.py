@@ -12,7 +12,7 @@ from codegen.analysis import pool_rules
 from codegen.analysis.pool_use import scarce_pools
 from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks
-from codegen.diag.diagnostics import Report
+from codegen.diag import Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import LocalBuffer
@@ -71,7 +71,7 @@ def _shaping_operands(op: ir.Op) -> tuple[object, ...]:
             return (op.id,)
         case ir.Register() | ir.BlockWrite() if not isinstance(op.place, LocalBuffer):
             return (op.address,)
-        case ir.Sync():
+        case ir.TakeTokens():
             return op
     return ()
 

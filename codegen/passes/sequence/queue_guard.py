@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from codegen.analysis import queue_depth
 from codegen.analysis.events import Event, queue_events
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.sequence import QueueEvent

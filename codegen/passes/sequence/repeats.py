@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from codegen.analysis.tasks import Tasks
 from codegen.devices.tiles import MAX_REPEAT
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
+from codegen.diag import Code, Report, error_at
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.support import limits

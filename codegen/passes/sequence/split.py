@@ -14,8 +14,7 @@ from codegen.analysis.patterns import Piece
 from codegen.analysis.spans import Spans
 from codegen.devices import tiles as hw
 from codegen.devices.limits import pattern_limits
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen.devices.tiles import MAX_REPEAT
-from codegen.diag.codes import Code
+from codegen.diag import Code
 from codegen.ir import sequence as ir
 
 

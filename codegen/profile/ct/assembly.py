@@ -7,9 +7,7 @@ import re
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.profile.texts import read_source
 from codegen.support import limits
 from codegen.support.files import StrPath

@@ -6,9 +6,7 @@ import re
 from typing import NamedTuple
 
 from codegen.devices import DEVICES, Device
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc, Source
+from codegen.diag import Code, Loc, Source, error_at
 from codegen.profile.plan.counters import Counter, read_metadata
 from codegen.profile.texts import parse_json
 from codegen.support import limits

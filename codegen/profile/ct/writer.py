@@ -7,9 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from codegen.devices import DEVICES, Device
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import start_of
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.ir.configuration import Flow
 from codegen.ir.expr import WORD_MAX
 from codegen.profile.ct.assembly import Stamp, read_stamps

@@ -5,9 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import Any, NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, error_at
 
 FORMAT_VERSION = 1
 PLAN = "npu-codegen counter plan"

@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, Source
+from codegen.diag import Code, Loc, Report, Source, error_at
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _PASTED_SPACE = re.compile(r"^(?![ \t]*+[;#])[^\n\xa0]*+(\xa0)", re.MULTILINE)

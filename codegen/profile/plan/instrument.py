@@ -8,8 +8,7 @@ from functools import partial
 from codegen.devices import COLUMN_SHIFT
 from codegen.devices import counters as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report
+from codegen.diag import Code, Report
 from codegen.ir import control as c
 from codegen.ir.design import Design
 from codegen.ir.module import DeviceDecl

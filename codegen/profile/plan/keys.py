@@ -8,9 +8,7 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report, error_at
 from codegen.profile.plan.ini import Entry, Text, warn_of_xrt
 from codegen.profile.texts import JsonObject, json_prefix
 

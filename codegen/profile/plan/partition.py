@@ -10,8 +10,7 @@ from typing import NamedTuple
 from codegen.devices import Device, tile_address
 from codegen.devices import counters as hw
 from codegen.devices.tiles import Direction
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, counted, error_at
+from codegen.diag import Code, Report, counted, error_at
 from codegen.ir.configuration import Flow
 from codegen.ir.control import Setting
 from codegen.profile.plan.counters import RUNNING, STALLED, Counter

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import CodegenError, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.profile.plan.ini import Text
 
 POINTS_PER_TILE = 2

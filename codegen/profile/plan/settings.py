@@ -6,9 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, start_of
+from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.profile import AUTOMATIC
 from codegen.profile.plan import ini, keys
 from codegen.profile.plan.ini import Text, warn_of_xrt

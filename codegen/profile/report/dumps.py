@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from itertools import chain, count, pairwise, repeat, takewhile
 from typing import Any, NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, Source, start_of
+from codegen.diag import Code, Loc, Report, Source, error_at, start_of
 from codegen.profile.ct.reader import Script
 from codegen.profile.plan.counters import Layout
 from codegen.profile.report.samples import WRAP, Sample, Series, is_word

@@ -8,8 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from codegen.diag.diagnostics import Report
-from codegen.diag.source import Loc
+from codegen.diag import Loc, Report
 from codegen.profile.report.rows import Row, rows_of
 from codegen.profile.report.samples import Recording
 from codegen.profile.report.tables import tables, totals

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen.devices import counters as hw
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc, Source, start_of
+from codegen.diag import Code, Loc, Report, Source, error_at, start_of
 from codegen.profile.ct.reader import Script, has_metadata, metadata_of, read_script
 from codegen.profile.plan.counters import PLAN, Layout, read_layout, read_metadata
 from codegen.profile.report import dumps, samples

@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report, error_at
 from codegen.profile.plan.counters import RUNNING, STALLED, Counter
 from codegen.profile.report.samples import WRAP, Recording, Series
 

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from codegen.devices.txn import VERSION
-from codegen.diag.codes import Code
-from codegen.diag.diagnostics import Report, counted, error_at
-from codegen.diag.source import Loc
+from codegen.diag import Code, Loc, Report, counted, error_at
 from codegen.profile.plan.counters import Layout, read_layout
 from codegen.support.words import bytes_of, words_of
 
