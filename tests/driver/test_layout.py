@@ -2,8 +2,6 @@
 
 import ast
 
-import pytest
-
 from tests.support.harness import ROOT
 
 
@@ -14,7 +12,6 @@ def imported_names(source):
                 yield from name.split(".")
 
 
-@pytest.mark.xfail(strict=True, reason="test_aliases.py still imports test_like_cpython.py")
 def test_no_file_imports_a_test_file():
     files = [path for name in ("tests", "examples") for path in (ROOT / name).rglob("*.py")]
     tests = {path.stem for path in files if path.stem.startswith("test_")}

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import codegen
-from tests.python.test_like_cpython import built, in_cpython, source
+from tests.python.comparison import built, in_cpython, source
 from tests.support.harness import saved
 
 START = """p, q, r, box, flag = [0, 1], [2, 1], [0, 1], [[7, 8]], False

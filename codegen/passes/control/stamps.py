@@ -57,7 +57,8 @@ def _address(s: c.Statement) -> Int | None:
         case c.Push() | ir.WaitQueueNotFull():
             return s.channel.control
         case c.TakeTokens():
-            return s.column << COLUMN_SHIFT
+            column: Int = s.column
+            return column << COLUMN_SHIFT
         case c.SyncOp(subject=Channel() as channel):
             return channel.control
     return None
