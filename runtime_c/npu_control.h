@@ -54,7 +54,12 @@ static inline uint32_t npu_pool_pop(npu_pool *pool)
 /* The id must be out. Where the generator cannot prove that, npu_untag_bd() checks it first. */
 static inline void npu_pool_push(npu_pool *pool, uint32_t id)
 {
+#ifdef NPU_SEVERAL_POOLS
+    /* GCC 12 can compile for ever at -O2 if it tries to prove the ids of two pools equal. */
+    *(volatile uint8_t *)&pool->ids[pool->count++] = (uint8_t)id;
+#else
     pool->ids[pool->count++] = (uint8_t)id;
+#endif
 }
 
 /* Moves ids[at] to the top, and keeps the order of the others. */

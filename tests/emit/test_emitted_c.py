@@ -87,6 +87,16 @@ def test_builders_share_a_program_and_are_clean_under_sanitizers(emitted, tmp_pa
     run(tmp_path / "main", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
 
 
+@pytest.mark.parametrize("columns", ["6", "7"])
+def test_the_compiler_finishes_with_several_pools(columns, tmp_path):
+    """GCC 12 once looped on these. The limit on its processor time only ends such a loop."""
+    source = tmp_path / "gemm.mlir"
+    source.write_text(run(sys.executable, ROOT / "benchmarks/workloads.py", "gemm", columns))
+    codegen.emit_c(source, tmp_path, name="gemm", safe_reuse=False)
+    run("sh", "-c", 'ulimit -t 60; "$@"', "sh", *CC, "-O2", "-c", "gemm.c", cwd=tmp_path)
+    assert (tmp_path / "gemm.o").exists()
+
+
 def test_other_runtime_headers_stop_the_compile(emitted, tmp_path):
     shutil.copytree(emitted, tmp_path, dirs_exist_ok=True)
     header = tmp_path / "npu_status.h"

@@ -2,6 +2,7 @@
 #include "tour.h"
 
 #define NPU_MOST_TASKS 5U /* that the record of a task queue must hold */
+#define NPU_SEVERAL_POOLS
 
 #include "npu_stream.h"
 
