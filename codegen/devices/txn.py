@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from codegen.devices import DEVICES, Device
 
-VERSION = 0x0100
-"""The low half of header word 0, in the streams that we write: minor 1, major 0."""
+TXN_0_1 = 0x0100
+"""We write version 0.1. This is the low half of header word 0, with the minor number on top."""
 HEADER_WORDS = 4
 
 FIRMWARE_PATCHED_BUFFERS = 5
@@ -57,7 +57,7 @@ class Header(NamedTuple):
 def device_words(device: Device) -> tuple[int, int]:
     """The first two words of a stream's header."""
     return (
-        device.rows << 24 | device.generation << 16 | VERSION,
+        device.rows << 24 | device.generation << 16 | TXN_0_1,
         device.memtile_rows << 8 | device.columns,
     )
 

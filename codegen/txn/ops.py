@@ -1,4 +1,7 @@
-"""The table of TXN ops. Encoding, decoding, listing and the emitted tables all follow from it."""
+"""The table of TXN ops. Encoding, decoding and listing all follow from it.
+
+The macros of runtime_c/npu_stream.h repeat the layouts for C, and a test keeps them in step.
+"""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from codegen.devices.txn import VERSION
+from codegen.devices.txn import TXN_0_1
 from codegen.diag import Code, Loc, Report, counted, error_at
 from codegen.profile.plan.counters import Layout, read_layout
 from codegen.support.words import bytes_of, words_of
@@ -96,7 +96,7 @@ def from_stream(data: bytes, layout: Layout, loc: Loc) -> list[Series]:
     if len(layout.counters) != 1:
         raise error_at(Code.BAD_SAMPLES, loc, "this is not a buffer that the plan's firmware wrote")
     words = words_of(data).tolist()
-    if len(words) >= 4 and words[0] & 0xFFFF == VERSION and words[3] == len(data):
+    if len(words) >= 4 and words[0] & 0xFFFF == TXN_0_1 and words[3] == len(data):
         message = "this is an instruction stream, and not the debug buffer that it fills"
         raise error_at(Code.BAD_SAMPLES, loc, message)
     ((stamp, counters),) = layout.counters.items()
