@@ -65,10 +65,11 @@ static inline void npu_pool_push(npu_pool *pool, uint32_t id)
 /* Moves ids[at] to the top, and keeps the order of the others. */
 static inline void npu_pool_lift(npu_pool *pool, uint32_t at)
 {
-    for (; at + 1U < pool->count; at++) {
-        const uint8_t id = pool->ids[at];
-        pool->ids[at] = pool->ids[at + 1U];
-        pool->ids[at + 1U] = id;
+    uint8_t moving = pool->ids[at];
+    for (uint32_t k = pool->count; k-- > at;) {
+        const uint8_t displaced = pool->ids[k];
+        pool->ids[k] = moving;
+        moving = displaced;
     }
 }
 

@@ -59,6 +59,16 @@ NPU_HOT void npu_queue_retire(npu_queue *queue, uint32_t unfinished)
     }
 }
 
+/* Gives the bits of all tasks that are younger than `ages`. */
+NPU_HOT uint32_t npu_queue_in_use(const npu_queue *queue, uint32_t ages)
+{
+    uint32_t bits = 0;
+    for (uint32_t age = 0; age < ages; age++) {
+        bits |= queue->tasks[age];
+    }
+    return bits;
+}
+
 /* Gives the age of the oldest task that issues a token, or NPU_NO_TASK. */
 static inline uint32_t npu_queue_next_token(const npu_queue *queue)
 {
@@ -95,9 +105,7 @@ static inline void npu_pool_prefer_proven(npu_pool *pool, const npu_queue *queue
     for (uint32_t ages = NPU_MOST_TASKS; ages > 0; ages--) {
         uint32_t in_use = 0;
         for (uint32_t k = 0; k < count; k++) {
-            for (uint32_t age = 0; age < ages; age++) {
-                in_use |= queues[k].tasks[age];
-            }
+            in_use |= npu_queue_in_use(&queues[k], ages);
         }
         for (uint32_t at = pool->count; at-- > 0;) {
             if ((in_use & npu_bd_bit(pool->ids[at])) == 0) {

@@ -113,14 +113,10 @@ NPU_HOT void npu_poll_if_full(npu_stream *stream, npu_queue *queue, uint32_t sta
     }
 }
 
-/* Gives 0 if no task can be running the descriptor. Otherwise the caller must poll until the status
- * bits of the result are clear. */
+/* A task may be running the descriptor. Gives the status bits that are clear once none can be. */
 static inline uint32_t npu_reclaim_mask(npu_queue *queue, uint32_t id, uint32_t depth)
 {
     const uint32_t age = npu_queue_last_use(queue, id);
-    if (age == NPU_NO_TASK) {
-        return 0;
-    }
     /* A mask can only show that fewer than a power of two wait, or that the channel is idle. */
     uint32_t most = depth;
     while (most > age) {
@@ -136,9 +132,8 @@ static inline uint32_t npu_reclaim_mask(npu_queue *queue, uint32_t id, uint32_t 
 NPU_HOT void npu_poll_until_free(npu_stream *stream, npu_queue *queue, uint32_t id, uint32_t status,
                                  uint32_t depth, uint32_t line)
 {
-    const uint32_t mask = npu_reclaim_mask(queue, id, depth);
-    if (mask != 0) {
-        npu_poll_until_clear(stream, status, mask, line);
+    if ((npu_queue_in_use(queue, NPU_MOST_TASKS) & npu_bd_bit(id)) != 0) {
+        npu_poll_until_clear(stream, status, npu_reclaim_mask(queue, id, depth), line);
     }
 }
 
