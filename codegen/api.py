@@ -119,6 +119,7 @@ def check(
     *,
     stream: bytes | StrPath | None = None,
     setup: Callable[[Model], object] | None = None,
+    dispatches: int = 1,
     device: str | None = None,
     sequence: str | None = None,
     loader: Loader | None = None,
@@ -134,9 +135,11 @@ def check(
     from codegen.commands.check import check
     from codegen.commands.sim_request import SimOptions, SimRequest
 
+    if dispatches < 1:
+        raise ValueError(f"dispatches must be at least 1, not {dispatches}")
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection, attached = Selection(device, sequence), SimOptions(setup=setup)
-    return check(SimRequest(file, stream, args, selection, options, attached), Report())
+    return check(SimRequest(file, stream, args, selection, options, attached), Report(), dispatches)
 
 
 def explain(

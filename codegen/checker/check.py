@@ -18,8 +18,8 @@ from codegen.sim.config import RunConfig
 from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, StreamCall, Workload
 
-Replay = Callable[[Mapping[str, int], RunConfig], str]
-"""Spells the command that runs the sequence with these arguments, in this way."""
+Replay = Callable[[Mapping[str, int], RunConfig, int], str]
+"""Spells the command that runs the sequence with these arguments, in this way, so many times."""
 Prepare = Callable[[Sequence[HostBuffer]], Sequence[Host | None]]
 """Attaches the user's stand-ins and kernels. Returns what the buffers start with."""
 
@@ -28,7 +28,8 @@ _MOST_REPLAYS = 20
 
 
 class Checker:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, dispatches: int) -> None:
+        self._dispatches = dispatches
         self._findings: list[Finding] = []
         self._coverage: list[Coverage] = []
         self._report = report
@@ -39,7 +40,7 @@ class Checker:
         report, known = self._report, len(self._report.warnings)
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
-        explorer = ScheduleExplorer(sim, prepare(program.buffers))
+        explorer = ScheduleExplorer(sim, prepare(program.buffers), self._dispatches)
         space = Space(program, ranges)
         search = Search(program, space, explorer)
         found = search.run(report)
@@ -61,7 +62,7 @@ class Checker:
     def check_stream(
         self, sim: Simulator, call: StreamCall, prepare: Prepare, replay: Replay
     ) -> None:
-        explorer = ScheduleExplorer(sim, prepare(call.buffers))
+        explorer = ScheduleExplorer(sim, prepare(call.buffers), self._dispatches)
         buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options.loader)
         call = call._replace(buffers=buffers, given=explorer.given)
         faults = explorer.faults(call)
@@ -74,10 +75,11 @@ class Checker:
         fault: Fault,
         explorer: ScheduleExplorer,
         workload: Callable[[], Workload],
-        replay: Callable[[RunConfig], str],
+        replay: Callable[[RunConfig, int], str],
     ) -> Finding:
         found, coverage = fault.diagnostic, self._coverage[-1]
         finding = Finding(found, "error" if found.code in FAULTS else found.severity)
+        finding.dispatch = fault.dispatch
         self._findings.append(finding)
         if finding.severity == "error":
             coverage.errors += 1
@@ -85,7 +87,7 @@ class Checker:
         if found.code in FAULTS and coverage.errors <= _MOST_REPLAYS:
             config = explorer.reproduce(workload(), fault)
         if config:
-            finding.replay = replay(config)
+            finding.replay = replay(config, self._dispatches)
         return finding
 
     def verdict(self) -> Verdict:

@@ -25,6 +25,7 @@ class Coverage:
         sim = explorer.sim
         self.title = f"{name} on {sim.device.name}"
         self.errors = 0
+        self.dispatches = explorer.dispatches
         self.arguments = ""
         self.tried: list[dict[str, int]] = []
         self.proved: list[str] = []
@@ -59,6 +60,8 @@ class Coverage:
     def lines(self) -> Iterator[str]:
         yield f"{self.title}: {counted(self.errors, 'finding') if self.errors else 'no findings'}"
         yield f"  timings: {self.timings}"
+        if self.dispatches > 1:
+            yield f"  dispatches: {self.dispatches:,}, with the same arguments"
         if self.arguments:
             yield f"  arguments: {self.arguments}"
             yield f"  proved for all arguments: {'; '.join(self.proved) or 'nothing'}"

@@ -45,6 +45,8 @@ class Fault(NamedTuple):
     config: RunConfig = EAGER
     delay: Delay | None = None
     """An ordinary run is likely to show the fault with this delay."""
+    dispatch: int = 1
+    """It first shows in this dispatch, counting from 1."""
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -55,11 +57,17 @@ class Fault(NamedTuple):
 
 
 class ScheduleExplorer:
-    """Each run starts from the memory that the design and the `given` buffers have now."""
+    """Each run starts from the memory that the design and the `given` buffers have now.
 
-    def __init__(self, sim: Simulator, given: Sequence[Host | None] = ()) -> None:
+    A run has so many `dispatches`, one after the other on the same array.
+    """
+
+    def __init__(
+        self, sim: Simulator, given: Sequence[Host | None] = (), dispatches: int = 1
+    ) -> None:
         self.sim = sim
         self.given = given
+        self.dispatches = dispatches
         self.work = 0
         """This counts the ops that have run, and the model's own steps at their worth in ops."""
         self.most_work: float = float("inf")
@@ -85,14 +93,36 @@ class ScheduleExplorer:
         return list({fault.key: fault for fault in reversed(found)}.values())[::-1]
 
     def run(self, workload: Workload, config: RunConfig = EAGER) -> list[Fault]:
-        sim, report, errors = self.sim, Report(), list[Diagnostic]()
+        self._restore_design()
+        found, report = list[Fault](), Report()
+        try:
+            for number in range(1, self.dispatches + 1):
+                # The model ends all delays with the dispatch, as it does in the replay.
+                own = config if number == 1 else config._replace(delay=None)
+                known, errors = len(report.warnings), self._dispatch(workload, own, report)
+                delays = self.sim.last_run._delays if self.sim.last_run else {}
+                new = *report.warnings[known:], *errors
+                found += [Fault(item, config, delays.get(item), number) for item in new]
+                if errors or self.sim.has_failed:
+                    break
+        finally:
+            self.restore_inputs()
+        return found
+
+    def restore_inputs(self) -> None:
+        for number, host in enumerate(self.given):
+            if host and (self.dispatches > 1 or self.sim.handle.host_extent(number)):
+                host.array = new_host(host.buffer, host.content, self.sim.loc).array
+
+    def _dispatch(self, workload: Workload, config: RunConfig, report: Report) -> list[Diagnostic]:
+        """Returns the errors, and leaves the warnings in the report."""
+        errors = list[Diagnostic]()
         own = config._replace(
             skips_kernels=True, watched=self._watched, on_heartbeat=self._on_heartbeat
         )
         self.work += _WORK_PER_RUN
         try:
-            self._restore_design()
-            sim.run(workload, own, report)
+            self.sim.run(workload, own, report)
             if isinstance(workload, SequenceCall):
                 self.work += _WORK_PER_CALL
             else:
@@ -107,13 +137,8 @@ class ScheduleExplorer:
                 errors = list(error.diagnostics)
         except CodegenError as error:
             errors = list(error.diagnostics)
-        finally:
-            for number, host in enumerate(self.given):
-                if host and sim.handle.host_extent(number):
-                    host.array = new_host(host.buffer, host.content, sim.loc).array
         self.nondeterminism |= self._last_nondeterminism()
-        delays = sim.last_run._delays if sim.last_run else {}
-        return [Fault(found, config, delays.get(found)) for found in (*report.warnings, *errors)]
+        return errors
 
     def _last_nondeterminism(self) -> set[str]:
         handle = self.sim.handle

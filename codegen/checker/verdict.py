@@ -15,13 +15,15 @@ FORMAT_VERSION = 1
 class Finding(Diagnostic):
     """A diagnostic that a check has found by running the sequence."""
 
-    __slots__ = ("arguments", "holds_for_all", "replay")
+    __slots__ = ("arguments", "dispatch", "holds_for_all", "replay")
 
     def __init__(self, found: Diagnostic, severity: Literal["error", "warning"]) -> None:
         parts = found._loc, found.message, found.help, found._notes
         super().__init__(severity, Code(found.code), *parts)
         self.arguments: dict[str, int] = {}
         """These are the smallest arguments that were found to show it."""
+        self.dispatch = 1
+        """It first shows in this dispatch, counting from 1."""
         self.holds_for_all = False
         """It is proved for all arguments that the sequence takes."""
         self.replay: str | None = None
@@ -30,8 +32,11 @@ class Finding(Diagnostic):
     def _details(self) -> list[str]:
         scope = "and with any others" if self.holds_for_all else "the smallest found"
         lines = [f"with: {spelled(self.arguments)}, {scope}"] if self.arguments else []
+        none = "none; the fault needs more buffering than the model has"
+        if self.dispatch > 1:
+            lines.append(f"in: dispatch {self.dispatch}")
+            none = "none was found"
         if self.severity == "error":
-            none = "none; the fault needs more buffering than the model has"
             lines.append(f"replay: {self.replay or none}")
         return [*super()._details(), *lines]
 

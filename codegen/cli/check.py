@@ -10,7 +10,7 @@ from codegen.diag import Report
 
 
 def run(flags: Namespace, report: Report) -> None:
-    verdict = check(request_of(flags), report)
+    verdict = check(request_of(flags), report, flags.dispatches)
     report.errors = [item for item in verdict.diagnostics if item.severity == "error"]
     report.warnings = [item for item in verdict.diagnostics if item.severity != "error"]
     print_lines([verdict.to_json()] if flags.format == "json" else summary(verdict))

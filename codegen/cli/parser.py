@@ -81,6 +81,8 @@ def _parser() -> ArgumentParser:
     check = command("check", "find the hangs and races that any timing could bring")
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
     _add_sim_options(check)
+    summary = "check N dispatches on one array (default: 1)"
+    check.add_argument("--dispatches", type=_count(1), default=1, metavar="N", help=summary)
     check.add_argument("--format", choices=["text", "json"], default="text")
 
     explain = command("explain", "say what an op of the stream is, and what it waits for")

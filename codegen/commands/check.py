@@ -25,9 +25,9 @@ from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 
 
-def check(request: SimRequest[Ranges], report: Report) -> Verdict:
+def check(request: SimRequest[Ranges], report: Report, dispatches: int = 1) -> Verdict:
     """Errors of any kind are in the verdict."""
-    checker = Checker(report)
+    checker = Checker(report, dispatches)
     try:
         if opened := open_stream(request, report):
             sim, call = opened
@@ -73,7 +73,11 @@ def _prepare(
 
 
 def _replay(
-    sim: Simulator, request: SimRequest[Ranges], arguments: Mapping[str, int], config: RunConfig
+    sim: Simulator,
+    request: SimRequest[Ranges],
+    arguments: Mapping[str, int],
+    config: RunConfig,
+    dispatches: int,
 ) -> str:
     """Spells the `codegen run` that repeats one run of the check."""
     file, attached = request.file, request.sim_options
@@ -89,6 +93,7 @@ def _replay(
         device=request.selection.device,
         sequence=request.selection.sequence,
         args=spelled(arguments) or None,
+        dispatches=dispatches if dispatches > 1 else None,
     )
     timing = as_flags(
         skip_kernels=bool(sim.kernel_names() - sim.kernels.keys()),

@@ -81,7 +81,7 @@ class Simulator:
         self._first_image = image
         self._standins: list[StandIn] = []
         self._held_locks: set[tuple[int, int, int]] = set()
-        self._is_started = self._is_running = self._has_failed = False
+        self._is_started = self._is_running = self.has_failed = False
         self.device = self._read(image).design.device
         report.activity = "compiling the model", None
         self.handle = ModelHandle(self.device, image.loc)
@@ -155,7 +155,7 @@ class Simulator:
         return self.dispatch(job, config, report)
 
     def _sequence_job(self, call: SequenceCall, config: RunConfig, report: Report) -> Job:
-        if self._has_failed and not self._is_running:  # Only a stream may be meant to recover.
+        if self.has_failed and not self._is_running:  # Only a stream may be meant to recover.
             raise self.misuse("the last run has stopped halfway", "call reset() before the next")
         program = self.programs.program(call.sequence, report)
         hosts, scalars = bind_call(program, call.args, call.named)
@@ -200,10 +200,10 @@ class Simulator:
         is_check = config.order == "proven"
         context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
         dispatch = Dispatch(job, config, context, self.kernels, self._load_image, report)
-        self._is_running = self._has_failed = True
+        self._is_running = self.has_failed = True
         try:
             run = dispatch.carry_out()
-            self._has_failed = False
+            self.has_failed = False
             return run
         finally:
             self._is_running, self.last_run = False, dispatch.run
@@ -226,7 +226,7 @@ class Simulator:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
         self._load(self._read(self._first_image), is_reset=True)
-        self._is_started = self._has_failed = False
+        self._is_started = self.has_failed = False
 
     def snapshot(self) -> Callable[[], None]:
         """Returns a function that resets the design, but to the buffers that it has now."""
