@@ -10,14 +10,14 @@ from typing import NamedTuple
 from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax, ops
 from codegen.frontend.mlir.attributes import Dense, attribute
-from codegen.frontend.mlir.core_code import Assembler, Label, Slots, bits_of
+from codegen.frontend.mlir.core_code import Assembler, bits_of
 from codegen.frontend.mlir.core_values import TRANSLATORS
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
-from codegen.ir.configuration import Core, KernelCall, Memory, ScalarSlot
+from codegen.ir.assembler import Label, Slots, VectorSlots
+from codegen.ir.configuration import Core, Memory, ScalarSlot
 from codegen.ir.declarations import BufferDecl
 from codegen.ir.design import Tile
-from codegen.ir.memref import MemRef
 from codegen.support import limits
 
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
@@ -40,13 +40,12 @@ def read_core(
     if "elf_file" in op.fields and reader.op_count <= 1:  # The one op is its aie.end.
         message = "the core's code is in an ELF file, which the model cannot run"
         raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
-    return Core(tile, reader.code.finish(), reader.code.slots, reader.calls, op.loc)
+    return reader.code.finish(tile, op.loc)
 
 
 class _CoreReader:
     def __init__(self, code: Assembler) -> None:
         self.code = code
-        self.calls: list[KernelCall] = []
         self._scanner = code.device.scanner
         declared = code.device.declared("func.func")
         functions = (code.device.in_full(op, core_syntax.SYNTAX) for op in declared)
@@ -207,18 +206,10 @@ class _CoreReader:
         code, carried = self.code, self._fresh_results(op)
         lower, upper, step = code.scalar(op.need("lower")), code.slot("upper"), code.slot("step")
         code.assign(carried, code.values("inits"))
-        counter = ScalarSlot(lower.type, code.compute("MOVE", 64, lower.slot))
-        less, end = "LTU" if op.get("unsignedCmp", bool, False) else "LTS", Label()
-        code.emit("ASSERT", a=code.compute(less, 1, code.zero, step))
-        code.jump(end, "JUMP_UNLESS", code.compute(less, 1, counter.slot, upper))
-        head = code.place(Label())
-        self.results_of(op, only_region(op), [counter, *carried], carried)
-        # The distance to the bound is compared, since a last step could overflow.
-        bits = bits_of(op, lower.type)
-        goes_on = code.compute("LTU", 1, step, code.compute("SUB", bits, upper, counter.slot))
-        code.emit("ADD", bits, counter.slot, counter.slot, step)
-        code.jump(head, "JUMP_IF", goes_on)
-        code.place(end)
+        is_signed = not op.get("unsignedCmp", bool, False)
+        with code.loop(lower.slot, upper, step, bits_of(op, lower.type), is_signed) as counter:
+            given = [ScalarSlot(lower.type, counter), *carried]
+            self.results_of(op, only_region(op), given, carried)
         code.define(*carried)
 
     def _affine_for(self, op: Op) -> None:
@@ -252,7 +243,7 @@ class _CoreReader:
         if len(op.fields["$regions"]) != 2:
             raise op.error(Code.SYNTAX, "scf.while needs two regions")
         before, after = op.fields["$regions"]
-        carried = [code.fresh(_type_of(init)) for init in inits]
+        carried = [code.like(init) for init in inits]
         code.assign(carried, inits)
         head, body, end = code.place(Label()), Label(), Label()
 
@@ -286,12 +277,8 @@ class _CoreReader:
             scalars = tuple(result for result in results if isinstance(result, ScalarSlot))
             if len(scalars) < len(results):
                 raise op.error(Code.NOT_MODELLED, "a kernel can return only numbers")
-            code.emit("CALL", c=len(self.calls))
-            self.calls.append(KernelCall(name, tuple(arguments), scalars, op.loc))
+            plain = [value for value in arguments if not isinstance(value, VectorSlots)]
+            if len(plain) < len(arguments):
+                raise op.error(Code.NOT_MODELLED, "a kernel can take only numbers and buffers")
+            code.call(name, plain, scalars)
         code.define(*results)
-
-
-def _type_of(value: Slots) -> MemRef | str:
-    if isinstance(value, ScalarSlot):
-        return value.type
-    return MemRef((None,) * len(value.sizes), value.element)

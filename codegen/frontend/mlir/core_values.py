@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax
-from codegen.frontend.mlir.core_code import Assembler, Label, bits_of, format_of
+from codegen.frontend.mlir.core_code import Assembler, bits_of, format_of
 from codegen.frontend.mlir.literals import FLOAT_BITS
 from codegen.frontend.mlir.record import Op, lock_action
 from codegen.frontend.mlir.values import ARITH, PREDICATES
+from codegen.ir.assembler import Label, VectorSlots
 from codegen.ir.configuration import ScalarSlot, ViewSlots
 from codegen.ir.memref import MemRef
 
@@ -113,24 +114,16 @@ def _select(code: Assembler, op: Op) -> None:
     ]
     if isinstance(first, ScalarSlot):
         code.define(first._replace(slot=slots[0]))
+    elif isinstance(first, VectorSlots):
+        code.define(first._replace(lanes=tuple(slots)))
     else:
         sizes, strides = slots[2 : 2 + len(first.sizes)], slots[2 + len(first.sizes) :]
         code.define(ViewSlots(first.element, slots[0], slots[1], tuple(sizes), tuple(strides)))
 
 
-def _offset(code: Assembler, view: ViewSlots, indices: list[int]) -> int:
-    if len(indices) != len(view.strides):
-        message = f"{len(indices)} indices are given, for {len(view.strides)} dimensions"
-        raise code.op.error(Code.TYPE_MISMATCH, message)
-    offset = view.offset
-    for index, stride in zip(indices, view.strides, strict=True):
-        offset = code.multiply_add(index, stride, offset)
-    return offset
-
-
 def _load(code: Assembler, op: Op) -> None:
     view = code.view()
-    offset = _offset(code, view, code.slot_list("indices"))
+    offset = code.offset(view, code.slot_list("indices"))
     slot = code.compute("LOAD", bits_of(op, view.element), view.memory, offset)
     code.define(ScalarSlot(view.element, slot))
 
@@ -139,7 +132,7 @@ def _store(code: Assembler, op: Op) -> None:
     view, value = code.view(), code.scalar(op.need("value"))
     if value.type != view.element:
         raise op.error(Code.TYPE_MISMATCH, f"the buffer holds {view.element}, not {value.type}")
-    offset = _offset(code, view, code.slot_list("indices"))
+    offset = code.offset(view, code.slot_list("indices"))
     code.emit("STORE", bits_of(op, view.element), value.slot, view.memory, offset)
 
 
@@ -152,8 +145,8 @@ def _copy(code: Assembler, op: Op) -> None:
         loops.append((index, code.place(Label()), Label()))
         code.jump(loops[-1][2], "JUMP_UNLESS", code.compute("LTS", 1, index, size))
     indices, bits = [index for index, _, _ in loops], bits_of(op, source.element)
-    value = code.compute("LOAD", bits, source.memory, _offset(code, source, indices))
-    code.emit("STORE", bits, value, target.memory, _offset(code, target, indices))
+    value = code.compute("LOAD", bits, source.memory, code.offset(source, indices))
+    code.emit("STORE", bits, value, target.memory, code.offset(target, indices))
     for index, head, end in reversed(loops):
         code.emit("ADD", 64, index, index, code.constant(1))
         code.jump(head)
@@ -169,7 +162,7 @@ def _dim(code: Assembler, op: Op) -> None:
 
 def _subview(code: Assembler, op: Op) -> None:
     view, shape = code.view(), list(op.get("$result", MemRef).shape or ())
-    offset = _offset(code, view, code.slot_list("offsets"))
+    offset = code.offset(view, code.slot_list("offsets"))
     sizes, steps = code.slot_list("sizes"), code.slot_list("strides")
     if not len(sizes) == len(steps) == len(view.sizes) >= len(shape):
         raise op.error(Code.SYNTAX, f"this subview needs {len(view.sizes)} sizes and strides")
@@ -222,11 +215,11 @@ def _get_global(code: Assembler, op: Op) -> None:
 
 
 def _use_lock(code: Assembler, op: Op) -> None:
-    lock = code.device.lock(op, op.need("lock")).lock(op.loc, for_model=True)
+    lock = code.device.lock(op, op.need("lock"))
     value = code.scalar(op.fields.get("value", 1)).slot
     if op.fields.get("blocking") in ("NonBlocking", 0):
         raise op.error(Code.NOT_MODELLED, "the model has no NonBlocking lock ops")
-    code.emit(_LOCK_OPS[lock_action(op)], a=value, b=lock.tile.address + lock.id)
+    code.use_lock(_LOCK_OPS[lock_action(op)], lock, value)
 
 
 TRANSLATORS: dict[str, Callable[[Assembler, Op], None]] = {
