@@ -1,4 +1,4 @@
-"""The type of a buffer. Its elements are named as in MLIR."""
+"""The types of buffers and vectors. Their elements are named as in MLIR."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 _SIZED_ELEMENT = re.compile(r"[su]?i([1-9]\d{0,3})|b?f([1-9]\d{0,2})(?:E\w+)?").fullmatch
+_VECTOR = re.compile(r"vector<([1-9]\d{0,18})x([a-z]\w*)>").fullmatch
 _OTHER_ELEMENTS = {"index": 64, '!aiex.bfp<"v8bfp16ebs8">': 72, '!aiex.bfp<"v16bfp16ebs16">': 136}
 
 
@@ -43,3 +44,17 @@ class MemRef(NamedTuple):
     def __str__(self) -> str:
         sizes = ["*"] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"memref<{''.join(f'{size}x' for size in sizes)}{self.element}>"
+
+
+class Vector(NamedTuple):
+    length: int
+    element: str
+
+    def __str__(self) -> str:
+        return f"vector<{self.length}x{self.element}>"
+
+
+def vector_of(kind: object) -> Vector | None:
+    """Gives None unless the type is a vector with one dimension, of fixed length."""
+    found = _VECTOR(kind) if isinstance(kind, str) else None
+    return Vector(int(found[1]), found[2]) if found else None

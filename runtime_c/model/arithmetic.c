@@ -72,8 +72,41 @@ static double extreme(double a, double b, bool is_least)
     return isnan(a) || isnan(b) ? NAN : a_is_less == is_least ? a : b;
 }
 
-static int64_t compute_float(const npu_instruction *in, double a, double b)
+/* In a narrow format the product is exact. An inexact sum is made odd, so that it rounds as the
+ * exact one would. */
+static double fused(double a, double b, double addend, uint32_t format)
 {
+    const double sum = fma(a, b, addend);
+    if (format == 64 || !isfinite(sum)) {
+        return sum;
+    }
+    const double product = a * b, part = sum - product;
+    const double error = (product - (sum - part)) + (addend - part);
+    const bool is_odd = from_double(sum, 64) & 1;
+    return error == 0 || is_odd ? sum : nextafter(sum, copysign(INFINITY, error));
+}
+
+static double reciprocal_root(double value)
+{
+    return 1 / sqrt(value);
+}
+
+static double (*const FUNCTIONS[])(double) = { /* clang-format off */
+    [NPU_OP_EXP] = exp, [NPU_OP_EXP2] = exp2, [NPU_OP_EXPM1] = expm1, [NPU_OP_LOG] = log,
+    [NPU_OP_LOG2] = log2, [NPU_OP_LOG10] = log10, [NPU_OP_LOG1P] = log1p, [NPU_OP_SQRT] = sqrt,
+    [NPU_OP_RSQRT] = reciprocal_root, [NPU_OP_CBRT] = cbrt, [NPU_OP_SIN] = sin, [NPU_OP_COS] = cos,
+    [NPU_OP_TAN] = tan, [NPU_OP_ASIN] = asin, [NPU_OP_ACOS] = acos, [NPU_OP_ATAN] = atan,
+    [NPU_OP_SINH] = sinh, [NPU_OP_COSH] = cosh, [NPU_OP_TANH] = tanh, [NPU_OP_ASINH] = asinh,
+    [NPU_OP_ACOSH] = acosh, [NPU_OP_ATANH] = atanh, [NPU_OP_ERF] = erf, [NPU_OP_ERFC] = erfc,
+    [NPU_OP_FABS] = fabs, [NPU_OP_FLOOR] = floor, [NPU_OP_CEIL] = ceil, [NPU_OP_TRUNC] = trunc,
+    [NPU_OP_ROUND] = round, [NPU_OP_ROUNDEVEN] = nearbyint,
+}; /* clang-format on */
+
+static int64_t compute_float(const npu_instruction *in, double a, double b, int64_t to)
+{
+    if (in->opcode >= NPU_OP_EXP && in->opcode <= NPU_OP_ROUNDEVEN) {
+        return from_double(FUNCTIONS[in->opcode](a), in->bits);
+    }
     switch (in->opcode) {
     case NPU_OP_FADD: return from_double(a + b, in->bits);
     case NPU_OP_FSUB: return from_double(a - b, in->bits);
@@ -84,6 +117,10 @@ static int64_t compute_float(const npu_instruction *in, double a, double b)
     case NPU_OP_FMAXNUM: return from_double(fmax(a, b), in->bits);
     case NPU_OP_FMINIMUM: return from_double(extreme(a, b, true), in->bits);
     case NPU_OP_FMAXIMUM: return from_double(extreme(a, b, false), in->bits);
+    case NPU_OP_POW: return from_double(pow(a, b), in->bits);
+    case NPU_OP_ATAN2: return from_double(atan2(a, b), in->bits);
+    case NPU_OP_COPYSIGN: return from_double(copysign(a, b), in->bits);
+    case NPU_OP_FMA: return from_double(fused(a, b, to_double(to, in->bits), in->bits), in->bits);
     default: return -(int64_t)(in->c >> (a < b ? 0 : a == b ? 1 : a > b ? 2 : 3) & 1);
     }
 }
@@ -149,7 +186,7 @@ bool arithmetic_compute(const npu_instruction *in, int64_t a, int64_t b, int64_t
     } else if (op >= NPU_OP_FCONVERT) {
         return convert(in, a, result);
     } else if (op >= NPU_OP_FADD) {
-        *result = compute_float(in, to_double(a, in->bits), to_double(b, in->bits));
+        *result = compute_float(in, to_double(a, in->bits), to_double(b, in->bits), *result);
     } else if (op <= NPU_OP_CEILDIVU ? second == 0 : op <= NPU_OP_SHRU && second >= in->bits) {
         return false;
     } else {

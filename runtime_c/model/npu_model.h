@@ -170,7 +170,14 @@ typedef enum { /* clang-format off */
     NPU_OP_MULADD, /* a * b + slot c, in 64 bits */
     NPU_OP_ZEXT,   /* from c bits */
     NPU_OP_FADD, NPU_OP_FSUB, NPU_OP_FMUL, NPU_OP_FDIV, NPU_OP_FREM, NPU_OP_FMINNUM, NPU_OP_FMAXNUM,
-    NPU_OP_FMINIMUM, NPU_OP_FMAXIMUM,
+    NPU_OP_FMINIMUM, NPU_OP_FMAXIMUM, NPU_OP_POW, NPU_OP_ATAN2, NPU_OP_COPYSIGN,
+    NPU_OP_FMA,       /* adds a * b to slot `to`, and rounds once */
+    /* The ops from here to NPU_OP_ROUNDEVEN are functions of slot a. */
+    NPU_OP_EXP, NPU_OP_EXP2, NPU_OP_EXPM1, NPU_OP_LOG, NPU_OP_LOG2, NPU_OP_LOG10, NPU_OP_LOG1P,
+    NPU_OP_SQRT, NPU_OP_RSQRT, NPU_OP_CBRT, NPU_OP_SIN, NPU_OP_COS, NPU_OP_TAN, NPU_OP_ASIN,
+    NPU_OP_ACOS, NPU_OP_ATAN, NPU_OP_SINH, NPU_OP_COSH, NPU_OP_TANH, NPU_OP_ASINH, NPU_OP_ACOSH,
+    NPU_OP_ATANH, NPU_OP_ERF, NPU_OP_ERFC, NPU_OP_FABS, NPU_OP_FLOOR, NPU_OP_CEIL, NPU_OP_TRUNC,
+    NPU_OP_ROUND, NPU_OP_ROUNDEVEN,
     NPU_OP_FCMP,      /* c has bit 0 for less, 1 for equal, 2 for greater, 3 for unordered */
     NPU_OP_FCONVERT,  /* these five convert from c bits */
     NPU_OP_SITOFP, NPU_OP_UITOFP, NPU_OP_FPTOSI, NPU_OP_FPTOUI,

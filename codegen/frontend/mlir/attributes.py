@@ -36,6 +36,12 @@ class Dense(NamedTuple):
     pos: int
 
 
+class Affine(NamedTuple):
+    """An `affine_map<...>` or `affine_set<...>` whose content, at `pos`, has not been read."""
+
+    pos: int
+
+
 class _Opaque:
     def __repr__(self) -> str:
         return "an attribute of another kind"
@@ -222,6 +228,10 @@ def _dialect_attribute(s: Scanner, name: str, depth: int) -> Any:
         port = {bundle: s.integer() if s.accept(":") else None}
         s.expect(">")
         return port
+    if name == "#vector.kind" and s.accept("<"):
+        kind = s.word("a kind of reduction")
+        s.expect(">")
+        return kind
     if name == "#aie" and s.accept("<") and s.word().endswith("_layout_array"):
         entries = attribute(s, depth + 1)
         s.expect(">")
@@ -245,6 +255,8 @@ def _worded(s: Scanner, typed: bool) -> Any:
     if s.sees(("<", "(")):
         start = s.pos
         s.skip_brackets()
+        if word in ("affine_map", "affine_set"):
+            return Affine(start)
         return Dense(start) if word == "dense" else OPAQUE
     return word
 
