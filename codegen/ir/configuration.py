@@ -5,6 +5,8 @@ Nothing is open here. `passes.design.configure` makes it from a design's declara
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from enum import IntEnum
 from typing import NamedTuple
 
 from codegen.diag import Loc
@@ -45,6 +47,82 @@ class Flow(NamedTuple):
     packet_id: int | None
     keeps_header: bool
     loc: Loc
+    source_core: Tile | None = None
+    """The flow starts at the stream port of this tile's core."""
+    destination_core: Tile | None = None
+
+
+class Cascade(NamedTuple):
+    source: Tile
+    destination: Tile
+    loc: Loc
+
+
+class FifoPort(IntEnum):
+    PRODUCE = 0
+    CONSUME = 1
+
+
+class Segment(NamedTuple):
+    """A part of each buffer of a pool, in elements. Only a join or a split has several."""
+
+    offset: int
+    length: int
+    free: Lock | None
+    """It is None where synchronization is off, and so is `full`."""
+    full: Lock | None
+
+
+class PoolEnd(NamedTuple):
+    """An end of a fifo that fills or drains a pool. Names of fifos have no `@`."""
+
+    fifo: str
+    position: int
+    """It is the end's place in the list of depths, where the producer is 0."""
+    tile: Tile
+    channel: Channel | None
+    """It is None where the tile's core is the one that uses the pool."""
+    is_filling: bool
+    segments: tuple[int, ...]
+
+
+class FifoPool(NamedTuple):
+    """A ring of buffers: one end of a fifo, both ends in shared memory, or the middle of a link."""
+
+    fifo: str
+    """The type and the depth are those of this fifo, at its end `position`."""
+    position: int
+    declared_depth: int
+    tile: Tile
+    buffers: tuple[Memory, ...]
+    segments: tuple[Segment, ...]
+    scale: int
+    """One object counts this much in the locks, since it is sent that many times."""
+    ends: tuple[PoolEnd, ...]
+    loc: Loc
+
+    @property
+    def depth(self) -> int:
+        return len(self.buffers)
+
+    @property
+    def fifos(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(end.fifo for end in self.ends))
+
+
+class FifoDepths(NamedTuple):
+    """The depths that a fifo declares, with its producer's first."""
+
+    depths: tuple[int, ...]
+    is_list: bool
+    loc: Loc
+
+
+CorePorts = Mapping[tuple[str, FifoPort], FifoPool]
+"""One core acquires from these pools, by fifo and port. Each has a single segment."""
+
+Depths = Mapping[str, int | tuple[int, ...]]
+"""These fifos have a single depth, or a list with an entry for each end."""
 
 
 class StaticBd(NamedTuple):
@@ -123,3 +201,9 @@ class Configuration:
         self.bds: list[StaticBd] = []
         self.starts: list[StaticStart] = []
         self.cores: list[Core] = []
+        self.cascades: list[Cascade] = []
+        self.fifos: dict[str, FifoDepths] = {}
+        self.pools: list[FifoPool] = []
+        self.ports: dict[Tile, dict[tuple[str, FifoPort], FifoPool]] = {}
+        self.fifo_channels: dict[Channel, tuple[str, ...]] = {}
+        """Each channel carries these fifos. Only that of a time link carries several."""

@@ -6,101 +6,22 @@ id. The passes of `passes.design` fill in what they can. What is faulty is `Defe
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from codegen.devices.tiles import Direction, TileKind
-from codegen.diag import Code, CodegenError, Loc, error_at
+from codegen.devices.tiles import Direction
+from codegen.diag import CodegenError, Loc
 from codegen.ir.deferred import Deferred, left_open, need
-from codegen.ir.design import Channel, Design, LocalBuffer, Lock, Tile
-from codegen.ir.memref import MemRef
+from codegen.ir.design import Channel, Design, Tile
+from codegen.ir.resources import BufferDecl as BufferDecl
+from codegen.ir.resources import Endpoint as Endpoint
+from codegen.ir.resources import LockDecl as LockDecl
+from codegen.ir.resources import TileDecl as TileDecl
 from codegen.ir.sequence import Packet
 
 if TYPE_CHECKING:
-    from codegen.ir.configuration import Core, Memory
-
-
-class TileDecl:
-    def __init__(self, name: str, loc: Loc, kind: TileKind, tile: Tile | None) -> None:
-        self.name = name
-        self.loc = loc
-        self.kind = kind
-        self.tile = tile
-        """It is None until the tile is placed."""
-        self.column: int | None = None
-        """A tile that is not placed may still be tied to a column."""
-        self.controller_id: int | None = None
-        self.is_used = True
-
-    def placed(self, user: Loc) -> Tile:
-        if self.tile is None:
-            raise left_open(f"the place of {self.name}", self.loc).at(user)
-        return self.tile
-
-
-class BufferDecl:
-    def __init__(self, name: str, loc: Loc, type: MemRef, owner: TileDecl | None = None) -> None:
-        self.name = name
-        self.loc = loc
-        self.type = type
-        self.owner = owner
-        """It is None for a buffer in host memory, and for one that only a core sees."""
-        self.is_external = False
-        self.address: int | None = None
-        self.is_guessed = False
-        """The address was chosen for the model, so no stream may rely on it."""
-        self.read_initial: Callable[[], bytes] = bytes
-        """The content can be large, so it is read on demand."""
-        self._local: LocalBuffer | None = None
-
-    def local(self, user: Loc) -> LocalBuffer:
-        """Gives the buffer as a stream can address it."""
-        if self._local:
-            return self._local
-        assert self.owner
-        tile, address, size = self.owner.placed(user), self.address, self.type.size_bytes
-        if address is None or self.is_guessed:
-            raise left_open(f"the address of {self.name}", self.loc).at(user)
-        if tile.kind.memory_bytes:
-            self.require_room(tile, address, size or 1)
-        if address % 4 or not 0 <= address < 1 << 32:
-            message = f"{self.name} is at {address:#x}, which is not the address of a word"
-            raise error_at(Code.MISALIGNED, self.loc, message)
-        self._local = LocalBuffer(self.name, tile, address, size)
-        return self._local
-
-    def require_room(self, tile: Tile, address: int, size_bytes: int) -> None:
-        room = tile.kind.memory_bytes
-        if not 0 <= address <= room - size_bytes:
-            message = f"{self.name}, at {address:#x}, does not fit the memory of {tile}"
-            raise error_at(Code.BAD_BUFFER, self.loc, message, f"it has {room} bytes")
-
-    def model_bytes(self) -> int:
-        """Gives the room that it takes in the model, which keeps an `i1` in a byte."""
-        count, bits = self.type.elements, self.type.element_bits
-        if count is None or bits is None or self.type.strides is not None:
-            message = f"the model needs a fixed, dense size, not {self.type}"
-            raise error_at(Code.BAD_BUFFER, self.loc, message)
-        return count if bits == 1 else (count * bits + 7) // 8
-
-
-class LockDecl:
-    def __init__(
-        self, name: str, loc: Loc, owner: TileDecl, id: int | None, initial: Deferred[int] = 0
-    ) -> None:
-        self.name = name
-        self.loc = loc
-        self.owner = owner
-        self.id = id
-        self.initial = initial
-        self.is_guessed = False
-        """The id was chosen for the model, so no stream may rely on it."""
-
-    def lock(self, user: Loc, for_model: bool = False) -> Lock:
-        tile = self.owner.placed(user)
-        if self.id is None or (self.is_guessed and not for_model):
-            raise left_open(f"the id of {self.name}", self.loc).at(user)
-        return Lock(self.name, tile, self.id)
+    from codegen.ir.configuration import Core, CorePorts, Depths, FifoPort, Memory
+    from codegen.ir.fifos import Fifo, LinkDecl, PoolDecl
 
 
 # Flows, and the channels that have names.
@@ -127,27 +48,6 @@ class FlowDecl(NamedTuple):
     packet_id: Deferred[int | None] = None
     """It is None for a circuit."""
     keeps_header: Deferred[bool] = False
-
-
-class Endpoint(NamedTuple):
-    """A shim allocation, or an end of a fifo or of a route. Each needs a DMA channel."""
-
-    name: str
-    loc: Loc
-    owner: TileDecl
-    direction: Direction
-    number: int | None
-    """The file asks for the channel of this index."""
-    packet: Deferred[Packet | None] = None
-
-
-class Fifo(NamedTuple):
-    name: str
-    loc: Loc
-    tiles: Deferred[list[TileDecl]]
-    """The producer comes first."""
-    shim_ends: Deferred[list[Endpoint]]
-    is_plio: Deferred[bool] = False
 
 
 class NamedChannel(NamedTuple):
@@ -213,8 +113,18 @@ class DmaProgram(NamedTuple):
 class CoreDecl(NamedTuple):
     owner: TileDecl
     loc: Loc
-    read: Callable[[Tile, Callable[[BufferDecl], Memory]], Core]
+    read: Callable[[Tile, Callable[[BufferDecl], Memory], CorePorts], Core]
     """Reads the body on demand. Its second argument gives each buffer's memory in the model."""
+    acquires: Callable[[], Mapping[tuple[str, FifoPort], int]] = dict
+    """Gives the largest count that the body's text acquires, by fifo and port."""
+    uses: Callable[[], list[BufferDecl | LockDecl]] = list
+    """Gives the buffers and locks of the design that the body names."""
+
+
+class CascadeDecl(NamedTuple):
+    source: TileDecl
+    destination: TileDecl
+    loc: Loc
 
 
 class OpaqueOp(NamedTuple):
@@ -239,6 +149,13 @@ class Declarations:
         self.allocations: dict[str, Deferred[Endpoint]] = {}
         self.route_ends: dict[str, Deferred[Endpoint]] = {}
         self.fifos: list[Fifo] = []
+        self.links: list[Callable[[], LinkDecl]] = []
+        """Only the model needs them, so each is read when it is called."""
+        self.depths: Depths = {}
+        """`lower_fifos` gives fifos these depths in place of their own."""
+        self.pools: list[PoolDecl] = []
+        """`lower_fifos` makes them."""
+        self.cascades: list[Deferred[CascadeDecl]] = []
         self.programs: list[DmaProgram] = []
         self.cores: list[Deferred[CoreDecl]] = []
         self.opaque: list[OpaqueOp] = []

@@ -13,7 +13,6 @@ from codegen.ir.declarations import (
     Declarations,
     DmaProgram,
     Endpoint,
-    Fifo,
     FlowDecl,
     LockDecl,
     OpaqueOp,
@@ -22,6 +21,7 @@ from codegen.ir.declarations import (
 )
 from codegen.ir.deferred import need
 from codegen.ir.design import Design
+from codegen.ir.fifos import Fifo
 from codegen.ir.memref import MemRef
 from codegen.passes.design import run_design_passes
 from codegen.passes.design.addresses import guess_addresses
@@ -61,7 +61,7 @@ def unplaced(declared, kind, column=None):
 
 def fifo(declared, name, shim, pin=None, direction=MM2S, far=None):
     end = Endpoint(name, line(3), shim, direction, pin)
-    declared.fifos.append(Fifo(name, line(3), [shim, far or shim], [end]))
+    declared.fifos.append(Fifo(name, line(3), [shim, far or shim], [end], read=None))
 
 
 def program(declared, owner, channel, *ids):

@@ -16,9 +16,11 @@ from codegen.frontend.mlir.scanner import SUFFIX
 from codegen.frontend.mlir.static_dma import read_program
 from codegen.ir.declarations import (
     BufferDecl,
+    CascadeDecl,
     CoreDecl,
     Declarations,
     FlowDecl,
+    LockDecl,
     OpaqueOp,
     Port,
     TileDecl,
@@ -27,7 +29,7 @@ from codegen.ir.deferred import attempt
 from codegen.ir.design import Design, Tile
 
 if TYPE_CHECKING:
-    from codegen.ir.configuration import Core, Memory
+    from codegen.ir.configuration import Core, CorePorts, Memory
 
 # These ops name tiles, and take none of their channels or descriptors.
 _HARMLESS = frozenset((
@@ -55,6 +57,7 @@ def read_declarations(device: DeviceReader) -> Declarations:
     flows = device.declared("aie.flow", "aie.packet_flow")
     result.flows = [attempt(_flow, device, op) for op in flows]
     result.cores = [attempt(_core, device, op) for op in device.declared("aie.core")]
+    result.cascades = [attempt(_cascade, device, op) for op in device.declared("aie.cascade_flow")]
     result.opaque = _opaque(device)
     result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
     result.is_partial = bool(device.declared("aie.objectfifo", "aie.route"))
@@ -106,15 +109,19 @@ def _unused(device: DeviceReader, names: set[str]) -> set[str]:
     return names
 
 
+def _named_in(device: DeviceReader, op: Op) -> list[object]:
+    """Gives what each SSA value in an op's text stands for, which is None for most."""
+    names = dict.fromkeys(_VALUE.findall(device.scanner.text, op.loc.offset, device.ends[op]))
+    return [device.parts.get(device.values.get(name, op)) for name in names]
+
+
 def _opaque(device: DeviceReader) -> list[OpaqueOp]:
     found = []
-    for op, end in device.ends.items():
+    for op in device.ends:
         is_registration = op.name == "aie.objectfifo.register_external_buffers"
         is_known = op.name in DECLARATIONS or op.name in _HARMLESS
         if is_registration or (op.name.startswith("aie") and not is_known):
-            names = _VALUE.findall(device.scanner.text, op.loc.offset, end)
-            parts = (device.parts.get(device.values.get(name, op)) for name in names)
-            tiles = [part for part in parts if isinstance(part, TileDecl)]
+            tiles = [part for part in _named_in(device, op) if isinstance(part, TileDecl)]
             found.append(OpaqueOp(op.name, op.loc, tiles, takes_channels=not is_registration))
     return found
 
@@ -154,11 +161,26 @@ def _port(device: DeviceReader, op: Op, direction: Direction, end: str = "") -> 
 
 def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
     op = device.in_full(passed_over)
-    return CoreDecl(device.owner(op, op.need("tile")), op.loc, partial(_core_body, device, op))
+    owner, read = device.owner(op, op.need("tile")), partial(_core_body, device, op)
+    return CoreDecl(owner, op.loc, read, uses=partial(_core_uses, device, passed_over))
+
+
+def _core_uses(device: DeviceReader, core: Op) -> list[BufferDecl | LockDecl]:
+    return [part for part in _named_in(device, core) if isinstance(part, BufferDecl | LockDecl)]
+
+
+def _cascade(device: DeviceReader, passed_over: Op) -> CascadeDecl:
+    op = device.in_full(passed_over)
+    source, destination = (device.owner(op, op.need(end)) for end in ("source", "dest"))
+    return CascadeDecl(source, destination, op.loc)
 
 
 def _core_body(
-    device: DeviceReader, op: Op, tile: Tile, memory_of: Callable[[BufferDecl], Memory]
+    device: DeviceReader,
+    op: Op,
+    tile: Tile,
+    memory_of: Callable[[BufferDecl], Memory],
+    ports: CorePorts,
 ) -> Core:
     from codegen.frontend.mlir.core import read_core  # Only the model needs it.
 

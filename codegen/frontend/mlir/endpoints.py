@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 from codegen.devices.tiles import Direction
 from codegen.diag import Code
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, keys, read_packet
 from codegen.frontend.mlir.static_dma import channel_fields
-from codegen.ir.declarations import Declarations, Endpoint, Fifo, TileDecl
+from codegen.ir.declarations import Declarations, Endpoint, TileDecl
 from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
+from codegen.ir.fifos import Fifo, FifoDecl
 from codegen.ir.sequence import Packet
 
 _ALLOCATION_KEYS = keys("sym_name tile col channel_dir channel_index packet plio consumed_by")
@@ -33,8 +36,8 @@ def read_endpoints(device: DeviceReader, result: Declarations) -> None:
         result.allocations[op.get("sym_name", str)] = attempt(_allocation, device, op)
     for op in device.declared("aie.objectfifo"):
         tiles, is_plio = attempt(_fifo_tiles, device, op), attempt(op.get, "plio", bool, False)
-        ends = attempt(_shim_ends, op, tiles)
-        result.fifos.append(Fifo(op.get("sym_name", str), op.loc, tiles, ends, is_plio))
+        ends, read = attempt(_shim_ends, op, tiles), cache(partial(_whole_fifo, device, op))
+        result.fifos.append(Fifo(op.get("sym_name", str), op.loc, tiles, ends, read, is_plio))
     routes = attempt(_routes, device)
     for op in device.declared("aie.route_endpoint"):
         name = op.get("sym_name", str)
@@ -53,6 +56,10 @@ def _allocation(device: DeviceReader, op: Op) -> Endpoint:
     direction, number = channel_fields(op)
     packet = read_packet(op, "packet")
     return Endpoint(op.fields["sym_name"], op.loc, owner, direction, number, packet)
+
+
+def _whole_fifo(device: DeviceReader, fifo: Op) -> FifoDecl:
+    raise fifo.error(Code.NOT_MODELLED, "the model cannot lower an aie.objectfifo")
 
 
 def _fifo_tiles(device: DeviceReader, fifo: Op) -> list[TileDecl]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 from codegen.diag import Code, Loc, error_at
-from codegen.ir.declarations import Declarations, Endpoint, Fifo, NamedChannel
+from codegen.ir.declarations import Declarations, Endpoint, NamedChannel
 from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
 from codegen.ir.design import Channel, Tile
+from codegen.ir.fifos import Fifo
 
 
 def assign_channels(declarations: Declarations) -> None:

@@ -7,7 +7,15 @@ from itertools import product
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.ir import sequence as ir
-from codegen.ir.configuration import Configuration, Flow, LockSetting, Memory, StaticBd, StaticStart
+from codegen.ir.configuration import (
+    Cascade,
+    Configuration,
+    Flow,
+    LockSetting,
+    Memory,
+    StaticBd,
+    StaticStart,
+)
 from codegen.ir.declarations import (
     BdDecl,
     BufferDecl,
@@ -15,9 +23,10 @@ from codegen.ir.declarations import (
     Declarations,
     DmaProgram,
     NamedChannel,
+    Port,
 )
 from codegen.ir.deferred import Deferred, attempt, need
-from codegen.ir.design import Channel, HostBuffer, LocalBuffer
+from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Tile
 from codegen.passes.lower.descriptor import static_fields
 from codegen.support import limits
 
@@ -34,12 +43,18 @@ def flows_of(declarations: Declarations) -> list[Flow]:
     found = []
     for flow in map(need, declarations.flows):
         id, keeps_header, ports = need(flow.packet_id), need(flow.keeps_header), need(flow.ports)
-        sources = [port.channel() for port in ports if port.direction is Direction.MM2S]
-        destinations = [port.channel() for port in ports if port.direction is Direction.S2MM]
+        sources = [port for port in ports if port.direction is Direction.MM2S]
+        destinations = [port for port in ports if port.direction is Direction.S2MM]
         for source, destination in product(sources, destinations):
-            if source or destination or id is None:
-                found.append(Flow(source, destination, id, keeps_header, flow.loc))
+            channels = source.channel(), destination.channel()
+            cores = _core_at(source), _core_at(destination)
+            if any(channels) or any(cores) or id is None:
+                found.append(Flow(*channels, id, keeps_header, flow.loc, *cores))
     return found
+
+
+def _core_at(port: Port) -> Tile | None:
+    return port.owner.placed(port.loc) if port.bundle == "Core" else None
 
 
 class _Lowering:
@@ -105,6 +120,8 @@ class _Lowering:
 
     def _flows(self) -> None:
         self._result.flows = flows_of(self._declarations)
+        for source, destination, loc in map(need, self._declarations.cascades):
+            self._result.cascades.append(Cascade(source.placed(loc), destination.placed(loc), loc))
         for flow in map(need, self._declarations.flows):
             for port in need(flow.ports) if flow.packet_id is not None else ():
                 if port.direction is Direction.MM2S and port.bundle in _TOKEN_BUNDLES:
@@ -116,7 +133,8 @@ class _Lowering:
         if not tile.kind.is_core:
             message = f"{tile} is a {tile.kind.name}, which has no core"
             raise error_at(Code.BAD_TILE, core.loc, message)
-        self._result.cores.append(core.read(tile, self._memory))
+        ports = self._result.ports.get(tile, {})
+        self._result.cores.append(core.read(tile, self._memory, ports))
 
     def _program(self, program: DmaProgram) -> None:
         tile = program.owner.placed(program.loc)

@@ -1,0 +1,110 @@
+"""The tiles, buffers, locks and channel ends of a design, which its other declarations name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from codegen.devices.tiles import Direction, TileKind
+from codegen.diag import Code, Loc, error_at
+from codegen.ir.deferred import Deferred, left_open
+from codegen.ir.design import LocalBuffer, Lock, Tile
+from codegen.ir.memref import MemRef
+from codegen.ir.sequence import Packet
+
+
+class TileDecl:
+    def __init__(self, name: str, loc: Loc, kind: TileKind, tile: Tile | None) -> None:
+        self.name = name
+        self.loc = loc
+        self.kind = kind
+        self.tile = tile
+        """It is None until the tile is placed."""
+        self.column: int | None = None
+        """A tile that is not placed may still be tied to a column."""
+        self.controller_id: int | None = None
+        self.is_used = True
+        self.is_guessed = False
+        """The place was chosen for the model, so no stream may rely on it."""
+
+    def placed(self, user: Loc) -> Tile:
+        if self.tile is None:
+            raise left_open(f"the place of {self.name}", self.loc).at(user)
+        return self.tile
+
+
+class BufferDecl:
+    def __init__(self, name: str, loc: Loc, type: MemRef, owner: TileDecl | None = None) -> None:
+        self.name = name
+        self.loc = loc
+        self.type = type
+        self.owner = owner
+        """It is None for a buffer in host memory, and for one that only a core sees."""
+        self.is_external = False
+        self.address: int | None = None
+        self.is_guessed = False
+        """The address was chosen for the model, so no stream may rely on it."""
+        self.read_initial: Callable[[], bytes] = bytes
+        """The content can be large, so it is read on demand."""
+        self._local: LocalBuffer | None = None
+
+    def local(self, user: Loc) -> LocalBuffer:
+        """Gives the buffer as a stream can address it."""
+        if self._local:
+            return self._local
+        assert self.owner
+        tile, address, size = self.owner.placed(user), self.address, self.type.size_bytes
+        if address is None or self.is_guessed:
+            raise left_open(f"the address of {self.name}", self.loc).at(user)
+        if tile.kind.memory_bytes:
+            self.require_room(tile, address, size or 1)
+        if address % 4 or not 0 <= address < 1 << 32:
+            message = f"{self.name} is at {address:#x}, which is not the address of a word"
+            raise error_at(Code.MISALIGNED, self.loc, message)
+        self._local = LocalBuffer(self.name, tile, address, size)
+        return self._local
+
+    def require_room(self, tile: Tile, address: int, size_bytes: int) -> None:
+        room = tile.kind.memory_bytes
+        if not 0 <= address <= room - size_bytes:
+            message = f"{self.name}, at {address:#x}, does not fit the memory of {tile}"
+            raise error_at(Code.BAD_BUFFER, self.loc, message, f"it has {room} bytes")
+
+    def model_bytes(self) -> int:
+        """Gives the room that it takes in the model, which keeps an `i1` in a byte."""
+        count, bits = self.type.elements, self.type.element_bits
+        if count is None or bits is None or self.type.strides is not None:
+            message = f"the model needs a fixed, dense size, not {self.type}"
+            raise error_at(Code.BAD_BUFFER, self.loc, message)
+        return count if bits == 1 else (count * bits + 7) // 8
+
+
+class LockDecl:
+    def __init__(
+        self, name: str, loc: Loc, owner: TileDecl, id: int | None, initial: Deferred[int] = 0
+    ) -> None:
+        self.name = name
+        self.loc = loc
+        self.owner = owner
+        self.id = id
+        self.initial = initial
+        self.is_guessed = False
+        """The id was chosen for the model, so no stream may rely on it."""
+
+    def lock(self, user: Loc, for_model: bool = False) -> Lock:
+        tile = self.owner.placed(user)
+        if self.id is None or (self.is_guessed and not for_model):
+            raise left_open(f"the id of {self.name}", self.loc).at(user)
+        return Lock(self.name, tile, self.id)
+
+
+class Endpoint(NamedTuple):
+    """A shim allocation, or an end of a fifo or of a route. Each needs a DMA channel."""
+
+    name: str
+    loc: Loc
+    owner: TileDecl
+    direction: Direction
+    number: int | None
+    """The file asks for the channel of this index."""
+    packet: Deferred[Packet | None] = None
