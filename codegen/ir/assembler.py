@@ -9,10 +9,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from codegen.devices.tiles import MAX_LOCK_VALUE
 from codegen.diag import Code, CodegenError, Loc, error_at
-from codegen.ir.configuration import Core, Instruction, KernelCall, Memory, ScalarSlot, ViewSlots
+from codegen.ir.configuration import (
+    Core,
+    CorePorts,
+    FifoPool,
+    FifoPort,
+    FifoUse,
+    Instruction,
+    KernelCall,
+    Memory,
+    ScalarSlot,
+    ViewSlots,
+)
 from codegen.ir.declarations import BufferDecl, LockDecl
-from codegen.ir.design import Tile
+from codegen.ir.design import Lock, Tile
 from codegen.ir.memref import MemRef
 from codegen.support import limits
 
@@ -32,12 +44,27 @@ class Label:
         self.position = 0
 
 
+class _Cursor(NamedTuple):
+    """These slots say where a core stands at one port of a fifo."""
+
+    head: int
+    """It holds the index of the oldest buffer that the core has not released."""
+    held: int
+    buffers: int
+    """The numbers of the pool's buffers stand in a row of slots from here on."""
+
+
 class CoreAssembler:
-    def __init__(self, memory_of: Callable[[BufferDecl], Memory], loc: Loc) -> None:
+    def __init__(
+        self, memory_of: Callable[[BufferDecl], Memory], ports: CorePorts, loc: Loc
+    ) -> None:
         self.loc = loc
         """The next instructions and errors belong to this place."""
         self.slots: list[int | Memory] = []
         self._memory_of = memory_of
+        self._ports = ports
+        self._cursors: dict[tuple[str, FifoPort], _Cursor] = {}
+        self._fifo_uses: dict[int, FifoUse] = {}
         self._code: list[Instruction] = []
         self._calls: list[KernelCall] = []
         self._jumps: list[tuple[int, Label]] = []
@@ -52,7 +79,7 @@ class CoreAssembler:
         self.emit("END")
         for at, label in self._jumps:
             self._code[at] = self._code[at]._replace(c=label.position)
-        return Core(tile, self._code, self.slots, self._calls, loc)
+        return Core(tile, self._code, self.slots, self._calls, loc, self._fifo_uses)
 
     # Slots.
 
@@ -130,7 +157,9 @@ class CoreAssembler:
 
     def use_lock(self, name: str, declared: LockDecl, value: int) -> None:
         """`name` is ACQUIRE, ACQUIRE_AT_LEAST or RELEASE, and `value` is a slot."""
-        lock = declared.lock(self.loc, for_model=True)
+        self._lock_op(name, declared.lock(self.loc, for_model=True), value)
+
+    def _lock_op(self, name: str, lock: Lock, value: int) -> None:
         self.emit(name, a=value, b=lock.tile.address + lock.id)
 
     # Control flow.
@@ -188,6 +217,67 @@ class CoreAssembler:
         for index, stride in zip(indices, view.strides, strict=True):
             offset = self.multiply_add(index, stride, offset)
         return offset
+
+    # Fifos.
+
+    def pool(self, fifo: str, port: FifoPort) -> FifoPool:
+        if (fifo, port) not in self._ports:
+            role = "the producer" if port is FifoPort.PRODUCE else "a consumer"
+            message = f"this core is not {role} of @{fifo}, or has only a stream port there"
+            help = "a core reaches the objects of the ends on its own tile that are in no link"
+            raise self.error(Code.BAD_CHANNEL, message, help)
+        return self._ports[fifo, port]
+
+    def _cursor(self, fifo: str, port: FifoPort) -> _Cursor:
+        if (fifo, port) not in self._cursors:
+            self._cursors[fifo, port] = _Cursor(self.variable(), self.variable(), len(self.slots))
+            self.slots += self.pool(fifo, port).buffers
+        return self._cursors[fifo, port]
+
+    def acquire(self, fifo: str, port: FifoPort, objects: int) -> list[ViewSlots]:
+        self.wait_for(fifo, port, objects)
+        return [self.held_object(fifo, port, index) for index in range(objects)]
+
+    def wait_for(self, fifo: str, port: FifoPort, objects: int) -> None:
+        """Takes, in one step, what the core lacks to hold that many objects."""
+        pool, held = self.pool(fifo, port), self._cursor(fifo, port).held
+        lock = pool.segments[0].free if port is FifoPort.PRODUCE else pool.segments[0].full
+        if lock is None and objects > pool.depth:
+            message = f"this acquires {objects} objects of @{fifo}, which has {pool.depth} buffers"
+            raise self.error(Code.OUT_OF_BOUNDS, message, "give the fifo a greater depth")
+        wanted, enough = self.constant(objects), Label()
+        self.jump(enough, "JUMP_UNLESS", self.compute("LTS", 1, held, wanted))
+        if lock is not None:
+            units = self.compute("SUB", 64, wanted, held)
+            if objects * pool.scale > MAX_LOCK_VALUE:  # No lock holds that much, so it waits.
+                units = self.constant(MAX_LOCK_VALUE + 1)
+            elif pool.scale > 1:
+                units = self.compute("MUL", 64, units, self.constant(pool.scale))
+            self._fifo_uses[len(self._code)] = FifoUse(fifo, port, pool, False, objects, held)
+            self._lock_op("ACQUIRE_AT_LEAST", lock, units)
+        self.emit("MOVE", 64, held, wanted)
+        self.place(enough)
+
+    def held_object(self, fifo: str, port: FifoPort, index: int) -> ViewSlots:
+        """The oldest is at index 0. The view stays with its buffer after a release."""
+        pool, cursor = self.pool(fifo, port), self._cursor(fifo, port)
+        place = self.compute("ADD", 64, cursor.head, self.constant(index)) if index else cursor.head
+        memory = self.compute("PICK", 64, place, cursor.buffers, pool.depth)
+        sizes = [self.constant(size) for size in pool.buffers[0].shape]
+        return self.dense(pool.buffers[0].element, memory, self.zero, sizes)
+
+    def release(self, fifo: str, port: FifoPort, objects: int) -> None:
+        """Hands on the oldest objects. The core fails if it does not hold that many."""
+        pool, (head, held, _) = self.pool(fifo, port), self._cursor(fifo, port)
+        lock = pool.segments[0].full if port is FifoPort.PRODUCE else pool.segments[0].free
+        given = self.constant(objects)
+        holds_them = self.compute("LES", 1, given, held)
+        self._fifo_uses[len(self._code)] = FifoUse(fifo, port, pool, True, objects, held)
+        self.emit("ASSERT", a=holds_them)
+        self.emit("SUB", 64, held, held, given)
+        self.emit("REMU", 64, head, self.compute("ADD", 64, head, given), self.constant(pool.depth))
+        if lock is not None and objects:
+            self._lock_op("RELEASE", lock, self.constant(objects * pool.scale))
 
 
 def _parts(value: Slots) -> tuple[str, Sequence[int]]:

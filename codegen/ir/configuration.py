@@ -176,6 +176,19 @@ class KernelCall(NamedTuple):
     loc: Loc
 
 
+class FifoUse(NamedTuple):
+    """An acquire or a release of a core."""
+
+    fifo: str
+    port: FifoPort
+    pool: FifoPool
+    is_release: bool
+    objects: int
+    """An acquire wants to hold this many in all."""
+    held: int
+    """This slot counts the objects that the core holds."""
+
+
 class Core(NamedTuple):
     tile: Tile
     code: list[Instruction]
@@ -183,6 +196,8 @@ class Core(NamedTuple):
     """Each slot starts with this value."""
     calls: list[KernelCall]
     loc: Loc
+    fifo_uses: dict[int, FifoUse]
+    """The key is the instruction at which an acquire waits, or a release fails."""
 
 
 class Configuration:

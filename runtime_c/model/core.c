@@ -113,6 +113,7 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
         case NPU_OP_LEU: *to = -(ua <= ub); break;
         case NPU_OP_SELECT: *to = slots[in->c] ? a : b; break;
         case NPU_OP_MULADD: *to = (int64_t)(ua * ub + (uint64_t)slots[in->c]); break;
+        case NPU_OP_PICK: *to = slots[in->b + ua % in->c]; break;
         case NPU_OP_LOAD:
         case NPU_OP_STORE:
             if (!access_memory(model, c, in, turn)) {
@@ -220,6 +221,7 @@ static bool is_well_formed(npu_model *model, const npu_instruction *in, uint32_t
     return op <= NPU_OP_END && in->bits - 1 < 64 && in->to < slots && in->a < slots &&
            (names_lock ? lock_named(model, in->b) != NULL : in->b < slots) &&
            (!jumps || in->c < length) && (!converts || in->c - 1 < 64) &&
+           (op != NPU_OP_PICK || in->c - 1 < slots - in->b) &&
            ((op != NPU_OP_SELECT && op != NPU_OP_MULADD) || in->c < slots);
 }
 

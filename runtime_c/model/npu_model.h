@@ -168,6 +168,7 @@ typedef enum { /* clang-format off */
     NPU_OP_EQ, NPU_OP_NE, NPU_OP_LTS, NPU_OP_LES, NPU_OP_LTU, NPU_OP_LEU,
     NPU_OP_SELECT, /* slot c ? a : b */
     NPU_OP_MULADD, /* a * b + slot c, in 64 bits */
+    NPU_OP_PICK,   /* of the c slots from b on, the one at slot a modulo c */
     NPU_OP_ZEXT,   /* from c bits */
     NPU_OP_FADD, NPU_OP_FSUB, NPU_OP_FMUL, NPU_OP_FDIV, NPU_OP_FREM, NPU_OP_FMINNUM, NPU_OP_FMAXNUM,
     NPU_OP_FMINIMUM, NPU_OP_FMAXIMUM, NPU_OP_POW, NPU_OP_ATAN2, NPU_OP_COPYSIGN,

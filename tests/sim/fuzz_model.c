@@ -50,6 +50,7 @@ static void add_core(void)
                               below(8), is_lock ? 3 << 20 | below(3) : below(8),    below(8)};
         code[k].c = is_jump                         ? below(COUNT(code))
                     : is_float || op == NPU_OP_ZEXT ? widths[2 + below(5)]
+                    : op == NPU_OP_PICK             ? 1 + below(COUNT(slots) - code[k].b)
                                                     : code[k].c;
     }
     code[COUNT(code) - 1].opcode = NPU_OP_END;

@@ -11,17 +11,19 @@ from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax, ops
 from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.core_code import Assembler, bits_of
+from codegen.frontend.mlir.core_fifos import FifoOps, largest_acquires
 from codegen.frontend.mlir.core_values import TRANSLATORS
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
 from codegen.ir.assembler import Label, Slots, VectorSlots
-from codegen.ir.configuration import Core, Memory, ScalarSlot
+from codegen.ir.configuration import Core, CorePorts, FifoPort, Memory, ScalarSlot
 from codegen.ir.declarations import BufferDecl
 from codegen.ir.design import Tile
 from codegen.support import limits
 
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
 _BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+_CALLS = ("call", "func.call")
 _EMPTY_REGION = re.compile(r"\{\s*+\}").match
 
 
@@ -33,9 +35,13 @@ class _Block(NamedTuple):
 
 
 def read_core(
-    device: DeviceReader, op: Op, tile: Tile, memory_of: Callable[[BufferDecl], Memory]
+    device: DeviceReader,
+    op: Op,
+    tile: Tile,
+    memory_of: Callable[[BufferDecl], Memory],
+    ports: CorePorts,
 ) -> Core:
-    reader = _CoreReader(Assembler(device, memory_of, op))
+    reader = _CoreReader(Assembler(device, memory_of, ports, op))
     reader.results_of(op, only_region(op), [], [])
     if "elf_file" in op.fields and reader.op_count <= 1:  # The one op is its aie.end.
         message = "the core's code is in an ELF file, which the model cannot run"
@@ -43,13 +49,31 @@ def read_core(
     return reader.code.finish(tile, op.loc)
 
 
+def read_acquires(device: DeviceReader, core: Op) -> dict[tuple[str, FifoPort], int]:
+    """Gives the largest count that a core's text acquires at each port, whether it runs or not."""
+    return largest_acquires(_ops_within(device, core))
+
+
+def _ops_within(device: DeviceReader, core: Op) -> Iterator[Op]:
+    """Yields the ops of a core at any depth, and once those of each function that it calls."""
+    uncalled, regions = _functions(device), [only_region(core)]
+    while regions:
+        for op in ops.ops_in(device.scanner, regions.pop(), None, core_syntax.SYNTAX):
+            yield op
+            owner = uncalled.pop(op.get("callee", str), op) if op.name in _CALLS else op
+            regions += owner.fields.get("$regions", ())
+
+
+def _functions(device: DeviceReader) -> dict[str, Op]:
+    functions = (device.in_full(op, core_syntax.SYNTAX) for op in device.declared("func.func"))
+    return {op.get("sym_name", str): op for op in functions}
+
+
 class _CoreReader:
     def __init__(self, code: Assembler) -> None:
         self.code = code
         self._scanner = code.device.scanner
-        declared = code.device.declared("func.func")
-        functions = (code.device.in_full(op, core_syntax.SYNTAX) for op in declared)
-        self._functions = {op.get("sym_name", str): op for op in functions}
+        self._functions = _functions(code.device)
         self._depth = self.op_count = 0
         self._control: dict[str, Callable[[Op], None]] = {
             "scf.for": self._for,
@@ -58,7 +82,8 @@ class _CoreReader:
             "scf.while": self._while,
             "scf.index_switch": self._index_switch,
             "scf.execute_region": lambda op: self._choose(op, [], [only_region(op)]),
-            **dict.fromkeys(("call", "func.call"), self._call),
+            **dict.fromkeys(_CALLS, self._call),
+            **FifoOps(code).translators,
         }
 
     # Regions.

@@ -11,7 +11,7 @@ from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import integer_bits
 from codegen.ir.assembler import CoreAssembler, Slots
-from codegen.ir.configuration import Memory, ScalarSlot, ViewSlots
+from codegen.ir.configuration import CorePorts, Memory, ScalarSlot, ViewSlots
 from codegen.ir.declarations import BufferDecl
 from codegen.ir.memref import MemRef
 
@@ -30,9 +30,13 @@ def format_of(op: Op, kind: Type) -> int:
 
 class Assembler(CoreAssembler):
     def __init__(
-        self, device: DeviceReader, memory_of: Callable[[BufferDecl], Memory], op: Op
+        self,
+        device: DeviceReader,
+        memory_of: Callable[[BufferDecl], Memory],
+        ports: CorePorts,
+        op: Op,
     ) -> None:
-        super().__init__(memory_of, op.loc)
+        super().__init__(memory_of, ports, op.loc)
         self.device = device
         self._op = op
         self.names: dict[str, Slots] = {}

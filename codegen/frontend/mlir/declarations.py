@@ -29,7 +29,7 @@ from codegen.ir.deferred import attempt
 from codegen.ir.design import Design, Tile
 
 if TYPE_CHECKING:
-    from codegen.ir.configuration import Core, CorePorts, Memory
+    from codegen.ir.configuration import Core, CorePorts, FifoPort, Memory
 
 # These ops name tiles, and take none of their channels or descriptors.
 _HARMLESS = frozenset((
@@ -162,7 +162,8 @@ def _port(device: DeviceReader, op: Op, direction: Direction, end: str = "") -> 
 def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
     op = device.in_full(passed_over)
     owner, read = device.owner(op, op.need("tile")), partial(_core_body, device, op)
-    return CoreDecl(owner, op.loc, read, uses=partial(_core_uses, device, passed_over))
+    acquires, uses = partial(_core_acquires, device, op), partial(_core_uses, device, passed_over)
+    return CoreDecl(owner, op.loc, read, acquires, uses)
 
 
 def _core_uses(device: DeviceReader, core: Op) -> list[BufferDecl | LockDecl]:
@@ -184,4 +185,10 @@ def _core_body(
 ) -> Core:
     from codegen.frontend.mlir.core import read_core  # Only the model needs it.
 
-    return read_core(device, op, tile, memory_of)
+    return read_core(device, op, tile, memory_of, ports)
+
+
+def _core_acquires(device: DeviceReader, op: Op) -> dict[tuple[str, FifoPort], int]:
+    from codegen.frontend.mlir.core import read_acquires
+
+    return read_acquires(device, op)
