@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from codegen.diag import Code, Report, error_at, start_of
@@ -13,7 +14,6 @@ from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
 
 if TYPE_CHECKING:
-    from codegen.ir.configuration import Configuration
     from codegen.txn.stream import Stream
 
 _MAIN = "main"
@@ -24,18 +24,20 @@ def read_file(file: Input, report: Report, needs_sequence: bool = True) -> Modul
     """Reads the file's declarations, and runs the design passes that its sequences rely on."""
     report.activity = "reading", None
     module = _read(file, report, needs_sequence)
-    for image in module.images:
-        if isinstance(image.contents, Declarations):
-            run_design_passes(image.contents)
+    with exclusive_use(module):
+        for image in module.images:
+            if isinstance(image.contents, Declarations):
+                run_design_passes(image.contents)
     return module
 
 
-def configuration_of(image: DeviceDecl, report: Report) -> Configuration:
-    """Gives what the model loads for a device."""
-    from codegen.passes.design.configure import configure
+def exclusive_use(module: Module) -> AbstractContextManager[object]:
+    """Threads may share a Python design, and must not see the guesses of each other's models."""
+    if module.is_mlir:
+        return nullcontext()
+    from codegen.frontend.python.process import exclusive
 
-    run_design_passes(image.declarations, for_model=True)
-    return configure(image.declarations, report)
+    return exclusive
 
 
 def _read(file: Input, report: Report, needs_sequence: bool) -> Module:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from codegen.analysis.backends import check_controllers
 from codegen.analysis.backends import for_stream as for_stream
 from codegen.diag import Code, CodegenError, Report, error_at
+from codegen.driver.inputs import exclusive_use
 from codegen.driver.options import Options
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
@@ -100,8 +101,11 @@ def compile_entries(
     programs, counts = [], Counter(entry.device for entry in module.entries)
     for entry in entries:
         try:
-            sequence = entry.read().with_siblings() if counts[entry.device] > 1 else entry.read()
-            programs.append(_run(sequence, False, options, report, observer))
+            with exclusive_use(module):
+                sequence = entry.read()
+                if counts[entry.device] > 1:
+                    sequence = sequence.with_siblings()
+                programs.append(_run(sequence, False, options, report, observer))
         except CodegenError as error:
             report.add(error.diagnostics)
     report.raise_errors()

@@ -43,18 +43,21 @@ class BufferDecl:
         self.is_external = False
         self.address: int | None = None
         self.is_guessed = False
-        """The address was chosen for the model, so no stream may rely on it."""
+        """The address was chosen for the model, and only that model's sequences see it."""
+        self.is_named = False
+        """A sequence has asked for its address."""
         self.read_initial: Callable[[], bytes] = bytes
         """The content can be large, so it is read on demand."""
         self._local: LocalBuffer | None = None
 
     def local(self, user: Loc) -> LocalBuffer:
         """Gives the buffer as a stream can address it."""
+        self.is_named = True
         if self._local:
             return self._local
         assert self.owner
         tile, address, size = self.owner.placed(user), self.address, self.type.size_bytes
-        if address is None or self.is_guessed:
+        if address is None:
             raise left_open(f"the address of {self.name}", self.loc).at(user)
         if tile.kind.memory_bytes:
             self.require_room(tile, address, size or 1)
@@ -89,11 +92,14 @@ class LockDecl:
         self.id = id
         self.initial = initial
         self.is_guessed = False
-        """The id was chosen for the model, so no stream may rely on it."""
+        """The id was chosen for the model, and only that model's sequences see it."""
+        self.is_named = False
+        """A sequence has asked for its id."""
 
     def lock(self, user: Loc, for_model: bool = False) -> Lock:
         tile = self.owner.placed(user)
-        if self.id is None or (self.is_guessed and not for_model):
+        self.is_named |= not for_model
+        if self.id is None:
             raise left_open(f"the id of {self.name}", self.loc).at(user)
         return Lock(self.name, tile, self.id)
 

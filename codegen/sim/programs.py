@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from codegen.devices import Device
 from codegen.diag import Code, Report, error_at
+from codegen.driver.guesses import Guesses
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_firmware, for_stream
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
+from codegen.ir.design import HostBuffer
 from codegen.ir.module import DeviceDecl, Module, SequenceDecl
 from codegen.jit.builder import CompiledBuilder
 from codegen.sim.firmware import CompiledFirmware, CompiledGroup
@@ -23,10 +25,15 @@ if TYPE_CHECKING:
 
 
 class Programs:
-    def __init__(self, module: Module, image: DeviceDecl, options: Options) -> None:
+    """They rest on the model's guesses, so their streams are fit for that model alone."""
+
+    def __init__(
+        self, module: Module, image: DeviceDecl, options: Options, guesses: Guesses
+    ) -> None:
         self.options = options
         self.entries = [entry for entry in module.entries if entry.device == image.name]
         self._module = module
+        self._guesses = guesses
         self._loc = image.loc
         self._script: Script | None = None
         self._programs: dict[SequenceDecl, Program] = {}
@@ -39,10 +46,16 @@ class Programs:
             raise error_at(Code.NO_SEQUENCE, self._loc, "the device has no sequence", help)
         return select(self.entries, Selection(None, sequence, single=True))[0]
 
+    def buffers(self, sequence: str | None) -> tuple[HostBuffer, ...]:
+        with self._guesses.applied():
+            return self.entry(sequence).read().buffers
+
     def program(self, sequence: str | None, report: Report) -> Program:
         entry = self.entry(sequence)
         if entry not in self._programs:
-            (self._programs[entry],) = compile_entries(self._module, [entry], self.options, report)
+            with self._guesses.applied():
+                (program,) = compile_entries(self._module, [entry], self.options, report)
+            self._programs[entry] = program
         return self._programs[entry]
 
     def builder(self, sequence: str | None, report: Report) -> CompiledBuilder:
@@ -58,10 +71,11 @@ class Programs:
         entry, program = self.entry(sequence), self.program(sequence, report)
         if entry not in self._firmware:
             report.activity = "compiling the C", None
-            if program.group.controllers > 1:
-                report.add(misplaced_buffers(entry.read(), loaded))
             kind = CompiledGroup if program.needs_firmware else CompiledFirmware
-            self._firmware[entry] = kind(for_firmware(program, report))
+            with self._guesses.applied():
+                if program.group.controllers > 1:
+                    report.add(misplaced_buffers(entry.read(), loaded))
+                self._firmware[entry] = kind(for_firmware(program, report))
         return self._firmware[entry]
 
     def load_script(self, path: StrPath, device: Device) -> None:

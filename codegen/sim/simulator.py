@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
-from codegen.driver.inputs import choose_image, configuration_of, read_file, select
+from codegen.driver.guesses import Guesses
+from codegen.driver.inputs import choose_image, read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.ir.configuration import Configuration
 from codegen.ir.declarations import Declarations
@@ -48,6 +49,8 @@ class StreamCall(NamedTuple):
     stream: Stream
     buffers: Sequence[HostBuffer]
     given: Sequence[object] = ()
+    is_foreign: bool = False
+    """It was not built from this model's sequences, and so knows none of the model's guesses."""
 
 
 Workload = SequenceCall | StreamCall
@@ -71,14 +74,16 @@ def open_empty(stream: Stream, options: Options, report: Report) -> Simulator:
 class Simulator:
     def __init__(self, module: Module, image: DeviceDecl, options: Options, report: Report) -> None:
         self.loc = image.loc
-        self.programs = Programs(module, image, options)
+        self.guesses = Guesses(module._replace(images=module.images or [image]), report)
+        self.programs = Programs(module, image, options, self.guesses)
         self.kernels: dict[str, Kernel] = {}
         self.has_delays = False
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
         self._images = module.images
-        self._read = cache(partial(configuration_of, report=report))
-        self._first_image = image
+        self._read = self.guesses.configuration
+        self.image = self._loaded_image = image
+        self._runs_own_sequence = False
         self._standins: list[StandIn] = []
         self._held_locks: set[tuple[int, int, int]] = set()
         self._is_started = self._is_running = self.has_failed = False
@@ -132,14 +137,14 @@ class Simulator:
             raise error_at(Code.BAD_STREAM, loc, message)
         buffers: list[HostBuffer] = []
         if sequence is not None or len(self.programs.entries) == 1:
-            buffers += self.programs.entry(sequence).read().buffers
+            buffers += self.programs.buffers(sequence)
         if self.programs.options.loose_types:
             buffers = [buffer.loosened() for buffer in buffers]
         patched = (op["buffer"] for op in stream.ops(report) if op.opcode == Opcode.DDR_PATCH)
         most = self.handle.lib.NPU_HOST_ARGUMENTS
         count = max([len(given), *(number + 1 for number in patched if number < most)])
         buffers += [HostBuffer(f"buffer {k}", k, None) for k in range(len(buffers), count)]
-        return StreamCall(stream, buffers, given)
+        return StreamCall(stream, buffers, given, is_foreign=True)
 
     def run(self, workload: Workload, config: RunConfig, report: Report) -> Run:
         self.last_run = None
@@ -152,7 +157,15 @@ class Simulator:
             hosts = bind_buffers(workload.buffers, workload.given, {}, source_map.loc)
             words = workload.stream.words[:]  # The model gets a copy, as an ELF loader edits it.
             job = self._stream_job(source_map.loc.source.name, words, hosts, source_map)
+        if not self._is_running:
+            self._runs_own_sequence = isinstance(workload, SequenceCall) or not workload.is_foreign
+            self._admit_guesses()
         return self.dispatch(job, config, report)
+
+    def _admit_guesses(self) -> None:
+        """Our sequences may reach a guessed buffer or lock by its name. A foreign stream never."""
+        for address in self.guesses.named_addresses(self._loaded_image):
+            self.handle.trust(address, self._runs_own_sequence)
 
     def _sequence_job(self, call: SequenceCall, config: RunConfig, report: Report) -> Job:
         if self.has_failed and not self._is_running:  # Only a stream may be meant to recover.
@@ -211,7 +224,7 @@ class Simulator:
                 handle.stall(self.loaded.actor_of(config.delay.channel), _NEVER)
 
     def _load_image(self, id: int, loc: Loc) -> LoadedDesign:
-        images = self._images or [self._first_image] * id  # A bare stream loads empty arrays.
+        images = self._images or [self.image] * id  # A bare stream loads empty arrays.
         if not 1 <= id <= len(images):
             help = "images are the devices of the design's file, counted from 1"
             raise error_at(Code.NOT_MODELLED, loc, f"the model has no image {id} to load", help)
@@ -219,14 +232,16 @@ class Simulator:
         if configuration.design.device.rows != self.device.rows:
             raise error_at(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
         self._load(configuration, is_reset=False)
+        self._loaded_image = images[id - 1]
+        self._admit_guesses()
         self.loaded.start()
         return self.loaded
 
     def reset(self) -> None:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
-        self._load(self._read(self._first_image), is_reset=True)
-        self._is_started = self.has_failed = False
+        self._load(self._read(self.image), is_reset=True)
+        self._loaded_image, self._is_started, self.has_failed = self.image, False, False
 
     def snapshot(self) -> Callable[[], None]:
         """Returns a function that resets the design, but to the buffers that it has now."""

@@ -83,6 +83,16 @@ static bool is_guessed(npu_model *model, const place *p)
     return p->lock != NULL && p->lock->is_guessed;
 }
 
+void npu_model_trust(npu_model *model, uint32_t address, bool is_trusted)
+{
+    const place p = register_at(model, address);
+    if (p.kind == MEMORY) {
+        model->array->buffers[tile_buffer_at(model, p.tile, p.offset)].is_guessed = !is_trusted;
+    } else if (p.lock != NULL) {
+        p.lock->is_guessed = !is_trusted;
+    }
+}
+
 /* In an open array, stand-ins take the place of whatever such a register would set up. */
 static bool could_steer_data(const npu_model *model, const place *p)
 {

@@ -134,6 +134,8 @@ int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t b
 uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer);
 
 void npu_model_guess_lock(npu_model *model, uint32_t column, uint32_t row, uint32_t id);
+/* Says whether the sequence knows the place of the guessed buffer or lock at an array address. */
+void npu_model_trust(npu_model *model, uint32_t address, bool is_trusted);
 void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row);
 
 typedef struct {

@@ -4,7 +4,8 @@ import pytest
 
 from codegen import CodegenError, to_mlir
 from codegen.diag import Report
-from codegen.driver.inputs import configuration_of, read_file
+from codegen.driver.guesses import Guesses
+from codegen.driver.inputs import read_file
 from tests.support.designs import HOST, descriptors, design, ops, start, stream, task
 from tests.support.harness import diagnose, saved
 
@@ -13,8 +14,8 @@ L2 = "%l2 : memref<8192xi32>"
 
 def configuration(extra, folder):
     report = Report()
-    (image,) = read_file(saved(design("", HOST, extra), folder), report).images
-    return configuration_of(image, report)
+    module = read_file(saved(design("", HOST, extra), folder), report)
+    return Guesses(module, report).configuration(*module.images)
 
 
 def static(block):
@@ -125,7 +126,8 @@ def nothing(): pass
 def test_both_front_ends_declare_the_same_design(tmp_path):
     def summary(text):
         report = Report()
-        found = configuration_of(read_file(saved(text, tmp_path), report).images[0], report)
+        module = read_file(saved(text, tmp_path), report)
+        found = Guesses(module, report).configuration(module.images[0])
         return (
             [(m.name, str(m.tile), m.address, m.shape) for m in found.memories],
             [(s.lock.name, s.lock.id, s.initial) for s in found.locks],

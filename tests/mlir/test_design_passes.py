@@ -187,7 +187,7 @@ def test_a_trace_channel_is_fed_by_trace_ports_alone(declared):
     assert [shim.tile.channel(S2MM, index).is_trace for index in (0, 1)] == [True, False]
 
 
-def test_a_guessed_address_takes_the_lowest_gap_and_no_stream_can_use_it(declared):
+def test_a_guessed_address_takes_the_lowest_gap(declared):
     core = tile(declared, 0, 2)
     large, small, given = (
         buffer(declared, core, 64),
@@ -196,8 +196,7 @@ def test_a_guessed_address_takes_the_lowest_gap_and_no_stream_can_use_it(declare
     )
     guess_addresses(declared)
     assert [b.address for b in (large, small, given)] == [24, 0, 16]
-    assert failure(large.local, USER) == ("needs-lowered-input", 99)
-    assert given.local(USER).address == 16
+    assert [b.is_guessed for b in (large, small, given)] == [True, True, False]
 
 
 def test_buffers_that_do_not_fit_their_tile_are_refused(declared):
@@ -206,13 +205,12 @@ def test_buffers_that_do_not_fit_their_tile_are_refused(declared):
     assert failure(guess_addresses, declared) == ("bad-buffer", 5)
 
 
-def test_a_guessed_lock_id_is_the_lowest_free_and_no_stream_can_use_it(declared):
+def test_a_guessed_lock_id_is_the_lowest_free(declared):
     core = tile(declared, 0, 2)
     first, given, second = lock(declared, core), lock(declared, core, 1), lock(declared, core)
     guess_lock_ids(declared)
     assert [first.id, given.id, second.id] == [0, 1, 2]
-    assert failure(first.lock, USER) == ("needs-lowered-input", 99)
-    assert first.lock(USER, for_model=True).id == 0
+    assert [k.is_guessed for k in (first, given, second)] == [True, False, True]
 
 
 @pytest.mark.parametrize("ids", [[3, 3], [None] * 17])

@@ -71,8 +71,8 @@ class DesignBuilder:
         return _find(what, name, {symbol[1:]: part for symbol, part in named.items()})
 
     def _view(self, buffer: BufferDecl) -> View:
+        local, kind = buffer.local(here()), buffer.type  # A cached view may hold a model's guess.
         if buffer not in self._views:
-            local, kind = buffer.local(here()), buffer.type
             if kind.element_bits is None:
                 raise error(Code.TYPE_MISMATCH, f"the width of the elements of {kind} is not known")
             storage = Storage(local, Element(kind.element, kind.element_bits))
