@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import runpy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.inputs import design_and_stream
 from codegen.driver.options import Options, Selection
+from codegen.frontend.python.process import with_neighbours
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import Input
 from codegen.sim import arrays
@@ -123,26 +125,35 @@ def set_up(
     if callable(options.setup):
         options.setup(model)
     elif options.setup:
-        setup, loc = _run_script(options.setup).get("setup"), start_of(options.setup)
-        if not callable(setup):
-            raise error_at(Code.USAGE, loc, "this file defines no setup(model)")
-        with blamed_on("setup()", loc):
-            setup(model)
+        with _script(options.setup) as names:
+            setup, loc = names.get("setup"), start_of(options.setup)
+            if not callable(setup):
+                raise error_at(Code.USAGE, loc, "this file defines no setup(model)")
+            with blamed_on("setup()", loc):
+                setup(model)
     return sinks
 
 
-def _run_script(path: str) -> dict[str, Any]:
+@contextmanager
+def _script(path: str) -> Iterator[dict[str, Any]]:
+    """Executes a file, and yields its names. It can import its neighbours until the block ends."""
     read_bytes(path)  # This gives the usual message for a file that cannot be read.
-    with blamed_on("running this file", start_of(path)):
-        return runpy.run_path(path)
+    with with_neighbours(path):
+        with blamed_on("running this file", start_of(path)):
+            names = runpy.run_path(path)
+        yield names
 
 
 def _bind(model: Model, sim: Simulator, item: str) -> None:
     """`NAME=FILE` binds one kernel, and `FILE` all that the file has."""
     name, path = ("", item) if os.path.exists(item) or "=" not in item else item.split("=", 1)
-    holder = _run_script(path) if path.endswith(".py") else c_library(path)
     names = [name.removeprefix("@")] if name else sorted(sim.kernel_names())
-    found = {n: holder.get(n) if isinstance(holder, dict) else c_function(holder, n) for n in names}
+    if path.endswith(".py"):
+        with _script(path) as defined:
+            found = {n: defined.get(n) for n in names}
+    else:
+        library = c_library(path)
+        found = {n: c_function(library, n) for n in names}
     if not any(map(callable, found.values())):
         wanted = " or ".join(names) or "like a kernel of the design"
         message = f"this file has no function named {wanted}"

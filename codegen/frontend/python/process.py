@@ -81,24 +81,33 @@ class _Neighbours:
 
 
 @contextmanager
-def as_script(module: ModuleType) -> Iterator[list[str]]:
-    """Lets a module import its neighbours, and forgets them afterwards so that an edit is seen.
+def with_neighbours(path: str) -> Iterator[list[str]]:
+    """Lets a file import its neighbours, and forgets them afterwards so that an edit is seen.
 
     At the end, the list that this yields has their paths.
     """
-    folder = os.path.dirname(os.path.abspath(module.__file__ or ""))
+    folder = os.path.dirname(os.path.abspath(path))
     neighbours, imported = _Neighbours(folder), list[str]()
-    with printing_to_stderr():
+    with exclusive:
         sys.path.insert(0, folder)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), neighbours)
-        sys.modules[module.__name__] = module
         try:
             yield imported
         finally:
             with suppress(ValueError):
                 sys.path.remove(folder)
             sys.meta_path.remove(neighbours)
-            sys.modules.pop(module.__name__, None)
             for name, spec in sorted(neighbours.found.items()):
                 if sys.modules.pop(name, None) and spec.origin:
                     imported.append(os.path.relpath(spec.origin))
+
+
+@contextmanager
+def as_script(module: ModuleType) -> Iterator[list[str]]:
+    """Prepares to execute a design's file as this module. Yields as `with_neighbours` does."""
+    with printing_to_stderr(), with_neighbours(module.__file__ or "") as imported:
+        sys.modules[module.__name__] = module
+        try:
+            yield imported
+        finally:
+            sys.modules.pop(module.__name__, None)
