@@ -1,4 +1,4 @@
-"""All that is needed to write a runtime sequence in Python. docs/python.md is the reference."""
+"""All that is needed to write a design in Python. docs/python.md is the reference."""
 
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from codegen.frontend.python.controllers import (
 )
 from codegen.frontend.python.descriptors import Descriptor, Lock
 from codegen.frontend.python.design import Design, Sequence, layer_boundary
+from codegen.frontend.python.fifos import Fifo, FifoEnd
 from codegen.frontend.python.tasks import Channel, Task, scope
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.views import View
@@ -49,6 +50,8 @@ __all__ = [
     "Channel",
     "Descriptor",
     "Design",
+    "Fifo",
+    "FifoEnd",
     "Lock",
     "Scalar",
     "Sequence",

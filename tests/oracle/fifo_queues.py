@@ -38,7 +38,10 @@ def outcome(graph, words):
     processes = []
     for fifo in graph.fifos:
         own = Queue(fifo.depths[0], fifo.size, fifo.initial)
-        source, is_shared = queues.setdefault((fifo, fifo.producer), [own]), graph.shares_memory(fifo)
+        source, is_shared = (
+            queues.setdefault((fifo, fifo.producer), [own]),
+            graph.shares_memory(fifo),
+        )
         targets = [
             queues.setdefault((fifo, tile), source if is_shared else [Queue(n, fifo.received_size)])
             for tile, n in zip(fifo.consumers, fifo.depths[1:], strict=True)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 
 from codegen.devices.tiles import Direction
+from codegen.emit.mlir.fifos import fifo_text, link_text
 from codegen.ir.declarations import FlowDecl, NamedChannel, Port
 from codegen.ir.deferred import need
 from codegen.ir.design import Barrier, LocalBuffer, Lock, Tile
 from codegen.ir.module import DeviceDecl, LoadedText
+from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 
 _LAST_END = re.compile(
     r'^[ \t]*(aie\.end|"aie\.end"\(\) : \(\) -> \(\))[^\n{}]*\s*\Z', re.MULTILINE
@@ -52,12 +54,18 @@ class DesignPrinter:
             fields = f"init = {lock.initial} : i32, sym_name = {_string(lock.name[1:])}"
             text = f"aie.lock({self.tile(lock.owner.placed(lock.loc))}, {lock.id}) {{{fields}}}"
             self._values[lock.name] = self._declare(lock.name, text)
+        fifos = {fifo.name: fifo.read() for fifo in declarations.fifos}
         for name, named in declarations.channels.items():
-            if isinstance(named, NamedChannel) and (channel := named.channel).tile.kind.is_shim:
+            if name in fifos or not isinstance(named, NamedChannel):
+                continue
+            if (channel := named.channel).tile.kind.is_shim:
                 place = f"{self.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
                 self._lines.append(f"  aie.shim_dma_allocation {symbol(name)}({place})")
         for flow in declarations.flows:
             self._flow(need(flow))
+        texts = [fifo_text(fifo, symbol(name), self.owner) for name, fifo in fifos.items()]
+        texts += [link_text(link(), symbol) for link in declarations.links]
+        self._lines += [f"  {text}" for text in texts]
 
     def _flow(self, flow: FlowDecl) -> None:
         ports = [(port.direction, self._port(port)) for port in need(flow.ports)]
@@ -95,6 +103,12 @@ class DesignPrinter:
             self._kept.add(tile)
             self._declare("keeps_tile", f"aie.lock({self._tiles[tile]})")
         return self._tiles[tile]
+
+    def owner(self, owner: TileDecl) -> str:
+        return self.tile(owner.placed(owner.loc))
+
+    def value(self, part: BufferDecl | LockDecl) -> str:
+        return self._values[part.name]
 
     def typed_buffer(self, buffer: LocalBuffer) -> str:
         return f"{self._values[buffer.name]} : {self._types[buffer.name]}"

@@ -18,6 +18,7 @@ from codegen.frontend.python.views import Storage, View, whole
 from codegen.ir import design as parts
 from codegen.ir.declarations import BufferDecl, FlowDecl, LockDecl, NamedChannel, Port, TileDecl
 from codegen.ir.deferred import need
+from codegen.ir.fifos import FifoDecl, LinkDecl
 from codegen.ir.memref import MemRef
 from codegen.ir.module import DeviceDecl
 from codegen.passes.design import run_design_passes
@@ -25,6 +26,11 @@ from codegen.support.files import StrPath, display_name, read_bytes
 
 _T = TypeVar("_T")
 _Part = TypeVar("_Part", BufferDecl, LockDecl)
+
+_STACK_BYTES = 0x400
+"""mlir-aie gives a core's stack this much by default, at the start of its memory."""
+_ALIGNMENT_BYTES = 64
+"""A core's widest vector load needs this."""
 
 
 class DesignBuilder:
@@ -38,10 +44,19 @@ class DesignBuilder:
         self._names: set[str] = set()
         self._owners: dict[parts.Tile, TileDecl] = {}
         self._views: dict[BufferDecl, View] = {}
+        self._fifos: dict[str, tuple[int, Channel]] = {}
+        """Each fifo has a position among the declarations, and an object that the user holds."""
+        self._users: dict[parts.Channel, str] = {}
+        """A fifo, a flow or a name has taken each of these channels."""
+        self._fifo_channels: set[parts.Channel] = set()
+        self._chosen: set[BufferDecl] = set()
+        """We have chosen the addresses of these."""
 
     # Finding a part by its name.
 
     def channel(self, name: str) -> Channel:
+        if isinstance(name, str) and name in self._fifos:
+            return self._fifos[name][1]
         channels, lowered = self._declarations.channels, f"{name}_shim_alloc"
         is_lowered = lowered in channels and name not in channels
         found = need(_find("channel", lowered if is_lowered else name, channels), here())
@@ -53,6 +68,17 @@ class DesignBuilder:
 
     def lock(self, name: str) -> Lock:
         return Lock(self._part("lock", name, self._declarations.locks).lock(here()))
+
+    def buffer_decl(self, view: View) -> BufferDecl | None:
+        """Gives None unless the view is of a buffer on a tile of this design."""
+        views = self._views.items()
+        return next((part for part, known in views if known._storage == view._storage), None)
+
+    def lock_decl(self, lock: Lock) -> LockDecl | None:
+        """Gives None for a lock of another design."""
+        name, tile = lock._lock.name, lock._lock.tile
+        locks = self._declarations.locks
+        return next((part for part in locks if part.name == name and part.owner.tile is tile), None)
 
     def require_static_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
         self._declarations.require_static_ids(here(), tile, is_choosing)
@@ -85,18 +111,18 @@ class DesignBuilder:
         if is_reading():
             raise error(Code.UNSUPPORTED_OP, "this must be declared outside the sequence")
 
-    def _require_new(self, name: object) -> None:
+    def require_new(self, name: object) -> None:
         self._require_outside()
         if not (isinstance(name, str) and name.isidentifier()):
             raise wrong_type("a name", "a string that is an identifier", name)
         if name in self._names:
             raise error(Code.REDEFINED_NAME, f"the design has something named {name} already")
 
-    def _owner(self, tile: parts.Tile) -> TileDecl:
+    def owner(self, tile: parts.Tile) -> TileDecl:
         """Declares a tile, so that something can be declared on it."""
         if self.device.loaded:
-            message = "a loaded design has just the buffers, locks and flows of its file"
-            help = "name them: design.buffer(...), design.lock(...)"
+            message = "a loaded design has just the buffers, locks, flows and fifos of its file"
+            help = "name them: design.buffer(...), design.lock(...), design.channel(...)"
             raise error(Code.UNSUPPORTED_OP, message, help)
         self._require_outside()
         if tile not in self._owners:
@@ -107,34 +133,97 @@ class DesignBuilder:
     def name_channel(self, name: str, channel: parts.Channel) -> None:
         channels, named = self._declarations.channels, NamedChannel(channel)
         if not (isinstance(name, str) and name in self._names and channels.get(name) == named):
-            self._require_new(name)
+            self.require_new(name)
+            self._share(channel, f"the name {name}")
             self._names.add(name)
             channels[name] = named
 
+    def _share(self, channel: parts.Channel, user: str) -> None:
+        """Names and flows can share a channel with one another, but not with a fifo."""
+        if channel in self._fifo_channels:
+            help = "declare this first, or give the fifo a channel in place of the tile"
+            raise error(Code.BAD_CHANNEL, f"{self._users[channel]} has taken {channel}", help)
+        self._users.setdefault(channel, user)
+
+    def free_channel(self, choices: list[parts.Channel]) -> parts.Channel:
+        for channel in choices:
+            if channel not in self._users:
+                return channel
+        users = ", and ".join(f"{self._users[channel]} has {channel}" for channel in choices)
+        raise error(Code.BAD_CHANNEL, f"no channel is free for this fifo: {users}")
+
+    def add_fifo(self, fifo: FifoDecl, handle: Channel) -> None:
+        """This replaces what was added under its name before."""
+        fifos = self._declarations.fifos
+        index, _ = self._fifos.setdefault(fifo.name, (len(fifos), handle))
+        fifos[index : index + 1] = [fifo.outline()]
+        self._names.add(fifo.name)
+        for position, end in enumerate(fifo.ends):
+            if end.channel is not None:
+                direction = Direction.S2MM if position else Direction.MM2S
+                channel = end.owner.placed(fifo.loc).channel(direction, end.channel)
+                self._users[channel] = f"the fifo {fifo.name}"
+                self._fifo_channels.add(channel)
+
+    def add_link(self, link: LinkDecl) -> None:
+        self._require_outside()
+        self._declarations.links.append(lambda: link)
+
     def add_buffer(
-        self, name: str, tile: parts.Tile, element: object, shape: object, address: int
+        self, name: str, tile: parts.Tile, element: object, shape: object, address: int | None
     ) -> View:
-        owner = self._owner(tile)
-        self._require_new(name)
+        owner = self.owner(tile)
+        self.require_new(name)
         kind = layout(element, shape)
         size, room = kind.size_bytes, tile.kind.memory_bytes
         if size is None or size > room:
             raise error(Code.BAD_BUFFER, f"it needs a size, of at most the {room} bytes of {tile}")
         buffer = BufferDecl(f"@{name}", here(), MemRef(kind.shape, kind.element.name), owner)
-        buffer.address = constant(address, "its address", 0, room - size, Code.BAD_BUFFER)
+        if address is None:
+            buffer.address = self._free_address(owner, size)
+            self._chosen.add(buffer)
+        else:
+            buffer.address = constant(address, "its address", 0, room - size, Code.BAD_BUFFER)
+            self._require_apart(buffer)
         view = self._view(buffer)
         self._names.add(name)
         self._declarations.buffers.append(buffer)
         return view
 
-    def add_lock(self, name: str, tile: parts.Tile, id: int, init: int) -> Lock:
-        owner = self._owner(tile)
-        self._require_new(name)
+    def _free_address(self, owner: TileDecl, size_bytes: int) -> int:
+        """The printed design has this address too, so a stream can rely on it."""
+        address = _STACK_BYTES if owner.kind.is_core else 0
+        spans = [_span(buffer) for buffer in self._declarations.buffers if buffer.owner is owner]
+        for span in sorted(spans, key=lambda span: span.start):
+            if span.start < address + size_bytes:
+                address = max(address, span.stop + -span.stop % _ALIGNMENT_BYTES)
+        if address + size_bytes > owner.kind.memory_bytes:
+            raise error(Code.BAD_BUFFER, f"{owner.name} has no room for {size_bytes} more bytes")
+        return address
+
+    def _require_apart(self, buffer: BufferDecl) -> None:
+        """The user may overlay buffers, but not those whose addresses we have chosen."""
+        new = _span(buffer)
+        for other in self._declarations.buffers:
+            old, is_chosen = _span(other), other in self._chosen and other.owner is buffer.owner
+            if is_chosen and old.start < new.stop and new.start < old.stop:
+                message = f"this overlaps {other.name[1:]}, which was put at {old.start:#x}"
+                help = "declare the buffers that have an address first"
+                raise error(Code.BAD_BUFFER, message, help, (other.loc, "that one is here"))
+
+    def add_lock(self, name: str, tile: parts.Tile, id: int | None, init: int) -> Lock:
+        """An id that we choose is the highest that is free, since users count from 0."""
+        owner = self.owner(tile)
+        self.require_new(name)
+        taken = {lock.id: lock for lock in self._declarations.locks if lock.owner is owner}
+        if id is None:
+            id = max((k for k in range(tile.kind.locks) if k not in taken), default=None)
+        if id is None:
+            raise error(Code.BAD_LOCK, f"all {tile.kind.locks} locks of {tile} are taken")
         id = constant(id, "id", 0, tile.kind.locks - 1, Code.BAD_LOCK)
-        for other in self._declarations.locks:
-            if other.owner is owner and other.id == id:
-                message = f"lock {id} of {tile} is declared twice"
-                raise error(Code.BAD_LOCK, message, "", (other.loc, "the first is here"))
+        if id in taken:
+            message = f"lock {id} of {tile} is declared twice"
+            raise error(Code.BAD_LOCK, message, "", (taken[id].loc, "the first is here"))
         lock = LockDecl(f"@{name}", here(), owner, id, constant(init, "init", 0, hw.MAX_LOCK_VALUE))
         self._names.add(name)
         self._declarations.locks.append(lock)
@@ -142,8 +231,8 @@ class DesignBuilder:
 
     def route_tokens(self, tile: parts.Tile) -> None:
         ports = [
-            Port(self._owner(tile), Direction.MM2S, "TileControl", 0, here()),
-            Port(self._owner(self.design.tile(tile.column, 0)), Direction.S2MM, "South", 0, here()),
+            Port(self.owner(tile), Direction.MM2S, "TileControl", 0, here()),
+            Port(self.owner(self.design.tile(tile.column, 0)), Direction.S2MM, "South", 0, here()),
         ]
         id = self.design.device.controller_id(tile.row)
         self._declarations.flows.append(FlowDecl(ports, here(), id))
@@ -157,7 +246,8 @@ class DesignBuilder:
             if channel.direction is not direction or channel.tile.design is not self.design:
                 message = "a flow leads from an MM2S channel of the design to an S2MM one"
                 raise error(Code.BAD_CHANNEL, message)
-            ports.append(Port(self._owner(channel.tile), direction, "DMA", channel.index, here()))
+            self._share(channel, "a flow")
+            ports.append(Port(self.owner(channel.tile), direction, "DMA", channel.index, here()))
         id = packet and constant(packet, "packet", 0, hw.SHIM.bd_fields["packet_id"].max)
         self._declarations.flows.append(FlowDecl(ports, here(), id))
 
@@ -181,6 +271,11 @@ def load_design(path: StrPath, name: str | None) -> DesignBuilder:
     (device,) = found
     run_design_passes(device.declarations)  # The script names channels before the driver runs.
     return DesignBuilder(DeviceDecl(device.name, here(), device.contents, device.loaded), [path])
+
+
+def _span(buffer: BufferDecl) -> range:
+    start = buffer.address or 0
+    return range(start, start + (buffer.type.size_bytes or 0))
 
 
 def _find(what: str, name: object, known: Mapping[str, _T]) -> _T:

@@ -77,7 +77,7 @@ def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tup
     view, (buffer, element) = d.view, d.view._storage
     if isinstance(buffer, parts.LocalBuffer):
         require_own(buffer.tile)
-    pads = _pads(d.pad, len(view.shape))
+    pads = pad_pairs(d.pad, len(view.shape))[::-1]
     axes = list(view._axes) if pads or view._is_explicit else []
     axes = axes or _fitted(view, pattern_limits(channel.tile.kind, element.bits))
     if len(axes) > ir.DIMENSIONS:
@@ -133,14 +133,15 @@ def _fitted(view: View, limits: PatternLimits) -> list[Axis]:
     return axes
 
 
-def _pads(given: object, rank: int) -> tuple[tuple[int, int], ...]:
+def pad_pairs(given: object, rank: int) -> tuple[tuple[int, int], ...]:
+    """Gives the pairs in the order given, or none if they are all 0."""
     is_pairs = isinstance(given, tuple | list) and all(
         isinstance(pair, tuple | list) and len(pair) == 2 for pair in given
     )
     if not isinstance(given, tuple | list) or not is_pairs or len(given) not in (0, rank):
         raise error(Code.BAD_PADDING, f"pad needs a pair of counts for each of the {rank} axes")
     counts = [constant(n, "a pad", 0, WORD_MAX, Code.BAD_PADDING) for pair in given for n in pair]
-    return tuple(zip(counts[::2], counts[1::2], strict=True))[::-1] if any(counts) else ()
+    return tuple(zip(counts[::2], counts[1::2], strict=True)) if any(counts) else ()
 
 
 def _locking(d: Descriptor) -> ir.Locking | None:

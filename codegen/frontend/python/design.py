@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import abc
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Generic, ParamSpec, overload
+from typing import Any, Generic, ParamSpec, Unpack, overload
 
 from codegen.devices import DEVICES, txn
 from codegen.diag import Code, Report, error_at
 from codegen.frontend.controller_groups import group_of
+from codegen.frontend.python import fifos
 from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.controllers import Barrier
 from codegen.frontend.python.declarations import DesignBuilder, load_design
@@ -110,7 +112,7 @@ class Design:
         return self.tile(column, constant(row, "a memtile's row", 1, rows, Code.BAD_TILE))
 
     def channel(self, name: str) -> Channel:
-        """Finds a named channel. In a loaded design, allocations and objectfifos name theirs."""
+        """Finds a named channel. Fifos name theirs, and so do a loaded design's allocations."""
         return self._builder.channel(name)
 
     def buffer(self, name: str) -> View:
@@ -125,7 +127,33 @@ class Design:
 
     def connect(self, source: Channel, to: Channel, *, packet: int | None = None) -> None:
         """Declares a flow, for the model. In a design with flows, no other data move."""
+        if isinstance(source, fifos.FifoEnd) or isinstance(to, fifos.FifoEnd):
+            raise error(Code.BAD_CHANNEL, "a fifo has its flow already")
         self._builder.connect(source, to, packet)
+
+    # Dataflow.
+
+    def fifo(
+        self,
+        name: str,
+        element: object,
+        shape: fifos.Shape,
+        producer: fifos.Place,
+        consumers: fifos.Place | abc.Sequence[fifos.Place],
+        **options: Unpack[fifos.FifoOptions],
+    ) -> fifos.Fifo:
+        """Declares a queue of objects of this element type and shape. Each consumer gets all."""
+        return fifos.declare(self._builder, name, element, shape, producer, consumers, options)
+
+    def link(
+        self,
+        inputs: fifos.Fifo | abc.Sequence[fifos.Fifo],
+        outputs: fifos.Fifo | abc.Sequence[fifos.Fifo],
+        *,
+        offsets: abc.Sequence[int] | None = None,
+    ) -> None:
+        """The tile where the inputs end passes their objects on, whole, split or joined."""
+        fifos.link(self._builder, inputs, outputs, offsets)
 
     # What only the firmware of an NPU does.
 

@@ -59,12 +59,12 @@ class Tile:
             self._builder.name_channel(name, channel)
         return Channel(channel)
 
-    def buffer(self, name: str, element: object, *shape: int, address: int) -> View:
-        """Declares a buffer at a byte address of this tile's memory."""
+    def buffer(self, name: str, element: object, *shape: int, address: int | None = None) -> View:
+        """Declares a buffer in this tile's memory. Without a byte address, it takes a free one."""
         return self._builder.add_buffer(name, self._tile, element, shape, address)
 
-    def lock(self, name: str, id: int, *, init: int = 0) -> Lock:
-        """Declares a lock. `init` is for the model; a sequence sets a value with `Lock.set`."""
+    def lock(self, name: str, id: int | None = None, *, init: int = 0) -> Lock:
+        """Declares a lock that starts at `init`. Without an id, it takes a free one."""
         return self._builder.add_lock(name, self._tile, id, init)
 
     def route_tokens(self) -> None:
