@@ -25,6 +25,8 @@ DESIGN_BYTES = 256 << 20
 TILE_BUFFERS = 4096
 CORE_INSTRUCTIONS = 1_000_000
 """One core of the model may have this many instructions after inlining."""
+VECTOR_LANES = 1024
+"""A vector in a core may have this many elements."""
 HOST_BUFFER_BYTES = 64 << 30
 """This bounds a buffer that the model makes or reads for a sequence's argument."""
 UNSIZED_BUFFER_BYTES = 1 << 30

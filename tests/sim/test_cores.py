@@ -258,7 +258,7 @@ def test_the_generic_form():
         ),
         ("scf.for %i = %c0 to %c1 step %c0 { } // here", "assertion"),
         ("%n = arith.constant 99 : i32 aie.use_lock(%done, Release, %n) // here", "field-range"),
-        ("%v = vector.broadcast %one : i32 to vector<4xi32> // here", "not-modelled"),
+        ("%v = vector.broadcast %one : i32 to vector<4x4xi32> // here", "not-modelled"),
         ("%v = arith.addi %one, %c1 : i32 // here", "type-mismatch"),
         ("cf.br ^next(%one : i32) // here\n^next:", "type-mismatch"),
         ("func.call @missing() : () -> () // here", "undefined-name"),

@@ -8,11 +8,18 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from codegen.diag import Code
-from codegen.frontend.mlir import core_syntax, ops
+from codegen.frontend.mlir import (
+    core_affine,
+    core_arith,
+    core_linalg,
+    core_syntax,
+    core_values,
+    core_vectors,
+    ops,
+)
 from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.core_code import Assembler, bits_of
 from codegen.frontend.mlir.core_fifos import FifoOps, largest_acquires
-from codegen.frontend.mlir.core_values import TRANSLATORS
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
 from codegen.ir.assembler import Label, Slots, VectorSlots
@@ -21,6 +28,11 @@ from codegen.ir.declarations import BufferDecl
 from codegen.ir.design import Tile
 from codegen.support import limits
 
+_TRANSLATORS = {
+    name: translate
+    for dialect in (core_affine, core_arith, core_linalg, core_values, core_vectors)
+    for name, translate in dialect.TRANSLATORS.items()
+}
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
 _BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
 _CALLS = ("call", "func.call")
@@ -76,8 +88,9 @@ class _CoreReader:
         self._functions = _functions(code.device)
         self._depth = self.op_count = 0
         self._control: dict[str, Callable[[Op], None]] = {
-            "scf.for": self._for,
+            "scf.for": self._scf_for,
             "affine.for": self._affine_for,
+            "affine.if": self._affine_if,
             "scf.if": lambda op: self._choose(op, [code.slot("condition")], op.fields["$regions"]),
             "scf.while": self._while,
             "scf.index_switch": self._index_switch,
@@ -172,8 +185,8 @@ class _CoreReader:
         self.code.op = op
         if op.name in self._control:
             self._control[op.name](op)
-        elif op.name in TRANSLATORS:
-            TRANSLATORS[op.name](self.code, op)
+        elif op.name in _TRANSLATORS:
+            _TRANSLATORS[op.name](self.code, op)
         elif op.name in (*_ENDS, *_BRANCHES):
             raise op.error(Code.SYNTAX, f"nothing can follow {op.name} in its block")
         else:
@@ -227,9 +240,9 @@ class _CoreReader:
     def _fresh_results(self, op: Op) -> list[Slots]:
         return [self.code.fresh(kind) for kind in op.fields.get("$results", ())]
 
-    def _for(self, op: Op) -> None:
+    def _for(self, op: Op, lower: ScalarSlot, upper: int) -> None:
         code, carried = self.code, self._fresh_results(op)
-        lower, upper, step = code.scalar(op.need("lower")), code.slot("upper"), code.slot("step")
+        step = code.slot("step")
         code.assign(carried, code.values("inits"))
         is_signed = not op.get("unsignedCmp", bool, False)
         with code.loop(lower.slot, upper, step, bits_of(op, lower.type), is_signed) as counter:
@@ -237,10 +250,15 @@ class _CoreReader:
             self.results_of(op, only_region(op), given, carried)
         code.define(*carried)
 
+    def _scf_for(self, op: Op) -> None:
+        self._for(op, self.code.scalar(op.need("lower")), self.code.slot("upper"))
+
     def _affine_for(self, op: Op) -> None:
-        op.fields.setdefault("step", 1)
-        op.fields["$args"] = [(op.need("counter"), "index")]
-        self._for(op)
+        lower, upper = (core_affine.bound(self.code, side) for side in ("lower", "upper"))
+        self._for(op, lower, upper.slot)
+
+    def _affine_if(self, op: Op) -> None:
+        self._choose(op, [core_affine.condition(self.code)], op.fields["$regions"])
 
     def _choose(self, op: Op, conditions: list[int], regions: list[int]) -> None:
         """Runs the first region whose condition holds, or else the one that has none."""

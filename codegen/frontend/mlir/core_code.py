@@ -5,18 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from codegen.diag import Code
-from codegen.frontend.mlir.attributes import Ref, Type
+from codegen.frontend.mlir import core_syntax
+from codegen.frontend.mlir.attributes import Dense, Ref, Type
 from codegen.frontend.mlir.device import DeviceReader
-from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern
+from codegen.frontend.mlir.literals import FLOAT_BITS, bit_pattern, dense_bytes
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import integer_bits
-from codegen.ir.assembler import CoreAssembler, Slots
+from codegen.ir.assembler import CoreAssembler, Slots, VectorSlots
 from codegen.ir.configuration import CorePorts, Memory, ScalarSlot, ViewSlots
 from codegen.ir.declarations import BufferDecl
-from codegen.ir.memref import MemRef
+from codegen.ir.memref import MemRef, Vector, vector_of
+from codegen.support import limits
 
 _BF16 = 17
 """The model calls this format NPU_BF16."""
+_NOUNS = {ScalarSlot: "a number", VectorSlots: "a vector", ViewSlots: "a buffer"}
+
+
+def _is_vector(kind: Type) -> bool:
+    return isinstance(kind, str) and kind.startswith("vector<")
 
 
 def bits_of(op: Op, kind: Type) -> int:
@@ -52,18 +59,63 @@ class Assembler(CoreAssembler):
     def op(self, op: Op) -> None:
         self._op, self.loc = op, op.loc
 
+    # Types.
+
+    def vector_type(self, kind: Type) -> Vector:
+        vector = vector_of(kind)
+        if vector is None and not _is_vector(kind):
+            raise self.error(Code.TYPE_MISMATCH, f"{self.op.name} needs a vector, not {kind}")
+        if vector is None:
+            message = f"the model has only vectors of one dimension and fixed length, not {kind}"
+            help = "move this into a function that is only declared, and bind that as a kernel"
+            raise self.error(Code.NOT_MODELLED, message, help)
+        if vector.length > limits.VECTOR_LANES:
+            raise self.error(Code.TOO_LARGE, f"{kind} has more than {limits.VECTOR_LANES} lanes")
+        bits_of(self.op, vector.element)
+        return vector
+
+    def element_of(self, kind: Type) -> str:
+        """Gives the type of a vector's lanes, or the type of a number itself."""
+        if _is_vector(kind):
+            return self.vector_type(kind).element
+        bits_of(self.op, kind)
+        return str(kind)
+
     # Slots.
 
-    def literal(self, op: Op) -> ScalarSlot:
+    def literal(self, op: Op) -> ScalarSlot | VectorSlots:
         kind = op.need("$result")
+        if _is_vector(kind):
+            return self._dense_vector(op, self.vector_type(kind))
         bits = bits_of(op, kind)
         pattern = bit_pattern(op.need("value"), kind, bits)
         if pattern is None:
             raise op.error(Code.FIELD_RANGE, f"the value does not fit {kind}")
-        return ScalarSlot(kind, self.constant(pattern - (pattern >> bits - 1 << bits)))
+        return ScalarSlot(kind, self._signed(pattern, bits))
+
+    def _signed(self, pattern: int, bits: int) -> int:
+        return self.constant(pattern % (1 << bits) - ((pattern >> bits - 1 & 1) << bits))
+
+    def _dense_vector(self, op: Op, kind: Vector) -> VectorSlots:
+        shape, bits = MemRef((kind.length,), kind.element), bits_of(op, kind.element)
+        data = dense_bytes(self.device.scanner, op.get("value", Dense), shape)
+        width = len(data) // kind.length
+        lanes = (int.from_bytes(data[k : k + width], "little") for k in range(0, len(data), width))
+        return VectorSlots(kind.element, tuple(self._signed(lane, bits) for lane in lanes))
+
+    def poison(self, op: Op) -> ScalarSlot | VectorSlots:
+        """Any value would do. All its bits are set, so that a float shows as NaN if it is used."""
+        kind, slot = op.need("$result"), self.constant(-1)
+        if _is_vector(kind):
+            length, element = self.vector_type(kind)
+            return VectorSlots(element, (slot,) * length)
+        return ScalarSlot(self.element_of(kind), slot)
 
     def fresh(self, kind: Type) -> Slots:
         """Gives slots for a value that is assigned on several paths. Its type fixes some."""
+        if _is_vector(kind):
+            length, element = self.vector_type(kind)
+            return VectorSlots(element, tuple(self.variable() for _ in range(length)))
         if not isinstance(kind, MemRef):
             bits_of(self.op, kind)
             return ScalarSlot(kind, self.variable())
@@ -89,10 +141,12 @@ class Assembler(CoreAssembler):
             return ScalarSlot("index", self.constant(name))
         if type(name) is Ref and (found := self.names.get(name.removesuffix("#0"))):
             return found
-        kinds, what = ("arith.constant", "aie.buffer"), "a value that a core can use"
+        kinds, what = ("arith.constant", "ub.poison", "aie.buffer"), "a value that a core can use"
         declared = self.device.declaration(self.op, name, kinds, what)
         if declared.name == "arith.constant":
             return self.literal(declared)
+        if declared.name == "ub.poison":
+            return self.poison(self.device.in_full(declared, core_syntax.SYNTAX))
         return self.whole(self.device.part(declared, BufferDecl))
 
     def values(self, key: str) -> list[Slots]:
@@ -101,8 +155,24 @@ class Assembler(CoreAssembler):
     def scalar(self, name: object) -> ScalarSlot:
         value = self.value(name)
         if not isinstance(value, ScalarSlot):
-            raise self.op.error(Code.TYPE_MISMATCH, f"%{name} is a buffer, not a number")
+            raise self.op.error(
+                Code.TYPE_MISMATCH, f"%{name} is {_NOUNS[type(value)]}, not a number"
+            )
         return value
+
+    def vector(self, name: object) -> VectorSlots:
+        value = self.value(name)
+        if not isinstance(value, VectorSlots):
+            raise self.op.error(
+                Code.TYPE_MISMATCH, f"%{name} is {_NOUNS[type(value)]}, not a vector"
+            )
+        return value
+
+    def lanes(self, name: object, kind: Vector) -> tuple[int, ...]:
+        element, lanes = self.vector(name)
+        if (found := Vector(len(lanes), element)) != kind:
+            raise self.op.error(Code.TYPE_MISMATCH, f"%{name} is {found}, not {kind}")
+        return lanes
 
     def slot(self, key: str) -> int:
         return self.scalar(self.op.need(key)).slot
@@ -111,8 +181,15 @@ class Assembler(CoreAssembler):
         return [self.scalar(name).slot for name in self.op.get(key, list, [])]
 
     def view(self, key: str = "source") -> ViewSlots:
-        name = self.op.need(key)
+        return self.buffer(self.op.need(key))
+
+    def buffer(self, name: object) -> ViewSlots:
         value = self.value(name)
         if not isinstance(value, ViewSlots):
-            raise self.op.error(Code.TYPE_MISMATCH, f"%{name} is a number, not a buffer")
+            raise self.op.error(
+                Code.TYPE_MISMATCH, f"%{name} is {_NOUNS[type(value)]}, not a buffer"
+            )
         return value
+
+
+Translator = Callable[[Assembler, Op], None]

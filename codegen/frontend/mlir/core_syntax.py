@@ -21,12 +21,17 @@ _FLOAT = (
 FLOAT_ARITH = [f"arith.{name}" for name in _FLOAT]
 
 
-def _float_arith(s: Scanner, op: Op) -> None:
+def fastmath(s: Scanner) -> None:
+    """Passes over the flags, which allow shortcuts that the model does not take."""
+    if s.accept_word("fastmath"):
+        s.enclosed("<>", Scanner.word)
+
+
+def float_arith(s: Scanner, op: Op) -> None:
     if op.name == "arith.cmpf":
         form("'predicate ,")(s, op)
     op.fields["$operands"] = s.separated(at.ref)
-    if s.accept_word("fastmath"):
-        s.enclosed("<>", Scanner.word)
+    fastmath(s)
     form("attrs : &$type { to &$result }")(s, op)
 
 
@@ -94,31 +99,27 @@ def _function(s: Scanner, op: Op) -> None:
 
 def _reshape(s: Scanner, op: Op) -> None:
     form("%source")(s, op)
-    at.attribute(s, typed=False)
+    op.fields["reassociation"] = at.attribute(s, typed=False)
     form("{ output_shape =sizes } attrs : types into &$result")(s, op)
 
 
 SYNTAX = ChainMap[str, syntax.Syntax]({}, syntax.SYNTAX)
-_define = partial(syntax.define, table=SYNTAX)
+define = partial(syntax.define, table=SYNTAX)
 
-_define(" ".join(FLOAT_ARITH), _float_arith, "$operands*")
-_define("aie.event", "( #val ) attrs")
-_define("memref.load", "%source =indices attrs : types")
-_define("memref.store", "%value , %source =indices attrs : types")
-_define("memref.alloc memref.alloca", "( *sizes ) attrs : &$result", "")
-_define("memref.dealloc", "%source attrs : types")
-_define("memref.copy", "%source , %target attrs : types to types")
-_define("memref.dim", "attrs %source , %index : types")
-_define("memref.collapse_shape", _reshape, "source")
-_define("memref.expand_shape", _reshape, "source sizes*")
-_define("func.func", _function)
-_define("call func.call", _call, "$operands*")
-_define("return func.return affine.yield", "attrs operands { : types }")
-_define("cf.br", _br, "$operands*")
-_define("cf.cond_br", _cond_br, "condition then* otherwise*")
-_define("cf.switch", _switch, "condition otherwise* cases*")
-_define("scf.index_switch", _index_switch, "condition")
-# In the generic form, affine ops apply a map to their operands, so those are refused.
-_define("affine.for", "%counter = %lower to %upper { step #step } region attrs", "")
-_define("affine.load", SYNTAX["memref.load"].parse)
-_define("affine.store", SYNTAX["memref.store"].parse)
+define(" ".join(FLOAT_ARITH), float_arith, "$operands*")
+define("aie.event", "( #val ) attrs")
+define("memref.load", "%source =indices attrs : types")
+define("memref.store", "%value , %source =indices attrs : types")
+define("memref.alloc memref.alloca", "( *sizes ) attrs : &$result", "")
+define("memref.dealloc", "%source attrs : types")
+define("memref.copy", "%source , %target attrs : types to types")
+define("memref.dim", "attrs %source , %index : types")
+define("memref.collapse_shape", _reshape, "source")
+define("memref.expand_shape", _reshape, "source sizes*")
+define("func.func", _function)
+define("call func.call", _call, "$operands*")
+define("return func.return affine.yield", "attrs operands { : types }")
+define("cf.br", _br, "$operands*")
+define("cf.cond_br", _cond_br, "condition then* otherwise*")
+define("cf.switch", _switch, "condition otherwise* cases*")
+define("scf.index_switch", _index_switch, "condition")

@@ -1,156 +1,48 @@
-"""The ops of a core that have no control flow: `arith`, `memref` and locks."""
+"""The ops of a core that have no control flow: `memref` and locks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from codegen.diag import Code
-from codegen.frontend.mlir import core_syntax
-from codegen.frontend.mlir.core_code import Assembler, bits_of, format_of
-from codegen.frontend.mlir.literals import FLOAT_BITS
+from codegen.frontend.mlir.core_code import Assembler, Translator, bits_of
 from codegen.frontend.mlir.record import Op, lock_action
-from codegen.frontend.mlir.values import ARITH, PREDICATES
-from codegen.ir.assembler import Label, VectorSlots
 from codegen.ir.configuration import ScalarSlot, ViewSlots
 from codegen.ir.memref import MemRef
 
-_INTEGER = ("add", "sub", "mul", "and", "or", "xor", "shl")
-_SIGNED_OR_NOT = ("divs", "divu", "rems", "remu", "shrs", "shru", "ceildivu")
-_FLOAT = ("add", "sub", "mul", "div", "rem", "minnum", "maxnum", "minimum", "maximum")
-_BINARY = {
-    **{f"{name}i": name.upper() for name in (*_INTEGER, *_SIGNED_OR_NOT)},
-    **{f"{name}divsi": f"{name.upper()}DIV" for name in ("floor", "ceil")},
-    **{f"{name}f": f"F{name.upper()}" for name in _FLOAT},
-}
-_CASTS = {
-    **dict.fromkeys(("extsi", "trunci", "index_cast"), "MOVE"),
-    **dict.fromkeys(("extui", "index_castui"), "ZEXT"),
-    **dict.fromkeys(("extf", "truncf"), "FCONVERT"),
-    **{name: name.upper() for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
-}
 _LOCK_OPS = {"Acquire": "ACQUIRE", "Release": "RELEASE", "AcquireGreaterEqual": "ACQUIRE_AT_LEAST"}
-# These are in MLIR's order. The bits say when each holds: less, equal, greater, unordered.
-_ORDERED = {"eq": 2, "gt": 4, "ge": 6, "lt": 1, "le": 3, "ne": 5}
-_FLOAT_PREDICATES = {
-    "false": 0,
-    **{f"o{name}": cases for name, cases in _ORDERED.items()},
-    "ord": 7,
-    **{f"u{name}": cases | 8 for name, cases in _ORDERED.items()},
-    "uno": 8,
-    "true": 15,
-}
 
 
-def _compare(code: Assembler, predicate: str, a: int, b: int) -> int:
-    if predicate in ("eq", "ne"):
-        return code.compute(predicate.upper(), 1, a, b)
-    sign, side, strictness = list(predicate)
-    return code.compute(f"L{strictness}{sign}".upper(), 1, *((b, a) if side == "g" else (a, b)))
-
-
-def _operands(code: Assembler, op: Op, count: int, is_float: bool) -> tuple[str, list[int]]:
-    values = [code.scalar(name) for name in op.fields["$operands"]]
-    kind = op.need("$type")
-    if len(values) != count or {value.type for value in values} != {kind}:
-        raise op.error(Code.TYPE_MISMATCH, f"{op.name} takes {count} operands of {kind} here")
-    if (kind in FLOAT_BITS) != is_float and op.name != "arith.bitcast":
-        raise op.error(Code.TYPE_MISMATCH, f"{op.name} does not work on {kind}")
-    return kind, [value.slot for value in values]
-
-
-def _cast(code: Assembler, op: Op, name: str) -> None:
-    kind, (slot,) = _operands(code, op, 1, _CASTS.get(name, "").startswith("F"))
-    result = op.need("$result")
-    bits = format_of(op, result)
-    if op.fields.get("roundingmode", 0) not in (0, "to_nearest_even"):
-        raise op.error(Code.NOT_MODELLED, "the model rounds only to the nearest even number")
-    if name == "bitcast":
-        is_sound = bits_of(op, result) == bits_of(op, kind)
-    else:
-        is_sound = (result in FLOAT_BITS) == name.endswith(("f", "fp"))
-        slot = code.compute(_CASTS[name], bits, slot, c=format_of(op, kind))
-    if not is_sound:
-        raise op.error(Code.TYPE_MISMATCH, f"{op.name} cannot turn {kind} into {result}")
-    code.define(ScalarSlot(result, slot))
-
-
-def _arith(code: Assembler, op: Op) -> None:
-    name = op.name.removeprefix("arith.")
-    if name in _CASTS or name == "bitcast":
-        return _cast(code, op, name)
-    kind, slots = _operands(code, op, 1 if name == "negf" else 2, name.endswith("f"))
-    a, b, bits = slots[0], slots[-1], format_of(op, kind)
-    if name in _BINARY:
-        results = [(kind, code.compute(_BINARY[name], bits, a, b))]
-    elif name == "negf":
-        sign = code.constant(-1 << bits_of(op, kind) - 1)
-        results = [(kind, code.compute("XOR", 64, a, sign))]
-    elif name == "cmpi":
-        predicate = PREDICATES[op.choice("predicate", PREDICATES)]
-        results = [("i1", _compare(code, predicate, a, b))]
-    elif name == "cmpf":
-        cases = [*_FLOAT_PREDICATES.values()][op.choice("predicate", [*_FLOAT_PREDICATES])]
-        results = [("i1", code.compute("FCMP", bits, a, b, cases))]
-    elif name == "addui_extended":
-        total = code.compute("ADD", bits, a, b)
-        results = [(kind, total), ("i1", _compare(code, "ult", total, a))]
-    elif name.endswith("_extended"):
-        high = code.compute(f"MULHIGH{name[3].upper()}", bits, a, b)
-        results = [(kind, code.compute("MUL", bits, a, b)), (kind, high)]
-    else:
-        is_first = _compare(code, name[3] + ("lt" if name.startswith("min") else "gt"), a, b)
-        results = [(kind, code.compute("SELECT", bits, a, b, is_first))]
-    return code.define(*(ScalarSlot(*result) for result in results))
-
-
-def _select(code: Assembler, op: Op) -> None:
-    if len(op.fields["$operands"]) != 3:
-        raise op.error(Code.SYNTAX, "arith.select takes 3 operands")
-    condition = code.scalar(op.fields["$operands"][0]).slot
-    _, first, second = code.values("$operands")
-    slots = [
-        a if a == b else code.compute("SELECT", 64, a, b, condition)
-        for a, b in code.pairs(first, second)
-    ]
-    if isinstance(first, ScalarSlot):
-        code.define(first._replace(slot=slots[0]))
-    elif isinstance(first, VectorSlots):
-        code.define(first._replace(lanes=tuple(slots)))
-    else:
-        sizes, strides = slots[2 : 2 + len(first.sizes)], slots[2 + len(first.sizes) :]
-        code.define(ViewSlots(first.element, slots[0], slots[1], tuple(sizes), tuple(strides)))
-
-
-def _load(code: Assembler, op: Op) -> None:
+def load(code: Assembler, indices: Sequence[int]) -> None:
     view = code.view()
-    offset = code.offset(view, code.slot_list("indices"))
-    slot = code.compute("LOAD", bits_of(op, view.element), view.memory, offset)
-    code.define(ScalarSlot(view.element, slot))
+    bits, offset = bits_of(code.op, view.element), code.offset(view, indices)
+    code.define(ScalarSlot(view.element, code.compute("LOAD", bits, view.memory, offset)))
 
 
-def _store(code: Assembler, op: Op) -> None:
+def store(code: Assembler, indices: Sequence[int]) -> None:
+    op = code.op
     view, value = code.view(), code.scalar(op.need("value"))
     if value.type != view.element:
         raise op.error(Code.TYPE_MISMATCH, f"the buffer holds {view.element}, not {value.type}")
-    offset = code.offset(view, code.slot_list("indices"))
+    offset = code.offset(view, indices)
     code.emit("STORE", bits_of(op, view.element), value.slot, view.memory, offset)
+
+
+@contextmanager
+def each_index(code: Assembler, view: ViewSlots) -> Iterator[list[int]]:
+    """Repeats what is assembled inside for each element, in row-major order."""
+    with ExitStack() as loops:
+        yield [loops.enter_context(code.loop(code.zero, n, code.constant(1))) for n in view.sizes]
 
 
 def _copy(code: Assembler, op: Op) -> None:
     source, target = code.view(), code.view("target")
     code.pairs(source, target)
-    loops = []
-    for size in source.sizes:
-        index = code.compute("MOVE", 64, code.zero)
-        loops.append((index, code.place(Label()), Label()))
-        code.jump(loops[-1][2], "JUMP_UNLESS", code.compute("LTS", 1, index, size))
-    indices, bits = [index for index, _, _ in loops], bits_of(op, source.element)
-    value = code.compute("LOAD", bits, source.memory, code.offset(source, indices))
-    code.emit("STORE", bits, value, target.memory, code.offset(target, indices))
-    for index, head, end in reversed(loops):
-        code.emit("ADD", 64, index, index, code.constant(1))
-        code.jump(head)
-        code.place(end)
+    bits = bits_of(op, source.element)
+    with each_index(code, source) as indices:
+        value = code.compute("LOAD", bits, source.memory, code.offset(source, indices))
+        code.emit("STORE", bits, value, target.memory, code.offset(target, indices))
 
 
 def _dim(code: Assembler, op: Op) -> None:
@@ -189,18 +81,63 @@ def _reinterpret(code: Assembler, op: Op) -> None:
     code.define(ViewSlots(view.element, view.memory, offsets[0], tuple(sizes), tuple(strides)))
 
 
-def _reshape(code: Assembler, op: Op) -> None:
-    """Translates `memref.view`, and the reshapes of a dense buffer."""
-    view, kind = code.view(), op.get("$result", MemRef)
-    is_view, given = op.name == "memref.view", iter(code.slot_list("sizes"))
-    if kind.shape is None or (None in kind.shape and not is_view):
-        raise op.error(Code.NOT_MODELLED, f"the model needs a fixed shape, not {kind}")
+def _sizes(code: Assembler, op: Op) -> list[int]:
+    """Gives the sizes of the result. The op lists all of them, or else just the unknown ones."""
+    kind, given = op.get("$result", MemRef), code.slot_list("sizes")
+    if kind.shape is not None and len(given) == len(kind.shape):
+        return given
+    if kind.shape is None or len(given) != kind.shape.count(None):
+        raise op.error(Code.NOT_MODELLED, f"the model needs each size of {kind}")
+    return [given.pop(0) if size is None else code.constant(size) for size in kind.shape]
+
+
+def _view(code: Assembler, op: Op) -> None:
+    view = code.view()
     if view != code.dense(view.element, view.memory, view.offset, view.sizes):
         raise op.error(Code.NOT_MODELLED, f"the model takes {op.name} only of a dense buffer")
-    sizes = [next(given, code.zero) if n is None else code.constant(n) for n in kind.shape]
-    shift = code.slot("byte_shift") if is_view else code.zero
-    offset = code.multiply_add(shift, code.constant(1), view.offset)
-    code.define(code.dense(kind.element, view.memory, offset, sizes))
+    offset = code.multiply_add(code.slot("byte_shift"), code.constant(1), view.offset)
+    code.define(
+        code.dense(op.get("$result", MemRef).element, view.memory, offset, _sizes(code, op))
+    )
+
+
+def _groups(op: Op, rank: int) -> list[range]:
+    """Gives the runs of dimensions that a reshape joins, or splits into."""
+    groups, start = [], 0
+    for group in op.get("reassociation", list):
+        groups.append(range(start, start + len(group) if type(group) is list else start))
+        start = groups[-1].stop
+    is_listed = [list(group) for group in groups if group] == op.fields["reassociation"]
+    if not is_listed or (groups and start != rank):
+        raise op.error(Code.BAD_ATTRIBUTE, f"the groups must list {rank} dimensions, in order")
+    return groups
+
+
+def _collapse(code: Assembler, op: Op) -> None:
+    view, sizes, strides = code.view(), [], []
+    for group in _groups(op, len(view.sizes)):
+        *outer, inner = [d for d in group if code.known(view.sizes[d]) != 1] or [group[-1]]
+        size, stride = view.sizes[inner], view.strides[inner]
+        for d in reversed(outer):
+            extent = code.known(code.multiply_add(size, stride, code.zero))
+            if extent is not None and code.known(view.strides[d]) not in (None, extent):
+                raise op.error(Code.BAD_BUFFER, "the dimensions to collapse are not contiguous")
+            size = code.multiply_add(size, view.sizes[d], code.zero)
+        sizes.append(size)
+        strides.append(stride)
+    code.define(view._replace(sizes=tuple(sizes), strides=tuple(strides)))
+
+
+def _expand(code: Assembler, op: Op) -> None:
+    view, sizes = code.view(), _sizes(code, op)
+    groups, strides = _groups(op, len(sizes)), [code.zero] * len(sizes)
+    if len(groups) != len(view.sizes):
+        raise op.error(Code.BAD_ATTRIBUTE, f"the buffer needs {len(view.sizes)} groups")
+    for group, stride in zip(groups, view.strides, strict=True):
+        strides[group[-1]] = stride
+        for d in reversed(group[1:]):
+            strides[d - 1] = code.multiply_add(strides[d], sizes[d], code.zero)
+    code.define(view._replace(sizes=tuple(sizes), strides=tuple(strides)))
 
 
 def _allocate(code: Assembler, op: Op) -> None:
@@ -222,13 +159,12 @@ def _use_lock(code: Assembler, op: Op) -> None:
     code.use_lock(_LOCK_OPS[lock_action(op)], lock, value)
 
 
-TRANSLATORS: dict[str, Callable[[Assembler, Op], None]] = {
-    **dict.fromkeys(("arith.cmpi", *ARITH, *core_syntax.FLOAT_ARITH), _arith),
-    "arith.constant": lambda code, op: code.define(code.literal(op)),
-    "arith.select": _select,
-    **dict.fromkeys(("memref.load", "affine.load"), _load),
-    **dict.fromkeys(("memref.store", "affine.store"), _store),
-    **dict.fromkeys(("memref.view", "memref.collapse_shape", "memref.expand_shape"), _reshape),
+TRANSLATORS: dict[str, Translator] = {
+    "memref.load": lambda code, op: load(code, code.slot_list("indices")),
+    "memref.store": lambda code, op: store(code, code.slot_list("indices")),
+    "memref.view": _view,
+    "memref.collapse_shape": _collapse,
+    "memref.expand_shape": _expand,
     "memref.cast": lambda code, op: code.define(code.view()),
     "memref.assume_alignment": lambda code, op: code.define(code.view()),
     **dict.fromkeys(("memref.alloc", "memref.alloca"), _allocate),

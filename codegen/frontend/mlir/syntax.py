@@ -349,6 +349,11 @@ def _for(s: Scanner, op: Op) -> None:
     op.fields["unsignedCmp"] = s.accept_word("unsigned")
     counter = at.ref(s)
     form("= %lower to %upper step %step")(s, op)
+    loop_body(s, op, counter)
+
+
+def loop_body(s: Scanner, op: Op, counter: at.Ref) -> None:
+    """Reads what follows the bounds of a loop."""
     pairs = s.enclosed("()", _carried) if s.accept_word("iter_args") else []
     _results(s, op)
     kinds = op.fields["$results"]
