@@ -7,6 +7,7 @@ from functools import partial
 
 from codegen.checker.arguments import Ranges, Space
 from codegen.checker.coverage import Coverage
+from codegen.checker.depths import advise_depths
 from codegen.checker.explorer import FAULTS, Fault, ScheduleExplorer
 from codegen.checker.loaders import with_sizes
 from codegen.checker.proofs import Proofs, prove
@@ -15,6 +16,7 @@ from codegen.checker.verdict import Finding, Verdict
 from codegen.diag import Code, Report, error_at
 from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
+from codegen.sim.hangs import Hang
 from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, StreamCall, Workload
 
@@ -78,6 +80,8 @@ class Checker:
         replay: Callable[[RunConfig, int], str],
     ) -> Finding:
         found, coverage = fault.diagnostic, self._coverage[-1]
+        if isinstance(found, Hang) and coverage.errors < _MOST_REPLAYS:
+            advise_depths(found, explorer, workload(), fault.config)
         finding = Finding(found, "error" if found.code in FAULTS else found.severity)
         finding.dispatch = fault.dispatch
         self._findings.append(finding)

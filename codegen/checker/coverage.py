@@ -9,6 +9,7 @@ from codegen.checker.explorer import OPEN_ORDERS, OTHER_SCHEDULES, ScheduleExplo
 from codegen.checker.proofs import Proofs
 from codegen.checker.search import Search
 from codegen.diag import counted
+from codegen.sim.fifo_words import spelled
 
 _ASSUMPTIONS = {
     "FOREIGN": "the locks, registers and descriptors that this input does not set up are set up "
@@ -41,10 +42,18 @@ class Coverage:
                 "the file has no dataflow, so each channel without a stand-in finishes its tasks "
                 "in the end, whatever the others do"
             )
+        if placed := spelled(sim.loaded.configuration.placed_fifos):
+            self.assumed.append(
+                f"aiecc places the tiles as the model has, which decides whether {placed} share "
+                "memory, and so how many buffers they get"
+            )
+        shared = "fifos and locks" if sim.loaded.configuration.pools else "locks"
         if unbound := ", ".join(sorted(sim.kernel_names() - sim.kernels.keys())):
-            self.assumed.append(f"the unbound kernels {unbound} do not affect how locks are used")
+            self.assumed.append(
+                f"the unbound kernels {unbound} do not affect how {shared} are used"
+            )
         if sim.loaded.cores:
-            self.assumed.append("cores use their locks the same way for any data")
+            self.assumed.append(f"cores use their {shared} the same way for any data")
         self.assumed += [t for key, t in _ASSUMPTIONS.items() if key in explorer.nondeterminism]
 
     def add_arguments(self, space: Space, search: Search, proofs: Proofs) -> None:

@@ -76,10 +76,13 @@ class ScheduleExplorer:
         self._restore_design = sim.snapshot()
         self._watched = frozenset[int]()
 
-    def _on_heartbeat(self) -> None:
-        self.work += _WORK_PER_HEARTBEAT
+    def spend(self, work: int) -> None:
+        self.work += work
         if self.work > self.most_work:
             raise TooLong
+
+    def _on_heartbeat(self) -> None:
+        self.spend(_WORK_PER_HEARTBEAT)
 
     def faults(self, workload: Workload) -> list[Fault]:
         """One run finds them all, unless the order of some events depends on the schedule."""

@@ -154,6 +154,9 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     _repeatable(add)("--out", "K=PATH", "save buffer K after the run", _saved, dest="outputs")
     add("--backend", choices=BACKENDS[:2], help="default: txn, unless the sequence needs firmware")
     add("--timeline", metavar="PATH", help="a Perfetto trace (.json) or a picture (.svg, .png)")
+    summary = "keep only the rows whose names have this text, such as @rows or '(0, 2)'"
+    _repeatable(add)("--timeline-rows", "TEXT", summary, str)
+    add("--timeline-cycles", type=_window, metavar="FIRST..LAST", help="keep only this time")
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
     add("--ct", metavar="PATH", help="carry out a CT script, and report its counters")
     add("--samples", type=_file, metavar="PATH", help="save those of --profile or --ct, as JSON")
@@ -261,6 +264,13 @@ def _slowing(text: str) -> tuple[range, int]:
     if not (span := _span(columns)):
         raise ArgumentTypeError(f"{columns} has no column in it")
     return span, _count(1, SLOWEST_COLUMN)(factor)
+
+
+def _window(text: str) -> range:
+    first, dots, last = text.partition("..")
+    if not dots or _count(0)(first) >= _count(0)(last):
+        raise ArgumentTypeError(f"{text!r} is not a window such as 1000..5000")
+    return range(_integer(first), _integer(last) + 1)
 
 
 def _scalars(text: str) -> list[int] | dict[str, int]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from codegen.checker.depths import advise_depths
+from codegen.checker.explorer import ScheduleExplorer
 from codegen.commands.sim_request import (
     Pairs,
     SimRequest,
@@ -18,6 +20,7 @@ from codegen.commands.sim_request import (
 from codegen.diag import CodegenError, Report
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
+from codegen.sim.hangs import Hang
 from codegen.sim.result import samples_content, timeline_content, timeline_format
 from codegen.sim.simulator import SequenceCall, Workload, open_design
 from codegen.support.files import write_files
@@ -28,6 +31,8 @@ class RunOptions(NamedTuple):
     ct: str | None
     outputs: Pairs
     timeline: str | None
+    timeline_rows: Sequence[str]
+    timeline_cycles: range | None
     samples: str | None
 
 
@@ -50,6 +55,8 @@ def run(
         sim = open_design(request.file, request.selection, request.options, report)
     if wanted.samples and not (wanted.ct or profile):
         raise sim.misuse("--samples needs --profile or --ct")
+    if (wanted.timeline_rows or wanted.timeline_cycles) and not wanted.timeline:
+        raise sim.misuse("--timeline-rows and --timeline-cycles need --timeline")
     if wanted.ct:
         sim.programs.load_script(wanted.ct, sim.device)
     sinks = set_up(sim, request, config.skips_kernels)
@@ -68,6 +75,7 @@ def run(
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise sim.misuse("two outputs would be written to the same file")
 
+    explorer, hang = ScheduleExplorer(sim, given, wanted.dispatches), None
     files: dict[Path, bytes] = {}
     summaries = []  # They come last, since the reader of our output may leave early.
     try:
@@ -80,14 +88,23 @@ def run(
         files = {Path(path): arrays.file_content(path, array) for array, path in contents}
         if wanted.samples and (samples := samples_content(result)):
             files[Path(wanted.samples)] = samples
-    except CodegenError:
+    except CodegenError as failure:
+        hang = next((found for found in failure.diagnostics if isinstance(found, Hang)), None)
         if sim.last_run:
             summaries.append(str(sim.last_run))
         raise
     finally:  # The timeline of a hang is the one that is most wanted.
         if wanted.timeline and sim.last_run:
-            files[Path(wanted.timeline)] = timeline_content(sim.last_run, wanted.timeline)
+            cut = wanted.timeline_rows, wanted.timeline_cycles
+            try:
+                files[Path(wanted.timeline)] = timeline_content(sim.last_run, wanted.timeline, *cut)
+            except CodegenError as error:  # A cut that shows nothing must not cost the outputs.
+                report.add(error.diagnostics)
         write_files(files, _sources(request, wanted))
+        if hang:
+            report.activity = "trying other depths", None
+            explorer.restore_inputs()
+            advise_depths(hang, explorer, workload, config)
         show(summaries)
 
 

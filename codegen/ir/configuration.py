@@ -218,6 +218,8 @@ class Configuration:
         self.cores: list[Core] = []
         self.cascades: list[Cascade] = []
         self.fifos: dict[str, FifoDepths] = {}
+        self.placed_fifos: list[str] = []
+        """The model's own placement has decided whether these fifos share memory."""
         self.pools: list[FifoPool] = []
         self.ports: dict[Tile, dict[tuple[str, FifoPort], FifoPool]] = {}
         self.fifo_channels: dict[Channel, tuple[str, ...]] = {}

@@ -10,6 +10,7 @@ from codegen.devices.tiles import Direction
 from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
+from codegen.sim.fifo_words import fifo_use, held_objects
 from codegen.sim.hangs import controllers
 
 _CHANNEL_ERRORS = {
@@ -145,6 +146,12 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
             return _error(Code.NOT_MODELLED, own, message, _CANNOT_GO_ON)
         case "HOST_BOUNDS" | "TILE_BOUNDS":
             return _out_of_bounds(context, kind == "HOST_BOUNDS", event, own)
+        case "CORE_FAULT" if fifo := fifo_use(context, event.actor):
+            held = held_objects(context, event.actor, fifo)
+            message = (
+                f"{who} releases {counted(fifo.objects, 'object')} of @{fifo.fifo} and holds {held}"
+            )
+            return _error(Code.LOCK_RANGE, own, message, "release only what an acquire has given")
         case "CORE_FAULT":
             code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
             return _error(code, own, f"{who} {text.format(b)}")

@@ -6,12 +6,25 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from codegen.diag import Code, CodegenError, Note, counted, error_at
+from codegen.diag import Code, CodegenError, Diagnostic, Note, counted, error_at
 from codegen.ir.design import Channel
+from codegen.sim import fifo_words
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
 
 _MOST_LINKS = 40
+
+End = tuple[str, int]
+"""A fifo's name, and a position in its depth list."""
+
+
+class Hang(Diagnostic):
+    """The error for a wait that never ends."""
+
+    __slots__ = ("full_ends",)
+
+    full_ends: tuple[End, ...]
+    """The wait depends on somebody who finds no free object at each of these."""
 
 
 def explain_hang(
@@ -37,10 +50,11 @@ def explain_hang(
         starved = explanation.starved if context.is_check else None
         code = Code.MISSING_TOKEN if starved else Code.DEADLOCK
         help = "; ".join(filter(None, [explanation.help, explanation.doubt]))
-        error = error_at(code, place.loc, message, help, notes)
+        hang = Hang("error", code, place.loc, message, help, notes)
+        hang.full_ends = tuple(explanation.full_ends)
         if starved:
-            context.delays[error.diagnostics[0]] = Delay(starved, 0)
-        return error
+            context.delays[hang] = Delay(starved, 0)
+        return CodegenError([hang])
     message = f"{name} has waited {limit_cycles:,} cycles {wanted}{place.when}"
     help = "the array is still moving; if it is only slow, raise the wait limit"
     return error_at(Code.TIME_LIMIT, place.loc, message, help, notes)
@@ -54,6 +68,7 @@ class _Explanation:
         self._who = who
         self.starved: Channel | None = None
         """This is the awaited channel, if no push has asked it for a token."""
+        self.full_ends: list[End] = []
         self._context = context
         self._handle = context.handle
         self._op = op
@@ -106,9 +121,8 @@ class _Explanation:
                 if tokenless:
                     break
             order += [helper for helper in helpers if helper not in order]
-            if len(notes) >= _MOST_LINKS:
-                notes.append((notes[-1][0], "the chain goes on"))
-                break
+        if len(notes) > _MOST_LINKS:
+            notes[_MOST_LINKS:] = [(notes[_MOST_LINKS - 1][0], "the chain goes on")]
         return notes
 
     def _without_token(self, id: int) -> str:
@@ -148,6 +162,12 @@ class _Explanation:
         context, actor = self._context, self._handle.actor(id)
         kind, state = context.kind(actor), context.state(actor)
         others = _listed([context.title(helper) for helper in helpers])
+        if wait := fifo_words.fifo_wait(context, actor):
+            end = wait.pool.fifo, wait.pool.position
+            if wait.is_for_free and end not in self.full_ends:
+                self.full_ends.append(end)
+                self._further += fifo_words.depth_notes(context.loaded.configuration, wait.pool)
+            return fifo_words.describe_wait(context, id, wait, others)
         if state == "LOCK":
             return self._lock(actor, others)
         if kind == "CONTROLLER":
@@ -206,6 +226,9 @@ class _Explanation:
     def _channel(self, actor: Any, state: str, others: str) -> str:
         context = self._context
         channel = context.loaded.channel_of(actor)
+        pool = fifo_words.pool_of(context.loaded.configuration, channel)
+        if state == "IDLE" and pool and actor.pushed_by == self._handle.lib.NPU_NONE:
+            return "has ended, after as many passes over its buffers as iter_count gives"
         if state == "IDLE":
             done = f" after {counted(actor.tasks, 'task')}" if actor.tasks else ""
             return f"is idle{done}{self._lost_or_later(actor, channel)}"
@@ -231,7 +254,9 @@ class _Explanation:
             "PAUSED": "is paused, or held in reset",
             "HALTED": f"has stopped with an error at descriptor {actor.bd}",
         }.get(state, "is running")
-        if actor.length:
+        if pool:
+            doing += fifo_words.describe_progress(channel, actor, pool)
+        elif actor.length:
             doing += f", with {actor.moved} of {actor.length} words of descriptor {actor.bd} moved"
         if actor.waiting:
             doing += f" and {counted(actor.waiting, 'more task')} queued"

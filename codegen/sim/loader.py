@@ -95,7 +95,8 @@ class LoadedDesign:
 
     def title(self, channel: Channel) -> str:
         name = self._names.get(channel.control)
-        return f"{channel} (@{name})" if name else str(channel)
+        names = [name] if name else self.configuration.fifo_channels.get(channel)
+        return f"{channel} (@{', @'.join(names)})" if names else str(channel)
 
     def lock_title(self, column: int, row: int, id: int) -> str:
         setting = self.locks.get((column, row, id))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from codegen.devices.tiles import Direction
-from codegen.diag import Diagnostic
+from codegen.diag import Diagnostic, start_of
 from codegen.ir.design import Channel
 from codegen.sim.arrays import Array
 from codegen.sim.context import RunContext
@@ -87,9 +88,15 @@ class Run:
     def __contains__(self, name: str) -> bool:
         return name.removeprefix("%") in self._buffers
 
-    def save_timeline(self, path: StrPath) -> None:
-        """Writes a trace for Perfetto (.json), or a picture (.svg or .png)."""
-        write_files({Path(path): timeline_content(self, path)})
+    def save_timeline(
+        self, path: StrPath, *, rows: Sequence[str] | str = (), cycles: range | None = None
+    ) -> None:
+        """Writes a trace for Perfetto (.json), or a picture (.svg or .png).
+
+        It keeps only the rows whose names have one of the texts in `rows`, and only these `cycles`.
+        """
+        rows = [rows] if isinstance(rows, str) else rows
+        write_files({Path(path): timeline_content(self, path, rows, cycles)})
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -123,13 +130,14 @@ def timeline_format(path: StrPath) -> str:
     return picture_format(path, "a timeline", "json")
 
 
-def timeline_content(run: Run, path: StrPath) -> bytes:
+def timeline_content(run: Run, path: StrPath, rows: Sequence[str], cycles: range | None) -> bytes:
     format = timeline_format(path)
+    timeline = run._timeline.cut(rows, cycles, start_of(os.fspath(path)))
     if format == "json":
-        return run._timeline.for_perfetto()
+        return timeline.for_perfetto()
     from codegen.sim.picture import draw
 
-    return draw(run._timeline, format)
+    return draw(timeline, format)
 
 
 def _other_end(context: RunContext, channel: Channel, has_default: bool) -> str:

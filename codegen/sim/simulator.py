@@ -80,9 +80,11 @@ class Simulator:
         self.has_delays = False
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
+        self.substitutes: dict[Configuration, Configuration] = {}
+        """Each value is loaded in place of its key, to try the design with other depths."""
         self._images = module.images
         self._read = self.guesses.configuration
-        self.image = self._loaded_image = image
+        self.image = self.loaded_image = image
         self._runs_own_sequence = False
         self._standins: list[StandIn] = []
         self._held_locks: set[tuple[int, int, int]] = set()
@@ -164,7 +166,7 @@ class Simulator:
 
     def _admit_guesses(self) -> None:
         """Our sequences may reach a guessed buffer or lock by its name. A foreign stream never."""
-        for address in self.guesses.named_addresses(self._loaded_image):
+        for address in self.guesses.named_addresses(self.loaded_image):
             self.handle.trust(address, self._runs_own_sequence)
 
     def _sequence_job(self, call: SequenceCall, config: RunConfig, report: Report) -> Job:
@@ -232,7 +234,7 @@ class Simulator:
         if configuration.design.device.rows != self.device.rows:
             raise error_at(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
         self._load(configuration, is_reset=False)
-        self._loaded_image = images[id - 1]
+        self.loaded_image = images[id - 1]
         self._admit_guesses()
         self.loaded.start()
         return self.loaded
@@ -241,20 +243,22 @@ class Simulator:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
         self._load(self._read(self.image), is_reset=True)
-        self._loaded_image, self._is_started, self.has_failed = self.image, False, False
+        self.loaded_image, self._is_started, self.has_failed = self.image, False, False
 
     def snapshot(self) -> Callable[[], None]:
         """Returns a function that resets the design, but to the buffers that it has now."""
         changed = {
-            memory: content
+            (memory.name, memory.tile): content
             for memory, data in self.loaded.data.items()
             if (content := bytes(data)) != memory.initial.ljust(len(data), b"\0")
         }
 
         def restore() -> None:
             self.reset()
-            for memory in filter(changed.__contains__, self.loaded.data):
-                self.loaded.data[memory][:] = changed[memory]
+            for memory, data in self.loaded.data.items() if changed else ():
+                content = changed.get((memory.name, memory.tile), b"")
+                if len(content) == len(data):
+                    data[:] = content
 
         return restore
 
@@ -263,6 +267,7 @@ class Simulator:
             standin.detach()
             if is_reset:
                 standin.rewind()
+        configuration = self.substitutes.get(configuration, configuration)
         self.loaded = LoadedDesign(self.handle, configuration, keeps_memory=not is_reset)
         for standin in self._standins:
             if not any(channel.control in self.loaded.flows for channel in standin.channels):

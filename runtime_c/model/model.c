@@ -198,6 +198,7 @@ void npu_model_delete(npu_model *model)
     free(model->scheduler->heap);
     free(model->array->buffers);
     free(model->timeline->spans);
+    free(model->timeline->releases);
     free(model->executor->debug.words);
     free(model);
 }

@@ -394,4 +394,13 @@ typedef struct {
 /* Returns what each actor has done in this run. `is_whole` is false if there was too much. */
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole);
 
+typedef struct {
+    uint64_t time;
+    uint64_t total; /* all that has been added to the lock since the design was loaded */
+    uint32_t column, row, id;
+} npu_release;
+
+/* Returns the releases of this run in order, after each lock's total from before it, if any. */
+const npu_release *npu_model_releases(const npu_model *model, size_t *count, bool *is_whole);
+
 #endif

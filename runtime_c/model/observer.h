@@ -25,6 +25,7 @@ typedef struct {
     timestamp last_change;
     const actor *last_taker; /* which has at least tried */
     bool has_changed;
+    uint64_t released; /* in all */
 } lock_notes;
 
 typedef struct {

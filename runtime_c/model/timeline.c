@@ -2,7 +2,7 @@
 
 #include "channel.h"
 
-enum { MOST_SPANS = 1 << 20, SHORTEST_WAIT = 64 };
+enum { MOST_SPANS = 1 << 20, MOST_RELEASES = 1 << 20, SHORTEST_WAIT = 64 };
 
 static void add_span(npu_model *model, actor *a, npu_state state, uint64_t start, uint64_t end)
 {
@@ -41,14 +41,63 @@ static void record_wait(npu_model *model, actor *a)
     add_span(model, a, a->state, a->time, model->now);
 }
 
-const observer timeline_observer = {.spent = add_span, .waking = record_wait};
+static void add_release(npu_model *model, const lock *l)
+{
+    struct timeline *timeline = model->timeline;
+    if (!model->config.timeline) {
+        return;
+    }
+    if (timeline->release_count < MOST_RELEASES &&
+        MAKE_ROOM(model, timeline->releases, timeline->release_count)) {
+        timeline->releases[timeline->release_count++] = (npu_release){
+            model->now, l->notes.released, (uint32_t)l->tile->column, l->tile->row, l->id};
+    } else {
+        timeline->has_lost_releases = true;
+    }
+}
+
+static void count_release(npu_model *model, actor *a, lock *l, int32_t change)
+{
+    (void)a;
+    if (change > 0) {
+        l->notes.released += (uint64_t)change;
+        add_release(model, l);
+    }
+}
+
+/* The next design has other uses for its locks. */
+static void forget_releases(npu_model *model, lock *l)
+{
+    (void)l;
+    model->timeline->release_count = 0;
+}
+
+const observer timeline_observer = {.spent = add_span,
+                                    .waking = record_wait,
+                                    .changing_lock = count_release,
+                                    .clearing_lock = forget_releases};
 
 void timeline_clear(npu_model *model)
 {
     for (size_t k = 0; k < model->actor_count; k++) {
         model->actors[k]->notes.span = 0;
     }
-    *model->timeline = (struct timeline){.spans = model->timeline->spans};
+    *model->timeline =
+        (struct timeline){.spans = model->timeline->spans, .releases = model->timeline->releases};
+    for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        for (uint32_t id = 0; id < t->layout->locks; id++) {
+            if (t->locks[id].notes.released > 0) {
+                add_release(model, &t->locks[id]);
+            }
+        }
+    }
+}
+
+const npu_release *npu_model_releases(const npu_model *model, size_t *count, bool *is_whole)
+{
+    *count = model->timeline->release_count;
+    *is_whole = !model->timeline->has_lost_releases;
+    return model->timeline->releases;
 }
 
 const npu_span *npu_model_timeline(npu_model *model, size_t *count, bool *is_whole)
