@@ -32,7 +32,7 @@ def test_text_with_a_byte_order_mark_and_any_line_ends(encoding):
     [
         ("text".encode("utf-16-le"), (1, 2), "a NUL byte", "save it as UTF-8"),
         (b"text\n" * 40 + b"ab\0", (41, 3), "a NUL byte", "save it as UTF-8"),
-        (gzip.compress(b"text"), (1, 1), "compressed with gzip", "unpack it"),
+        (gzip.compress(b"text", mtime=0), (1, 1), "compressed with gzip", "unpack it"),
     ],
 )
 def test_a_file_that_is_not_text_gets_a_located_error(data, place, message, help):
