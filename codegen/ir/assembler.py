@@ -14,6 +14,7 @@ from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir.configuration import (
     Core,
     CorePorts,
+    CoreStream,
     FifoPool,
     FifoPort,
     FifoUse,
@@ -217,6 +218,21 @@ class CoreAssembler:
         for index, stride in zip(indices, view.strides, strict=True):
             offset = self.multiply_add(index, stride, offset)
         return offset
+
+    # Streams and cascades.
+
+    def put(self, stream: CoreStream, words: Sequence[int]) -> None:
+        """Sends the low 32 bits of each slot. A cascade takes whole values only."""
+        row = [self.compute("MOVE", 32, word) for word in words]
+        for first in row[:: stream.words]:
+            self.emit("PUT", a=first, c=stream)
+
+    def get(self, stream: CoreStream, count: int) -> list[int]:
+        """Gives a slot for each of that many words."""
+        row = [self.variable() for _ in range(count)]
+        for first in row[:: stream.words]:
+            self.emit("GET", a=first, c=stream)
+        return row
 
     # Fifos.
 

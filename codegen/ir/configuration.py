@@ -176,6 +176,18 @@ class KernelCall(NamedTuple):
     loc: Loc
 
 
+class CoreStream(IntEnum):
+    """A core puts and gets values on these. The model numbers them alike."""
+
+    STREAM = 0
+    CASCADE = 1
+
+    @property
+    def words(self) -> int:
+        """One value has this many 32-bit words."""
+        return 16 if self is CoreStream.CASCADE else 1
+
+
 class FifoUse(NamedTuple):
     """An acquire or a release of a core."""
 

@@ -9,10 +9,11 @@ from codegen.diag import Code, CodegenError, Diagnostic, Loc, Report, error_at
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
+from codegen.sim.core_waits import impossible_acquires
 from codegen.sim.findings import diagnose
 from codegen.sim.hangs import explain_hang
 from codegen.sim.hosts import Host
-from codegen.sim.kernels import Kernel, call_kernel, require_bound
+from codegen.sim.kernels import Kernel, call_kernel, require_bound, unused_streams
 from codegen.sim.leftovers import leftover_tokens, unfinished_outputs
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.result import Run
@@ -66,6 +67,7 @@ class Dispatch:
         self._report.activity = "running", (lambda: self._op / job.ops) if job.ops else None
         handle.listen(self._on_event)
         try:
+            self._check_streams()
             handle.start_run(self._c_config())
             handle.settle(lib.NPU_HOST_CYCLES)
             handle.restart_clock()
@@ -77,6 +79,7 @@ class Dispatch:
             cycles = handle.time()
             handle.end_delays()
             handle.settle(lib.NPU_HOST_CYCLES)
+            self._warn(*impossible_acquires(context))
             self._check_copies()
         except CodegenError:
             self.run = self._outcome()
@@ -128,6 +131,12 @@ class Dispatch:
             title += f", seed {config.seed}"
         return Run(context, title, buffers, self._warnings)
 
+    def _check_streams(self) -> None:
+        found = list(unused_streams(self._context.loaded, self._kernels))
+        if errors := [one for one in found if one.severity == "error"]:
+            raise CodegenError(errors)
+        self._warn(*found)
+
     def _check_copies(self) -> None:
         for number, host in enumerate(self._job.hosts):
             if host.is_copy and self._context.handle.host_extent(number):
@@ -148,11 +157,12 @@ class Dispatch:
             case "CALL":
                 call = context.loaded.cores[actor].calls[event.a]
                 if call.name in self._kernels:  # Otherwise its results stay 0.
-                    call_kernel(context.loaded, actor, call, self._kernels[call.name])
+                    kernel, is_resumed = self._kernels[call.name], bool(event.b)
+                    call_kernel(context.loaded, actor, call, kernel, is_resumed)
             case "BLOCK":
-                kernel = context.standin(actor)
-                assert isinstance(kernel, BlockKernel)
-                kernel.process()
+                standin = context.standin(actor)
+                assert isinstance(standin, BlockKernel)
+                standin.process()
             case "BOUNDARY":
                 if recorder := self._job.recorder:
                     recorder.at_boundary(context.handle, max(context.handle.actor(actor).index, 0))
@@ -161,6 +171,7 @@ class Dispatch:
                 context.loaded = self._load_image(event.a, context.source_map.place(event.b).loc)
                 if not self._config.skips_kernels:
                     require_bound(context.loaded, self._kernels)
+                self._check_streams()
             case "DEADLOCK":
                 raise explain_hang(context, actor, event.op)
             case "TIME_LIMIT":

@@ -11,6 +11,7 @@ from codegen.ir.design import Channel
 from codegen.sim import fifo_words
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
+from codegen.sim.core_waits import stream_wait
 
 _MOST_LINKS = 40
 
@@ -172,6 +173,8 @@ class _Explanation:
             return self._lock(actor, others)
         if kind == "CONTROLLER":
             return self._other_controller(id, actor, state)
+        if kind == "CORE" and state in ("DATA", "ROOM", "TURN", "NO_ROUTE"):
+            return stream_wait(context, actor, others)
         if kind == "CORE":
             return {
                 "IDLE": "has ended",

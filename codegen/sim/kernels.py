@@ -4,28 +4,43 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import inspect
 import os
 from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator
+from functools import partial
 from traceback import extract_tb
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from codegen.diag import Code, CodegenError, Diagnostic, Loc, error_at, start_of
-from codegen.ir.configuration import KernelCall, ScalarSlot, ViewSlots
+from codegen.ir.configuration import CoreStream, KernelCall, ScalarSlot, ViewSlots
 from codegen.jit.c_call import call_c, kernel_library
 from codegen.jit.compiler import run_compiler
 from codegen.sim.arrays import Array, dtype_of
+from codegen.sim.kernel_thread import KernelThread, Transfer
 from codegen.sim.loader import LoadedDesign
 from codegen.support.files import StrPath, read_bytes
 
 Function = Callable[..., Any]
 
 
-class Kernel(NamedTuple):
-    function: Function
-    cycles: int | None
+class Kernel:
+    def __init__(self, function: Function, cycles: int | None) -> None:
+        self.function = function
+        self.cycles = cycles
+        self.is_c = isinstance(function, CFuncPtr)
+        self.takes_core = not self.is_c and _takes_core(function)
+        """It can use the stream and the cascade of the core that calls it."""
+
+
+def _takes_core(function: Function) -> bool:
+    try:
+        parameter = inspect.signature(function).parameters.get("core")
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+    return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
 
 
 @contextlib.contextmanager
@@ -90,7 +105,36 @@ def require_bound(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> None:
         raise CodegenError(sorted(errors, key=lambda error: error.line))
 
 
-def call_kernel(loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kernel) -> None:
+def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator[Diagnostic]:
+    """A stream or a cascade that no op uses is meant for a kernel, which must be able to use it."""
+    named: set[tuple[str, CoreStream]] = set()
+    for (actor, stream, sends), loc in loaded.stream_ends.items():
+        core, op = loaded.cores[actor], "PUT" if sends else "GET"
+        if any(step.name == op and step.c == stream for step in core.code):
+            continue
+        bound = [(call, kernels.get(call.name)) for call in core.calls]
+        unable = [(call, kernel) for call, kernel in bound if kernel is None or kernel.is_c]
+        if not unable or (unable[0][0].name, stream) in named:
+            continue
+        call, kernel = unable[0]
+        named.add((call.name, stream))
+        message = (
+            f"no op of the core of {core.tile} uses its {stream.name.lower()}, and @{call.name},"
+            f" which may, is {'skipped' if kernel is None else 'bound to C, which cannot'}"
+        )
+        help = f"bind it to a Python function that calls core.{op.lower()}_{stream.name.lower()}()"
+        # Without a cascade's values the fifos still move, but a stream's far end would stall.
+        goes_on = kernel is None and stream is CoreStream.CASCADE
+        if goes_on or any(kernel and kernel.takes_core for _, kernel in bound):
+            message += "; any waiting there is left out"
+            yield Diagnostic("warning", Code.NOT_MODELLED, loc, message, help)
+        else:
+            yield Diagnostic("error", Code.NOT_MODELLED, loc, message, help)
+
+
+def call_kernel(
+    loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kernel, is_resumed: bool
+) -> None:
     slots = loaded.handle.core_slots(actor)
     arguments = [
         _view(loaded, call, item, slots) if isinstance(item, ViewSlots) else _number(item, slots)
@@ -98,11 +142,20 @@ def call_kernel(loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kern
     ]
     returned: Any
     with blamed_on(f"the kernel @{call.name}", call.loc):
-        if isinstance(kernel.function, CFuncPtr):
+        plain = (argument if argument.ndim else argument.item() for argument in arguments)
+        if is_resumed or kernel.takes_core:
+            if not is_resumed:
+                loaded.waiting_kernels[actor] = KernelThread(partial(kernel.function, *plain))
+            outcome = loaded.waiting_kernels[actor].advance()
+            if isinstance(outcome, Transfer):
+                return _suspend(loaded, actor, outcome)
+            del loaded.waiting_kernels[actor]
+            returned = outcome.value
+        elif isinstance(kernel.function, CFuncPtr):
             returned = np.zeros((), _dtype(call, call.results[0].type)) if call.results else None
             call_c(kernel.function, call, arguments, returned)
         else:
-            returned = kernel.function(*(a if a.ndim else a.item() for a in arguments))
+            returned = kernel.function(*plain)
         if not call.results and _is_new_array(returned, arguments):
             raise TypeError("it returns an array, which no core sees; write to a buffer in place")
         values = [returned] if len(call.results) == 1 else list(returned) if call.results else []
@@ -112,6 +165,13 @@ def call_kernel(loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kern
             slots[result.slot] = -signed if result.type == "i1" else signed
     largest = max((argument.nbytes // 4 for argument in arguments), default=0)
     loaded.handle.charge(actor, largest if kernel.cycles is None else kernel.cycles)
+    return None
+
+
+def _suspend(loaded: LoadedDesign, actor: int, transfer: Transfer) -> None:
+    ffi, (stream, is_put, words) = loaded.handle.ffi, transfer
+    fields = stream, is_put, ffi.from_buffer("uint32_t[]", words), len(words)
+    loaded.handle.suspend(actor, ffi.new("npu_transfer *", fields))
 
 
 def _is_new_array(returned: Any, arguments: list[Array]) -> bool:

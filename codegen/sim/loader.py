@@ -8,9 +8,19 @@ from codegen.devices import tiles as hw
 from codegen.devices.registers import pack
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Loc, error_at
-from codegen.ir.configuration import Configuration, Core, Flow, LockSetting, Memory, StaticBd
-from codegen.ir.design import Channel
+from codegen.ir.configuration import (
+    Cascade,
+    Configuration,
+    Core,
+    CoreStream,
+    Flow,
+    LockSetting,
+    Memory,
+    StaticBd,
+)
+from codegen.ir.design import Channel, Tile
 from codegen.sim.handle import ModelHandle
+from codegen.sim.kernel_thread import KernelThread
 
 
 class LoadedDesign:
@@ -31,6 +41,11 @@ class LoadedDesign:
         """The keys are a tile's address and a descriptor's id."""
         self.flows: dict[int, Flow] = {}
         """This holds the first flow of each channel, by the channel's control register."""
+        self.stream_ends: dict[tuple[int, CoreStream, bool], Loc] = {}
+        """The keys are a core, what is connected to it, and whether the core is the sender."""
+        self.waiting_kernels: dict[int, KernelThread] = {}
+        """The kernels of these cores are in a put or a get."""
+        self._core_actors: dict[Tile, int] = {}
         self._numbers: dict[Memory, int] = {}
         self._names = {c.control: name for name, c in reversed(configuration.channels.items())}
 
@@ -42,11 +57,17 @@ class LoadedDesign:
         for tile in configuration.token_routes:
             handle.route_tokens(tile.column, tile.row)
         for flow in configuration.flows:
-            self._flow(flow)
+            if not flow.source_core and not flow.destination_core:
+                self._flow(flow)
         for bd in configuration.bds:
             self._descriptor(bd)
         for core in configuration.cores:
             self._core(core)
+        for flow in configuration.flows:
+            if flow.source_core or flow.destination_core:
+                self._flow(flow)
+        for cascade in configuration.cascades:
+            self._cascade(cascade)
 
     def start(self) -> None:
         """Pushes the tasks of the static programs."""
@@ -85,7 +106,7 @@ class LoadedDesign:
     def is_unfed(self, channel: Channel) -> bool:
         """Says whether it has flows, but only from ports that send nothing here, as trace does."""
         flows = [flow for flow in self.configuration.flows if flow.destination is channel]
-        return bool(flows) and all(flow.source is None for flow in flows)
+        return bool(flows) and not any(flow.source or flow.source_core for flow in flows)
 
     def key_of(self, channel: Channel) -> str:
         """Gives a name by which the user can refer to the channel."""
@@ -137,18 +158,51 @@ class LoadedDesign:
         for end in (flow.source, flow.destination):
             if end:
                 self.flows.setdefault(end.control, flow)
-        if flow.source is None:
-            return
+        stream, loc = CoreStream.STREAM, flow.loc
+        sender = self._stream_end(flow.source_core, stream, True, loc)
+        receiver = self._stream_end(flow.destination_core, stream, False, loc)
         fields = {
-            "from": self.actor_of(flow.source),
-            "to": self.actor_of(flow.destination) if flow.destination else none,
+            "from": self.actor_of(flow.source) if flow.source else sender,
+            "to": self.actor_of(flow.destination) if flow.destination else receiver,
             "packet_id": none if flow.packet_id is None else flow.packet_id,
             "keep_header": flow.keeps_header,
         }
-        if not handle.connect(handle.ffi.new("npu_flow *", fields)):
-            message = f"{flow.source} is the source of both a circuit and a packet flow"
-            note = (self.flows[flow.source.control].loc, "the other is here")
-            raise error_at(Code.BAD_CHANNEL, flow.loc, message, notes=[note])
+        if fields["from"] != none and not handle.connect(handle.ffi.new("npu_flow *", fields)):
+            source = flow.source or f"the core of {flow.source_core}"
+            message = f"{source} is the source of both a circuit and a packet flow"
+            if flow.source:
+                other = self.flows[flow.source.control].loc
+            else:
+                other = self.stream_ends[sender, stream, True]
+            raise error_at(Code.BAD_CHANNEL, loc, message, notes=[(other, "the other is here")])
+
+    def _stream_end(self, tile: Tile | None, stream: CoreStream, sends: bool, loc: Loc) -> int:
+        """Notes that the tile's core is connected, and gives its number, or NPU_NONE."""
+        if tile is None or tile not in self._core_actors:
+            return int(self.handle.lib.NPU_NONE)
+        actor = self._core_actors[tile]
+        first = self.stream_ends.setdefault((actor, stream, sends), loc)
+        if stream is CoreStream.CASCADE and first is not loc:
+            message = f"two cascades {'start' if sends else 'end'} at {tile}"
+            raise error_at(Code.BAD_CHANNEL, loc, message, notes=[(first, "the other is here")])
+        return actor
+
+    def _cascade(self, cascade: Cascade) -> None:
+        source, destination, loc = cascade
+        step = destination.column - source.column, destination.row - source.row
+        if step not in ((1, 0), (0, -1)) or not (source.kind.is_core and destination.kind.is_core):
+            message = f"no cascade leads from {source} to {destination}"
+            help = "it leads from a core to the one just south or just east of it"
+            raise error_at(Code.BAD_TILE, loc, message, help)
+        handle, stream = self.handle, CoreStream.CASCADE
+        fields = {
+            "from": self._stream_end(source, stream, True, loc),
+            "to": self._stream_end(destination, stream, False, loc),
+            "from_port": stream,
+            "to_port": stream,
+            "packet_id": handle.lib.NPU_NONE,
+        }
+        handle.connect(handle.ffi.new("npu_flow *", fields))
 
     def _descriptor(self, bd: StaticBd) -> None:
         fields = bd.fields
@@ -170,4 +224,4 @@ class LoadedDesign:
         actor = handle.add_core(tile.column, tile.row, code, len(code), slots, len(slots))
         if actor < 0:
             raise error_at(Code.REDEFINED_NAME, core.loc, f"{tile} has two cores")
-        self.cores[actor] = core
+        self.cores[actor], self._core_actors[tile] = core, actor

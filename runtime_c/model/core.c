@@ -147,7 +147,45 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
     return true;
 }
 
-/* Returns false if the core cannot get past the instruction. */
+/* Each of these three returns false if the core cannot get past the instruction in this turn. */
+static bool put_or_get(npu_model *model, core *c, const npu_instruction *in)
+{
+    const npu_core_stream kind = (npu_core_stream)in->c;
+    const uint32_t count = words_of_value(kind);
+    const bool is_put = in->opcode == NPU_OP_PUT;
+    if (c->streams.transfer.words == NULL) {
+        for (uint32_t k = 0; k < count; k++) {
+            c->value[k] = (uint32_t)c->slots[in->a + k];
+        }
+        core_streams_begin(&c->streams, (npu_transfer){kind, is_put, c->value, count});
+    }
+    if (!core_streams_finish(model, &c->streams)) {
+        return false;
+    }
+    for (uint32_t k = 0; !is_put && k < count; k++) {
+        c->slots[in->a + k] = sign_extended(c->value[k], 32);
+    }
+    return true;
+}
+
+static bool call_kernel(npu_model *model, core *c, const npu_instruction *in, slice *turn)
+{
+    const bool is_resumed = c->streams.transfer.words != NULL;
+    if (is_resumed && !core_streams_finish(model, &c->streams)) {
+        return false;
+    }
+    turn->has_stored = true;
+    if (!event_raise(model, NPU_EVENT_CALL, &c->actor, in->c, is_resumed, 0)) {
+        return false;
+    }
+    if (c->streams.transfer.words == NULL) {
+        return true;
+    }
+    actor_work(model, &c->actor, NPU_STATE_WORKING, MILLI);
+    actor_wake_all(model, &model->array->spinners);
+    return false;
+}
+
 static bool run_shared(npu_model *model, core *c, slice *turn)
 {
     const npu_instruction *in = &c->code[c->pc];
@@ -169,9 +207,9 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
         }
         lock_release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
         return true;
-    case NPU_OP_CALL:
-        turn->has_stored = true;
-        return event_raise(model, NPU_EVENT_CALL, &c->actor, in->c, 0, 0);
+    case NPU_OP_PUT:
+    case NPU_OP_GET: return put_or_get(model, c, in);
+    case NPU_OP_CALL: return call_kernel(model, c, in, turn);
     default: actor_block(&c->actor, NPU_STATE_IDLE, NULL); return false;
     }
 }
@@ -207,6 +245,7 @@ void core_control(npu_model *model, core *c)
     if (*control_register(c) & IN_RESET) {
         memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
         c->pc = 0;
+        core_streams_begin(&c->streams, (npu_transfer){0});
     }
     actor_wake(model, &c->actor);
 }
@@ -218,6 +257,10 @@ static bool is_well_formed(npu_model *model, const npu_instruction *in, uint32_t
     const bool names_lock = op >= NPU_OP_ACQUIRE && op <= NPU_OP_RELEASE;
     const bool jumps = op >= NPU_OP_JUMP && op <= NPU_OP_JUMP_UNLESS;
     const bool converts = op == NPU_OP_ZEXT || (op >= NPU_OP_FCONVERT && op <= NPU_OP_FPTOUI);
+    if ((op == NPU_OP_PUT || op == NPU_OP_GET) &&
+        (in->c > NPU_CASCADE || (uint64_t)in->a + words_of_value(in->c) > slots)) {
+        return false;
+    }
     return op <= NPU_OP_END && in->bits - 1 < 64 && in->to < slots && in->a < slots &&
            (names_lock ? lock_named(model, in->b) != NULL : in->b < slots) &&
            (!jumps || in->c < length) && (!converts || in->c - 1 < 64) &&
@@ -237,8 +280,9 @@ static core *core_of(npu_model *model, const tile *t)
     return actor_new(model, NPU_IS_CORE, sizeof(core), step_core);
 }
 
-void core_clear(core *c)
+void core_clear(npu_model *model, core *c)
 {
+    core_streams_clear(model, &c->streams);
     free(c->code);
     free(c->slots);
     *c = (core){.actor = c->actor, .tile = c->tile};
@@ -265,6 +309,7 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
     if (c->code == NULL) {
         return NPU_NONE;
     }
+    core_streams_init(&c->streams, &c->actor);
     c->length = length;
     c->slot_count = slot_count;
     memcpy(c->code, code, length * sizeof *code);
@@ -287,5 +332,13 @@ void npu_model_charge(npu_model *model, int32_t id, uint64_t cycles)
     core *c = actor_of(model, id, NPU_IS_CORE);
     if (c != NULL) {
         c->kernel_cycles = cycles;
+    }
+}
+
+void npu_model_suspend(npu_model *model, int32_t id, const npu_transfer *transfer)
+{
+    core *c = actor_of(model, id, NPU_IS_CORE);
+    if (c != NULL && transfer->kind <= NPU_CASCADE) {
+        core_streams_begin(&c->streams, *transfer);
     }
 }

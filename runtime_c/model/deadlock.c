@@ -126,9 +126,27 @@ static bool helps_poll(npu_model *model, const actor *helper, uint32_t address)
     return writes_near(helper, (int32_t)column_of(address), row_of(address));
 }
 
+/* These two are for a channel or a core. */
+static const inlet *inlet_in_use(const actor *a)
+{
+    if (a->kind == NPU_IS_CHANNEL) {
+        return &((const channel *)a)->inlet;
+    }
+    const core_streams *s = &((const core *)a)->streams;
+    return &s->inlets[s->transfer.kind];
+}
+
+static const outlet *outlet_in_use(const actor *a)
+{
+    if (a->kind == NPU_IS_CHANNEL) {
+        return &((const channel *)a)->outlet;
+    }
+    const core_streams *s = &((const core *)a)->streams;
+    return &s->outlets[s->transfer.kind];
+}
+
 bool deadlock_could_help(npu_model *model, const actor *helper, const actor *a)
 {
-    const channel *ch = (const channel *)a;
     if (a->kind == NPU_IS_STANDIN) {
         return helps_standin(helper, (const standin *)a);
     }
@@ -137,9 +155,10 @@ bool deadlock_could_help(npu_model *model, const actor *helper, const actor *a)
     case NPU_STATE_POLL: return helps_poll(model, helper, ((const controller *)a)->poll.address);
     case NPU_STATE_LOCK: return changes(model, helper, a->lock, a->wanted >= 0);
     case NPU_STATE_DATA:
-        return sends_to(helper, &ch->inlet) && !sends_elsewhere(model, helper, &ch->inlet);
+        return sends_to(helper, inlet_in_use(a)) &&
+               !sends_elsewhere(model, helper, inlet_in_use(a));
     case NPU_STATE_ROOM:
-    case NPU_STATE_TURN: return unblocks(helper, &ch->outlet, a->state);
+    case NPU_STATE_TURN: return unblocks(helper, outlet_in_use(a), a->state);
     case NPU_STATE_SPINNING: {
         const tile *t = a->kind == NPU_IS_CORE ? ((const core *)a)->tile : NULL;
         return t != NULL && writes_near(helper, t->column, t->row);

@@ -116,6 +116,19 @@ static void describe_standin(const standin *s, npu_actor *out)
     }
 }
 
+static void describe_core(const core *c, npu_actor *out)
+{
+    const core_streams *s = &c->streams;
+    const outlet *way_out = &s->outlets[s->transfer.kind];
+    out->column = c->tile->column;
+    out->row = (int32_t)c->tile->row;
+    out->bd = (int32_t)c->pc;
+    out->index = (int32_t)s->transfer.kind;
+    out->moved = s->moved;
+    out->length = s->transfer.count;
+    out->value = way_out->is_switched ? (int64_t)way_out->packet_id : NPU_NONE;
+}
+
 void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
 {
     const actor *a = model->actors[id];
@@ -133,10 +146,7 @@ void npu_model_describe(npu_model *model, int32_t id, npu_actor *out)
     } else if (a->kind == NPU_IS_STANDIN) {
         describe_standin((const standin *)a, out);
     } else if (a->kind == NPU_IS_CORE) {
-        const core *c = (const core *)a;
-        out->column = c->tile->column;
-        out->row = (int32_t)c->tile->row;
-        out->bd = (int32_t)c->pc;
+        describe_core((const core *)a, out);
     } else {
         describe_controller(model, (const controller *)a, out);
     }

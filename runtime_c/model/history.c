@@ -138,8 +138,11 @@ static bool is_unreceived(const channel *ch)
     bool is_so = false;
     for (size_t k = 0; k < ch->outlet.link_count; k++) {
         const inlet *in = ch->outlet.links[k].to;
-        is_so |= in != NULL && in->count > 0 && in->reader->kind == NPU_IS_CHANNEL &&
-                 ((const channel *)in->reader)->phase != MOVING;
+        if (in != NULL && in->count > 0) {
+            const channel *receiver = (const channel *)in->reader;
+            is_so |= in->reader->kind == NPU_IS_CORE ||
+                     (in->reader->kind == NPU_IS_CHANNEL && receiver->phase != MOVING);
+        }
     }
     return is_so;
 }

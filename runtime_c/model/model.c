@@ -62,25 +62,55 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
     return model;
 }
 
+/* Returns NULL unless the actor is a core that is loaded, and the port one of its own. */
+static core_streams *streams_at(const npu_model *model, int32_t id, uint32_t port)
+{
+    core *c = actor_of(model, id, NPU_IS_CORE);
+    return c != NULL && c->code != NULL && port <= NPU_CASCADE ? &c->streams : NULL;
+}
+
+static outlet *outlet_at(const npu_model *model, int32_t id, uint32_t port)
+{
+    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    core_streams *streams = streams_at(model, id, port);
+    if (ch != NULL && ch->direction == MM2S) {
+        return &ch->outlet;
+    }
+    return streams ? &streams->outlets[port] : (outlet *)standin_output_at(model, id, port);
+}
+
+static inlet *inlet_at(const npu_model *model, int32_t id, uint32_t port)
+{
+    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    core_streams *streams = streams_at(model, id, port);
+    if (ch != NULL && ch->direction == S2MM) {
+        return &ch->inlet;
+    }
+    return streams ? &streams->inlets[port] : (inlet *)standin_input_at(model, id, port);
+}
+
+/* A shim holds more than any route does, so the device's figure is not the limit there. */
+static uint32_t capacity_of(const npu_model *model, const npu_flow *flow)
+{
+    const channel *ch = actor_of(model, flow->from, NPU_IS_CHANNEL);
+    const bool is_core = actor_of(model, flow->from, NPU_IS_CORE) != NULL;
+    if (is_core && flow->from_port == NPU_CASCADE) {
+        return CASCADE_VALUES * NPU_CASCADE_WORDS;
+    }
+    const bool is_route = is_core || (ch != NULL && ch->tile->layout->kind != SHIM);
+    return is_route && !flow->is_standin ? model->device.route_words
+                                         : ROUTE_WORDS + flow->extra_words;
+}
+
 bool npu_model_connect(npu_model *model, const npu_flow *flow)
 {
-    channel *sender = actor_of(model, flow->from, NPU_IS_CHANNEL);
-    channel *receiver = actor_of(model, flow->to, NPU_IS_CHANNEL);
-    outlet *out = sender && sender->direction == MM2S
-                      ? &sender->outlet
-                      : (outlet *)standin_output_at(model, flow->from, flow->from_port);
-    inlet *in = receiver && receiver->direction == S2MM
-                    ? &receiver->inlet
-                    : (inlet *)standin_input_at(model, flow->to, flow->to_port);
+    outlet *out = outlet_at(model, flow->from, flow->from_port);
+    inlet *in = inlet_at(model, flow->to, flow->to_port);
     if (out == NULL || (in == NULL && flow->to != NPU_NONE) ||
         flow->extra_words > MOST_EXTRA_WORDS) {
         return false;
     }
-    /* A shim holds more than any route does, so the device's figure is not the limit there. */
-    const bool is_route = !flow->is_standin && sender != NULL && sender->tile->layout->kind != SHIM;
-    const uint32_t capacity =
-        is_route ? model->device.route_words : ROUTE_WORDS + flow->extra_words;
-    return outlet_connect(model, out, in, flow, capacity);
+    return outlet_connect(model, out, in, flow, capacity_of(model, flow));
 }
 
 /* The new observers hear of the tasks that the design itself has pushed. */
@@ -153,7 +183,7 @@ static void clear_actor(npu_model *model, actor *a)
 {
     switch (a->kind) {
     case NPU_IS_CHANNEL: channel_clear(model, (channel *)a); break;
-    case NPU_IS_CORE: core_clear((core *)a); break;
+    case NPU_IS_CORE: core_clear(model, (core *)a); break;
     case NPU_IS_STANDIN: standin_clear(model, (standin *)a); break;
     case NPU_IS_CONTROLLER: break;
     }

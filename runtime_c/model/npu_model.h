@@ -36,7 +36,7 @@ typedef enum { NPU_EAGER, NPU_LAZY, NPU_RANDOM } npu_schedule;
 typedef enum {
     /* These ask something of the caller. */
     NPU_EVENT_HEARTBEAT,  /* the run goes on */
-    NPU_EVENT_CALL,       /* a core calls a kernel: the call's number */
+    NPU_EVENT_CALL,       /* a core calls a kernel: the call's number, whether it is resumed */
     NPU_EVENT_BLOCK,      /* a stand-in has a whole block on each input */
     NPU_EVENT_BOUNDARY,   /* firmware is at one of a layer, or a stream has read registers */
     NPU_EVENT_LOAD_IMAGE, /* the image's id, and the op */
@@ -138,9 +138,13 @@ void npu_model_guess_lock(npu_model *model, uint32_t column, uint32_t row, uint3
 void npu_model_trust(npu_model *model, uint32_t address, bool is_trusted);
 void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row);
 
+/* A stream carries single words, and a cascade values of NPU_CASCADE_WORDS words. */
+typedef enum { NPU_STREAM, NPU_CASCADE } npu_core_stream;
+enum { NPU_CASCADE_WORDS = 16 };
+
 typedef struct {
     int32_t from, to;            /* actors; `to` is NPU_NONE for a port that the model leaves out */
-    uint32_t from_port, to_port; /* of stand-ins */
+    uint32_t from_port, to_port; /* of stand-ins; of a core, an npu_core_stream */
     int32_t packet_id;           /* NPU_NONE for a circuit */
     bool keep_header;
     uint32_t millicycles; /* the least time for a word */
@@ -190,6 +194,7 @@ typedef enum { /* clang-format off */
     NPU_OP_JUMP_IF, NPU_OP_JUMP_UNLESS, NPU_OP_ASSERT,
     NPU_OP_ACQUIRE,   /* waits for just the value in slot a; the lock is b: tile address + id */
     NPU_OP_ACQUIRE_AT_LEAST, NPU_OP_RELEASE,
+    NPU_OP_PUT, NPU_OP_GET, /* a value of the npu_core_stream c, a word to a slot from a on */
     NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
     NPU_OP_END
 } npu_opcode; /* clang-format on */
@@ -207,6 +212,17 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
 int64_t *npu_model_core_slots(npu_model *model, int32_t actor);
 /* Says, during NPU_EVENT_CALL, how long the kernel takes. */
 void npu_model_charge(npu_model *model, int32_t actor, uint64_t cycles);
+
+typedef struct {
+    npu_core_stream kind;
+    bool is_put;
+    uint32_t *words; /* they must stay until the call is resumed, or the model is cleared */
+    uint32_t count;
+} npu_transfer;
+
+/* Says, during NPU_EVENT_CALL, that the kernel puts or gets words. The core waits for that as it
+ * must, and then raises the event again to resume the call. */
+void npu_model_suspend(npu_model *model, int32_t actor, const npu_transfer *transfer);
 
 /* These reach a register by its array address, in no time and with no check for misuse. */
 void npu_model_poke(npu_model *model, uint32_t address, uint32_t value);
@@ -360,7 +376,8 @@ typedef struct {
         uint64_t start, end, successes, expiries, spins;
     } controller;
 
-    /* These describe a channel. For a core, `bd` is its instruction. */
+    /* These describe a channel. For a core, `bd` is its instruction; in a put or a get, `index` is
+     * its npu_core_stream, and `moved` and `length` count words. */
     int32_t bd;
     int64_t pushed_by;      /* the op that pushed the running task, or else the last one */
     int64_t token_by;       /* likewise for the newest task with a token */

@@ -36,10 +36,10 @@ static int32_t some_channel(uint32_t direction)
     return npu_model_channel(model, below(2), below(3) ? below(2) : 3, direction, below(2));
 }
 
-static void add_core(void)
+static int32_t add_core(uint32_t row)
 {
     npu_instruction code[24];
-    int64_t slots[8] = {0, 1, 4, -1, 63, INT64_MIN, (int32_t)any(), 2};
+    int64_t slots[8 + NPU_CASCADE_WORDS] = {0, 1, 4, -1, 63, INT64_MIN, (int32_t)any(), 2};
     for (uint32_t k = 0; k < COUNT(code); k++) {
         const uint32_t widths[] = {1, 8, 16, NPU_BF16, 32, 32, 64}, op = below(NPU_OP_END);
         const bool is_float = op >= NPU_OP_FADD && op <= NPU_OP_FPTOUI;
@@ -48,13 +48,14 @@ static void add_core(void)
         code[k] =
             (npu_instruction){op,       widths[is_float ? 2 + below(5) : below(7)], 4 + below(4),
                               below(8), is_lock ? 3 << 20 | below(3) : below(8),    below(8)};
-        code[k].c = is_jump                         ? below(COUNT(code))
-                    : is_float || op == NPU_OP_ZEXT ? widths[2 + below(5)]
-                    : op == NPU_OP_PICK             ? 1 + below(COUNT(slots) - code[k].b)
-                                                    : code[k].c;
+        code[k].c = is_jump                                ? below(COUNT(code))
+                    : is_float || op == NPU_OP_ZEXT        ? widths[2 + below(5)]
+                    : op == NPU_OP_PICK                    ? 1 + below(COUNT(slots) - code[k].b)
+                    : op == NPU_OP_PUT || op == NPU_OP_GET ? below(2)
+                                                           : code[k].c;
     }
     code[COUNT(code) - 1].opcode = NPU_OP_END;
-    npu_model_add_core(model, 0, 3, code, COUNT(code), slots, COUNT(slots));
+    return npu_model_add_core(model, 0, row, code, COUNT(code), slots, COUNT(slots));
 }
 
 static void configure(void)
@@ -80,7 +81,16 @@ static void configure(void)
         npu_model_connect(model, &flow);
     }
     if (below(3) == 0) {
-        add_core();
+        const int32_t cores[] = {add_core(3), below(2) ? add_core(2) : NPU_NONE};
+        for (uint32_t k = below(6); k > 0; k--) {
+            const uint32_t port = below(2);
+            const npu_flow flow = {.from = below(3) ? cores[below(2)] : some_channel(1),
+                                   .to = below(3) ? cores[below(2)] : some_channel(0),
+                                   .from_port = port,
+                                   .to_port = port,
+                                   .packet_id = below(4) ? NPU_NONE : (int32_t)below(2)};
+            npu_model_connect(model, &flow);
+        }
     }
 }
 
@@ -89,6 +99,10 @@ static bool hear(const npu_event *event)
     events[event->kind]++;
     if (event->kind == NPU_EVENT_LOAD_IMAGE) {
         configure();
+    } else if (event->kind == NPU_EVENT_CALL && below(2)) {
+        static uint32_t moved[99];
+        const npu_transfer transfer = {below(2), below(2), moved, below(COUNT(moved))};
+        npu_model_suspend(model, event->actor, &transfer);
     } else if (event->kind == NPU_EVENT_BLOCK) {
         npu_model_standin_send(model, event->actor, below(2), below(9) ? host[0] : NULL, below(99));
     } else if (event->kind >= NPU_EVENT_DEADLOCK) {
@@ -222,8 +236,8 @@ int main(int argc, char **argv)
     const uint64_t end = first + (argc == 3 ? strtoull(argv[2], NULL, 10) : 1);
     for (uint64_t seed = first; seed < end; seed++) {
         state = seed * 0x9E3779B97F4A7C15U;
-        device = (npu_device){2, 4, 2, seed % 3 == 0, seed % 2 == 0, seed % 5 < 3,
-                              8, 1U << 31, seed % 9 ? 3 : 1};
+        device = (npu_device){
+            2, 4, 2, seed % 3 == 0, seed % 2 == 0, seed % 5 < 3, 8, 1U << 31, seed % 9 ? 3 : 1};
         model = npu_model_new(&device, hear);
         npu_model_map(model, 0, host[0], sizeof host[0]);
         npu_model_map(model, 1, host[1], sizeof host[1]);

@@ -12,6 +12,7 @@ from codegen.frontend.mlir import (
     core_affine,
     core_arith,
     core_linalg,
+    core_streams,
     core_syntax,
     core_values,
     core_vectors,
@@ -30,7 +31,7 @@ from codegen.support import limits
 
 _TRANSLATORS = {
     name: translate
-    for dialect in (core_affine, core_arith, core_linalg, core_values, core_vectors)
+    for dialect in (core_affine, core_arith, core_linalg, core_streams, core_values, core_vectors)
     for name, translate in dialect.TRANSLATORS.items()
 }
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from codegen.diag import Code
 from codegen.frontend.mlir import attributes as at
-from codegen.frontend.mlir import core_syntax, syntax
+from codegen.frontend.mlir import core_syntax
 from codegen.frontend.mlir.core_code import Assembler
 from codegen.frontend.mlir.record import Op, keys
 from codegen.frontend.mlir.scanner import Scanner
@@ -37,8 +37,8 @@ def _acquire_or_release(s: Scanner, op: Op) -> None:
         op.fields["$results"] = s.separated(at.type_) if s.accept(":") else []
 
 
-syntax.define(f"{_ACQUIRE} {_RELEASE}", _acquire_or_release, table=core_syntax.SYNTAX)
-syntax.define(_ACCESS, "%subview [ #index ] attrs : &$type -> &$result", table=core_syntax.SYNTAX)
+core_syntax.define(f"{_ACQUIRE} {_RELEASE}", _acquire_or_release)
+core_syntax.define(_ACCESS, "%subview [ #index ] attrs : &$type -> &$result")
 
 
 def _request(op: Op) -> _Request:
