@@ -230,6 +230,9 @@ MEM_NEIGHBOUR_CHANNELS = 4
 A descriptor sees three windows of one tile each: west, own, east.
 """
 
+DEFAULT_STACK_BYTES = 1024
+"""mlir-aie keeps this much of a core's memory for its stack, unless the core asks otherwise."""
+
 DEFAULT_AXCACHE = 2
 LOCK_FIELDS = parse_fields("value=5:0")
 MAX_LOCK_VALUE = LOCK_FIELDS["value"].max

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from codegen.devices.tiles import Direction
-from codegen.diag import CodegenError, Loc
+from codegen.devices.tiles import DEFAULT_STACK_BYTES, Direction
+from codegen.diag import Code, CodegenError, Loc
 from codegen.ir.deferred import Deferred, left_open, need
 from codegen.ir.design import Channel, Design, Tile
 from codegen.ir.resources import BufferDecl as BufferDecl
@@ -21,7 +21,7 @@ from codegen.ir.sequence import Packet
 
 if TYPE_CHECKING:
     from codegen.ir.configuration import Core, CorePorts, Depths, FifoPort, Memory
-    from codegen.ir.fifos import Fifo, LinkDecl, PoolDecl
+    from codegen.ir.fifos import Fifo, FifoDecl, LinkDecl, PoolDecl
 
 
 # Flows, and the channels that have names.
@@ -119,6 +119,7 @@ class CoreDecl(NamedTuple):
     """Gives the largest count that the body's text acquires, by fifo and port."""
     uses: Callable[[], list[BufferDecl | LockDecl]] = list
     """Gives the buffers and locks of the design that the body names."""
+    stack_bytes: Deferred[int] = DEFAULT_STACK_BYTES
 
 
 class CascadeDecl(NamedTuple):
@@ -134,6 +135,15 @@ class OpaqueOp(NamedTuple):
     loc: Loc
     tiles: list[TileDecl]
     takes_channels: bool = True
+
+
+class Caution(NamedTuple):
+    """A pass has this warning for whoever loads the design."""
+
+    code: Code
+    loc: Loc
+    message: str
+    help: str
 
 
 class Declarations:
@@ -153,8 +163,13 @@ class Declarations:
         """Only the model needs them, so each is read when it is called."""
         self.depths: Depths = {}
         """`lower_fifos` gives fifos these depths in place of their own."""
+        self.lowered_fifos: list[FifoDecl] = []
+        """`lower_fifos` fills this in, and the pools and channels that follow."""
         self.pools: list[PoolDecl] = []
-        """`lower_fifos` makes them."""
+        self.fifo_channels: dict[Channel, tuple[str, ...]] = {}
+        self.cautions: list[Caution] = []
+        self.unmodelled: list[CodegenError] = []
+        """A stream can do without the ops that have these errors, but the model cannot."""
         self.cascades: list[Deferred[CascadeDecl]] = []
         self.programs: list[DmaProgram] = []
         self.cores: list[Deferred[CoreDecl]] = []
@@ -176,7 +191,7 @@ class Declarations:
     def pending_programs(self) -> dict[Tile, Loc]:
         """Finds the tiles on which aiecc will write a static program, or might, and for what."""
         found = {owner.tile: op.loc for op in self.opaque for owner in op.tiles if owner.tile}
-        for fifo in self.fifos:
+        for fifo in () if self.lowered_fifos else self.fifos:
             tiles = (owner.tile for owner in need(fifo.tiles) if not owner.kind.is_shim)
             found |= {tile: fifo.loc for tile in tiles if tile}
         return found

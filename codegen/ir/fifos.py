@@ -73,23 +73,37 @@ class FifoDecl(NamedTuple):
     packet: Packet | None = None
     """A fifo that is packet-switched leaves its header open if this is None."""
     is_plio: bool = False
+    follows_older_rules: bool = False
+    """It is written for mlir-aie of August 2026 or before. docs/dataflow.md has what differs."""
 
     @property
     def ends(self) -> tuple[FifoEnd, ...]:
         """The producer's position is 0."""
         return (self.producer, *self.consumers)
 
+    def type_at(self, position: int) -> MemRef:
+        return self.consumer_type if position and self.consumer_type else self.type
+
+    @property
+    def is_padded(self) -> bool:
+        """Only a memtile that sends with dimensions applies the pads."""
+        return bool(self.pads and self.producer.dimensions) and self.producer.owner.kind.is_memtile
+
+    @property
+    def asks_for_dma(self) -> bool:
+        """Says whether it needs DMA wherever its tiles are."""
+        return (
+            len(self.consumers) > 1
+            or self.transport is Transport.DMA
+            or self.consumer_type is not None
+            or self.repeat is not None
+            or any(end.dimensions or end.stream_port is not None for end in self.ends)
+        )
+
     @property
     def can_share_memory(self) -> bool:
         """Says whether it shares memory if its tiles are neighbours and it is in no link."""
-        return (
-            len(self.consumers) == 1
-            and self.transport is not Transport.DMA
-            and self.consumer_type is None
-            and self.repeat is None
-            and all(end.owner.kind.is_core for end in self.ends)
-            and not any(end.dimensions or end.stream_port is not None for end in self.ends)
-        )
+        return not self.asks_for_dma and all(end.owner.kind.is_core for end in self.ends)
 
     def with_depth(self, depth: int | tuple[int, ...]) -> FifoDecl:
         """Gives it one depth, or a list with an entry for each end."""

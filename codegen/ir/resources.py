@@ -114,3 +114,5 @@ class Endpoint(NamedTuple):
     number: int | None
     """The file asks for the channel of this index."""
     packet: Deferred[Packet | None] = None
+    reaches_aside: bool = False
+    """Some of its buffers are on the memtile beside its own."""

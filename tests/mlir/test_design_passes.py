@@ -21,7 +21,7 @@ from codegen.ir.declarations import (
 )
 from codegen.ir.deferred import need
 from codegen.ir.design import Design
-from codegen.ir.fifos import Fifo
+from codegen.ir.fifos import Fifo, FifoDecl, FifoEnd
 from codegen.ir.memref import MemRef
 from codegen.passes.design import run_design_passes
 from codegen.passes.design.addresses import guess_addresses
@@ -231,7 +231,8 @@ def test_only_the_model_of_a_whole_design_guesses(declared, for_model, is_partia
 
 def test_running_the_passes_again_changes_nothing(declared):
     shim, core = tile(declared, 0, 0), tile(declared, 0, 2)
-    fifo(declared, "rows", shim)
+    ends = FifoEnd(shim, 2), (FifoEnd(tile(declared, 0, 3), 2),)
+    declared.fifos.append(FifoDecl("rows", line(3), MemRef((4,), "i32"), *ends).outline())
     (bd,), memory, counter = (
         program(declared, core, 0, None),
         buffer(declared, core, 8),
@@ -243,3 +244,4 @@ def test_running_the_passes_again_changes_nothing(declared):
         assert (indices(declared), bd.id, memory.address, counter.id) == ({"rows": 0}, 0, 0, 0)
         assert memory.is_guessed
         assert counter.is_guessed
+        assert (len(declared.buffers), len(declared.programs), len(declared.flows)) == (3, 2, 1)

@@ -277,13 +277,3 @@ def test_a_trace_buffer_need_not_fill_but_a_control_packet_cannot_be_followed():
 )
 def test_a_faulty_design_is_refused(declarations, code):
     failure(code, load, design(declarations, ""))
-
-
-def test_a_file_with_objectfifos_runs_its_sequence_against_stand_ins():
-    fifos = """aie.objectfifo @in(%shim, {%core}, 2 : i32) : !aie.objectfifo<memref<8xi32>>
-        aie.objectfifo @out(%core, {%shim}, 2 : i32) : !aie.objectfifo<memref<8xi32>>
-        aie.core(%core) { %x = aie.objectfifo.acquire @in(Consume, 1)
-          : !aie.objectfifosubview<memref<8xi32>> aie.end }"""
-    model = load(design(fifos, receive("a", 16) + send("s", 16) + wait("to_a")))
-    model.kernel(lambda block: block[::-1] * 2, {"in": (np.int32, 8)}, "out")
-    assert quietly(model.run, COUNT)["a"][:10].tolist() == [14, 12, 10, 8, 6, 4, 2, 0, 30, 28]

@@ -50,6 +50,8 @@ class _Opaque:
 OPAQUE = _Opaque()
 
 _MAX_RANK = 64
+_FLAGGED = ("#aie.transport", "#aie.link_mode")
+"""These attributes may hold bare words, which read as keys."""
 
 _REF = token(rf"%({SUFFIX}(?:#\d{{1,9}})?)")
 _SYMBOL = token(rf"@(?:[\w$.-]++|{STRING})")
@@ -221,7 +223,7 @@ def _dialect_attribute(s: Scanner, name: str, depth: int) -> Any:
     if not s.sees("<"):
         return s.aliases.get(name, OPAQUE)
     start = s.pos
-    if name == "#aie.transport" or (name.startswith("#aie.") and _STARTS_PAIRS(s.text, start)):
+    if name in _FLAGGED or (name.startswith("#aie.") and _STARTS_PAIRS(s.text, start)):
         return _pairs(s, "<>", depth)
     if name == "#aie.end_port" and s.accept("<"):
         bundle = s.word("DMA or Core")
@@ -232,7 +234,7 @@ def _dialect_attribute(s: Scanner, name: str, depth: int) -> Any:
         kind = s.word("a kind of reduction")
         s.expect(">")
         return kind
-    if name == "#aie" and s.accept("<") and s.word().endswith("_layout_array"):
+    if name == "#aie" and s.accept("<") and "_layout_array" in s.word():
         entries = attribute(s, depth + 1)
         s.expect(">")
         return entries

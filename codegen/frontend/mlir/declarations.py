@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
+from codegen.diag import Code, CodegenError
 from codegen.frontend.mlir import endpoints, ops
 from codegen.frontend.mlir.device import DECLARATIONS, STATIC_PROGRAMS, TILES, DeviceReader, name_of
 from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
@@ -29,7 +30,9 @@ from codegen.ir.deferred import attempt
 from codegen.ir.design import Design, Tile
 
 if TYPE_CHECKING:
+    from codegen.frontend.mlir.fifos import FifoReader
     from codegen.ir.configuration import Core, CorePorts, FifoPort, Memory
+    from codegen.ir.fifos import FifoDecl, LinkDecl
 
 # These ops name tiles, and take none of their channels or descriptors.
 _HARMLESS = frozenset((
@@ -38,6 +41,10 @@ _HARMLESS = frozenset((
     "aie.trace.config", "aie.objectfifo.allocate", "aie.objectfifo.pool",
     "aie.objectfifo.core_endpoint",
 ))  # fmt: skip
+_UNMODELLED = (
+    "aie.objectfifo.register_process", "aie.objectfifo.pool", "aie.objectfifo.core_endpoint",
+    "aie.objectfifo.dma_endpoint", "aie.route", "aie.route_endpoint",
+)  # fmt: skip
 _BUNDLES = (
     *("Core", "DMA", "FIFO", "South", "West", "North", "East", "PLIO", "NOC", "Trace"),
     *("TileControl", "Ctrl"),
@@ -54,14 +61,45 @@ def read_declarations(device: DeviceReader) -> Declarations:
         device.add_part(op)
     result.programs = [read_program(device, op) for op in device.declared(*STATIC_PROGRAMS)]
     endpoints.read_endpoints(device, result)
+    if device.declared("aie.objectfifo", "aie.objectfifo.link"):
+        _fifos(device, result)
     flows = device.declared("aie.flow", "aie.packet_flow")
     result.flows = [attempt(_flow, device, op) for op in flows]
     result.cores = [attempt(_core, device, op) for op in device.declared("aie.core")]
     result.cascades = [attempt(_cascade, device, op) for op in device.declared("aie.cascade_flow")]
     result.opaque = _opaque(device)
     result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
-    result.is_partial = bool(device.declared("aie.objectfifo", "aie.route"))
+    result.unmodelled = [_refusal(op) for op in device.declared(*_UNMODELLED)]
     return result
+
+
+def _fifos(device: DeviceReader, result: Declarations) -> None:
+    """Reads only what a stream may need. The rest is imported and read if the model asks."""
+    from codegen.ir.fifos import Fifo
+
+    @cache
+    def reader() -> FifoReader:
+        from codegen.frontend.mlir.fifos import FifoReader
+
+        return FifoReader(device)
+
+    def whole_fifo(op: Op) -> FifoDecl:
+        return reader().fifo(op)
+
+    def link(op: Op) -> LinkDecl:
+        return reader().link(op)
+
+    for op in device.declared("aie.objectfifo"):
+        tiles = attempt(endpoints.fifo_tiles, device, op)
+        is_plio = attempt(op.get, "plio", bool, False)
+        ends, read = attempt(endpoints.shim_ends, op, tiles), cache(partial(whole_fifo, op))
+        result.fifos.append(Fifo(op.get("sym_name", str), op.loc, tiles, ends, read, is_plio))
+    result.links = [cache(partial(link, op)) for op in device.declared("aie.objectfifo.link")]
+
+
+def _refusal(op: Op) -> CodegenError:
+    help = "write aie.objectfifo and aie.core, or pass aiecc's input_with_addresses.mlir"
+    return op.error(Code.NOT_MODELLED, f"the model does not lower {op.name}", help)
 
 
 def _tiles(device: DeviceReader, result: Declarations) -> None:
@@ -163,7 +201,8 @@ def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
     op = device.in_full(passed_over)
     owner, read = device.owner(op, op.need("tile")), partial(_core_body, device, op)
     acquires, uses = partial(_core_acquires, device, op), partial(_core_uses, device, passed_over)
-    return CoreDecl(owner, op.loc, read, acquires, uses)
+    stack = attempt(op.integer, "stack_size", 0, hw.CORE.memory_bytes, hw.DEFAULT_STACK_BYTES)
+    return CoreDecl(owner, op.loc, read, acquires, uses, stack)
 
 
 def _core_uses(device: DeviceReader, core: Op) -> list[BufferDecl | LockDecl]:

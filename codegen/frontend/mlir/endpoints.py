@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
-
 from codegen.devices.tiles import Direction
 from codegen.diag import Code
 from codegen.frontend.mlir.device import DeviceReader
@@ -11,7 +9,6 @@ from codegen.frontend.mlir.record import Op, keys, read_packet
 from codegen.frontend.mlir.static_dma import channel_fields
 from codegen.ir.declarations import Declarations, Endpoint, TileDecl
 from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
-from codegen.ir.fifos import Fifo, FifoDecl
 from codegen.ir.sequence import Packet
 
 _ALLOCATION_KEYS = keys("sym_name tile col channel_dir channel_index packet plio consumed_by")
@@ -34,10 +31,6 @@ _Routes = dict[str, tuple[Op, Direction]]
 def read_endpoints(device: DeviceReader, result: Declarations) -> None:
     for op in device.declared("aie.shim_dma_allocation"):
         result.allocations[op.get("sym_name", str)] = attempt(_allocation, device, op)
-    for op in device.declared("aie.objectfifo"):
-        tiles, is_plio = attempt(_fifo_tiles, device, op), attempt(op.get, "plio", bool, False)
-        ends, read = attempt(_shim_ends, op, tiles), cache(partial(_whole_fifo, device, op))
-        result.fifos.append(Fifo(op.get("sym_name", str), op.loc, tiles, ends, read, is_plio))
     routes = attempt(_routes, device)
     for op in device.declared("aie.route_endpoint"):
         name = op.get("sym_name", str)
@@ -58,25 +51,23 @@ def _allocation(device: DeviceReader, op: Op) -> Endpoint:
     return Endpoint(op.fields["sym_name"], op.loc, owner, direction, number, packet)
 
 
-def _whole_fifo(device: DeviceReader, fifo: Op) -> FifoDecl:
-    raise fifo.error(Code.NOT_MODELLED, "the model cannot lower an aie.objectfifo")
-
-
-def _fifo_tiles(device: DeviceReader, fifo: Op) -> list[TileDecl]:
+def fifo_tiles(device: DeviceReader, fifo: Op) -> list[TileDecl]:
     names = (fifo.need("producer"), *fifo.get("consumers", list))
     return [device.owner(fifo, name) for name in names]
 
 
-def _shim_ends(fifo: Op, given: Deferred[list[TileDecl]]) -> list[Endpoint]:
+def shim_ends(fifo: Op, given: Deferred[list[TileDecl]]) -> list[Endpoint]:
     tiles, ends = need(given), []
     if any(owner.kind.is_shim for owner in tiles):
-        fifo.allow(_FIFO_KEYS)
-        _transport(fifo).allow(_TRANSPORT_KEYS)
+        checked_transport(fifo)
     for position, owner in enumerate(tiles):
         if owner.kind.is_shim:
             direction = Direction.S2MM if position else Direction.MM2S
             packet = None if position else attempt(_fifo_packet, fifo)
-            pin = _pin(fifo, position, len(tiles))
+            bundle, pin = port_of(fifo, position, len(tiles))
+            if bundle != "DMA":
+                message = "a shim's end must be #aie.end_port<DMA> or <DMA : N>"
+                raise fifo.error(Code.BAD_ATTRIBUTE, message)
             ends.append(Endpoint(fifo.fields["sym_name"], fifo.loc, owner, direction, pin, packet))
     return ends
 
@@ -111,30 +102,31 @@ def _route_end(device: DeviceReader, op: Op, routes: Deferred[_Routes]) -> Endpo
     return end._replace(packet=attempt(_packet, op if "packet" in op.fields else route))
 
 
-def _pin(fifo: Op, position: int, count: int) -> int | None:
-    """Gives the channel that a shim end asks for. The producer's position is 0."""
+def port_of(fifo: Op, position: int, count: int) -> tuple[str, int | None]:
+    """Gives the bundle and the channel that an end asks for. The producer's position is 0."""
     older, newer = (
         ("cons_dma_channels", "cons_ports") if position else ("prod_dma_channel", "prod_port")
     )
     given = [key for key in (older, newer) if key in fifo.fields]
     if not given:
-        return None
+        return "DMA", None
     if len(given) > 1:
         raise fifo.error(Code.BAD_ATTRIBUTE, f"'{older}' and '{newer}' pin the same end; give one")
     (key,) = given
-    pin = fifo.fields[key]
+    bundle, pin = "DMA", fifo.fields[key]
     if position:
         if len(fifo.get(key, list)) != count - 1:
             raise fifo.error(Code.BAD_ATTRIBUTE, f"'{key}' needs one entry for each consumer")
         pin = pin[position - 1]
     if key == newer:
-        if type(pin) is not dict or list(pin) != ["DMA"]:
-            message = f"a shim's end in '{key}' must be #aie.end_port<DMA> or <DMA : N>"
+        if type(pin) is not dict or list(pin) not in (["DMA"], ["Core"]):
+            message = f"an end in '{key}' must be #aie.end_port<DMA>, <DMA : N> or <Core : N>"
             raise fifo.error(Code.BAD_ATTRIBUTE, message)
-        pin = _UNPINNED if pin["DMA"] is None else pin["DMA"]
+        ((bundle, number),) = pin.items()
+        pin = _UNPINNED if number is None else number
     if type(pin) is not int:
         raise fifo.error(Code.BAD_ATTRIBUTE, f"'{key}' of {fifo.name} must hold integers")
-    return None if pin == _UNPINNED else pin
+    return bundle, None if pin == _UNPINNED else pin
 
 
 def _transport(fifo: Op) -> Op:
@@ -143,21 +135,38 @@ def _transport(fifo: Op) -> Op:
     return transport
 
 
-def _fifo_packet(fifo: Op) -> Packet | None:
+def checked_transport(fifo: Op) -> Op:
+    """Refuses the attributes that neither a fifo nor its transport has."""
+    fifo.allow(_FIFO_KEYS)
     transport = _transport(fifo)
-    if transport.get("out_of_order", bool, False):
+    transport.allow(_TRANSPORT_KEYS)
+    return transport
+
+
+def _fifo_packet(fifo: Op) -> Packet | None:
+    if _transport(fifo).get("out_of_order", bool, False):
         raise left_open("the order in which the receiver takes packets", fifo.loc)
+    return _packet(packet_holder(fifo))
+
+
+def packet_holder(fifo: Op) -> Op:
+    """Gives the record whose 'packet' holds the fifo's header, in any of its spellings."""
+    transport = _transport(fifo)
     if "packet_id" in fifo.fields:
         if "packet" in transport.fields or not fifo.get("packet", bool, False):
             message = "'packet_id' goes with 'packet', and not with a transport's packet"
             raise fifo.error(Code.BAD_ATTRIBUTE, message)
         transport.fields = {"packet": {"pkt_id": fifo.fields["packet_id"]}}
-    return _packet(transport if "packet" in transport.fields else fifo)
+    return transport if "packet" in transport.fields else fifo
+
+
+def leaves_packet_id_open(op: Op) -> bool:
+    given = op.fields.get("packet")
+    return given is True or (type(given) is dict and given.keys() <= {"pkt_type"})
 
 
 def _packet(op: Op) -> Packet | None:
     """Gives the header of a fifo or a route, which may leave its id to aiecc."""
-    given = op.fields.get("packet")
-    if given is True or (type(given) is dict and given.keys() <= {"pkt_type"}):
+    if leaves_packet_id_open(op):
         raise left_open("a packet id", op.loc)
     return read_packet(op, "packet")

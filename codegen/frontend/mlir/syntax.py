@@ -299,17 +299,27 @@ def _allocation(s: Scanner, op: Op) -> None:
 
 
 def _objectfifo(s: Scanner, op: Op) -> None:
-    def end(s: Scanner) -> at.Ref:
-        tile = at.ref(s)
-        if s.accept_word("dimensionsToStream") or s.accept_word("dimensionsFromStream"):
-            at.attribute(s)
-        return tile
+    def end(keyword: str) -> tuple[at.Ref, Any]:
+        return at.ref(s), at.attribute(s) if s.accept_word(keyword) else []
 
     form("@sym_name (")(s, op)
-    op.fields["producer"] = end(s)
+    op.fields["producer"], op.fields["dimensionsToStream"] = end("dimensionsToStream")
     s.expect(",")
-    op.fields["consumers"] = s.enclosed("{}", end)
-    form(", ~$depth ) attrs : types { -> types } { = ~$initial }")(s, op)
+    consumers = s.enclosed("{}", lambda s: end("dimensionsFromStream"))
+    op.fields["consumers"] = [tile for tile, _ in consumers]
+    op.fields["dimensionsFromStreamPerConsumer"] = [order for _, order in consumers]
+    form(", ~elemNumber ) attrs : &elemType { -> &consumerElemType } { = ~initValues }")(s, op)
+
+
+def _link(s: Scanner, op: Op) -> None:
+    form("~fifoIns -> ~fifoOuts (")(s, op)
+    form(") attrs" if s.sees(")") else "=src_offsets =dst_offsets ) attrs")(s, op)
+
+
+def _registration(s: Scanner, op: Op) -> None:
+    form("attrs @objFifo_name ( %tile ,")(s, op)
+    op.fields["buffers"] = s.enclosed("{}", at.ref)
+    form(") : ( types )")(s, op)
 
 
 def _dma(s: Scanner, op: Op) -> None:
@@ -394,11 +404,9 @@ define("aie.cascade_flow", "( %source , %dest ) attrs")
 define("aie.packet_flow", "( #ID ) region attrs")
 define("aie.packet_source aie.packet_dest", "< %tile , 'bundle : #channel > attrs")
 define("aie.objectfifo", _objectfifo, "producer consumers*")
-define(
-    "aie.objectfifo.register_external_buffers",
-    "@objFifo_name ( %tile , region ) : ( types )",
-    "tile buffers*",
-)
+define("aie.objectfifo.link", _link, "")
+define("aie.objectfifo.allocate", "@objFifo_name ( %tile ) attrs")
+define("aie.objectfifo.register_external_buffers", _registration, "tile buffers*")
 define(
     "aie.objectfifo_rearm_binding",
     "@sym_name channels ( *tiles { : types } ) locks ( *locks { : types } ) attrs",

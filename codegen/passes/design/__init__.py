@@ -17,9 +17,18 @@ from codegen.passes.design.trace_channels import find_trace_channels
 
 ALWAYS, FOR_MODEL = "always", "for the model"
 
+
+def _lower_fifos(declarations: Declarations) -> None:
+    """It is imported late, since few commands need it."""
+    from codegen.passes.design.lower_fifos import lower_fifos
+
+    lower_fifos(declarations)
+
+
 DESIGN_PASSES = (
     (assign_controller_ids, ALWAYS),
     (assign_channels, ALWAYS),
+    (_lower_fifos, FOR_MODEL),
     (assign_static_ids, ALWAYS),
     (find_trace_channels, ALWAYS),
     (guess_addresses, FOR_MODEL),

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from codegen.devices.tiles import MEM_NEIGHBOUR_CHANNELS
 from codegen.diag import Code, Loc, error_at
 from codegen.ir.declarations import Declarations, Endpoint, NamedChannel
 from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
 from codegen.ir.design import Channel, Tile
-from codegen.ir.fifos import Fifo
+
+if TYPE_CHECKING:
+    from codegen.ir.fifos import Fifo
 
 
 def assign_channels(declarations: Declarations) -> None:
@@ -79,27 +83,38 @@ class _Allocator:
         return [*ends, *map(need, self._declarations.route_ends.values())]
 
     def _choose(self, tile: Tile) -> dict[str, Channel]:
-        """Pinned ends take their channels first. Then each other takes the lowest that is free."""
-        declarations = self._declarations
-        for op in declarations.opaque:
-            if op.takes_channels and any(owner.tile is tile for owner in op.tiles):
-                raise left_open(f"which channels of {tile} {op.name} takes", op.loc)
-        taken = {_pinned(end).channel for end in declarations.allocations.values()}
-        for program in declarations.programs:
-            if program.owner.tile is tile:
-                taken.update(chain.channel(tile) for chain in need(program.chains()))
+        """A fifo with two ends on the tile names the first."""
         ends = [end for end in self._ends if end.owner.tile is tile]
-        chosen: dict[int, Channel] = {}
-        for position, end in sorted(enumerate(ends), key=lambda pair: pair[1].number is None):
-            numbers = range(tile.kind.channels) if end.number is None else [end.number]
-            options = (tile.checked_channel(end.direction, number, end.loc) for number in numbers)
-            channel = next((option for option in options if option not in taken), None)
-            if channel is None:
-                which = "channels are all" if end.number is None else f"channel {end.number} is"
-                message = f"on {tile}, {end.direction.name} {which} taken"
-                help = "if aiecc lets ends share a channel here, pass its input_with_addresses.mlir"
-                raise error_at(Code.BAD_CHANNEL, end.loc, message, help)
-            taken.add(channel)
-            chosen[position] = channel
-        # A fifo with two ends on the tile names the first.
-        return {ends[position].name: chosen[position] for position in sorted(chosen, reverse=True)}
+        chosen = zip(ends, choose_channels(self._declarations, tile, ends), strict=True)
+        return {end.name: channel for end, channel in reversed(list(chosen))}
+
+
+def choose_channels(declarations: Declarations, tile: Tile, ends: list[Endpoint]) -> list[Channel]:
+    """Pinned ends choose first, and then those that reach aside. Each takes the lowest free one."""
+    for op in declarations.opaque:
+        if op.takes_channels and any(owner.tile is tile for owner in op.tiles):
+            raise left_open(f"which channels of {tile} {op.name} takes", op.loc)
+    taken = {_pinned(end).channel for end in declarations.allocations.values()}
+    for program in declarations.programs:
+        if program.owner.tile is tile:
+            taken.update(chain.channel(tile) for chain in need(program.chains()))
+    chosen: dict[int, Channel] = {}
+    for position, end in sorted(enumerate(ends), key=lambda pair: _turn(pair[1])):
+        count = MEM_NEIGHBOUR_CHANNELS if end.reaches_aside else tile.kind.channels
+        numbers = range(count) if end.number is None else [end.number]
+        options = (tile.checked_channel(end.direction, number, end.loc) for number in numbers)
+        channel = next((option for option in options if option not in taken), None)
+        if channel is None:
+            which = "channels are all" if end.number is None else f"channel {end.number} is"
+            message = f"on {tile}, {end.direction.name} {which} taken, and @{end.name} needs one"
+            if end.reaches_aside:
+                message += f" of the first {count}, for its buffers on another memtile"
+            help = "if aiecc lets ends share a channel here, pass its input_with_addresses.mlir"
+            raise error_at(Code.BAD_CHANNEL, end.loc, message, help)
+        taken.add(channel)
+        chosen[position] = channel
+    return [chosen[position] for position in range(len(ends))]
+
+
+def _turn(end: Endpoint) -> tuple[bool, bool]:
+    return end.number is None, not end.reaches_aside

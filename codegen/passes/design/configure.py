@@ -10,9 +10,13 @@ from codegen.ir import sequence as ir
 from codegen.ir.configuration import (
     Cascade,
     Configuration,
+    FifoDepths,
+    FifoPool,
+    FifoPort,
     Flow,
     LockSetting,
     Memory,
+    Segment,
     StaticBd,
     StaticStart,
 )
@@ -27,6 +31,7 @@ from codegen.ir.declarations import (
 )
 from codegen.ir.deferred import Deferred, attempt, need
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Tile
+from codegen.ir.fifos import PoolDecl
 from codegen.passes.lower.descriptor import static_fields
 from codegen.support import limits
 
@@ -73,6 +78,9 @@ class _Lowering:
         self._buffers_and_locks()
         if declarations.is_partial:
             return result
+        self._fifos()
+        for caution in declarations.cautions:
+            report.warn(*caution)
         outcomes = [attempt(self._program, program) for program in declarations.programs]
         outcomes.append(attempt(self._flows))
         outcomes += [attempt(self._core, core) for core in declarations.cores]
@@ -117,6 +125,36 @@ class _Lowering:
             self._memories[buffer] = memory
             self._result.memories.append(memory)
         return self._memories[buffer]
+
+    def _fifos(self) -> None:
+        declarations, result = self._declarations, self._result
+        result.fifo_channels = declarations.fifo_channels
+        for fifo in declarations.lowered_fifos:
+            depths = tuple(end.depth for end in fifo.ends)
+            result.fifos[fifo.name] = FifoDepths(depths, fifo.has_depth_list, fifo.loc)
+        result.pools = [self._pool(pool) for pool in declarations.pools]
+        for pool in result.pools:
+            for end in pool.ends:
+                if end.channel is None:
+                    port = FifoPort.PRODUCE if end.is_filling else FifoPort.CONSUME
+                    result.ports.setdefault(end.tile, {})[end.fifo, port] = pool
+
+    def _pool(self, pool: PoolDecl) -> FifoPool:
+        fifo, loc, segments = pool.fifo, pool.fifo.loc, []
+        for offset, length, *locks in pool.segments:
+            free, full = (lock.lock(loc, for_model=True) if lock else None for lock in locks)
+            segments.append(Segment(offset, length, free, full))
+        return FifoPool(
+            fifo.name,
+            pool.position,
+            fifo.ends[pool.position].depth,
+            pool.owner.placed(loc),
+            tuple(map(self._memory, pool.buffers)),
+            tuple(segments),
+            pool.scale,
+            tuple(pool.ends),
+            loc,
+        )
 
     def _flows(self) -> None:
         self._result.flows = flows_of(self._declarations)
