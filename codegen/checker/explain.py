@@ -8,7 +8,7 @@ from codegen.checker.explorer import ScheduleExplorer
 from codegen.devices.registers import ChannelRegister, Role, decode
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Note, Report, error_at, show_note
-from codegen.ir.design import Channel
+from codegen.ir.design import Channel, Tile
 from codegen.ir.queue import TaskQueue
 from codegen.sim.simulator import Simulator, StreamCall
 from codegen.sim.source_map import SourceMap
@@ -111,11 +111,14 @@ class _Explainer:
     def _other_ends(self, channel: Channel) -> Iterator[Note]:
         for flow in self._sim.loaded.configuration.flows:
             if channel is flow.destination:
-                yield flow.loc, f"its words come from {self._title(flow.source)}"
+                yield flow.loc, f"its words come from {self._title(flow.source, flow.source_core)}"
             elif channel is flow.source:
-                yield flow.loc, f"its words must be taken by {self._title(flow.destination)}"
+                receiver = self._title(flow.destination, flow.destination_core)
+                yield flow.loc, f"its words must be taken by {receiver}"
 
-    def _title(self, channel: Channel | None) -> str:
+    def _title(self, channel: Channel | None, core: Tile | None = None) -> str:
+        if core:
+            return f"the core of {core}"
         return self._sim.loaded.title(channel) if channel else "a port that is not a DMA's"
 
     def _run_to(self, count: int) -> tuple[dict[int, int], list[Note]]:

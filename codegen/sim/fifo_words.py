@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from codegen.devices.tiles import Direction
 from codegen.diag import Note, counted
-from codegen.ir.configuration import Configuration, FifoPool, FifoUse
+from codegen.ir.configuration import Configuration, FifoPool, FifoUse, Memory
 from codegen.ir.design import Channel
 from codegen.sim.context import RunContext
 
@@ -65,9 +65,9 @@ def describe_wait(context: RunContext, id: int, wait: FifoWait, others: str) -> 
     else:
         fillers = (end.fifo for end in pool.ends if end.is_filling and wait.segment in end.segments)
         text = f"waits for {_unit(pool)} of {spelled(fillers) or '@' + pool.fifo} to send"
-    if not others:
-        return f"{text}; nothing {'releases' if wait.is_for_free else 'fills'} them"
-    return f"{text}; they are {'released' if wait.is_for_free else 'filled'} by {others}"
+    if wait.is_for_free:
+        return f"{text}; objects are freed by {others or 'nothing'}"
+    return f"{text}; objects come from {others or 'nowhere'}"
 
 
 def pool_of(configuration: Configuration, channel: Channel) -> FifoPool | None:
@@ -76,10 +76,28 @@ def pool_of(configuration: Configuration, channel: Channel) -> FifoPool | None:
     return next(pools, None)
 
 
-def describe_progress(channel: Channel, actor: Any, pool: FifoPool) -> str:
-    """Says how much of an object a channel has moved, unless it has yet to begin."""
+def is_relay(context: RunContext, id: int) -> bool:
+    """Tells whether an actor is a fifo's channel that only waits for the producer's next object."""
+    actor = context.handle.actor(id)
+    if context.kind(actor) != "CHANNEL":
+        return False
+    pool = pool_of(context.loaded.configuration, context.loaded.channel_of(actor))
+    if pool is None:
+        return False
+    if wait := fifo_wait(context, actor):
+        return not wait.is_for_free and len(pool.fifos) == 1
+    return context.state(actor) == "DATA" and not actor.moved
+
+
+def memory_title(configuration: Configuration, memory: Memory) -> str:
+    pools = (pool for pool in configuration.pools if memory in pool.buffers)
+    return next((f"an object of {pool_title(pool)}" for pool in pools), memory.name)
+
+
+def describe_progress(channel: Channel, actor: Any, pool: FifoPool | None) -> str:
+    """Says how much a channel has moved, unless it has yet to begin. A shim has no pool."""
     verb = "received" if channel.direction is Direction.S2MM else "sent"
-    whole = f"the {counted(actor.length, 'word')} of {_unit(pool)}"
+    whole = f"the {counted(actor.length, 'word')} of {_unit(pool) if pool else 'a transfer'}"
     return f", and has {verb} {actor.moved:,} of {whole}" if actor.moved else ""
 
 

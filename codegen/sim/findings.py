@@ -10,7 +10,7 @@ from codegen.devices.tiles import Direction
 from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.sim.config import Delay
 from codegen.sim.context import RunContext
-from codegen.sim.fifo_words import fifo_use, held_objects
+from codegen.sim.fifo_words import fifo_use, held_objects, memory_title
 from codegen.sim.hangs import controllers
 
 _CHANNEL_ERRORS = {
@@ -30,7 +30,7 @@ _UNKNOWNS = {
     "PADDING": "loads descriptor {0}, which pads outside a dimension that never wraps",
     "COMPRESSION": "loads descriptor {0} with compression on",
     "CHANNEL_MODE": "is set to finish on TLAST, or to run out of order",
-    "DESTINATION": "sends to a port that is not a DMA's",
+    "DESTINATION": "sends to a port that has neither a DMA nor a core behind it",
     "EVENT": "reads counter {0}, which stands still because the model does not count its events",
     "OP": "has an op with the opcode {0:#04x}, or operands for it, whose effect is not documented",
 }
@@ -170,7 +170,7 @@ def _race(context: RunContext, do_both_write: bool, event: Any, loc: Loc) -> Dia
     actor = context.handle.actor(event.actor)
     memories = context.loaded.buffers if actor.row else context.loaded.externals
     if memory := memories.get(actor.buffer):
-        name = memory.name
+        name = memory_title(context.loaded.configuration, memory)
     else:
         name = "the tile's memory" if actor.row else context.hosts[actor.buffer].buffer.name
     reads, other = actor.direction == Direction.MM2S, context.title(event.a)
@@ -200,7 +200,8 @@ def _out_of_bounds(context: RunContext, is_host: bool, event: Any, loc: Loc) -> 
     memory = (context.loaded.externals if is_host else context.loaded.buffers).get(number)
     notes = [(memory.loc, "it is declared here")] if memory else []
     if memory:
-        target = f"byte {offset:,} of {memory.name}, which has {memory.size_bytes:,}"
+        name = memory_title(context.loaded.configuration, memory)
+        target = f"byte {offset:,} of {name}, which has {memory.size_bytes:,}"
     elif not is_host:
         target = f"byte {offset:,} of its tile's memory, which is past the end"
     elif offset < -(1 << 36):

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from codegen.diag import Code, CodegenError, Diagnostic, Note, counted, error_at
+from codegen.ir.configuration import FifoPool
 from codegen.ir.design import Channel
 from codegen.sim import fifo_words
 from codegen.sim.config import Delay
@@ -75,6 +76,7 @@ class _Explanation:
         self._op = op
         self._controller = context.handle.actor(who)
         self._further: list[Note] = []
+        self._noted_fifos: set[str] = set()
 
     def _advise(self, help: str) -> None:
         self.help = self.help or help
@@ -109,11 +111,11 @@ class _Explanation:
 
     def links(self) -> list[Note]:
         """Follows who waits for whom, breadth first from the controller."""
-        context, count = self._context, self._handle.actor_count()
+        context = self._context
         order = [self._who]
         notes: list[Note] = []
         for id in order:
-            helpers = [k for k in range(1, count) if self._handle.could_help(k, id)]
+            helpers = self._helpers(id)
             if id != self._who:
                 tokenless = self._without_token(id)
                 text = f"{context.title(id)} {tokenless or self._doing(id, helpers)}"
@@ -125,6 +127,15 @@ class _Explanation:
         if len(notes) > _MOST_LINKS:
             notes[_MOST_LINKS:] = [(notes[_MOST_LINKS - 1][0], "the chain goes on")]
         return notes
+
+    def _helpers(self, id: int) -> list[int]:
+        """Lists those who could end a wait. A channel that only relays a fifo's wait is passed."""
+        found = []
+        for helper in range(1, self._handle.actor_count()):
+            if self._handle.could_help(helper, id):
+                is_relay = fifo_words.is_relay(self._context, helper)
+                found += (self._helpers(helper) if is_relay else []) or [helper]
+        return list(dict.fromkeys(found))
 
     def _without_token(self, id: int) -> str:
         """Says why the awaited channel sends no token however it runs, if that is so."""
@@ -167,7 +178,7 @@ class _Explanation:
             end = wait.pool.fifo, wait.pool.position
             if wait.is_for_free and end not in self.full_ends:
                 self.full_ends.append(end)
-                self._further += fifo_words.depth_notes(context.loaded.configuration, wait.pool)
+                self._note_depth(wait.pool)
             return fifo_words.describe_wait(context, id, wait, others)
         if state == "LOCK":
             return self._lock(actor, others)
@@ -189,6 +200,13 @@ class _Explanation:
                 "ROOM": f"waits for {others} to take its words",
             }.get(state, "is running")
         return self._channel(actor, state, others)
+
+    def _note_depth(self, pool: FifoPool) -> None:
+        """The notes about one end of a fifo stand for all its ends."""
+        notes = fifo_words.depth_notes(self._context.loaded.configuration, pool)
+        if notes and pool.fifo not in self._noted_fifos:
+            self._noted_fifos.add(pool.fifo)
+            self._further += notes
 
     def _barrier(self, id: int, actor: Any) -> str:
         context, barrier = self._context, self._context.barriers.get(actor.controller.row)
@@ -257,7 +275,7 @@ class _Explanation:
             "PAUSED": "is paused, or held in reset",
             "HALTED": f"has stopped with an error at descriptor {actor.bd}",
         }.get(state, "is running")
-        if pool:
+        if channel in context.loaded.configuration.fifo_channels:
             doing += fifo_words.describe_progress(channel, actor, pool)
         elif actor.length:
             doing += f", with {actor.moved} of {actor.length} words of descriptor {actor.bd} moved"

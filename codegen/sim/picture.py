@@ -22,6 +22,7 @@ _STYLES = {
     "starting a task": ("#8ec1e3", 0.7),
     "working": ("#1f5f99", 0.7),
 }
+_FIFO_LABELS = {"waiting for a lock": "waiting for an object or a lock"}
 _LEVEL = "objects in a fifo"
 _FILLED, _EMPTY = "#3f8f6b", "#eef3f0"
 _LEVEL_HEIGHT = 0.8
@@ -60,7 +61,9 @@ def draw(timeline: Timeline, format: str) -> bytes:
         axes.tick_params(axis="y", length=0)
         axes.spines[["top", "right", "left"]].set_visible(False)
         used = {activity for _, activity in bars}
-        keys = [Patch(color=c, label=a) for a, (c, _) in reversed(_STYLES.items()) if a in used]
+        labels = _FIFO_LABELS if levels else {}
+        styles = [(a, colour) for a, (colour, _) in reversed(_STYLES.items()) if a in used]
+        keys = [Patch(color=colour, label=labels.get(a, a)) for a, colour in styles]
         if levels:
             keys.append(Patch(color=_FILLED, label=_LEVEL))
         if keys:
