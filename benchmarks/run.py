@@ -19,6 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 import codegen
+from codegen.diag import Report
+from codegen.driver.guesses import Guesses
+from codegen.driver.inputs import read_file
 
 HERE = Path(__file__).parent
 CC = shlex.split(os.environ.get("CC", "cc"))
@@ -132,10 +135,10 @@ def safe_builders(folder: Path, targets: Targets) -> None:
 
 
 def python_builders(folder: Path, targets: Targets) -> None:
-    print("The builders of examples/pingpong.py and examples/gemm.py")
+    print("The builders of examples/pingpong.py and examples/gemm_sequence.py")
     written = folder / "written"
-    for name in ("pingpong", "gemm"):
-        codegen.emit_c(HERE.parent / f"examples/{name}.py", written, name=name, safe_reuse=False)
+    for name, file in {"pingpong": "pingpong.py", "gemm": "gemm_sequence.py"}.items():
+        codegen.emit_c(HERE.parent / "examples" / file, written, name=name, safe_reuse=False)
     sources = [*HERE.glob("*_builders.c"), *written.glob("*.c")]
     output(*CC, "-std=c11", "-O2", f"-I{written}", *sources, "-o", written / "time")
     theirs, ours = best_times([folder / "time", written / "time"])
@@ -199,6 +202,36 @@ def model(folder: Path, targets: Targets) -> None:
     targets.judge("codegen run on examples/gemm.mlir, warm cache", min(runs[1:]).seconds, 1, "s")
 
 
+def dataflow(folder: Path, targets: Targets) -> None:
+    print("An unplaced GEMM with objectfifos")
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-99, 99, shape, np.int16) for shape in ((64, 24), (24, 96)))
+    np.save(folder / "a.npy", a)
+    np.save(folder / "b.npy", b)
+    files = [f"--in=A={folder}/a.npy", f"--in=B={folder}/b.npy", f"--out=C={folder}/c.npy"]
+    source = workload(folder, "fifos", "4")
+    runs = [timed("-m", "codegen", "run", source, *files) for _ in range(6)]
+    if not np.array_equal(np.load(folder / "c.npy"), a.astype(np.int32) @ b):
+        sys.exit("the product is wrong")
+    targets.judge("16 cores, from file to output, warm cache", min(runs[1:]).seconds, 1, "s")
+
+    seconds = {4 * n: lowering_time(workload(folder, "fifos", str(n))) for n in (1, 2, 4, 8)}
+    for cores, time in seconds.items():
+        print(f"  placing and lowering {cores} cores: {1e3 * time:.1f} ms")
+    targets.judge("from 4 to 32 cores", seconds[32] / seconds[4], 12, "times the time")
+
+
+def lowering_time(source: Path) -> float:
+    """The design passes, and the assembly of the cores and of the descriptors."""
+    times = []
+    for _ in range(15):
+        module = read_file(source, Report())
+        start = timeit.default_timer()
+        Guesses(module, Report()).configuration(module.images[0])
+        times.append(timeit.default_timer() - start)
+    return min(times)
+
+
 def firmware(folder: Path, targets: Targets) -> None:
     print("Firmware on Cortex-R5, Thumb-2, -Os, runtime included")
     (folder / "layers.mlir").write_text(workload(folder, "layers", "3600").read_text())
@@ -230,6 +263,7 @@ def main() -> int:
             python_builders,
             python_call,
             model,
+            dataflow,
             firmware,
             compiler,
         ):

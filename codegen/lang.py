@@ -16,6 +16,7 @@ from codegen.frontend.python.fifos import Fifo, FifoEnd
 from codegen.frontend.python.tasks import Channel, Task, scope
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.views import View
+from codegen.frontend.python.workers import Kernel
 
 if TYPE_CHECKING:
     # A checker takes `Buffer[i32, 64]` for its first item, so that must be a view; and likewise an
@@ -52,6 +53,7 @@ __all__ = [
     "Design",
     "Fifo",
     "FifoEnd",
+    "Kernel",
     "Lock",
     "Scalar",
     "Sequence",

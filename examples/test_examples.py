@@ -35,11 +35,36 @@ def test_pingpong_in_python(npu):
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(256, 64, 256), (512, 128, 768)])
-def test_gemm_on_eight_columns(npu, m, k, n):
+def test_gemm_on_all_cores(npu, m, k, n):
+    model, rng = npu("gemm.py"), np.random.default_rng(0)
+    for depth in (k, 192):  # The cores stay loaded, and learn the new shape from the sequence.
+        a, b = rng.integers(-9, 9, (m, depth), np.int16), rng.integers(-9, 9, (depth, n), np.int16)
+        c = np.zeros((m, n), np.int16)
+        model.run(a, b, c, M=m, K=depth, N=n)
+        assert np.array_equal(c, a.astype(np.float32) @ b)
+
+
+def test_decode(npu):
+    model, rng = npu("decode.py"), np.random.default_rng(0)
+    weights = rng.normal(0, 0.3, (4, 32, 32)).astype(np.float32)
+    for length in (1, 63, 64, 65, 2048):
+        x = rng.normal(size=32).astype(np.float32)
+        cache = rng.normal(size=(2, 2048, 32)).astype(np.float32)
+        cache[:, length - 1 :] = np.nan  # What lies beyond the context must not count.
+        q, k, v = x / np.sqrt(np.mean(x * x) + 1e-6) @ weights[:3]
+        keys, values = np.concatenate([cache[:, : length - 1], [[k], [v]]], axis=1)
+        shares = np.exp(keys @ q / np.sqrt(32))
+        y = model.run(x, weights, cache, length=length)["y"]
+        assert np.allclose(y, x + shares / shares.sum() @ values @ weights[3], atol=1e-4)
+        assert np.allclose(cache[:, :length], [keys, values], atol=1e-5)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(256, 64, 256), (512, 128, 768)])
+def test_gemm_sequence_with_stand_ins(npu, m, k, n):
     def product(a_tiles, b_tiles):
         return np.einsum("tik,tkj->ij", a_tiles, b_tiles)
 
-    model = npu("gemm.py")
+    model = npu("gemm_sequence.py")
     for column in range(8):
         shapes = {f"{column},0,MM2S0": (k // 64, 256, 64), f"{column},0,MM2S1": (k // 64, 64, 32)}
         inputs = {name: (np.int16, shape) for name, shape in shapes.items()}

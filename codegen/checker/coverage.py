@@ -48,7 +48,7 @@ class Coverage:
                 "memory, and so how many buffers they get"
             )
         shared = "fifos and locks" if sim.loaded.configuration.pools else "locks"
-        if unbound := ", ".join(sorted(sim.kernel_names() - sim.kernels.keys())):
+        if unbound := ", ".join(sorted(sim.unbound_kernels())):
             self.assumed.append(
                 f"the unbound kernels {unbound} do not affect how {shared} are used"
             )

@@ -96,7 +96,7 @@ def _replay(
         dispatches=dispatches if dispatches > 1 else None,
     )
     timing = as_flags(
-        skip_kernels=bool(sim.kernel_names() - sim.kernels.keys()),
+        skip_kernels=bool(sim.unbound_kernels()),
         schedule=None if config.schedule == "eager" else config.schedule,
         seed=config.seed or None,
         delay=config.delay and (sim.loaded.key_of(config.delay.channel), config.delay.words),

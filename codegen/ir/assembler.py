@@ -66,6 +66,7 @@ class CoreAssembler:
         self._ports = ports
         self._cursors: dict[tuple[str, FifoPort], _Cursor] = {}
         self._fifo_uses: dict[int, FifoUse] = {}
+        self._checks: dict[int, tuple[Code, str]] = {}
         self._code: list[Instruction] = []
         self._calls: list[KernelCall] = []
         self._jumps: list[tuple[int, Label]] = []
@@ -80,7 +81,7 @@ class CoreAssembler:
         self.emit("END")
         for at, label in self._jumps:
             self._code[at] = self._code[at]._replace(c=label.position)
-        return Core(tile, self._code, self.slots, self._calls, loc, self._fifo_uses)
+        return Core(tile, self._code, self.slots, self._calls, loc, self._fifo_uses, self._checks)
 
     # Slots.
 
@@ -150,11 +151,20 @@ class CoreAssembler:
         return addend if 0 in (x, y) else self.compute("MULADD", 64, a, b, addend)
 
     def call(
-        self, name: str, arguments: Sequence[ScalarSlot | ViewSlots], results: Sequence[ScalarSlot]
+        self,
+        name: str,
+        arguments: Sequence[ScalarSlot | ViewSlots],
+        results: Sequence[ScalarSlot],
+        source: Callable[..., object] | str | None = None,
     ) -> None:
         """Calls the kernel of that name, which assigns the results."""
         self.emit("CALL", c=len(self._calls))
-        self._calls.append(KernelCall(name, tuple(arguments), tuple(results), self.loc))
+        self._calls.append(KernelCall(name, tuple(arguments), tuple(results), self.loc, source))
+
+    def require(self, holds: int, code: Code, rule: str) -> None:
+        """The core fails, and the rule is reported, unless that slot is true."""
+        self._checks[len(self._code)] = code, rule
+        self.emit("ASSERT", a=holds)
 
     def use_lock(self, name: str, declared: LockDecl, value: int) -> None:
         """`name` is ACQUIRE, ACQUIRE_AT_LEAST or RELEASE, and `value` is a slot."""

@@ -5,11 +5,11 @@ Nothing is open here. `passes.design.configure` makes it from a design's declara
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from codegen.diag import Loc
+from codegen.diag import Code, Loc
 from codegen.ir.design import Channel, Design, Lock, Tile
 
 
@@ -174,6 +174,8 @@ class KernelCall(NamedTuple):
     arguments: tuple[ScalarSlot | ViewSlots, ...]
     results: tuple[ScalarSlot, ...]
     loc: Loc
+    source: Callable[..., object] | str | None = None
+    """A design in Python names the kernel's function, or the file that has it."""
 
 
 class CoreStream(IntEnum):
@@ -210,6 +212,8 @@ class Core(NamedTuple):
     loc: Loc
     fifo_uses: dict[int, FifoUse]
     """The key is the instruction at which an acquire waits, or a release fails."""
+    checks: dict[int, tuple[Code, str]]
+    """The ASSERT instructions at these places stand for these rules."""
 
 
 class Configuration:

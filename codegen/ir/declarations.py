@@ -17,7 +17,7 @@ from codegen.ir.resources import BufferDecl as BufferDecl
 from codegen.ir.resources import Endpoint as Endpoint
 from codegen.ir.resources import LockDecl as LockDecl
 from codegen.ir.resources import TileDecl as TileDecl
-from codegen.ir.sequence import Packet
+from codegen.ir.sequence import Block, Packet
 
 if TYPE_CHECKING:
     from codegen.ir.configuration import Core, CorePorts, Depths, FifoPort, Memory
@@ -120,6 +120,8 @@ class CoreDecl(NamedTuple):
     uses: Callable[[], list[BufferDecl | LockDecl]] = list
     """Gives the buffers and locks of the design that the body names."""
     stack_bytes: Deferred[int] = DEFAULT_STACK_BYTES
+    body: Callable[[], Block] | None = None
+    """Reads the body of a worker, which holds the ops of `ir.worker`."""
 
 
 class CascadeDecl(NamedTuple):

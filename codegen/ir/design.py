@@ -47,6 +47,12 @@ class Tile:
         """Static DMA programs hold these descriptors, which are written at these places."""
         return {} if isinstance(self.reserved, CodegenError) else self.reserved
 
+    def reaches(self, other: Tile) -> bool:
+        """A core uses the memory of its own tile, and of the cores north, south and west of it."""
+        step = other.column - self.column, other.row - self.row
+        are_cores = self.kind.is_core and other.kind.is_core
+        return are_cores and step in ((0, 0), (0, 1), (0, -1), (-1, 0))
+
     def channel(self, direction: Direction, index: int) -> Channel:
         if (direction, index) not in self._channels:
             self._channels[direction, index] = Channel(self, direction, index)

@@ -13,7 +13,7 @@ from codegen.sim.core_waits import impossible_acquires
 from codegen.sim.findings import diagnose
 from codegen.sim.hangs import explain_hang
 from codegen.sim.hosts import Host
-from codegen.sim.kernels import Kernel, call_kernel, require_bound, unused_streams
+from codegen.sim.kernels import Kernel, call_kernel, kernel_for, require_bound, unused_streams
 from codegen.sim.leftovers import leftover_tokens, unfinished_outputs
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.result import Run
@@ -156,9 +156,8 @@ class Dispatch:
                     self._config.on_heartbeat()
             case "CALL":
                 call = context.loaded.cores[actor].calls[event.a]
-                if call.name in self._kernels:  # Otherwise its results stay 0.
-                    kernel, is_resumed = self._kernels[call.name], bool(event.b)
-                    call_kernel(context.loaded, actor, call, kernel, is_resumed)
+                if kernel := kernel_for(call, self._kernels):  # Otherwise its results stay 0.
+                    call_kernel(context.loaded, actor, call, kernel, is_resumed=bool(event.b))
             case "BLOCK":
                 standin = context.standin(actor)
                 assert isinstance(standin, BlockKernel)

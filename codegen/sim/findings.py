@@ -153,6 +153,10 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
             )
             return _error(Code.LOCK_RANGE, own, message, "release only what an acquire has given")
         case "CORE_FAULT":
+            checks = context.loaded.cores[event.actor].checks
+            if (at := context.handle.actor(event.actor).bd) in checks:
+                code, rule = checks[at]
+                return _error(code, own, f"{who} fails a check: {rule}")
             code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
             return _error(code, own, f"{who} {text.format(b)}")
         case "GUESSED":

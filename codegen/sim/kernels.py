@@ -88,6 +88,25 @@ def c_function(library: ctypes.CDLL, name: str) -> Function | None:
     return function if found[0] and os.path.samefile(found[0], library._name) else None
 
 
+def c_kernel(path: StrPath, name: str) -> Function:
+    found = c_function(c_library(path), name)
+    if found is None:
+        message = f"this file has no function named {name}"
+        raise error_at(Code.UNBOUND_KERNEL, start_of(os.fspath(path)), message)
+    return found
+
+
+def kernel_for(call: KernelCall, kernels: dict[str, Kernel]) -> Kernel | None:
+    """A function that is bound takes the place of the one that the design names."""
+    if call.name in kernels or call.source is None:
+        return kernels.get(call.name)
+    key = f"{call.name}={call.source}"
+    if key not in kernels:
+        function = call.source if callable(call.source) else c_kernel(call.source, call.name)
+        kernels[key] = Kernel(function, None)
+    return kernels[key]
+
+
 def require_bound(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> None:
     calls = {call.name: call for core in reversed(loaded.cores.values()) for call in core.calls}
     errors = [
@@ -99,7 +118,7 @@ def require_bound(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> None:
             f"pass --kernel {name}=FILE with a .py or .c file, or call model.bind({name!r}, ...)",
         )
         for name, call in calls.items()
-        if name not in kernels
+        if kernel_for(call, kernels) is None
     ]
     if errors:
         raise CodegenError(sorted(errors, key=lambda error: error.line))

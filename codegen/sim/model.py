@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from codegen.devices.tiles import Direction
 from codegen.devices.txn import Loader
-from codegen.diag import Code, CodegenWarning, Report, error_at, start_of
+from codegen.diag import CodegenWarning, Report
 from codegen.driver.options import BACKENDS, Selection, check_choice, checked_options
 from codegen.ir.design import Channel
 from codegen.ir.module import Input
@@ -28,7 +27,7 @@ from codegen.sim.config import (
     RunConfig,
     Schedule,
 )
-from codegen.sim.kernels import Kernel, c_function, c_library
+from codegen.sim.kernels import Kernel, c_kernel
 from codegen.sim.names import find_channel, find_lock
 from codegen.sim.result import Run
 from codegen.sim.simulator import SequenceCall, Simulator, open_design
@@ -139,12 +138,7 @@ class Model:
             help = f"they call {', '.join(sorted(known)) or 'none'}"
             raise self._sim.misuse(f"no core calls a kernel named @{name}", help)
         if not callable(function):
-            path = os.fspath(function)
-            found = c_function(c_library(path), name)
-            if found is None:
-                message = f"this file has no function named {name}"
-                raise error_at(Code.UNBOUND_KERNEL, start_of(path), message)
-            function = found
+            function = c_kernel(function, name)
         self._sim.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
 
     def loopback(

@@ -102,6 +102,11 @@ class Simulator:
         cores = (core for image in self._images for core in self._read(image).cores)
         return {call.name for core in cores for call in core.calls}
 
+    def unbound_kernels(self) -> set[str]:
+        cores = (core for image in self._images for core in self._read(image).cores)
+        calls = (call for core in cores for call in core.calls if call.source is None)
+        return {call.name for call in calls} - self.kernels.keys()
+
     def attach(self, standin: StandIn) -> None:
         taken = [channel.control for other in self._standins for channel in other.channels]
         for channel in standin.channels:

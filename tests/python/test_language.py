@@ -51,15 +51,19 @@ def without_ids(found):
 
 
 @pytest.mark.parametrize(
-    ("name", "calls"),
+    ("name", "file", "calls"),
     [
-        ("pingpong", [[1], [2], [9], [65536]]),
-        ("gemm", [[256, 64, 256], [1536, 192, 768], [4096, 4096, 4096], [512, 4096, 256]]),
+        ("pingpong", "pingpong.py", [[1], [2], [9], [65536]]),
+        (
+            "gemm",
+            "gemm_sequence.py",
+            [[256, 64, 256], [1536, 192, 768], [4096, 4096, 4096], [512, 4096, 256]],
+        ),
     ],
 )
-def test_the_examples_have_the_effects_of_their_mlir_versions(name, calls, capsys):
+def test_the_examples_have_the_effects_of_their_mlir_versions(name, file, calls, capsys):
     getattr(workloads, name)()
-    mlir, ours = capsys.readouterr().out, (ROOT / f"examples/{name}.py").read_text()
+    mlir, ours = capsys.readouterr().out, (ROOT / "examples" / file).read_text()
     built = Compiled(ours)
     for args in calls:
         assert without_ids(ops(built.words(*args))) == without_ids(ops(stream(mlir, *args)))

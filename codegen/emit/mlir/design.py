@@ -123,6 +123,9 @@ class DesignPrinter:
             self._lines.append(f"  ctl.barrier {name}")
         return name
 
+    def add(self, lines: list[str]) -> None:
+        self._lines += lines
+
     def text(self, sequences: dict[str, list[str]]) -> str:
         lines = [*self._lines, *(line for body in sequences.values() for line in ("", *body))]
         added, design = "".join(f"{line}\n" for line in lines), self._declarations.design

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import prod
 
 from codegen.devices import txn
 from codegen.diag import Code, error_at
+from codegen.emit.mlir.body import BodyPrinter, type_of
 from codegen.emit.mlir.design import DesignPrinter, symbol
+from codegen.emit.mlir.worker import worker_lines
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
 from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Tile
@@ -18,27 +18,24 @@ from codegen.ir.module import DeviceDecl
 from codegen.ir.sequence import Access, Act, Operand, Value
 
 _ACCESSES = {Access.WRITE: "write32", Access.MASKWRITE: "maskwrite32", Access.POLL: "maskpoll"}
-_COMPARISONS = ("eq", "ne", "slt", "sle", "sge")
-_EXTREMES = {"minsi": "sle", "maxsi": "sge"}
 _I32, _WORDS = type_range(32), (-(1 << 31), WORD_MAX)
 
 
 def to_mlir(device: DeviceDecl, sequences: list[ir.Sequence]) -> str:
     design = DesignPrinter(device)
-    return design.text({sequence.name: _Printer(sequence, design).lines for sequence in sequences})
+    # The sequences go first, so that their parameters keep their names.
+    bodies = {sequence.name: _Printer(sequence, design).lines for sequence in sequences}
+    design.add(worker_lines(device.declarations, design))
+    return design.text(bodies)
 
 
-class _Printer:
+class _Printer(BodyPrinter):
     """Integers are i1 or i64, and are cut to i32 for the ops that need that, after a check."""
 
     def __init__(self, sequence: ir.Sequence, design: DesignPrinter) -> None:
-        self.lines: list[str] = []
-        self._design = design
-        self._indent = "  "
-        self._names: dict[object, str] = {}
-        self._constants: dict[tuple[int, str], str] = {}
+        super().__init__(design)
         parameters = [f"{self._name(b, b.name)}: {_host_type(b)}" for b in sequence.buffers]
-        parameters += [f"{self._name(v)}: {_type(v, v.is_index)}" for v in sequence.scalars]
+        parameters += [f"{self._name(v)}: {type_of(v, v.is_index)}" for v in sequence.scalars]
         name = symbol(sequence.name)
         sizes = [
             f"controllers = {sequence.group.controllers} : i32",
@@ -51,38 +48,7 @@ class _Printer:
                     cast = f"arith.index_cast {self._names[value]} : index to i64"
                     self._names[value] = self._let(f"{value.name}_64", cast)
             self._block(sequence.body)
-        self.lines[1:1] = [
-            f"    {name} = arith.constant {value} : {kind}"
-            for (value, kind), name in self._constants.items()
-        ]
-
-    def _line(self, text: str) -> None:
-        self.lines.append(self._indent + text)
-
-    @contextmanager
-    def _region(self, head: str, tail: str = "") -> Iterator[None]:
-        self._line(head + " {")
-        self._indent += "  "
-        yield
-        self._indent = self._indent[:-2]
-        self._line("}" + tail)
-
-    def _name(self, thing: Value | HostBuffer, hint: str = "") -> str:
-        self._names[thing] = self._design.fresh(hint or thing.name)
-        return self._names[thing]
-
-    def _let(self, hint: str, text: str) -> str:
-        name = self._design.fresh(hint)
-        self._line(f"{name} = {text}")
-        return name
-
-    def _use(self, operand: Operand, kind: str = "i64") -> str:
-        if isinstance(operand, Value):
-            return self._names[operand]
-        if (operand, kind) not in self._constants:
-            hint = f"c{operand}_{kind}".replace("-", "m")
-            self._constants[operand, kind] = self._design.fresh(hint)
-        return self._constants[operand, kind]
+        self._declare_constants()
 
     def _assert(self, holds: str) -> None:
         fails = self._step("fails", "select", holds, 0, 1, kind="i32")
@@ -93,7 +59,7 @@ class _Printer:
             if not least <= value <= most:
                 self._assert(self._use(0, "i1"))
             return
-        kind, name = _type(value), self._use(value)
+        kind, name = type_of(value), self._use(value)
         low, high = (value.bounds[0], value.bounds[-1]) if value.bounds else type_range(value.bits)
         tests = [("sge", name, least)] if low < least else []
         if high > most:
@@ -102,9 +68,6 @@ class _Printer:
             tests.append(("eq", self._step("rest", "remsi", name, divisor, kind=kind), 0))
         for test, subject, bound in tests:
             self._assert(self._step("holds", test, subject, bound, kind=kind))
-
-    def _truncated(self, hint: str, name: str) -> str:
-        return self._let(f"{hint}_32", f"arith.trunci {name} : i64 to i32")
 
     def _narrow(self, operand: Operand, limits: tuple[int, int] = _I32) -> str:
         self._within(operand, *limits)
@@ -117,14 +80,6 @@ class _Printer:
             return str(operand)
         return self._narrow(operand) if is_narrow else self._use(operand)
 
-    def _block(self, block: ir.Block, targets: tuple[Value, ...] = ()) -> None:
-        for op in block.ops:
-            self._op(op)
-        if targets:
-            kinds = list(map(_type, targets))
-            values = ", ".join(map(self._use, block.yields, kinds))
-            self._line(f"scf.yield {values} : {', '.join(kinds)}")
-
     def _op(self, op: ir.Op) -> None:
         match op:
             case ir.SyncOp():
@@ -132,14 +87,8 @@ class _Printer:
             case ir.TryAwait():
                 text = f"ctl.try_await({self._use(op.task)}) ticks {self._narrow(op.ticks)}"
                 self._line(f"{self._name(op.result)} = {text}")
-            case ir.For() if ir.is_while(op):
-                self._while(op)
-            case ir.For():
-                self._for(op)
-            case ir.If():
-                self._if(op)
-            case ir.Arith():
-                self._arith(op)
+            case ir.For() | ir.If() | ir.Arith():
+                self._scalar_op(op)
             case ir.Configure():
                 self._configure(op)
             case ir.Start():
@@ -177,26 +126,6 @@ class _Printer:
             case _:
                 raise AssertionError(f"the Python front end makes no {type(op).__name__}")
 
-    def _results(self, values: tuple[Value, ...]) -> tuple[str, str]:
-        """Gives the text that stands before an op, and that of its types."""
-        if not values:
-            return "", ""
-        return f"{', '.join(map(self._name, values))} = ", f" -> ({', '.join(map(_type, values))})"
-
-    def _while(self, op: ir.For) -> None:
-        names, _ = self._results(op.results)
-        kinds = ", ".join(map(_type, op.params))
-        tested = [self._design.fresh(param.name) for param in op.params]
-        pairs = zip(tested, op.params, op.inits, strict=True)
-        carried = ", ".join(f"{name} = {self._use(init, _type(p))}" for name, p, init in pairs)
-        with self._region(f"{names}scf.while ({carried}) : ({kinds}) -> ({kinds})"):
-            self._line(f"scf.condition({tested[-1]}) {', '.join(tested)} : {kinds}")
-        self.lines.pop()
-        with self._region("} do"):
-            arguments = ", ".join(f"{self._name(p)}: {_type(p)}" for p in op.params)
-            self.lines.append(f"{self._indent[2:]}^body({arguments}):")
-            self._block(op.body, op.params)
-
     def _sync_op(self, op: ir.SyncOp[ir.Operand, ir.Value]) -> None:
         if op.act is Act.UNIFORM:
             self._line(f"scf.if {self._use(op.args[0], 'i1')} {{}} {{uniform}}")
@@ -208,72 +137,11 @@ class _Printer:
         elif op.act is Act.ID:
             text = "controller_id : i64"
         elif op.act is Act.BROADCAST and op.result:
-            kind, root = _type(op.result), self._entry(op.args[1], True)
+            kind, root = type_of(op.result), self._entry(op.args[1], True)
             text = f"broadcast {self._use(op.args[0], kind)} from {root} : {kind}"
         else:
             text = f"vote {op.act.name.lower()} {self._use(op.args[0], 'i1')}"
         self._line(f"{f'{self._name(op.result)} = ' if op.result else ''}ctl.{text}")
-
-    def _for(self, op: ir.For) -> None:
-        lower, upper, step = map(self._use, (op.lower, op.upper, op.step))
-        pairs = zip(op.params, op.inits, strict=True)
-        carried = ", ".join(f"{self._name(p)} = {self._use(init, _type(p))}" for p, init in pairs)
-        (names, kinds), counter = self._results(op.results), self._name(op.counter)
-        head = f"{names}scf.for {counter} = {lower} to {upper} step {step}"
-        with self._region(f"{head}{carried and f' iter_args({carried})'}{kinds} : i64"):
-            self._block(op.body, op.params)
-
-    def _if(self, op: ir.If) -> None:
-        names, kinds = self._results(op.results)
-        with self._region(f"{names}scf.if {self._use(op.condition)}{kinds}"):
-            self._block(op.then, op.results)
-        if op.otherwise.ops or op.results:
-            self.lines.pop()
-            with self._region("} else"):
-                self._block(op.otherwise, op.results)
-
-    def _arith(self, op: ir.Arith) -> None:
-        """mlir-aie's C++ builder takes only what C has an operator for; the rest is spelt out."""
-        kind, operator = f"i{op.bits}", op.operator
-        args, name = [self._use(arg, kind) for arg in op.args], self._name(op.result)
-        if operator.startswith("cast_"):
-            text = f"arith.ext{operator[5]}i {args[0]} : {kind} to i64"
-        elif operator in _EXTREMES:
-            is_first = self._step("is_first", _EXTREMES[operator], *args, kind=kind)
-            text = _arith("select", [is_first, *args], kind)
-        elif operator == "floordivsi":
-            are_natural = all(map(_is_natural, op.args))
-            text = _arith("divsi", args) if are_natural else self._floor_division(*args)
-        elif operator == "high_signed":
-            text = self._high_product(*args)
-        else:
-            text = _arith(operator, args, kind)
-        self._line(f"{name} = {text}")
-
-    def _step(self, hint: str, operator: str, *args: str | int, kind: str = "i64") -> str:
-        names = [arg if isinstance(arg, str) else self._use(arg, kind) for arg in args]
-        return self._let(hint, _arith(operator, names, kind))
-
-    def _floor_division(self, a: str, b: str) -> str:
-        """`divsi` rounds to 0, which is one too high for a negative quotient with a remainder."""
-        step = self._step
-        quotient, rest = step("quotient", "divsi", a, b), step("rest", "remsi", a, b)
-        is_inexact = step("is_inexact", "ne", rest, 0)
-        is_negative = step("is_negative", "slt", step("signs", "xori", a, b), 0)
-        is_high = step("is_high", "andi", is_inexact, is_negative, kind="i1")
-        return _arith("select", [is_high, step("lower", "subi", quotient, 1), quotient])
-
-    def _high_product(self, a: str, b: str) -> str:
-        """Computes the upper half of a signed product, by long multiplication of 32-bit words."""
-        step = self._step
-        a_low, b_low = (step("low", "andi", value, WORD_MAX) for value in (a, b))
-        a_high, b_high = (step("high", "shrsi", value, 32) for value in (a, b))
-        carry = step("carry", "shrui", step("part", "muli", a_low, b_low), 32)
-        first = step("sum", "addi", step("part", "muli", a_high, b_low), carry)
-        kept = step("low", "andi", first, WORD_MAX)
-        second = step("sum", "addi", step("part", "muli", a_low, b_high), kept)
-        carries = step("sum", "addi", *(step("carry", "shrsi", s, 32) for s in (first, second)))
-        return _arith("addi", [step("part", "muli", a_high, b_high), carries])
 
     # Tasks.
 
@@ -416,17 +284,6 @@ class _Printer:
         self._line(f"aiex.npu.update_from_scratchpad <{function}>{_dictionary(attributes)}")
 
 
-def _arith(operator: str, args: list[str], kind: str = "i64") -> str:
-    head = f"cmpi {operator}," if operator in _COMPARISONS else operator
-    return f"arith.{head} {', '.join(args)} : {kind}"
-
-
-def _is_natural(operand: Operand) -> bool:
-    if isinstance(operand, Value):
-        return operand.bounds is not None and operand.bounds.start >= 0
-    return operand >= 0
-
-
 def _without_branch_to_entry(bds: tuple[ir.Bd, ...]) -> tuple[ir.Bd, ...]:
     """MLIR forbids that branch. A ring closes by the first descriptor's id, or on a copy of it."""
     first, last = bds[0], bds[-1]
@@ -438,10 +295,6 @@ def _without_branch_to_entry(bds: tuple[ir.Bd, ...]) -> tuple[ir.Bd, ...]:
         message = "mlir-aie's notation can close a ring with a fourth dimension only by an id"
         raise error_at(Code.BAD_CHAIN, first.loc, message, "start it with Descriptor(view, id=...)")
     return (*bds[:-1], last._replace(successor=len(bds)), first._replace(successor=1))
-
-
-def _type(value: Value, is_index: bool = False) -> str:
-    return "index" if value.is_task or is_index else f"i{value.bits}"
 
 
 def _host_type(buffer: HostBuffer) -> str:

@@ -84,6 +84,14 @@ class Builder:
     def add(self, op: ir.Op) -> None:
         self.region.ops.append(op)
 
+    def read_element(self, view: Any) -> Any:
+        """Gives what an index into each axis comes to. In a sequence that is still a view."""
+        return view
+
+    def write_elements(self, view: Any, value: object) -> bool:
+        """Says whether it has carried out an assignment, as only a worker's builder does."""
+        return False
+
     def recall(self, key: object) -> Any:
         """What has been remembered here or in a region around this one, or else None."""
         region, thing = self._known.get(key, (self.region, None))

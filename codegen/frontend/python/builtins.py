@@ -75,7 +75,7 @@ def _reversed(thing: object) -> Any:
     return _iterator(count, lambda k: _nth(span, count - 1 - k))
 
 
-def _constant_span(thing: object) -> Span:
+def constant_span(thing: object) -> Span:
     if isinstance(thing, range):
         return Span(0, len(thing), 1, lambda k: thing.start + k * thing.step)
     if isinstance(thing, View):
@@ -87,7 +87,7 @@ def _zip(*things: object, strict: bool = False) -> Any:
     found = [as_span(thing) for thing in things]
     if all(span is None for span in found):
         return NotImplemented
-    spans = [_constant_span(t) if s is None else s for s, t in zip(found, things, strict=True)]
+    spans = [constant_span(t) if s is None else s for s, t in zip(found, things, strict=True)]
     counts = [_count(span) for span in spans]
     for other in counts[1:] if strict else ():
         require(

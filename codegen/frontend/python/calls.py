@@ -252,11 +252,7 @@ class Calls(ABC):
             self._functions[target] = found and real_function(target, *found)
         return self._functions[target]
 
-    def inline(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        builder = self.builder
-        if len(builder.calls) == limits.NESTING:
-            help = "a helper is inlined, so it can call itself only as far as constants decide"
-            raise error(Code.TOO_LARGE, f"calls are over {limits.NESTING} deep here", help)
+    def frame_for(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Frame:
         bound = function.signature.bind(*args, **named)
         bound.apply_defaults()
         frame = Frame(function.outer.file, facts_of(function.node).names, function.outer)
@@ -265,6 +261,14 @@ class Calls(ABC):
             frame.variables[name] = named_as(value, name)
         if function.node.args.kwarg:
             self.journal.born(frame.variables[function.node.args.kwarg.arg])
+        return frame
+
+    def inline(self, function: Function, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        builder = self.builder
+        if len(builder.calls) == limits.NESTING:
+            help = "a helper is inlined, so it can call itself only as far as constants decide"
+            raise error(Code.TOO_LARGE, f"calls are over {limits.NESTING} deep here", help)
+        frame = self.frame_for(function, args, named)
         loc, iterations = builder.loc, builder.iterations
         builder.calls.append(loc)
         try:

@@ -69,17 +69,6 @@ class DesignBuilder:
     def lock(self, name: str) -> Lock:
         return Lock(self._part("lock", name, self._declarations.locks).lock(here()))
 
-    def buffer_decl(self, view: View) -> BufferDecl | None:
-        """Gives None unless the view is of a buffer on a tile of this design."""
-        views = self._views.items()
-        return next((part for part, known in views if known._storage == view._storage), None)
-
-    def lock_decl(self, lock: Lock) -> LockDecl | None:
-        """Gives None for a lock of another design."""
-        name, tile = lock._lock.name, lock._lock.tile
-        locks = self._declarations.locks
-        return next((part for part in locks if part.name == name and part.owner.tile is tile), None)
-
     def require_static_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
         self._declarations.require_static_ids(here(), tile, is_choosing)
 
@@ -117,6 +106,10 @@ class DesignBuilder:
             raise wrong_type("a name", "a string that is an identifier", name)
         if name in self._names:
             raise error(Code.REDEFINED_NAME, f"the design has something named {name} already")
+
+    def take_name(self, name: str) -> None:
+        self.require_new(name)
+        self._names.add(name)
 
     def owner(self, tile: parts.Tile) -> TileDecl:
         """Declares a tile, so that something can be declared on it."""

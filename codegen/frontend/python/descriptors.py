@@ -13,6 +13,7 @@ from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, wrong_type
 from codegen.frontend.python.values import Int, Number, constant, interval, is_same, operand
 from codegen.frontend.python.views import Axis, View, joins, merged, without_ones
+from codegen.frontend.python.worker_builder import current_worker, sequence_only
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX
@@ -32,6 +33,22 @@ class Lock:
         what, place = f"the value of {lock.name}", builder.place
         builder.add(ir.Require(given, 0, hw.MAX_LOCK_VALUE, Code.FIELD_RANGE, what, place))
         builder.add(ir.Register(ir.Access.WRITE, None, lock.address, given, WORD_MAX, place))
+
+    def acquire(self, count: int = 1) -> None:
+        """The worker waits until it can take this count from the lock."""
+        self._use("AcquireGreaterEqual", count, 1)
+
+    def wait(self, value: int = 1) -> None:
+        """The worker waits until the lock has just this value, and takes nothing."""
+        self._use("Acquire", value, 0)
+
+    def release(self, count: int = 1) -> None:
+        """The worker adds this count to the lock."""
+        self._use("Release", count, 1)
+
+    def _use(self, action: str, value: int, least: int) -> None:
+        worker = current_worker("wait at a lock or release it")
+        worker.use_lock(self._lock, action, constant(value, "the count", least, hw.MAX_LOCK_VALUE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +92,8 @@ def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tup
     if not isinstance(d.view, View):
         raise wrong_type("what a channel moves", "a view of a buffer, or a Descriptor", d.view)
     view, (buffer, element) = d.view, d.view._storage
+    if not isinstance(buffer, parts.HostBuffer | parts.LocalBuffer):
+        raise sequence_only()
     if isinstance(buffer, parts.LocalBuffer):
         require_own(buffer.tile)
     pads = pad_pairs(d.pad, len(view.shape))[::-1]

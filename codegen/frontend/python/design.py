@@ -6,12 +6,12 @@ from collections import abc
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Generic, ParamSpec, Unpack, overload
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
 from codegen.devices import DEVICES, txn
 from codegen.diag import Code, Report, error_at
 from codegen.frontend.controller_groups import group_of
-from codegen.frontend.python import fifos
+from codegen.frontend.python import fifos, workers
 from codegen.frontend.python.builder import current, error, here, wrong_type
 from codegen.frontend.python.controllers import Barrier
 from codegen.frontend.python.declarations import DesignBuilder, load_design
@@ -29,6 +29,7 @@ from codegen.ir.module import DeviceDecl, Module, SequenceDecl
 from codegen.support.files import StrPath
 
 _Parameters = ParamSpec("_Parameters")
+_Function = TypeVar("_Function", bound=Callable[..., None])
 
 made: ContextVar[list[Design] | None] = ContextVar("designs", default=None)
 """The file that is being executed has made these designs."""
@@ -154,6 +155,23 @@ class Design:
     ) -> None:
         """The tile where the inputs end passes their objects on, whole, split or joined."""
         fifos.link(self._builder, inputs, outputs, offsets)
+
+    def worker(self, tile: Tile, *args: object) -> Callable[[_Function], _Function]:
+        """This decorator makes a function the program of a tile's core. It is given `args`."""
+        if not isinstance(tile, Tile):
+            raise wrong_type("a worker's place", "a tile", tile, "write @design.worker(tile)")
+
+        def decorate(function: _Function) -> _Function:
+            workers.declare_worker(self._builder, tile._tile, args, function)
+            return function
+
+        return decorate
+
+    def kernel(
+        self, function: Callable[..., object] | str, file: StrPath | None = None
+    ) -> workers.Kernel:
+        """Declares what workers can call: a NumPy function, or the function of a name in C."""
+        return workers.declare_kernel(self._builder, function, file)
 
     # What only the firmware of an NPU does.
 

@@ -19,8 +19,10 @@ from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import View
+from codegen.frontend.python.worker_builder import current_worker
 from codegen.ir import design as parts
 from codegen.ir import fifos as ir
+from codegen.ir.configuration import FifoPort
 from codegen.ir.expr import WORD_MAX
 from codegen.ir.memref import MemRef
 from codegen.ir.sequence import Packet
@@ -65,6 +67,19 @@ class EndInUse(NamedTuple):
     layout: Layout
     depth: int
 
+    @property
+    def port(self) -> FifoPort:
+        return FifoPort.PRODUCE if self.is_producer else FifoPort.CONSUME
+
+    def count(self, given: object) -> int:
+        """Checks how many objects a worker acquires or releases at once."""
+        count = 1 if given is None else constant(given, "the count of objects", 1, WORD_MAX)
+        if count > self.depth:
+            message = f"this is {count} objects of {self.fifo.name}, whose depth is {self.depth}"
+            note = self.fifo.loc, "it is declared here"
+            raise error(Code.BAD_BUFFER, message, f"give it a depth of {count} or more", note)
+        return count
+
 
 class FifoEnd(Channel):
     """A worker acquires and releases objects here. To a sequence, a shim's end is a channel."""
@@ -95,11 +110,16 @@ class FifoEnd(Channel):
 
     def acquire(self, count: int | None = None) -> View | Sequence[View]:
         """Waits until the worker holds `count` objects, and gives them, oldest first."""
-        raise error(Code.UNSUPPORTED_OP, "only a worker can acquire objects")
+        worker = current_worker("acquire objects")
+        end = self._at(worker.tile)
+        objects = worker.acquire(end.fifo.name, end.port, end.count(count), end.layout)
+        return objects[0] if count is None else objects
 
     def release(self, count: int = 1) -> None:
         """Gives up the oldest objects that the worker holds."""
-        raise error(Code.UNSUPPORTED_OP, "only a worker can release objects")
+        worker = current_worker("release objects")
+        end = self._at(worker.tile)
+        worker.release(end.fifo.name, end.port, end.count(count))
 
     def _find(self, where: str, is_there: Callable[[parts.Tile], bool]) -> int:
         decl = self._fifo._decl

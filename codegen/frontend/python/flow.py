@@ -162,6 +162,16 @@ class Flow:
             span = replace(span, start=span.start + span.step)
         _Loop(self, span, name, body).build(may_peel=False)
 
+    def try_loop(self, span: Span, name: str, body: Callable[[Any], object]) -> bool:
+        """Builds a loop if its body can do with a run-time counter. If not, it leaves no trace."""
+        builder = current()
+        before = builder.loc, builder.iterations
+        try:
+            return _Loop(self, span, name, body).build(may_peel=False)
+        except CodegenError:
+            builder.loc, builder.iterations = before
+            return False
+
     def repeat(self, enters: Number, body: Callable[[], Number]) -> None:
         """Builds a `while`. The body gives whether it runs again."""
         span = Span(0, INT64_MAX, 1, lambda counter: counter)

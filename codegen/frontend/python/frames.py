@@ -92,11 +92,11 @@ class Closure:
 
 
 class SequenceFunction:
-    """The function under `@design.sequence`, with its source."""
+    """The function under `@design.sequence` or `@design.worker`, with its source."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
+    def __init__(self, function: Callable[..., None], what: str = "a sequence") -> None:
         if not isinstance(function, FunctionType):
-            raise wrong_type("a sequence", "a plain function", function)
+            raise wrong_type(what, "a plain function", function)
         self._function = function
         self._inner = inner = unwrap(function)
         """This one has the parameters, if another decorator stands between."""

@@ -17,7 +17,7 @@ from typing import Any
 
 from codegen.diag import Code, CodegenError, Iteration
 from codegen.frontend.python.builder import Builder, error, here
-from codegen.frontend.python.builtins import as_span
+from codegen.frontend.python.builtins import as_span, constant_span
 from codegen.frontend.python.expressions import BINARY, Expressions
 from codegen.frontend.python.failures import describe
 from codegen.frontend.python.frames import Frame, Function
@@ -27,6 +27,7 @@ from codegen.frontend.python.tasks import pending
 from codegen.frontend.python.values import Int, negation, require
 from codegen.frontend.python.views import View
 from codegen.ir import sequence as ir
+from codegen.support import limits
 
 _RESULT, _JUMP = "its result", "pending jump"
 _NONE, _CONTINUE, _BREAK, _RETURN = range(4)
@@ -36,6 +37,7 @@ _MOST_UNCOUNTED = 100_000
 """A loop whose length is not known at its start is unrolled at most so often."""
 _MOST_UNSURE = 4096
 """A loop is unrolled at most so often after a run-time value may have ended it."""
+_MOST_UNROLLED_IN_CORE = 4
 
 
 @lru_cache(4096)
@@ -67,8 +69,10 @@ def _as_diagnostic() -> Iterator[None]:
 
 
 class Interpreter(Expressions):
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, keeps_loops: bool = False) -> None:
         super().__init__(builder)
+        self.keeps_loops = keeps_loops
+        """`while True` and long ranges stay loops, since a core has little room for code."""
         self._optional_steps = 0
         """The steps that the next iteration of an unrolled loop need not take again."""
 
@@ -290,7 +294,7 @@ class Interpreter(Expressions):
             self.at(node, frame)
             if test is False:
                 break
-            if test is True:
+            if test is True and not (self.keeps_loops and isinstance(node.test, ast.Constant)):
                 _require_end(count := count + 1, _MOST_UNCOUNTED)
                 with self._optional():
                     self._iteration(node, frame)
@@ -315,9 +319,12 @@ class Interpreter(Expressions):
         _refuse_else(node)
         source, is_private = self.source(node.iter, frame)
         self.at(node, frame)
-        if (span := as_span(source)) is not None:
-            self.flow.loop(span, _counter(node), partial(self._iteration, node, frame))
-        else:
+        body = partial(self._iteration, node, frame)
+        is_kept = self.keeps_loops and type(source) is range and source[_MOST_UNROLLED_IN_CORE:]
+        is_too_long = is_kept and source[limits.PYTHON_STEPS :]
+        if (span := constant_span(source) if is_too_long else as_span(source)) is not None:
+            self.flow.loop(span, _counter(node), body)
+        elif not (is_kept and self.flow.try_loop(constant_span(source), _counter(node), body)):
             with self._optional() if _has(_JUMPS, node) else nullcontext():
                 self._unroll(node, frame, source, is_private)
         self._end_loop(node, frame)
@@ -379,4 +386,4 @@ def _may_jump(frame: Frame) -> bool:
 
 def _refuse_else(node: ast.For | ast.While) -> None:
     if node.orelse:
-        raise error(Code.UNSUPPORTED_OP, "a loop in a sequence cannot have an else")
+        raise error(Code.UNSUPPORTED_OP, "a loop in a sequence or a worker cannot have an else")

@@ -98,7 +98,7 @@ class Int(Symbolic):
         return f"<run-time {self.value.name or 'value'}>"
 
     def __truediv__(self, other: object) -> NoReturn:
-        raise error(Code.TYPE_MISMATCH, "a sequence computes with integers only", "use //")
+        raise error(Code.TYPE_MISMATCH, "a run-time value is always an integer", "use //")
 
     __rtruediv__ = __truediv__
     __hash__ = Symbolic._refuse

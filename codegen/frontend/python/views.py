@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from types import EllipsisType
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from codegen.diag import Code
-from codegen.frontend.python.builder import current, error, require_identity, wrong_type
+from codegen.frontend.python.builder import current, error, is_reading, require_identity, wrong_type
 from codegen.frontend.python.kinds import Element
 from codegen.frontend.python.values import (
     Int,
@@ -28,6 +28,9 @@ from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer, LocalBuffer
 from codegen.ir.expr import INT64_MAX, WORD_MAX
 
+if TYPE_CHECKING:
+    from codegen.ir.worker import Object
+
 Index = SupportsIndex | slice | EllipsisType | None
 Axis = tuple[Number, Number]
 """A size and a stride, in elements."""
@@ -37,7 +40,7 @@ UNSIZED = 1 << 48
 
 
 class Storage(NamedTuple):
-    buffer: HostBuffer | LocalBuffer
+    buffer: HostBuffer | LocalBuffer | Object
     element: Element
 
 
@@ -104,7 +107,12 @@ class View:
     def __iter__(self) -> Iterator[View]:
         return (self[k] for k in range(len(self)))
 
-    def __getitem__(self, index: Index | tuple[Index, ...]) -> View:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Any:
+        """Gives a view. In a worker, an index into each axis reads that element."""
+        view = self._select(index)
+        return current().read_element(view) if not view._axes and is_reading() else view
+
+    def _select(self, index: Index | tuple[Index, ...]) -> View:
         items: list[Any] = list(index) if isinstance(index, tuple) else [index]
         spare = len(self._axes) - sum(item is not None and item is not ... for item in items)
         dots = [k for k, item in enumerate(items) if item is ...] or [len(items)]
@@ -129,8 +137,11 @@ class View:
         return View(self._storage, offset, axes)
 
     def __setitem__(self, index: Index | tuple[Index, ...], words: int | Sequence[int]) -> None:
-        """Writes parameters: one 32-bit element of a tile's buffer, or several in a row."""
-        target, builder = self[index], current()
+        """A sequence writes parameters: one 32-bit element of a tile's buffer, or several in a
+        row. A worker writes one integer."""
+        target, builder = self._select(index), current()
+        if builder.write_elements(target, words):
+            return
         buffer, element = self._storage
         if not isinstance(buffer, LocalBuffer) or element.bits != 32 or element.name == "f32":
             message = "a sequence can write only 32-bit integers, to a buffer on a tile"

@@ -51,12 +51,6 @@ class Mover(NamedTuple):
     is_linked: bool = False
 
 
-def reaches(core: Tile, memory: Tile) -> bool:
-    """A core sees its own memory, and that of the core tiles to its north, south and west."""
-    step = memory.column - core.column, memory.row - core.row
-    return memory.kind.is_core and step in ((0, 0), (0, 1), (0, -1), (-1, 0))
-
-
 class PoolPlanner:
     """Adds the pools to the declarations, and finds the work for the DMA channels."""
 
@@ -82,7 +76,7 @@ class PoolPlanner:
             help = "only a memtile that sends with dimensions can pad"
             self._warn(Code.IGNORED_VALUE, fifo, "has padding, which mlir-aie drops here", help)
         source, target = Place(fifo, 0), Place(fifo, 1)
-        are_neighbours = reaches(source.tile, target.tile) or reaches(target.tile, source.tile)
+        are_neighbours = source.tile.reaches(target.tile) or target.tile.reaches(source.tile)
         if fifo.can_share_memory and are_neighbours and fifo.name not in self._linked:
             self._share(source, target)
             return
@@ -94,11 +88,11 @@ class PoolPlanner:
 
     def _share(self, source: Place, target: Place) -> None:
         fifo = source.fifo
-        nearest = source if reaches(target.tile, source.tile) else target
+        nearest = source if target.tile.reaches(source.tile) else target
         owner = fifo.pool_owner or nearest.end.owner
         home = owner.placed(fifo.loc)
         for place in (source, target):
-            if not reaches(place.tile, home):
+            if not place.tile.reaches(home):
                 problem = f"is allocated on {home}, which the core of {place.tile} cannot reach"
                 raise fault(Code.BAD_TILE, fifo, problem)
         is_first = fifo.follows_older_rules or source.end.depth >= target.end.depth
