@@ -128,8 +128,8 @@ def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator
     """A stream or a cascade that no op uses is meant for a kernel, which must be able to use it."""
     named: set[tuple[str, CoreStream]] = set()
     for (actor, stream, sends), loc in loaded.stream_ends.items():
-        core, op = loaded.cores[actor], "PUT" if sends else "GET"
-        if any(step.name == op and step.c == stream for step in core.code):
+        core, op = loaded.cores[actor], "put" if sends else "get"
+        if any(step.name in ("PUT", "GET") and step.c == stream for step in core.code):
             continue
         bound = [(call, kernels.get(call.name)) for call in core.calls]
         unable = [(call, kernel) for call, kernel in bound if kernel is None or kernel.is_c]
@@ -141,7 +141,7 @@ def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator
             f"no op of the core of {core.tile} uses its {stream.name.lower()}, and @{call.name},"
             f" which may, is {'skipped' if kernel is None else 'bound to C, which cannot'}"
         )
-        help = f"bind it to a Python function that calls core.{op.lower()}_{stream.name.lower()}()"
+        help = f"bind it to a Python function that calls core.{op}_{stream.name.lower()}()"
         # Without a cascade's values the fifos still move, but a stream's far end would stall.
         goes_on = kernel is None and stream is CoreStream.CASCADE
         if goes_on or any(kernel and kernel.takes_core for _, kernel in bound):

@@ -265,3 +265,15 @@ def test_order_travels_with_the_values(via, is_ordered, tmp_path):
 
 def test_a_run_of_cores_with_streams_gives_no_warning():
     assert codes(load(design(GET + PUT, GET + PUT)).run(COUNT[:64])) == []
+
+
+def test_lowered_cascades_join_the_tiles_whose_sides_face_each_other():
+    def model(side):
+        sides = f"aie.configure_cascade(%a, North, South) aie.configure_cascade(%b, {side}, South)"
+        loaded = load(design(*CALLS, f"{FLOWS} {sides}"))
+        loaded.bind("first", lambda *, core: core.put_cascade(core.get_stream(np.int32, 16)))
+        loaded.bind("second", lambda *, core: core.put_stream(core.get_cascade()))
+        return loaded
+
+    assert np.array_equal(output(model("North")), COUNT[:64])
+    failure("deadlock", output, model("West"))

@@ -21,6 +21,7 @@ from codegen.frontend.mlir import (
 from codegen.frontend.mlir.attributes import Dense, attribute
 from codegen.frontend.mlir.core_code import Assembler, bits_of
 from codegen.frontend.mlir.core_fifos import FifoOps, largest_acquires
+from codegen.frontend.mlir.core_parameters import ParameterOps
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
 from codegen.ir.assembler import Label, Slots, VectorSlots
@@ -55,6 +56,7 @@ def read_core(
     ports: CorePorts,
 ) -> Core:
     reader = _CoreReader(Assembler(device, memory_of, ports, op))
+    reader.parameters.wait_at_start()
     reader.results_of(op, only_region(op), [], [])
     if "elf_file" in op.fields and reader.op_count <= 1:  # The one op is its aie.end.
         message = "the core's code is in an ELF file, which the model cannot run"
@@ -85,6 +87,7 @@ def _functions(device: DeviceReader) -> dict[str, Op]:
 class _CoreReader:
     def __init__(self, code: Assembler) -> None:
         self.code = code
+        self.parameters = ParameterOps(code, code.op)
         self._scanner = code.device.scanner
         self._functions = _functions(code.device)
         self._depth = self.op_count = 0
@@ -98,6 +101,7 @@ class _CoreReader:
             "scf.execute_region": lambda op: self._choose(op, [], [only_region(op)]),
             **dict.fromkeys(_CALLS, self._call),
             **FifoOps(code).translators,
+            **self.parameters.translators,
         }
 
     # Regions.

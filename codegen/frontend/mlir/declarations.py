@@ -11,13 +11,13 @@ from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, CodegenError
 from codegen.frontend.mlir import endpoints, ops
+from codegen.frontend.mlir.cascades import read_cascades
 from codegen.frontend.mlir.device import DECLARATIONS, STATIC_PROGRAMS, TILES, DeviceReader, name_of
 from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
 from codegen.frontend.mlir.scanner import SUFFIX
 from codegen.frontend.mlir.static_dma import read_program
 from codegen.ir.declarations import (
     BufferDecl,
-    CascadeDecl,
     CoreDecl,
     Declarations,
     FlowDecl,
@@ -66,7 +66,7 @@ def read_declarations(device: DeviceReader) -> Declarations:
     flows = device.declared("aie.flow", "aie.packet_flow")
     result.flows = [attempt(_flow, device, op) for op in flows]
     result.cores = [attempt(_core, device, op) for op in device.declared("aie.core")]
-    result.cascades = [attempt(_cascade, device, op) for op in device.declared("aie.cascade_flow")]
+    result.cascades = read_cascades(device)
     result.opaque = _opaque(device)
     result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
     result.unmodelled = [_refusal(op) for op in device.declared(*_UNMODELLED)]
@@ -200,6 +200,10 @@ def _port(device: DeviceReader, op: Op, direction: Direction, end: str = "") -> 
 def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
     op = device.in_full(passed_over)
     owner, read = device.owner(op, op.need("tile")), partial(_core_body, device, op)
+    if copies := device.parameters.add_copies(op, owner):
+        device.declarations.buffers += copies.buffers.values()
+        if copies.lock:
+            device.declarations.locks.append(copies.lock)
     acquires, uses = partial(_core_acquires, device, op), partial(_core_uses, device, passed_over)
     stack = attempt(op.integer, "stack_size", 0, hw.CORE.memory_bytes, hw.DEFAULT_STACK_BYTES)
     return CoreDecl(owner, op.loc, read, acquires, uses, stack)
@@ -207,12 +211,6 @@ def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
 
 def _core_uses(device: DeviceReader, core: Op) -> list[BufferDecl | LockDecl]:
     return [part for part in _named_in(device, core) if isinstance(part, BufferDecl | LockDecl)]
-
-
-def _cascade(device: DeviceReader, passed_over: Op) -> CascadeDecl:
-    op = device.in_full(passed_over)
-    source, destination = (device.owner(op, op.need(end)) for end in ("source", "dest"))
-    return CascadeDecl(source, destination, op.loc)
 
 
 def _core_body(

@@ -2,7 +2,8 @@
 
 Releases of mlir-aie number parameters differently. They agree where the file gives the indices,
 and where one sequence uses all the parameters, which are then numbered in order. A parameter
-that a core reads also needs a buffer and a lock, whose places only aiecc knows.
+that a core reads also needs a buffer and a lock, whose places only aiecc knows. The model
+chooses its own, and then numbers the parameters in order.
 """
 
 from __future__ import annotations
@@ -13,12 +14,16 @@ from typing import NamedTuple
 
 from codegen.devices.txn import SCRATCHPAD_WORDS
 from codegen.diag import Code
-from codegen.frontend.mlir.record import Op
+from codegen.frontend.mlir.record import Op, only_region
 from codegen.frontend.mlir.scanner import SUFFIX, Scanner
 from codegen.ir.deferred import left_open
+from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 
 _TRANSFER_USE = re.compile(rf"\b(?:offset|length|repeat)_parameter\s*+=\s*+@({SUFFIX})?", re.ASCII)
 _CORE_USE = "aiex.read_scratchpad_parameter"
+_CORE_WAIT = "aiex.wait_scratchpad_parameters"
+_READ = re.compile(rf"(?:{_CORE_USE}|\bparameter\s*+=)\s*+@({SUFFIX})", re.ASCII)
 _SYNC = "aiex.sync_scratchpad_parameters_from_host"
 _CORE_KIND = 0
 
@@ -29,10 +34,21 @@ class ParameterWord(NamedTuple):
     """The word holds 4 times the value, as it does for a parameter that a core reads."""
 
 
+class CoreCopies(NamedTuple):
+    """The sequence copies parameters into these buffers of a core, and then sets the lock to 1."""
+
+    buffers: dict[str, BufferDecl]
+    lock: LockDecl | None
+    has_waits: bool
+    """The core takes the lock at ops of its own. Otherwise it waits for it once, at its start."""
+
+
 class Parameters:
     def __init__(self, s: Scanner) -> None:
         self.sequences: list[int] = []
         """The bodies of all the file's sequences open at these offsets."""
+        self.copies: dict[Op, CoreCopies] = {}
+        """The keys are the cores that read parameters."""
         self._scanner = s
         self._declared: dict[str, Op] = {}
         self._counts_runs: dict[str, bool] = {}
@@ -42,6 +58,39 @@ class Parameters:
         name = op.get("sym_name", str)
         if self._declared.setdefault(name, op) is not op:
             raise op.error(Code.REDEFINED_NAME, f"@{name} is defined twice")
+
+    def add_copies(self, core: Op, owner: TileDecl) -> CoreCopies | None:
+        """Declares what a core needs to get its parameters, if it uses any."""
+        s, region = self._scanner, only_region(core)
+        has_waits = self._mentions(region, _CORE_WAIT)
+        if not has_waits and not self._mentions(region, _CORE_USE):
+            return None
+        buffers = {
+            name: BufferDecl(f"the copy of @{name}", core.loc, MemRef((2,), "i32"), owner)
+            for name in _READ.findall(s.text, region, s.closers[region])
+        }
+        lock = None
+        if core.fields.get("emit_parameter_sync_preamble", True):
+            lock = LockDecl("for the scratchpad parameters", core.loc, owner, None)
+        self.copies[core] = CoreCopies(buffers, lock, has_waits)
+        return self.copies[core]
+
+    def copies_within(self, region: int) -> list[CoreCopies]:
+        end = self._scanner.closers[region]
+        return [copies for core, copies in self.copies.items() if region < core.loc.offset < end]
+
+    def declaration(self, user: Op, name: str) -> Op:
+        if name not in self._declared:
+            help = f"declare it in the module: aiex.scratchpad_parameter @{name} : i32"
+            raise user.error(Code.UNDEFINED_NAME, f"there is no parameter named @{name}", help)
+        return self._declared[name]
+
+    def word(self, user: Op, name: str) -> int:
+        self.declaration(user, name)
+        return self._words(user)[name]
+
+    def _copied(self) -> dict[str, BufferDecl]:
+        return {name: copy for core in self.copies.values() for name, copy in core.buffers.items()}
 
     def _mentions(self, region: int, text: str) -> bool:
         return self._scanner.text.find(text, region, self._scanner.closers[region]) >= 0
@@ -55,7 +104,8 @@ class Parameters:
     def is_staged_unasked(self, device: int, sequence: int) -> bool:
         """Says whether aiecc would create the scratchpad first. The arguments are regions."""
         if device not in self._users:
-            self._users[device] = self._mentions(device, _CORE_USE) or bool(self._used_in(device))
+            is_read = self._mentions(device, _CORE_USE) or self._mentions(device, _CORE_WAIT)
+            self._users[device] = is_read or bool(self._used_in(device))
         return self._users[device] and not self._mentions(sequence, _SYNC)
 
     @cached_property
@@ -81,7 +131,7 @@ class Parameters:
         }
 
     def _words(self, user: Op) -> dict[str, int]:
-        if not self._is_settled:
+        if not self._is_settled and not any(copy.is_guessed for copy in self._copied().values()):
             raise left_open("the lowering of scratchpad parameters", user.loc)
         return self._indices
 
@@ -99,13 +149,10 @@ class Parameters:
         if named not in op.fields:
             return None
         name = op.get(named, str)
-        if name not in self._declared:
-            help = f"declare it in the module: aiex.scratchpad_parameter @{name} : i32"
-            raise op.error(Code.UNDEFINED_NAME, f"there is no parameter named @{name}", help)
-        declared, counts_runs = self._declared[name], role == "repeat"
+        declared, counts_runs = self.declaration(op, name), role == "repeat"
         if declared.need("type") != "i32":
             raise op.error(Code.TYPE_MISMATCH, f"@{name} must be an i32", declared=declared.loc)
-        is_shifted = declared.fields.get("kind") == _CORE_KIND
+        is_shifted = declared.fields.get("kind") == _CORE_KIND or name in self._copied()
         if self._counts_runs.setdefault(name, counts_runs) != counts_runs or (
             is_shifted and role != "length"
         ):

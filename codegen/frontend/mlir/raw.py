@@ -293,6 +293,14 @@ def _create_scratchpad(scope: Scope, op: Op) -> None:
 def stage_parameters(scope: Scope, op: Op) -> None:
     if size := scope.device.parameters.size_bytes(op):
         scope.ops.append(ir.CreateScratchpad(size, op.loc))
+    device, loc, adds = scope.device, op.loc, txn.SCRATCHPAD_FUNCTIONS.index("incr")
+    cores = device.parameters.copies_within(device.region)
+    for name, declared in (item for core in cores for item in core.buffers.items()):
+        word, buffer = device.parameters.word(op, name), declared.local(loc)
+        scope.ops.append(ir.Register(Access.WRITE, buffer, 0, 0, WORD_MAX, loc))
+        scope.ops.append(ir.UpdateFromScratchpad(word, adds, 0, buffer, 0, loc))
+    for lock in (core.lock.lock(loc) for core in cores if core.lock):
+        scope.ops.append(ir.Register(Access.WRITE, None, lock.address, 1, WORD_MAX, loc))
 
 
 @READERS.of(

@@ -401,6 +401,7 @@ define(
     "( %source , 'source_bundle : #source_channel , %dest , 'dest_bundle : #dest_channel ) attrs",
 )
 define("aie.cascade_flow", "( %source , %dest ) attrs")
+define("aie.configure_cascade", "( %tile , 'inputDir , 'outputDir ) attrs")
 define("aie.packet_flow", "( #ID ) region attrs")
 define("aie.packet_source aie.packet_dest", "< %tile , 'bundle : #channel > attrs")
 define("aie.objectfifo", _objectfifo, "producer consumers*")
