@@ -1,8 +1,12 @@
 """Unit tests as a user writes them. Try `pytest examples --npu-schedule all`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+
+import codegen
 
 
 def test_pingpong_sends_every_block(npu):
@@ -42,6 +46,17 @@ def test_gemm_on_all_cores(npu, m, k, n):
         c = np.zeros((m, n), np.int16)
         model.run(a, b, c, M=m, K=depth, N=n)
         assert np.array_equal(c, a.astype(np.float32) @ b)
+
+
+def test_the_cores_make_the_gemm_safe_without_safe_reuse():
+    two_bands = {"M": 512, "K": 64, "N": 256}
+    alone, whole = (Path(__file__).with_name(name) for name in ("gemm_sequence.py", "gemm.py"))
+    assert not codegen.check(alone, two_bands, safe_reuse=False).ok
+    assert codegen.check(whole, two_bands, safe_reuse=False).ok
+
+
+def test_decode_cannot_hang():
+    assert codegen.check(Path(__file__).with_name("decode.py"), dispatches=2).ok
 
 
 def test_decode(npu):

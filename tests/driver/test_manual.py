@@ -5,7 +5,8 @@ The language of a fenced block says what is done with it:
 - `mlir` is saved under the name that its first line gives in a comment.
 - `sh` has its `codegen` commands run. One that ends in `# fails` must exit with 1.
 - `text` must be among the lines that those commands print.
-- `python` blocks run together as one file, and then so do the tests that they define.
+- `python` blocks run together as one file, and then so do the tests that they define. One whose
+  first line is a comment with a file's name is added to that file instead, which is then run.
 - `c` is compiled against the emitted files, and is run if it has a `main`.
 - `excerpt` must be a part of the golden C file.
 """
@@ -14,6 +15,7 @@ import re
 import runpy
 import shlex
 import shutil
+import sys
 
 import pytest
 
@@ -24,6 +26,7 @@ from tests.support.harness import CC, ROOT, STRICT, run
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITHOUT_EXAMPLES = {"CHANGELOG", "contributing", "design", "glossary", "performance"}
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SCRIPT = re.compile(r"# (\w+\.py)\n")
 
 
 def blocks(page, language):
@@ -60,13 +63,19 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 
     for design in blocks(page, "mlir"):
         (tmp_path / design.splitlines()[0].removeprefix("// ")).write_text(design)
-    for command in commands:
-        status = main(shlex.split(command, comments=True)[1:])
-        assert status == int(command.endswith("# fails")), command
+    for language, block in FENCE.findall(page.read_text()):
+        if language == "python" and (script := SCRIPT.match(block)):
+            with (tmp_path / script[1]).open("a") as file:
+                file.write(block)
+            run(sys.executable, script[1])
+        for command in (line for line in block.splitlines() if line in commands):
+            status = main(shlex.split(command, comments=True)[1:])
+            assert status == int(command.endswith("# fails")), command
     printed = "".join(capsys.readouterr()).splitlines()
     assert [line for line in lines(page, "text") if line not in printed] == []
 
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    others = [text for text in blocks(page, "python") if not SCRIPT.match(text)]
+    (tmp_path / "page.py").write_text("\n".join(others))
     for name, value in runpy.run_path(str(tmp_path / "page.py")).items():
         if name.startswith("test_"):
             value(codegen.Model)
