@@ -129,7 +129,9 @@ def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator
     named: set[tuple[str, CoreStream]] = set()
     for (actor, stream, sends), loc in loaded.stream_ends.items():
         core, op = loaded.cores[actor], "put" if sends else "get"
-        if any(step.name in ("PUT", "GET") and step.c == stream for step in core.code):
+        # aiecc sets both sides of a cascade, so it may join cores that never use it that way.
+        names = ("PUT", "GET") if stream is CoreStream.CASCADE else (op.upper(),)
+        if any(step.name in names and step.c == stream for step in core.code):
             continue
         bound = [(call, kernels.get(call.name)) for call in core.calls]
         unable = [(call, kernel) for call, kernel in bound if kernel is None or kernel.is_c]

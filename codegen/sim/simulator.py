@@ -273,6 +273,7 @@ class Simulator:
             if is_reset:
                 standin.rewind()
         configuration = self.substitutes.get(configuration, configuration)
+        self.loaded.waiting_kernels.clear()
         self.loaded = LoadedDesign(self.handle, configuration, keeps_memory=not is_reset)
         for standin in self._standins:
             if not any(channel.control in self.loaded.flows for channel in standin.channels):

@@ -1,6 +1,7 @@
 """Cores put and get values on their streams and cascades, by ops or from Python kernels."""
 
 import gc
+import itertools
 import threading
 
 import ml_dtypes
@@ -153,6 +154,7 @@ def test_a_hang_names_a_cascade_that_is_not_connected(body, text):
         ("type-mismatch", "%v = aie.get_stream(%port : i32) : i16", STREAM),
         ("type-mismatch", "%v = aie.get_cascade() : vector<8xi32>", CASCADE),
         ("type-mismatch", "aie.put_cascade(%a_memory : memref<64xi32>)", CASCADE),
+        ("bad-channel", GET, FLOWS + " aie.flow(%b, Core : 1, %a, DMA : 0)"),
         ("bad-tile", GET, "aie.cascade_flow(%b, %a)"),
         ("bad-channel", GET, CASCADE + " %c = aie.tile(1, 3) aie.cascade_flow(%a, %c)"),
     ],
@@ -183,13 +185,17 @@ def test_kernels_wait_for_their_values_from_one_dispatch_to_the_next(schedule):
     assert np.array_equal(results, COUNT[:128] + np.pad(COUNT[:96], (32, 0)))
 
 
-def test_the_thread_of_a_waiting_kernel_ends_with_its_model():
+@pytest.mark.parametrize("is_reset", [False, True])
+def test_the_thread_of_a_waiting_kernel_ends_with_its_design(is_reset):
     before, model = set(threading.enumerate()), cascade_model()
     output(model)
     started = set(threading.enumerate()) - before
     assert started
-    del model
-    gc.collect()
+    if is_reset:
+        model.reset()
+    else:
+        del model
+        gc.collect()
     for thread in started:
         thread.join(30)
         assert not thread.is_alive()
@@ -241,7 +247,8 @@ def test_a_check_says_that_it_skips_a_kernel_with_a_cascade(tmp_path):
 
 
 def test_a_check_gives_no_verdict_if_it_skips_a_kernel_with_a_stream(tmp_path):
-    assert findings(design(CALLS[0], GET + PUT), tmp_path) == [("error", "not-modelled")]
+    for first in (CALLS[0], GET + CALLS[0]):
+        assert findings(design(first, GET + PUT), tmp_path) == [("error", "not-modelled")]
 
 
 @pytest.mark.parametrize("via", ["stream", "cascade"])
@@ -277,3 +284,33 @@ def test_lowered_cascades_join_the_tiles_whose_sides_face_each_other():
 
     assert np.array_equal(output(model("North")), COUNT[:64])
     failure("deadlock", output, model("West"))
+
+
+def test_a_core_that_is_reset_starts_its_kernel_afresh():
+    restart = "".join(
+        f"aiex.npu.write32 {{address = 0x332000 : ui32, value = {bits} : ui32}}\n"
+        for bits in (2, 1)
+    )
+    sequence = restart + transfer("in", "%x", 64) + transfer("out", "%y", 64)
+    sequence += "aiex.dma_await_task(%out) aiex.dma_await_task(%in)"
+    model, calls = load(design(CALLS[0], GET + PUT, sequence=sequence)), itertools.count()
+
+    def first(*, core):
+        call = np.int32(next(calls))
+        core.put_stream(core.get_stream(np.int32, 64) + call)
+
+    model.bind("first", first)
+    assert np.array_equal(output(model), COUNT[:64] + 1)
+
+
+def test_the_ends_of_fifos_can_be_stream_ports():
+    text = design(GET + PUT, GET + PUT, "aie.flow(%a, Core : 0, %b, Core : 0)")
+    for name, way, ends, end in (
+        ("in", "MM2S", "%shim, {%a}", 1),
+        ("out", "S2MM", "%b, {%shim}", 0),
+    ):
+        fifo = f"""aie.objectfifo @{name}({ends}, 2 : i32)
+            {{aie_stream = {end} : i32, aie_stream_port = 0 : i32}}
+            : !aie.objectfifo<memref<4xi32>>"""
+        text = text.replace(f"aie.shim_dma_allocation @{name}(%shim, {way}, 0)", fifo)
+    assert np.array_equal(output(load(text)), COUNT[:64])

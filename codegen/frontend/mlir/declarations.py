@@ -204,7 +204,8 @@ def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
         device.declarations.buffers += copies.buffers.values()
         if copies.lock:
             device.declarations.locks.append(copies.lock)
-    acquires, uses = partial(_core_acquires, device, op), partial(_core_uses, device, passed_over)
+    acquires = cache(partial(_core_acquires, device, op))
+    uses = partial(_core_uses, device, passed_over)
     stack = attempt(op.integer, "stack_size", 0, hw.CORE.memory_bytes, hw.DEFAULT_STACK_BYTES)
     return CoreDecl(owner, op.loc, read, acquires, uses, stack)
 

@@ -62,6 +62,17 @@ def _core_at(port: Port) -> Tile | None:
     return port.owner.placed(port.loc) if port.bundle == "Core" else None
 
 
+def _require_one_stream_port(declarations: Declarations) -> None:
+    first: dict[tuple[Tile, Direction], Port] = {}
+    for port in (port for flow in declarations.flows for port in need(need(flow).ports)):
+        if tile := _core_at(port):
+            other = first.setdefault((tile, port.direction), port)
+            if other.number != port.number:
+                message = f"the core of {tile} has only one stream port each way"
+                note = (other.loc, f"its port {other.number} is used here")
+                raise error_at(Code.BAD_CHANNEL, port.loc, message, notes=[note])
+
+
 class _Lowering:
     def __init__(self, declarations: Declarations) -> None:
         self._declarations = declarations
@@ -158,6 +169,7 @@ class _Lowering:
 
     def _flows(self) -> None:
         self._result.flows = flows_of(self._declarations)
+        _require_one_stream_port(self._declarations)
         for source, destination, loc in map(need, self._declarations.cascades):
             self._result.cascades.append(Cascade(source.placed(loc), destination.placed(loc), loc))
         for flow in map(need, self._declarations.flows):
