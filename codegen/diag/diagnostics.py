@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Literal
 
 from codegen.diag.codes import Code
@@ -11,6 +12,7 @@ from codegen.diag.source import Loc
 Note = tuple[Loc, str]
 
 _EXCERPT_REACH = 120
+_SHOWN_CHOICES = 3
 
 
 class Diagnostic:
@@ -62,6 +64,29 @@ class Diagnostic:
 
     def __repr__(self) -> str:
         return f"<{self.severity}[{self.code}] at {self.file}:{self.line}: {self.message}>"
+
+
+class OpenChoices(Diagnostic):
+    """A stream depends on things that the file leaves open. A report joins all such errors."""
+
+    __slots__ = ("choices",)
+
+    def __init__(self, loc: Loc, choices: Iterable[str], notes: Iterable[Note] = ()) -> None:
+        self.choices = dict.fromkeys(choices)
+        help = "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses"
+        super().__init__("error", Code.NEEDS_LOWERED_INPUT, loc, self._message(), help, notes)
+
+    def join(self, other: OpenChoices) -> None:
+        self.choices |= other.choices
+        self.message = self._message()
+
+    def _message(self) -> str:
+        shown = list(islice(self.choices, _SHOWN_CHOICES))
+        if more := len(self.choices) - len(shown):
+            shown.append(counted(more, "more choice"))
+        *others, last = shown
+        listed = f"{', '.join(others)} and {last}" if others else last
+        return f"the stream depends on {listed}, which the file leaves to aiecc"
 
 
 def _show(loc: Loc, text: str) -> list[str]:
@@ -118,7 +143,7 @@ def error_at(
 class Report:
     """Collects the diagnostics of one compilation, and says how far it has come.
 
-    An op that is unrolled or inlined many times is reported once.
+    An op that is unrolled or inlined many times is reported once, and so are open choices.
     """
 
     def __init__(self) -> None:
@@ -132,16 +157,23 @@ class Report:
         """The progress bar shows this label, and asks the function what fraction is done."""
         self.on_warning: Callable[[Diagnostic], None] | None = None
         """This is called with each new warning at once."""
+        self._open_choices: OpenChoices | None = None
         self._seen: set[tuple[object, ...]] = set()
 
     def start_afresh(self) -> None:
-        self.errors, self.warnings, self._seen = [], [], set()
+        self.errors, self.warnings, self._seen, self._open_choices = [], [], set(), None
 
     def add(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Returns the diagnostics that were not reported before."""
         new = []
         for item in diagnostics:
             self.failures += item.severity == "error"
+            if isinstance(item, OpenChoices):
+                if self._open_choices:
+                    self._open_choices.join(item)
+                    continue
+                # A design may keep the error for other reports, so ours is a copy.
+                item = self._open_choices = OpenChoices(item._loc, item.choices, item._notes)
             is_placed = item._loc.source.text and item.code != Code.IGNORED_VALUE
             detail = "" if is_placed else item.message
             key = (item.severity, item.code, item.file, item._loc.offset, detail)

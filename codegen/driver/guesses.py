@@ -14,7 +14,7 @@ from copy import copy
 from itertools import product
 from typing import Any
 
-from codegen.diag import Report
+from codegen.diag import CodegenError, Loc, OpenChoices, Report
 from codegen.driver.inputs import exclusive_use
 from codegen.ir.configuration import Configuration, Depths
 from codegen.ir.declarations import Declarations
@@ -22,6 +22,7 @@ from codegen.ir.deferred import attempt, need
 from codegen.ir.module import DeviceDecl, Module
 from codegen.passes.design import run_design_passes
 from codegen.passes.design.configure import configure
+from codegen.passes.design.place_tiles import fifos_decided_by_placement
 
 
 class Guesses:
@@ -74,6 +75,19 @@ class Guesses:
         """Gives what the model would load if some fifos had other depths."""
         assert not self._is_applied
         return Guesses(self._module, Report(), {image: depths}).configuration(image)
+
+    def placed_fifos(self, image: DeviceDecl) -> list[str]:
+        """Names the fifos for which our placement has decided between shared memory and DMA."""
+        with self.applied():
+            return fifos_decided_by_placement(image.declarations)
+
+    def require_places(self, image: DeviceDecl, stream: Loc) -> None:
+        """A foreign stream names tiles by their positions, which need not be the model's."""
+        with self.applied():
+            guessed = [tile for tile in image.declarations.tiles if tile.is_guessed]
+        if guessed:
+            choices = [f"the place of {tile.name}" for tile in guessed]
+            raise CodegenError([OpenChoices(stream, choices, [(guessed[0].loc, "declared here")])])
 
     def named_addresses(self, image: DeviceDecl) -> list[int]:
         """Lists the guessed buffers and locks that the sequences have named, by array address."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from codegen.diag import Code, CodegenError, Loc, error_at
+from codegen.diag import Code, CodegenError, Loc, Note, OpenChoices, error_at
 
 _T = TypeVar("_T")
 _Arguments = ParamSpec("_Arguments")
@@ -20,22 +20,23 @@ class UseError(CodegenError):
     """A declaration is sound but cannot serve a use, so `need` reports the error at that use."""
 
     def __init__(self, code: Code, declared: Loc, message: str, help: str = "") -> None:
-        super().__init__(error_at(code, declared, message, help).diagnostics)
-        self._parts = code, declared, message, help
+        self._code, self._declared, self._message, self._help = code, declared, message, help
+        super().__init__(self.at(declared).diagnostics)
 
     def at(self, user: Loc) -> CodegenError:
-        code, declared, message, help = self._parts
-        notes = [] if declared is user else [(declared, "declared here")]
-        return error_at(code, user, message, help, notes)
+        return error_at(self._code, user, self._message, self._help, self._notes(user))
+
+    def _notes(self, user: Loc) -> list[Note]:
+        return [] if self._declared is user else [(self._declared, "declared here")]
+
+
+class _LeftOpen(UseError):
+    def at(self, user: Loc) -> CodegenError:
+        return CodegenError([OpenChoices(user, [self._message], self._notes(user))])
 
 
 def left_open(what: str, declared: Loc) -> UseError:
-    return UseError(
-        Code.NEEDS_LOWERED_INPUT,
-        declared,
-        f"the stream depends on {what}, which the file leaves to aiecc",
-        "pass input_with_addresses.mlir, which aiecc writes with --get-input-with-addresses",
-    )
+    return _LeftOpen(Code.NEEDS_LOWERED_INPUT, declared, what)
 
 
 def attempt(

@@ -42,6 +42,10 @@ class Tile:
     def reserved(self) -> Deferred[dict[int, Loc]]:
         return attempt(self.reserve)
 
+    def forget_reserved(self) -> None:
+        """Call this when the tile gets more DMA programs."""
+        vars(self).pop("reserved", None)
+
     @property
     def static_ids(self) -> dict[int, Loc]:
         """Static DMA programs hold these descriptors, which are written at these places."""
@@ -126,7 +130,7 @@ class Channel:
     def __str__(self) -> str:
         return self._name
 
-    @cached_property
+    @property
     def is_trace(self) -> bool:
         """Says whether only trace units feed it. Its tasks may never end, so no poll may wait."""
         traced = self.tile.design.trace_channels

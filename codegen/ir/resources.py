@@ -21,7 +21,8 @@ class TileDecl:
         self.tile = tile
         """It is None until the tile is placed."""
         self.column: int | None = None
-        """A tile that is not placed may still be tied to a column."""
+        """A tile that is not placed may still be tied to a column, or else to a row."""
+        self.row: int | None = None
         self.controller_id: int | None = None
         self.is_used = True
         self.is_guessed = False

@@ -142,6 +142,7 @@ class Simulator:
         if (header.generation, header.rows) != (device.generation, device.rows):
             message = f"the stream is for {header.device.name}, and the design for {device.name}"
             raise error_at(Code.BAD_STREAM, loc, message)
+        self.guesses.require_places(self.image, loc)
         buffers: list[HostBuffer] = []
         if sequence is not None or len(self.programs.entries) == 1:
             buffers += self.programs.buffers(sequence)
@@ -240,6 +241,8 @@ class Simulator:
             raise error_at(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
         self._load(configuration, is_reset=False)
         self.loaded_image = images[id - 1]
+        if not self._runs_own_sequence:
+            self.guesses.require_places(self.loaded_image, loc)
         self._admit_guesses()
         self.loaded.start()
         return self.loaded

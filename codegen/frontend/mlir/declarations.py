@@ -118,6 +118,7 @@ def _tiles(device: DeviceReader, result: Declarations) -> None:
         else:
             tile = TileDecl(name, op.loc, _kind(device, op.fields.get("tile_type")), None)
             tile.column = None if column is None else op.get("col", int)
+            tile.row = None if row is None else op.get("row", int)
         device.parts[op] = tile
         result.tiles.append(tile)
     for op in device.declared("aie.shim_dma_allocation"):

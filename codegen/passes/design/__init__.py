@@ -12,6 +12,7 @@ from codegen.passes.design.addresses import guess_addresses
 from codegen.passes.design.channels import assign_channels
 from codegen.passes.design.controller_ids import assign_controller_ids
 from codegen.passes.design.lock_ids import guess_lock_ids
+from codegen.passes.design.place_tiles import place_tiles
 from codegen.passes.design.static_ids import assign_static_ids
 from codegen.passes.design.trace_channels import find_trace_channels
 
@@ -26,6 +27,7 @@ def _lower_fifos(declarations: Declarations) -> None:
 
 
 DESIGN_PASSES = (
+    (place_tiles, FOR_MODEL),
     (assign_controller_ids, ALWAYS),
     (assign_channels, ALWAYS),
     (_lower_fifos, FOR_MODEL),
