@@ -21,6 +21,8 @@ from codegen.diag import CodegenError, Report
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.hangs import Hang
+from codegen.sim.made_up import made_up
+from codegen.sim.names import find_channel
 from codegen.sim.result import samples_content, timeline_content, timeline_format
 from codegen.sim.simulator import SequenceCall, Workload, open_design
 from codegen.support.files import write_files
@@ -83,6 +85,13 @@ def run(
             result = sim.run(workload, config, report)
             title = str(result).partition("\n")[0]
             summaries.append(f"{title}\n\n{result.profile}" if result.profile else str(result))
+        origins = [(buffers[number].name, result._made_up[number]) for number, _ in outputs]
+        for name, _ in request.sim_options.sink:
+            origin = sim.made_up.origin(find_channel(sim.loaded, name))
+            origins.append((f"the sink of {name}", origin))
+        for what, origin in origins:
+            if origin:
+                raise CodegenError([made_up(what, origin, result._loc, is_error=True)])
         contents = [(result[number], path) for number, path in outputs]
         contents += [(sink.data(), path) for sink, path in sinks]
         files = {Path(path): arrays.file_content(path, array) for array, path in contents}

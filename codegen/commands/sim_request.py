@@ -21,6 +21,7 @@ from codegen.sim.kernels import blamed_on, c_function, c_library
 from codegen.sim.model import Model, SetupModel, Sink
 from codegen.sim.names import find_channel
 from codegen.sim.simulator import Simulator, StreamCall, open_design, open_empty
+from codegen.sim.standins import Source
 from codegen.support.files import StrPath, display_name, read_bytes
 
 Pairs = Sequence[tuple[str, str]]
@@ -110,8 +111,10 @@ def set_up(
         model.source(name, arrays.read_array(path), rate=take_rate(name))
     sinks = [(model.sink(name, rate=take_rate(name)), path) for name, path in options.sink]
     for channel, (name, rate) in rates.items():
-        attach = model.sink if channel.direction is Direction.MM2S else model.source
-        attach(name, rate=rate)
+        if channel.direction is Direction.MM2S:
+            model.sink(name, rate=rate)
+        else:
+            sim.attach(Source(channel, None, rate, is_default=True))
     for item in options.kernel:
         _bind(model, sim, item)
     for name, words in options.stall:

@@ -88,6 +88,7 @@ class Code(StrEnum):
     TIME_LIMIT = "time-limit"
     UNBOUND_KERNEL = "unbound-kernel"
     KERNEL_FAILED = "kernel-failed"
+    MADE_UP_DATA = "made-up-data"
     BAD_PATCH = "bad-patch"
     NOT_MODELLED = "not-modelled"
     LIVE_DESCRIPTOR = "live-descriptor"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from codegen.devices.tiles import Direction
-from codegen.diag import Diagnostic, start_of
+from codegen.diag import CodegenWarning, Diagnostic, start_of
 from codegen.ir.design import Channel
 from codegen.sim.arrays import Array
 from codegen.sim.context import RunContext
+from codegen.sim.made_up import made_up
 from codegen.sim.timeline import Timeline
 from codegen.support.files import StrPath, write_files
 from codegen.support.plots import picture_format
@@ -66,6 +68,9 @@ class Run:
         self._dump: dict[str, dict[str, int]] = {}
         self._delays = context.delays
         self._buffers = buffers
+        self._made_up: list[str | None] = []
+        """Each buffer may hold the words of this channel's default counting source."""
+        self._loc = context.source_map.loc
         self._title = title
         self._timeline = Timeline(context, title)
         self._rows = [("channel", "tasks", "bytes", "peak queue", "other end")]
@@ -81,9 +86,11 @@ class Run:
 
     def __getitem__(self, buffer: SupportsIndex | str) -> Array:
         """A host buffer, by its position among the buffers or by its name."""
-        if not isinstance(buffer, str):
-            return list(self._buffers.values())[buffer]
-        return self._buffers[buffer.removeprefix("%")]
+        name = buffer.removeprefix("%") if isinstance(buffer, str) else list(self._buffers)[buffer]
+        if channel := dict(zip(self._buffers, self._made_up, strict=False)).get(name):
+            found = made_up(name, channel, self._loc, is_error=False)
+            warnings.warn(CodegenWarning(found), stacklevel=2)
+        return self._buffers[name]
 
     def __contains__(self, name: str) -> bool:
         return name.removeprefix("%") in self._buffers
@@ -149,8 +156,9 @@ def _other_end(context: RunContext, channel: Channel, has_default: bool) -> str:
             return standin.title
     flows = context.loaded.configuration.flows
     if sends:
-        ends = [flow.destination for flow in flows if flow.source is channel]
+        ends = [(f.destination, f.destination_core) for f in flows if f.source is channel]
     else:
-        ends = [flow.source for flow in flows if flow.destination is channel]
-    first, *rest = dict.fromkeys(str(end or "another port") for end in ends) or ["none"]
+        ends = [(f.source, f.source_core) for f in flows if f.destination is channel]
+    titles = (f"the core of {core}" if core else str(end or "another port") for end, core in ends)
+    first, *rest = dict.fromkeys(titles) or ["none"]
     return f"{first} and {len(rest)} more" if rest else first

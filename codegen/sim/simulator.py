@@ -22,6 +22,7 @@ from codegen.sim.handle import ModelHandle
 from codegen.sim.hosts import Host, bind_buffers, bind_call
 from codegen.sim.kernels import Kernel, require_bound
 from codegen.sim.loader import LoadedDesign
+from codegen.sim.made_up import MadeUpData
 from codegen.sim.programs import Programs
 from codegen.sim.result import Run
 from codegen.sim.source_map import SourceMap
@@ -82,6 +83,7 @@ class Simulator:
         self.last_run: Run | None = None
         self.substitutes: dict[Configuration, Configuration] = {}
         """Each value is loaded in place of its key, to try the design with other depths."""
+        self.made_up = MadeUpData()
         self._images = module.images
         self._read = self.guesses.configuration
         self.image = self.loaded_image = image
@@ -220,7 +222,16 @@ class Simulator:
             self._is_started = True
         is_check = config.order == "proven"
         context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
-        dispatch = Dispatch(job, config, context, self.kernels, self._load_image, report)
+
+        def follow_data() -> None:
+            if not is_check:
+                self.made_up.follow(self.loaded, self._standins, job.hosts)
+
+        def load_image(id: int, loc: Loc) -> LoadedDesign:
+            follow_data()
+            return self._load_image(id, loc)
+
+        dispatch = Dispatch(job, config, context, self.kernels, load_image, report)
         self._is_running = self.has_failed = True
         try:
             run = dispatch.carry_out()
@@ -228,6 +239,9 @@ class Simulator:
             return run
         finally:
             self._is_running, self.last_run = False, dispatch.run
+            follow_data()
+            if dispatch.run:
+                dispatch.run._made_up = list(map(self.made_up.origin, job.hosts))
             if config.delay:
                 handle.stall(self.loaded.actor_of(config.delay.channel), _NEVER)
 
@@ -251,6 +265,7 @@ class Simulator:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
         self._load(self._read(self.image), is_reset=True)
+        self.made_up = MadeUpData()
         self.loaded_image, self._is_started, self.has_failed = self.image, False, False
 
     def snapshot(self) -> Callable[[], None]:

@@ -79,9 +79,12 @@ class Loopback(StandIn):
 
 
 class Source(StandIn):
-    def __init__(self, channel: Channel, data: Array | None, rate: float | None) -> None:
-        """`data` is an array of bytes."""
+    def __init__(
+        self, channel: Channel, data: Array | None, rate: float | None, is_default: bool = False
+    ) -> None:
+        """`data` is an array of bytes. A default source counts only for want of other data."""
         super().__init__("counting source" if data is None else "source", [], [channel], rate)
+        self.is_default = is_default
         self._data = data
         self._sent_words = 0
 

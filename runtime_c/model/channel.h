@@ -40,6 +40,7 @@ struct channel {
     /* These count in one run. */
     uint64_t tasks, words;
     uint32_t peak_queue;
+    bool touched[NPU_HOST_BUFFERS]; /* as npu_model_touched() gives it */
     channel_notes notes;
 };
 

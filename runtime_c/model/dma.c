@@ -110,6 +110,7 @@ static int64_t aged(int64_t op)
 void channel_start_run(channel *ch)
 {
     ch->tasks = ch->words = 0;
+    memset(ch->touched, 0, sizeof ch->touched);
     ch->peak_queue = ch->waiting;
     ch->tile->peak_bds = chain_count_live_bds(ch->tile);
     ch->task.op = aged(ch->task.op);

@@ -273,6 +273,9 @@ uint64_t npu_model_host_address(uint32_t buffer);
 uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer);
 /* This one also counts the bytes that it has read. */
 uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer);
+/* Says which memories a channel has read or written in this run. A shim has an entry for each host
+ * buffer, and another tile has three: its west neighbour, itself and its east neighbour. */
+const bool *npu_model_touched(npu_model *model, int32_t channel);
 uint32_t *npu_model_scratchpad(npu_model *model);
 
 typedef struct {

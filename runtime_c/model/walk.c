@@ -70,6 +70,7 @@ bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count)
     const bool is_shim = ch->tile->layout->kind == SHIM;
     region *buffer = &(is_shim ? model->array->host : model->array->buffers)[ch->buffer];
     const size_t step = 4 * (size_t)ch->bd.step[0];
+    ch->touched[is_shim ? ch->buffer : buffer->tile->column - ch->tile->column + 1] = true;
     for (uint32_t done = 0; done < count;) {
         const run r = next_run(ch, buffer, count - done);
         const memory_access access = {buffer, r.offset, r.count, done, count - done - r.count};
@@ -98,4 +99,10 @@ bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count)
         actor_wake_all(model, &model->array->spinners);
     }
     return true;
+}
+
+const bool *npu_model_touched(npu_model *model, int32_t id)
+{
+    const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    return ch ? ch->touched : NULL;
 }

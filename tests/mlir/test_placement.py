@@ -144,4 +144,4 @@ def test_many_open_choices_give_one_error_at_the_first_use(saved):
     path = saved("", more=f"%core = aie.tile(0, 2)\n{locks}aie.runtime_sequence() {{\n{uses}}}")
     error = failure(OPEN, codegen.build_txn, path)
     assert "the id of %l0, the id of %l1, the id of %l2 and 6 more choices" in error.message
-    assert error.line == marked(path.read_text(), "set_lock")
+    assert error.line == marked(path.read_text(), "runtime_sequence") + 1
