@@ -68,18 +68,15 @@ class Guesses:
         if image not in self._configurations:
             need(self._outcomes[image.declarations])
             with self.applied():
-                self._configurations[image] = configure(image.declarations, self._report)
+                configuration = configure(image.declarations, self._report)
+                configuration.placed_fifos = fifos_decided_by_placement(image.declarations)
+            self._configurations[image] = configuration
         return self._configurations[image]
 
     def configuration_with(self, image: DeviceDecl, depths: Depths) -> Configuration:
         """Gives what the model would load if some fifos had other depths."""
         assert not self._is_applied
         return Guesses(self._module, Report(), {image: depths}).configuration(image)
-
-    def placed_fifos(self, image: DeviceDecl) -> list[str]:
-        """Names the fifos for which our placement has decided between shared memory and DMA."""
-        with self.applied():
-            return fifos_decided_by_placement(image.declarations)
 
     def require_places(self, image: DeviceDecl, stream: Loc) -> None:
         """A foreign stream names tiles by their positions, which need not be the model's."""

@@ -109,7 +109,7 @@ def test_only_fifos_that_could_be_of_either_kind_depend_on_placement(saved):
     fifos = "s0>c0 c0>c1 c1>c2,c3 c2>c2 c4>c5 c3>c4 c2>c3"
     path = saved("s0 c0 c1 c2 c3 c4(5,2) c5(5,3)", fifos, "aie.cascade_flow(%c2, %c3)")
     module = read_file(path, Report(), False)
-    assert Guesses(module, Report()).placed_fifos(module.images[0]) == ["f1", "f5"]
+    assert Guesses(module, Report()).configuration(*module.images).placed_fifos == ["f1", "f5"]
 
 
 LOOP = """aie.flow(%s0, DMA : 0, %s1, DMA : 0)

@@ -62,7 +62,9 @@ def test_a_buffer_of_no_fixed_size_holds_what_was_written():
 
 def test_unattached_channels_count_and_discard_and_the_summary_says_so():
     run = codegen.Model(EXAMPLE).run(2)
-    assert (run["output"][:513] == [*range(512), 0]).all()
+    with pytest.warns(codegen.CodegenWarning, match="made-up-data.*nothing feeds drain"):
+        assert (run["output"][:513] == [*range(512), 0]).all()
+    assert not run["input"].any()
     assert str(run).splitlines()[1:] == [
         "  channel                      tasks  bytes  peak queue  other end",
         "  tile (0, 0) S2MM 0 (@drain)      1  2,048           0  unattached: a counting source",
@@ -201,7 +203,8 @@ def test_timelines(tmp_path):
 
 @pytest.mark.no_sanitize
 def test_processes_share_a_cold_cache(tmp_path):
-    script = f"import codegen; print(codegen.Model({str(EXAMPLE)!r}).run(2)['output'][300])"
+    script = f"import codegen; m = codegen.Model({str(EXAMPLE)!r}); m.source('drain')"
+    script += "; print(m.run(2)['output'][300])"
     env = os.environ | {"CODEGEN_CACHE_DIR": str(tmp_path)}
 
     def launch(**more):

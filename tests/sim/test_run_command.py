@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from codegen.cli import main
+from tests.support.designs import start, token_task, wait
 from tests.support.harness import ROOT
 from tests.support.rig import COUNT, core_design, launch, push, shim_bd, stream_of, token, write
 
@@ -69,6 +70,48 @@ def test_sources_sinks_and_rates(command):
     fast, slow = (command(line + more)[1].split()[6] for more in ("", " --rate drain=0.01"))
     assert int(slow.replace(",", "")) > 40_000 > int(fast.replace(",", ""))
     assert (np.load("sent.npy") == COUNT[:512]).all() and np.load("o.npy")[511] == 511
+
+
+@pytest.mark.parametrize("more", ["", "--rate drain=0.5", "--backend firmware", "--dispatches 2"])
+def test_what_an_unattached_channel_has_counted_is_not_saved(command, more):
+    status, _, errors = command(f"{PINGPONG} --out input=i.npy --out output=o.npy {more}")
+    assert status == 1 and "error[made-up-data]: %output" in errors and "--source drain=" in errors
+    assert not Path("o.npy").exists() and not Path("i.npy").exists()
+    assert command(f"{PINGPONG} --out input=i.npy --sink feed=sent.npy {more}")[0] == 0
+
+
+def test_a_counting_source_that_is_asked_for_is_saved(command):
+    Path("s.py").write_text("def setup(model):\n    model.source('drain')\n")
+    assert command(f"{PINGPONG} --setup s.py --out output=o.npy")[0] == 0
+    assert np.load("o.npy")[511] == 511
+
+
+RELAY = """aie.device(npu2) {
+%shim = aie.tile(0, 0)
+%mem = aie.tile(0, 1)
+%buffer = aie.buffer(%mem) {address = 0 : i32} : memref<64xi32>
+aie.runtime_sequence(%a: memref<64xi32>, %b: memref<64xi32>, %c: memref<64xi32>) { BODY } }"""
+
+
+def test_made_up_data_are_followed_through_memories_and_stand_ins(command):
+    def moves(*steps):
+        tasks = (
+            token_task(name, on=on, buffer=f"%{to} : memref<64xi32>") for name, on, to in steps
+        )
+        names = [name for name, _, _ in steps]
+        return "".join([*tasks, *map(start, names), *map(wait, names)])
+
+    body = moves(("t0", "%mem, S2MM, 0", "buffer"))
+    body += moves(("t1", "%mem, MM2S, 0", "buffer"), ("t2", "%shim, S2MM, 0", "a"))
+    body += moves(("t3", "%shim, MM2S, 0", "a"))
+    body += moves(("t4", "%shim, MM2S, 1", "b"), ("t5", "%shim, S2MM, 1", "c"))
+    Path("d.mlir").write_text(RELAY.replace("BODY", body))
+    line = "run d.mlir --loopback 0,1,MM2S0=0,0,S2MM0 --loopback 0,0,MM2S1=0,0,S2MM1"
+    for saved in ("--out a=x", "--sink 0,0,MM2S0=x"):
+        status, _, errors = command(f"{line} {saved}")
+        assert status == 1 and "nothing feeds 0,1,S2MM0" in errors
+        assert command(f"{line} {saved} --source 0,1,S2MM0=count.npy")[0] == 0
+    assert command(f"{line} --out c=x")[0] == 0
 
 
 def test_kernels_from_c_and_python_files(command):

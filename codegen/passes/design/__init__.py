@@ -12,22 +12,29 @@ from codegen.passes.design.addresses import guess_addresses
 from codegen.passes.design.channels import assign_channels
 from codegen.passes.design.controller_ids import assign_controller_ids
 from codegen.passes.design.lock_ids import guess_lock_ids
-from codegen.passes.design.place_tiles import place_tiles
 from codegen.passes.design.static_ids import assign_static_ids
 from codegen.passes.design.trace_channels import find_trace_channels
 
 ALWAYS, FOR_MODEL = "always", "for the model"
 
 
+# These two are imported late, since few commands need them.
+
+
+def _place_tiles(declarations: Declarations) -> None:
+    from codegen.passes.design.place_tiles import place_tiles
+
+    place_tiles(declarations)
+
+
 def _lower_fifos(declarations: Declarations) -> None:
-    """It is imported late, since few commands need it."""
     from codegen.passes.design.lower_fifos import lower_fifos
 
     lower_fifos(declarations)
 
 
 DESIGN_PASSES = (
-    (place_tiles, FOR_MODEL),
+    (_place_tiles, FOR_MODEL),
     (assign_controller_ids, ALWAYS),
     (assign_channels, ALWAYS),
     (_lower_fifos, FOR_MODEL),

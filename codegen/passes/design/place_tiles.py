@@ -20,7 +20,7 @@ from codegen.passes.design.tile_graph import TileGraph
 
 
 def place_tiles(declarations: Declarations) -> None:
-    """Also forgets what the other passes have made of the design while it was not placed."""
+    """Also forgets the channels that could not be named while the design was not placed."""
     unplaced = [declared for declared in declarations.tiles if not declared.tile]
     if not unplaced:
         return
@@ -29,7 +29,6 @@ def place_tiles(declarations: Declarations) -> None:
     _place_shims_and_memtiles(declarations, graph)
     for declared in unplaced:
         declared.is_guessed = True
-        declared.placed(declared.loc).forget_reserved()
     fifos = (fifo.name for fifo in declarations.fifos)
     for name in (*declarations.allocations, *fifos, *declarations.route_ends):
         declarations.channels.pop(name, None)

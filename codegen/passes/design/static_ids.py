@@ -16,6 +16,7 @@ def assign_static_ids(declarations: Declarations) -> None:
     for program in declarations.programs:
         if tile := program.owner.tile:
             tile.reserve = partial(_reserve, tile, by_tile.setdefault(tile, []))
+            tile.forget_reserved()
             by_tile[tile].append(program)
 
 
