@@ -169,3 +169,26 @@ def test_releasing_more_than_is_held(tmp_path):
     (error,) = codegen.check(saved(text, tmp_path)).diagnostics
     assert error.message == "the core of tile (0, 2) releases 2 objects of @in and holds 1"
     assert "release @in" in text.splitlines()[error.line - 1]
+
+
+def test_the_fifos_that_depend_on_placement_are_named(tmp_path, hang):
+    open_places = {"shim": (0, 0), "a": None, "far": None}
+    verdict = codegen.check(saved(flag_last(6, tiles=open_places), tmp_path))
+    (sequence,) = json.loads(verdict.to_json())["sequences"]
+    (assumed,) = [text for text in sequence["assumed"] if "places" in text]
+    assert verdict.ok and "@data, @flag" in assumed and "@out" not in assumed
+    assert assumed in str(verdict)
+    assert "@data shares memory because of where" in str(hang(flag_last(5, tiles=open_places)))
+    assert "placed" not in str(hang(flag_last(5)))
+
+
+def test_other_depths_leave_a_parameter_where_the_stream_writes_it(hang):
+    parameter = '%count = aie.buffer(%a) {sym_name = "count"} : memref<1xi32>'
+    check = """%value = memref.load %count[%c0] : memref<1xi32>
+        %quotient = arith.divsi %value, %value : i32
+        memref.store %quotient, %count[%c0] : memref<1xi32>"""
+    worker = core("a", take("in", 3), check, give("out"))
+    parts = fifo("in", "shim", "a", [2, 2]), fifo("out", "a", "shim"), parameter, worker
+    write = "aiex.npu.rtp_write(@count, 0, 7)\naiex.npu.dma_memcpy_nd(%in"
+    text = design(*parts, sent=192).replace("aiex.npu.dma_memcpy_nd(%in", write)
+    assert "give @in the depth [2, 3]" in hang(text).help
