@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -58,6 +59,7 @@ class PoolPlanner:
         self._declarations = declarations
         self._fifos = fifos
         self._linked: set[str] = set()
+        self._buffer_counts = Counter[Tile]()
         self._largest_acquire: dict[tuple[Tile, str], int] = {}
         for core in map(need, declarations.cores):
             for (name, _), count in core.acquires().items():
@@ -195,11 +197,15 @@ class PoolPlanner:
     ) -> PoolDecl:
         fifo, declarations, tile = place.fifo, self._declarations, owner.placed(place.fifo.loc)
         has_locks = has_locks and fifo.is_synchronized
-        most = hw.MAX_LOCK_VALUE // scale if has_locks else limits.TILE_BUFFERS
-        if not 1 <= depth <= most:
+        if depth < 1 or (has_locks and depth * scale > hw.MAX_LOCK_VALUE):
             repeats = f" that are each sent {scale} times" if scale > 1 else ""
             help = f"a lock counts up to {hw.MAX_LOCK_VALUE}" if depth else "it needs 1 or more"
             raise fault(Code.FIELD_RANGE, fifo, f"has {depth} buffers on {tile}{repeats}", help)
+        self._buffer_counts[tile] += depth
+        if self._buffer_counts[tile] > limits.TILE_BUFFERS:
+            raise fault(
+                Code.TOO_LARGE, fifo, f"gives {tile} more than {limits.TILE_BUFFERS} buffers"
+            )
         prefix, initial = _prefix(place), () if place.position else fifo.initial
         if initial and len(initial) != depth:
             problem = f"has {len(initial)} initial values for {depth} buffers"
