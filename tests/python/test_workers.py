@@ -208,6 +208,7 @@ foreign = design.fifo("foreign", i32, 8, design.shim(3), far)
         ("inputs.acquire(count[0])", "type-mismatch", "a constant"),
         ("inputs.release(count[0])", "type-mismatch", "a constant"),
         ("inputs.acquire(4)", "bad-buffer", "depth"),
+        ("(inputs.acquire() if count[0] else outputs.acquire())[0]", "path-dependent", "object"),
         ("distant[0]", "bad-tile", "does not reach"),
         ("flag.acquire()", "bad-tile", "does not reach"),
         ("reals[0]", "type-mismatch", "integers only"),

@@ -136,7 +136,9 @@ class Expressions(Calls):
         self.at(node, frame)
         what = UNSUPPORTED.get(type(node), type(node).__name__)
         help = "do it outside, or in a helper that takes only constants"
-        raise error(Code.UNSUPPORTED_OP, f"'{what}' is not supported in a sequence", help)
+        raise error(
+            Code.UNSUPPORTED_OP, f"'{what}' is not supported in a sequence or a worker", help
+        )
 
     def value(self, node: ast.expr, frame: Frame) -> Any:
         return getattr(self, f"_{type(node).__name__}", self.unsupported)(node, frame)

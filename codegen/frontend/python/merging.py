@@ -25,6 +25,7 @@ from codegen.frontend.python.tasks import Channel, Task
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import Int, is_bool, is_exact, is_integer, is_same_here, number
 from codegen.frontend.python.views import View
+from codegen.ir.worker import Object
 
 ABSENT: Any = object()
 """This stands for a variable that has not been assigned."""
@@ -150,6 +151,9 @@ class Merger:
         help = "only integers, views of one buffer and like tasks of one channel can differ"
         if is_integer(a) and is_integer(b):
             help = "convert it with int(), or an array with tolist()"
+        if isinstance(a, View) and isinstance(b, View) and _is_object(a) and _is_object(b):
+            message = f"which object {name} is depends on a run-time {self._what}"
+            help = "acquire where it is used, which gives the objects that the worker holds"
         if {type(a), type(b)} == {Task, type(None)}:
             help = "start the first task before it, or declare a range that makes the loop run"
         return Unusable(message, help, note)
@@ -182,6 +186,10 @@ def _title(thing: object) -> str:
     if type(thing) in (*_VALUES, int, bool, type(None), Task, Channel, Tile):
         return f"{thing!r:.60}"
     return getattr(type(thing), "_title", None) or f"a {type(thing).__name__}"
+
+
+def _is_object(view: View) -> bool:
+    return isinstance(view._storage.buffer, Object)
 
 
 def _can_merge(a: Task, b: Task) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 from codegen.diag import Code
 from codegen.frontend.python.builder import current, error, is_reading, require_identity, wrong_type
@@ -27,9 +27,7 @@ from codegen.frontend.python.values import (
 from codegen.ir import sequence as ir
 from codegen.ir.design import HostBuffer, LocalBuffer
 from codegen.ir.expr import INT64_MAX, WORD_MAX
-
-if TYPE_CHECKING:
-    from codegen.ir.worker import Object
+from codegen.ir.worker import Object
 
 Index = SupportsIndex | slice | EllipsisType | None
 Axis = tuple[Number, Number]
