@@ -82,7 +82,7 @@ def adder(tile, source, target, amount, size=8):
 
 
 def design(*parts, send=None, receive=None):
-    """The sequence sends the start of `%x` to the fifos of `send`, and fills `%y` from `receive`."""
+    """The sequence sends `%x` to the fifos of `send`, and fills `%y` from those of `receive`."""
     tiles = "".join(f"%{name} = aie.tile{place}\n" for name, place in TILES.items())
     body, offset = "", 0
 
