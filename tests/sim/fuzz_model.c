@@ -228,6 +228,7 @@ static void dispatch(void)
     npu_model_restart_clock(model);
     finished += npu_model_execute(model, words, length, below(3) == 0);
     npu_model_timeline(model, &spans, &is_whole);
+    npu_model_releases(model, &spans, &is_whole);
 }
 
 int main(int argc, char **argv)
