@@ -360,6 +360,8 @@ def _content(value: Any, objects: Layout) -> bytes:
     (name, bits), shape = objects.element, objects.shape or ()
     dtype = np.dtype(ml_dtypes.bfloat16 if name == "bf16" else f"<{name[0]}{bits // 8}")
     given = np.asarray(value)
+    if not np.can_cast(given.dtype, np.float64):
+        raise error(Code.TYPE_MISMATCH, f"an initial value must hold numbers, not {given.dtype}")
     if given.shape not in ((), shape, (prod(shape),)):
         message = f"an initial value has the shape {given.shape}, and an object {shape}"
         raise error(Code.LENGTH_MISMATCH, message)
