@@ -102,6 +102,21 @@ static uint32_t capacity_of(const npu_model *model, const npu_flow *flow)
                                          : ROUTE_WORDS + flow->extra_words;
 }
 
+/* What a shim holds has not reached the fork, so only a route lets one branch get ahead. */
+static void narrow_branches(const npu_model *model, const outlet *out, int32_t packet_id)
+{
+    size_t branches = 0;
+    for (size_t k = 0; k < out->link_count; k++) {
+        branches += out->links[k].packet_id == packet_id;
+    }
+    for (size_t k = 0; branches > 1 && k < out->link_count; k++) {
+        inlet *in = out->links[k].packet_id == packet_id ? out->links[k].to : NULL;
+        if (in != NULL && in->reader->kind != NPU_IS_STANDIN && in->count == 0) {
+            in->capacity = MIN(in->capacity, model->device.route_words);
+        }
+    }
+}
+
 bool npu_model_connect(npu_model *model, const npu_flow *flow)
 {
     outlet *out = outlet_at(model, flow->from, flow->from_port);
@@ -110,7 +125,13 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
         flow->extra_words > MOST_EXTRA_WORDS) {
         return false;
     }
-    return outlet_connect(model, out, in, flow, capacity_of(model, flow));
+    if (!outlet_connect(model, out, in, flow, capacity_of(model, flow))) {
+        return false;
+    }
+    if (out->writer->kind == NPU_IS_CHANNEL) {
+        narrow_branches(model, out, flow->packet_id);
+    }
+    return true;
 }
 
 /* The new observers hear of the tasks that the design itself has pushed. */

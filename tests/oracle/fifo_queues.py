@@ -32,7 +32,10 @@ def outcome(graph, words):
     for inputs, outputs in graph.links:
         tile, depth = outputs[0].producer, outputs[0].depths[0]
         many = outputs if len(outputs) > 1 else inputs
-        segments = [Queue(depth, fifo.size) for fifo in many]
+        sizes = [fifo.size for fifo in many]
+        if len(many) == 1 and not outputs[0].pad:
+            sizes = [max(inputs[0].size, outputs[0].size)]
+        segments = [Queue(depth, size) for size in sizes]
         queues |= {(fifo, tile): segments for fifo in inputs + outputs}
         queues |= {(fifo, tile): [segment] for fifo, segment in zip(many, segments, strict=True)}
     processes = []

@@ -22,6 +22,7 @@ def as_python(graph):
         options = {
             "depth": fifo.depths[0] if len(set(fifo.depths)) == 1 else fifo.depths,
             "consumer_shape": fifo.consumer_size,
+            "packet": fifo.packet,
         }
         for key in ("via_dma", "repeat", "initial", "to_stream", "from_stream", "pad"):
             options[key] = getattr(fifo, key)
@@ -96,6 +97,7 @@ def _mlir_fifo(fifo):
     pads = ", ".join(f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in fifo.pad)
     attributes = {
         "via_DMA = true": fifo.via_dma,
+        f"packet, packet_id = {fifo.packet} : i8": fifo.packet,
         f"repeat_count = {fifo.repeat} : i32": fifo.repeat > 1,
         f"padDimensions = #aie<bd_pad_layout_array[{pads}]>": pads,
     }

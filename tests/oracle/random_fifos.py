@@ -25,6 +25,7 @@ class Fifo:
     from_stream: tuple = ()
     pad: tuple = ()
     consumer_size: int = 0
+    packet: int = 0
 
     @property
     def received_size(self):
@@ -80,7 +81,7 @@ class _Grower:
         fifo, count = self.fifo((rng.randrange(8), 0)), rng.randint(6, 10)
         graph.words_in = fifo.size * count
         stages = [self.window, self.forward, self.diamond, self.scatter, self.loop, self.burst]
-        for stage in rng.choices(stages, k=rng.randint(1, 3)):
+        for stage in rng.choices(stages, [1, 3, 2, 1, 1, 1], k=rng.randint(1, 3)):
             fifo, count = stage(fifo, count)
         fifo.consumers.append((rng.randrange(8), 0))
         graph.words_out = fifo.size * count
@@ -103,6 +104,8 @@ class _Grower:
         if producer[1] > 1:
             fifo.via_dma = self.chance(6)
             fifo.to_stream = self.transposition(size) if self.chance(8) else ()
+        elif self.chance(6):
+            fifo.packet = len(self.graph.fifos) + 1
         self.graph.fifos.append(fifo)
         return fifo
 
@@ -155,8 +158,10 @@ class _Grower:
         return result, count - width + 1
 
     def forward(self, source, count):
-        """A memtile passes objects on, and a worker takes them in some other form."""
-        tile, kind = self.memtiles.pop(), self.rng.randrange(7)
+        """A memtile passes objects on, perhaps in some other form."""
+        if self.graph.is_linked(source):
+            source, count = self.window(source, count)
+        tile, kind = self.memtiles.pop(), self.rng.randrange(8)
         source.consumers.append(tile)
         result = self.fifo(tile, source.size)
         self.graph.links.append(([source], [result]))
@@ -174,11 +179,19 @@ class _Grower:
             result.consumer_size, count = CHUNK, count * source.size // CHUNK
         elif kind == 5:
             result.size, count = CHUNK, count * source.size // CHUNK
-        return self.window(result, count)
+        elif kind == 6 and count % 2 == 0:
+            result.size, count = 2 * source.size, count // 2
+        needs_core = result.from_stream or result.consumer_size
+        return self.window(result, count) if needs_core else (result, count)
 
     def diamond(self, source, count):
         """A broadcast reaches a worker both directly and through others, which lag behind."""
-        branch, left = self.window(source, count)
+        if self.chance(3) and not self.graph.is_linked(source):
+            source.consumers.append(memtile := self.memtiles.pop())
+            branch, left = self.fifo(memtile, source.size), count
+            self.graph.links.append(([source], [branch]))
+        else:
+            branch, left = self.window(source, count)
         if self.chance(2):
             branch, left = self.window(branch, left)
         tile = self.core(branch, source)
@@ -202,7 +215,7 @@ class _Grower:
             result.consumers.append(second)
         joined = self.fifo(second, sum(result.size for result in results))
         self.graph.links += [([whole], parts), (list(results), [joined])]
-        return self.window(joined, counts[0])
+        return joined, counts[0]
 
     def loop(self, source, count):
         """A worker's results come back to it through another, and may start with initial values."""

@@ -127,6 +127,27 @@ def test_a_fifo_holds_as_many_objects_as_it_was_asked_to(row, depth, options):
     assert can_hold(int(room)) and not can_hold(int(room) + 1)
 
 
+def test_no_branch_of_a_broadcast_from_a_shim_gets_an_object_ahead():
+    design = Design("npu2")
+    wide, idle = design.tile(0, 2), design.tile(1, 2)
+    feed = design.fifo("feed", i32, 16, design.shim(0), [wide, idle], depth=[2, 3, 2])
+    done = design.fifo("done", i32, 1, wide, design.shim(0))
+
+    @design.worker(wide)
+    def take_three():
+        feed.acquire(3)
+        done.acquire()
+        done.release()
+
+    @design.sequence
+    def run(x: Buffer[i32, 48], flag: Buffer[i32, 1]):
+        feed.start(x)
+        done.start(flag, token=True).wait()
+
+    with pytest.raises(codegen.CodegenError, match=r"error\[deadlock\]"):
+        quietly(codegen.Model(design).run_stream, codegen.build_txn(design))
+
+
 def test_the_printed_design_has_every_choice_that_the_stream_relies_on(tmp_path):
     design = Design("npu2")
     shim, core = design.shim(0), design.tile(0, 2)

@@ -43,7 +43,7 @@ def test_a_graph_does_what_queues_do_in_mlir_in_python_and_as_printed(seed, tmp_
 def test_the_graphs_have_every_feature_and_hang_at_the_margin():
     graphs = [random_graph(seed) for seed in SEEDS]
     fifos = [fifo for graph in graphs for fifo in graph.fifos]
-    for key in ("via_dma", "initial", "to_stream", "from_stream", "pad", "consumer_size"):
+    for key in ("via_dma", "initial", "to_stream", "from_stream", "pad", "consumer_size", "packet"):
         assert any(getattr(fifo, key) for fifo in fifos), key
     assert any(fifo.repeat > 1 for fifo in fifos) and any(fifo.consumers[1:] for fifo in fifos)
     assert any(fifo.single_depth > min(fifo.depths) for fifo in fifos)

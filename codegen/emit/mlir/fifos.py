@@ -53,7 +53,7 @@ def _attributes(fifo: FifoDecl) -> list[str]:
         pads = (f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in fifo.pads)
         found.append(f"padDimensions = #aie<bd_pad_layout_array[{', '.join(pads)}]>")
     if fifo.pad_value:
-        found.append(f"padValue = {fifo.pad_value} : i32")
+        found.append(f"padValue = {fifo.pad_value - (fifo.pad_value >> 31 << 32)} : i32")
     return found
 
 

@@ -262,6 +262,7 @@ def declare(
     pads = pad_pairs(options.get("pad", ()), len(sender.dimensions))
     if (pads and not sender.owner.kind.is_memtile) or ("pad_value" in options and not pads):
         raise error(Code.BAD_PADDING, "padding needs pad=, to_stream= and a memtile as producer")
+    pad_value = constant(options.get("pad_value", 0), "pad_value", -(1 << 31), WORD_MAX)
     repeat = constant(options.get("repeat", 1), "repeat", 1, hw.MAX_LOCK_VALUE, Code.REPEAT_RANGE)
     if repeat > 1 and sender.owner.kind.is_shim:
         help = "start its task with times="
@@ -281,7 +282,7 @@ def declare(
         has_depth_list=True,
         consumer_type=received,
         pads=pads,
-        pad_value=constant(options.get("pad_value", 0), "pad_value", -(1 << 31), WORD_MAX),
+        pad_value=pad_value & WORD_MAX,
         repeat=repeat if repeat > 1 else None,
         initial=_initial(options.get("initial", ()), objects, sender),
         is_packet_switched=packet is not None,
