@@ -36,7 +36,10 @@ def as_python(graph):
     for tile, phases in graph.workers.items():
         lines += [f"@design.worker({_name(tile)})", "def work():"]
         for rounds, uses in phases:
-            lines += [f"    for _ in range({rounds}):", *(f"        {s}" for s in _python_round(uses))]
+            lines += [
+                f"    for _ in range({rounds}):",
+                *(f"        {s}" for s in _python_round(uses)),
+            ]
     first, last = graph.fifos[0].name, graph.fifos[-1].name
     lines += [
         "@design.sequence",

@@ -81,7 +81,7 @@ class _Grower:
         fifo, count = self.fifo((rng.randrange(8), 0)), rng.randint(6, 10)
         graph.words_in = fifo.size * count
         stages = [self.window, self.forward, self.diamond, self.scatter, self.loop, self.burst]
-        for stage in rng.choices(stages, [1, 3, 2, 1, 1, 1], k=rng.randint(1, 3)):
+        for stage in rng.choices(stages, [1, 3, 3, 1, 1, 2], k=rng.randint(1, 3)):
             fifo, count = stage(fifo, count)
         fifo.consumers.append((rng.randrange(8), 0))
         graph.words_out = fifo.size * count

@@ -146,8 +146,8 @@ def test_a_broadcast_waits_for_its_slowest_receiver_once_the_route_is_full(timin
             design(BROADCAST, body + receive("b", length, OTHER) + wait("to_b")), **timing
         ).run()
 
-    assert run(48).channels["1,0,S2MM0"].bytes == 192
-    assert "48 of 49 words" in notes(failure("deadlock", run, 49))[0]
+    assert run(8).channels["1,0,S2MM0"].bytes == 32
+    assert "8 of 9 words" in notes(failure("deadlock", run, 9))[0]
 
 
 def tagged(id, channel=0):

@@ -17,6 +17,7 @@ from codegen.frontend.python.controllers import Barrier
 from codegen.frontend.python.declarations import DesignBuilder, load_design
 from codegen.frontend.python.descriptors import Lock
 from codegen.frontend.python.entry import read_sequence
+from codegen.frontend.python.fifo_arguments import FifoOptions, Place, Shape
 from codegen.frontend.python.frames import SequenceFunction
 from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.tiles import Tile
@@ -138,10 +139,10 @@ class Design:
         self,
         name: str,
         element: object,
-        shape: fifos.Shape,
-        producer: fifos.Place,
-        consumers: fifos.Place | abc.Sequence[fifos.Place],
-        **options: Unpack[fifos.FifoOptions],
+        shape: Shape,
+        producer: Place,
+        consumers: Place | abc.Sequence[Place],
+        **options: Unpack[FifoOptions],
     ) -> fifos.Fifo:
         """Declares a queue of objects of this element type and shape. Each consumer gets all."""
         return fifos.declare(self._builder, name, element, shape, producer, consumers, options)

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
+from typing import NamedTuple, Unpack, overload
 
-from codegen.devices import tiles as hw
-from codegen.devices.tiles import Direction
 from codegen.diag import Code
 from codegen.frontend.python.builder import error, here, wrong_type
 from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.descriptors import pad_pairs
-from codegen.frontend.python.kinds import Element, Layout, layout
+from codegen.frontend.python.fifo_arguments import (
+    DEFAULT_DEPTH,
+    FifoOptions,
+    Place,
+    Shape,
+    checked_depth,
+    checked_dimensions,
+    direction_at,
+    fifo_decl,
+    is_list,
+    listed,
+    tile_at,
+)
+from codegen.frontend.python.kinds import Element, Layout
 from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.tiles import Tile
 from codegen.frontend.python.values import constant
@@ -24,40 +35,6 @@ from codegen.ir import design as parts
 from codegen.ir import fifos as ir
 from codegen.ir.configuration import FifoPort
 from codegen.ir.expr import WORD_MAX
-from codegen.ir.memref import MemRef
-from codegen.ir.sequence import Packet
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-Shape = int | Sequence[int]
-Place = Tile | Channel
-"""An end stands on a tile, or on one DMA channel of a tile."""
-Pairs = Sequence[tuple[int, int]]
-
-_DEFAULT_DEPTH = 2
-
-
-class FifoOptions(TypedDict, total=False):
-    depth: int | Sequence[int]
-    """Each end has this many buffers. A list has an entry for each end, the producer's first."""
-    to_stream: Pairs
-    """The producer's DMA reads by these sizes and strides, outermost first."""
-    from_stream: Pairs | Mapping[Tile, Pairs]
-    """The DMA of every consumer, or of each that is named, writes by these."""
-    pad: Pairs
-    """A memtile pads each dimension of `to_stream` before and after, as `numpy.pad` does."""
-    pad_value: int
-    repeat: int
-    """Each object is sent this many times before the next."""
-    initial: Sequence[ArrayLike]
-    """The fifo starts with these objects, one in each of the producer's buffers."""
-    consumer_shape: Shape
-    """The consumers receive each object as several of this shape."""
-    via_dma: bool
-    """Neighbouring cores do not share the buffers."""
-    packet: int
-    """The objects travel as packets with this id."""
 
 
 class EndInUse(NamedTuple):
@@ -143,19 +120,17 @@ class FifoEnd(Channel):
         end = decl.ends[position]
         assert end.channel is not None
         self._packet = None if position else decl.packet
-        return _tile_of(end).channel(_direction(position), end.channel)
+        return _tile_of(end).channel(direction_at(position), end.channel)
 
 
 class Fifo(FifoEnd):
     """A queue of objects from a producer to each of its consumers."""
 
-    def __init__(
-        self, builder: DesignBuilder, decl: ir.FifoDecl, element: Element, has_depth: bool
-    ) -> None:
+    def __init__(self, builder: DesignBuilder, decl: ir.FifoDecl, has_depth: bool) -> None:
         super().__init__(self, range(len(decl.ends)))
         self._builder = builder
         self._decl = decl
-        self._element = element
+        self._element = Element(decl.type.element, decl.type.element_bits or 0)
         self._has_depth = has_depth
         """The user has asked for its depths, so that no link may change them."""
         self._link: ir.LinkDecl | None = None
@@ -170,7 +145,7 @@ class Fifo(FifoEnd):
         consumers = FifoEnd(self, self._positions[1:])
         if tile is None:
             return consumers
-        position = consumers._at(_place(self._builder, tile)).position
+        position = consumers._at(tile_at(self._builder, tile)).position
         return FifoEnd(self, range(position, position + 1))
 
     def forward(
@@ -182,7 +157,9 @@ class Fifo(FifoEnd):
     ) -> Fifo:
         """Declares a fifo that passes these objects on from the memtile that receives them."""
         if shape is None:
-            sizes = [size for size, _ in _dimensions(options.get("to_stream", ()), "to_stream")]
+            sizes = [
+                size for size, _ in checked_dimensions(options.get("to_stream", ()), "to_stream")
+            ]
             pads = pad_pairs(options.get("pad", ()), len(sizes))
             padded = [size + sum(pad) for size, pad in zip(sizes, pads, strict=False)]
             shape = padded or self.shape
@@ -211,7 +188,7 @@ class Fifo(FifoEnd):
         """Declares fifos `NAME_0`, `NAME_1`.., which each fill an equal part of an object."""
         shape, end = self._part_shape(producers, shape), self._decl.producer
         depth, tile = options.get("depth", end.depth), Tile(self._builder, _tile_of(end))
-        options["depth"] = depth if _is_list(depth) else [_depth(depth), end.depth]
+        options["depth"] = depth if is_list(depth) else [checked_depth(depth), end.depth]
         inputs = [
             declare(self._builder, f"{self.name}_{k}", self._element, shape, place, tile, options)
             for k, place in enumerate(producers)
@@ -226,16 +203,18 @@ class Fifo(FifoEnd):
             message = f"the fifo {self.name} must end on one memtile, and ends on {len(ends)}"
             raise error(Code.BAD_TILE, message, "declare the other fifos, and use design.link()")
         (end,) = ends
-        if not _is_list(depth := options.get("depth", end.depth)):
-            options = options | {"depth": [end.depth, *[_depth(depth)] * len(_listed(consumers))]}
+        if not is_list(depth := options.get("depth", end.depth)):
+            options = options | {
+                "depth": [end.depth, *[checked_depth(depth)] * len(listed(consumers))]
+            }
         tile = Tile(self._builder, _tile_of(end))
         return declare(self._builder, name, self._element, shape, tile, consumers, options)
 
     def _part_shape(self, places: object, shape: Shape | None) -> Shape:
         """Parts divide the first axis if they can, and are flat otherwise."""
-        if not _is_list(places) or not places:
+        if not is_list(places) or not places:
             raise wrong_type("the tiles of the parts", "a list that is not empty", places)
-        count, (first, *others) = len(_listed(places)), self.shape
+        count, (first, *others) = len(listed(places)), self.shape
         if shape is None and prod(self.shape) % count:
             message = f"the {prod(self.shape)} elements of an object are not {count} equal parts"
             raise error(Code.LENGTH_MISMATCH, message, "use design.link() for unequal ones")
@@ -253,126 +232,14 @@ def declare(
     consumers: object,
     options: FifoOptions,
 ) -> Fifo:
-    builder.require_new(name)
-    for key in options.keys() - FifoOptions.__annotations__.keys():
-        help = f"it has {', '.join(FifoOptions.__annotations__)}"
-        raise error(Code.UNDEFINED_NAME, f"a fifo has no option {key}", help)
-    objects = _objects(element, shape)
-    sender, *receivers = ends = _ends(builder, [producer, *_listed(consumers)], options)
-    pads = pad_pairs(options.get("pad", ()), len(sender.dimensions))
-    if (pads and not sender.owner.kind.is_memtile) or ("pad_value" in options and not pads):
-        raise error(Code.BAD_PADDING, "padding needs pad=, to_stream= and a memtile as producer")
-    pad_value = constant(options.get("pad_value", 0), "pad_value", -(1 << 31), WORD_MAX)
-    repeat = constant(options.get("repeat", 1), "repeat", 1, hw.MAX_LOCK_VALUE, Code.REPEAT_RANGE)
-    if repeat > 1 and sender.owner.kind.is_shim:
-        help = "start its task with times="
-        raise error(Code.REPEAT_RANGE, "a fifo from a shim cannot repeat its objects", help)
-    packet, received = None, None
-    if "packet" in options:
-        most = hw.SHIM.bd_fields["packet_id"].max
-        packet = Packet(0, constant(options["packet"], "packet", 0, most))
-    if "consumer_shape" in options:
-        received = _memref(_objects(element, options["consumer_shape"]))
-    decl = ir.FifoDecl(
-        name,
-        here(),
-        _memref(objects),
-        sender,
-        tuple(receivers),
-        has_depth_list=True,
-        consumer_type=received,
-        pads=pads,
-        pad_value=pad_value & WORD_MAX,
-        repeat=repeat if repeat > 1 else None,
-        initial=_initial(options.get("initial", ()), objects, sender),
-        is_packet_switched=packet is not None,
-        packet=packet,
-    )
-    # Shared buffers cannot give each end a depth or a channel of its own.
-    has_own_ends = any(end.depth != sender.depth or end.channel is not None for end in ends)
-    via_dma = constant(options.get("via_dma", False), "via_dma", 0, 1)
-    if via_dma or packet or (has_own_ends and decl.can_share_memory):
-        decl = decl._replace(transport=ir.Transport.DMA)
-    fifo = Fifo(builder, decl, objects.element, "depth" in options or bool(decl.initial))
+    decl = fifo_decl(builder, name, element, shape, producer, consumers, options)
+    fifo = Fifo(builder, decl, "depth" in options or bool(decl.initial))
     builder.add_fifo(decl, fifo)
     return fifo
 
 
-def _ends(builder: DesignBuilder, places: list[object], options: FifoOptions) -> list[ir.FifoEnd]:
-    tiles = [_place(builder, place) for place in places]
-    if len(tiles) == 1 or len(set(tiles[1:])) < len(tiles[1:]):
-        raise error(Code.BAD_TILE, "a fifo needs one consumer or more, on different tiles")
-    depth = options.get("depth", len(_listed(options.get("initial", ()))) or _DEFAULT_DEPTH)
-    depths = _listed(depth) if _is_list(depth) else [depth] * len(tiles)
-    if len(depths) != len(tiles):
-        message = f"there are {len(depths)} depths for {len(tiles)} ends"
-        raise error(Code.TYPE_MISMATCH, message, "list the producer's, and then each consumer's")
-    written = options.get("from_stream", ())
-    patterns = dict.fromkeys(tiles[1:], written)
-    if isinstance(written, Mapping):
-        patterns = {_place(builder, tile): pattern for tile, pattern in written.items()}
-    for stranger in (tile for tile in patterns if tile not in tiles[1:]):
-        raise error(Code.BAD_TILE, f"from_stream names {stranger}, which is not a consumer")
-    ends = []
-    for position, (place, tile, count) in enumerate(zip(places, tiles, depths, strict=True)):
-        if position:
-            dimensions = _dimensions(patterns.get(tile, ()), "from_stream")
-        else:
-            dimensions = _dimensions(options.get("to_stream", ()), "to_stream")
-        if dimensions and tile.kind.is_shim:
-            help = "give the sequence's transfer a view that has them"
-            raise error(Code.BAD_TILE, "the end of a fifo on a shim has no dimensions", help)
-        channel = _channel_index(builder, place, tile, _direction(position))
-        ends.append(ir.FifoEnd(builder.owner(tile), _depth(count), dimensions, channel))
-    return ends
-
-
-def _channel_index(
-    builder: DesignBuilder, place: object, tile: parts.Tile, direction: Direction
-) -> int | None:
-    """A shim's channel is chosen now, so that a stream does not depend on aiecc's choice."""
-    if isinstance(place, Channel):
-        if place._channel.direction is not direction:
-            message = "a fifo leads from an MM2S channel to S2MM channels"
-            raise error(Code.BAD_CHANNEL, message)
-        return builder.free_channel([place._channel]).index
-    if not tile.kind.is_shim:
-        return None
-    choices = [tile.checked_channel(direction, k, here()) for k in range(tile.kind.channels)]
-    return builder.free_channel(choices).index
-
-
-def _initial(given: object, objects: Layout, end: ir.FifoEnd) -> tuple[Callable[[], bytes], ...]:
-    if not _is_list(given):
-        raise wrong_type("initial", "a list with an array for each object", given)
-    values = _listed(given)
-    if values and end.owner.kind.is_shim:
-        raise error(Code.BAD_BUFFER, "a shim has no buffers that could hold initial values")
-    if values and len(values) != end.depth:
-        message = f"there are {len(values)} initial values for the producer's {end.depth} buffers"
-        raise error(Code.BAD_BUFFER, message, f"give it a depth of {len(values)}")
-    return tuple(partial(bytes, _content(value, objects)) for value in values)
-
-
-def _content(value: Any, objects: Layout) -> bytes:
-    import ml_dtypes  # Only initial values need these.
-    import numpy as np
-
-    (name, bits), shape = objects.element, objects.shape or ()
-    dtype = np.dtype(ml_dtypes.bfloat16 if name == "bf16" else f"<{name[0]}{bits // 8}")
-    given = np.asarray(value)
-    if not np.can_cast(given.dtype, np.float64):
-        raise error(Code.TYPE_MISMATCH, f"an initial value must hold numbers, not {given.dtype}")
-    if given.shape not in ((), shape, (prod(shape),)):
-        message = f"an initial value has the shape {given.shape}, and an object {shape}"
-        raise error(Code.LENGTH_MISMATCH, message)
-    with np.errstate(all="ignore"):
-        array = given.astype(dtype)
-        is_kept = array == given if dtype.kind in "iu" else np.isinf(array) == np.isinf(given)
-    if not is_kept.all():
-        message = f"the initial value {given[~is_kept].flat[0]} does not fit {name}"
-        raise error(Code.FIELD_RANGE, message)
-    return np.broadcast_to(array.ravel(), prod(shape)).tobytes()
+def _tile_of(end: ir.FifoEnd) -> parts.Tile:
+    return end.owner.placed(end.owner.loc)
 
 
 # Links.
@@ -406,7 +273,7 @@ def link(builder: DesignBuilder, inputs: object, outputs: object, offsets: objec
 
 
 def _linkable(builder: DesignBuilder, given: object) -> list[Fifo]:
-    fifos = _listed(given)
+    fifos = listed(given)
     for fifo in fifos:
         if not isinstance(fifo, Fifo) or fifo._builder is not builder:
             raise wrong_type("each side of a link", "a fifo of this design, or a list", fifo)
@@ -423,7 +290,7 @@ def _common_depth(ends: dict[Fifo, EndInUse], tile: parts.Tile) -> int:
         message = f"linked fifos share their buffers on {tile}, but their depths are {wishes}"
         help = "list a depth for each end, such as depth=[2, 4], with the same one on this tile"
         raise error(Code.BAD_BUFFER, message, help)
-    return max(asked.values(), default=_DEFAULT_DEPTH)
+    return max(asked.values(), default=DEFAULT_DEPTH)
 
 
 def _offsets(whole: Fifo, pieces: list[Fifo], given: object) -> tuple[int, ...]:
@@ -439,7 +306,7 @@ def _offsets(whole: Fifo, pieces: list[Fifo], given: object) -> tuple[int, ...]:
             message = f"the parts have {sum(sizes)} elements, and an object of {whole.name} {total}"
             raise error(Code.LENGTH_MISMATCH, message, "use design.link() with offsets=")
         return (0, *accumulate(sizes[:-1]))
-    starts = [constant(k, "an offset", 0, total - 1, Code.OUT_OF_BOUNDS) for k in _listed(given)]
+    starts = [constant(k, "an offset", 0, total - 1, Code.OUT_OF_BOUNDS) for k in listed(given)]
     if len(starts) != len(pieces) or starts[0] or starts != sorted(set(starts)):
         message = f"offsets must rise from 0, with one for each of the {len(pieces)} parts"
         raise error(Code.TYPE_MISMATCH, message)
@@ -449,58 +316,3 @@ def _offsets(whole: Fifo, pieces: list[Fifo], given: object) -> tuple[int, ...]:
 def _unpadded_size(fifo: Fifo) -> int:
     decl = fifo._decl
     return prod([size for size, _ in decl.producer.dimensions] if decl.pads else fifo.shape)
-
-
-# Arguments.
-
-
-def _is_list(given: object) -> bool:
-    return isinstance(given, list | tuple | range)
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if _is_list(given) else [given]
-
-
-def _place(builder: DesignBuilder, given: object) -> parts.Tile:
-    if not isinstance(given, Place) or isinstance(given, FifoEnd):
-        raise wrong_type("the end of a fifo", "a tile, or a channel of one", given)
-    tile = given._tile if isinstance(given, Tile) else given._channel.tile
-    if tile.design is not builder.design:
-        raise error(Code.BAD_TILE, f"this is {tile} of another design")
-    return tile
-
-
-def _tile_of(end: ir.FifoEnd) -> parts.Tile:
-    return end.owner.placed(end.owner.loc)
-
-
-def _direction(position: int) -> Direction:
-    return Direction.S2MM if position else Direction.MM2S
-
-
-def _depth(given: object) -> int:
-    return constant(given, "a depth", 1, hw.MAX_LOCK_VALUE, Code.BAD_BUFFER)
-
-
-def _objects(element: object, shape: object) -> Layout:
-    objects = layout(element, shape)
-    if objects.shape is None or objects.element.name == "index":
-        raise error(Code.BAD_BUFFER, "an object needs a fixed shape, and elements of a fixed width")
-    return objects
-
-
-def _memref(objects: Layout) -> MemRef:
-    return MemRef(objects.shape, objects.element.name)
-
-
-def _dimensions(given: object, what: str) -> tuple[ir.Dimension, ...]:
-    if not _is_list(given) or not all(_is_list(p) and len(p) == 2 for p in _listed(given)):
-        raise error(Code.TYPE_MISMATCH, f"{what} must be a list of pairs of a size and a stride")
-    return tuple(
-        ir.Dimension(
-            constant(size, "a size", 1, WORD_MAX, Code.SIZE_RANGE),
-            constant(stride, "a stride", 0, WORD_MAX, Code.STRIDE_RANGE),
-        )
-        for size, stride in _listed(given)
-    )
