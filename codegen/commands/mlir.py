@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from codegen.commands import Output
 from codegen.diag import Code, Report, error_at
 from codegen.driver.guesses import Guesses
@@ -13,14 +15,21 @@ from codegen.ir.module import Input, place_of
 
 
 def mlir(file: Input, selection: Selection, report: Report) -> Output:
+    """What we would refuse is not printed."""
     module = read_file(file, report)
-    entries, texts = select(module.entries, selection), []
-    compile_entries(module, entries, Options(), report)  # What we would refuse is not printed.
-    if module.is_mlir:
-        raise error_at(Code.USAGE, place_of(file), "this is MLIR already", "pass a .py file")
+    entries, guesses = select(module.entries, selection), None
+    if not module.is_mlir and not any(image.loaded for image in module.images):
+        # The fifos must fit their tiles. The print has no ids, so aiecc may lower them otherwise.
+        for image in (image for image in module.images if image.declarations.fifos):
+            guesses = guesses or Guesses(module, report)
+            guesses.configuration(image)
+    with guesses.applied() if guesses else nullcontext():
+        compile_entries(module, entries, Options(), report)
+        if module.is_mlir:
+            raise error_at(Code.USAGE, place_of(file), "this is MLIR already", "pass a .py file")
+        sequences = [(entry.device, entry.read()) for entry in entries]
+    texts = []
     for image in module.images:
-        if sequences := [entry.read() for entry in entries if entry.device == image.name]:
-            if image.declarations.fifos and not image.loaded:
-                Guesses(module, report).configuration(image)  # The fifos must fit their tiles.
-            texts.append(to_mlir(image, sequences))
+        if own := [sequence for device, sequence in sequences if device == image.name]:
+            texts.append(to_mlir(image, own))
     return Output("\n".join(texts).encode(), [*module.files])

@@ -6,7 +6,7 @@ import pytest
 import codegen
 from codegen.cli import main
 from codegen.lang import Buffer, Design, bf16, i8, i32, scope
-from tests.support.harness import ROOT, diagnose
+from tests.support.harness import ROOT, diagnose, saved
 from tests.support.rig import quietly
 
 DATA = np.arange(128, dtype=np.int32)
@@ -60,7 +60,7 @@ def test_objects_are_split_and_joined_in_the_order_of_the_tiles(tmp_path):
     left, right = design.tile(0, 2), design.tile(1, 2)
     feed = design.fifo("feed", i32, (4, 8), design.shim(0), design.memtile(0), depth=3)
     drain = design.fifo("drain", i32, (4, 8), design.memtile(1), design.shim(0))
-    parts, results = feed.split([left, right]), drain.join([right, left], depth=1)
+    parts, results = feed.split([left, right], packet=1), drain.join([right, left], depth=1)
     assert [(part.name, part.shape) for part in parts] == [("feed_0", (2, 8)), ("feed_1", (2, 8))]
     for tile, part, result in zip((left, right), parts, results[::-1], strict=True):
         design.worker(tile, part, result)(copy_objects)
@@ -197,6 +197,8 @@ WRONG = [
     (NEW + "mem, core, from_stream={far: [(64, 1)]})", "bad-tile", "not a consumer"),
     (NEW + "core, far, to_stream=[(62, 1)], pad=[(1, 1)])", "bad-padding", "memtile"),
     (NEW + "mem, far, pad_value=1)", "bad-padding", "pad="),
+    (NEW + "mem, far, to_stream=[(64, 1)], pad=[(8, 8)])", "bad-padding", "80 elements"),
+    ("fifo(mem, far, name='g', packet=1)\n" + NEW + "mem, core, packet=1)", "bad-channel", "id 1"),
     (NEW + "shim, core, repeat=2)", "repeat-range", "shim"),
     (NEW + "shim, core, initial=[0])", "bad-buffer", "shim"),
     (NEW + "mem, core, depth=2, initial=[0])", "bad-buffer", "1 initial values"),
@@ -242,6 +244,27 @@ def test_a_design_that_does_not_fit_its_tiles_is_not_printed(tmp_path):
     source.write_text(f"{HEAD}{large}@design.sequence\ndef run(): pass")
     with pytest.raises(codegen.CodegenError, match=r"large.py:7:.*error"):
         codegen.to_mlir(source)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@design.sequence\ndef b(): pass",
+        "@design.sequence\ndef run(): pass\nk = design.kernel('run', 'a.c')\n"
+        "@design.worker(core)\ndef work(): k()",
+    ],
+)
+def test_a_symbol_is_not_printed_twice(text, tmp_path):
+    with pytest.raises(codegen.CodegenError, match=r"redefined-name.*the name (b|run),"):
+        codegen.to_mlir(saved(HEAD + text, tmp_path))
+
+
+def test_a_task_beside_the_fifos_of_a_memtile_is_printed_but_not_streamed(tmp_path):
+    text = "x = mem.buffer('x', i32, 8)\n@design.sequence\ndef run(): mem.mm2s(5).start(x)"
+    source = saved(HEAD + text, tmp_path)
+    assert "dma_configure_task(%tile_0_1, MM2S, 5)" in quietly(codegen.to_mlir, source)
+    with pytest.raises(codegen.CodegenError, match="needs-lowered-input"):
+        codegen.build_txn(source)
 
 
 def test_setup_and_kernel_files_import_their_neighbours(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from codegen.devices.tiles import Direction
+from codegen.diag import Code, Loc, error_at
 from codegen.emit.mlir.fifos import fifo_text, link_text
 from codegen.ir.declarations import FlowDecl, NamedChannel, Port
 from codegen.ir.deferred import need
@@ -29,6 +30,7 @@ class DesignPrinter:
         self._tiles: dict[Tile, str] = {}
         self._kept: set[Tile] = set()
         self._barriers: set[str] = set()
+        self._symbols: dict[str, Loc] = {}
         self._types = {buffer.name: buffer.type for buffer in reversed(self._declarations.buffers)}
         if device.loaded:
             self._adopt(device.loaded)
@@ -46,11 +48,13 @@ class DesignPrinter:
     def _declare_all(self) -> None:
         declarations = self._declarations
         for buffer in declarations.buffers:
+            self.define(buffer.name[1:], buffer.loc)
             tile = self.tile(buffer.local(buffer.loc).tile)
             fields = f"address = {buffer.address} : i32, sym_name = {_string(buffer.name[1:])}"
             text = f"aie.buffer({tile}) {{{fields}}} : {buffer.type}"
             self._values[buffer.name] = self._declare(buffer.name, text)
         for lock in declarations.locks:
+            self.define(lock.name[1:], lock.loc)
             fields = f"init = {lock.initial} : i32, sym_name = {_string(lock.name[1:])}"
             text = f"aie.lock({self.tile(lock.owner.placed(lock.loc))}, {lock.id}) {{{fields}}}"
             self._values[lock.name] = self._declare(lock.name, text)
@@ -60,10 +64,12 @@ class DesignPrinter:
                 continue
             if (channel := named.channel).tile.kind.is_shim:
                 place = f"{self.tile(channel.tile)}, {channel.direction.name}, {channel.index}"
-                self._lines.append(f"  aie.shim_dma_allocation {symbol(name)}({place})")
+                self._lines.append(
+                    f"  aie.shim_dma_allocation {self.define(name, declarations.loc)}({place})"
+                )
         for flow in declarations.flows:
             self._flow(need(flow))
-        texts = [fifo_text(fifo, symbol(name), self.owner) for name, fifo in fifos.items()]
+        texts = [fifo_text(it, self.define(it.name, it.loc), self.owner) for it in fifos.values()]
         texts += [link_text(link(), symbol) for link in declarations.links]
         self._lines += [f"  {text}" for text in texts]
 
@@ -85,6 +91,15 @@ class DesignPrinter:
         name = self.fresh(hint)
         self._lines.append(f"  {name} = {text}")
         return name
+
+    def define(self, name: str, loc: Loc) -> str:
+        """Gives the symbol of something that is printed. A device's symbols must all differ."""
+        if name in self._symbols:
+            message = f"in MLIR, this cannot have the name {name}, which the design uses already"
+            note = self._symbols[name], "the other is declared here"
+            raise error_at(Code.REDEFINED_NAME, loc, message, "rename one of them", [note])
+        self._symbols[name] = loc
+        return symbol(name)
 
     def fresh(self, hint: str) -> str:
         name = stem = re.sub(r"\W+", "_", hint, flags=re.ASCII).lstrip("_0123456789") or "t"

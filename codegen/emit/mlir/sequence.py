@@ -7,7 +7,7 @@ from math import prod
 from codegen.devices import txn
 from codegen.diag import Code, error_at
 from codegen.emit.mlir.body import BodyPrinter, type_of
-from codegen.emit.mlir.design import DesignPrinter, symbol
+from codegen.emit.mlir.design import DesignPrinter
 from codegen.emit.mlir.worker import worker_lines
 from codegen.ir import sequence as ir
 from codegen.ir.arith import type_range
@@ -36,7 +36,7 @@ class _Printer(BodyPrinter):
         super().__init__(design)
         parameters = [f"{self._name(b, b.name)}: {_host_type(b)}" for b in sequence.buffers]
         parameters += [f"{self._name(v)}: {type_of(v, v.is_index)}" for v in sequence.scalars]
-        name = symbol(sequence.name)
+        name = design.define(sequence.name, sequence.loc)
         sizes = [
             f"controllers = {sequence.group.controllers} : i32",
             f"columns_per_controller = {sequence.group.columns} : i32",

@@ -24,6 +24,8 @@ def worker_lines(declarations: Declarations, design: DesignPrinter) -> list[str]
     for core in declarations.cores:
         if isinstance(core, CoreDecl) and core.body:
             cores += ["", *_Printer(core, core.body(), design, signatures).lines]
+    for call, _ in signatures.values():
+        design.define(call.name, call.loc)
     return [*(_declaration(call, types) for call, types in signatures.values()), *cores]
 
 

@@ -75,6 +75,10 @@ def fifo_decl(
     if (pads and not sender.owner.kind.is_memtile) or ("pad_value" in options and not pads):
         raise error(Code.BAD_PADDING, "padding needs pad=, to_stream= and a memtile as producer")
     pad_value = constant(options.get("pad_value", 0), "pad_value", -(1 << 31), WORD_MAX)
+    padded = prod(size + sum(pad) for (size, _), pad in zip(sender.dimensions, pads, strict=False))
+    if (total := prod(objects.shape or ())) % padded:  # A join pads each of its parts.
+        message = f"with its padding, to_stream gives {padded} elements, and an object has {total}"
+        raise error(Code.BAD_PADDING, message, "the fifo's shape is the padded one")
     repeat = constant(options.get("repeat", 1), "repeat", 1, hw.MAX_LOCK_VALUE, Code.REPEAT_RANGE)
     if repeat > 1 and sender.owner.kind.is_shim:
         help = "start its task with times="
@@ -83,6 +87,10 @@ def fifo_decl(
     if "packet" in options:
         most = hw.SHIM.bd_fields["packet_id"].max
         packet = Packet(0, constant(options["packet"], "packet", 0, most))
+        for other in (fifo.read() for fifo in builder.device.declarations.fifos):
+            if other.packet == packet:
+                message = f"the fifo {other.name} has the packet id {packet.id} already"
+                raise error(Code.BAD_CHANNEL, message, "", (other.loc, "it is declared here"))
     if "consumer_shape" in options:
         received = _memref(_objects(element, options["consumer_shape"]))
     decl = ir.FifoDecl(

@@ -176,7 +176,7 @@ class Fifo(FifoEnd):
         """Declares fifos `NAME_0`, `NAME_1`.., which each pass on an equal part of an object."""
         shape = self._part_shape(consumers, shape)
         outputs = [
-            self._output(f"{self.name}_{k}", shape, places, options)
+            self._output(f"{self.name}_{k}", shape, places, _of_part(options, k))
             for k, places in enumerate(consumers)
         ]
         link(self._builder, self, outputs, None)
@@ -189,10 +189,10 @@ class Fifo(FifoEnd):
         shape, end = self._part_shape(producers, shape), self._decl.producer
         depth, tile = options.get("depth", end.depth), Tile(self._builder, _tile_of(end))
         options["depth"] = depth if is_list(depth) else [checked_depth(depth), end.depth]
-        inputs = [
-            declare(self._builder, f"{self.name}_{k}", self._element, shape, place, tile, options)
-            for k, place in enumerate(producers)
-        ]
+        inputs = []
+        for k, place in enumerate(producers):
+            name, own = f"{self.name}_{k}", _of_part(options, k)
+            inputs.append(declare(self._builder, name, self._element, shape, place, tile, own))
         link(self._builder, inputs, self, None)
         return inputs
 
@@ -236,6 +236,11 @@ def declare(
     fifo = Fifo(builder, decl, "depth" in options or bool(decl.initial))
     builder.add_fifo(decl, fifo)
     return fifo
+
+
+def _of_part(options: FifoOptions, position: int) -> FifoOptions:
+    """The packet ids of the parts count up from the one that is given."""
+    return options | {"packet": options["packet"] + position} if "packet" in options else options
 
 
 def _tile_of(end: ir.FifoEnd) -> parts.Tile:
