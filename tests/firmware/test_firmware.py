@@ -202,6 +202,8 @@ def test_a_long_straight_sequence_is_a_table_that_moves_the_same_data(tmp_path, 
     for backend in ("txn", "firmware"):
         model = load(text, backend=backend)
         sink = model.sink("a0")
+        for column in range(8):
+            model.source(f"c{column}")
         result = quietly(model.run, np.arange(1 << 24, dtype=np.int32).view(np.uint8))
         found.append((sink.data().tobytes(), result[2][: 1 << 20].tobytes()))
     assert found[0] == found[1] and len(found[0][0]) > 0
