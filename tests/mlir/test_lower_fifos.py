@@ -144,6 +144,13 @@ def test_iter_count_bounds_a_cores_chain_only_in_the_newer_spelling(lower, more,
     assert {name: c.repeat for name, c in chains.items() if c.bds[-1].next is None} == ends
 
 
+@pytest.mark.parametrize(("more", "length"), [("", 16), (f", {NEWER}", 12)])
+def test_the_newer_spelling_computes_the_padded_length(lower, more, length):
+    padded = fifo("f", to_stream("mem", (8, 1)), "shim", 16, 1, pads((2, 2)) + more)
+    (program,) = lower(padded).programs
+    assert program.chains()[0].first.transfer.length == length
+
+
 def test_pins_choose_first_and_a_stream_end_uses_up_a_channel(lower):
     found = lower(
         fifo("p", "mem", "a", attributes="aie_stream = 1 : i32, aie_stream_port = 0 : i32"),
@@ -279,6 +286,11 @@ def test_a_stream_does_not_need_the_faulty_fifos(tmp_path):
     [
         (fifo("f", to_stream("a", (8, 1)), "b", attributes=pads((1, 1))), "drops"),
         (fifo("f", "east", from_stream("a", *ROWS)), "just to the west"),
+        (
+            fifo("f", "a", "b", 8, 2, "repeat_count = 2")
+            + core("a", acquire("x", "f", "Produce", 2)),
+            "takes too few",
+        ),
         (IN + OUT + link("in", "out", split=(4,)), "no effect"),
         (
             IN

@@ -139,6 +139,10 @@ class PoolPlanner:
         is_table = is_sender and bool(fifo.initial) and (fifo.iterations or 1) > 1
         scale = (fifo.repeat or 1) if is_sender else 1
         has_locks = not is_table or fifo.name in self._linked
+        takes_several = self._largest_acquire.get((tile, fifo.name), 0) > 1
+        if scale > 1 and takes_several and fifo.follows_older_rules:
+            problem = "repeats, so mlir-aie takes too few if its core acquires while it holds some"
+            self._warn(Code.NOT_MODELLED, fifo, problem, "release all before each acquire")
         pool = self._pool(place, end.owner, self._depth(place), scale, has_locks=has_locks)
         if tile.kind.is_core:
             pool.ends.append(PoolEnd(fifo.name, place.position, tile, None, is_sender, (0,)))

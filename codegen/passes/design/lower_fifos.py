@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle, pairwise
-from math import lcm
+from math import lcm, prod
 
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
@@ -211,16 +211,14 @@ def _movement(mover: Mover, place: Place, buffer: BufferDecl, segment: SegmentDe
     if extent > room:
         problem = f"has dimensions that span {extent} elements of {room} on {place.tile}"
         help = "the model does not lower a window over several objects of a link"
-        raise fault(
-            Code.OUT_OF_BOUNDS,
-            fifo,
-            problem,
-            help if mover.is_linked and not place.position else "",
-        )
+        may_be_window = mover.is_linked and place.position == 0
+        raise fault(Code.OUT_OF_BOUNDS, fifo, problem, help if may_be_window else "")
     sizes, strides = tuple(d.size for d in dimensions), tuple(d.stride for d in dimensions)
     if place.position == 0 and fifo.is_padded:
         pads = fifo.pads[::-1] if any(map(any, fifo.pads)) else ()
-        return Transfer(buffer, segment.offset, place.elements, sizes, strides, pads)
+        padded = prod(size + sum(pad) for size, pad in zip(sizes, fifo.pads[::-1], strict=True))
+        length = place.elements if fifo.follows_older_rules else padded
+        return Transfer(buffer, segment.offset, length, sizes, strides, pads)
     return Transfer(buffer, segment.offset, segment.length, sizes, strides)
 
 
