@@ -20,6 +20,14 @@ from codegen.ir.deferred import Deferred, attempt, need
 _Word = TypeVar("_Word", bound=x.Int)
 
 
+Confirm = Callable[[Loc], object]
+"""Raises for a user if a part's place is open. A script may have kept the part from a model."""
+
+
+def never_open(user: Loc) -> None:
+    """Confirms a place that the design gives."""
+
+
 class Tile:
     """One tile of one design. Two designs' views of a tile have the same `address`."""
 
@@ -153,6 +161,7 @@ class LocalBuffer:
         self.tile = tile
         self.address = address
         self.size_bytes = size_bytes
+        self.confirm: Confirm = never_open
 
 
 class HostBuffer:
@@ -182,6 +191,7 @@ class Lock:
         self.tile = tile
         self.id = id
         self.address = tile.address + tile.kind.lock_base + hw.LOCK_STRIDE * id
+        self.confirm: Confirm = never_open
 
 
 class Barrier(NamedTuple):

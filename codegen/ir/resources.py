@@ -66,6 +66,7 @@ class BufferDecl:
             message = f"{self.name} is at {address:#x}, which is not the address of a word"
             raise error_at(Code.MISALIGNED, self.loc, message)
         self._local = LocalBuffer(self.name, tile, address, size)
+        self._local.confirm = self.local
         return self._local
 
     def require_room(self, tile: Tile, address: int, size_bytes: int) -> None:
@@ -102,7 +103,9 @@ class LockDecl:
         self.is_named |= not for_model
         if self.id is None:
             raise left_open(f"the id of {self.name}", self.loc).at(user)
-        return Lock(self.name, tile, self.id)
+        lock = Lock(self.name, tile, self.id)
+        lock.confirm = self.lock
+        return lock
 
 
 class Endpoint(NamedTuple):

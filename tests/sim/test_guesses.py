@@ -1,13 +1,14 @@
 """The model's own sequences may rest on its guesses, and no other stream may."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 
 import codegen
-from codegen.lang import Design
+from codegen.lang import Buffer, Design, i32
 from tests.support.designs import marked
-from tests.support.rig import failure, load, stream_of, write
+from tests.support.rig import COUNT, failure, load, stream_of, write
 
 OPEN = "needs-lowered-input"
 BARRIER = """aie.device(npu2) {
@@ -94,7 +95,49 @@ def test_a_design_that_is_on_a_model_gives_no_stream_that_rests_on_its_guesses(s
         assert list(refusals(script, tmp_path / "c")) == before
 
 
-def test_nor_does_it_give_one_to_another_thread(script):
+USES = {
+    "buffer": lambda kept, host: kept("buffer", "n").__setitem__(0, 1),
+    "descriptor": lambda kept, host: kept("tile", 0, 2).mm2s(0).start(kept("buffer", "n")),
+    "lock": lambda kept, host: kept("lock", "go").set(1),
+    "channel": lambda kept, host: kept("channel", "feed").start(host),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_part_that_a_script_keeps_from_a_model_gives_no_stream(path, use):
+    shim = """%shim = aie.logical_tile<ShimNOCTile>(?, ?)
+        aie.shim_dma_allocation @feed(%shim, MM2S, 0)
+        %n ="""
+    path.write_text(path.read_text().replace("%n =", shim))
+    design = Design.load(path)
+    kept = cache(lambda kind, *name: getattr(design, kind)(*name))
+
+    @design.sequence
+    def start(host: Buffer[i32, 4]):
+        use(kept, host)
+
+    for _ in range(2):
+        codegen.Model(design).run()
+        failure(OPEN, codegen.build_txn, design)
+
+
+def test_a_design_with_fifos_is_the_same_before_and_after_a_model():
+    design = Design("npu2")
+    there = design.fifo("there", i32, 4, design.shim(0), design.memtile(0))
+    back = there.forward("back", design.shim(0))
+
+    @design.sequence
+    def copy(a: Buffer[i32, 4], b: Buffer[i32, 4]):
+        there.start(a)
+        back.start(b, token=True).wait()
+
+    before = codegen.build_txn(design), codegen.to_mlir(design)
+    for _ in range(2):
+        assert (codegen.Model(design).run(COUNT[:4])["b"] == COUNT[:4]).all()
+        assert (codegen.build_txn(design), codegen.to_mlir(design)) == before
+
+
+def test_another_thread_sees_no_guess(script):
     def on_a_model():
         return [codegen.explain(script, [1], op=0) for _ in range(20)]
 

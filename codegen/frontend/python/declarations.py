@@ -59,8 +59,11 @@ class DesignBuilder:
             return self._fifos[name][1]
         channels, lowered = self._declarations.channels, f"{name}_shim_alloc"
         is_lowered = lowered in channels and name not in channels
-        found = need(_find("channel", lowered if is_lowered else name, channels), here())
-        return Channel(found.channel, found.packet)
+        key = lowered if is_lowered else name
+        found = need(_find("channel", key, channels), here())
+        channel = Channel(found.channel, found.packet)
+        channel._confirm = lambda user: need(self._declarations.channels[key], user)
+        return channel
 
     def buffer(self, name: str) -> View:
         buffers = [buffer for buffer in self._declarations.buffers if buffer.owner]
@@ -86,7 +89,7 @@ class DesignBuilder:
         return _find(what, name, {symbol[1:]: part for symbol, part in named.items()})
 
     def _view(self, buffer: BufferDecl) -> View:
-        local, kind = buffer.local(here()), buffer.type  # A cached view may hold a model's guess.
+        local, kind = buffer.local(here()), buffer.type
         if buffer not in self._views:
             if kind.element_bits is None:
                 raise error(Code.TYPE_MISMATCH, f"the width of the elements of {kind} is not known")

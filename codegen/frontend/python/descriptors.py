@@ -83,6 +83,7 @@ def own_lock(lock: object) -> parts.Lock:
     if not isinstance(lock, Lock):
         raise wrong_type("this", "a lock, or a lock and a count", lock)
     require_own(lock._lock.tile)
+    lock._lock.confirm(current().loc)
     return lock._lock
 
 
@@ -96,6 +97,7 @@ def to_bd(item: object, channel: parts.Channel, packet: ir.Packet | None) -> tup
         raise sequence_only()
     if isinstance(buffer, parts.LocalBuffer):
         require_own(buffer.tile)
+        buffer.confirm(current().loc)
     pads = pad_pairs(d.pad, len(view.shape))[::-1]
     axes = list(view._axes) if pads or view._is_explicit else []
     axes = axes or _fitted(view, pattern_limits(channel.tile.kind, element.bits))

@@ -146,6 +146,7 @@ class Channel:
     """One DMA channel of a tile: MM2S sends from memory, and S2MM receives into it."""
 
     _title = "a channel"
+    _confirm: parts.Confirm = staticmethod(parts.never_open)
 
     def __init__(self, channel: parts.Channel, packet: ir.Packet | None = None) -> None:
         self._channel = channel
@@ -155,7 +156,10 @@ class Channel:
         return f"<{self._channel}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Channel) and vars(self) == vars(other)
+        return type(other) is Channel and (self._channel, self._packet) == (
+            other._channel,
+            other._packet,
+        )
 
     def __hash__(self) -> int:
         return self._channel.control
@@ -224,6 +228,7 @@ class Channel:
 
     def _own(self) -> parts.Channel:
         require_own(tile := self._channel.tile)
+        self._confirm(current().loc)
         if tile.controller_id is None:  # As in mlir-aie, its tokens then carry the driver's id.
             tile.controller_id = tile.design.device.controller_id(tile.row)
         return self._channel

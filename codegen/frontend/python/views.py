@@ -144,6 +144,7 @@ class View:
         if not isinstance(buffer, LocalBuffer) or element.bits != 32 or element.name == "f32":
             message = "a sequence can write only 32-bit integers, to a buffer on a tile"
             raise error(Code.BAD_BUFFER, message)
+        buffer.confirm(builder.loc)
         start = operand(target._offset)
         if not target._axes:
             value = operand(words, "a parameter")
