@@ -60,6 +60,20 @@ def test_a_memtile_transposes_and_pads():
     assert moved(parts, send={"in": 18}, receive={"out": 48}) == list(padded.flat)
 
 
+@pytest.mark.parametrize(
+    ("tile", "dimensions", "expected"),
+    [
+        ("mem", [(2, 1), (2, 2)], [0, 2, 1, 3, 1, 3, 2, 4]),
+        ("mem", [(4, 1)], [0, 1, 2, 3, 1, 2, 3, 4]),
+        ("mem", [(1, 4), (2, 1), (2, 2)], [0, 2, 1, 3, 1, 3, 2, 4]),
+        ("a", [(1, 4), (2, 1), (2, 2)], [0, 2, 1, 3, 4, 6, 5, 7]),
+    ],
+)
+def test_dimensions_that_are_short_of_the_object_start_again(tile, dimensions, expected):
+    parts = through_memtile(arrival=tile, departure=to_stream(tile, *dimensions))
+    assert moved(parts, send={"in": 8}, receive={"out": 8}) == list(X[expected])
+
+
 @pytest.mark.parametrize(("sent", "received"), [(64, 16), (16, 64)])
 def test_a_link_passes_nothing_on_until_its_larger_object_is_whole(sent, received):
     parts = through_memtile(sent, received)

@@ -109,21 +109,31 @@ class _Lowering:
         return Pattern(self.fields, extent)
 
     def static(self) -> dict[str, Int]:
-        """A static program's pattern has no iteration: its outermost dimension goes on until the
-        length, which counts the pads, is reached. A length of 0 leaves just the locks."""
+        """A static program's pattern has no iteration, and ends at the length, which counts the
+        pads. A length of 0 leaves just the locks.
+
+        With a length beyond the sizes, the outermost dimension wraps if the hardware's can, and the
+        pattern starts again one word further on.
+        """
         ctx, limits, sizes, pads = self.ctx, self.limits, self.sizes, self.bd.pads
         self.length(constant(self.bd.length), "the length", least=0)
+        overruns = not pads and constant(self.bd.length) > prod(map(constant, self.bd.sizes))
+        all_wrap = overruns or bool(pads)
         pairs = zip(self.bd.sizes, self.bd.strides, strict=True)
         strides = tuple(1 if size == 1 else constant(stride) for size, stride in pairs)
-        if not sizes or (ir.is_contiguous(self.bd.sizes, strides) and not pads):
+        if not sizes or (ir.is_contiguous(self.bd.sizes, strides) and not all_wrap):
             return self.fields
         if limits.element_bits != 32:
             self.adjacent_elements()
         for d, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-            if size != 1 and (d, stride) != (0, 1):
+            can_wrap = f"d{d}_wrap" in self.kind.bd_fields
+            goes_on = overruns and not can_wrap
+            if goes_on:  # Even a dimension of size 1 then takes steps.
+                stride = constant(self.bd.strides[d]) or limits.grain
+            if (size != 1 or goes_on) and (d, stride) != (0, 1):
                 ctx.within(stride, 1, limits.stride, Code.STRIDE_RANGE, _stride(d))
                 self.field(f"d{d}_step", self.words(self.whole(stride, _stride(d))) - 1)
-            if f"d{d}_wrap" in self.kind.bd_fields and (d + 1 < len(sizes) or pads):
+            if can_wrap and (d + 1 < len(sizes) or all_wrap):
                 ctx.within(size, 1, limits.wrap if d else limits.row, Code.SIZE_RANGE, _size(d))
                 self.field(f"d{d}_wrap", size if d else self.words(self.whole(size, _size(d))))
         if pads:
