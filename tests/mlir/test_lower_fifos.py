@@ -244,6 +244,8 @@ FAULTS = [
     ("undefined-name", IN + link("in", "nowhere"), "@nowhere"),
     ("bad-tile", IN + fifo("out", "mem1", "shim") + link("in", "out"), "does not end on"),
     ("bad-tile", fifo("f", "a", "north") + "aie.objectfifo.allocate @f(%east)\n", "cannot reach"),
+    ("bad-attribute", fifo("f", "a", "b") + "aie.objectfifo.allocate @f(%a)\n", "needs DMA"),
+    ("bad-attribute", fifo("f", "a", "b") + "aie.objectfifo.allocate @f(%b)\n", "needs DMA"),
     ("size-range", fifo("f", to_stream("shim", *ROWS), "a"), "at a shim"),
     ("size-range", fifo("f", to_stream("a", *[(1, 1)] * 4), "b"), "up to 3"),
     ("bad-padding", fifo("f", to_stream("mem", *ROWS), "a", 8, 2, pads((0, 0))), "pads 1"),

@@ -106,7 +106,9 @@ class PoolPlanner:
     def _check_dma(self, source: Place, target: Place) -> None:
         fifo, tile = source.fifo, source.tile
         is_linked = fifo.name in self._linked
-        is_elsewhere = fifo.pool_owner and all(fifo.pool_owner is not e.owner for e in fifo.ends)
+        # mlir-aie lets `allocate` pass if it leaves the sender's buffers with a near producer.
+        is_in_place = fifo.pool_owner is source.end.owner and target.tile.reaches(tile)
+        is_elsewhere = fifo.pool_owner is not None and not is_in_place
         if fifo.transport is Transport.SHARED_MEMORY or is_elsewhere:
             help = (
                 "that takes two neighbouring cores, and no broadcast, link, dimensions,"
