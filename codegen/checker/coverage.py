@@ -36,6 +36,13 @@ class Coverage:
                 f"those that order events as one of {1 + len(OTHER_SCHEDULES)} runs did; "
                 f"other orders may exist, since {' and '.join(reasons)}"
             )
+        pools = sim.loaded.configuration.pools
+        unordered = (fifo for pool in pools if pool.is_unordered for fifo in pool.fifos)
+        if unlocked := spelled(dict.fromkeys(unordered)):
+            covered = "all" if self.timings == "all" else f"only {self.timings}"
+            self.timings = (
+                f"not covered for the data of {unlocked}, which no locks order; otherwise {covered}"
+            )
         self.assumed = []
         if sim.loaded.configuration.is_open:
             self.assumed.append(
@@ -47,13 +54,17 @@ class Coverage:
                 f"aiecc places the tiles as the model has, which decides whether {placed} share "
                 "memory, and so how many buffers they get"
             )
-        shared = "fifos and locks" if sim.loaded.configuration.pools else "locks"
+        shared = "fifos and locks" if pools else "locks"
         if unbound := ", ".join(sorted(sim.unbound_kernels())):
             self.assumed.append(
                 f"the unbound kernels {unbound} do not affect how {shared} are used"
             )
         if sim.loaded.cores:
             self.assumed.append(f"cores use their {shared} the same way for any data")
+            self.assumed.append(
+                "no load or store of a core races with a transfer, another core, or the sequence's "
+                "write of a parameter"
+            )
         self.assumed += [t for key, t in _ASSUMPTIONS.items() if key in explorer.nondeterminism]
 
     def add_arguments(self, space: Space, search: Search, proofs: Proofs) -> None:

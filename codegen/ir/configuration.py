@@ -109,6 +109,12 @@ class FifoPool(NamedTuple):
     def fifos(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(end.fifo for end in self.ends))
 
+    @property
+    def is_unordered(self) -> bool:
+        """One core or channel fills it and another drains it, with no locks between them."""
+        users = {end.channel or end.tile for end in self.ends}
+        return len(users) > 1 and self.segments[0].free is None
+
 
 class FifoDepths(NamedTuple):
     """The depths that a fifo declares, with its producer's first."""
