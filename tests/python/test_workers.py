@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import codegen
+import codegen.lang
 from tests.support.rig import failure
 
 HEAD = """import sys
@@ -156,6 +157,7 @@ def test_workers_of_a_loop_keep_their_own_variables(tmp_path):
     before = """
 stages = [design.fifo(f"f{k}", i32, 8, design.tile(0, 2 + k), design.tile(0, 2 + (k + 1) % 3))
           for k in range(3)]
+FACTORS = 1, 3, 5
 for k in (1, 2):
     @design.worker(design.tile(0, 2 + k))
     def stage():
@@ -163,12 +165,112 @@ for k in (1, 2):
             scale(stages[k - 1].acquire(), stages[k].acquire(), FACTORS[k])
             stages[k - 1].release()
             stages[k].release()
-FACTORS = 1, 3, 5
 """
     step = "scale(x, stages[0].acquire(), 1)\nstages[0].release()\n"
     step += "scale(stages[2].acquire(), y, 1)\nstages[2].release()"
     model = codegen.Model(design(tmp_path, for_each_object(step), before))
     assert np.array_equal(model.run(X, n=6)["y"], 15 * X)
+
+
+LOOP = """import collections, dataclasses, types
+import numpy as np
+from codegen.lang import *
+import settings
+design = Design("npu2")
+outs = [design.fifo(f"out{{c}}", i32, 1, design.tile(c, 2), design.shim(c)) for c in range(2)]
+{before}
+for c in range(2):
+    {change}
+    @design.worker(design.tile(c, 2))
+    def work():
+        outs[c].acquire()[0] = {use}
+        outs[c].release()
+    {after}
+@design.sequence
+def main(y: Buffer[i32, 2, 1]):
+    with scope():
+        for k in range(2):
+            outs[k].start(y[k])
+"""
+
+
+def loop(folder, before, change, use, after=""):
+    (folder / "settings.py").write_text("def get():\n    return n\n")
+    path = folder / "design.py"
+    path.write_text(LOOP.format(before=before, change=change, use=use, after=after))
+    return path
+
+
+CELL = """
+def make():
+    n = 0
+    def put(value):
+        nonlocal n
+        n = value
+    return put, lambda: n
+put, get = make()
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "use"),
+    [
+        ("s = {}", "s['n'] = c + 2", "s['n']"),
+        ("s = ({'a': [0]},)", "s[0]['a'][0] = c + 2", "s[0]['a'][0]"),
+        ("s = [0]", "s.append(0)", "len(s)"),
+        ("s = {9}", "s.add(c)", "len(s)"),
+        ("s = collections.Counter(n=1)", "s['n'] += 1", "s['n']"),
+        ("s = bytearray(1)", "s[0] = c + 2", "s[0]"),
+        ("s = np.zeros(2, int); t = np.broadcast_to(s, (2, 2))", "s[1] = c + 2", "int(t[0, 1])"),
+        ("s = types.SimpleNamespace()", "s.n = c + 2", "s.n"),
+        ("class S:\n    def get(self): return self.n\ns = S()", "s.n = c + 2", "s.get()"),
+        ("class S:\n    __slots__ = 'n',\ns = S()", "s.n = c + 2", "s.n"),
+        ("class S: pass", "S.n = c + 2", "S.n"),
+        ("def get(): return c + 2", "pass", "get()"),
+        ("import logging; log = logging.getLogger('w')", "pass", "log.warning('read') or c + 2"),
+        (CELL, "put(c + 2)", "get()"),
+        ("", "settings.n = c + 2", "settings.n"),
+        ("", "settings.n = c + 2", "settings.get()"),
+    ],
+)
+def test_a_worker_sees_all_as_it_was_when_declared(before, change, use, tmp_path):
+    model = codegen.Model(loop(tmp_path, before, change, use))
+    assert model.run()["y"].ravel().tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("before", "use", "after", "code", "text"),
+    [
+        ("", "n", "n = c + 2", "undefined-name", "n is not defined when the worker is declared"),
+        ("", "get()", "get = lambda: c", "undefined-name", "get is not defined when"),
+        ("s = iter(range(9))", "next(s)", "next(s)", "unsupported-op", "an iterator"),
+        ("s = iter(range(9))", "[k for k in s][0]", "next(s)", "unsupported-op", "an iterator"),
+    ],
+)
+def test_what_cannot_be_kept_for_a_worker_is_refused(before, use, after, code, text, tmp_path):
+    path = loop(tmp_path, before, "pass", use, after)
+    found = failure(code, codegen.Model, path)
+    assert text in found.message
+    assert use in path.read_text().splitlines()[found.line - 1]
+
+
+def test_reading_a_worker_leaves_the_present_state():
+    made, settings = codegen.lang.Design("npu2"), {"n": 2}
+    out = made.fifo("out", codegen.lang.i32, 1, made.tile(0, 2), made.shim(0))
+
+    @made.worker(made.tile(0, 2), settings)
+    def work(given):
+        out.acquire()[0] = given["n"] + extra
+        out.release()
+
+    @made.sequence
+    def main(y: codegen.lang.Buffer[codegen.lang.i32, 1]):
+        with codegen.lang.scope():
+            out.start(y)
+
+    settings["n"], extra = 3, 4
+    assert "extra is not defined" in failure("undefined-name", codegen.Model, main).message
+    assert (settings, extra) == ({"n": 3}, 4)
 
 
 def test_emit_reads_no_worker(tmp_path):

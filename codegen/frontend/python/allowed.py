@@ -293,6 +293,10 @@ def is_library(function: FunctionType) -> bool:
     return package in _LIBRARIES or sources.is_ours(function.__code__)
 
 
+def is_library_module(module: ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in (*_LIBRARIES, "codegen")
+
+
 def _class_use(kind: type) -> Use | None:
     if _package(kind) == "codegen":
         return Use.READS

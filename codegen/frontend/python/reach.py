@@ -77,9 +77,10 @@ class _Text(NamedTuple):
 
 
 @lru_cache(1024)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that the code loads, and the names that may be its attributes."""
     loads = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    inner = [_names(part) for part in code.co_consts if isinstance(part, CodeType)]
+    inner = [names_in(part) for part in code.co_consts if isinstance(part, CodeType)]
     return (
         frozenset(loads).union(*(names for names, _ in inner)),
         frozenset(code.co_names).union(*(names for _, names in inner)),
@@ -89,7 +90,7 @@ def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
 @lru_cache(1024)
 def _text(code: CodeType, node: sources.Definition | None) -> _Text:
     if node is None:
-        return _Text(*_names(code), is_contained=False, inspects=True)
+        return _Text(*names_in(code), is_contained=False, inspects=True)
     own = code.co_varnames[:1] if code.co_name in CONSTRUCTORS[1:] else ()
 
     def is_contained(part: ast.AST) -> bool:
@@ -105,7 +106,7 @@ def _text(code: CodeType, node: sources.Definition | None) -> _Text:
         return isinstance(part, ast.Match) or (isinstance(part, ast.Try) and bool(part.handlers))
 
     parts = list(ast.walk(node))
-    return _Text(*_names(code), all(map(is_contained, parts)), any(map(inspects, parts)))
+    return _Text(*names_in(code), all(map(is_contained, parts)), any(map(inspects, parts)))
 
 
 class Reach:

@@ -39,11 +39,13 @@ def is_container(thing: object) -> bool:
 class Unusable(Symbolic):
     """Stands where no one value can: a use of it is an error, and an assignment replaces it."""
 
-    def __init__(self, message: str, help: str, note: Note) -> None:
-        self._parts = message, help, note
+    def __init__(
+        self, message: str, help: str, note: Note, code: Code = Code.PATH_DEPENDENT
+    ) -> None:
+        self._parts = code, message, help, note
 
     def error(self) -> CodegenError:
-        return error(Code.PATH_DEPENDENT, *self._parts)
+        return error(*self._parts)
 
     def _refuse(self, *_: object) -> NoReturn:
         raise self.error()

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
-from types import CellType
 from typing import Any
 
 from codegen.diag import Code
@@ -15,6 +13,9 @@ from codegen.frontend.python.builder import error, here, is_reading, wrong_type
 from codegen.frontend.python.dce import dce
 from codegen.frontend.python.declarations import DesignBuilder
 from codegen.frontend.python.frames import SequenceFunction, real_function
+from codegen.frontend.python.moments import Moment
+from codegen.frontend.python.policy import Policy
+from codegen.frontend.python.state import Journal
 from codegen.frontend.python.statements import Interpreter
 from codegen.frontend.python.tasks import Pending
 from codegen.frontend.python.worker_builder import WorkerBuilder, current_worker
@@ -66,8 +67,8 @@ def declare_kernel(design: DesignBuilder, function: object, file: object) -> Ker
 def declare_worker(
     design: DesignBuilder, tile: parts.Tile, args: Sequence[object], function: Callable[..., None]
 ) -> None:
-    """The body is read when it is needed, but its variables are taken now, since a loop that
-    declares workers goes on to change them."""
+    """The body is read when it is needed, but all that it can reach is saved now, since a loop
+    that declares workers goes on to change it."""
     if tile.design is not design.design:
         raise error(Code.BAD_TILE, f"this is {tile} of another design")
     if not tile.kind.is_core:
@@ -82,22 +83,20 @@ def declare_worker(
     if source._inner is not source._function:
         raise error(Code.UNSUPPORTED_OP, "a worker takes no other decorator")
     inner = real_function(source._function, source._file, source._node)
-    inner.outer.globals = _Snapshot(inner.outer.globals)
-    for name, cell in inner.outer.cells.items():
-        with suppress(ValueError):  # The cell is still empty.
-            inner.outer.cells[name] = CellType(cell.cell_contents)
     try:
         inner.signature.bind(*args)
     except TypeError as failure:
         message = f"{function.__name__} cannot take the worker's arguments: {failure}"
         raise error(Code.TYPE_MISMATCH, message, "pass them after the tile") from None
+    moment = Moment([function, *args], source._loc)
 
     @cache
     def body() -> ir.Block:
         builder = WorkerBuilder(design.device.declarations, tile, source._loc)
         interpreter = _Interpreter(builder, keeps_loops=True)
-        turn = process.printing_to_stderr()
-        with turn, builder.active(), Pending().active(), interpreter.journal.trial():
+        interpreter.policy = _Policy(interpreter.journal, moment)
+        turn, then = process.printing_to_stderr(), moment.restored()
+        with turn, then, builder.active(), Pending().active(), interpreter.journal.trial():
             frame = interpreter.frame_for(inner, args, {})
             if interpreter.run_body(inner, frame) is not None:
                 builder.loc = source._loc
@@ -113,18 +112,16 @@ def declare_worker(
     cores.append(core)
 
 
-class _Snapshot(dict[str, Any]):
-    """A module's variables as they are now. Those that it defines later are found too."""
+class _Policy(Policy):
+    def __init__(self, journal: Journal, moment: Moment) -> None:
+        super().__init__(journal)
+        self._moment = moment
 
-    def __init__(self, variables: dict[str, Any]) -> None:
-        super().__init__(variables)
-        self._later = variables
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self._later
-
-    def __missing__(self, name: str) -> Any:
-        return self._later[name]
+    def will_change(self, thing: object) -> None:
+        if id(thing) in self._moment.iterators:
+            message = "a worker cannot take items from an iterator that was made outside it"
+            raise error(Code.UNSUPPORTED_OP, message, "take them first, and pass them to it")
+        super().will_change(thing)
 
 
 class _Interpreter(Interpreter):
