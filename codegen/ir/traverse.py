@@ -36,7 +36,7 @@ def defined(op: Op) -> tuple[Value, ...]:
     """The values that an op leaves for those after it."""
     if type(op) is For or type(op) is If:
         return op.results
-    return (op.result,) if isinstance(op, _DEFINING) and op.result else ()
+    return (op.result,) if isinstance(op, _DEFINING) and op.result is not None else ()
 
 
 def walk(block: Block) -> Iterator[Op]:

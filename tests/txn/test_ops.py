@@ -64,7 +64,7 @@ def test_each_built_op_knows_its_statement_and_iteration():
         ops.Opcode.BLOCKWRITE: control.WriteBd,
         ops.Opcode.DDR_PATCH: control.WriteBd,
         ops.Opcode.WRITE: control.Push,
-        ops.Opcode.TCT: control.Wait,
+        ops.Opcode.TCT: control.TakeTokens,
     }
     for op in reversed(found):
         assert isinstance(op.origin.statement, statements.get(op.opcode, object))
