@@ -18,7 +18,7 @@ from codegen.diag import CodegenError, Loc, OpenChoices, Report
 from codegen.driver.inputs import exclusive_use
 from codegen.ir.configuration import Configuration, Depths
 from codegen.ir.declarations import Declarations
-from codegen.ir.deferred import attempt, need
+from codegen.ir.deferred import defer, need
 from codegen.ir.module import DeviceDecl, Module
 from codegen.passes.design import run_design_passes
 from codegen.passes.design.configure import configure
@@ -42,7 +42,7 @@ class Guesses:
             with self.applied():  # A sequence of one device may run those of any other.
                 for image, chosen in depths.items():
                     image.declarations.depths = chosen
-                self._outcomes = {each: attempt(run_design_passes, each, True) for each in sound}
+                self._outcomes = {each: defer(run_design_passes, each, True) for each in sound}
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -24,9 +24,9 @@ from codegen.ir.configuration import (
     ScalarSlot,
     ViewSlots,
 )
-from codegen.ir.declarations import BufferDecl, LockDecl
 from codegen.ir.design import Lock, Tile
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl, LockDecl
 from codegen.support import limits
 
 

@@ -13,10 +13,7 @@ from codegen.devices.tiles import DEFAULT_STACK_BYTES, Direction
 from codegen.diag import Code, CodegenError, Loc
 from codegen.ir.deferred import Deferred, left_open, need
 from codegen.ir.design import Channel, Design, Tile
-from codegen.ir.resources import BufferDecl as BufferDecl
-from codegen.ir.resources import Endpoint as Endpoint
-from codegen.ir.resources import LockDecl as LockDecl
-from codegen.ir.resources import TileDecl as TileDecl
+from codegen.ir.resources import BufferDecl, Endpoint, LockDecl, TileDecl
 from codegen.ir.sequence import Block, Packet
 
 if TYPE_CHECKING:

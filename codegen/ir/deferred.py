@@ -39,7 +39,7 @@ def left_open(what: str, declared: Loc) -> UseError:
     return _LeftOpen(Code.NEEDS_LOWERED_INPUT, declared, what)
 
 
-def attempt(
+def defer(
     function: Callable[_Arguments, _T], *args: _Arguments.args, **named: _Arguments.kwargs
 ) -> Deferred[_T]:
     """Gives the result of a call, or else its error."""

@@ -15,7 +15,7 @@ from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir import expr as x
-from codegen.ir.deferred import Deferred, attempt, need
+from codegen.ir.deferred import Deferred, defer, need
 
 _Word = TypeVar("_Word", bound=x.Int)
 
@@ -48,7 +48,7 @@ class Tile:
 
     @cached_property
     def reserved(self) -> Deferred[dict[int, Loc]]:
-        return attempt(self.reserve)
+        return defer(self.reserve)
 
     def forget_reserved(self) -> None:
         """Call this when the tile gets more DMA programs."""

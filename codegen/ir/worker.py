@@ -8,8 +8,8 @@ from typing import NamedTuple
 from codegen.diag import Loc
 from codegen.ir import traverse
 from codegen.ir.configuration import FifoPort
-from codegen.ir.declarations import BufferDecl, LockDecl
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl, LockDecl
 from codegen.ir.sequence import Block, Operand, ScalarOp, Value
 
 

@@ -11,8 +11,8 @@ from codegen.ir import sequence as ir
 from codegen.ir import worker
 from codegen.ir.assembler import CoreAssembler, Label
 from codegen.ir.configuration import Core, CorePorts, Memory, ScalarSlot, ViewSlots
-from codegen.ir.declarations import BufferDecl
 from codegen.ir.design import Tile
+from codegen.ir.resources import BufferDecl
 from codegen.ir.sequence import Operand, Value
 
 _OPCODES = {

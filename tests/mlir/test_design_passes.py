@@ -8,21 +8,18 @@ from codegen.devices.tiles import CORE, MEM, SHIM, Direction
 from codegen.diag import Loc, Source
 from codegen.ir.declarations import (
     BdDecl,
-    BufferDecl,
     Chain,
     Declarations,
     DmaProgram,
-    Endpoint,
     FlowDecl,
-    LockDecl,
     OpaqueOp,
     Port,
-    TileDecl,
 )
 from codegen.ir.deferred import need
 from codegen.ir.design import Design
 from codegen.ir.fifos import Fifo, FifoDecl, FifoEnd
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl, Endpoint, LockDecl, TileDecl
 from codegen.passes.design import run_design_passes
 from codegen.passes.design.addresses import guess_addresses
 from codegen.passes.design.channels import assign_channels

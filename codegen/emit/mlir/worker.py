@@ -10,9 +10,10 @@ from codegen.emit.mlir.body import BodyPrinter
 from codegen.emit.mlir.design import DesignPrinter, _string, symbol
 from codegen.ir import sequence as ir
 from codegen.ir import worker
-from codegen.ir.declarations import BufferDecl, CoreDecl, Declarations
+from codegen.ir.declarations import CoreDecl, Declarations
 from codegen.ir.expr import INT64_MAX
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl
 from codegen.ir.sequence import Operand, Value
 
 _Signatures = dict[str, tuple[worker.CallKernel, str]]

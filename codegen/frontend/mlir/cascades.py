@@ -6,15 +6,15 @@ from codegen.diag import CodegenError
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op
 from codegen.ir.declarations import CascadeDecl
-from codegen.ir.deferred import Deferred, attempt
+from codegen.ir.deferred import Deferred, defer
 
 # The generic form gives a side by its number.
 _SIDES = {3: "South", 4: "West", 5: "North", 6: "East"}
 
 
 def read_cascades(device: DeviceReader) -> list[Deferred[CascadeDecl]]:
-    flows = [attempt(_flow, device, op) for op in device.declared("aie.cascade_flow")]
-    facing = attempt(_facing_sides, device)
+    flows = [defer(_flow, device, op) for op in device.declared("aie.cascade_flow")]
+    facing = defer(_facing_sides, device)
     return [*flows, facing] if isinstance(facing, CodegenError) else [*flows, *facing]
 
 

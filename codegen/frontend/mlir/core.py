@@ -26,8 +26,8 @@ from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
 from codegen.ir.assembler import Label, Slots, VectorSlots
 from codegen.ir.configuration import Core, CorePorts, FifoPort, Memory, ScalarSlot
-from codegen.ir.declarations import BufferDecl
 from codegen.ir.design import Tile
+from codegen.ir.resources import BufferDecl
 from codegen.support import limits
 
 _TRANSLATORS = {

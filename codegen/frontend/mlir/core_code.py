@@ -13,8 +13,8 @@ from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scope import integer_bits
 from codegen.ir.assembler import CoreAssembler, Slots, VectorSlots
 from codegen.ir.configuration import CorePorts, Memory, ScalarSlot, ViewSlots
-from codegen.ir.declarations import BufferDecl
 from codegen.ir.memref import MemRef, Vector, vector_of
+from codegen.ir.resources import BufferDecl
 from codegen.support import limits
 
 _BF16 = 17

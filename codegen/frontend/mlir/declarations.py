@@ -16,18 +16,10 @@ from codegen.frontend.mlir.device import DECLARATIONS, STATIC_PROGRAMS, TILES, D
 from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
 from codegen.frontend.mlir.scanner import SUFFIX
 from codegen.frontend.mlir.static_dma import read_program
-from codegen.ir.declarations import (
-    BufferDecl,
-    CoreDecl,
-    Declarations,
-    FlowDecl,
-    LockDecl,
-    OpaqueOp,
-    Port,
-    TileDecl,
-)
-from codegen.ir.deferred import attempt
+from codegen.ir.declarations import CoreDecl, Declarations, FlowDecl, OpaqueOp, Port
+from codegen.ir.deferred import defer
 from codegen.ir.design import Design, Tile
+from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 
 if TYPE_CHECKING:
     from codegen.frontend.mlir.fifos import FifoReader
@@ -35,7 +27,7 @@ if TYPE_CHECKING:
     from codegen.ir.fifos import FifoDecl, LinkDecl
 
 # These ops name tiles, and take none of their channels or descriptors.
-_HARMLESS = frozenset((
+_ADD_NO_DMA_PROGRAM = frozenset((
     "aie.core", "aie.flow", "aie.packet_flow", "aie.cascade_flow", "aie.configure_cascade",
     "aie.switchbox", "aie.shim_mux", "aie.shim_switchbox", "aie.wire", "aie.trace",
     "aie.trace.config", "aie.objectfifo.allocate", "aie.objectfifo.pool",
@@ -64,8 +56,8 @@ def read_declarations(device: DeviceReader) -> Declarations:
     if device.declared("aie.objectfifo", "aie.objectfifo.link"):
         _fifos(device, result)
     flows = device.declared("aie.flow", "aie.packet_flow")
-    result.flows = [attempt(_flow, device, op) for op in flows]
-    result.cores = [attempt(_core, device, op) for op in device.declared("aie.core")]
+    result.flows = [defer(_flow, device, op) for op in flows]
+    result.cores = [defer(_core, device, op) for op in device.declared("aie.core")]
     result.cascades = read_cascades(device)
     result.opaque = _opaque(device)
     result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
@@ -90,9 +82,9 @@ def _fifos(device: DeviceReader, result: Declarations) -> None:
         return reader().link(op)
 
     for op in device.declared("aie.objectfifo"):
-        tiles = attempt(endpoints.fifo_tiles, device, op)
-        is_plio = attempt(op.get, "plio", bool, False)
-        ends, read = attempt(endpoints.shim_ends, op, tiles), cache(partial(whole_fifo, op))
+        tiles = defer(endpoints.fifo_tiles, device, op)
+        is_plio = defer(op.get, "plio", bool, False)
+        ends, read = defer(endpoints.shim_ends, op, tiles), cache(partial(whole_fifo, op))
         result.fifos.append(Fifo(op.get("sym_name", str), op.loc, tiles, ends, read, is_plio))
     result.links = [cache(partial(link, op)) for op in device.declared("aie.objectfifo.link")]
 
@@ -158,7 +150,7 @@ def _opaque(device: DeviceReader) -> list[OpaqueOp]:
     found = []
     for op in device.ends:
         is_registration = op.name == "aie.objectfifo.register_external_buffers"
-        is_known = op.name in DECLARATIONS or op.name in _HARMLESS
+        is_known = op.name in DECLARATIONS or op.name in _ADD_NO_DMA_PROGRAM
         if is_registration or (op.name.startswith("aie") and not is_known):
             tiles = [part for part in _named_in(device, op) if isinstance(part, TileDecl)]
             found.append(OpaqueOp(op.name, op.loc, tiles, takes_channels=not is_registration))
@@ -167,11 +159,11 @@ def _opaque(device: DeviceReader) -> list[OpaqueOp]:
 
 def _flow(device: DeviceReader, passed_over: Op) -> FlowDecl:
     op = device.in_full(passed_over)
-    ports = attempt(_ports, device, op)
+    ports = defer(_ports, device, op)
     if op.name == "aie.flow":
         return FlowDecl(ports, op.loc)
-    keeps_header = attempt(op.get, "keep_pkt_header", bool, False)
-    return FlowDecl(ports, op.loc, attempt(_packet_id, op), keeps_header)
+    keeps_header = defer(op.get, "keep_pkt_header", bool, False)
+    return FlowDecl(ports, op.loc, defer(_packet_id, op), keeps_header)
 
 
 def _packet_id(flow: Op) -> int:
@@ -207,7 +199,7 @@ def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:
             device.declarations.locks.append(copies.lock)
     acquires = cache(partial(_core_acquires, device, op))
     uses = partial(_core_uses, device, passed_over)
-    stack = attempt(op.integer, "stack_size", 0, hw.CORE.memory_bytes, hw.DEFAULT_STACK_BYTES)
+    stack = defer(op.integer, "stack_size", 0, hw.CORE.memory_bytes, hw.DEFAULT_STACK_BYTES)
     return CoreDecl(owner, op.loc, read, acquires, uses, stack)
 
 

@@ -16,10 +16,11 @@ from codegen.frontend.mlir.literals import dense_bytes
 from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op, keys, only_region
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.ir.declarations import BufferDecl, Declarations, LockDecl, NamedChannel, TileDecl
-from codegen.ir.deferred import Deferred, attempt, need
+from codegen.ir.declarations import Declarations, NamedChannel
+from codegen.ir.deferred import Deferred, defer, need
 from codegen.ir.design import Design, LocalBuffer, Tile
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 from codegen.support import limits
 from codegen.support.words import words_of
 
@@ -184,7 +185,7 @@ class DeviceReader:
 
     def add_part(self, op: Op) -> None:
         read = self._lock if op.name == "aie.lock" else self._buffer
-        part = self.parts[op] = attempt(read, op)
+        part = self.parts[op] = defer(read, op)
         if isinstance(part, CodegenError):
             self.declarations.faulty[name_of(op)] = part
         elif isinstance(part, LockDecl):
@@ -196,7 +197,7 @@ class DeviceReader:
         owner, id = self.owner(op, op.need("tile")), None
         if "lockID" in op.fields:
             id = op.integer("lockID", 0, owner.kind.locks - 1, code=Code.BAD_LOCK)
-        return LockDecl(name_of(op), op.loc, owner, id, attempt(_initial_count, op))
+        return LockDecl(name_of(op), op.loc, owner, id, defer(_initial_count, op))
 
     def _buffer(self, op: Op) -> BufferDecl | LockDecl:
         buffer = self.new_buffer(op, op.get("$result", MemRef))

@@ -7,8 +7,9 @@ from codegen.diag import Code
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, keys, read_packet
 from codegen.frontend.mlir.static_dma import channel_fields
-from codegen.ir.declarations import Declarations, Endpoint, TileDecl
-from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
+from codegen.ir.declarations import Declarations
+from codegen.ir.deferred import Deferred, UseError, defer, left_open, need
+from codegen.ir.resources import Endpoint, TileDecl
 from codegen.ir.sequence import Packet
 
 _ALLOCATION_KEYS = keys("sym_name tile col channel_dir channel_index packet plio consumed_by")
@@ -30,12 +31,12 @@ _Routes = dict[str, tuple[Op, Direction]]
 
 def read_endpoints(device: DeviceReader, result: Declarations) -> None:
     for op in device.declared("aie.shim_dma_allocation"):
-        result.allocations[op.get("sym_name", str)] = attempt(_allocation, device, op)
-    routes = attempt(_routes, device)
+        result.allocations[op.get("sym_name", str)] = defer(_allocation, device, op)
+    routes = defer(_routes, device)
     for op in device.declared("aie.route_endpoint"):
         name = op.get("sym_name", str)
         if op.fields.get("bundle", "DMA") in _DMA_BUNDLE:
-            result.route_ends[name] = attempt(_route_end, device, op, routes)
+            result.route_ends[name] = defer(_route_end, device, op, routes)
         else:
             message = f"@{name} is not a DMA's port, so no transfer can name it"
             result.channels[name] = UseError(Code.BAD_CHANNEL, op.loc, message)
@@ -63,7 +64,7 @@ def shim_ends(fifo: Op, given: Deferred[list[TileDecl]]) -> list[Endpoint]:
     for position, owner in enumerate(tiles):
         if owner.kind.is_shim:
             direction = Direction.S2MM if position else Direction.MM2S
-            packet = None if position else attempt(_fifo_packet, fifo)
+            packet = None if position else defer(_fifo_packet, fifo)
             bundle, pin = port_of(fifo, position, len(tiles))
             if bundle != "DMA":
                 message = "a shim's end must be #aie.end_port<DMA> or <DMA : N>"
@@ -99,7 +100,7 @@ def _route_end(device: DeviceReader, op: Op, routes: Deferred[_Routes]) -> Endpo
     end = Endpoint(name, op.loc, owner, direction, pin)
     if direction is Direction.S2MM:
         return end
-    return end._replace(packet=attempt(_packet, op if "packet" in op.fields else route))
+    return end._replace(packet=defer(_packet, op if "packet" in op.fields else route))
 
 
 def port_of(fifo: Op, position: int, count: int) -> tuple[str, int | None]:

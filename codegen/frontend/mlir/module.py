@@ -13,7 +13,7 @@ from codegen.frontend.mlir.device import DeviceReader, name_of
 from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.ir.deferred import attempt, need
+from codegen.ir.deferred import defer, need
 from codegen.ir.module import DeviceDecl, LoadedText, Module, SequenceDecl
 from codegen.support.formats import Kind, text_source
 
@@ -83,7 +83,7 @@ def _read_devices(name: str, data: bytes) -> list[DeviceReader]:
                     [(devices[device.name].loc, "the first is here")],
                 )
             devices[device.name] = device
-            device.contents = attempt(read_declarations, device)
+            device.contents = defer(read_declarations, device)
         elif op.name == "aiex.scratchpad_parameter":
             parameters.declare(op)
         elif op.name == "aie.runtime_sequence":

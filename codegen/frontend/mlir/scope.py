@@ -15,8 +15,8 @@ from codegen.frontend.mlir.record import Op, suggestion
 from codegen.frontend.mlir.syntax import SYNTAX
 from codegen.ir import arith
 from codegen.ir import sequence as ir
-from codegen.ir.declarations import BufferDecl
 from codegen.ir.memref import MemRef
+from codegen.ir.resources import BufferDecl
 from codegen.ir.sequence import Operand, Value, View
 
 _INTEGER_TYPE = re.compile(r"[su]?i([1-9]\d?)").fullmatch

@@ -24,8 +24,9 @@ from codegen.frontend.mlir.record import (
     require_blocking,
     spell_out_dimensions,
 )
-from codegen.ir.declarations import BdDecl, BufferDecl, Chain, DmaProgram, LockDecl, Transfer
-from codegen.ir.deferred import attempt, left_open
+from codegen.ir.declarations import BdDecl, Chain, DmaProgram, Transfer
+from codegen.ir.deferred import defer, left_open
+from codegen.ir.resources import BufferDecl, LockDecl
 from codegen.ir.sequence import Packet
 
 _STARTS = ("aie.dma_start", "aie.dma")
@@ -57,7 +58,7 @@ class _Block:
 
 def read_program(device: DeviceReader, op: Op) -> DmaProgram:
     owner = device.owner(op, op.need("tile"))
-    chains = cache(partial(attempt, _Reader(device, owner.kind).chains, op))
+    chains = cache(partial(defer, _Reader(device, owner.kind).chains, op))
     if _DECLARES(device.scanner.text, op.loc.offset, device.ends[op]):
         chains()  # Its buffers and locks join those of the device.
     return DmaProgram(op.loc, owner, chains)
@@ -129,12 +130,12 @@ class _Reader:
         while block and block.bd and block not in self._bds:
             op, last_id = block.bd, self._kind.bd_count - 1
             id = op.integer("bd_id", 0, last_id) if "bd_id" in op.fields else None
-            self._bds[block] = BdDecl(op.loc, id, attempt(self._transfer, block, op))
+            self._bds[block] = BdDecl(op.loc, id, defer(self._transfer, block, op))
             bds.append(self._bds[block])
             given.append(op)
             block = block.next
         direction, number = channel_fields(start)
-        repeat, pad_value = attempt(_repeat, start), attempt(_pad_value, given)
+        repeat, pad_value = defer(_repeat, start), defer(_pad_value, given)
         first = self._bds[head] if head else None
         return Chain(direction, number, start.loc, first, bds, repeat, pad_value)
 

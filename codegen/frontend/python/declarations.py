@@ -16,11 +16,12 @@ from codegen.frontend.python.tasks import Channel
 from codegen.frontend.python.values import constant
 from codegen.frontend.python.views import Storage, View, whole
 from codegen.ir import design as parts
-from codegen.ir.declarations import BufferDecl, FlowDecl, LockDecl, NamedChannel, Port, TileDecl
+from codegen.ir.declarations import FlowDecl, NamedChannel, Port
 from codegen.ir.deferred import need
 from codegen.ir.fifos import FifoDecl, LinkDecl
 from codegen.ir.memref import MemRef
 from codegen.ir.module import DeviceDecl
+from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
 

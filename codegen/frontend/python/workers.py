@@ -23,7 +23,8 @@ from codegen.ir import design as parts
 from codegen.ir import sequence as ir
 from codegen.ir import worker
 from codegen.ir.configuration import Core, CorePorts, Memory
-from codegen.ir.declarations import BufferDecl, CoreDecl
+from codegen.ir.declarations import CoreDecl
+from codegen.ir.resources import BufferDecl
 
 
 class Kernel:

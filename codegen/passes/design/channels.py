@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from codegen.devices.tiles import MEM_NEIGHBOUR_CHANNELS
 from codegen.diag import Code, Loc, error_at
-from codegen.ir.declarations import Declarations, Endpoint, NamedChannel
-from codegen.ir.deferred import Deferred, UseError, attempt, left_open, need
+from codegen.ir.declarations import Declarations, NamedChannel
+from codegen.ir.deferred import Deferred, UseError, defer, left_open, need
 from codegen.ir.design import Channel, Tile
+from codegen.ir.resources import Endpoint
 
 if TYPE_CHECKING:
     from codegen.ir.fifos import Fifo
@@ -19,11 +20,11 @@ def assign_channels(declarations: Declarations) -> None:
     """Adds their names to `declarations.channels`."""
     allocator, channels = _Allocator(declarations), declarations.channels
     for name, end in declarations.allocations.items():
-        channels.setdefault(name, attempt(_pinned, end))
+        channels.setdefault(name, defer(_pinned, end))
     for fifo in declarations.fifos:
-        channels.setdefault(fifo.name, attempt(allocator.of_fifo, fifo))
+        channels.setdefault(fifo.name, defer(allocator.of_fifo, fifo))
     for name, end in declarations.route_ends.items():
-        channels.setdefault(name, attempt(allocator.of_route_end, end))
+        channels.setdefault(name, defer(allocator.of_route_end, end))
 
 
 def _tile(end: Endpoint) -> Tile:
@@ -69,7 +70,7 @@ class _Allocator:
     def _allocated(self, end: Endpoint) -> NamedChannel:
         tile, packet = _tile(end), need(end.packet)
         if tile not in self._chosen:
-            self._chosen[tile] = attempt(self._choose, tile)
+            self._chosen[tile] = defer(self._choose, tile)
         return NamedChannel(need(self._chosen[tile])[end.name], packet)
 
     @cached_property

@@ -20,18 +20,11 @@ from codegen.ir.configuration import (
     StaticBd,
     StaticStart,
 )
-from codegen.ir.declarations import (
-    BdDecl,
-    BufferDecl,
-    CoreDecl,
-    Declarations,
-    DmaProgram,
-    NamedChannel,
-    Port,
-)
-from codegen.ir.deferred import Deferred, attempt, need
+from codegen.ir.declarations import BdDecl, CoreDecl, Declarations, DmaProgram, NamedChannel, Port
+from codegen.ir.deferred import Deferred, defer, need
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Tile
 from codegen.ir.fifos import PoolDecl
+from codegen.ir.resources import BufferDecl
 from codegen.passes.lower.descriptor import static_fields
 from codegen.support import limits
 
@@ -92,9 +85,9 @@ class _Lowering:
         self._fifos()
         for caution in declarations.cautions:
             report.warn(*caution)
-        outcomes = [attempt(self._program, program) for program in declarations.programs]
-        outcomes.append(attempt(self._flows))
-        outcomes += [attempt(self._core, core) for core in declarations.cores]
+        outcomes = [defer(self._program, program) for program in declarations.programs]
+        outcomes.append(defer(self._flows))
+        outcomes += [defer(self._core, core) for core in declarations.cores]
         result.is_open = not result.flows
         if declarations.switch_settings:
             message = "the model follows aie.flow and aie.packet_flow, and not switch settings"

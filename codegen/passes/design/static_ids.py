@@ -6,12 +6,12 @@ from functools import partial
 
 from codegen.diag import Code, Loc, error_at
 from codegen.ir.declarations import Declarations, DmaProgram
-from codegen.ir.deferred import attempt, need
+from codegen.ir.deferred import defer, need
 from codegen.ir.design import Tile
 
 
 def assign_static_ids(declarations: Declarations) -> None:
-    declarations.unknown_ids = attempt(_unknown_ids, declarations)
+    declarations.unknown_ids = defer(_unknown_ids, declarations)
     by_tile: dict[Tile, list[DmaProgram]] = {}
     for program in declarations.programs:
         if tile := program.owner.tile:

@@ -7,12 +7,12 @@ from contextlib import suppress
 from codegen.devices.tiles import Direction
 from codegen.diag import CodegenError
 from codegen.ir.declarations import Declarations
-from codegen.ir.deferred import attempt, need
+from codegen.ir.deferred import defer, need
 from codegen.ir.design import Channel
 
 
 def find_trace_channels(declarations: Declarations) -> None:
-    declarations.design.trace_channels = attempt(_traced, declarations)
+    declarations.design.trace_channels = defer(_traced, declarations)
 
 
 def _traced(declarations: Declarations) -> set[Channel]:
