@@ -58,13 +58,13 @@ def constant_address(place: ir.Place, address: Operand) -> int | None:
 
 def _sync(op: ir.TakeTokens[ir.Operand], design: Design) -> tuple[Event, ...]:
     column, row, direction, index = op.column, op.row, op.direction, op.channel
-    if (op.columns, op.rows) != (1, 1) or direction not in (0, 1):
+    if not (type(column) is int and type(row) is int and type(index) is int):
         return ()
-    if type(column) is int and type(row) is int and design.device.holds(column, row):
-        tile = design.tile(column, row)
-        if type(index) is int and 0 <= index < tile.kind.channels:
-            return (Event(tile.channel(Direction(direction == 1), index), QueueEvent.WAIT),)
-    return ()
+    if (op.columns, op.rows) != (1, 1) or not isinstance(direction, int):
+        return ()
+    if not design.device.has_channel(column, row, direction, index):
+        return ()
+    return (Event(design.tile(column, row).channel(Direction(direction), index), QueueEvent.WAIT),)
 
 
 def channel_at(design: Design, address: int, register: ChannelRegister) -> Channel:

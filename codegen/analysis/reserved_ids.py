@@ -63,7 +63,8 @@ class ReservedIds:
                     aligned.add(tasks[op.task].origin.channel.pool)
             raw = raw_descriptors(op, self._sequence.design)
             taken.update((bd.tile.address, bd.id) for bd in raw)
-        taken.update((t.address, id) for p, t in tiles for id in set(p.ids) - {*self.usable(t, p)})
+        static_ids = self._sequence.group.static_ids
+        taken.update((tile.address, id) for _, tile in tiles for id in static_ids(tile))
         return {
             pool: tuple(
                 id

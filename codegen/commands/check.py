@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from codegen.analysis.backends import for_stream
 from codegen.checker.arguments import Ranges
 from codegen.checker.check import Checker
 from codegen.checker.explain import explain as explain_op
@@ -15,7 +16,6 @@ from codegen.commands.sim_request import SimRequest, open_stream, read_inputs, s
 from codegen.diag import CodegenError, Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Selection, as_flags, flags_of
-from codegen.driver.pipeline import for_stream
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import place_of
 from codegen.sim.config import RunConfig

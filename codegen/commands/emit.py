@@ -6,11 +6,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from codegen.analysis.backends import for_stream
 from codegen.devices.txn import FIRMWARE_PATCHED_BUFFERS
 from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Backend, Options, Selection, as_flags, flags_of
-from codegen.driver.pipeline import Observer, compile_entries, for_firmware, for_stream
+from codegen.driver.pipeline import Observer, compile_entries, for_firmware
 from codegen.emit import make
 from codegen.emit.c import files, names
 from codegen.ir.control import Patch, Program, walk

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from codegen.analysis.backends import for_stream
 from codegen.commands import Output
 from codegen.diag import Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
-from codegen.driver.pipeline import compile_entries, for_stream
+from codegen.driver.pipeline import compile_entries
 from codegen.ir.control import Program
 from codegen.ir.module import Input, Module
 from codegen.support.gc import gc_disabled

@@ -9,7 +9,6 @@ from operator import truediv
 from typing import Any, NamedTuple
 
 from codegen.analysis.backends import check_controllers
-from codegen.analysis.backends import for_stream as for_stream
 from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.driver.inputs import exclusive_use
 from codegen.driver.options import Options

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 from codegen.devices import Device, split_address, tile_address
 from codegen.devices import tiles as hw
@@ -83,8 +83,12 @@ class Tile:
     def channels(self) -> list[Channel]:
         return [self.channel(way, k) for way in Direction for k in range(self.kind.channels)]
 
-    def bd_address(self, bd: int) -> int:
-        return self.address + self.kind.bd_base + self.kind.bd_stride * bd
+    @overload
+    def bd_address(self, bd: int) -> int: ...
+    @overload
+    def bd_address(self, bd: x.Int) -> x.Int: ...
+    def bd_address(self, bd: x.Int) -> x.Int:
+        return self.address + self.kind.bd_base + bd * self.kind.bd_stride
 
     def bd_words(
         self, fields: Mapping[str, _Word], base: Sequence[_Word] = ()

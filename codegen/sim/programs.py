@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from codegen.analysis.backends import for_stream
 from codegen.devices import Device
 from codegen.diag import Code, Report, error_at
 from codegen.driver.guesses import Guesses
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
-from codegen.driver.pipeline import compile_entries, for_firmware, for_stream
+from codegen.driver.pipeline import compile_entries, for_firmware
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
 from codegen.ir.design import HostBuffer

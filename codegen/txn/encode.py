@@ -24,7 +24,7 @@ class Encoder(NamedTuple):
         match s:
             case c.WriteBd():
                 kind = s.tile.kind
-                first = s.tile.bd_address(0) + s.id * kind.bd_stride
+                first = s.tile.bd_address(s.id)
                 write = Op(ops.BLOCKWRITE, (0, first, len(s.words)), s.words)
                 if s.host is None:
                     return [write]

@@ -6,10 +6,11 @@ import struct
 import pytest
 
 import codegen
+from codegen.analysis.backends import for_stream
 from codegen.diag import Report
 from codegen.driver.inputs import read_file
 from codegen.driver.options import Options
-from codegen.driver.pipeline import compile_entries, for_stream
+from codegen.driver.pipeline import compile_entries
 from codegen.ir import control
 from codegen.ir.expr import Var, evaluate
 from codegen.support.files import shipped

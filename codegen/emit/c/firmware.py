@@ -137,7 +137,7 @@ class FirmwareWriter(FunctionWriter):
             case c.WriteBd():
                 if not s.is_raw and (user := self.channels.first_user(s.tile, s.id)):
                     yield _Step("RECLAIM", s, user, (s.id,))
-                first = s.tile.bd_address(0) + s.id * s.tile.kind.bd_stride
+                first = s.tile.bd_address(s.id)
                 kind = "SHIM_BD" if s.host else "WORDS"
                 yield _Step(kind, s, None, (first,), without_address(s), s.host)
             case c.Push():

@@ -65,8 +65,7 @@ class _Patches:
             case c.Let():
                 self._sums[s.result] = self._sum(s.value)
             case c.WriteBd() if s.tile.kind.is_shim:
-                first = s.tile.bd_address(0) + s.id * s.tile.kind.bd_stride
-                register = self._sum(first + self._address_offset)
+                register = self._sum(s.tile.bd_address(s.id) + self._address_offset)
                 if s.host:
                     unpatched.discard(register)
                     self._offset(s.host)
@@ -97,8 +96,7 @@ class _Patches:
             if type(s) is c.Patch or (type(s) is c.Register and s.access is not Access.POLL):
                 found.add(self._sum(s.address))
             elif type(s) is c.WriteBd:
-                first = s.tile.bd_address(0) + s.id * s.tile.kind.bd_stride
-                found.add(self._sum(first + self._address_offset))
+                found.add(self._sum(s.tile.bd_address(s.id) + self._address_offset))
         return found
 
     def _patch(self, patch: c.Patch, unpatched: set[_Address]) -> None:

@@ -127,8 +127,8 @@ class _Rewriter:
             and type(index) is int
             and type(direction) is int
         ):
-            exists = device.holds(column, row) and device.has_dma(column, row)
-            if exists and index < device.kind(row).channels and wait.columns == wait.rows == 1:
+            exists = device.has_channel(column, row, direction, index)
+            if exists and device.has_dma(column, row) and wait.columns == wait.rows == 1:
                 return
         message = "firmware can wait only for one channel of the device, named by constants"
         raise self._check.error(Code.UNSUPPORTED_OP, message)
