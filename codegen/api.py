@@ -119,7 +119,9 @@ def check(
     *,
     stream: bytes | StrPath | None = None,
     setup: Callable[[Model], object] | None = None,
-    dispatches: int = 1,
+    dispatches: int | None = None,
+    after: Sequence[str | tuple[str, Sequence[SupportsIndex] | Mapping[str, SupportsIndex]]] = (),
+    budget: float = 1,
     device: str | None = None,
     sequence: str | None = None,
     loader: Loader | None = None,
@@ -133,13 +135,19 @@ def check(
     `setup` may attach stand-ins and bind kernels. The replay commands do not know of those.
     """
     from codegen.commands.check import check
-    from codegen.commands.sim_request import SimOptions, SimRequest
+    from codegen.commands.sim_request import Earlier, SimOptions, SimRequest
 
-    if dispatches < 1:
+    if dispatches is not None and dispatches < 1:
         raise ValueError(f"dispatches must be at least 1, not {dispatches}")
+    if not 0 < budget < float("inf"):
+        raise ValueError(f"budget must be a positive number, not {budget}")
+    if isinstance(after, str):
+        raise TypeError(f"after must be a list, such as [{after!r}]")
+    earlier = [Earlier(call) if isinstance(call, str) else Earlier(*call) for call in after]
     options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
     selection, attached = Selection(device, sequence), SimOptions(setup=setup)
-    return check(SimRequest(file, stream, args, selection, options, attached), Report(), dispatches)
+    request = SimRequest(file, stream, args, selection, options, attached, earlier)
+    return check(request, Report(), dispatches, budget)
 
 
 def explain(

@@ -2,113 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable
+from typing import NamedTuple
 
 from codegen.checker.arguments import Ranges, Space
+from codegen.checker.budget import RAISE_IT, USUAL_WORK, Budget, OutOfBudget
 from codegen.checker.coverage import Coverage
 from codegen.checker.depths import advise_depths
-from codegen.checker.explorer import FAULTS, Fault, ScheduleExplorer
+from codegen.checker.dispatches import Sweep, check_dispatches
 from codegen.checker.loaders import with_sizes
+from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.proofs import Proofs, prove
+from codegen.checker.replays import find_replay
+from codegen.checker.runner import Given, Runner
 from codegen.checker.search import Search
 from codegen.checker.verdict import Finding, Verdict
-from codegen.diag import Code, Report, error_at
-from codegen.ir.design import HostBuffer
-from codegen.sim.config import RunConfig
+from codegen.diag import Code, Diagnostic, Report
 from codegen.sim.hangs import Hang
-from codegen.sim.hosts import Host
-from codegen.sim.simulator import Simulator, StreamCall, Workload
+from codegen.sim.simulator import Simulator, StreamCall
 
-Replay = Callable[[Mapping[str, int], RunConfig, int], str]
-"""Spells the command that runs the sequence with these arguments, in this way, so many times."""
-Prepare = Callable[[Sequence[HostBuffer]], Sequence[Host | None]]
-"""Attaches the user's stand-ins and kernels. Returns what the buffers start with."""
+_MOST_FINDINGS = 20
+"""Each finding costs the runs that confirm it, so a sequence gets only so many."""
 
-_MOST_REPLAYS = 20
-"""Only so many findings of a sequence get the extra runs that look for a replay."""
+
+class Subject(NamedTuple):
+    """A design that is ready to be checked, with the user's stand-ins and kernels attached."""
+
+    sim: Simulator
+    given: Given
+    before: tuple[Call, ...]
+    """These are dispatched once, before the sequence in question."""
+    spell: Callable[[Trial], str]
+    """Gives the `codegen run` that repeats a trial."""
 
 
 class Checker:
-    def __init__(self, report: Report, dispatches: int) -> None:
+    def __init__(self, report: Report, dispatches: int | None, budget: float) -> None:
+        """`budget` is a multiple of the usual work, and each sequence gets as much."""
         self._dispatches = dispatches
-        self._findings: list[Finding] = []
+        self._work = budget * USUAL_WORK
+        self._findings: list[Diagnostic] = []
         self._coverage: list[Coverage] = []
         self._report = report
 
-    def check_sequence(
-        self, sim: Simulator, sequence: str, ranges: Ranges, prepare: Prepare, replay: Replay
-    ) -> None:
-        report, known = self._report, len(self._report.warnings)
+    def check_sequence(self, subject: Subject, sequence: str, ranges: Ranges) -> None:
+        sim, report, known = subject.sim, self._report, len(self._report.warnings)
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
-        explorer = ScheduleExplorer(sim, prepare(program.buffers), self._dispatches)
-        space = Space(program, ranges)
-        search = Search(program, space, explorer)
-        found = search.run(report)
-        if not search.results:
-            first = next(iter(search.refusals.values()))
-            help = "the sequence takes none of the arguments that were tried; give some with --args"
-            raise error_at(Code(first.code), first._loc, first.message, help)
-        coverage = Coverage(f"@{program.name}", explorer)
-        self._coverage.append(coverage)
-        for values, fault in found:
-            arguments = dict(zip(space.names, values, strict=True))
-            workload = partial(search.workload, values)
-            finding = self._add(fault, explorer, workload, partial(replay, arguments))
-            finding.arguments = arguments
-            finding.holds_for_all = not arguments or _is_certain(fault, proofs)
-        if space.names:
-            coverage.add_arguments(space, search, proofs)
+        runner = Runner(sim, Budget(self._work), subject.given)
+        search = Search(program, Space(program, ranges), runner.budget)
+        coverage = self._check(f"@{program.name}", subject, runner, search.sweep, proofs)
+        search.describe(coverage, proofs)
 
-    def check_stream(
-        self, sim: Simulator, call: StreamCall, prepare: Prepare, replay: Replay
-    ) -> None:
-        explorer = ScheduleExplorer(sim, prepare(call.buffers), self._dispatches)
+    def check_stream(self, subject: Subject, call: StreamCall) -> None:
+        sim = subject.sim
         buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options.loader)
-        call = call._replace(buffers=buffers, given=explorer.given)
-        faults = explorer.faults(call)
-        self._coverage.append(Coverage(call.stream.name, explorer))
-        for fault in faults:
-            self._add(fault, explorer, lambda: call, partial(replay, {})).holds_for_all = True
+        runner = Runner(sim, Budget(self._work), subject.given, call._replace(buffers=buffers))
+        self._check(call.stream.name, subject, runner, lambda judge: judge(Call()), None)
 
-    def _add(
-        self,
-        fault: Fault,
-        explorer: ScheduleExplorer,
-        workload: Callable[[], Workload],
-        replay: Callable[[RunConfig, int], str],
-    ) -> Finding:
-        found, coverage = fault.diagnostic, self._coverage[-1]
-        if isinstance(found, Hang) and coverage.errors < _MOST_REPLAYS:
-            advise_depths(found, explorer, workload(), fault.config)
-        finding = Finding(found, "error" if found.code in FAULTS else found.severity)
-        finding.dispatch = fault.dispatch
-        self._findings.append(finding)
-        if finding.severity == "error":
-            coverage.errors += 1
-        config: RunConfig | None = fault.config._replace(delay=fault.delay)
-        if found.code in FAULTS and coverage.errors <= _MOST_REPLAYS:
-            config = explorer.reproduce(workload(), fault)
-        if config:
-            finding.replay = replay(config, self._dispatches)
-        return finding
+    def _check(
+        self, name: str, subject: Subject, runner: Runner, sweep: Sweep, proofs: Proofs | None
+    ) -> Coverage:
+        budget = runner.budget
+        self._report.activity = f"checking {name}", lambda: budget.spent / self._work
+        try:
+            outcome = check_dispatches(runner, subject.before, sweep, self._dispatches)
+        except OutOfBudget:
+            outcome = Outcome()
+            message = f"the budget has run out before {name} was covered"
+            outcome.doubt(Code.OUT_OF_BUDGET, subject.sim.loc, message, RAISE_IT)
+        self._report.activity = "running replays", None
+        with budget.allowing(max(self._work, USUAL_WORK)):
+            findings = self._confirm(subject, runner, outcome, proofs)
+        self._findings += [*findings, *outcome.warnings.values()]
+        coverage = Coverage(name, subject.sim, outcome, len(findings), self._dispatches)
+        self._coverage.append(coverage)
+        return coverage
+
+    def _confirm(
+        self, subject: Subject, runner: Runner, outcome: Outcome, proofs: Proofs | None
+    ) -> list[Finding]:
+        """A fault that no replay shows becomes a doubt."""
+        findings = list[Finding]()
+        for fault in outcome.faults.values():
+            found = fault.diagnostic
+            if len(findings) == _MOST_FINDINGS:
+                break
+            if (replay := find_replay(runner, fault)) is None:
+                message = f"{found.message}; but no run of the model has shown it"
+                outcome.doubt(Code(found.code), found._loc, message, found.help, found._notes)
+                continue
+            if isinstance(found, Hang):
+                advise_depths(found, runner, fault.trial)
+            arguments = runner.arguments_of(fault.trial.calls[-1])
+            holds_for_all = not arguments or _is_certain(fault, proofs)
+            dispatch = len(fault.trial.calls) - len(subject.before)
+            details = arguments, dispatch, holds_for_all, subject.spell(replay)
+            findings.append(Finding(found, *details))
+        return findings
 
     def verdict(self) -> Verdict:
         """An error takes the place of the compiler's warning about the same mistake."""
         found = [*self._report.errors, *self._report.warnings, *self._findings]
         errors = [item for item in found if item.severity == "error"]
-        superseded = {(error.code, error.line) for error in errors}
+        doubts = [doubt for coverage in self._coverage for doubt in coverage.doubts]
+        superseded = {(item.code, item.line) for item in (*errors, *doubts)}
         if any(finding.code == Code.QUEUE_OVERFLOW for finding in self._findings):
             superseded |= {(Code.QUEUE_OVERFLOW, item.line) for item in self._report.warnings}
         warnings = [
             w for w in found if w.severity != "error" and (w.code, w.line) not in superseded
         ]
-        return Verdict([*errors, *warnings], self._coverage)
+        return Verdict([*errors, *doubts, *warnings], self._coverage)
 
 
-def _is_certain(fault: Fault, proofs: Proofs) -> bool:
+def _is_certain(fault: Fault, proofs: Proofs | None) -> bool:
     """Tells whether the fault is about the tokens of a channel that is proved never to balance."""
-    if fault.diagnostic.code not in (Code.LEFTOVER_TOKEN, Code.MISSING_TOKEN) or not fault.delay:
+    is_about_tokens = fault.diagnostic.code in (Code.LEFTOVER_TOKEN, Code.MISSING_TOKEN)
+    if not (is_about_tokens and fault.delay and proofs):
         return False
     return fault.delay.channel.control in proofs.unbalanced

@@ -5,46 +5,44 @@ More buffers never add a hang, and only those of a pool that somebody finds full
 
 from __future__ import annotations
 
-from codegen.checker.explorer import ScheduleExplorer, TooLong
+from codegen.checker.budget import OutOfBudget
+from codegen.checker.outcome import Trial
+from codegen.checker.runner import Runner
 from codegen.diag import CodegenError, counted
 from codegen.ir.configuration import Depths
-from codegen.sim.config import RunConfig
 from codegen.sim.fifo_words import is_shared, pool_title, real_depths, spelled
 from codegen.sim.hangs import End, Hang
-from codegen.sim.simulator import Workload
 
 _Growth = dict[End, int]
 """These ends get so many buffers, in place of those that they have."""
 
-_WORK, _WORK_PER_POOL = 1_000_000, 300
+_WORK, _WORK_PER_POOL = 50_000_000, 15_000
 _MOST_BUFFERS = 63
 """A lock counts no further."""
 
 
-def advise_depths(
-    hang: Hang, explorer: ScheduleExplorer, workload: Workload, config: RunConfig
-) -> None:
+def advise_depths(hang: Hang, runner: Runner, trial: Trial) -> None:
     """Adds what the search has found to the hang's help."""
     if not hang.full_ends:
         return
-    explorer.most_work = explorer.work + _WORK
     try:
-        advice = _Search(explorer, workload, config).advice()
-    except TooLong:
+        with runner.budget.allowing(_WORK):
+            advice = _Search(runner, trial).advice()
+    except OutOfBudget:
         advice = "a greater depth may cure this, but the search for one has taken too long"
     finally:
-        explorer.most_work = float("inf")
-        explorer.sim.substitutes.clear()
+        runner.sim.substitutes.clear()
     hang.help = "; ".join(filter(None, [hang.help, advice]))
 
 
 class _Search:
-    def __init__(self, explorer: ScheduleExplorer, workload: Workload, config: RunConfig) -> None:
-        self._explorer, self._workload = explorer, workload
-        # As in any check, a cure must not count on a shim to read ahead.
-        self._config = config._replace(order="proven", delay=None)
+    def __init__(self, runner: Runner, trial: Trial) -> None:
+        self._runner = runner
+        # A cure must not count on what routes buffer.
+        config = trial.config._replace(order="proven", delay=None, buffering="least")
+        self._trial = trial._replace(config=config)
         self._first = self._run()
-        self._image, self._base = explorer.sim.loaded_image, explorer.sim.loaded.configuration
+        self._image, self._base = runner.sim.loaded_image, runner.sim.loaded.configuration
         self._pools = {(pool.fifo, pool.position): pool for pool in self._base.pools}
         self._outcomes = {frozenset[tuple[End, int]](): self._first}
 
@@ -124,10 +122,10 @@ class _Search:
 
     def _outcome(self, growth: _Growth) -> tuple[End, ...] | None:
         """Lowers the design with this growth, and runs it. None also means that it does not fit."""
-        key, explorer = frozenset(growth.items()), self._explorer
+        key, runner = frozenset(growth.items()), self._runner
         if key not in self._outcomes:
-            explorer.spend(_WORK_PER_POOL * len(self._pools))
-            sim, depths = explorer.sim, self._depths(growth)
+            runner.budget.spend(_WORK_PER_POOL * len(self._pools))
+            sim, depths = runner.sim, self._depths(growth)
             try:
                 sim.substitutes[self._base] = sim.guesses.configuration_with(self._image, depths)
             except CodegenError:
@@ -143,7 +141,7 @@ class _Search:
         The result is None if something goes wrong that no depth can cure.
         """
         try:
-            faults = self._explorer.run(self._workload, self._config)
+            faults = self._runner.run(self._trial).faults.values()
         except CodegenError:  # Firmware has returned a status.
             return None
         for fault in faults:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from codegen.checker.explorer import ScheduleExplorer
+from codegen.checker.budget import Budget
+from codegen.checker.outcome import EAGER, Call, Trial
+from codegen.checker.runner import Runner
 from codegen.devices.registers import ChannelRegister, Role, decode
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Note, Report, error_at, show_note
@@ -41,7 +43,6 @@ class _Explainer:
         self._design = sim.loaded.design
         self._ops = ops
         self._call = call
-        self._explorer = ScheduleExplorer(sim)
         self._place = SourceMap.of(call.stream).place
 
     def _at(self, op: int, text: str) -> Note:
@@ -124,8 +125,11 @@ class _Explainer:
     def _run_to(self, count: int) -> tuple[dict[int, int], list[Note]]:
         """Runs so many ops. Gives the push of the last task that is sure to have begun, by each
         channel's control register, and the notes of any error."""
-        faults = self._explorer.run(self._call._replace(stream=self._call.stream.first_ops(count)))
-        errors = [fault.diagnostic for fault in faults if fault.diagnostic.severity == "error"]
+        self._sim.reset()
+        call = self._call._replace(stream=self._call.stream.first_ops(count))
+        outcome = Runner(self._sim, Budget(), {}, call).run(Trial((Call(),), EAGER))
+        errors = [f.diagnostic for f in outcome.faults.values() if f.diagnostic.severity == "error"]
+        errors += outcome.doubts.values()
         notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]
         notes += [(e._loc, f"help: {e.help}") for e in errors if e.help]
         channels = self._sim.loaded.channels()

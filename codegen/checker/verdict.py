@@ -4,41 +4,44 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any
 
-from codegen.checker.coverage import Coverage
-from codegen.diag import Code, Diagnostic
+from codegen.checker.coverage import Answer, Coverage
+from codegen.diag import Code, Diagnostic, printable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Finding(Diagnostic):
-    """A diagnostic that a check has found by running the sequence."""
+    """An error that a check has found by running the sequence."""
 
     __slots__ = ("arguments", "dispatch", "holds_for_all", "replay")
 
-    def __init__(self, found: Diagnostic, severity: Literal["error", "warning"]) -> None:
+    def __init__(
+        self,
+        found: Diagnostic,
+        arguments: dict[str, int],
+        dispatch: int,
+        holds_for_all: bool,
+        replay: str,
+    ) -> None:
         parts = found._loc, found.message, found.help, found._notes
-        super().__init__(severity, Code(found.code), *parts)
-        self.arguments: dict[str, int] = {}
+        super().__init__("error", Code(found.code), *parts)
+        self.arguments = arguments
         """These are the smallest arguments that were found to show it."""
-        self.dispatch = 1
-        """It first shows in this dispatch, counting from 1."""
-        self.holds_for_all = False
+        self.dispatch = dispatch
+        """It first shows in this dispatch of the sequence, counting from 1."""
+        self.holds_for_all = holds_for_all
         """It is proved for all arguments that the sequence takes."""
-        self.replay: str | None = None
-        """This command shows it on the model. It is None if no run of the model does."""
+        self.replay = replay
+        """This command has been run, and shows it on the model."""
 
     def _details(self) -> list[str]:
         scope = "and with any others" if self.holds_for_all else "the smallest found"
         lines = [f"with: {spelled(self.arguments)}, {scope}"] if self.arguments else []
-        none = "none; the fault needs more buffering than the model has"
         if self.dispatch > 1:
             lines.append(f"in: dispatch {self.dispatch}")
-            none = "none was found"
-        if self.severity == "error":
-            lines.append(f"replay: {self.replay or none}")
-        return [*super()._details(), *lines]
+        return [*super()._details(), *lines, f"replay: {self.replay}"]
 
 
 def spelled(arguments: Mapping[str, int]) -> str:
@@ -46,22 +49,30 @@ def spelled(arguments: Mapping[str, int]) -> str:
 
 
 class Verdict:
-    """The outcome of `codegen.check`. `str()` gives the findings, and how far the check went."""
+    """The outcome of `codegen.check`. `str()` gives it as the command prints it."""
 
     def __init__(self, diagnostics: list[Diagnostic], coverage: list[Coverage]) -> None:
         self.diagnostics = tuple(diagnostics)
         self._coverage = coverage
+        self._errors = [item for item in diagnostics if item.severity == "error"]
+        self.undecided = tuple(doubt for item in coverage for doubt in item.doubts)
+        """These warnings say what is not shown, and what would settle it."""
+
+    @property
+    def verdict(self) -> Answer:
+        """An input that cannot be read or compiled is a `fault` too."""
+        return "fault" if self._errors else "undecided" if self.undecided else "safe"
 
     @property
     def ok(self) -> bool:
-        """No diagnostic is an error."""
-        return all(item.severity != "error" for item in self.diagnostics)
+        return self.verdict == "safe"
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.diagnostics), *summary(self)])
+        first, *others = summary(self)
+        return "\n".join([first, *others, *map(str, self.diagnostics)])
 
     __repr__ = __str__
 
@@ -70,21 +81,48 @@ class Verdict:
         sequences = [
             {
                 "name": item.title,
+                "verdict": item.answer,
                 "timings": item.timings,
+                "dispatches": item.dispatches,
+                "arguments": item.arguments,
                 "tried": item.tried,
                 "proved": item.proved,
                 "assumed": item.assumed,
             }
             for item in self._coverage
         ]
-        diagnostics = list(map(_as_json, self.diagnostics))
-        whole = {"version": FORMAT_VERSION, "ok": self.ok, "diagnostics": diagnostics}
-        return json.dumps(whole | {"sequences": sequences}, indent=2)
+        whole = {
+            "version": FORMAT_VERSION,
+            "verdict": self.verdict,
+            "ok": self.ok,
+            "summary": _first_line(self),
+            "diagnostics": list(map(_as_json, self.diagnostics)),
+            "undecided": list(map(_as_json, self.undecided)),
+            "sequences": sequences,
+        }
+        return json.dumps(whole, indent=2)
 
 
 def summary(verdict: Verdict) -> Iterator[str]:
+    yield _first_line(verdict)
     for item in verdict._coverage:
         yield from item.lines()
+
+
+def _first_line(verdict: Verdict) -> str:
+    if reasons := verdict._errors or verdict.undecided:
+        more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
+        return f"{verdict.verdict}: {printable(reasons[0].message)}{more}"
+    coverage = verdict._coverage
+    count = coverage[0].dispatches
+    if count or any(item.code == Code.SINGLE_DISPATCH for item in verdict.diagnostics):
+        scope = f"in {count:,} dispatches" if count and count > 1 else "in one dispatch"
+    else:
+        scope = "however often it is dispatched"
+    line = f"safe: no timing makes it hang or lose data, {scope}"
+    if any(item.is_open for item in coverage):
+        line += "; the array is assumed to take and give what is asked"
+    return line
 
 
 def _as_json(item: Diagnostic) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def entry() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0 done, 1 the input is at fault, 2 wrong usage."""
+    """Returns the exit status: 0 done, 1 the input is at fault, 2 wrong usage, 3 undecided."""
     try:  # argparse would ignore a failure to print --help or --version, so we print them.
         with redirect_stdout(StringIO()) as text:
             arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if exit.code:
             raise
         arguments = Namespace(command=None, file=None)
-    report, printer = Report(), _Printer()
+    report, printer, status = Report(), _Printer(), None
     if arguments.command == "run":  # It may take long, so its warnings come as they happen.
         report.on_warning = printer.show
     if arguments.command in ("run", "check"):
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if arguments.command is None:
                 sys.stdout.write(text.getvalue())
             else:
-                import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
+                status = import_module(f"codegen.cli.{arguments.command}").run(arguments, report)
             sys.stdout.flush()
     except CodegenError as error:
         report.add(error.diagnostics)
@@ -69,7 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for remark in () if report.errors else dict.fromkeys(report.remarks):
         print_message(remark)
     printer.finish([*report.errors, *([] if report.on_warning else report.warnings)])
-    return max((2 if error.code == Code.USAGE else 1 for error in report.errors), default=0)
+    statuses = (2 if error.code == Code.USAGE else 1 for error in report.errors)
+    return max(statuses, default=status or 0)
 
 
 class _Printer:

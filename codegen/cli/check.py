@@ -8,9 +8,13 @@ from codegen.cli.run import request_of
 from codegen.commands.check import check
 from codegen.diag import Report
 
+_UNDECIDED = 3
 
-def run(flags: Namespace, report: Report) -> None:
-    verdict = check(request_of(flags), report, flags.dispatches)
+
+def run(flags: Namespace, report: Report) -> int | None:
+    """Returns the exit status, unless errors decide that."""
+    verdict = check(request_of(flags), report, flags.dispatches, flags.budget)
     report.errors = [item for item in verdict.diagnostics if item.severity == "error"]
     report.warnings = [item for item in verdict.diagnostics if item.severity != "error"]
     print_lines([verdict.to_json()] if flags.format == "json" else summary(verdict))
+    return _UNDECIDED if verdict.verdict == "undecided" else None

@@ -17,7 +17,7 @@ from codegen.driver.options import (
     checked_options,
 )
 from codegen.profile import AUTOMATIC
-from codegen.sim.config import SCHEDULES, SLOWEST_COLUMN, SLOWEST_RATE, WAIT_LIMIT
+from codegen.sim.config import BUFFERINGS, SCHEDULES, SLOWEST_COLUMN, SLOWEST_RATE, WAIT_LIMIT
 from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"
@@ -78,11 +78,13 @@ def _parser() -> ArgumentParser:
 
     _add_run_arguments(command("run", "run a design, or a stream, on a model of the array"))
 
-    check = command("check", "find the hangs and races that any timing could bring")
+    check = command("check", "say whether any timing could bring a hang or a race")
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
     _add_sim_options(check)
-    summary = "check N dispatches on one array (default: 1)"
-    check.add_argument("--dispatches", type=_count(1), default=1, metavar="N", help=summary)
+    summary = "check only N dispatches on one array (default: any number)"
+    check.add_argument("--dispatches", type=_count(1), metavar="N", help=summary)
+    summary = "allow this many times the usual work, which takes about a minute"
+    check.add_argument("--budget", type=_factor, default=1.0, metavar="FACTOR", help=summary)
     check.add_argument("--format", choices=["text", "json"], default="text")
 
     explain = command("explain", "say what an op of the stream is, and what it waits for")
@@ -144,6 +146,8 @@ def _add_sim_options(parser: ArgumentParser) -> Callable[..., None]:
     each("--loopback", "CH=CH", "join an MM2S channel to an S2MM channel")
     add("--loopback-words", type=words, default=0, metavar="N", help="the buffer of each loopback")
     each("--source", "CH=PATH", "feed an S2MM channel from a file")
+    each("--core-rates", "TILE=RATES", "what a core does whose code is only an ELF file")
+    each("--after", "SEQUENCE[:ARGS]", "first dispatch this once, such as a set-up", _earlier)
     add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
     return each
 
@@ -178,6 +182,11 @@ def _add_run_arguments(run: ArgumentParser) -> None:
         metavar="CYCLES",
         help="the longest wait",
     )
+    summary = "how much each route holds, within what the sources allow"
+    add("--buffering", choices=BUFFERINGS, default="usual", help=summary)
+    summary = "who goes first wherever the order is open, as a replay of check gives it"
+    add("--choices", type=_choices, default=(), metavar="N,N,...", help=summary)
+    add("--races", action="store_true", help="report accesses to memory that nothing orders")
     each("--stall", "CH[=WORDS]", "stop a channel, at once or after some words", _stall)
     each("--delay", "CH[=WORDS]", "the same until nothing else can go on; reports races", _stall)
     each("--slow", "COLUMNS=N", "such as 8..11=4: these take N times as long", _slowing)
@@ -252,6 +261,21 @@ def _rate(text: str) -> tuple[str, float]:
     if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d{1,2})?", rate) or float(rate) < SLOWEST_RATE:
         raise ArgumentTypeError(f"{rate!r} is not a number of at least {SLOWEST_RATE}")
     return channel, float(rate)
+
+
+def _factor(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", text) or float(text) == 0:
+        raise ArgumentTypeError(f"{text!r} is not a positive number, such as 10 or 0.5")
+    return float(text)
+
+
+def _choices(text: str) -> tuple[int, ...]:
+    return tuple(map(_count(0, (1 << 31) - 1), text.split(",")))
+
+
+def _earlier(text: str) -> tuple[str, list[int] | dict[str, int]]:
+    sequence, _, arguments = text.partition(":")
+    return sequence.removeprefix("@"), _scalars(arguments)
 
 
 def _stall(text: str) -> tuple[str, int]:

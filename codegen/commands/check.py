@@ -4,36 +4,37 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
 from codegen.analysis.backends import for_stream
 from codegen.checker.arguments import Ranges
-from codegen.checker.check import Checker
+from codegen.checker.check import Checker, Subject
 from codegen.checker.explain import explain as explain_op
+from codegen.checker.outcome import Call, Trial
 from codegen.checker.verdict import Verdict, spelled
-from codegen.commands.sim_request import SimRequest, open_stream, read_inputs, set_up
+from codegen.commands.sim_request import SimRequest, earlier_calls, open_stream, read_inputs, set_up
 from codegen.diag import CodegenError, Report
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Selection, as_flags, flags_of
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import place_of
-from codegen.sim.config import RunConfig
-from codegen.sim.hosts import Host
 from codegen.sim.simulator import Simulator, StreamCall, open_design
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 
 
-def check(request: SimRequest[Ranges], report: Report, dispatches: int = 1) -> Verdict:
+def check(
+    request: SimRequest[Ranges], report: Report, dispatches: int | None = None, budget: float = 1
+) -> Verdict:
     """Errors of any kind are in the verdict."""
-    checker = Checker(report, dispatches)
+    checker = Checker(report, dispatches, budget)
     try:
         if opened := open_stream(request, report):
             sim, call = opened
-            prepare = partial(_prepare, sim, request, report)
             named = request._replace(stream=None if request.stream is None else call.stream.name)
-            checker.check_stream(sim, call, prepare, partial(_replay, sim, named))
+            checker.check_stream(_subject(sim, named, None, call.buffers, report), call)
         else:
             _check_design(checker, request, report)
     except CodegenError as error:
@@ -53,35 +54,47 @@ def explain(request: SimRequest[Arguments], op: int, report: Report) -> str:
 
 def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report) -> None:
     module = read_file(request.file, report)
-    for entry in select(module.entries, request.selection._replace(single=bool(request.args))):
+    entries = select(module.entries, request.selection._replace(single=False))
+    if request.selection.sequence is None:  # The set-up is no sequence in question.
+        earlier = {call.sequence for call in request.after}
+        entries = [entry for entry in entries if entry.name not in earlier] or entries
+    for entry in select(entries, Selection(single=bool(request.args))):
         selection = Selection(entry.device, entry.name) if len(module.entries) > 1 else Selection()
         try:
             image = next(image for image in module.images if image.name == entry.device)
             sim = Simulator(module, image, request.options, report)
-            prepare = partial(_prepare, sim, request, report)
-            replay = partial(_replay, sim, request._replace(selection=selection))
-            checker.check_sequence(sim, entry.name, request.args, prepare, replay)
+            buffers = sim.programs.program(entry.name, report).buffers
+            own = request._replace(selection=selection)
+            subject = _subject(sim, own, entry.name, buffers, report)
+            checker.check_sequence(subject, entry.name, request.args)
         except CodegenError as error:
             report.add(error.diagnostics)
 
 
-def _prepare(
-    sim: Simulator, request: SimRequest[Ranges], report: Report, buffers: Sequence[HostBuffer]
-) -> Sequence[Host | None]:
-    set_up(sim, request, skips_kernels=True)
-    return read_inputs(sim, buffers, request.sim_options.inputs, report)
-
-
-def _replay(
+def _subject(
     sim: Simulator,
     request: SimRequest[Ranges],
-    arguments: Mapping[str, int],
-    config: RunConfig,
-    dispatches: int,
-) -> str:
-    """Spells the `codegen run` that repeats one run of the check."""
-    file, attached = request.file, request.sim_options
+    sequence: str | None,
+    buffers: Sequence[HostBuffer],
+    report: Report,
+) -> Subject:
+    set_up(sim, request, skips_kernels=True)
+    given = {sequence: read_inputs(sim, buffers, request.sim_options.inputs, report)}
+    before = earlier_calls(sim, request, report)
+    return Subject(sim, given, before, partial(_replay, sim, request))
+
+
+def _replay(sim: Simulator, request: SimRequest[Ranges], trial: Trial) -> str:
+    """Spells the `codegen run` that repeats a trial."""
+
+    def arguments(call: Call) -> str:
+        scalars = sim.programs.program(call.sequence, Report()).scalars if call.values else ()
+        return spelled({s.name: value for s, value in zip(scalars, call.values, strict=True)})
+
+    file, attached, config, last = request.file, request.sim_options, trial.config, trial.calls[-1]
     path = os.fspath(file) if isinstance(file, str | os.PathLike) else place_of(file).source.name
+    count = len(list(takewhile(lambda call: call == last, reversed(trial.calls))))
+    earlier = trial.calls[:-count]
     flags = as_flags(
         stream=request.stream,
         loopback_words=attached.loopback_words or None,
@@ -90,15 +103,20 @@ def _replay(
         loopback=list(attached.loopback),
         source=list(attached.source),
         kernel=list(attached.kernel),
+        core_rates=list(attached.core_rates),
         device=request.selection.device,
-        sequence=request.selection.sequence,
-        args=spelled(arguments) or None,
-        dispatches=dispatches if dispatches > 1 else None,
+        sequence=(request.selection.sequence and last.sequence) or request.selection.sequence,
+        after=[f"{call.sequence}:{arguments(call)}".removesuffix(":") for call in earlier],
+        args=arguments(last) or None,
+        dispatches=count if count > 1 else None,
     )
     timing = as_flags(
         skip_kernels=bool(sim.unbound_kernels()),
         schedule=None if config.schedule == "eager" else config.schedule,
         seed=config.seed or None,
+        buffering=None if config.buffering == "usual" else config.buffering,
+        choices=",".join(map(str, config.choices)) or None,
+        races=config.finds_races,
         delay=config.delay and (sim.loaded.key_of(config.delay.channel), config.delay.words),
     )
     return shlex.join(["codegen", "run", path, *flags, *flags_of(request.options), *timing])

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from codegen.checker.budget import Budget
 from codegen.checker.depths import advise_depths
-from codegen.checker.explorer import ScheduleExplorer
+from codegen.checker.outcome import Call, Trial
+from codegen.checker.runner import Runner
 from codegen.commands.sim_request import (
     Pairs,
     SimRequest,
+    earlier_calls,
     find_buffer,
     open_stream,
     read_inputs,
@@ -26,6 +30,7 @@ from codegen.sim.names import find_channel
 from codegen.sim.result import samples_content, timeline_content, timeline_format
 from codegen.sim.simulator import SequenceCall, Workload, open_design
 from codegen.support.files import write_files
+from codegen.txn.arguments import bind_either
 
 
 class RunOptions(NamedTuple):
@@ -67,22 +72,30 @@ def run(
     given = read_inputs(sim, buffers, request.sim_options.inputs, report)
     if opened:
         workload: Workload = call._replace(given=given)
-    elif isinstance(args, dict):
-        workload = SequenceCall(sequence, given, args)
+        own = Call()
     else:
-        workload = SequenceCall(sequence, [*given, *args])
+        program = sim.programs.program(sequence, report)
+        own = Call(program.name, tuple(bind_either(program, args)))
+        workload = SequenceCall(sequence, [*given, *own.values])
+    earlier = earlier_calls(sim, request, report)
+    workloads = chain(
+        (workload if c == own else SequenceCall(c.sequence, c.values) for c in earlier),
+        repeat(workload, wanted.dispatches),
+    )
     outputs = [(find_buffer(sim, buffers, key), path) for key, path in wanted.outputs]
     paths = [path for _, path in (*outputs, *sinks)]
     paths += filter(None, [wanted.timeline, wanted.samples])
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise sim.misuse("two outputs would be written to the same file")
 
-    explorer, hang = ScheduleExplorer(sim, given, wanted.dispatches), None
+    runner = Runner(sim, Budget(), {own.sequence: given}, call if opened else None)
+    hang, count = None, 0
     files: dict[Path, bytes] = {}
     summaries = []  # They come last, since the reader of our output may leave early.
     try:
-        for _ in range(wanted.dispatches):
-            result = sim.run(workload, config, report)
+        for count, each in enumerate(workloads, 1):
+            has_next = count < len(earlier) + wanted.dispatches
+            result = sim.run(each, config._replace(keeps_delays=has_next), report)
             title = str(result).partition("\n")[0]
             summaries.append(f"{title}\n\n{result.profile}" if result.profile else str(result))
         origins = [(buffers[number].name, result._made_up[number]) for number, _ in outputs]
@@ -112,8 +125,9 @@ def run(
         write_files(files, _sources(request, wanted))
         if hang:
             report.activity = "trying other depths", None
-            explorer.restore_inputs()
-            advise_depths(hang, explorer, workload, config)
+            runner.restore_inputs()
+            calls = (*earlier, *[own] * (count - len(earlier)))[:count]
+            advise_depths(hang, runner, Trial(calls, config))
         show(summaries)
 
 

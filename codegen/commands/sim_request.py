@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from codegen.checker.outcome import Call
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.inputs import design_and_stream
@@ -23,6 +24,7 @@ from codegen.sim.names import find_channel
 from codegen.sim.simulator import Simulator, StreamCall, open_design, open_empty
 from codegen.sim.standins import Source
 from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.txn.arguments import Arguments, bind_either
 
 Pairs = Sequence[tuple[str, str]]
 _Args = TypeVar("_Args", covariant=True)
@@ -36,6 +38,7 @@ class SimOptions(NamedTuple):
     loopback: Pairs = ()
     loopback_words: int = 0
     source: Pairs = ()
+    core_rates: Pairs = ()
     setup: str | Callable[[Model], object] | None = None
     sink: Pairs = ()
     rate: Sequence[tuple[str, float]] = ()
@@ -45,6 +48,13 @@ class SimOptions(NamedTuple):
     hold: Sequence[str] = ()
 
 
+class Earlier(NamedTuple):
+    """A dispatch that comes once, before those in question."""
+
+    sequence: str
+    args: Arguments = ()
+
+
 class SimRequest(NamedTuple, Generic[_Args]):
     file: Input
     stream: bytes | StrPath | None
@@ -52,6 +62,7 @@ class SimRequest(NamedTuple, Generic[_Args]):
     selection: Selection
     options: Options
     sim_options: SimOptions = SimOptions()
+    after: Sequence[Earlier] = ()
 
 
 def open_stream(request: SimRequest[object], report: Report) -> tuple[Simulator, StreamCall] | None:
@@ -66,6 +77,12 @@ def open_stream(request: SimRequest[object], report: Report) -> tuple[Simulator,
     if request.args:
         raise sim.misuse("a finished stream takes no --args")
     return sim, sim.stream_call(stream, request.selection.sequence, report)
+
+
+def earlier_calls(sim: Simulator, request: SimRequest[object], report: Report) -> tuple[Call, ...]:
+    programs = (sim.programs.program(call.sequence, report) for call in request.after)
+    pairs = zip(programs, request.after, strict=True)
+    return tuple(Call(own.name, tuple(bind_either(own, call.args))) for own, call in pairs)
 
 
 def find_buffer(sim: Simulator, buffers: Sequence[HostBuffer], key: str) -> int:

@@ -10,6 +10,7 @@ from codegen.diag.diagnostics import (
     Report,
     counted,
     error_at,
+    printable,
     show_note,
 )
 from codegen.diag.source import Iteration, Loc, Source, UnrolledLoc, start_of
@@ -28,6 +29,7 @@ __all__ = [
     "UnrolledLoc",
     "counted",
     "error_at",
+    "printable",
     "show_note",
     "start_of",
 ]

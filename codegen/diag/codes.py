@@ -99,10 +99,20 @@ class Code(StrEnum):
     LOCK_RANGE = "lock-range"
     DOUBLE_ARRIVAL = "double-arrival"
     STALE_WAIT = "stale-wait"
+    UNWRITTEN_READ = "unwritten-read"
+    LEFTOVER_DATA = "leftover-data"
+
+    # Why a check is undecided.
+    OUT_OF_BUDGET = "out-of-budget"
+    UNCOVERED_ARGUMENTS = "uncovered-arguments"
+    OPEN_ORDER = "open-order"
+    OPAQUE_CORE = "opaque-core"
+    UNKNOWN_VALUE = "unknown-value"
 
     # Only ever warnings.
     QUEUE_OVERFLOW = "queue-overflow"
     UNSAFE_REUSE = "unsafe-reuse"
+    SINGLE_DISPATCH = "single-dispatch"
     LONG_REPEAT = "long-repeat"
     IGNORED_VALUE = "ignored-value"
     ODD_ADDRESS = "odd-address"

@@ -56,7 +56,7 @@ class Diagnostic:
         lines += [f"  {line}" for line in self._details()]
         for loc, text in self._notes:
             lines += _show(loc, f"note: {text}")
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     def _details(self) -> list[str]:
         origin = self._loc.source.origin_of(self._loc.offset)
@@ -99,14 +99,14 @@ def _show(loc: Loc, text: str) -> list[str]:
 
 
 def show_note(loc: Loc, text: str) -> list[str]:
-    return list(map(_printable, _show(loc, text)))
+    return list(map(printable, _show(loc, text)))
 
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Keeps control characters of the input away from the terminal."""
     return line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line)
 

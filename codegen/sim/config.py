@@ -14,6 +14,10 @@ SCHEDULES: tuple[Schedule, ...] = ("eager", "lazy", "random")
 Order = Literal["ignored", "races", "proven"]
 """How much the model tracks of what must happen before what. These are C's `npu_order`."""
 
+Buffering = Literal["least", "usual", "most"]
+"""How many words a route holds, within what the sources allow."""
+BUFFERINGS: tuple[Buffering, ...] = ("least", "usual", "most")
+
 WAIT_LIMIT = 5_000_000_000
 """One wait may last this many cycles by default. The driver gives up after about as many."""
 
@@ -44,5 +48,16 @@ class RunConfig(NamedTuple):
     watched: frozenset[int] = frozenset()
     """A check compares the reads of only these host buffers with their writes."""
     delay: Delay | None = None
+    keeps_delays: bool = False
+    """Another dispatch follows, and the channels that are delayed stay so until then."""
+    buffering: Buffering = "usual"
+    choices: tuple[int, ...] = ()
+    """Where the order of events is open, these say who goes first."""
+    finds_races: bool = False
+    """An ordinary run reports races too, as it does with a delay."""
     on_heartbeat: Callable[[], None] | None = None
     """The model calls this now and then. What it raises ends the run."""
+
+    @property
+    def follows_order(self) -> bool:
+        return self.finds_races or self.delay is not None

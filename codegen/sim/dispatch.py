@@ -77,7 +77,8 @@ class Dispatch:
             profile = self._profile(job.recorder) if job.recorder else None
             self._warn(*unfinished_outputs(context, "the sequence ends"), *leftover_tokens(context))
             cycles = handle.time()
-            handle.end_delays()
+            if not self._config.keeps_delays:
+                handle.end_delays()
             handle.settle(lib.NPU_HOST_CYCLES)
             self._warn(*impossible_acquires(context))
             self._check_copies()

@@ -26,7 +26,10 @@ class ModelHandle:
 
     def __init__(self, device: Device, loc: Loc) -> None:
         if not _libraries:
-            _libraries.append(load_library(model_files(), ["npu_requests.h", "npu_model.h"], loc))
+            files = model_files()
+            subjects = sorted(name for name in files if name.startswith("npu_check_"))
+            headers = ["npu_requests.h", "npu_model.h", *subjects]
+            _libraries.append(load_library(files, headers, loc))
         ffi, lib = self.ffi, self.lib = _libraries[0]
         listener = self._listener = _Listener()
         hook = ffi.callback("npu_hook", listener.hear, False, listener.fail)

@@ -158,7 +158,7 @@ class Simulator:
 
     def run(self, workload: Workload, config: RunConfig, report: Report) -> Run:
         self.last_run = None
-        if self.has_delays and config.order == "ignored":
+        if (self.has_delays or config.follows_order) and config.order == "ignored":
             config = config._replace(order="races")
         if isinstance(workload, SequenceCall):
             job = self._sequence_job(workload, config, report)
@@ -242,8 +242,6 @@ class Simulator:
             follow_data()
             if dispatch.run:
                 dispatch.run._made_up = list(map(self.made_up.origin, job.hosts))
-            if config.delay:
-                handle.stall(self.loaded.actor_of(config.delay.channel), _NEVER)
 
     def _load_image(self, id: int, loc: Loc) -> LoadedDesign:
         images = self._images or [self.image] * id  # A bare stream loads empty arrays.
@@ -264,6 +262,7 @@ class Simulator:
     def reset(self) -> None:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
+        self.handle.end_delays()
         self._load(self._read(self.image), is_reset=True)
         self.made_up = MadeUpData()
         self.loaded_image, self._is_started, self.has_failed = self.image, False, False

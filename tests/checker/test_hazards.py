@@ -31,7 +31,9 @@ def check(tmp_path, capsys):
         status = main(["check", str(source), "--format", "json", "--no-safe-reuse", *flags])
         run.report = json.loads(capsys.readouterr().out)
         errors = [item for item in run.report["diagnostics"] if item["severity"] == "error"]
-        assert (run.report["version"], status) == (1, int(bool(errors)))
+        assert run.report["version"] == 2
+        assert status == {"safe": 0, "fault": 1, "undecided": 3}[run.report["verdict"]]
+        assert (status == 1) == bool(errors)
         for error in (error for error in errors if "replay" in error):
             assert error["replay"], error
             main(shlex.split(error["replay"])[1:])

@@ -1,0 +1,93 @@
+"""What the parts of a check hand to each other: trials, and what they have shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from codegen.diag import Code, Diagnostic, Loc, Note
+from codegen.sim.config import Delay, RunConfig
+
+FAULTS = frozenset((
+    Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.LEFTOVER_TOKEN, Code.UNFINISHED_OUTPUT,
+    Code.DATA_RACE, Code.CHANNEL_ERROR, Code.DOUBLE_ARRIVAL, Code.STALE_WAIT,
+    Code.UNWRITTEN_READ, Code.LEFTOVER_DATA,
+))  # fmt: skip
+"""A run goes on after these, and so only warns of them. For a check they are errors."""
+
+EAGER = RunConfig(order="proven")
+
+
+class Call(NamedTuple):
+    """One dispatch: a sequence and its scalars. A finished stream has neither."""
+
+    sequence: str | None = None
+    values: tuple[int, ...] = ()
+
+
+class Trial(NamedTuple):
+    """Dispatches on one freshly loaded array, and their timing. `codegen run` can repeat it."""
+
+    calls: tuple[Call, ...]
+    config: RunConfig = EAGER
+
+
+class Fault(NamedTuple):
+    """Something that a trial has shown to be possible. It counts once a replay has shown it too."""
+
+    diagnostic: Diagnostic
+    trial: Trial
+    """It shows in the last of these calls."""
+    delay: Delay | None = None
+    """An ordinary run is likely to show the fault with this delay."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """The same mistake has the same key, whatever the arguments."""
+        found = self.diagnostic
+        place = found._loc.offset if found._loc.source.text else self.delay and self.delay.channel
+        return found.code, found.file, place
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What some trials have shown. With no fault and no doubt, they are safe."""
+
+    faults: dict[object, Fault] = field(default_factory=dict)
+    doubts: dict[object, Diagnostic] = field(default_factory=dict)
+    """Each says what is not shown, and its help says what would settle that."""
+    warnings: dict[object, Diagnostic] = field(default_factory=dict)
+    """These do not change the verdict."""
+    assumed: dict[str, None] = field(default_factory=dict)
+    nondeterminism: set[str] = field(default_factory=set)
+    """These are the kinds of `npu_nondeterminism` that any run has shown."""
+
+    def add_fault(self, fault: Fault) -> None:
+        self.faults.setdefault(fault.key, fault)
+
+    def doubt(
+        self, code: Code, loc: Loc, message: str, help: str, notes: Iterable[Note] = ()
+    ) -> None:
+        found = Diagnostic("warning", code, loc, message, help, notes)
+        self.doubts.setdefault(_key(found), found)
+
+    def warn(self, found: Diagnostic) -> None:
+        self.warnings.setdefault(_key(found), found)
+
+    def assume(self, text: str) -> None:
+        self.assumed[text] = None
+
+    def add(self, other: Outcome) -> None:
+        """Where both have the same item, ours stays."""
+        for key, fault in other.faults.items():
+            self.faults.setdefault(key, fault)
+        for ours, theirs in (self.doubts, other.doubts), (self.warnings, other.warnings):
+            for key, found in theirs.items():
+                ours.setdefault(key, found)
+        self.assumed |= other.assumed
+        self.nondeterminism |= other.nondeterminism
+
+
+def _key(found: Diagnostic) -> object:
+    return found.code, found.file, found._loc.offset if found._loc.source.text else found.message

@@ -1,0 +1,52 @@
+"""Looks for an ordinary run that shows a fault. Only such a run makes the fault certain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from codegen.checker.budget import OutOfBudget
+from codegen.checker.outcome import FAULTS, Fault, Trial
+from codegen.checker.runner import Runner
+from codegen.diag import Code, CodegenError
+from codegen.sim.config import Buffering, RunConfig
+
+_RANDOM_TRIES = 15
+
+
+def find_replay(runner: Runner, fault: Fault) -> Trial | None:
+    code, elsewhere = fault.diagnostic.code, None
+    with suppress(OutOfBudget):
+        for config in _timings(runner, fault):
+            trial = fault.trial._replace(config=config._replace(order="ignored"))
+            try:
+                shown = runner.run(trial).faults
+            except CodegenError as refusal:
+                if refusal.diagnostics[0].code == code:
+                    return trial
+                continue
+            if fault.key in shown:
+                return trial
+            if any(other.diagnostic.code == code for other in shown.values()):
+                elsewhere = elsewhere or trial
+    # For these, it depends on the timing at which transfer the fault is found.
+    return elsewhere if code in (Code.DATA_RACE, Code.UNFINISHED_OUTPUT) else None
+
+
+def _timings(runner: Runner, fault: Fault) -> Iterator[RunConfig]:
+    """The simplest come first."""
+    found, code = fault.trial.config, fault.diagnostic.code
+    bufferings: tuple[Buffering, ...] = ("usual", "most", "least")
+    for buffering in bufferings:
+        config = found._replace(buffering=buffering)
+        if code not in FAULTS:
+            yield config
+            continue
+        if code != Code.DATA_RACE:
+            yield config._replace(schedule="lazy", seed=0)
+        if fault.delay:
+            yield config._replace(delay=fault.delay)
+        yield config._replace(finds_races=True)
+    if code in FAULTS and runner.needs_firmware(fault.trial):
+        for seed in range(_RANDOM_TRIES):
+            yield found._replace(schedule="random", seed=seed, buffering="usual")
