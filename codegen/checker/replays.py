@@ -16,6 +16,7 @@ _RANDOM_TRIES = 15
 
 def find_replay(runner: Runner, fault: Fault) -> Trial | None:
     code, elsewhere = fault.diagnostic.code, None
+    hang_key = Code.DEADLOCK, *fault.key[1:]  # An ordinary run sees only that the wait hangs.
     with suppress(OutOfBudget):
         for config in _timings(runner, fault):
             trial = fault.trial._replace(config=config._replace(order="ignored"))
@@ -25,7 +26,7 @@ def find_replay(runner: Runner, fault: Fault) -> Trial | None:
                 if refusal.diagnostics[0].code == code:
                     return trial
                 continue
-            if fault.key in shown:
+            if fault.key in shown or (code == Code.MISSING_TOKEN and hang_key in shown):
                 return trial
             if any(other.diagnostic.code == code for other in shown.values()):
                 elsewhere = elsewhere or trial
