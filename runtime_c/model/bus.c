@@ -43,7 +43,6 @@ static void write_place(npu_model *model, const place *p, uint32_t value)
     default: *word_at(p->tile, p->offset) = value;
     }
     if (p->kind == MEMORY) {
-        model->nondeterminism |= p->tile->core != NULL ? NPU_OPEN_MEMORY : 0;
         actor_wake_all(model, &model->array->spinners);
     } else if (p->kind == CONTROL) {
         channel_control(model, p->channel);
@@ -132,6 +131,9 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
         check_rewrite(model, p.tile, p.number);
     } else {
         model->bus->rewritten = NULL;
+    }
+    if (p.kind == MEMORY) {
+        NOTIFY(storing, model, p.tile, p.offset, value);
     }
     write_place(model, &p, value);
 }

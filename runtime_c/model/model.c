@@ -154,6 +154,7 @@ static void forget_order(npu_model *model)
     for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
         channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
         clock_drop(&model->actors[id]->notes.seen);
+        model->actors[id]->notes.ticks = 0;
         if (ch != NULL) {
             history_forget(ch);
             ch->position = 0;
@@ -174,6 +175,7 @@ void npu_model_start_run(npu_model *model, const npu_run_config *config)
     if (!model->has_run) {
         follow_order(model, config->order);
     }
+    NOTIFY(starting_run, model, config);
     model->has_run = true;
     model->is_stopped = false;
     model->op = NPU_NONE;
@@ -216,6 +218,7 @@ static void clear_actor(npu_model *model, actor *a)
 
 void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
 {
+    NOTIFY(unloading, model, keeps_memory);
     for (size_t k = NPU_CONTROLLER + 1; k < model->actor_count; k++) {
         clear_actor(model, model->actors[k]);
     }

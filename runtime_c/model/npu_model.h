@@ -58,6 +58,7 @@ typedef enum {
     NPU_EVENT_UNPROVEN_ROOM, /* a push: nothing, the op that pushed the task in its way */
     NPU_EVENT_READ_RACE,     /* the other channel, the op that pushed its task, the byte offset */
     NPU_EVENT_WRITE_RACE,    /* likewise, where both write */
+    NPU_EVENT_UNWRITTEN_READ, /* the buffer, the byte offset, and a core's instruction */
 
     /* These are fatal. */
     NPU_EVENT_DEADLOCK,

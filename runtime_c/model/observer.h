@@ -6,7 +6,7 @@
 
 typedef struct vector_clock vector_clock;
 
-/* What an actor knew when it did something. `who` is NPU_NONE unless it is a channel. */
+/* What an actor knew when it did something. clocks.h says what the position means. */
 typedef struct {
     vector_clock *seen;
     int32_t who;
@@ -16,6 +16,9 @@ typedef struct {
 /* Each thing that is observed carries notes, which only observers touch. */
 typedef struct {
     vector_clock *seen;
+    uint64_t ticks;
+    uint64_t waits;       /* the first controller counts those of all controllers */
+    struct trail *trails; /* of its accesses to memory */
     uint64_t blocked_cycles[NPU_STATE_TURN + 1];
     size_t span; /* one more than the index of its latest span */
 } actor_notes;
@@ -23,6 +26,7 @@ typedef struct {
 typedef struct {
     struct batches *units;
     timestamp last_change;
+    struct changes *changes;
     const actor *last_taker; /* which has at least tried */
     bool has_changed;
     uint64_t released; /* in all */
@@ -47,10 +51,23 @@ typedef struct {
     uint32_t before, after; /* the other words that the channel moves in the same step */
 } memory_access;
 
+typedef enum { READS, WRITES, READS_OR_WRITES } access_kind;
+
+/* A core's instruction reaches some bytes of a buffer. */
+typedef struct {
+    int32_t buffer;
+    uint32_t offset, bytes, pc;
+    access_kind kind;
+    bool is_vague; /* it may reach only some of these bytes, or none */
+} core_access;
+
 /* Any member may be NULL. A name in -ing is called before the change, and one in -ed after it. */
 typedef struct observer {
     void (*spent)(npu_model *, actor *, npu_state, uint64_t start, uint64_t end);
     void (*waking)(npu_model *, actor *);
+    void (*starting_run)(npu_model *, const npu_run_config *);
+    void (*unloading)(npu_model *, bool keeps_memory);
+    void (*touched)(npu_model *, actor *, const core_access *);
 
     void (*sending)(npu_model *, inlet *, const actor *sender, uint32_t count, bool is_header);
     void (*taking)(npu_model *, inlet *, uint32_t count);
@@ -76,6 +93,7 @@ typedef struct observer {
     /* The controller does these. In the first two, an observer may make it wait. */
     void (*pushing)(npu_model *, channel *);
     void (*rewriting)(npu_model *, channel *, uint32_t bd_id);
+    void (*storing)(npu_model *, tile *, uint32_t offset, uint32_t value); /* into data memory */
     void (*token_taken)(npu_model *, channel *);
     void (*polled)(npu_model *, uint32_t address, uint32_t value, uint32_t mask);
     void (*drained)(npu_model *, channel *, size_t most_unfinished);
