@@ -1,0 +1,33 @@
+/* Builds the fingerprint of a state from items, whose order does not matter.
+ *
+ * An item is digest_begin(), some values, and digest_commit(). What is as the model first made it
+ * gets no item, since tiles and channels come into being only when they are used.
+ *
+ * Positions rise for ever, and the future depends only on how they compare. So each counts as its
+ * *rank*: the number of marked positions of the same actor that it has reached. The parts of the
+ * model are therefore asked twice. The first pass only gathers the marks.
+ */
+#pragma once
+
+#include "base.h"
+
+typedef struct digest digest;
+
+/* `subject` tells the kinds of items apart. Its first eight characters count. */
+void digest_begin(digest *d, const char *subject);
+void digest_add(digest *d, uint64_t value);
+void digest_bytes(digest *d, const void *bytes, size_t count);
+/* These two add a name that is the same in every model. They take NPU_NONE and NULL too. */
+void digest_actor(digest *d, int32_t id);
+void digest_lock(digest *d, const lock *l);
+/* Adds the item as it stands. It may then be extended, and committed again. */
+void digest_commit(digest *d);
+
+/* Says that someone may yet be asked whether it knows these positions of `who`, from `first` to
+ * `last`, and adds their ranks to the item. */
+void digest_mark(digest *d, int32_t who, uint64_t first, uint64_t last);
+/* Says that the clock which the item has named knows `who` up to `position`. This leaves the item
+ * as it is, and needs no commit. `holder` owns the clock, or will learn it, or has given it. */
+void digest_known(digest *d, const actor *holder, int32_t who, uint64_t position);
+/* The first pass may skip digest_known(). */
+bool digest_wants_only_marks(const digest *d);
