@@ -2,45 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from codegen.checker.budget import Budget
 from codegen.checker.outcome import Call, Outcome, Trial
+from codegen.checker.streams import Streams
 from codegen.checker.triage import triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
+from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
+from codegen.sim.dispatch import NeedsData
 from codegen.sim.firmware import StatusError
-from codegen.sim.hosts import Host, new_host
-from codegen.sim.simulator import SequenceCall, Simulator, StreamCall, Workload
-from codegen.txn.build import TooManyOps, build_stream
+from codegen.sim.hosts import Host, hollow_host, new_host
+from codegen.sim.simulator import SequenceCall, Simulator, Snapshot, StreamCall, Workload
 
-_WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_OP, _WORK_PER_HEARTBEAT = 2500, 50_000, 50, 4096
+_WORK_PER_TRIAL, _WORK_PER_DISPATCH, _WORK_PER_FIRMWARE_CALL = 200, 300, 2000
+_WORK_PER_OP, _WORK_PER_HEARTBEAT, _STEPS_PER_HEARTBEAT = 1, 2048, 4096
 
 Given = Mapping[str | None, Sequence[Host | None]]
 """These are the buffers that the user has filled, for each sequence."""
+After = Callable[[int, Outcome], bool]
+"""Hears how many dispatches have run, and what they have shown. It returns whether to go on."""
 
 
 class Runner:
-    """Each trial starts from the memory that the design and the `given` buffers have now."""
+    """Each trial starts from the memory that the design and the `given` buffers have now.
+
+    A trial moves no data, until it turns out that their values count. It then starts again.
+    """
 
     def __init__(
         self, sim: Simulator, budget: Budget, given: Given, stream: StreamCall | None = None
     ) -> None:
         self.sim = sim
         self.budget = budget
+        self.streams = Streams(sim.programs, budget)
         self._given = given
         self._stream = stream
-        self._restore_design = sim.snapshot()
+        self._reload = sim.reloader()
+        self._starts: dict[bool, Snapshot] = {}
+        """Each holds the design before its first dispatch. The key says whether data move."""
+        self._hollow_hosts: dict[str | None, list[Host]] = {}
+        self._are_inputs_changed = False
         self._watched = frozenset[int]()
 
-    def run(self, trial: Trial) -> Outcome:
+    def run(self, trial: Trial, after: After | None = None) -> Outcome:
         """Stops at the first dispatch that cannot go on. Raises the C's refusal of arguments."""
-        outcome, handle = self._run(trial), self.sim.handle
-        if "UNWATCHED" in outcome.nondeterminism:
-            self._watched |= set(filter(handle.host_extent, range(handle.lib.NPU_HOST_BUFFERS)))
-            outcome = self._run(trial)
+        outcome = Outcome()
+        self.begin(trial)
+        for count in range(1, len(trial.calls) + 1):
+            so_far, has_next = trial._replace(calls=trial.calls[:count]), count < len(trial.calls)
+            if not self.dispatch(so_far, outcome, has_next):
+                break
+            if after and not after(count, outcome):
+                break
         return outcome
+
+    def begin(self, trial: Trial) -> None:
+        """Puts the model at the design's start, for `dispatch` to run the trial call by call."""
+        sim = self.sim
+        is_replay = trial.config.order != "proven"  # There, cores compute with what they get.
+        has_readers = is_replay and sim.has_cores
+        self._watched = frozenset()
+        self._load(has_readers)
+
+    def dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool = True) -> bool:
+        """Runs the last call, on the model as the others have left it. Says if more can follow."""
+        try:
+            goes_on = self._dispatch(so_far, outcome, has_next)
+            if "UNWATCHED" not in outcome.nondeterminism:
+                return goes_on
+            outcome.nondeterminism.remove("UNWATCHED")
+            handle, watched = self.sim.handle, self._watched
+            self._watched |= set(filter(handle.host_extent, range(handle.lib.NPU_HOST_BUFFERS)))
+            if self._watched == watched:
+                return goes_on
+            self._load(self.sim.moves_data)
+        except NeedsData:
+            self._load(moves_data=True)
+        for count in range(1, len(so_far.calls)):
+            if not self.dispatch(so_far._replace(calls=so_far.calls[:count]), outcome):
+                return False
+        return self.dispatch(so_far, outcome, has_next)
 
     def needs_firmware(self, trial: Trial) -> bool:
         names = {call.sequence for call in trial.calls} - {None}
@@ -50,57 +95,72 @@ class Runner:
         scalars = self.sim.programs.program(call.sequence, Report()).scalars if call.values else ()
         return {scalar.name: value for scalar, value in zip(scalars, call.values, strict=True)}
 
-    def _run(self, trial: Trial) -> Outcome:
-        self._restore_design()
-        outcome, report, config = Outcome(), Report(), trial.config
-        try:
-            for count, call in enumerate(trial.calls, 1):
-                delay = config.delay if count == 1 else None
-                own = config._replace(delay=delay, keeps_delays=count < len(trial.calls))
-                known = len(report.warnings)
-                errors = self._dispatch(self._workload(call), own, report, outcome)
-                so_far = trial._replace(calls=trial.calls[:count])
-                for found in *report.warnings[known:], *errors:
-                    triage(self.sim, so_far, found, outcome)
-                if errors or self.sim.has_failed:
-                    break
-        finally:
-            self.restore_inputs()
-        return outcome
-
-    def _workload(self, call: Call) -> Workload:
-        given, programs = self._given.get(call.sequence, ()), self.sim.programs
-        if self._stream and call.sequence is None:
-            return self._stream._replace(given=given)
-        program = programs.program(call.sequence, Report())
-        if program.needs_firmware:
-            buffers = given or [None] * len(program.buffers)
-            return SequenceCall(program.name, [*buffers, *call.values])
-        most_ops = self.budget.left / _WORK_PER_OP
-        try:
-            stream = build_stream(program, call.values, programs.options.loader, Report(), most_ops)
-        except TooManyOps:
-            self.budget.spend(int(self.budget.left) + 1)
-            raise
-        return StreamCall(stream, program.buffers, given)
-
     def restore_inputs(self) -> None:
         for host in (host for hosts in self._given.values() for host in hosts if host):
             host.array = new_host(host.buffer, host.content, self.sim.loc).array
 
-    def _dispatch(
+    def _load(self, moves_data: bool) -> None:
+        sim = self.sim
+        self.budget.spend(_WORK_PER_TRIAL)
+        if self._are_inputs_changed:
+            self.restore_inputs()
+        self._are_inputs_changed = moves_data
+        if moves_data in self._starts and not sim.substitutes:
+            sim.restore(self._starts[moves_data])
+            return
+        if sim.substitutes or not sim.is_fresh:
+            self._reload()
+        sim.handle.end_delays()
+        sim.moves_data = moves_data
+        if not sim.substitutes:
+            with suppress(CodegenError):  # The dispatch meets that error again, and reports it.
+                sim.start()
+                self._starts[moves_data] = sim.save()
+
+    def _dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool) -> bool:
+        config, report = so_far.config, Report()
+        own = config._replace(
+            delay=config.delay if len(so_far.calls) == 1 else None,
+            keeps_delays=has_next,
+            skips_kernels=True,
+            watched=self._watched,
+            on_heartbeat=partial(self.budget.spend, _WORK_PER_HEARTBEAT),
+        )
+        errors = self._errors(self._workload(so_far.calls[-1]), own, report, outcome)
+        for found in *report.warnings, *errors:
+            triage(self.sim, so_far, found, outcome)
+        return not (errors or self.sim.has_failed)
+
+    def _workload(self, call: Call) -> Workload:
+        if self._stream and call.sequence is None:
+            return self._stream._replace(given=self._hosts(None, self._stream.buffers))
+        program = self.sim.programs.program(call.sequence, Report())
+        hosts = self._hosts(call.sequence, program.buffers)
+        if program.needs_firmware:
+            return SequenceCall(program.name, [*hosts, *call.values])
+        return StreamCall(self.streams.of(call), program.buffers, hosts)
+
+    def _hosts(self, sequence: str | None, buffers: Sequence[HostBuffer]) -> Sequence[Host | None]:
+        given = self._given.get(sequence) or [None] * len(buffers)
+        if self.sim.moves_data:
+            return given
+        if sequence not in self._hollow_hosts:
+            pairs = zip(given, buffers, strict=True)
+            self._hollow_hosts[sequence] = [host or hollow_host(buffer) for host, buffer in pairs]
+        return self._hollow_hosts[sequence]
+
+    def _errors(
         self, workload: Workload, config: RunConfig, report: Report, outcome: Outcome
     ) -> list[Diagnostic]:
-        """Returns the errors, and leaves the warnings in the report."""
-        errors = list[Diagnostic]()
-        on_heartbeat = partial(self.budget.spend, _WORK_PER_HEARTBEAT)
-        own = config._replace(skips_kernels=True, watched=self._watched, on_heartbeat=on_heartbeat)
+        """Runs one dispatch, and leaves its warnings in the report."""
+        errors, handle = list[Diagnostic](), self.sim.handle
         if isinstance(workload, SequenceCall):
-            self.budget.spend(_WORK_PER_RUN + _WORK_PER_CALL)
+            self.budget.spend(_WORK_PER_DISPATCH + _WORK_PER_FIRMWARE_CALL)
         else:
-            self.budget.spend(_WORK_PER_RUN + _WORK_PER_OP * workload.stream.header.ops)
+            self.budget.spend(_WORK_PER_DISPATCH + _WORK_PER_OP * workload.stream.header.ops)
+        unpaid = handle.steps() % _STEPS_PER_HEARTBEAT
         try:
-            self.sim.run(workload, own, report)
+            self.sim.try_out(workload, config, report)
         except StatusError as error:  # After a time-out, the sequence may mean to give up.
             may_time_out = "ATTEMPT" in self._nondeterminism()
             if may_time_out and error.diagnostics[0].code == Code.ASSERTION:
@@ -112,9 +172,15 @@ class Runner:
         except CodegenError as error:
             errors = list(error.diagnostics)
         outcome.nondeterminism |= self._nondeterminism()
+        steps = handle.steps() % _STEPS_PER_HEARTBEAT - unpaid  # Heartbeats have paid for the rest.
+        self.budget.spend(steps * _WORK_PER_HEARTBEAT // _STEPS_PER_HEARTBEAT)
         return errors
 
     def _nondeterminism(self) -> set[str]:
         handle = self.sim.handle
         bits = handle.nondeterminism()
-        return {handle.name("npu_nondeterminism", 1 << k) for k in range(32) if bits >> k & 1}
+        return {
+            handle.name("npu_nondeterminism", 1 << k)
+            for k in range(bits.bit_length())
+            if bits >> k & 1
+        }

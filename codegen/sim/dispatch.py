@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.diag import Code, CodegenError, Diagnostic, Loc, Report, error_at
-from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
 from codegen.sim.core_waits import impossible_acquires
@@ -34,6 +33,14 @@ class Job(NamedTuple):
     ops: int = 0
     """A progress bar needs the length of the stream. Firmware has 0."""
     recorder: Recorder | None = None
+    is_trial: bool = False
+    """Only its diagnostics are wanted, and no `Run`."""
+    moves_data: bool = True
+    """The first run after a load or a reset fixes this for the runs that follow."""
+
+
+class NeedsData(Exception):
+    """A run that moves no data has come to a point where their values count."""
 
 
 class Dispatch:
@@ -47,7 +54,7 @@ class Dispatch:
         report: Report,
     ) -> None:
         self.run: Run | None = None
-        """This is set even if the dispatch fails."""
+        """This is set even if the dispatch fails, but not for a trial."""
         self._job = job
         self._config = config
         self._context = context
@@ -58,12 +65,10 @@ class Dispatch:
         self._op = 0
         self._warnings: list[Diagnostic] = []
 
-    def carry_out(self) -> Run:
+    def carry_out(self) -> None:
         job, context, handle = self._job, self._context, self._context.handle
         lib = handle.lib
-        for number in range(lib.NPU_HOST_ARGUMENTS):
-            data = arrays.as_bytes(job.hosts[number].array) if number < len(job.hosts) else b""
-            handle.map(number, handle.ffi.from_buffer("uint8_t[]", data), len(data))
+        handle.map_hosts([host.array for host in job.hosts], job.moves_data)
         self._report.activity = "running", (lambda: self._op / job.ops) if job.ops else None
         handle.listen(self._on_event)
         try:
@@ -83,14 +88,14 @@ class Dispatch:
             self._warn(*impossible_acquires(context))
             self._check_copies()
         except CodegenError:
-            self.run = self._outcome()
+            self.run = None if job.is_trial else self._outcome()
             raise
         finally:
             handle.listen(None)
-        run = self.run = self._outcome()
-        run.cycles, run.profile = cycles, profile
-        run._dump = job.recorder.dump if job.recorder else {}
-        return run
+        if not job.is_trial:
+            run = self.run = self._outcome()
+            run.cycles, run.profile = cycles, profile
+            run._dump = job.recorder.dump if job.recorder else {}
 
     def _c_config(self) -> Any:
         config, context, handle = self._config, self._context, self._context.handle
@@ -98,13 +103,18 @@ class Dispatch:
             "schedule": getattr(handle.lib, f"NPU_{config.schedule.upper()}"),
             "seed": config.seed,
             "wait_limit": config.wait_limit,
-            "timeline": not context.is_check,
+            "buffering": getattr(handle.lib, f"NPU_BUFFERING_{config.buffering.upper()}"),
+            "timeline": not (context.is_check or self._job.is_trial),
+            "moves_data": self._job.moves_data,
+            "takes_long_steps": context.is_check,
             "is_partial": context.loaded.configuration.is_partial and config.order != "ignored",
             "order": getattr(handle.lib, f"NPU_ORDER_{config.order.upper()}"),
         }
         c_config, numbers = handle.ffi.new("npu_run_config *", fields), handle.lib.NPU_HOST_BUFFERS
         for number in range(numbers) if config.order == "races" else config.watched:
             c_config.watched[number] = True
+        for number, host in enumerate(self._job.hosts):
+            c_config.is_given[number] = host.is_given
         return c_config
 
     def _profile(self, recorder: Recorder) -> Profile | None:
@@ -158,6 +168,8 @@ class Dispatch:
             case "CALL":
                 call = context.loaded.cores[actor].calls[event.a]
                 if kernel := kernel_for(call, self._kernels):  # Otherwise its results stay 0.
+                    if not self._job.moves_data:
+                        raise NeedsData
                     call_kernel(context.loaded, actor, call, kernel, is_resumed=bool(event.b))
             case "BLOCK":
                 standin = context.standin(actor)
@@ -172,6 +184,8 @@ class Dispatch:
                 if not self._config.skips_kernels:
                     require_bound(context.loaded, self._kernels)
                 self._check_streams()
+            case "NEEDS_DATA":
+                raise NeedsData
             case "DEADLOCK":
                 raise explain_hang(context, actor, event.op)
             case "TIME_LIMIT":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from codegen.devices import Device
 from codegen.diag import Code, Loc, error_at
 from codegen.jit.compiler import load_library
+from codegen.sim.arrays import as_bytes
 from codegen.support.files import shipped
 
 _libraries: list[tuple[Any, Any]] = []
@@ -64,6 +65,21 @@ class ModelHandle:
         """Gives the address of the model, or of one of its functions."""
         pointer = getattr(self.lib, f"npu_model_{function}") if function else self._model
         return int(self.ffi.cast("uintptr_t", pointer))
+
+    def snapshot(self) -> Any:
+        """Saves the whole model, for `restore`."""
+        saved = self.save()
+        if not saved:
+            raise MemoryError
+        return self.ffi.gc(saved, self.lib.npu_model_discard)
+
+    def map_hosts(self, arrays: Sequence[Any], has_data: bool) -> None:
+        """Maps these arrays as the first host buffers, and leaves the other arguments empty."""
+        ffi = self.ffi
+        self.unmap_arguments()
+        for number, array in enumerate(arrays):
+            data = ffi.from_buffer("uint8_t[]", as_bytes(array)) if has_data else ffi.NULL
+            self.map(number, data, array.nbytes)
 
     def listen(self, handler: Callable[[Any], None] | None) -> None:
         """The handler gets each `npu_event`. What it raises stops the run, and comes out of it."""

@@ -16,6 +16,9 @@ from codegen.sim.arrays import Array
 from codegen.support import limits
 from codegen.txn.arguments import bind_arguments
 
+_MOST_BYTES = 1 << 39
+"""The model's host buffers lie twice as far apart."""
+
 
 class Host:
     def __init__(self, buffer: HostBuffer, array: Array, is_copy: bool = False) -> None:
@@ -23,6 +26,8 @@ class Host:
         self.array = array
         self.is_copy = is_copy
         """The array is a copy, because the model cannot write to the caller's own."""
+        self.is_given = True
+        """The user has chosen its content."""
         self.used_bytes = array.nbytes
         """The rest of the array is spare room, which is no part of the result."""
         self.content: Array | None = None
@@ -44,7 +49,17 @@ def new_host(buffer: HostBuffer, content: Array | None, loc: Loc) -> Host:
     if content is not None:
         data[: content.nbytes] = arrays.as_bytes(content)
     host = Host(buffer, arrays.typed(data, buffer.element, buffer.shape))
-    host.used_bytes, host.content = size, content
+    host.used_bytes, host.content, host.is_given = size, content, content is not None
+    return host
+
+
+def hollow_host(buffer: HostBuffer) -> Host:
+    """Has the size that `new_host` would give, and no memory. It suits runs that move no data."""
+    size = buffer.size_bytes or 0
+    if buffer.is_loose or buffer.size_bytes is None:
+        size = max(size, limits.UNSIZED_BUFFER_BYTES)
+    host = Host(buffer, np.broadcast_to(np.uint8(0), min(size, _MOST_BYTES)))
+    host.is_given = False
     return host
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.driver.guesses import Guesses
@@ -57,6 +57,19 @@ class StreamCall(NamedTuple):
 Workload = SequenceCall | StreamCall
 
 
+class Snapshot(NamedTuple):
+    """All that a dispatch may change, but for its host buffers."""
+
+    model: Any
+    fields: dict[str, Any]
+    standins: list[dict[str, Any]]
+    memories: list[tuple[Any, bytes]]
+    """These are the buffers that lie in no tile, each with its content."""
+
+
+_SAVED_FIELDS = "loaded", "loaded_image", "has_failed", "moves_data", "_is_started"
+
+
 def open_design(file: Input, selection: Selection, options: Options, report: Report) -> Simulator:
     module = read_file(file, report, needs_sequence=False)
     device = selection.device
@@ -81,6 +94,10 @@ class Simulator:
         self.has_delays = False
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
+        self.last_context: RunContext
+        """This is there once a dispatch has begun."""
+        self.moves_data = True
+        """Without data, channels only count words. Set it only before a design's first dispatch."""
         self.substitutes: dict[Configuration, Configuration] = {}
         """Each value is loaded in place of its key, to try the design with other depths."""
         self.made_up = MadeUpData()
@@ -98,6 +115,10 @@ class Simulator:
 
     def misuse(self, message: str, help: str = "") -> CodegenError:
         return error_at(Code.USAGE, self.loc, message, help)
+
+    @cached_property
+    def has_cores(self) -> bool:
+        return any(self._read(image).cores for image in self._images)
 
     def kernel_names(self) -> set[str]:
         """Names the kernels that the cores of any device in the file call."""
@@ -158,8 +179,23 @@ class Simulator:
 
     def run(self, workload: Workload, config: RunConfig, report: Report) -> Run:
         self.last_run = None
+        config = self._with_order(config)
+        self.dispatch(self._job(workload, config, report), config, report)
+        assert self.last_run
+        return self.last_run
+
+    def try_out(self, workload: Workload, config: RunConfig, report: Report) -> None:
+        """Runs only for the diagnostics. Raises `NeedsData` if it cannot do without data."""
+        config = self._with_order(config)
+        job = self._job(workload, config, report)
+        self.dispatch(job._replace(is_trial=True, moves_data=self.moves_data), config, report)
+
+    def _with_order(self, config: RunConfig) -> RunConfig:
         if (self.has_delays or config.follows_order) and config.order == "ignored":
-            config = config._replace(order="races")
+            return config._replace(order="races")
+        return config
+
+    def _job(self, workload: Workload, config: RunConfig, report: Report) -> Job:
         if isinstance(workload, SequenceCall):
             job = self._sequence_job(workload, config, report)
         else:
@@ -170,7 +206,7 @@ class Simulator:
         if not self._is_running:
             self._runs_own_sequence = isinstance(workload, SequenceCall) or not workload.is_foreign
             self._admit_guesses()
-        return self.dispatch(job, config, report)
+        return job
 
     def _admit_guesses(self) -> None:
         """Our sequences may reach a guessed buffer or lock by its name. A foreign stream never."""
@@ -206,7 +242,18 @@ class Simulator:
 
         return Job(name, control, hosts, source_map, ops=words[2])
 
-    def dispatch(self, job: Job, config: RunConfig, report: Report) -> Run:
+    @property
+    def is_fresh(self) -> bool:
+        """Nothing has run since the design was loaded."""
+        return not self._is_started
+
+    def start(self) -> None:
+        """Starts the design's static programs, unless they have been started."""
+        if not self._is_started:
+            self.loaded.start()
+            self._is_started = True
+
+    def dispatch(self, job: Job, config: RunConfig, report: Report) -> None:
         handle = self.handle
         if self._is_running:
             raise self.misuse("the model is running already", "give each thread a model of its own")
@@ -215,16 +262,15 @@ class Simulator:
         if len(job.hosts) > handle.lib.NPU_HOST_ARGUMENTS:
             message = f"the model takes at most {handle.lib.NPU_HOST_ARGUMENTS} host buffers"
             raise error_at(Code.TOO_LARGE, job.source_map.loc, message)
+        self.start()
         if config.delay:
             handle.delay(self.loaded.actor_of(config.delay.channel), config.delay.words)
-        if not self._is_started:
-            self.loaded.start()
-            self._is_started = True
         is_check = config.order == "proven"
         context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
+        self.last_context = context
 
         def follow_data() -> None:
-            if not is_check:
+            if not (is_check or job.is_trial):
                 self.made_up.follow(self.loaded, self._standins, job.hosts)
 
         def load_image(id: int, loc: Loc) -> LoadedDesign:
@@ -234,9 +280,8 @@ class Simulator:
         dispatch = Dispatch(job, config, context, self.kernels, load_image, report)
         self._is_running = self.has_failed = True
         try:
-            run = dispatch.carry_out()
+            dispatch.carry_out()
             self.has_failed = False
-            return run
         finally:
             self._is_running, self.last_run = False, dispatch.run
             follow_data()
@@ -266,8 +311,30 @@ class Simulator:
         self._load(self._read(self.image), is_reset=True)
         self.made_up = MadeUpData()
         self.loaded_image, self._is_started, self.has_failed = self.image, False, False
+        self.moves_data = True
 
-    def snapshot(self) -> Callable[[], None]:
+    def save(self) -> Snapshot:
+        """Call it between dispatches. A kernel that waits in a put or a get cannot be saved."""
+        assert not self.loaded.waiting_kernels
+        memories = [
+            (data, bytes(data))
+            for memory, data in self.loaded.data.items()
+            if not memory.tile and (self.moves_data or not memory.is_external)
+        ]
+        fields = {name: getattr(self, name) for name in _SAVED_FIELDS}
+        standins = [vars(standin).copy() for standin in self._standins]
+        return Snapshot(self.handle.snapshot(), fields, standins, memories)
+
+    def restore(self, saved: Snapshot) -> None:
+        self.loaded.waiting_kernels.clear()
+        self.handle.restore(saved.model)
+        vars(self).update(saved.fields)
+        for standin, fields in zip(self._standins, saved.standins, strict=True):
+            vars(standin).update(fields)
+        for data, content in saved.memories:
+            data[:] = content
+
+    def reloader(self) -> Callable[[], None]:
         """Returns a function that resets the design, but to the buffers that it has now."""
         changed = {
             (memory.name, memory.tile): content
@@ -275,14 +342,14 @@ class Simulator:
             if (content := bytes(data)) != memory.initial.ljust(len(data), b"\0")
         }
 
-        def restore() -> None:
+        def reload() -> None:
             self.reset()
             for memory, data in self.loaded.data.items() if changed else ():
                 content = changed.get((memory.name, memory.tile), b"")
                 if len(content) == len(data):
                     data[:] = content
 
-        return restore
+        return reload
 
     def _load(self, configuration: Configuration, is_reset: bool) -> None:
         for standin in self._standins:

@@ -1,4 +1,4 @@
-/* Events and memory. */
+/* Events. */
 #include "schedule.h"
 
 enum { REPORTS_PER_ACTOR = 32, REPORTS_IN_A_CHECK = 2048 };
@@ -22,32 +22,4 @@ bool event_raise(npu_model *model, npu_event_kind kind, actor *who, int64_t a, i
         model->is_stopped = true;
     }
     return !model->is_stopped;
-}
-
-static void *checked(npu_model *model, void *memory)
-{
-    if (memory == NULL) {
-        event_raise(model, NPU_EVENT_OUT_OF_MEMORY, model->controller, 0, 0, 0);
-    }
-    return memory;
-}
-
-void *memory_allocate(npu_model *model, size_t count, size_t size)
-{
-    return checked(model, calloc(count ? count : 1, size));
-}
-
-/* The room doubles whenever the count reaches a power of two. */
-bool memory_grow(npu_model *model, void *pointer_to_items, size_t count, size_t size)
-{
-    void *items;
-    if ((count & (count - 1)) != 0) {
-        return true;
-    }
-    memcpy(&items, pointer_to_items, sizeof items);
-    items = checked(model, realloc(items, (count ? 2 * count : 1) * size));
-    if (items != NULL) {
-        memcpy(pointer_to_items, &items, sizeof items);
-    }
-    return items != NULL;
 }

@@ -38,6 +38,7 @@ struct npu_model {
     uint64_t event_words; /* the `words` of the next event */
 
     const struct observer *const *observers; /* the list ends with NULL */
+    struct heap *heap;
     struct array *array;
     struct scheduler *scheduler;
     struct bus *bus;
@@ -51,8 +52,12 @@ struct npu_model {
 bool event_raise(npu_model *model, npu_event_kind kind, actor *who, int64_t a, int64_t b,
                  int64_t c);
 
-/* Returns zeroed memory, or NULL after a fatal event. */
+/* Returns zeroed memory, or NULL after a fatal event. A snapshot saves only such memory. */
 void *memory_allocate(npu_model *model, size_t count, size_t size);
+/* This is like realloc(), but its failure is a fatal event. */
+void *memory_resize(npu_model *model, void *memory, size_t bytes);
+void memory_free(void *memory);
+#define free(memory) memory_free(memory)
 /* Makes room for one more item after `count`. It is false after a fatal event, and `items` stays.
  */
 #define MAKE_ROOM(model, items, count) memory_grow(model, &(items), count, sizeof *(items))

@@ -57,7 +57,6 @@ static void check_rewrite(npu_model *model, tile *t, uint32_t id)
         return;
     }
     model->bus->rewritten = bd_words(t, id);
-    t->sequence_bds |= (uint64_t)1 << id;
     for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
         channel *ch = t->channels[k % 2][k / 2];
         if (ch != NULL) {
@@ -121,13 +120,27 @@ uint32_t bus_read(npu_model *model, uint32_t address)
         event_raise(model, NPU_EVENT_UNKNOWN, model->controller, NPU_UNKNOWN_LOCK_VALUE, p.number,
                     0);
     }
+    if (p.kind == MEMORY && !model->config.moves_data &&
+        tile_has_received(model, p.tile, p.offset)) {
+        event_raise(model, NPU_EVENT_NEEDS_DATA, model->controller, 0, 0, 0);
+    }
     return read_place(model, &p);
+}
+
+/* A bare stream may only patch a descriptor that is written elsewhere. It makes one its own by
+ * writing the word that has the valid bit. */
+static bool makes_own(const npu_model *model, const place *p)
+{
+    const layout *at = p->tile->layout;
+    const uint32_t word = (p->offset - at->bd_base) % at->bd_stride / 4;
+    return !model->config.is_partial || word == MIN(at->bd_words, 8) - 1;
 }
 
 void bus_write(npu_model *model, uint32_t address, uint32_t value)
 {
     const place p = find_for_controller(model, address);
     if (p.kind == BD) {
+        p.tile->sequence_bds |= (uint64_t)makes_own(model, &p) << p.number;
         check_rewrite(model, p.tile, p.number);
     } else {
         model->bus->rewritten = NULL;

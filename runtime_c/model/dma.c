@@ -267,6 +267,7 @@ static bool load(npu_model *model, channel *ch)
                                bd->iteration == bd->last_iteration ? 0 : bd->iteration + 1);
     memset(ch->at, 0, sizeof ch->at);
     ch->moved = 0;
+    ch->may_read_ahead = kind_of(ch) == SHIM && model->config.buffering == NPU_BUFFERING_USUAL;
     NOTIFY(descriptor_loaded, model, ch);
     return find_memory_and_locks(model, ch);
 }
@@ -292,13 +293,13 @@ static uint32_t words_acceptable(const inlet *in)
 
 bool channel_could_read_ahead(const channel *ch)
 {
-    const bool is_held_back = kind_of(ch) == SHIM && ch->actor.state == NPU_STATE_ROOM;
+    const bool is_held_back = ch->may_read_ahead && ch->actor.state == NPU_STATE_ROOM;
     bool fits = is_held_back && !ch->outlet.reads_ahead && !chain_is_endless(ch);
     for (size_t k = 0; fits && k < ch->outlet.link_count; k++) {
         const link *l = &ch->outlet.links[k];
         fits = !l->is_active || l->to == NULL ||
                (uint64_t)l->to->count + (ch->bd.length - ch->moved) <=
-                   l->to->capacity + NPU_READ_AHEAD_WORDS;
+                   l->to->capacity.words[NPU_BUFFERING_USUAL] + NPU_READ_AHEAD_WORDS;
     }
     return fits;
 }
@@ -312,7 +313,7 @@ static uint32_t receive(npu_model *model, channel *ch, uint32_t most)
         return 0;
     }
     NOTIFY(receiving, model, ch, &count);
-    inlet_take(model, &ch->inlet, words, count);
+    inlet_take(model, &ch->inlet, model->config.moves_data ? words : NULL, count);
     return walk_move(model, ch, words, count) ? count : 0;
 }
 
@@ -320,6 +321,9 @@ static uint32_t send(npu_model *model, channel *ch, uint32_t most)
 {
     uint32_t words[CHUNK_WORDS];
     if (is_between_packets(&ch->outlet)) { /* The data bring their own header. */
+        if (!model->config.moves_data) {
+            return event_raise(model, NPU_EVENT_NEEDS_DATA, &ch->actor, 0, 0, 0);
+        }
         uint32_t at[DIMENSIONS];
         memcpy(at, ch->at, sizeof at);
         if (walk_move(model, ch, words, 1) && outlet_send_first(model, &ch->outlet, words[0])) {
@@ -344,7 +348,7 @@ static void advance(channel *ch, uint32_t words)
 
 static void move(npu_model *model, channel *ch)
 {
-    const uint32_t limit = schedule_chunk(model), most = MIN(words_allowed(ch), limit);
+    const uint32_t limit = step_words(model), most = MIN(words_allowed(ch), limit);
     if (ch->words_until_stall == 0) {
         actor_block(&ch->actor, NPU_STATE_STALLED, NULL);
         return;
@@ -414,17 +418,28 @@ static void end_descriptor(npu_model *model, channel *ch)
     }
 }
 
+/* The next descriptor belongs to a part of the design that is not loaded. */
+static bool is_foreign(const npu_model *model, const channel *ch)
+{
+    return model->config.is_partial && !(ch->tile->sequence_bds >> ch->bd_id & 1);
+}
+
+static void skip_foreign(npu_model *model, channel *ch)
+{
+    model->nondeterminism |= NPU_OPEN_FOREIGN;
+    ch->position++;
+    end_task(model, ch);
+    actor_work(model, &ch->actor, NPU_STATE_WORKING, 0);
+}
+
 /* A shim's latency follows the load of its first descriptor, since loading runs ahead of data. */
 static void start(npu_model *model, channel *ch)
 {
     NOTIFY(starting_task, model, ch);
     if (ch->actor.state != NPU_STATE_STARTING) { /* The schedule may hold it up for a turn. */
         actor_work(model, &ch->actor, NPU_STATE_STARTING, 0);
-    } else if (model->config.is_partial && !(ch->tile->sequence_bds >> ch->bd_id & 1)) {
-        model->nondeterminism |= NPU_OPEN_FOREIGN;
-        ch->position++;
-        end_task(model, ch);
-        actor_work(model, &ch->actor, NPU_STATE_WORKING, 0);
+    } else if (is_foreign(model, ch)) {
+        skip_foreign(model, ch);
     } else if (load(model, ch)) {
         const uint64_t mm2s = ch->follows_on ? MM2S_IN_SERIES : MM2S_FROM_IDLE;
         const uint64_t cycles = kind_of(ch) != SHIM ? 0 : ch->direction == S2MM ? S2MM_START : mm2s;
@@ -449,7 +464,13 @@ static void step_channel(npu_model *model, actor *a)
             actor_block(a, ch->phase == IDLE ? NPU_STATE_IDLE : NPU_STATE_HALTED, NULL);
             return;
         case STARTING: start(model, ch); return;
-        case LOADING: ch->phase = load(model, ch) ? ACQUIRING : HALTED; break;
+        case LOADING:
+            if (is_foreign(model, ch)) {
+                skip_foreign(model, ch);
+                return;
+            }
+            ch->phase = load(model, ch) ? ACQUIRING : HALTED;
+            break;
         case ACQUIRING:
             if (ch->acquire != NULL && !lock_acquire(model, a, ch->acquire, ch->bd.acquire_value)) {
                 return;

@@ -13,6 +13,8 @@
 #include "timeline.h"
 
 enum { MOST_EXTRA_WORDS = 1 << 28 };
+/* By the manual, a route holds 8 words in each switch, less 2. */
+enum { WORDS_PER_SWITCH = 8, WORDS_IN_ONE_SWITCH = 6 };
 
 typedef struct {
     npu_model model;
@@ -34,7 +36,7 @@ static const observer *const order_observers[] = {&races_observer,    &clocks_ob
 npu_model *npu_model_new(const npu_device *device, npu_hook hook)
 {
     const bool fits = device->columns <= MAX_COLUMNS && device->rows <= MAX_ROWS;
-    parts *all = fits ? calloc(1, sizeof *all) : NULL;
+    parts *all = fits ? memory_new_model(sizeof *all) : NULL;
     if (all == NULL) {
         return NULL;
     }
@@ -43,6 +45,7 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
                          .hook = hook,
                          .op = NPU_NONE,
                          .observers = plain_observers,
+                         .heap = model->heap,
                          .array = &all->array,
                          .scheduler = &all->scheduler,
                          .bus = &all->bus,
@@ -89,20 +92,34 @@ static inlet *inlet_at(const npu_model *model, int32_t id, uint32_t port)
     return streams ? &streams->inlets[port] : (inlet *)standin_input_at(model, id, port);
 }
 
-/* A shim holds more than any route does, so the device's figure is not the limit there. */
-static uint32_t capacity_of(const npu_model *model, const npu_flow *flow)
+/* Returns NULL unless the actor is a channel or a core. */
+static const tile *tile_of(const npu_model *model, int32_t id)
 {
-    const channel *ch = actor_of(model, flow->from, NPU_IS_CHANNEL);
-    const bool is_core = actor_of(model, flow->from, NPU_IS_CORE) != NULL;
-    if (is_core && flow->from_port == NPU_CASCADE) {
-        return CASCADE_VALUES * NPU_CASCADE_WORDS;
-    }
-    const bool is_route = is_core || (ch != NULL && ch->tile->layout->kind != SHIM);
-    return is_route && !flow->is_standin ? model->device.route_words
-                                         : ROUTE_WORDS + flow->extra_words;
+    const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    const core *c = actor_of(model, id, NPU_IS_CORE);
+    return ch ? ch->tile : c ? c->tile : NULL;
 }
 
-/* What a shim holds has not reached the fork, so only a route lets one branch get ahead. */
+/* The usual figure of a shim includes a little of what it reads ahead. */
+static capacity capacity_of(const npu_model *model, const npu_flow *flow)
+{
+    const tile *from = tile_of(model, flow->from), *to = tile_of(model, flow->to);
+    if (actor_of(model, flow->from, NPU_IS_CORE) != NULL && flow->from_port == NPU_CASCADE) {
+        return fixed_capacity(CASCADE_VALUES * NPU_CASCADE_WORDS);
+    }
+    if (from == NULL || to == NULL || flow->is_standin) {
+        return fixed_capacity(ROUTE_WORDS + flow->extra_words);
+    }
+    const int32_t hops = abs(from->column - to->column) + abs((int32_t)from->row - (int32_t)to->row);
+    const uint32_t by_manual = WORDS_IN_ONE_SWITCH + WORDS_PER_SWITCH * (uint32_t)hops;
+    const uint32_t measured = model->device.route_words;
+    return (capacity){{[NPU_BUFFERING_USUAL] = from->row == 0 ? (uint32_t)ROUTE_WORDS : measured,
+                       [NPU_BUFFERING_LEAST] = MIN(by_manual, measured),
+                       [NPU_BUFFERING_MOST] = MAX(by_manual, measured)}};
+}
+
+/* What a shim holds has not reached the fork, so only a route lets one branch get ahead. The
+ * fork may lie in the last switch. */
 static void narrow_branches(const npu_model *model, const outlet *out, int32_t packet_id)
 {
     size_t branches = 0;
@@ -111,8 +128,10 @@ static void narrow_branches(const npu_model *model, const outlet *out, int32_t p
     }
     for (size_t k = 0; branches > 1 && k < out->link_count; k++) {
         inlet *in = out->links[k].packet_id == packet_id ? out->links[k].to : NULL;
-        if (in != NULL && in->reader->kind != NPU_IS_STANDIN && in->count == 0) {
-            in->capacity = MIN(in->capacity, model->device.route_words);
+        if (in != NULL && in->reader->kind != NPU_IS_STANDIN && in->ring == NULL) {
+            uint32_t *words = in->capacity.words;
+            words[NPU_BUFFERING_USUAL] = MIN(words[NPU_BUFFERING_USUAL], model->device.route_words);
+            words[NPU_BUFFERING_LEAST] = WORDS_IN_ONE_SWITCH;
         }
     }
 }
@@ -129,6 +148,7 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
         return false;
     }
     if (out->writer->kind == NPU_IS_CHANNEL) {
+        out->can_hold = !flow->is_standin && tile_of(model, flow->from)->row == 0;
         narrow_branches(model, out, flow->packet_id);
     }
     return true;
@@ -171,7 +191,10 @@ uint32_t npu_model_nondeterminism(const npu_model *model)
 
 void npu_model_start_run(npu_model *model, const npu_run_config *config)
 {
+    const npu_run_config first = model->has_run ? model->config : *config;
     model->config = *config;
+    model->config.moves_data = first.moves_data;
+    model->config.takes_long_steps = first.takes_long_steps && !first.moves_data;
     if (!model->has_run) {
         follow_order(model, config->order);
     }
@@ -195,6 +218,11 @@ void npu_model_start_run(npu_model *model, const npu_run_config *config)
     }
 }
 
+uint64_t npu_model_steps(const npu_model *model)
+{
+    return model->scheduler->steps;
+}
+
 void npu_model_restart_clock(npu_model *model)
 {
     schedule_restart_clock(model);
@@ -213,7 +241,7 @@ static void clear_actor(npu_model *model, actor *a)
     actor_block(a, NPU_STATE_IDLE, NULL);
     a->time = model->now;
     a->not_before = a->fraction = 0;
-    a->is_scheduled = false;
+    a->is_scheduled = a->notes.sends_unknown = false;
 }
 
 void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
@@ -236,23 +264,5 @@ void npu_model_clear(npu_model *model, bool open, bool keeps_memory)
 
 void npu_model_delete(npu_model *model)
 {
-    for (tile *t = model->array->first_tile; t != NULL; t = t->next) {
-        free(t->space); /* Clearing it first would touch all its pages. */
-        t->space = NULL;
-    }
-    npu_model_clear(model, false, false);
-    for (size_t k = 0; k < model->actor_count; k++) {
-        free(model->actors[k]);
-    }
-    for (tile *t = model->array->first_tile, *next; t != NULL; t = next) {
-        next = t->next;
-        free(t);
-    }
-    free(model->actors);
-    free(model->scheduler->heap);
-    free(model->array->buffers);
-    free(model->timeline->spans);
-    free(model->timeline->releases);
-    free(model->executor->debug.words);
-    free(model);
+    memory_delete_model(model);
 }

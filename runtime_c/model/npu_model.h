@@ -73,6 +73,8 @@ typedef enum {
     NPU_EVENT_NO_TILE,          /* the address */
     NPU_EVENT_BAD_OP,           /* the stream is damaged */
     NPU_EVENT_BAD_PATCH,        /* the address, the buffer, whether only ELF packaging refuses it */
+    NPU_EVENT_UNKNOWN_VALUE, /* one steers a core, or the route of a channel's packet */
+    NPU_EVENT_NEEDS_DATA, /* the run moves no data, and now their values would count */
     NPU_EVENT_OUT_OF_MEMORY
 } npu_event_kind;
 
@@ -267,8 +269,9 @@ uint32_t npu_model_nondeterminism(const npu_model *model);
 
 /* Running. */
 
-/* The memory must be there whenever the model runs, until the buffer is mapped again. */
+/* The memory must be there whenever the model moves data, until the buffer is mapped again. */
 void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t bytes);
+void npu_model_unmap_arguments(npu_model *model);
 uint64_t npu_model_host_address(uint32_t buffer);
 /* Returns the offset just past the last byte that the array has written since the mapping. */
 uint64_t npu_model_host_extent(const npu_model *model, uint32_t buffer);
@@ -279,16 +282,24 @@ uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer);
 const bool *npu_model_touched(npu_model *model, int32_t channel);
 uint32_t *npu_model_scratchpad(npu_model *model);
 
+/* The sources leave open how many words a route holds, and how far a shim reads ahead. */
+typedef enum { NPU_BUFFERING_USUAL, NPU_BUFFERING_LEAST, NPU_BUFFERING_MOST } npu_buffering;
+
 typedef struct {
     npu_schedule schedule;
+    npu_buffering buffering;
     uint64_t seed;
     uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
     bool timeline;
     bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
 
-    /* An order can only be followed from a design's start. So this counts in the first run after
-     * npu_model_clear() without `keeps_memory`, and later runs keep it. */
+    /* These three can only be chosen at a design's start. So they count in the first run after
+     * npu_model_clear() without `keeps_memory`, and later runs keep them. */
     npu_order order;
+    bool moves_data;       /* otherwise channels only count words, and touch no memory */
+    bool takes_long_steps; /* without data, a step moves all that it can; that changes the times */
+
+    bool is_given[NPU_HOST_BUFFERS]; /* the host buffers whose content the user has chosen */
     bool watched[NPU_HOST_BUFFERS]; /* the host buffers whose reads are held against writes */
 } npu_run_config;
 
@@ -303,6 +314,8 @@ bool npu_model_execute(npu_model *model, uint32_t *words, size_t count, bool is_
 /* Returns what the READ_REGS ops of this run have read, up to 16 million words. */
 const uint32_t *npu_model_debug_words(const npu_model *model, size_t *count);
 uint64_t npu_model_time(const npu_model *model);
+/* Returns how many steps the actors have taken, which is a measure of the model's own work. */
+uint64_t npu_model_steps(const npu_model *model);
 
 /* In place of a stream, a controller may access the registers itself. Its ops are its writes,
  * and whatever else it counts, from npu_model_take_control() on. */

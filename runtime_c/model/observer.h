@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     vector_clock *seen;
     uint64_t ticks;
+    bool sends_unknown;
     uint64_t waits;       /* the first controller counts those of all controllers */
     struct trail *trails; /* of its accesses to memory */
     uint64_t blocked_cycles[NPU_STATE_TURN + 1];
@@ -43,11 +44,13 @@ typedef struct {
     uint64_t running, stalled, busy_until; /* cycles of its port at the stream switch */
 } channel_notes;
 
-/* Words that lie at the descriptor's innermost step from each other. */
+/* A box of words, in the order in which a channel moves them. Its words may repeat. */
 typedef struct {
     const region *buffer;
-    int64_t offset; /* of the first, in bytes */
-    uint32_t count;
+    int64_t offset, last; /* of the first word and of the highest, in bytes */
+    uint32_t size[4];     /* the innermost dimension comes first, and unused ones have size 1 */
+    int64_t step[4];      /* in bytes, and never negative */
+    uint32_t count;       /* the product of the sizes */
     uint32_t before, after; /* the other words that the channel moves in the same step */
 } memory_access;
 

@@ -9,9 +9,12 @@ static bool reserve(npu_model *model, actor *who, word_list *list, size_t more)
         return true;
     }
     const size_t room = MAX(MAX(2 * list->room, list->count + more), 1);
-    uint32_t *words = more <= MOST_WORDS - list->count ? realloc(list->words, 4 * room) : NULL;
-    if (words == NULL) {
+    if (more > MOST_WORDS - list->count) {
         return event_raise(model, NPU_EVENT_OUT_OF_MEMORY, who, 0, 0, 0);
+    }
+    uint32_t *words = memory_resize(model, list->words, 4 * room);
+    if (words == NULL) {
+        return false;
     }
     list->words = words;
     list->room = MIN(room, MOST_WORDS);
@@ -40,7 +43,7 @@ static uint32_t send_some(npu_model *model, standin_output *output, uint32_t mos
     const uint32_t room = has_output(output) ? outlet_room(model, &output->outlet) : 0;
     uint32_t count = MIN(most, room), numbers[CHUNK_WORDS];
     if (output->counts) {
-        for (uint32_t k = 0; k < count; k++) {
+        for (uint32_t k = 0; model->config.moves_data && k < count; k++) {
             numbers[k] = (uint32_t)output->sent + k;
         }
     } else {
@@ -57,13 +60,15 @@ static uint32_t send_some(npu_model *model, standin_output *output, uint32_t mos
 static uint32_t take_some(npu_model *model, standin *s, standin_input *input, uint32_t most)
 {
     const uint32_t count = MIN(MIN(most, input->inlet.count), words_missing(input));
-    if (count == 0 || (!s->discards && !reserve(model, &s->actor, &input->taken, count))) {
+    if (count > 0 && input->block_words > 0 && !model->config.moves_data) {
+        return event_raise(model, NPU_EVENT_NEEDS_DATA, &s->actor, 0, 0, 0);
+    }
+    const bool keeps = !s->discards && model->config.moves_data;
+    if (count == 0 || (keeps && !reserve(model, &s->actor, &input->taken, count))) {
         return 0;
     }
-    uint32_t discarded[CHUNK_WORDS];
-    uint32_t *to = s->discards ? discarded : input->taken.words + input->taken.count;
-    inlet_take(model, &input->inlet, to, count);
-    input->taken.count += s->discards ? 0 : count;
+    inlet_take(model, &input->inlet, keeps ? input->taken.words + input->taken.count : NULL, count);
+    input->taken.count += keeps ? count : 0;
     return count;
 }
 
@@ -71,7 +76,7 @@ static uint32_t take_some(npu_model *model, standin *s, standin_input *input, ui
 static void step_standin(npu_model *model, actor *a)
 {
     standin *s = (standin *)a;
-    const uint32_t chunk = schedule_chunk(model);
+    const uint32_t chunk = step_words(model);
     const uint32_t most = s->millicycles > MILLI ? MIN(chunk, SLOW_CHUNK_WORDS) : chunk;
     uint32_t moved = 0;
     bool is_whole = s->input_count > 0;
@@ -199,7 +204,7 @@ bool standin_attach_sink(npu_model *model, outlet *out)
     if (s != NULL) {
         s->discards = true;
     }
-    return s != NULL && outlet_connect(model, out, &s->inputs->inlet, &plain_flow, ROUTE_WORDS);
+    return s != NULL && outlet_connect(model, out, &s->inputs->inlet, &plain_flow, fixed_capacity(ROUTE_WORDS));
 }
 
 bool standin_attach_source(npu_model *model, inlet *in)
@@ -208,20 +213,20 @@ bool standin_attach_source(npu_model *model, inlet *in)
     if (s != NULL) {
         s->outputs->counts = true;
     }
-    return s != NULL && outlet_connect(model, &s->outputs->outlet, in, &plain_flow, ROUTE_WORDS);
+    return s != NULL && outlet_connect(model, &s->outputs->outlet, in, &plain_flow, fixed_capacity(ROUTE_WORDS));
 }
 
 void standin_clear(npu_model *model, standin *s)
 {
     for (uint32_t k = 0; k < s->input_count; k++) {
         inlet_clear(model, &s->inputs[k].inlet);
-        free(s->inputs[k].taken.words);
+        memory_free(s->inputs[k].taken.words);
     }
     for (uint32_t k = 0; k < s->output_count; k++) {
         outlet_clear(&s->outputs[k].outlet);
-        free(s->outputs[k].pending.words);
+        memory_free(s->outputs[k].pending.words);
     }
-    free(s->inputs);
-    free(s->outputs);
+    memory_free(s->inputs);
+    memory_free(s->outputs);
     *s = (standin){.actor = s->actor, .is_vacant = true};
 }

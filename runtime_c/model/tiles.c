@@ -19,15 +19,13 @@ tile *tile_or_edge_at(npu_model *model, int32_t column, uint32_t row)
 {
     tile **place = &model->array->tiles[column + 1][row];
     if (*place == NULL) {
-        tile *t = memory_allocate(model, 1, sizeof *t);
-        uint32_t *space = memory_allocate(model, TILE_BYTES, 1);
-        if (t == NULL || space == NULL) {
-            free(t);
-            free(space);
+        space *own = memory_space(model, (uint32_t)(column + 1) * MAX_ROWS + row);
+        tile *t = own ? memory_allocate(model, 1, sizeof *t) : NULL;
+        if (t == NULL) {
             return NULL;
         }
         *t = (tile){.layout = layout_of(&model->device, row), .column = column, .row = row};
-        t->space = space;
+        t->space = own;
         t->next = model->array->first_tile;
         clear_tile(model, t);
         *place = model->array->first_tile = t;
@@ -47,6 +45,9 @@ static int32_t add_region(npu_model *model, region new)
     if (!MAKE_ROOM(model, array->buffers, array->buffer_count)) {
         return NPU_NONE;
     }
+    if (new.tile != NULL) {
+        space_use(new.tile->space, (uint32_t)new.address, (uint32_t)new.bytes);
+    }
     array->buffers[array->buffer_count] = new;
     return (int32_t)array->buffer_count++;
 }
@@ -59,8 +60,9 @@ int32_t npu_model_add_buffer(npu_model *model, uint32_t column, uint32_t row, ui
         return NPU_NONE;
     }
     t->has_guesses |= guessed;
-    uint8_t *data = (uint8_t *)t->space + address;
-    return add_region(model, (region){data, bytes, address, t, guessed, .extent = 0, .reach = 0});
+    uint8_t *data = (uint8_t *)t->space->words + address;
+    return add_region(model, (region){.data = data,
+.bytes = bytes, .address = address, .tile = t, .is_guessed = guessed});
 }
 
 int32_t npu_model_add_private_buffer(npu_model *model, uint8_t *data, uint32_t bytes)
@@ -88,10 +90,21 @@ int32_t tile_buffer_at(npu_model *model, tile *t, uint32_t address)
     }
     if (found == NPU_NONE && t->whole_memory == NPU_NONE) {
         const region all = {
-            .data = (uint8_t *)t->space, .bytes = t->layout->memory_bytes, .tile = t};
+            .data = (uint8_t *)t->space->words, .bytes = t->layout->memory_bytes, .tile = t};
         t->whole_memory = add_region(model, all);
     }
     return found == NPU_NONE ? t->whole_memory : found;
+}
+
+bool tile_has_received(const npu_model *model, const tile *t, uint32_t address)
+{
+    for (size_t k = 0; k < model->array->buffer_count; k++) {
+        const region *r = &model->array->buffers[k];
+        if (r->tile == t && address - r->address < r->extent) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Buffers lie far apart, so that a stray address still shows which one was meant. The low word is
@@ -106,6 +119,13 @@ void npu_model_map(npu_model *model, uint32_t buffer, uint8_t *data, uint64_t by
     if (buffer < NPU_HOST_BUFFERS) {
         model->array->host[buffer] =
             (region){.data = data, .bytes = bytes, .address = npu_model_host_address(buffer)};
+    }
+}
+
+void npu_model_unmap_arguments(npu_model *model)
+{
+    for (uint32_t buffer = 0; buffer < NPU_HOST_ARGUMENTS; buffer++) {
+        npu_model_map(model, buffer, NULL, 0);
     }
 }
 
@@ -130,10 +150,11 @@ void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row)
 void tiles_clear(npu_model *model, bool keeps_memory)
 {
     for (tile *t = model->array->first_tile; t != NULL; t = t->next) {
-        const uint32_t kept = keeps_memory ? t->layout->memory_bytes : 0;
-        if (t->space != NULL) {
-            memset(word_at(t, kept), 0, TILE_BYTES - kept);
+        if (!keeps_memory) {
+            memory_free(t->unknown);
+            t->unknown = NULL;
         }
+        space_clear(t->space, keeps_memory ? t->layout->memory_bytes : 0);
         clear_tile(model, t);
     }
     model->array->buffer_count = 0;

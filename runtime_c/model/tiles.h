@@ -1,8 +1,8 @@
 /* The tiles of the array, their memory, and that of the host. */
 #pragma once
 
-#include "layout.h"
 #include "locks.h"
+#include "memory.h"
 
 enum { MAX_COUNTERS = 4 };
 
@@ -12,6 +12,9 @@ struct region {
     uint64_t bytes, address;
     const tile *tile; /* NULL for host memory and for a core's own */
     bool is_guessed;
+    bool steers;            /* a core's course depends on what it holds */
+    bool is_unknown;        /* some of it is; a tile's memory has bits for that instead */
+    bool is_parameter;      /* the controller has written to it */
     uint64_t extent, reach; /* just past the last byte written, and the last read or written */
 };
 
@@ -19,7 +22,8 @@ struct tile {
     const layout *layout;
     int32_t column; /* -1 and `columns` are what the memtile windows show beyond the edge */
     uint32_t row;
-    uint32_t *space; /* memory and registers, TILE_BYTES of them */
+    space *space;
+    uint8_t *unknown; /* a bit for each byte of memory whose value is unknown; may be NULL */
     lock locks[MAX_LOCKS];
     channel *channels[2][MAX_CHANNELS];
     struct core *core;
@@ -45,6 +49,8 @@ tile *tile_or_edge_at(npu_model *model, int32_t column, uint32_t row);
 tile *tile_at(npu_model *model, uint32_t column, uint32_t row);
 /* Returns the declared buffer that holds this byte, or else all of the tile's memory. */
 int32_t tile_buffer_at(npu_model *model, tile *t, uint32_t address);
+/* Returns whether a channel has written this byte of the tile's memory, or may have. */
+bool tile_has_received(const npu_model *model, const tile *t, uint32_t address);
 void tiles_clear(npu_model *model, bool keeps_memory);
 
 static inline uint32_t tile_address(const tile *t)
@@ -54,7 +60,8 @@ static inline uint32_t tile_address(const tile *t)
 
 static inline uint32_t *word_at(const tile *t, uint32_t offset)
 {
-    return &t->space[offset / 4];
+    t->space->is_in_use[offset / PAGE_BYTES] = true;
+    return &t->space->words[offset / 4];
 }
 
 static inline uint32_t *bd_words(const tile *t, uint32_t id)

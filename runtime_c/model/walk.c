@@ -1,50 +1,82 @@
 /* A descriptor walks up to four dimensions, each with pads before and after. */
 #include "channel.h"
 
-/* The words of a run lie at one step from each other, or are all padding. */
-typedef struct {
-    int64_t offset; /* of the first, in bytes from the start of the buffer */
-    uint32_t count;
-    bool is_padding;
-} run;
+enum { ONE_D = 1 };
 
-static run next_run(channel *ch, const region *buffer, uint32_t most)
+/* A stretch is a box of words, or else a row of padding. */
+typedef struct {
+    memory_access box;
+    bool is_padding;
+    unsigned outermost; /* the dimension in which it ends */
+    uint32_t trips;     /* of that dimension */
+} stretch;
+
+static uint32_t padded_wrap(const descriptor *bd, unsigned d)
+{
+    return bd->before[d] + bd->wrap[d] + bd->after[d];
+}
+
+/* Returns how often the dimension steps until it wraps, or until its padding starts or ends. */
+static uint32_t trips_left(const descriptor *bd, unsigned d, uint32_t at)
+{
+    const uint32_t end = bd->before[d] + bd->wrap[d];
+    if (at < bd->before[d]) {
+        return bd->before[d] - at;
+    }
+    return bd->wrap[d] == 0 ? UINT32_MAX : (at < end ? end : padded_wrap(bd, d)) - at;
+}
+
+/* Puts a dimension around the `used` ones of the box, and returns how many there are then. */
+static unsigned add_dimension(memory_access *box, unsigned used, uint32_t size, int64_t step)
+{
+    box->count *= size;
+    box->last += (size - 1) * step;
+    if (size == 1) {
+        return used;
+    }
+    if (used > 0 && step == box->size[used - 1] * box->step[used - 1]) {
+        box->size[used - 1] *= size;
+        return used;
+    }
+    box->size[used] = size;
+    box->step[used] = step;
+    return used + 1;
+}
+
+/* Returns the longest stretch of at most so many words that starts where the channel stands. */
+static stretch next_stretch(const channel *ch, const region *buffer, uint32_t most)
 {
     const descriptor *bd = &ch->bd;
     uint64_t words = (uint64_t)bd->iteration * bd->iteration_step;
-    run next = {.count = most};
+    stretch s = {.box = {.buffer = buffer, .count = 1, .size = {1, 1, 1, 1}, .step = {4}}};
     for (unsigned d = 0; d < DIMENSIONS; d++) {
-        const uint32_t at = ch->at[d], first = bd->before[d], end = first + bd->wrap[d];
-        const bool is_before = at < first, is_after = bd->wrap[d] != 0 && at >= end;
-        next.is_padding |= is_before || is_after;
+        const uint32_t at = ch->at[d], first = bd->before[d];
+        s.is_padding |= at < first || (bd->wrap[d] != 0 && at >= first + bd->wrap[d]);
         words += (uint64_t)(at - first) * bd->step[d];
-        if (d == 0 && (is_before || bd->wrap[0] != 0)) {
-            next.count = MIN(most, (is_before ? first : is_after ? end + bd->after[0] : end) - at);
+    }
+    s.box.offset = s.box.last = (int64_t)(bd->address + 4 * words - buffer->address);
+    for (unsigned d = 0, used = 0;; d = ++s.outermost) { /* The last dimension has no wrap. */
+        const uint32_t left = trips_left(bd, d, ch->at[d]), room = most / s.box.count;
+        s.trips = MIN(left, room);
+        used = add_dimension(&s.box, used, s.trips, 4 * (int64_t)bd->step[d]);
+        if (ONE_D || s.is_padding || bd->wrap[d] == 0 || s.trips < padded_wrap(bd, d)) {
+            return s;
         }
     }
-    next.offset = (int64_t)(bd->address + 4 * words - buffer->address);
-
-    ch->at[0] += next.count;
-    for (unsigned d = 0; bd->wrap[d] != 0; d++) { /* The last dimension has no wrap. */
-        if (ch->at[d] < bd->before[d] + bd->wrap[d] + bd->after[d]) {
-            break;
-        }
-        ch->at[d] = 0;
-        ch->at[d + 1]++;
-    }
-    return next;
 }
 
-static bool check_bounds(npu_model *model, channel *ch, const region *buffer, run r)
+static void pass_stretch(channel *ch, const stretch *s)
 {
-    const int64_t step = 4 * (int64_t)ch->bd.step[0], last = (int64_t)buffer->bytes - 4;
-    if (r.offset >= 0 && r.offset + step * (r.count - 1) <= last) {
-        return true;
+    unsigned d = s->outermost;
+    for (ch->at[d] += s->trips; ch->bd.wrap[d] != 0 && ch->at[d] == padded_wrap(&ch->bd, d);) {
+        ch->at[d] = 0;
+        ch->at[++d]++;
     }
-    const bool starts_inside = r.offset >= 0 && r.offset <= last;
-    const int64_t stray = r.offset + (starts_inside ? ((last - r.offset) / step + 1) * step : 0);
-    const npu_event_kind kind = buffer->tile ? NPU_EVENT_TILE_BOUNDS : NPU_EVENT_HOST_BOUNDS;
-    return event_raise(model, kind, &ch->actor, ch->buffer, stray, ch->bd_id);
+}
+
+static bool is_in_bounds(const stretch *s)
+{
+    return s->is_padding || (s->box.offset >= 0 && s->box.last + 4 <= (int64_t)s->box.buffer->bytes);
 }
 
 static void copy_words(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
@@ -59,43 +91,63 @@ static void copy_words(uint8_t *to, size_t to_step, const uint8_t *from, size_t 
     }
 }
 
-static uint32_t pad_value(const npu_model *model, const channel *ch)
+static void copy_box(const memory_access *box, uint32_t *words, bool reads)
+{
+    const size_t step = (size_t)box->step[0], count = box->size[0];
+    for (uint32_t z = 0; z < box->size[3]; z++) {
+        for (uint32_t y = 0; y < box->size[2]; y++) {
+            uint8_t *row = box->buffer->data + box->offset + z * box->step[3] + y * box->step[2];
+            for (uint32_t x = 0; x < box->size[1]; x++, words += count) {
+                if (reads) {
+                    copy_words((uint8_t *)words, 4, row + x * box->step[1], step, count);
+                } else {
+                    copy_words(row + x * box->step[1], step, (uint8_t *)words, 4, count);
+                }
+            }
+        }
+    }
+}
+
+static void pad(const npu_model *model, const channel *ch, uint32_t *words, uint32_t count)
 {
     const uint32_t offset = ch->tile->layout->pad_value + 4 * ch->index;
-    return model->device.has_pad_value ? *word_at(ch->tile, offset) : 0;
+    const uint32_t value = model->device.has_pad_value ? *word_at(ch->tile, offset) : 0;
+    for (uint32_t k = 0; k < count; k++) {
+        words[k] = value;
+    }
 }
 
 bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count)
 {
-    const bool is_shim = ch->tile->layout->kind == SHIM;
+    const bool is_shim = ch->tile->layout->kind == SHIM, reads = ch->direction == MM2S;
     region *buffer = &(is_shim ? model->array->host : model->array->buffers)[ch->buffer];
-    const size_t step = 4 * (size_t)ch->bd.step[0];
     ch->touched[is_shim ? ch->buffer : buffer->tile->column - ch->tile->column + 1] = true;
     for (uint32_t done = 0; done < count;) {
-        const run r = next_run(ch, buffer, count - done);
-        const memory_access access = {buffer, r.offset, r.count, done, count - done - r.count};
-        uint32_t *own = words + done;
-        done += r.count;
-        if (r.is_padding) {
-            for (uint32_t k = 0; k < r.count; k++) {
-                own[k] = pad_value(model, ch);
-            }
-            continue;
+        stretch s = next_stretch(ch, buffer, count - done);
+        while (!is_in_bounds(&s) && s.box.count > 1) { /* This leads to the first stray word. */
+            s = next_stretch(ch, buffer, s.box.count / 2);
         }
-        if (!check_bounds(model, ch, buffer, r)) {
-            return false;
+        if (!is_in_bounds(&s)) {
+            const npu_event_kind kind = is_shim ? NPU_EVENT_HOST_BOUNDS : NPU_EVENT_TILE_BOUNDS;
+            return event_raise(model, kind, &ch->actor, ch->buffer, s.box.offset, ch->bd_id);
         }
-        const uint64_t end = (uint64_t)r.offset + (r.count - 1) * step + 4;
-        buffer->reach = MAX(buffer->reach, end);
-        if (ch->direction == MM2S) {
-            copy_words((uint8_t *)own, 4, buffer->data + r.offset, step, r.count);
-        } else {
-            copy_words(buffer->data + r.offset, step, (uint8_t *)own, 4, r.count);
-            buffer->extent = MAX(buffer->extent, end);
+        pass_stretch(ch, &s);
+        s.box.before = done;
+        done += s.box.count;
+        s.box.after = count - done;
+        if (model->config.moves_data && s.is_padding) {
+            pad(model, ch, words + s.box.before, s.box.count);
+        } else if (model->config.moves_data) {
+            copy_box(&s.box, words + s.box.before, reads);
         }
-        NOTIFY(accessed, model, ch, &access);
+        if (!s.is_padding) {
+            const uint64_t end = (uint64_t)s.box.last + 4;
+            buffer->reach = MAX(buffer->reach, end);
+            buffer->extent = reads ? buffer->extent : MAX(buffer->extent, end);
+            NOTIFY(accessed, model, ch, &s.box);
+        }
     }
-    if (ch->direction == S2MM && !is_shim) {
+    if (!reads && !is_shim) {
         actor_wake_all(model, &model->array->spinners);
     }
     return true;

@@ -206,6 +206,9 @@ static void dispatch(void)
     config.timeline = below(2);
     config.is_partial = below(4) == 0;
     config.order = (npu_order)below(3);
+    config.buffering = (npu_buffering)below(3);
+    config.moves_data = below(4) > 0;
+    config.takes_long_steps = below(2);
     config.watched[0] = below(4) > 0;
     config.watched[1] = below(4) > 0;
     size_t spans;

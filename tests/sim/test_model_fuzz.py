@@ -44,7 +44,8 @@ def test_the_files_call_in_no_cycle_and_export_only_the_interface(tmp_path):
 
     run("gcc", "-shared", *tmp_path.glob("*.o"), "-o", tmp_path / "model.so")
     exported = run("nm", "-DP", "--defined-only", tmp_path / "model.so")
-    declared = re.findall(r"(npu_model_\w+)\(", (MODEL / "npu_model.h").read_text())
+    headers = MODEL / "npu_model.h", *MODEL.glob("npu_check_*.h")
+    declared = re.findall(r"(npu_model_\w+)\(", "".join(path.read_text() for path in headers))
     assert set(re.findall(r"^[a-z]\w+", exported, re.MULTILINE)) == set(declared)
 
 
