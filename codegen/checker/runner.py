@@ -108,9 +108,12 @@ class Runner:
         if moves_data in self._starts and not sim.substitutes:
             sim.restore(self._starts[moves_data])
             return
+        if self._starts:  # Any of them has the stalls and delays that the user has set up.
+            sim.restore(next(iter(self._starts.values())))
+        elif not sim.is_fresh:
+            sim.handle.end_delays()
         if sim.substitutes or not sim.is_fresh:
             self._reload()
-        sim.handle.end_delays()
         sim.moves_data = moves_data
         if not sim.substitutes:
             with suppress(CodegenError):  # The dispatch meets that error again, and reports it.

@@ -308,6 +308,9 @@ class Simulator:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
         self.handle.end_delays()
+        self._load_first_image()
+
+    def _load_first_image(self) -> None:
         self._load(self._read(self.image), is_reset=True)
         self.made_up = MadeUpData()
         self.loaded_image, self._is_started, self.has_failed = self.image, False, False
@@ -343,7 +346,7 @@ class Simulator:
         }
 
         def reload() -> None:
-            self.reset()
+            self._load_first_image()
             for memory, data in self.loaded.data.items() if changed else ():
                 content = changed.get((memory.name, memory.tile), b"")
                 if len(content) == len(data):
