@@ -17,11 +17,20 @@ from codegen.support.words import bytes_of
 from codegen.txn.arguments import bind_arguments
 
 _FIRST_CAPACITY = 1024
+_TRIP_LIMIT = b"""
+#define for(...) for (__VA_ARGS__) if (++txn->value > %d) \\
+    return npu_fail(txn, NPU_ERR_STREAM_TOO_LONG, 0, 0, ""); else
+"""
+"""After the runtime, this makes the builder count its trips in `value`, and fail at line 0."""
 
 
 class CompiledBuilder:
-    def __init__(self, program: Program, loader: Loader) -> None:
+    def __init__(self, program: Program, loader: Loader, most_trips: int | None = None) -> None:
+        """With `most_trips`, a call is given up once its loops have run that often."""
         files = runtime_files("txn") | sequence_files("builder", program, loader=loader)
+        if most_trips is not None:
+            files["npu_stream.h"] += _TRIP_LIMIT % most_trips
+        self._most_trips = most_trips
         self._program = program._replace(body=())
         self._ffi, self._library = load_library(
             files, ["npu_status.h", "npu_txn.h", "builder.h"], program.loc
@@ -60,6 +69,10 @@ class CompiledBuilder:
 
     def _failure(self, status: int, txn: Any) -> CodegenError:
         ffi = self._ffi
+        if self._most_trips is not None and txn.line == 0:
+            message = f"these arguments make loops run more than {self._most_trips:,} times"
+            help = "the emitted C has no such limit"
+            return error_at(Code.TOO_LARGE, self._program.loc, message, help)
         code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
         loc = self._program.loc.source.start_of_line(txn.line)
         return check_failure(code, loc, ffi.string(txn.check).decode(), txn.value)
