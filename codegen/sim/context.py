@@ -4,16 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from codegen.devices.registers import register_name
 from codegen.diag import Diagnostic, Loc, Note
+from codegen.driver.options import Options
 from codegen.ir.design import Barrier
 from codegen.sim.config import Delay
 from codegen.sim.hosts import Host
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import StandIn
+
+
+class Event(NamedTuple):
+    """A copy of an `npu_event`, with the op that had pushed its actor's task."""
+
+    kind: str
+    op: int
+    actor: int
+    a: int
+    b: int
+    c: int
+    pushed_by: int
 
 
 class RunContext:
@@ -39,6 +52,17 @@ class RunContext:
         """The key is the barrier's row among the shared words."""
         self.delays: dict[Diagnostic, Delay] = {}
         """For a diagnostic about a channel, this delay makes an ordinary run show the fault."""
+        self.events: dict[Diagnostic, Event] = {}
+        self.doubts: set[Diagnostic] = set()
+        """These diagnostics rest on something that the file does not show."""
+        self.options: Options | None = None
+        """They have shaped the stream. A finished stream has none."""
+
+    def overflow_advice(self) -> str:
+        advice = "wait for a token of an earlier task on this channel first"
+        if self.options and not self.options.queue_guard:
+            return f"leave the queue guard on, or {advice}"
+        return advice
 
     def kind(self, actor: Any) -> str:
         return self.handle.name("npu_actor_kind", actor.kind)

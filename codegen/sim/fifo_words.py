@@ -89,9 +89,13 @@ def is_relay(context: RunContext, id: int) -> bool:
     return context.state(actor) == "DATA" and not actor.moved
 
 
+def pool_holding(configuration: Configuration, memory: Memory) -> FifoPool | None:
+    return next((pool for pool in configuration.pools if memory in pool.buffers), None)
+
+
 def memory_title(configuration: Configuration, memory: Memory) -> str:
-    pools = (pool for pool in configuration.pools if memory in pool.buffers)
-    return next((f"an object of {pool_title(pool)}" for pool in pools), memory.name)
+    pool = pool_holding(configuration, memory)
+    return f"an object of {pool_title(pool)}" if pool else memory.name
 
 
 def describe_progress(channel: Channel, actor: Any, pool: FifoPool | None) -> str:

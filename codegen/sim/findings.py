@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from codegen.devices import split_address
-from codegen.devices.tiles import Direction
 from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.sim.config import Delay
-from codegen.sim.context import RunContext
+from codegen.sim.context import Event, RunContext
 from codegen.sim.fifo_words import fifo_use, held_objects, memory_title
 from codegen.sim.hangs import controllers
+from codegen.sim.races import race_finding, unwritten_finding
 
 _CHANNEL_ERRORS = {
     1 << 8: "names a lock that the channel cannot reach",
@@ -55,7 +55,17 @@ def diagnose(context: RunContext, kind: str, event: Any) -> Diagnostic | None:
     channel = loaded.channel_of(actor) if context.kind(actor) == "CHANNEL" else None
     if channel and kind in ("PUSH_DROPPED", "UNPROVEN_ROOM") and loaded.is_unfed(channel):
         return None  # A trace's channel is pushed for each traced tile, and needs only one push.
-    finding = _finding(context, kind, event)
+    if is_race:
+        finding = race_finding(context, event.c)
+    elif kind != "UNWRITTEN_READ":
+        finding = _finding(context, kind, event)
+    elif unwritten := unwritten_finding(context, event.b):
+        finding, channel = unwritten, None
+    else:
+        return None
+    pushed_by = context.handle.actor(event.actor).pushed_by
+    numbers = event.op, event.actor, event.a, event.b, event.c
+    context.events[finding] = Event(kind, *numbers, pushed_by)
     if channel:
         words = event.words if is_race or kind.startswith("UNPROVEN") else actor.position
         context.delays[finding] = Delay(channel, words)
@@ -69,7 +79,7 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
     match kind:
         case "PUSH_DROPPED":
             message = f"the queue of {who} is full, so this push is dropped{when}"
-            help = "leave the queue guard on, or wait for a token first"
+            help = context.overflow_advice()
             return _warning(Code.QUEUE_OVERFLOW, here, message, help)
         case "LIVE_DESCRIPTOR":
             use = "is yet to load it" if event.c else "is executing it"
@@ -84,11 +94,9 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
             return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
         case "UNPROVEN_ROOM":
             message = f"the queue of {who} may be full, so this push may be dropped{when}"
-            help = "leave the queue guard on, or wait for a token first"
+            help = context.overflow_advice()
             notes = context.pushed(b, "nothing shows that this task has finished")
             return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
-        case "READ_RACE" | "WRITE_RACE":
-            return _race(context, kind == "WRITE_RACE", event, own)
         case "DOUBLE_ARRIVAL":
             missing = controllers(k for k in range(64) if event.c >> k & 1)
             state = "may not be" if context.is_check else "is not"
@@ -168,25 +176,6 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
         case "BAD_PATCH":
             return _error(Code.BAD_PATCH, here, _bad_patch(context, event) + when)
     return _error(Code.TOO_LARGE, own, f"{who} needs more memory than the model can have")
-
-
-def _race(context: RunContext, do_both_write: bool, event: Any, loc: Loc) -> Diagnostic:
-    actor = context.handle.actor(event.actor)
-    memories = context.loaded.buffers if actor.row else context.loaded.externals
-    if memory := memories.get(actor.buffer):
-        name = memory_title(context.loaded.configuration, memory)
-    else:
-        name = "the tile's memory" if actor.row else context.hosts[actor.buffer].buffer.name
-    reads, other = actor.direction == Direction.MM2S, context.title(event.a)
-    message = (
-        f"{context.title(event.actor)} {'reads' if reads else 'writes'} byte {event.c:,} of "
-        f"{name}, and {other} {'writes' if reads or do_both_write else 'reads'} it, "
-        f"in no fixed order{context.when(actor.pushed_by)}"
-    )
-    notes = context.pushed(event.b, f"the task of {other} is pushed here")
-    notes = notes or [(context.loc(event.a, event.op), f"the program of {other} is here")]
-    help = "wait for one before the other starts, or order them with a lock"
-    return _warning(Code.DATA_RACE, loc, message, help, notes)
 
 
 def _bad_patch(context: RunContext, event: Any) -> str:

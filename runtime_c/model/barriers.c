@@ -27,7 +27,7 @@ static uint64_t unproven(const npu_model *model, const group_controller *c, int3
     for (uint32_t id = 0;
          model->order == NPU_ORDER_PROVEN && arrivals > 0 && id < group_size(model); id++) {
         const timestamp *s = &state_of(model, id, row)->timestamps[(arrivals - 1) % KEPT_ARRIVALS];
-        who |= (uint64_t)(clock_known(&c->actor, s->who) < s->position) << id;
+        who |= (uint64_t)!clock_follows(&c->actor, (moment){s->who, s->position}) << id;
     }
     return who;
 }
@@ -43,11 +43,7 @@ void barrier_arrive(npu_model *model, group_controller *c, uint32_t row)
     }
     timestamp *s = &own->timestamps[own->arrivals % KEPT_ARRIVALS];
     clock_drop(&s->seen);
-    c->events++;
-    if (model->order != NPU_ORDER_IGNORED) {
-        clock_learn(model, self, (timestamp){NULL, self->id, c->events});
-    }
-    *s = (timestamp){clock_timestamp(self, 0).seen, self->id, c->events};
+    *s = clock_timestamp(self, 0);
     c->parity = own->arrivals++ & 1;
     c->row = row == NPU_ROW_OF_EXCHANGES ? NPU_ROW_OF_EXCHANGES : NPU_NONE;
 }

@@ -1,6 +1,7 @@
 #include "clocks.h"
 
 #include "channel.h"
+#include "group.h"
 
 /* A clock may be shared, and then never changes. NULL knows nothing. */
 struct vector_clock {
@@ -21,20 +22,48 @@ typedef struct batches {
     batch items[];
 } batches;
 
-timestamp clock_timestamp(const actor *a, uint64_t words_ahead)
+/* A lock keeps the latest change of each actor that has made one. */
+typedef struct changes {
+    struct changes *next;
+    timestamp timestamp;
+} changes;
+
+static uint64_t time_of(const actor *a)
 {
-    const bool is_channel = a->kind == NPU_IS_CHANNEL;
-    if (a->notes.seen != NULL) {
-        a->notes.seen->holders++;
+    const uint64_t words = a->kind == NPU_IS_CHANNEL ? ((const channel *)a)->position : 0;
+    return MAX(a->notes.ticks, words << TICK_BITS);
+}
+
+moment clock_tick(actor *a)
+{
+    const uint64_t now = time_of(a), last_tick = now | ((1U << TICK_BITS) - 1);
+    a->notes.ticks = a->kind == NPU_IS_CHANNEL ? MIN(now + 1, last_tick) : last_tick + 1;
+    return (moment){a->id, a->notes.ticks};
+}
+
+uint64_t clock_next_position(const actor *a)
+{
+    return (time_of(a) >> TICK_BITS) + 1;
+}
+
+timestamp clock_timestamp(actor *a, uint64_t words_ahead)
+{
+    timestamp s = {a->notes.seen, a->id, time_of(a)};
+    if (a->kind != NPU_IS_CHANNEL) {
+        s.position = clock_tick(a).time;
+    } else if (words_ahead > 0) {
+        s.position = (((const channel *)a)->position + words_ahead) << TICK_BITS;
     }
-    return (timestamp){a->notes.seen, is_channel ? a->id : NPU_NONE,
-                       is_channel ? ((const channel *)a)->position + words_ahead : 0};
+    if (s.seen != NULL) {
+        s.seen->holders++;
+    }
+    return s;
 }
 
 void clock_drop(vector_clock **v)
 {
     if (*v != NULL && --(*v)->holders == 0) {
-        free(*v);
+        memory_free(*v);
     }
     *v = NULL;
 }
@@ -44,40 +73,70 @@ static uint64_t entry(const vector_clock *v, size_t id)
     return v != NULL && id < v->length ? v->at[id] : 0;
 }
 
-uint64_t clock_known(const actor *a, int32_t id)
+bool clock_follows(const actor *a, moment m)
 {
-    return entry(a->notes.seen, (size_t)id);
+    return m.who == a->id || m.time <= entry(a->notes.seen, (size_t)m.who);
 }
 
-static void raise_entry(npu_model *model, actor *a, size_t id, uint64_t position)
+uint64_t clock_known(const actor *a, int32_t id)
 {
-    if (position <= entry(a->notes.seen, id)) {
-        return;
+    return entry(a->notes.seen, (size_t)id) >> TICK_BITS;
+}
+
+/* While a group runs, the first controller only waits for it. */
+uint64_t clock_known_to_controllers(const npu_model *model, int32_t id)
+{
+    const bool is_group = model->controller->id != NPU_CONTROLLER;
+    uint64_t known = clock_known(model->controller, id);
+    for (uint32_t k = 0; is_group && k < group_size(model); k++) {
+        known = MIN(known, clock_known(&model->group->controllers[k]->actor, id));
     }
-    if (a->notes.seen == NULL || a->notes.seen->holders > 1 || id >= a->notes.seen->length) {
+    return known;
+}
+
+/* Returns the actor's clock in a state in which it may change, or NULL after a fatal event. */
+static vector_clock *own_clock(npu_model *model, actor *a)
+{
+    const vector_clock *old = a->notes.seen;
+    if (old == NULL || old->holders > 1 || old->length < model->actor_count) {
         vector_clock *own =
             memory_allocate(model, 1, sizeof *own + model->actor_count * sizeof *own->at);
         if (own == NULL) {
-            return;
+            return NULL;
         }
         *own = (vector_clock){1, model->actor_count};
-        if (a->notes.seen != NULL) {
-            memcpy(own->at, a->notes.seen->at, a->notes.seen->length * sizeof *own->at);
+        if (old != NULL) {
+            memcpy(own->at, old->at, old->length * sizeof *own->at);
         }
         clock_drop(&a->notes.seen);
         a->notes.seen = own;
     }
-    a->notes.seen->at[id] = position;
+    return a->notes.seen;
 }
 
+/* Whoever knows of a later time of the giver knows all that the giver knew at this one. */
 void clock_learn(npu_model *model, actor *a, timestamp s)
 {
-    for (size_t id = 0; s.seen != NULL && s.seen != a->notes.seen && id < s.seen->length; id++) {
-        raise_entry(model, a, id, s.seen->at[id]);
+    const bool is_old =
+        s.who != NPU_NONE && (s.who == a->id || s.position < entry(a->notes.seen, (size_t)s.who));
+    vector_clock *own = is_old ? NULL : own_clock(model, a);
+    if (own == NULL) {
+        return;
+    }
+    const size_t length = s.seen != NULL ? s.seen->length : 0;
+    for (size_t id = 0; id < length; id++) {
+        own->at[id] = MAX(own->at[id], s.seen->at[id]);
     }
     if (s.who != NPU_NONE) {
-        raise_entry(model, a, (size_t)s.who, s.position);
+        own->at[s.who] = MAX(own->at[s.who], s.position);
     }
+}
+
+void clock_learn_from(npu_model *model, actor *a, actor *other)
+{
+    timestamp s = clock_timestamp(other, 0);
+    clock_learn(model, a, s);
+    clock_drop(&s.seen);
 }
 
 static void append(npu_model *model, batches **place, const actor *giver, batch new,
@@ -97,7 +156,7 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
         }
         larger->first = 0;
         larger->room = room;
-        free(list);
+        memory_free(list);
         list = *place = larger;
     }
     if (giver->kind != NPU_IS_CONTROLLER) {
@@ -119,7 +178,9 @@ static void take(npu_model *model, batches *list, actor *taker, size_t count, bo
         count -= part;
         if (taker != NULL) {
             timestamp s = b->timestamp;
-            s.position -= are_words && s.who != NPU_NONE ? b->count : 0;
+            if (are_words && model->actors[s.who]->kind == NPU_IS_CHANNEL) {
+                s.position -= (uint64_t)b->count << TICK_BITS;
+            }
             clock_learn(model, taker, s);
         }
         if (b->count == 0) {
@@ -133,14 +194,14 @@ static void take(npu_model *model, batches *list, actor *taker, size_t count, bo
 static void forget_batches(npu_model *model, batches **list)
 {
     take(model, *list, NULL, SIZE_MAX, false);
-    free(*list);
+    memory_free(*list);
     *list = NULL;
 }
 
 static void note_sending(npu_model *model, inlet *in, const actor *sender, uint32_t count,
                          bool is_header)
 {
-    const batch words = {clock_timestamp(sender, is_header ? 0 : count), count};
+    const batch words = {clock_timestamp(model->actors[sender->id], is_header ? 0 : count), count};
     append(model, &in->notes.batches, sender, words, NPU_OPEN_MERGE);
 }
 
@@ -173,8 +234,20 @@ static void forget_inlet(npu_model *model, inlet *in)
     forget_batches(model, &in->notes.batches);
 }
 
+static void note_change(npu_model *model, actor *a, lock *l)
+{
+    changes **own = &l->notes.changes;
+    while (*own != NULL && (*own)->timestamp.who != a->id) {
+        own = &(*own)->next;
+    }
+    if (*own != NULL || (*own = memory_allocate(model, 1, sizeof **own)) != NULL) {
+        clock_drop(&(*own)->timestamp.seen);
+        (*own)->timestamp = clock_timestamp(a, 0);
+    }
+}
+
 /* The n-th unit that is taken from a lock is the n-th that was given; its first ones come free. */
-static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
+static void move_units(npu_model *model, actor *a, lock *l, int32_t change)
 {
     if (change > 0) {
         append(model, &l->notes.units, a, (batch){clock_timestamp(a, 0), (uint32_t)change},
@@ -185,8 +258,14 @@ static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
         take(model, l->notes.units, a, (size_t)-change - MIN((size_t)-change, free_units), false);
     }
     l->notes.has_changed = true;
-    clock_drop(&l->notes.last_change.seen);
-    l->notes.last_change = clock_timestamp(a, 0);
+}
+
+static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
+{
+    move_units(model, a, l, change);
+    if (change != 0) {
+        note_change(model, a, l);
+    }
 }
 
 static void note_lock_wanted(npu_model *model, const actor *a, lock *l)
@@ -196,11 +275,13 @@ static void note_lock_wanted(npu_model *model, const actor *a, lock *l)
     l->notes.last_taker = a;
 }
 
-/* Only the change that has brought the lock to a value is sure to precede a look at that. */
+/* A look follows all the changes that have made the value. An earlier look is another order. */
 static void note_lock_seen(npu_model *model, actor *a, const lock *l)
 {
     model->nondeterminism |= NPU_OPEN_LOCK;
-    clock_learn(model, a, l->notes.last_change);
+    for (const changes *each = l->notes.changes; each != NULL; each = each->next) {
+        clock_learn(model, a, each->timestamp);
+    }
 }
 
 static void note_lock_set(npu_model *model, lock *l, int32_t value)
@@ -208,14 +289,20 @@ static void note_lock_set(npu_model *model, lock *l, int32_t value)
     if (model->op >= 0) {
         model->nondeterminism |= l->notes.has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
         forget_batches(model, &l->notes.units);
-        note_lock(model, model->controller, l, value);
+        move_units(model, model->controller, l, value);
+        if (value != l->value) {
+            note_change(model, model->controller, l);
+        }
     }
 }
 
 static void forget_lock(npu_model *model, lock *l)
 {
     forget_batches(model, &l->notes.units);
-    clock_drop(&l->notes.last_change.seen);
+    for (changes *first; (first = l->notes.changes) != NULL; memory_free(first)) {
+        l->notes.changes = first->next;
+        clock_drop(&first->timestamp.seen);
+    }
 }
 
 const observer clocks_observer = {

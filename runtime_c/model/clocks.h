@@ -1,21 +1,42 @@
 /* What must have happened before what, whatever the timing.
  *
- * A channel's *position* is the number of words that it has moved. Each actor has a vector clock:
- * for each channel, the position that it is sure to have reached by the time the actor gets this
- * far. Clocks travel with words, lock units, pushes and tokens. None travels against a stream,
- * since nothing says how much a route can buffer.
+ * A channel's *position* is the number of words that it has moved. That of any other actor is the
+ * number of its *ticks*, which separate what it does. Each actor has a vector clock: for each other
+ * one, how far that is sure to have got by the time the actor gets this far. Clocks travel with
+ * words, lock units, pushes and tokens. None travels against a stream.
  */
 #pragma once
 
 #include "observer.h"
 
+/* Moments and timestamps have the position above these bits. In them a channel counts its ticks
+ * since its last word. */
+enum { TICK_BITS = 12 };
+
+typedef struct {
+    int32_t who;
+    uint64_t time;
+} moment;
+
 extern const observer clocks_observer;
 
-/* The timestamp holds the actor's clock until clock_drop(). */
-timestamp clock_timestamp(const actor *a, uint64_t words_ahead);
-void clock_drop(vector_clock **clock);
-/* Returns the position that the actor is sure the channel `id` has reached. */
+/* Gives what the actor is about to do a moment of its own. */
+moment clock_tick(actor *a);
+/* Returns whether the moment is sure to precede what the actor does next. */
+bool clock_follows(const actor *a, moment m);
+/* Returns the position of the next word that a channel moves, or of another actor's next access. */
+uint64_t clock_next_position(const actor *a);
+/* Returns the position that the actor is sure the actor `id` has reached. */
 uint64_t clock_known(const actor *a, int32_t id);
+/* Returns the position of `id` that every controller is sure of, and so every task yet to come. */
+uint64_t clock_known_to_controllers(const npu_model *model, int32_t id);
+
+/* Covers all that the actor has done, and a channel's next words. It holds the actor's clock until
+ * clock_drop(). */
+timestamp clock_timestamp(actor *a, uint64_t words_ahead);
+void clock_drop(vector_clock **clock);
 void clock_learn(npu_model *model, actor *a, timestamp s);
-/* Returns the channel that has sent the next words of the inlet, or NPU_NONE. */
+/* The actor learns of all that the other has done, and of all that the other knows. */
+void clock_learn_from(npu_model *model, actor *a, actor *other);
+/* Returns the actor that has sent the next words of the inlet, or NPU_NONE. */
 int32_t clock_next_sender(const inlet *in);

@@ -6,29 +6,86 @@
 #include "registers.h"
 
 typedef struct {
-    vector_clock *seen; /* by the controller at the push, and by the channel once it has ended */
-    uint64_t end;
     int64_t op;
+    uint64_t waits; /* those that had ended by then */
+} pusher;
+
+typedef struct {
+    timestamp timestamp; /* the controller's at the push, and the channel's once it has ended */
+    uint64_t end;
+    pusher by;
     bool token;
 } record;
 
+/* Tasks are counted from the design's start. Those before `first` are known to have ended. */
 typedef struct history {
     record *tasks;
-    size_t pushed, finished, learnt, next_token;
+    size_t first, pushed, finished, learnt, next_token;
+    size_t room;
     struct {
         uint64_t end;
-        int64_t op;
+        pusher by;
     } last_use[MAX_BDS];
 } history;
 
+static record *task_at(const history *h, size_t number)
+{
+    return &h->tasks[number - h->first];
+}
+
 void history_forget(channel *ch)
 {
-    for (size_t k = 0; ch->notes.history != NULL && k < ch->notes.history->pushed; k++) {
-        clock_drop(&ch->notes.history->tasks[k].seen);
+    history *h = ch->notes.history;
+    if (h != NULL) {
+        for (size_t k = h->first; k < h->pushed; k++) {
+            clock_drop(&task_at(h, k)->timestamp.seen);
+        }
+        memory_free(h->tasks);
+        memory_free(h);
+        ch->notes.history = NULL;
     }
-    free(ch->notes.history ? ch->notes.history->tasks : NULL);
-    free(ch->notes.history);
-    ch->notes.history = NULL;
+}
+
+/* The last task that is known to have ended stays, for history_op_at(). */
+static void drop_known_tasks(const npu_model *model, channel *ch)
+{
+    history *h = ch->notes.history;
+    const uint64_t known = clock_known_to_controllers(model, ch->actor.id);
+    size_t first = h->first;
+    for (; first + 1 < h->finished && task_at(h, first + 1)->end <= known; first++) {
+        if (task_at(h, first)->token && first >= h->next_token) {
+            break;
+        }
+        clock_drop(&task_at(h, first)->timestamp.seen);
+    }
+    if (first > h->first) {
+        memmove(h->tasks, task_at(h, first), (h->pushed - first) * sizeof *h->tasks);
+        h->first = first;
+        h->next_token = MAX(h->next_token, first);
+    }
+}
+
+static bool make_room(npu_model *model, channel *ch)
+{
+    history *h = ch->notes.history;
+    if (h->pushed - h->first < h->room) {
+        return true;
+    }
+    drop_known_tasks(model, ch);
+    const size_t count = h->pushed - h->first;
+    if (2 * count >= h->room) {
+        record *larger = memory_allocate(model, 2 * h->room + 8, sizeof *larger);
+        if (larger == NULL) {
+            return false;
+        }
+        for (size_t k = 0; k < count; k++) {
+            larger[k] = h->tasks[k];
+        }
+        memory_free(h->tasks);
+        h->tasks = larger;
+        h->room = 2 * h->room + 8;
+    }
+    return true;
 }
 
 static uint32_t status_offset(const channel *ch)
@@ -62,31 +119,38 @@ static void let_catch_up(npu_model *model, channel *ch, bool (*is_over)(npu_mode
     }
 }
 
-static void report(npu_model *model, npu_event_kind kind, channel *ch, int64_t a, int64_t op,
+static uint64_t *waits_so_far(const npu_model *model)
+{
+    return &model->actors[NPU_CONTROLLER]->notes.waits;
+}
+
+static void report(npu_model *model, npu_event_kind kind, channel *ch, int64_t a, pusher by,
                    uint64_t end)
 {
     if (model->order == NPU_ORDER_PROVEN && end > clock_known(model->controller, ch->actor.id)) {
         model->event_words = end - 1;
-        event_raise(model, kind, &ch->actor, a, op, 0);
+        event_raise(model, kind, &ch->actor, a, by.op, *waits_so_far(model) > by.waits);
     }
 }
 
 static void before_push(npu_model *model, channel *ch)
 {
     const history *h = ch->notes.history;
-    if (h != NULL && h->pushed > ch->depth) {
+    if (h != NULL && h->pushed - h->first > ch->depth) {
         let_catch_up(model, ch, has_room, 0);
-        const record *oldest = &h->tasks[h->pushed - ch->depth - 1];
-        report(model, NPU_EVENT_UNPROVEN_ROOM, ch, 0, oldest->op, oldest->end);
+        const record *oldest = task_at(h, h->pushed - ch->depth - 1);
+        report(model, NPU_EVENT_UNPROVEN_ROOM, ch, 0, oldest->by, oldest->end);
     }
 }
 
 static void before_rewrite(npu_model *model, channel *ch, uint32_t id)
 {
-    if (ch->notes.history != NULL) {
-        let_catch_up(model, ch, is_done_with_bd, id);
-        const uint64_t end = ch->notes.history->last_use[id].end;
-        report(model, NPU_EVENT_UNPROVEN_END, ch, id, ch->notes.history->last_use[id].op, end);
+    const history *h = ch->notes.history;
+    if (h != NULL) {
+        if (ch->phase != IDLE) {
+            let_catch_up(model, ch, is_done_with_bd, id);
+        }
+        report(model, NPU_EVENT_UNPROVEN_END, ch, id, h->last_use[id].by, h->last_use[id].end);
     }
 }
 
@@ -96,37 +160,42 @@ static void note_push(npu_model *model, channel *ch, const task *t)
         ch->notes.history = memory_allocate(model, 1, sizeof *ch->notes.history);
     }
     history *h = ch->notes.history;
-    if (h != NULL && MAKE_ROOM(model, h->tasks, h->pushed)) {
-        h->tasks[h->pushed++] =
-            (record){clock_timestamp(model->controller, 0).seen, 0, t->op, t->token};
+    if (h != NULL && make_room(model, ch)) {
+        const pusher by = {t->op, *waits_so_far(model)};
+        *task_at(h, h->pushed++) = (record){clock_timestamp(model->controller, 0), 0, by, t->token};
     }
+}
+
+static record *running_task(const channel *ch)
+{
+    const history *h = ch->notes.history;
+    return h != NULL && h->finished < h->pushed ? task_at(h, h->finished) : NULL;
 }
 
 static void note_task_start(npu_model *model, channel *ch)
 {
-    const history *h = ch->notes.history;
-    if (h != NULL && h->finished < h->pushed) {
-        clock_learn(model, &ch->actor, (timestamp){h->tasks[h->finished].seen, NPU_NONE, 0});
+    if (running_task(ch) != NULL) {
+        clock_learn(model, &ch->actor, running_task(ch)->timestamp);
     }
 }
 
 static void note_descriptor_end(npu_model *model, channel *ch)
 {
     (void)model;
-    if (ch->notes.history != NULL && ch->bd_id < MAX_BDS) {
+    if (running_task(ch) != NULL && ch->bd_id < MAX_BDS) {
         ch->notes.history->last_use[ch->bd_id].end = ch->position;
-        ch->notes.history->last_use[ch->bd_id].op = ch->task.op;
+        ch->notes.history->last_use[ch->bd_id].by = running_task(ch)->by;
     }
 }
 
 static void note_task_end(npu_model *model, channel *ch, bool sends_token)
 {
     (void)model;
-    history *h = ch->notes.history;
-    if (h != NULL && h->finished < h->pushed) {
-        record *r = &h->tasks[h->finished++];
-        clock_drop(&r->seen);
-        r->seen = clock_timestamp(&ch->actor, 0).seen;
+    record *r = running_task(ch);
+    if (r != NULL) {
+        ch->notes.history->finished++;
+        clock_drop(&r->timestamp.seen);
+        r->timestamp = clock_timestamp(&ch->actor, 0);
         r->end = ch->position;
         r->token &= sends_token;
     }
@@ -153,19 +222,19 @@ static void learn_of(npu_model *model, channel *ch, size_t count)
     history *h = ch->notes.history;
     count = MIN(count, h->finished);
     if (count > h->learnt) {
-        const record *r = &h->tasks[count - 1];
         model->nondeterminism |= is_unreceived(ch) ? NPU_OPEN_BUFFERED : 0;
-        clock_learn(model, model->controller, (timestamp){r->seen, ch->actor.id, r->end});
+        h->learnt = count;
     }
-    for (; h->learnt < count; h->learnt++) {
-        clock_drop(&h->tasks[h->learnt].seen);
+    if (count > h->first) {
+        clock_learn(model, model->controller, task_at(h, count - 1)->timestamp);
     }
 }
 
 static void note_token_taken(npu_model *model, channel *ch)
 {
     history *h = ch->notes.history;
-    while (h != NULL && h->next_token < h->finished && !h->tasks[h->next_token++].token) {
+    ++*waits_so_far(model);
+    while (h != NULL && h->next_token < h->finished && !task_at(h, h->next_token++)->token) {
     }
     if (h != NULL) {
         learn_of(model, ch, h->next_token);
@@ -188,6 +257,7 @@ static void note_reset(npu_model *model, channel *ch)
 
 static void note_drained(npu_model *model, channel *ch, size_t unfinished)
 {
+    ++*waits_so_far(model);
     if (ch != NULL && ch->notes.history != NULL) {
         learn_of(model, ch, ch->notes.history->pushed - MIN(ch->notes.history->pushed, unfinished));
     }
@@ -198,6 +268,7 @@ static void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32
 {
     channel *ch = register_shows(model, address);
     const lock *l = register_at(model, address).lock;
+    ++*waits_so_far(model);
     if (l != NULL) {
         NOTIFY(lock_seen, model, model->controller, l);
     } else if (ch == NULL) {
@@ -214,19 +285,35 @@ static void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32
 int64_t history_op_at(const channel *ch, uint64_t position)
 {
     const history *h = ch->notes.history;
-    size_t low = 0, high = h ? h->finished : 0;
+    size_t low = h ? h->first : 0, high = h ? h->finished : 0;
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        if (h->tasks[middle].end < position) {
+        if (task_at(h, middle)->end < position) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
-    return h != NULL && low < h->pushed ? h->tasks[low].op : NPU_NONE;
+    return h != NULL && low < h->pushed ? task_at(h, low)->by.op : NPU_NONE;
+}
+
+static void note_run(npu_model *model, const npu_run_config *config)
+{
+    (void)config;
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        history *h = ch ? ch->notes.history : NULL;
+        for (size_t k = h ? h->first : 0; h != NULL && k < h->pushed; k++) {
+            task_at(h, k)->by.op = op_aged(task_at(h, k)->by.op);
+        }
+        for (size_t k = 0; h != NULL && k < MAX_BDS; k++) {
+            h->last_use[k].by.op = op_aged(h->last_use[k].by.op);
+        }
+    }
 }
 
 const observer history_observer = {
+    .starting_run = note_run,
     .pushing = before_push,
     .rewriting = before_rewrite,
     .pushed = note_push,

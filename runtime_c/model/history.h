@@ -8,3 +8,9 @@ extern const observer history_observer;
 /* Returns the op that pushed the task which moved the word at this position, counted from 1. */
 int64_t history_op_at(const channel *ch, uint64_t position);
 void history_forget(channel *ch);
+
+/* Returns what an op is called once its dispatch is over. */
+static inline int64_t op_aged(int64_t op)
+{
+    return op >= 0 ? NPU_EARLIER : op;
+}

@@ -3,161 +3,301 @@
 #include "channel.h"
 #include "clocks.h"
 #include "history.h"
+#include "registers.h"
 
-enum { PAGE_WORDS = 256, WHO_SHIFT = 48, MOST_BYTES = 1 << 29 };
+/* In a buffer as small as this, each instruction's access is kept apart, and so keeps its line. */
+enum { PARAMETER_BYTES = 256 };
 
-typedef struct layer {
-    struct layer *next;
-    int32_t who;
-    uint64_t positions[PAGE_WORDS];
-} layer;
-
-/* A page holds who last wrote each word, at which position, and each channel's last read. */
-typedef struct {
-    uint64_t writes[PAGE_WORDS];
-    layer *reads;
-} page;
-
-typedef struct accesses {
-    struct accesses *next;
-    const void *memory;
-    size_t page_count;
-    bool has_unnoted_reads;
-    page *pages[];
-} accesses;
-
-static void *allocate_within_limit(npu_model *model, size_t bytes)
+const npu_race *npu_model_race(const npu_model *model)
 {
-    if (model->races->bytes + bytes > MOST_BYTES) {
-        model->nondeterminism |= NPU_OPEN_TOO_MUCH;
-        return NULL;
-    }
-    model->races->bytes += bytes;
-    return memory_allocate(model, 1, bytes);
+    return &model->races->latest;
 }
 
-static accesses *accesses_of(npu_model *model, const region *buffer)
+static bool is_certain(const memory_use *a, const memory_use *b)
 {
-    const void *memory = buffer->tile ? (const void *)buffer->tile : buffer;
-    const uint64_t bytes = buffer->tile ? buffer->tile->layout->memory_bytes : buffer->bytes;
-    accesses *found = model->races->accesses;
-    while (found != NULL && found->memory != memory) {
-        found = found->next;
-    }
-    const size_t count = (size_t)(bytes / 4 / PAGE_WORDS + 1);
-    if (found == NULL &&
-        (found = memory_allocate(model, 1, sizeof *found + count * sizeof(page *)))) {
-        *found = (accesses){model->races->accesses, memory, count, false};
-        model->races->accesses = found;
-    }
-    return found;
+    return !a->is_vague && !b->is_vague &&
+           (a->kind == NPU_ACCESS_WRITE || b->kind == NPU_ACCESS_WRITE);
 }
 
-void races_forget(npu_model *model)
+/* A loop would repeat the same finding on each trip. */
+static bool is_reported(const rival *r, const memory_use *own, const memory_use *other)
 {
-    for (accesses *all; (all = model->races->accesses) != NULL; free(all)) {
-        model->races->accesses = all->next;
-        for (size_t k = 0; k < all->page_count; k++) {
-            for (layer *l; all->pages[k] != NULL && (l = all->pages[k]->reads) != NULL; free(l)) {
-                all->pages[k]->reads = l->next;
+    const npu_race *old = &r->reported;
+    return old->buffer != NPU_NONE && old->own.op == own->op && old->other.op == other->op &&
+           old->is_certain == is_certain(own, other);
+}
+
+static void report(npu_model *model, const trail *t, rival *r, const memory_use *other, meeting at)
+{
+    memory_use *own = trail_latest(t);
+    const trail *theirs = r->trail;
+    const trail *smaller =
+        theirs->place.high - theirs->place.low < t->place.high - t->place.low ? theirs : t;
+    r->reported = model->races->latest =
+        (npu_race){{t->who, own->kind, own->op, own->is_vague},
+                   {theirs->who, other->kind, other->op, other->is_vague},
+                   smaller->buffer,
+                   is_certain(own, other),
+                   model->races->has_polled_memory && t->tile != NULL};
+    own->has_raced = r->reported.is_certain;
+    model->event_words = other->start + at.other;
+    const bool is_core = model->actors[theirs->who]->kind == NPU_IS_CORE;
+    event_raise(model, t->changes && theirs->changes ? NPU_EVENT_WRITE_RACE : NPU_EVENT_READ_RACE,
+                model->actors[t->who], theirs->who, is_core ? NPU_NONE : other->op,
+                (int64_t)(at.address - smaller->place.low));
+}
+
+/* Holds the newest elements of the trail against those of each rival that the actor does not know
+ * of. A channel learns of its `feeder` word by word, so that it can copy in place. */
+static void check(npu_model *model, const trail *t, section fresh, int32_t feeder)
+{
+    const memory_use *own = trail_latest(t);
+    for (size_t k = 0; k < t->rival_count; k++) {
+        rival *r = &t->rivals[k];
+        const trail *theirs = r->trail;
+        const uint64_t known_now = clock_known(model->actors[t->who], theirs->who);
+        const uint64_t known = theirs->who == feeder ? model->races->fed_before : known_now;
+        for (size_t n = theirs->count; n-- > 0 && !own->has_raced;) {
+            const memory_use *other = &theirs->uses[n];
+            if (other->end <= known || !intervals_meet(other->reach, own->bounds)) {
+                break;
             }
-            free(all->pages[k]);
+            const section unknown = {&other->pattern, known - MIN(known, other->start),
+                                     other->end - other->start};
+            const int64_t lead =
+                theirs->who == feeder ? (int64_t)(known_now - other->start - fresh.end) : INT64_MIN;
+            meeting at;
+            if (intervals_meet(other->bounds, own->bounds) && !is_reported(r, own, other) &&
+                sections_meet(fresh, unknown, lead, &at)) {
+                report(model, t, r, other, at);
+            }
         }
     }
-    model->races->bytes = 0;
 }
 
-/* Position 0 is no access. `behind` counts the words of this step after the one in question. */
-static inline void check(npu_model *model, channel *ch, int32_t other, uint64_t position,
-                         uint32_t behind, int64_t offset, bool do_both_write)
+static bool is_legacy(const struct races *races, const tile *t, interval bytes, bool wholly)
 {
-    if (position == 0 || other == ch->actor.id || ch->notes.has_raced) {
+    for (size_t k = 0; k < races->legacy_count; k++) {
+        const legacy *old = &races->legacies[k];
+        const bool is_inside = old->bytes.low <= bytes.low && bytes.high <= old->bytes.high;
+        if (old->tile == t && (wholly ? is_inside : intervals_meet(old->bytes, bytes))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_legacy(npu_model *model, const tile *t, interval bytes)
+{
+    struct races *races = model->races;
+    if (!is_legacy(races, t, bytes, true) &&
+        MAKE_ROOM(model, races->legacies, races->legacy_count)) {
+        races->legacies[races->legacy_count++] = (legacy){t, bytes};
+    }
+}
+
+void npu_model_initialise(npu_model *model, int32_t buffer)
+{
+    if (buffer >= 0 && (size_t)buffer < model->array->buffer_count) {
+        const region *r = &model->array->buffers[buffer];
+        add_legacy(model, r->tile, (interval){r->address, r->address + r->bytes});
+    }
+}
+
+/* Returns whether anything may have written one of the bytes. */
+static bool is_written(const npu_model *model, const tile *where, interval bytes)
+{
+    for (size_t id = 0; id < model->actor_count; id++) {
+        for (const trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
+            size_t k = t->changes && t->tile == where ? t->count : 0;
+            while (k-- > 0 && intervals_meet(t->uses[k].reach, bytes)) {
+                if (intervals_meet(t->uses[k].bounds, bytes)) {
+                    return true;
+                }
+            }
+        }
+    }
+    return is_legacy(model->races, where, bytes, false);
+}
+
+/* This is for an actor's first read of a buffer. One written byte is enough, as the rest may be
+ * padding. Without a design's dataflow, nothing says who writes. */
+static void check_written(npu_model *model, const trail *t)
+{
+    const memory_use *use = trail_latest(t);
+    if (t->tile == NULL || use->kind != NPU_ACCESS_READ || model->is_open ||
+        model->config.is_partial) {
         return;
     }
-    uint64_t sure = clock_known(&ch->actor, other);
-    if (ch->direction == S2MM && other == model->races->feeder) {
-        sure = MAX(model->races->fed_before, sure - MIN(sure, behind));
-    }
-    if (position > sure) {
-        ch->notes.has_raced = true;
-        model->event_words = position - 1;
-        const int64_t op = history_op_at((const channel *)model->actors[other], position);
-        event_raise(model, do_both_write ? NPU_EVENT_WRITE_RACE : NPU_EVENT_READ_RACE, &ch->actor,
-                    other, op, offset);
+    if (!is_written(model, t->tile, t->buffer == t->tile->whole_memory ? use->bounds : t->place)) {
+        model->races->latest = (npu_race){.own = {t->who, use->kind, use->op, use->is_vague},
+                                          .buffer = t->buffer,
+                                          .is_certain = !use->is_vague};
+        event_raise(model, NPU_EVENT_UNWRITTEN_READ, model->actors[t->who], t->buffer,
+                    (int64_t)(use->bounds.low - t->place.low), use->op);
     }
 }
 
-static layer *layer_of(npu_model *model, page *p, int32_t who)
+static memory_use *begin_use(npu_model *model, trail *t, const memory_use *use)
 {
-    layer *l = p->reads;
-    while (l != NULL && l->who != who) {
-        l = l->next;
+    const bool is_first = t->room == 0;
+    memory_use *added = trail_add(model, t, use);
+    if (added != NULL && is_first) {
+        check_written(model, t);
     }
-    if (l == NULL && (l = allocate_within_limit(model, sizeof *l)) != NULL) {
-        l->next = p->reads;
-        l->who = who;
-        p->reads = l;
-    }
-    return l;
-}
-
-static void note_descriptor(npu_model *model, channel *ch)
-{
-    (void)model;
-    ch->notes.has_raced = false;
+    return added;
 }
 
 static void note_taking(npu_model *model, inlet *in, uint32_t count)
 {
     (void)count;
-    model->races->feeder = clock_next_sender(in);
-    model->races->fed_before =
-        model->races->feeder == NPU_NONE ? 0 : clock_known(in->reader, model->races->feeder);
+    const int32_t sender = clock_next_sender(in);
+    const bool is_channel = sender != NPU_NONE && model->actors[sender]->kind == NPU_IS_CHANNEL;
+    model->races->feeder = is_channel ? sender : NPU_NONE;
+    model->races->fed_before = is_channel ? clock_known(in->reader, sender) : 0;
 }
 
-static void note_access(npu_model *model, channel *ch, const memory_access *access)
+static void note_move(npu_model *model, channel *ch, uint32_t count, uint64_t sender_end)
 {
-    const region *buffer = access->buffer;
-    accesses *all = accesses_of(model, buffer);
+    (void)sender_end;
     const bool writes = ch->direction == S2MM;
-    if (all == NULL) {
+    trail *t = trail_of(model, &ch->actor, ch->buffer, ch->tile->row == 0, writes);
+    memory_use *use = t != NULL ? trail_latest(t) : NULL;
+    if (t != NULL && (use == NULL || use->start != ch->position - ch->moved)) {
+        use = begin_use(model, t,
+                        &(memory_use){.pattern = pattern_of_descriptor(&ch->bd),
+                                      .start = ch->position - ch->moved,
+                                      .op = ch->task.op,
+                                      .kind = writes ? NPU_ACCESS_WRITE : NPU_ACCESS_READ});
+    }
+    if (use != NULL) {
+        use->end = ch->position;
+        check(model, t, (section){&use->pattern, ch->moved - count, ch->moved},
+              writes ? model->races->feeder : NPU_NONE);
+        trail_settle(t);
+    }
+}
+
+/* Returns whether the bytes of `next` can become part of `use`. */
+static bool continues(const memory_use *use, const memory_use *next, bool keeps_ops_apart)
+{
+    return use->end == next->end && use->kind == next->kind && use->is_vague == next->is_vague &&
+           (use->op == next->op || !keeps_ops_apart) && next->bounds.low <= use->bounds.high &&
+           use->bounds.low <= next->bounds.high;
+}
+
+/* A core or a controller reaches the bytes all at once. */
+static void note_bytes(npu_model *model, actor *a, int32_t buffer, memory_use next)
+{
+    const bool changes = next.kind == NPU_ACCESS_WRITE || next.kind == NPU_ACCESS_EITHER;
+    trail *t = trail_of(model, a, buffer, false, changes);
+    if (t == NULL) {
         return;
     }
-    /* Most host buffers are only ever read, so their reads are noted only on request. */
-    if (!writes && buffer->tile == NULL && !model->config.watched[ch->buffer]) {
-        all->has_unnoted_reads = true;
-        model->nondeterminism |= buffer->extent > 0 ? NPU_OPEN_UNWATCHED : 0;
+    const pattern bytes = {.address = next.bounds.low,
+                           .width = (uint32_t)(next.bounds.high - next.bounds.low),
+                           .length = 1};
+    next.pattern = bytes;
+    next.end = clock_next_position(a);
+    next.start = next.end - 1;
+    if (begin_use(model, t, &next) == NULL) {
         return;
     }
-    model->nondeterminism |= all->has_unnoted_reads ? NPU_OPEN_UNWATCHED : 0;
-    const uint64_t base = buffer->tile ? buffer->address : 0,
-                   first = ch->position + access->before + 1;
-    const int64_t step = 4 * (int64_t)ch->bd.step[0];
-    int64_t offset = access->offset;
-    for (uint32_t k = 0, count = access->count; k < count; k++, offset += step) {
-        const uint64_t word = ((uint64_t)offset + base) / 4, at = word % PAGE_WORDS,
-                       position = first + k;
-        const uint32_t behind = access->after + count - k - 1;
-        page **p = &all->pages[word / PAGE_WORDS];
-        if (*p == NULL && (*p = allocate_within_limit(model, sizeof **p)) == NULL) {
-            continue;
-        }
-        const uint64_t last = (*p)->writes[at];
-        check(model, ch, (int32_t)(last >> WHO_SHIFT), last % (1ULL << WHO_SHIFT), behind, offset,
-              writes);
-        layer *l = writes ? (*p)->reads : layer_of(model, *p, ch->actor.id);
-        if (!writes && l != NULL) {
-            l->positions[at] = position;
-        }
-        for (; writes && l != NULL; l = l->next) {
-            check(model, ch, l->who, l->positions[at], behind, offset, false);
-        }
-        (*p)->writes[at] = writes ? (uint64_t)ch->actor.id << WHO_SHIFT | position : last;
+    memory_use *use = trail_latest(t);
+    const bool is_small = t->place.high - t->place.low <= PARAMETER_BYTES;
+    const bool joins = t->count > 1 && continues(use - 1, use, is_small || a->kind != NPU_IS_CORE);
+    use->has_raced = t->count > 1 && use[-1].has_raced && use[-1].end == use->end;
+    check(model, t, (section){&bytes, 0, 1}, NPU_NONE);
+    if (joins) {
+        memory_use *joined = &t->uses[--t->count - 1];
+        joined->bounds = interval_around(joined->bounds, use->bounds);
+        joined->reach = use->reach;
+        joined->has_raced = use->has_raced;
+        joined->pattern.address = joined->bounds.low;
+        joined->pattern.width = (uint32_t)(joined->bounds.high - joined->bounds.low);
     }
+    trail_settle(t);
+}
+
+static void note_touch(npu_model *model, actor *a, const core_access *access)
+{
+    static const npu_access_kind kinds[] = {[READS] = NPU_ACCESS_READ,
+                                            [WRITES] = NPU_ACCESS_WRITE,
+                                            [READS_OR_WRITES] = NPU_ACCESS_EITHER};
+    const region *buffer = &model->array->buffers[access->buffer];
+    const uint64_t low = buffer->address + access->offset;
+    if (buffer->tile != NULL && access->bytes > 0) {
+        note_bytes(model, a, access->buffer,
+                   (memory_use){.bounds = {low, low + access->bytes},
+                                .op = access->pc,
+                                .kind = kinds[access->kind],
+                                .is_vague = access->is_vague});
+    }
+}
+
+static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t value)
+{
+    const int32_t buffer = tile_buffer_at(model, t, offset);
+    const interval word = {offset, offset + 4};
+    /* The model has zeros where nothing has written, and hardware may have anything. */
+    const bool is_same = *word_at(t, offset) == value && (value != 0 || is_written(model, t, word));
+    if (buffer != NPU_NONE) {
+        note_bytes(model, model->controller, buffer,
+                   (memory_use){.bounds = word,
+                                .op = model->op,
+                                .kind = is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE});
+    }
+}
+
+static void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask)
+{
+    (void)value;
+    (void)mask;
+    model->races->has_polled_memory |= register_at(model, address).kind == MEMORY;
+}
+
+static void note_run(npu_model *model, const npu_run_config *config)
+{
+    (void)config;
+    for (size_t id = 0; id < model->actor_count; id++) {
+        const actor *a = model->actors[id];
+        for (trail *t = a->notes.trails; t != NULL; t = t->next) {
+            for (size_t k = 0; k < t->rival_count; k++) {
+                t->rivals[k].reported.buffer = NPU_NONE;
+            }
+            for (size_t k = 0; a->kind != NPU_IS_CORE && k < t->count; k++) {
+                t->uses[k].op = op_aged(t->uses[k].op);
+            }
+        }
+    }
+}
+
+/* A new image stops all that runs in the tiles, and finds what the old one has written. */
+static void note_unloading(npu_model *model, bool keeps_memory)
+{
+    for (size_t id = 0; keeps_memory && id < model->actor_count; id++) {
+        for (const trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
+            if (t->changes && t->tile != NULL && t->count > 0) {
+                add_legacy(model, t->tile, trail_latest(t)->reach);
+            }
+        }
+    }
+    trails_forget(model, keeps_memory);
+}
+
+void races_forget(npu_model *model)
+{
+    trails_forget(model, false);
+    memory_free(model->races->legacies);
+    *model->races = (struct races){0};
 }
 
 const observer races_observer = {
-    .descriptor_loaded = note_descriptor,
+    .starting_run = note_run,
+    .unloading = note_unloading,
+    .touched = note_touch,
     .taking = note_taking,
-    .accessed = note_access,
+    .moved = note_move,
+    .storing = note_store,
+    .polled = note_poll,
 };

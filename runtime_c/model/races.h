@@ -1,13 +1,21 @@
-/* A race is two transfers that reach one word in no fixed order, where one of them writes it. */
+/* Finds races, and reads of buffers that nothing has written. */
 #pragma once
 
-#include "observer.h"
+#include "trails.h"
+
+/* These bytes have an initial value, or an earlier image has written them. */
+typedef struct {
+    const tile *tile;
+    interval bytes;
+} legacy;
 
 struct races {
-    struct accesses *accesses;
-    size_t bytes;
-    int32_t feeder;      /* the channel that has sent the words last received */
+    npu_race latest;
+    int32_t feeder;      /* the actor that has sent the words last received */
     uint64_t fed_before; /* what the receiver knew of it before them */
+    bool has_polled_memory;
+    legacy *legacies;
+    size_t legacy_count;
 };
 
 extern const observer races_observer;
