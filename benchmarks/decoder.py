@@ -4,7 +4,13 @@ Four columns multiply by the weights, and four others attend to one head each. A
 passes a memtile. The cores of the heads learn from a parameter how many blocks the cache has.
 """
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from codegen.lang import Buffer, Design, Fifo, Scalar, View, bf16, i32, scope
+
+Array = NDArray[Any]
 
 LAYERS, HEADS, WIDTH, CAPACITY = 2, 4, 64, 4096
 MODEL = HEADS * WIDTH
@@ -14,7 +20,7 @@ design = Design("npu2")
 
 
 @design.kernel
-def accumulate(matrix, vector, result):
+def accumulate(matrix: Array, vector: Array, result: Array) -> None:
     result += matrix.ravel()[:WIDTH] * vector[:WIDTH]
 
 
@@ -29,7 +35,7 @@ def multiply(matrices: Fifo, vectors: Fifo, results: Fifo) -> None:
 
 
 @design.kernel
-def weigh(block, query, result):
+def weigh(block: Array, query: Array, result: Array) -> None:
     result += block[0, 0] * query
 
 
