@@ -30,7 +30,9 @@ def with_sizes(
             message = (
                 f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"
             )
-            raise error_at(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
+            other = "elf" if loader == "xclbin" else "xclbin"
+            help = f"the stream is for the other loader; if that loads it, pass --loader {other}"
+            raise error_at(Code.BAD_PATCH, loc, message, help)
         furthest[number] = max(furthest[number], offset)
     sized = list(map(copy, buffers))
     for buffer, offset in zip(sized, furthest, strict=True):

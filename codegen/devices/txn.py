@@ -45,6 +45,7 @@ class Header(NamedTuple):
             shape = device.rows, device.columns, device.memtile_rows
             if shape == (self.rows, self.columns, self.memtile_rows):
                 return device
+        kin.sort(key=lambda device: device.rows != self.rows)
         return (kin[0] if kin else DEVICES["xcve2802"])._replace(
             name=f"generation {self.generation}, {self.columns} x {self.rows} tiles",
             generation=self.generation,

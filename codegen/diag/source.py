@@ -54,6 +54,11 @@ class Loc:
         return ()
 
     @property
+    def calls(self) -> tuple[Loc, ...]:
+        """An op of a helper has one copy for each call. These lead to it, outermost first."""
+        return ()
+
+    @property
     def line(self) -> int:
         return self.source.line(self.offset)
 
@@ -79,15 +84,24 @@ class Iteration(NamedTuple):
 
 
 class UnrolledLoc(Loc):
-    __slots__ = ("_iterations",)
+    """The place of one copy of an op, which unrolling or inlining has made."""
 
-    def __init__(self, loc: Loc, iterations: tuple[Iteration, ...]) -> None:
+    __slots__ = ("_calls", "_iterations")
+
+    def __init__(
+        self, loc: Loc, iterations: tuple[Iteration, ...], calls: tuple[Loc, ...] = ()
+    ) -> None:
         super().__init__(loc.source, loc.offset)
         self._iterations = iterations + loc.iterations
+        self._calls = calls + loc.calls
 
     @property
     def iterations(self) -> tuple[Iteration, ...]:
         return self._iterations
+
+    @property
+    def calls(self) -> tuple[Loc, ...]:
+        return self._calls
 
 
 def start_of(name: str) -> Loc:

@@ -174,7 +174,8 @@ class Declarations:
         self.cores: list[Deferred[CoreDecl]] = []
         self.opaque: list[OpaqueOp] = []
         self.switch_settings: Loc | None = None
-        """The design is routed, and its first switch is set here."""
+        self.routed_flows: Callable[[], list[FlowDecl]] = list
+        """Follows the settings of the stream switches. Only the model needs them."""
         self.is_partial = False
         """The real array holds buffers, locks and DMA programs that are not declared here."""
         self.channels: dict[str, Deferred[NamedChannel]] = {}

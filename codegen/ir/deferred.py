@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from codegen.diag import Code, CodegenError, Loc, Note, OpenChoices, error_at
+from codegen.diag import Code, CodegenError, Diagnostic, Loc, Note, OpenChoices, error_at
 
 _T = TypeVar("_T")
 _Arguments = ParamSpec("_Arguments")
@@ -37,6 +37,16 @@ class _LeftOpen(UseError):
 
 def left_open(what: str, declared: Loc) -> UseError:
     return _LeftOpen(Code.NEEDS_LOWERED_INPUT, declared, what)
+
+
+class Undecidable(Diagnostic):
+    """The input is refused, though it may well be right. For a check this is no fault."""
+
+    __slots__ = ()
+
+
+def undecidable(code: Code, loc: Loc, message: str, help: str) -> CodegenError:
+    return CodegenError([Undecidable("error", code, loc, message, help)])
 
 
 def defer(

@@ -13,7 +13,7 @@ from codegen.diag import Code, CodegenError
 from codegen.frontend.mlir import endpoints, ops
 from codegen.frontend.mlir.cascades import read_cascades
 from codegen.frontend.mlir.device import DECLARATIONS, STATIC_PROGRAMS, TILES, DeviceReader, name_of
-from codegen.frontend.mlir.record import Op, keys, only_region, read_packet
+from codegen.frontend.mlir.record import Op, keys, only_region, read_packet, read_port
 from codegen.frontend.mlir.scanner import SUFFIX
 from codegen.frontend.mlir.static_dma import read_program
 from codegen.ir.declarations import CoreDecl, Declarations, FlowDecl, OpaqueOp, Port
@@ -37,10 +37,6 @@ _UNMODELLED = (
     "aie.objectfifo.register_process", "aie.objectfifo.pool", "aie.objectfifo.core_endpoint",
     "aie.objectfifo.dma_endpoint", "aie.route", "aie.route_endpoint",
 )  # fmt: skip
-_BUNDLES = (
-    *("Core", "DMA", "FIFO", "South", "West", "North", "East", "PLIO", "NOC", "Trace"),
-    *("TileControl", "Ctrl"),
-)
 _PACKET_PORTS = {"aie.packet_source": Direction.MM2S, "aie.packet_dest": Direction.S2MM}
 _VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
 
@@ -60,7 +56,8 @@ def read_declarations(device: DeviceReader) -> Declarations:
     result.cores = [defer(_core, device, op) for op in device.declared("aie.core")]
     result.cascades = read_cascades(device)
     result.opaque = _opaque(device)
-    result.switch_settings = next((op.loc for op in device.declared("aie.switchbox")), None)
+    if device.declared("aie.switchbox"):
+        result.routed_flows = partial(_routed_flows, device)
     result.unmodelled = [_refusal(op) for op in device.declared(*_UNMODELLED)]
     return result
 
@@ -180,14 +177,13 @@ def _ports(device: DeviceReader, flow: Op) -> list[Port]:
 
 
 def _port(device: DeviceReader, op: Op, direction: Direction, end: str = "") -> Port:
-    """The fields of an end of `aie.flow` start with the name of that end."""
+    return Port(device.owner(op, op.need(end or "tile")), direction, *read_port(op, end), op.loc)
 
-    def key(part: str) -> str:
-        older = f"{end}{part.title()}"
-        return older if older in op.fields else f"{end}_{part}".lstrip("_")
 
-    owner, bundle = device.owner(op, op.need(end or "tile")), op.choice(key("bundle"), _BUNDLES)
-    return Port(owner, direction, _BUNDLES[bundle], op.get(key("channel"), int), op.loc)
+def _routed_flows(device: DeviceReader) -> list[FlowDecl]:
+    from codegen.frontend.mlir.switches import read_routes  # Only the model needs it.
+
+    return read_routes(device)
 
 
 def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:

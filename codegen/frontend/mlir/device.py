@@ -42,8 +42,10 @@ _OTHER_DEVICES = {
     "xcvc1902": "an AIE1 device, whose DMAs have no task queues",
     **dict.fromkeys(("npu3", "npu3_1col"), "an AIE4 device, whose descriptors are not supported"),
 }
-_OLDER_DEVICES = {"npu1_4col": "npu1"}
+_OLDER_DEVICES = dict.fromkeys(("npu1_4col", "npu", "ipu"), "npu1")
+_PLACEHOLDER = "NPUDEVICE"
 _OLDEST_SEQUENCE = re.compile(r'func\.func\s+@sequence\b|"func\.func"').match
+_OP_OF_A_SEQUENCE = re.compile(r"\baiex\.(?:[in]pu\.|dma_)").search
 _FIFO_ALLOCATION = re.compile(r"__?shim_alloc$")
 
 
@@ -76,6 +78,13 @@ class DeviceReader:
         """Its closing brace stands at this offset."""
         for inner in ops.ops_in(s, self.region, DECLARATIONS):
             self._declare(inner)
+        if not self.sequences:  # Older files have a function of any name in place of a sequence.
+            for function in self.declared("func.func"):
+                if _OP_OF_A_SEQUENCE(s.text, function.loc.offset, self.ends[function]):
+                    s.pos = function.loc.offset
+                    sequence = ops.read_op(s)
+                    sequence.name = "aie.runtime_sequence"
+                    self._declare(sequence)
 
     def _declare(self, op: Op) -> None:
         s = self.scanner
@@ -117,6 +126,10 @@ class DeviceReader:
         if type(name) is int and 1 <= name <= len(_NUMBERED):
             name = _NUMBERED[name - 1]
         name = _OLDER_DEVICES.get(str(name), str(name))
+        if name == _PLACEHOLDER:
+            message = f"{name} is a placeholder, which mlir-aie's tests replace before they compile"
+            help = "put the device in its place, such as npu1_1col or npu2"
+            raise self._op.error(Code.UNSUPPORTED_DEVICE, message, help)
         if name not in DEVICES:
             message = f"{name} is {_OTHER_DEVICES.get(name, 'not a known device')}"
             help = "use npu1, npu2, a variant such as npu2_4col, xcve2302, xcve2802 or xcve3858"

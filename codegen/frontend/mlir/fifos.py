@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from codegen.diag import Code, CodegenError, Source
@@ -167,7 +168,15 @@ class FifoReader:
             tuple(op.integers(key)) if key in op.fields else ()
             for key in ("src_offsets", "dst_offsets")
         )
+        if op.fields.keys().isdisjoint(("src_offsets", "dst_offsets", "mode")):
+            joined, split = self._in_a_row(op, inputs), self._in_a_row(op, outputs)
         return LinkDecl(op.loc, inputs, outputs, joined, split, is_in_time="time" in mode)
+
+    def _in_a_row(self, link: Op, names: tuple[str, ...]) -> tuple[int, ...]:
+        """Older links have no offsets. Each part follows the one before it."""
+        fifos = (self._device.symbol(link, name, ("aie.objectfifo",), "") for name in names[:-1])
+        sizes = (self._type(fifo, "elemType").elements or 0 for fifo in fifos)
+        return tuple(accumulate(sizes, initial=0)) if len(names) > 1 else ()
 
     def _fifo_names(self, link: Op, key: str) -> tuple[str, ...]:
         names = link.get(key, list)

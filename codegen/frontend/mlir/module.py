@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
-from codegen.diag import Code, Report, error_at, start_of
+from codegen.diag import Code, CodegenError, Report, Source, error_at, start_of
 from codegen.frontend.mlir import ops
 from codegen.frontend.mlir.body import SequenceReader
 from codegen.frontend.mlir.declarations import read_declarations
@@ -13,7 +14,7 @@ from codegen.frontend.mlir.device import DeviceReader, name_of
 from codegen.frontend.mlir.parameters import Parameters
 from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
-from codegen.ir.deferred import defer, need
+from codegen.ir.deferred import defer, need, undecidable
 from codegen.ir.module import DeviceDecl, LoadedText, Module, SequenceDecl
 from codegen.support.formats import Kind, text_source
 
@@ -22,6 +23,7 @@ _ADVICE = {
     **dict.fromkeys((Kind.XCLBIN, Kind.ELF), "pass the .mlir file that it was built from"),
     Kind.BINARY: "if it is an instruction stream, `codegen disasm` prints it",
 }
+_FIRST_OP = re.compile(r'^[ \t]*+(?:"?(?:builtin\.)?module|"?aie\.device)\b', re.MULTILINE).search
 
 
 def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = True) -> Module:
@@ -32,15 +34,15 @@ def read_module(name: str, data: bytes, report: Report, needs_sequence: bool = T
         for device in devices
         for name, op in device.sequences.items()
     ]
-    if not (entries if needs_sequence else devices):
+    if not devices:
+        help = "pass a design with an aie.runtime_sequence inside an aie.device"
+        raise error_at(Code.NO_SEQUENCE, start_of(name), "the file has no aie.device", help)
+    if needs_sequence and not entries:
         for device in devices:
             need(device.contents)  # A device that we cannot serve is the deeper cause.
-        raise error_at(
-            Code.NO_SEQUENCE,
-            devices[0].loc if devices else start_of(name),
-            f"the file has no {'aie.runtime_sequence' if devices else 'aie.device'}",
-            "pass a design with an aie.runtime_sequence inside an aie.device",
-        )
+        message = "the file has no aie.runtime_sequence"
+        help = "add one; or give run and check the design's finished stream, with --stream"
+        raise undecidable(Code.NO_SEQUENCE, devices[0].loc, message, help)
     images = [DeviceDecl(device.name, device.loc, device.contents) for device in devices]
     return Module(entries, images, [name], is_mlir=True)
 
@@ -67,6 +69,25 @@ def _read_devices(name: str, data: bytes) -> list[DeviceReader]:
     source = text_source(name, data, Code.NOT_MLIR, "MLIR text", _ADVICE)
     if not source.text or source.text.isspace():
         raise error_at(Code.NO_SEQUENCE, start_of(name), "the file is empty")
+    try:
+        return _devices_in(source)
+    except CodegenError as error:
+        raise _log_lines(source, error) or error from None
+
+
+def _log_lines(source: Source, error: CodegenError) -> CodegenError | None:
+    """A script that prints its design may have printed other things first."""
+    first, loc = _FIRST_OP(source.text), error.diagnostics[0]._loc
+    line = source.start_of_line(loc.line)
+    if not first or loc.offset >= first.start() or source.text[line.offset] in "#!":
+        return None
+    start = source.line(first.start())
+    message = f"this looks like a line of a log, above the MLIR that starts in line {start}"
+    help = "delete such lines, and have the script that wrote the file print them to stderr"
+    return error_at(Code.NOT_MLIR, line, message, help)
+
+
+def _devices_in(source: Source) -> list[DeviceReader]:
     scanner = Scanner(source)
     source.origin_of = partial(ops.origin, scanner)
     devices: dict[str, DeviceReader] = {}
@@ -86,6 +107,9 @@ def _read_devices(name: str, data: bytes) -> list[DeviceReader]:
             device.contents = defer(read_declarations, device)
         elif op.name == "aiex.scratchpad_parameter":
             parameters.declare(op)
+        elif op.name == "AIE.device":
+            message = "the spellings of 2023, such as AIE.device, are not supported"
+            raise op.error(Code.UNSUPPORTED_OP, message, "generate it with a later mlir-aie")
         elif op.name == "aie.runtime_sequence":
             raise op.error(Code.SYNTAX, "a runtime sequence must stand inside an aie.device")
     return list(devices.values())

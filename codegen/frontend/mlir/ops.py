@@ -29,7 +29,12 @@ _NEXT_OP = re.compile(
     re.ASCII | re.VERBOSE,
 ).search
 
-_OLDER_NAMES = {"aiex.runtime_sequence": "aie.runtime_sequence", "builtin.module": "module"}
+_ONCE_IPU = "dma_memcpy_nd dma_wait sync write32 rtp_write writebd_shimtile shimtile_push_queue"
+_OLDER_NAMES = {
+    "aiex.runtime_sequence": "aie.runtime_sequence",
+    "builtin.module": "module",
+    **{f"aiex.ipu.{name}": f"aiex.npu.{name}" for name in _ONCE_IPU.split()},
+}
 
 
 def ops_in(

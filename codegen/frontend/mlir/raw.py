@@ -65,10 +65,17 @@ def _register(scope: Scope, op: Op) -> None:
     scope.ops.append(ir.Register(access, _place(scope, op), address, value, mask, op.loc))
 
 
-@READERS.of("aiex.npu.rtp_write", "( @buffer , #index , %value ) attrs { : types }", "value?")
+@READERS.of(
+    "aiex.npu.rtp_write",
+    "( { @buffer } { #column , #row } , #index , %value ) attrs { : types }",
+    "value?",
+    attributes="buffer_sym_name",
+)
 def _rtp_write(scope: Scope, op: Op) -> None:
-    buffer = scope.device.named_buffer(op, op.get("buffer", str))
-    index, value = op.get("index", int), scope.field(op, "value")
+    if "buffer_sym_name" in op.fields:  # The older spelling gives the tile too.
+        op.fields.setdefault("buffer", op.fields["buffer_sym_name"])
+    op.need("buffer")
+    buffer, index, value = _place(scope, op), op.get("index", int), scope.field(op, "value")
     scope.ops.append(ir.Register(Access.WRITE, buffer, index, value, WORD_MAX, op.loc))
 
 
@@ -98,6 +105,27 @@ def _writebd(scope: Scope, op: Op) -> None:
     tile = _coordinates(scope, op)
     id = op.integer("bd_id", 0, tile.kind.bd_count - 1, code=Code.ID_RANGE)
     scope.ops.append(ir.RawBd(tile, id, writebd.read_words(scope, op, tile), op.loc))
+
+
+@READERS.of("aiex.npu.writebd_shimtile", "attrs", attributes=writebd.ATTRIBUTES)
+def _shim_writebd(scope: Scope, op: Op) -> None:
+    """This older op also points the descriptor into the buffer `ddr_id`."""
+    op.fields.setdefault("row", 0)
+    op.integer("row", 0, 0, code=Code.BAD_TILE)
+    op.integer("column_num", 1, 1, 1)
+    _writebd(scope, op)
+    address = _coordinates(scope, op).bd_address(op.get("bd_id", int)) + 4
+    buffer, offset = op.integer("ddr_id", 0, WORD_MAX), op.get("buffer_offset", int)
+    scope.ops.append(ir.Patch(address, buffer, offset, op.loc))
+
+
+@READERS.of(
+    "aiex.npu.shimtile_push_queue", "attrs", attributes="metadata issue_token repeat_count bd_id"
+)
+def _shim_push_queue(scope: Scope, op: Op) -> None:
+    channel = scope.device.named_channel(op, op.get("metadata", str)).channel
+    id, repeat = scope.field(op, "bd_id"), scope.field(op, "repeat_count")
+    scope.ops.append(ir.Push(channel, id, repeat, int(op.get("issue_token", bool)), op.loc))
 
 
 @READERS.of(

@@ -9,12 +9,19 @@ from typing import Any, TypeVar
 
 from codegen.devices.tiles import SHIM, Direction
 from codegen.diag import Code, CodegenError, Loc, error_at
+from codegen.ir.deferred import undecidable
 from codegen.ir.sequence import Packet
 
 _T = TypeVar("_T")
 
 DIRECTIONS = tuple(direction.name for direction in Direction)
 _LOCK_ACTIONS = ("Acquire", "Release", "AcquireGreaterEqual")
+_BUNDLES = (
+    *("Core", "DMA", "FIFO", "South", "West", "North", "East", "PLIO", "NOC", "Trace"),
+    *("TileControl", "Ctrl"),
+)
+_BUNDLES_IN_CAPITALS = {name.upper(): name for name in _BUNDLES}
+"""iree-amd-aie spells them so."""
 _REQUIRED: Any = object()
 _KINDS = {"int": "an integer", "bool": "true or false", "str": "a string", "Ref": "an SSA value"}
 
@@ -58,9 +65,11 @@ class Op:
                 raise self.unknown_attribute(key, known)
 
     def unknown_attribute(self, key: str, known: frozenset[str]) -> CodegenError:
-        guess = suggestion(key, known)
-        help = f"did you mean '{guess}'?" if guess else "remove it if it changes no transfer"
-        return self.error(Code.BAD_ATTRIBUTE, f"'{key}' is not supported on {self.name}", help)
+        message = f"'{key}' is not supported on {self.name}"
+        if guess := suggestion(key, known):
+            return self.error(Code.BAD_ATTRIBUTE, message, f"did you mean '{guess}'?")
+        help = "remove it if it changes no transfer"
+        return undecidable(Code.BAD_ATTRIBUTE, self.loc, message, help)
 
     def need(self, key: str) -> Any:
         if key not in self.fields:
@@ -144,6 +153,17 @@ def read_packet(op: Op, key: str) -> Packet | None:
         part.integer("pkt_type", 0, SHIM.bd_fields["packet_type"].max),
         part.integer("pkt_id", 0, SHIM.bd_fields["packet_id"].max),
     )
+
+
+def read_port(op: Op, end: str = "") -> tuple[str, int]:
+    """Gives a bundle and a channel. Where an op has two ends, their fields start with `end`."""
+
+    def key(part: str) -> str:
+        older = f"{end}{part.title()}"
+        return older if older in op.fields else f"{end}_{part}".lstrip("_")
+
+    bundle = _BUNDLES_IN_CAPITALS.get(str(op.need(key("bundle"))))
+    return bundle or _BUNDLES[op.choice(key("bundle"), _BUNDLES)], op.get(key("channel"), int)
 
 
 def spell_out_dimensions(bd: Op) -> None:

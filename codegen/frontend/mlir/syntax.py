@@ -299,13 +299,13 @@ def _allocation(s: Scanner, op: Op) -> None:
 
 
 def _objectfifo(s: Scanner, op: Op) -> None:
-    def end(keyword: str) -> tuple[at.Ref, Any]:
-        return at.ref(s), at.attribute(s) if s.accept_word(keyword) else []
+    def end(*keywords: str) -> tuple[at.Ref, Any]:
+        return at.ref(s), at.attribute(s) if any(map(s.accept_word, keywords)) else []
 
     form("@sym_name (")(s, op)
-    op.fields["producer"], op.fields["dimensionsToStream"] = end("dimensionsToStream")
+    op.fields["producer"], op.fields["dimensionsToStream"] = end("dimensionsToStream", "toStream")
     s.expect(",")
-    consumers = s.enclosed("{}", lambda s: end("dimensionsFromStream"))
+    consumers = s.enclosed("{}", lambda s: end("dimensionsFromStream", "fromStream"))
     op.fields["consumers"] = [tile for tile, _ in consumers]
     op.fields["dimensionsFromStreamPerConsumer"] = [order for _, order in consumers]
     form(", ~elemNumber ) attrs : &elemType { -> &consumerElemType } { = ~initValues }")(s, op)

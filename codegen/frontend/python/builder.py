@@ -76,10 +76,10 @@ class Builder:
     @property
     def place(self) -> Loc:
         """The place of a new op. A status has only a line, so this is in the sequence's file."""
-        loc = self.loc
-        if loc.source is not self._source:
-            loc = next(call for call in reversed(self.calls) if call.source is self._source)
-        return UnrolledLoc(loc, self.iterations) if self.iterations else loc
+        loc, calls = self.loc, tuple(self.calls)
+        while loc.source is not self._source:
+            loc, calls = calls[-1], calls[:-1]
+        return UnrolledLoc(loc, self.iterations, calls) if self.iterations or calls else loc
 
     def add(self, op: ir.Op) -> None:
         self.region.ops.append(op)

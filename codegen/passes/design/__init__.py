@@ -18,7 +18,7 @@ from codegen.passes.design.trace_channels import find_trace_channels
 ALWAYS, FOR_MODEL = "always", "for the model"
 
 
-# These two are imported late, since few commands need them.
+# These three are imported late, since few commands need them.
 
 
 def _place_tiles(declarations: Declarations) -> None:
@@ -33,6 +33,12 @@ def _lower_fifos(declarations: Declarations) -> None:
     lower_fifos(declarations)
 
 
+def _add_routed_flows(declarations: Declarations) -> None:
+    from codegen.passes.design.routed_flows import add_routed_flows
+
+    add_routed_flows(declarations)
+
+
 DESIGN_PASSES = (
     (_place_tiles, FOR_MODEL),
     (assign_controller_ids, ALWAYS),
@@ -40,6 +46,7 @@ DESIGN_PASSES = (
     (_lower_fifos, FOR_MODEL),
     (assign_static_ids, ALWAYS),
     (find_trace_channels, ALWAYS),
+    (_add_routed_flows, FOR_MODEL),
     (guess_addresses, FOR_MODEL),
     (guess_lock_ids, FOR_MODEL),
 )

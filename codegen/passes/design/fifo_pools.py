@@ -174,6 +174,11 @@ class PoolPlanner:
         offsets = _offsets(link, owner, len(many)) if is_cut else (0,)
         if len(many) == 1 and any((*link.input_offsets, *link.output_offsets)):
             self._warn(Code.IGNORED_VALUE, owner.fifo, "is in a link whose offsets have no effect")
+        for place, (start, stop) in zip(many, pairwise(offsets), strict=False):
+            if start == stop:
+                problem = "moves nothing, since the next offset of its link is the same as its own"
+                help = "each part ends where the next starts; to share an object, use a broadcast"
+                self._warn(Code.OFFSET_RANGE, place.fifo, problem, help)
         scale = outputs[0].fifo.repeat or 1
         fifos = [place.fifo for place in (*inputs, *outputs)]
         has_locks = owner.fifo.follows_older_rules or all(fifo.is_synchronized for fifo in fifos)
@@ -289,7 +294,7 @@ def _offsets(link: LinkDecl, owner: Place, count: int) -> tuple[int, ...]:
         side = "inputs, in its first list" if is_join else "outputs, in its second list"
         message = f"the link needs an offset for each of its {count} {side}"
         raise error_at(Code.BAD_ATTRIBUTE, link.loc, message)
-    if any(start >= stop for start, stop in pairwise((-1, *offsets, owner.elements))):
+    if any(start > stop for start, stop in pairwise((0, *offsets, owner.elements - 1))):
         whole = f"the {owner.elements} elements of @{owner.fifo.name}"
         raise error_at(Code.OFFSET_RANGE, link.loc, f"the offsets must rise, within {whole}")
     return offsets

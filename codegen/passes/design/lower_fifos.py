@@ -208,7 +208,7 @@ def _movement(mover: Mover, place: Place, buffer: BufferDecl, segment: SegmentDe
         return Transfer(buffer, 0, elements)
     extent = 1 + sum((size - 1) * stride for size, stride in dimensions)
     room = segment.length if len(mover.segments) > 1 else elements - segment.offset
-    if extent > room:
+    if dimensions and extent > room:
         problem = f"has dimensions that span {extent} elements of {room} on {place.tile}"
         help = "the model does not lower a window over several objects of a link"
         may_be_window = mover.is_linked and place.position == 0

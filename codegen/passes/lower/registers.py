@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from codegen.devices import OFFSET_MASK, ROW_SHIFT, txn
-from codegen.devices.tiles import MAX_REPEAT
+from codegen.devices import OFFSET_MASK, ROW_SHIFT, split_address, txn
+from codegen.devices.tiles import MAX_REPEAT, Direction
 from codegen.diag import Code, counted
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -92,7 +92,7 @@ def patch(ctx: Context, op: ir.Patch) -> None:
         op = op._replace(buffer=buffer.position)
         offset = offset + ctx.offset_sum(shift, "patch_view", "the view's byte offset")
         offset = ctx.within(offset, 0, FURTHEST, Code.OFFSET_RANGE, "the offset")
-    if op.buffer >= (count := len(ctx.sequence.buffers)):
+    if op.buffer >= (count := len(ctx.sequence.buffers)) and not _is_for_trace(ctx, op):
         message = (
             f"arg_idx is {op.buffer}, and @{ctx.sequence.name} has only {counted(count, 'buffer')}"
         )
@@ -101,6 +101,15 @@ def patch(ctx: Context, op: ir.Patch) -> None:
     ctx.host_buffers.touch_anywhere(op.buffer)
     host = c.HostAddress(op.buffer, offset)
     ctx.body.append(c.Patch(word(ctx, op.address, "the address"), host, op.loc))
+
+
+def _is_for_trace(ctx: Context, op: ir.Patch) -> bool:
+    """By custom a trace goes to a buffer that the host passes after those of the signature."""
+    design = ctx.sequence.design
+    if type(op.address) is not int or not design.device.holds(*split_address(op.address)[:2]):
+        return False
+    tile = design.locate(op.address)[0]
+    return any(tile.channel(Direction.S2MM, k).is_trace for k in range(tile.kind.channels))
 
 
 def push(ctx: Context, op: ir.Push[ir.Operand]) -> None:

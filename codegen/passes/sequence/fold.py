@@ -68,6 +68,7 @@ class _Folder:
         self._keeps_loops = keeps_loops
         self._inputs: dict[int, list[Value]] = {}
         self._callees: list[ir.Sequence] = []
+        self._calls: tuple[Loc, ...] = ()
         self._checker = Checker(sequence.loc)
         self._operands: dict[Value, Operand] = {}
         self._views: dict[HostBuffer, ir.View] = {}
@@ -140,19 +141,18 @@ class _Folder:
                     self._copy(op.result).varies = True
                 elif type(op) is ir.Patch and self._callees and op.view is None:
                     self._check_patch(op)
-                out.append(
-                    self._with_iterations(traverse.substitute(op, self._operands, self._views))
-                )
+                out.append(self._placed(traverse.substitute(op, self._operands, self._views)))
         return self._get(block.yields)
 
-    def _with_iterations(self, op: ir.Op) -> ir.Op:
-        """The op, with the iterations that it is a copy for."""
-        if not self._iterations:
+    def _placed(self, op: ir.Op) -> ir.Op:
+        """The op, with the iterations and the calls that it is a copy for."""
+        iterations, calls = self._iterations, self._calls
+        if not iterations and not calls:
             return op
         if type(op) is ir.Configure:
-            bds = (bd._replace(loc=UnrolledLoc(bd.loc, self._iterations)) for bd in op.bds)
+            bds = (bd._replace(loc=UnrolledLoc(bd.loc, iterations, calls)) for bd in op.bds)
             op = op._replace(bds=tuple(bds))
-        return op._replace(loc=UnrolledLoc(op.loc, self._iterations))
+        return op._replace(loc=UnrolledLoc(op.loc, iterations, calls))
 
     def _nested(self, block: ir.Block, loc: Loc, is_loop: bool = False) -> ir.Block:
         if self._depth == limits.NESTING:
@@ -172,10 +172,12 @@ class _Folder:
         self._views.update(zip(op.callee.buffers, views, strict=True))
         self._bind(op.callee.scalars, self._get(op.scalars))
         self._callees.append(op.callee)
+        self._calls += (op.loc,)
         try:
             self.block(op.callee.body, out)
         finally:
             self._callees.pop()
+            self._calls = self._calls[:-1]
 
     def _check_patch(self, op: ir.Patch) -> None:
         """A raw patch names a buffer of the outermost sequence, wherever it stands."""
