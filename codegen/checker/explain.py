@@ -17,8 +17,8 @@ from codegen.sim.source_map import SourceMap
 from codegen.txn.listing import op_text
 from codegen.txn.ops import Opcode
 from codegen.txn.stream import StreamOp
+from codegen.txn.waits import TOKEN_FIELDS, WAITS
 
-_WAITS = (Opcode.TCT, Opcode.MASKPOLL, Opcode.MASKPOLL_BUSY)
 _NO_OP = 0xFFFFFFFF
 """The driver reports this index when the firmware has begun no op."""
 
@@ -51,9 +51,9 @@ class _Explainer:
 
     def notes(self, index: int) -> Iterator[Note]:
         op = self._ops[index]
-        waits = [earlier.index for earlier in self._ops[:index] if earlier.opcode in _WAITS]
+        waits = [earlier.index for earlier in self._ops[:index] if earlier.opcode in WAITS]
         yield self._at(index, f"{op.form.name}: {op_text(op, self._sim.device)}")
-        if op.opcode in _WAITS:
+        if op.opcode in WAITS:
             yield from self._token_source(op) if op.opcode == Opcode.TCT else self._polled_task(op)
             yield from self._dataflow(index)
         else:
@@ -154,7 +154,7 @@ class _Explainer:
 
 
 def _target(wait: StreamOp) -> list[int]:
-    return [wait[name] for name in ("column", "row", "direction", "channel", "columns", "rows")]
+    return [wait[name] for name in TOKEN_FIELDS]
 
 
 def _written(op: StreamOp, address: int) -> int | None:

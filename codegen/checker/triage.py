@@ -1,20 +1,154 @@
-"""Decides what a diagnostic of a run means for the verdict: a fault, a doubt or a warning."""
+"""Decides what a diagnostic means for the verdict: a fault, a doubt, an assumption or a warning."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from codegen.checker.open_array import cure_for, seems_to_take_trace
 from codegen.checker.outcome import FAULTS, Fault, Outcome, Trial
-from codegen.diag import Code, Diagnostic
+from codegen.diag import Code, Diagnostic, Note
+from codegen.ir.deferred import Undecidable
+from codegen.ir.design import Channel
+from codegen.sim.context import Event, RunContext
 from codegen.sim.simulator import Simulator
 
-_BEYOND_THE_MODEL = (Code.NOT_MODELLED, Code.NEEDS_LOWERED_INPUT, Code.TOO_LARGE, Code.TIME_LIMIT)
+_BEYOND_THE_READER = frozenset((
+    Code.NOT_MODELLED, Code.NEEDS_LOWERED_INPUT, Code.UNSUPPORTED_OP, Code.UNSUPPORTED_DEVICE,
+))  # fmt: skip
+_BEYOND_THE_MODEL = _BEYOND_THE_READER | {
+    Code.TOO_LARGE, Code.TIME_LIMIT, Code.ODD_ADDRESS, Code.UNKNOWN_VALUE, Code.OPAQUE_CORE,
+}  # fmt: skip
+_ABOUT_A_TASK = (Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.UNFINISHED_OUTPUT)
+_HANGS = (Code.DEADLOCK, Code.MISSING_TOKEN)
+
+_GUESSED = "GUESSED"
+"""An outcome's nondeterminism has this once a run has gone on by a guess of the model's."""
+_ASSUMPTIONS = {
+    "TOKEN_CAPACITY": "any number of tokens can wait to be taken",
+    "WIDE_WAIT": "a wait on several tiles takes one token from each",
+}
+_LEAVE_IT_OUT = "to check the rest, leave this out"
+_GIVE_THE_DESIGN = "give the stream's design too: codegen check DESIGN --stream STREAM"
+_GIVE_THE_DATAFLOW = "check the whole design, or give the dataflow with --loopback or --setup"
+
+
+def as_doubt(error: Diagnostic) -> Diagnostic | None:
+    """Gives the doubt for an input that we have refused, unless the input is at fault."""
+    if not (isinstance(error, Undecidable) or error.code in _BEYOND_THE_READER):
+        return None
+    help = error.help or _LEAVE_IT_OUT
+    return Diagnostic("warning", Code(error.code), error._loc, error.message, help, error._notes)
 
 
 def triage(sim: Simulator, trial: Trial, found: Diagnostic, outcome: Outcome) -> None:
     """The model is as the trial's last dispatch has left it."""
-    if found.severity == "error" and found.code in _BEYOND_THE_MODEL:
-        outcome.doubt(Code(found.code), found._loc, found.message, found.help, found._notes)
-    elif found.severity == "error" or found.code in FAULTS:
-        delay = sim.last_run._delays.get(found) if sim.last_run else None
-        outcome.add_fault(Fault(found, trial, delay))
+    is_error = found.severity == "error"
+    if is_error and found.code in _BEYOND_THE_MODEL:
+        _doubt(outcome, found, "", found.help or _LEAVE_IT_OUT)
+    elif not hasattr(sim, "last_context"):  # The design could not even be started.
+        outcome.add_fault(Fault(found, trial))
+    elif found in sim.last_context.doubts:
+        _doubt(outcome, found, "", found.help)
+    elif is_error or found.code in FAULTS:
+        _judge(sim.last_context, trial, found, outcome)
+    elif found.code == Code.NOT_MODELLED:
+        _weigh_omission(sim.last_context, found, outcome)
     else:
         outcome.warn(found)
+
+
+def _doubt(
+    outcome: Outcome, found: Diagnostic, proviso: str, help: str, notes: Iterable[Note] = ()
+) -> None:
+    """A bare stream has no lines to tell its mistakes apart, so it gets one doubt of each code."""
+    if found._loc.source.text or all(other.code != found.code for other in outcome.doubts.values()):
+        message = f"{found.message}, {proviso}" if proviso else found.message
+        outcome.doubt(Code(found.code), found._loc, message, help, (*found._notes, *notes))
+
+
+def _weigh_omission(context: RunContext, found: Diagnostic, outcome: Outcome) -> None:
+    """The run has gone on past something that the model leaves out."""
+    event = context.events.get(found)
+    if event and event.kind == "PLAIN_REGISTER":
+        return  # It steers no data, or only those that the array is assumed to move.
+    subject = context.handle.name("npu_unknown", event.a) if event else ""
+    if event and subject != "TOKEN_CAPACITY":
+        outcome.nondeterminism.add(_GUESSED)
+    if subject in _ASSUMPTIONS:
+        outcome.assume(_ASSUMPTIONS[subject])
+    elif subject == "WINDOW":
+        help = "what npu1 does then is unknown; a memtile's own memory starts at byte 0x80000 of "
+        _doubt(outcome, found, "", help + "a descriptor's addresses, and its own locks at id 64")
+    elif context.is_check:
+        _doubt(outcome, found, "", found.help or _LEAVE_IT_OUT)
+
+
+def _judge(context: RunContext, trial: Trial, found: Diagnostic, outcome: Outcome) -> None:
+    """A finding is a fault, unless what the model does not know may explain it away."""
+    delay, configuration = context.delays.get(found), context.loaded.configuration
+    fault, channel = Fault(found, trial, delay), delay.channel if delay else None
+    task_of = channel if found.code in _ABOUT_A_TASK else None
+    way_out = _GIVE_THE_DESIGN if configuration.is_partial else _GIVE_THE_DATAFLOW
+    if not context.is_check or fault.key in outcome.faults:
+        outcome.add_fault(fault)
+    elif task_of and context.loaded.is_unfed(task_of):
+        return  # It takes a trace, which no result depends on.
+    elif _GUESSED in outcome.nondeterminism:
+        _doubt(outcome, found, "if the model has guessed right", found.help or _LEAVE_IT_OUT)
+    elif unknown := _unknown_cause(context, found, channel):
+        _doubt(outcome, found, *unknown)
+    elif not configuration.is_open:
+        outcome.add_fault(fault)
+    elif task_of and seems_to_take_trace(context, task_of):
+        outcome.assume(f"{task_of} takes the trace that is set up, since nothing waits for it")
+    elif cure := cure_for(context, found, channel):
+        _doubt(outcome, found, cure.text, f"{way_out}; or else {found.help}", cure.notes)
+    else:
+        outcome.add_fault(fault)
+
+
+def _unknown_cause(
+    context: RunContext, found: Diagnostic, channel: Channel | None
+) -> tuple[str, str] | None:
+    """Gives what the file does not show and may make the finding untrue, and the way out."""
+    if found.code in _HANGS and (starved := _starved_by_omission(context)):
+        help = "the model sends nothing from trace, control and PLIO ports; to check the rest, "
+        return (
+            f"unless a port that the model leaves out sends {starved} enough",
+            help + "remove that flow and attach --source",
+        )
+    event = context.events.get(found)
+    if event and event.kind == "HOST_BOUNDS" and _is_beyond_signature(context, event):
+        return "unless the host passes more buffers", "add the buffer to the sequence's arguments"
+    if context.loaded.configuration.is_partial and _may_be_foreign(context, found, channel):
+        return "unless the design provides for that", _GIVE_THE_DESIGN
+    return None
+
+
+def _is_beyond_signature(context: RunContext, event: Event) -> bool:
+    return len(context.hosts) <= event.a < context.handle.lib.NPU_HOST_ARGUMENTS and event.b >= 0
+
+
+def _may_be_foreign(context: RunContext, found: Diagnostic, channel: Channel | None) -> bool:
+    """A bare stream does not show what its design starts, resets or keeps in memory."""
+    if found.code == Code.MISSING_TOKEN and channel:
+        actor = context.handle.actor(context.loaded.actor_of(channel))
+        return bool(actor.pushed_by == context.handle.lib.NPU_NONE)
+    return found.code in (Code.DEADLOCK, Code.UNWRITTEN_READ, Code.OUT_OF_BOUNDS)
+
+
+def _starved_by_omission(context: RunContext) -> Channel | None:
+    """Finds a channel that holds up a controller, and has a sender that the model leaves out."""
+    handle, loaded = context.handle, context.loaded
+    flows = (flow for flow in loaded.configuration.flows if not (flow.source or flow.source_core))
+    fed = {loaded.actor_of(end): end for flow in flows if (end := flow.destination)}
+    if not fed:
+        return None
+    controllers = range(len(context.controllers()))
+    waiting = [handle.lib.NPU_CONTROLLER, *map(handle.controller, controllers)]
+    for id in waiting:
+        if id in fed and context.state(handle.actor(id)) == "DATA":
+            return fed[id]
+        others = (other for other in range(handle.actor_count()) if other not in waiting)
+        waiting += [other for other in others if handle.could_help(other, id)]
+    return None

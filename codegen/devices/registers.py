@@ -18,6 +18,10 @@ _Value = TypeVar("_Value")
 
 _LAST_GENERATION = max(device.generation for device in DEVICES.values())
 
+TRACE_CONTROLS = (0x340D0, 0x140D0, 0x940D0)
+"""These offsets hold the events that start and stop a trace: of a core or a shim, of a core
+tile's memory, and of a memtile."""
+
 
 class BdWord(NamedTuple):
     id: int

@@ -69,6 +69,15 @@ class BufferDecl:
         self._local.confirm = self.local
         return self._local
 
+    def promised(self, user: Loc) -> LocalBuffer:
+        """Like `local`, but the address may be open until a sequence confirms its use."""
+        if self.address is not None:
+            return self.local(user)
+        assert self.owner
+        buffer = LocalBuffer(self.name, self.owner.placed(user), 0, self.type.size_bytes)
+        buffer.confirm = lambda use: setattr(buffer, "address", self.local(use).address)
+        return buffer
+
     def require_room(self, tile: Tile, address: int, size_bytes: int) -> None:
         room = tile.kind.memory_bytes
         if not 0 <= address <= room - size_bytes:
@@ -105,6 +114,19 @@ class LockDecl:
             raise left_open(f"the id of {self.name}", self.loc).at(user)
         lock = Lock(self.name, tile, self.id)
         lock.confirm = self.lock
+        return lock
+
+    def promised(self, user: Loc) -> Lock:
+        """Like `lock`, but the id may be open until a sequence confirms its use."""
+        if self.id is not None:
+            return self.lock(user)
+        lock = Lock(self.name, self.owner.placed(user), 0)
+
+        def confirm(use: Loc) -> None:
+            settled = self.lock(use)
+            lock.id, lock.address = settled.id, settled.address
+
+        lock.confirm = confirm
         return lock
 
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import count, takewhile
 from typing import NamedTuple
 
+from codegen.devices import tile_address
 from codegen.diag import Iteration, Loc, start_of
 from codegen.ir import control as c
 from codegen.ir.design import Channel
 from codegen.ir.interpreter import Action, ControllerTrace
 from codegen.txn.origins import Origin, Origins
 from codegen.txn.stream import Stream
+from codegen.txn.waits import Wait, statement_waits, stream_waits
 
 _LOOK_AHEAD_OPS = 40_000
 
@@ -43,14 +48,17 @@ class SourceMap:
 
     is_firmware = False
 
-    def __init__(self, loc: Loc, origins: Origins | None = None) -> None:
+    def __init__(
+        self, loc: Loc, origins: Origins | None = None, stream: Stream | None = None
+    ) -> None:
         self.loc = loc
+        self.stream = stream
         self._origins = origins
 
     @staticmethod
     def of(stream: Stream) -> SourceMap:
         origins = stream.origins
-        return SourceMap(origins.loc if origins else start_of(stream.name), origins)
+        return SourceMap(origins.loc if origins else start_of(stream.name), origins, stream)
 
     def is_descriptor(self, op: int) -> bool:
         """Whether firmware that stands at this op is about to write a descriptor."""
@@ -71,6 +79,23 @@ class SourceMap:
                 return
             if isinstance(origin.statement, c.Push):
                 yield origin.statement.channel, self.place(later)
+
+    def waits(self, after: int, before: int | None = None) -> Iterator[Wait]:
+        """Gives the waits between two ops, or from one to the end."""
+        if self.stream:
+            first = bisect_right(self._waits, after, key=lambda wait: wait.op)
+            rest: Iterator[Wait] = (self._waits[k] for k in range(first, len(self._waits)))
+            return takewhile(lambda wait: before is None or wait.op < before, rest)
+        if self._origins is None:
+            return iter(())
+        ops = count(max(after + 1, 0)) if before is None else range(max(after + 1, 0), before)
+        origins = filter(None, takewhile(bool, map(self._origin, ops)))
+        return statement_waits(self._origins.design, origins)
+
+    @cached_property
+    def _waits(self) -> list[Wait]:
+        assert self.stream
+        return list(stream_waits(self.stream))
 
     def _origin(self, op: int) -> Origin | None:
         return self._origins.of(op) if self._origins else None
@@ -132,6 +157,19 @@ class GroupSourceMap(SourceMap):
     def place(self, op: int) -> Place:
         source, own = self._split(op)
         return self._on(source.trace.id, source.place(own))
+
+    def waits(self, after: int, before: int | None = None) -> Iterator[Wait]:
+        """Between the ops of two controllers stand the waits that either has had before its own."""
+        first, start = self._split(after)
+        second, end = (first, None) if before is None else self._split(before)
+        spans = [(first, start, end)]
+        if first.trace.id != second.trace.id:
+            spans = [(first, -1, start), (second, -1, end)]
+        for source, low, high in spans:
+            id = source.trace.id
+            for op, status in source.waits(low, high):
+                shift = tile_address(id * self._program.group.columns, 0)
+                yield Wait(id << self._op_bits | op, status and status + shift)
 
     def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
         source, own = self._split(op)

@@ -40,6 +40,7 @@ class Origins:
         controller: ControllerTrace | None = None,
     ) -> None:
         self.loc = program.loc
+        self.design = program.design
         self._found: list[Origin] = []
         self._rest = _trace(program, arguments, count_ops, controller)
 

@@ -33,7 +33,7 @@ def design(design=NAMES, body=BODY, head="aie.runtime_sequence", device="npu1"):
 
 @pytest.fixture
 def words(tmp_path):
-    return lambda text: bytes(codegen.txn(saved(text, tmp_path)))
+    return lambda text: codegen.build_txn(saved(text, tmp_path))
 
 
 @pytest.fixture

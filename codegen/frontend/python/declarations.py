@@ -71,7 +71,8 @@ class DesignBuilder:
         return self._view(self._part("buffer", name, buffers))
 
     def lock(self, name: str) -> Lock:
-        return Lock(self._part("lock", name, self._declarations.locks).lock(here()))
+        lock = self._part("lock", name, self._declarations.locks)
+        return Lock(lock.lock(here()) if is_reading() else lock.promised(here()))
 
     def require_static_ids(self, tile: parts.Tile, is_choosing: bool) -> None:
         self._declarations.require_static_ids(here(), tile, is_choosing)
@@ -90,7 +91,8 @@ class DesignBuilder:
         return _find(what, name, {symbol[1:]: part for symbol, part in named.items()})
 
     def _view(self, buffer: BufferDecl) -> View:
-        local, kind = buffer.local(here()), buffer.type
+        local = buffer.local(here()) if is_reading() else buffer.promised(here())
+        kind = buffer.type
         if buffer not in self._views:
             if kind.element_bits is None:
                 raise error(Code.TYPE_MISMATCH, f"the width of the elements of {kind} is not known")
