@@ -16,6 +16,7 @@ from codegen.checker.proofs import Proofs, prove
 from codegen.checker.replays import find_replay
 from codegen.checker.runner import Given, Runner
 from codegen.checker.search import Search
+from codegen.checker.triage import as_doubt
 from codegen.checker.verdict import Finding, Verdict
 from codegen.diag import Code, Diagnostic, Report
 from codegen.sim.hangs import Hang
@@ -103,16 +104,19 @@ class Checker:
 
     def verdict(self) -> Verdict:
         """An error takes the place of the compiler's warning about the same mistake."""
-        found = [*self._report.errors, *self._report.warnings, *self._findings]
+        refusals = {error: as_doubt(error) for error in self._report.errors}
+        certain = [error for error, doubt in refusals.items() if not doubt]
+        found = [*certain, *self._report.warnings, *self._findings]
         errors = [item for item in found if item.severity == "error"]
-        doubts = [doubt for coverage in self._coverage for doubt in coverage.doubts]
+        doubts = [*filter(None, refusals.values())]
+        doubts += [doubt for coverage in self._coverage for doubt in coverage.doubts]
         superseded = {(item.code, item.line) for item in (*errors, *doubts)}
         if any(finding.code == Code.QUEUE_OVERFLOW for finding in self._findings):
             superseded |= {(Code.QUEUE_OVERFLOW, item.line) for item in self._report.warnings}
         warnings = [
             w for w in found if w.severity != "error" and (w.code, w.line) not in superseded
         ]
-        return Verdict([*errors, *doubts, *warnings], self._coverage)
+        return Verdict([*errors, *doubts, *warnings], doubts, self._coverage)
 
 
 def _is_certain(fault: Fault, proofs: Proofs | None) -> bool:

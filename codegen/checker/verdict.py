@@ -51,11 +51,13 @@ def spelled(arguments: Mapping[str, int]) -> str:
 class Verdict:
     """The outcome of `codegen.check`. `str()` gives it as the command prints it."""
 
-    def __init__(self, diagnostics: list[Diagnostic], coverage: list[Coverage]) -> None:
+    def __init__(
+        self, diagnostics: list[Diagnostic], doubts: list[Diagnostic], coverage: list[Coverage]
+    ) -> None:
         self.diagnostics = tuple(diagnostics)
         self._coverage = coverage
         self._errors = [item for item in diagnostics if item.severity == "error"]
-        self.undecided = tuple(doubt for item in coverage for doubt in item.doubts)
+        self.undecided = tuple(doubts)
         """These warnings say what is not shown, and what would settle it."""
 
     @property
@@ -130,6 +132,6 @@ def _as_json(item: Diagnostic) -> dict[str, Any]:
     keys += Finding.__slots__ if isinstance(item, Finding) else ()
     notes = [
         {"file": loc.source.name, "line": loc.line, "column": loc.column, "message": text}
-        for loc, text in item._notes
+        for loc, text in item._notes_with_calls()
     ]
     return {key: getattr(item, key) for key in keys} | {"notes": notes}

@@ -13,6 +13,7 @@ Note = tuple[Loc, str]
 
 _EXCERPT_REACH = 120
 _SHOWN_CHOICES = 3
+_SHOWN_CALLS = 8
 
 
 class Diagnostic:
@@ -54,9 +55,16 @@ class Diagnostic:
     def __str__(self) -> str:
         lines = _show(self._loc, f"{self.severity}[{self.code}]: {self.message}")
         lines += [f"  {line}" for line in self._details()]
-        for loc, text in self._notes:
+        for loc, text in self._notes_with_calls():
             lines += _show(loc, f"note: {text}")
         return "\n".join(map(printable, lines))
+
+    def _notes_with_calls(self) -> list[Note]:
+        """The calls that lead to a place in a helper follow that place."""
+        notes = _calls_of(self._loc)
+        for loc, text in self._notes:
+            notes += [(loc, text), *_calls_of(loc)]
+        return notes
 
     def _details(self) -> list[str]:
         origin = self._loc.source.origin_of(self._loc.offset)
@@ -87,6 +95,10 @@ class OpenChoices(Diagnostic):
         *others, last = shown
         listed = f"{', '.join(others)} and {last}" if others else last
         return f"the stream depends on {listed}, which the file leaves to aiecc"
+
+
+def _calls_of(loc: Loc) -> list[Note]:
+    return [(call, "called here") for call in reversed(loc.calls[-_SHOWN_CALLS:])]
 
 
 def _show(loc: Loc, text: str) -> list[str]:
