@@ -46,7 +46,6 @@ class Runner:
         """Each holds the design before its first dispatch. The key says whether data move."""
         self._hollow_hosts: dict[str | None, list[Host]] = {}
         self._are_inputs_changed = False
-        self._watched = frozenset[int]()
 
     def run(self, trial: Trial, after: After | None = None) -> Outcome:
         """Stops at the first dispatch that cannot go on. Raises the C's refusal of arguments."""
@@ -62,26 +61,15 @@ class Runner:
 
     def begin(self, trial: Trial) -> None:
         """Puts the model at the design's start, for `dispatch` to run the trial call by call."""
-        sim = self.sim
         is_replay = trial.config.order != "proven"  # There, cores compute with what they get.
-        has_readers = is_replay and sim.has_cores
-        self._watched = frozenset()
-        self._load(has_readers)
+        self._load(trial, moves_data=is_replay and self.sim.has_cores)
 
     def dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool = True) -> bool:
         """Runs the last call, on the model as the others have left it. Says if more can follow."""
         try:
-            goes_on = self._dispatch(so_far, outcome, has_next)
-            if "UNWATCHED" not in outcome.nondeterminism:
-                return goes_on
-            outcome.nondeterminism.remove("UNWATCHED")
-            handle, watched = self.sim.handle, self._watched
-            self._watched |= set(filter(handle.host_extent, range(handle.lib.NPU_HOST_BUFFERS)))
-            if self._watched == watched:
-                return goes_on
-            self._load(self.sim.moves_data)
+            return self._dispatch(so_far, outcome, has_next)
         except NeedsData:
-            self._load(moves_data=True)
+            self._load(so_far, moves_data=True)
         for count in range(1, len(so_far.calls)):
             if not self.dispatch(so_far._replace(calls=so_far.calls[:count]), outcome):
                 return False
@@ -99,7 +87,7 @@ class Runner:
         for host in (host for hosts in self._given.values() for host in hosts if host):
             host.array = new_host(host.buffer, host.content, self.sim.loc).array
 
-    def _load(self, moves_data: bool) -> None:
+    def _load(self, trial: Trial, moves_data: bool) -> None:
         sim = self.sim
         self.budget.spend(_WORK_PER_TRIAL)
         if self._are_inputs_changed:
@@ -126,7 +114,6 @@ class Runner:
             delay=config.delay if len(so_far.calls) == 1 else None,
             keeps_delays=has_next,
             skips_kernels=True,
-            watched=self._watched,
             on_heartbeat=partial(self.budget.spend, _WORK_PER_HEARTBEAT),
         )
         errors = self._errors(self._workload(so_far.calls[-1]), own, report, outcome)

@@ -267,6 +267,7 @@ class Simulator:
             handle.delay(self.loaded.actor_of(config.delay.channel), config.delay.words)
         is_check = config.order == "proven"
         context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
+        context.options = self.programs.options if self._runs_own_sequence else None
         self.last_context = context
 
         def follow_data() -> None:

@@ -1,11 +1,12 @@
 /* A descriptor walks up to four dimensions, each with pads before and after. */
 #include "channel.h"
 
-enum { ONE_D = 1 };
-
 /* A stretch is a box of words, or else a row of padding. */
 typedef struct {
-    memory_access box;
+    int64_t offset, last;      /* of the first word and of the highest, in bytes */
+    uint32_t size[DIMENSIONS]; /* the innermost comes first, and unused ones are 1 */
+    int64_t step[DIMENSIONS];  /* in bytes */
+    uint32_t count;
     bool is_padding;
     unsigned outermost; /* the dimension in which it ends */
     uint32_t trips;     /* of that dimension */
@@ -27,7 +28,7 @@ static uint32_t trips_left(const descriptor *bd, unsigned d, uint32_t at)
 }
 
 /* Puts a dimension around the `used` ones of the box, and returns how many there are then. */
-static unsigned add_dimension(memory_access *box, unsigned used, uint32_t size, int64_t step)
+static unsigned add_dimension(stretch *box, unsigned used, uint32_t size, int64_t step)
 {
     box->count *= size;
     box->last += (size - 1) * step;
@@ -48,18 +49,18 @@ static stretch next_stretch(const channel *ch, const region *buffer, uint32_t mo
 {
     const descriptor *bd = &ch->bd;
     uint64_t words = (uint64_t)bd->iteration * bd->iteration_step;
-    stretch s = {.box = {.buffer = buffer, .count = 1, .size = {1, 1, 1, 1}, .step = {4}}};
+    stretch s = {.count = 1, .size = {1, 1, 1, 1}, .step = {4}};
     for (unsigned d = 0; d < DIMENSIONS; d++) {
         const uint32_t at = ch->at[d], first = bd->before[d];
         s.is_padding |= at < first || (bd->wrap[d] != 0 && at >= first + bd->wrap[d]);
         words += (uint64_t)(at - first) * bd->step[d];
     }
-    s.box.offset = s.box.last = (int64_t)(bd->address + 4 * words - buffer->address);
+    s.offset = s.last = (int64_t)(bd->address + 4 * words - buffer->address);
     for (unsigned d = 0, used = 0;; d = ++s.outermost) { /* The last dimension has no wrap. */
-        const uint32_t left = trips_left(bd, d, ch->at[d]), room = most / s.box.count;
+        const uint32_t left = trips_left(bd, d, ch->at[d]), room = most / s.count;
         s.trips = MIN(left, room);
-        used = add_dimension(&s.box, used, s.trips, 4 * (int64_t)bd->step[d]);
-        if (ONE_D || s.is_padding || bd->wrap[d] == 0 || s.trips < padded_wrap(bd, d)) {
+        used = add_dimension(&s, used, s.trips, 4 * (int64_t)bd->step[d]);
+        if (s.is_padding || bd->wrap[d] == 0 || s.trips < padded_wrap(bd, d)) {
             return s;
         }
     }
@@ -74,9 +75,9 @@ static void pass_stretch(channel *ch, const stretch *s)
     }
 }
 
-static bool is_in_bounds(const stretch *s)
+static bool is_in_bounds(const stretch *s, const region *buffer)
 {
-    return s->is_padding || (s->box.offset >= 0 && s->box.last + 4 <= (int64_t)s->box.buffer->bytes);
+    return s->is_padding || (s->offset >= 0 && s->last + 4 <= (int64_t)buffer->bytes);
 }
 
 static void copy_words(uint8_t *to, size_t to_step, const uint8_t *from, size_t from_step,
@@ -91,12 +92,12 @@ static void copy_words(uint8_t *to, size_t to_step, const uint8_t *from, size_t 
     }
 }
 
-static void copy_box(const memory_access *box, uint32_t *words, bool reads)
+static void copy_box(const stretch *box, uint8_t *data, uint32_t *words, bool reads)
 {
     const size_t step = (size_t)box->step[0], count = box->size[0];
     for (uint32_t z = 0; z < box->size[3]; z++) {
         for (uint32_t y = 0; y < box->size[2]; y++) {
-            uint8_t *row = box->buffer->data + box->offset + z * box->step[3] + y * box->step[2];
+            uint8_t *row = data + box->offset + z * box->step[3] + y * box->step[2];
             for (uint32_t x = 0; x < box->size[1]; x++, words += count) {
                 if (reads) {
                     copy_words((uint8_t *)words, 4, row + x * box->step[1], step, count);
@@ -124,28 +125,25 @@ bool walk_move(npu_model *model, channel *ch, uint32_t *words, uint32_t count)
     ch->touched[is_shim ? ch->buffer : buffer->tile->column - ch->tile->column + 1] = true;
     for (uint32_t done = 0; done < count;) {
         stretch s = next_stretch(ch, buffer, count - done);
-        while (!is_in_bounds(&s) && s.box.count > 1) { /* This leads to the first stray word. */
-            s = next_stretch(ch, buffer, s.box.count / 2);
+        while (!is_in_bounds(&s, buffer) && s.count > 1) { /* This leads to the first stray word. */
+            s = next_stretch(ch, buffer, s.count / 2);
         }
-        if (!is_in_bounds(&s)) {
+        if (!is_in_bounds(&s, buffer)) {
             const npu_event_kind kind = is_shim ? NPU_EVENT_HOST_BOUNDS : NPU_EVENT_TILE_BOUNDS;
-            return event_raise(model, kind, &ch->actor, ch->buffer, s.box.offset, ch->bd_id);
+            return event_raise(model, kind, &ch->actor, ch->buffer, s.offset, ch->bd_id);
         }
         pass_stretch(ch, &s);
-        s.box.before = done;
-        done += s.box.count;
-        s.box.after = count - done;
         if (model->config.moves_data && s.is_padding) {
-            pad(model, ch, words + s.box.before, s.box.count);
+            pad(model, ch, words + done, s.count);
         } else if (model->config.moves_data) {
-            copy_box(&s.box, words + s.box.before, reads);
+            copy_box(&s, buffer->data, words + done, reads);
         }
         if (!s.is_padding) {
-            const uint64_t end = (uint64_t)s.box.last + 4;
+            const uint64_t end = (uint64_t)s.last + 4;
             buffer->reach = MAX(buffer->reach, end);
             buffer->extent = reads ? buffer->extent : MAX(buffer->extent, end);
-            NOTIFY(accessed, model, ch, &s.box);
         }
+        done += s.count;
     }
     if (!reads && !is_shim) {
         actor_wake_all(model, &model->array->spinners);

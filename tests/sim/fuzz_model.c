@@ -209,8 +209,6 @@ static void dispatch(void)
     config.buffering = (npu_buffering)below(3);
     config.moves_data = below(4) > 0;
     config.takes_long_steps = below(2);
-    config.watched[0] = below(4) > 0;
-    config.watched[1] = below(4) > 0;
     size_t spans;
     bool is_whole;
     npu_model_start_run(model, &config);
