@@ -78,12 +78,13 @@ def workload(folder: Path, *words: str) -> Path:
     return path
 
 
-def timed(*arguments: object) -> Run:
-    """One Python process, from start to finish."""
-    launcher = HERE / "time_process.py"
-    return Run(
-        *map(float, output(sys.executable, "-S", launcher, sys.executable, *arguments).split())
-    )
+def timed(*arguments: object, status: int = 0) -> Run:
+    """One Python process, from start to finish. It must end with that status."""
+    command = sys.executable, "-S", HERE / "time_process.py", sys.executable, *arguments
+    seconds, mebibytes, ended_with = map(float, output(*command).split())
+    if ended_with != status:
+        sys.exit(f"{shlex.join(map(str, arguments))} has ended with {ended_with:g}, not {status}")
+    return Run(seconds, mebibytes)
 
 
 def best_times(programs: Sequence[Path]) -> list[dict[str, list[float]]]:
@@ -221,6 +222,22 @@ def dataflow(folder: Path, targets: Targets) -> None:
     targets.judge("from 4 to 32 cores", seconds[32] / seconds[4], 12, "times the time")
 
 
+def check(folder: Path, targets: Targets) -> None:
+    print("codegen check, from start to finish, with a warm cache")
+    command, layers = ("-m", "codegen", "check"), workload(folder, "layers", "36000")
+    yardstick = min(timed("-c", TOKENISE, layers) for _ in range(5)).seconds
+    timed(*command, HERE / "decoder.py", "--args", "1")
+    seconds = timed(*command, HERE / "decoder.py").seconds
+    print(f"  decoder.py is safe for 4,096 lengths in {seconds:.1f} s")
+    targets.judge("decoder.py", seconds / yardstick, 75, "times the tokenising of layers 36000")
+
+    faulty = folder / "faulty.mlir"
+    faulty.write_text(layers.read_text().replace("aiex.dma_await_task(%c_11999)", ""))
+    run = timed(*command, faulty, "--no-safe-reuse", "--format", "json", status=1)
+    print(f"  layers 36000 with early rewrites, and without its last wait: {run.seconds:.1f} s")
+    targets.judge("layers 36000 with findings", run.mebibytes, 400, "MiB")
+
+
 def lowering_time(source: Path) -> float:
     """The design passes, and the assembly of the cores and of the descriptors."""
     times = []
@@ -264,6 +281,7 @@ def main() -> int:
             python_call,
             model,
             dataflow,
+            check,
             firmware,
             compiler,
         ):

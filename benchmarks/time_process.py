@@ -1,4 +1,4 @@
-"""Runs a command, and prints its seconds and its peak memory in MiB.
+"""Runs a command, and prints its seconds, its peak memory in MiB and its exit status.
 
 A child's peak starts at its parent's size, so the parent must be as small as this one.
 """
@@ -12,5 +12,5 @@ quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(pid, 0)
 units_per_mebibyte = 1 << (20 if sys.platform == "darwin" else 10)
-print(time.perf_counter() - start, usage.ru_maxrss / units_per_mebibyte)
-sys.exit(status != 0)
+seconds = time.perf_counter() - start
+print(seconds, usage.ru_maxrss / units_per_mebibyte, os.waitstatus_to_exitcode(status))

@@ -5,6 +5,8 @@
 #include "streams.h"
 #include "tiles.h"
 
+enum { KEPT_BUFFERS = 8 };
+
 struct task {
     uint32_t first_bd, repeats;
     bool token;
@@ -37,6 +39,12 @@ struct channel {
     lock *acquire, *release;
     int32_t buffer; /* in the host's regions for a shim, or else in the array's */
     uint32_t moved, at[DIMENSIONS];
+
+    struct {
+        const tile *owner;
+        uint32_t address;
+        int32_t buffer;
+    } found[KEPT_BUFFERS]; /* by the ids of recent descriptors, to spare a search */
 
     /* These count in one run. */
     uint64_t tasks, words;

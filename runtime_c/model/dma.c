@@ -100,6 +100,7 @@ void channel_clear(npu_model *model, channel *ch)
     reset(model, ch);
     ch->tokens = ch->tokens_lost = ch->errors = 0;
     ch->has_default = false;
+    memset(ch->found, 0, sizeof ch->found);
 }
 
 static int64_t aged(int64_t op)
@@ -193,6 +194,17 @@ static int32_t nearest_host_buffer(uint64_t address)
     return (int32_t)MIN(MAX(slot, 1), NPU_HOST_BUFFERS) - 1;
 }
 
+static int32_t buffer_at(npu_model *model, channel *ch, tile *owner, uint32_t address)
+{
+    const uint32_t k = ch->bd_id % KEPT_BUFFERS;
+    if (ch->found[k].owner != owner || ch->found[k].address != address) {
+        ch->found[k].buffer = tile_buffer_at(model, owner, address);
+        ch->found[k].owner = ch->found[k].buffer == NPU_NONE ? NULL : owner;
+        ch->found[k].address = address;
+    }
+    return ch->found[k].buffer;
+}
+
 static bool find_memory_and_locks(npu_model *model, channel *ch)
 {
     descriptor *bd = &ch->bd;
@@ -210,7 +222,7 @@ static bool find_memory_and_locks(npu_model *model, channel *ch)
     } else {
         tile *owner = through_window(model, ch, bd->address / window_bytes);
         bd->address %= window_bytes;
-        ch->buffer = owner ? tile_buffer_at(model, owner, (uint32_t)bd->address) : NPU_NONE;
+        ch->buffer = owner ? buffer_at(model, ch, owner, (uint32_t)bd->address) : NPU_NONE;
         if (ch->buffer == NPU_NONE) {
             return halt(model, ch, MEMORY_OUT_OF_REACH);
         }
