@@ -151,6 +151,15 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
     write_place(model, &p, value);
 }
 
+void bus_write_from_host(npu_model *model, uint32_t address, uint32_t value)
+{
+    const place p = register_at(model, address);
+    bus_write(model, address, value);
+    if (p.kind == MEMORY) {
+        NOTIFY(stored_from_host, model, p.tile, p.offset);
+    }
+}
+
 uint32_t npu_model_peek(npu_model *model, uint32_t address)
 {
     const place p = register_at(model, address);

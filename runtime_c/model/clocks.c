@@ -78,9 +78,14 @@ bool clock_follows(const actor *a, moment m)
     return m.who == a->id || m.time <= entry(a->notes.seen, (size_t)m.who);
 }
 
+uint64_t clock_time_known(const actor *a, int32_t id)
+{
+    return entry(a->notes.seen, (size_t)id);
+}
+
 uint64_t clock_known(const actor *a, int32_t id)
 {
-    return entry(a->notes.seen, (size_t)id) >> TICK_BITS;
+    return clock_time_known(a, id) >> TICK_BITS;
 }
 
 /* While a group runs, the first controller only waits for it. */
@@ -224,14 +229,54 @@ static void note_receiving(npu_model *model, channel *ch, uint32_t *count)
     *count = next ? MIN(*count, next->count) : *count;
 }
 
+/* Returns the most words that can lie between the inlet's reader and its only sender, a channel. It
+ * is 0 for other inlets, where no source gives a limit. */
+static size_t most_buffered(const inlet *in)
+{
+    if (in->sender_count != 1 || in->senders[0]->kind != NPU_IS_CHANNEL ||
+        in->reader->kind == NPU_IS_STANDIN) {
+        return 0;
+    }
+    const uint32_t *words = in->capacity.words;
+    const bool is_from_shim = ((const channel *)in->senders[0])->tile->row == 0;
+    return MAX(words[NPU_BUFFERING_USUAL], words[NPU_BUFFERING_MOST]) +
+           (is_from_shim ? NPU_READ_AHEAD_WORDS : 0U);
+}
+
+/* A receipt is dropped once the sender is sure to learn from a later one. */
 static void note_taking(npu_model *model, inlet *in, uint32_t count)
 {
     take(model, in->notes.batches, in->reader, count, true);
+    const size_t most = most_buffered(in);
+    if (most > 0) {
+        append(model, &in->notes.receipts, in->reader,
+               (batch){clock_timestamp(in->reader, count), count}, 0);
+        batches *list = in->notes.receipts;
+        while (list != NULL && list->count > 0 &&
+               list->total - list->items[list->first].count > most) {
+            take(model, list, NULL, list->items[list->first].count, true);
+        }
+    }
+}
+
+/* All that a channel has sent has been taken, but for what its route can hold. */
+static void note_descriptor_end(npu_model *model, channel *ch)
+{
+    for (size_t k = 0; k < ch->outlet.link_count; k++) {
+        const inlet *in = ch->outlet.links[k].to;
+        if (in != NULL && in->notes.receipts != NULL && in->notes.batches != NULL) {
+            const size_t most = most_buffered(in);
+            const size_t unsure = in->notes.receipts->total + in->notes.batches->total;
+            take(model, in->notes.receipts, &ch->actor, most > 0 ? unsure - MIN(unsure, most) : 0,
+                 true);
+        }
+    }
 }
 
 static void forget_inlet(npu_model *model, inlet *in)
 {
     forget_batches(model, &in->notes.batches);
+    forget_batches(model, &in->notes.receipts);
 }
 
 static void note_change(npu_model *model, actor *a, lock *l)
@@ -309,6 +354,7 @@ const observer clocks_observer = {
     .sending = note_sending,
     .receiving = note_receiving,
     .taking = note_taking,
+    .descriptor_ended = note_descriptor_end,
     .clearing_inlet = forget_inlet,
     .lock_wanted = note_lock_wanted,
     .lock_seen = note_lock_seen,

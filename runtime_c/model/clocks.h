@@ -3,7 +3,8 @@
  * A channel's *position* is the number of words that it has moved. That of any other actor is the
  * number of its *ticks*, which separate what it does. Each actor has a vector clock: for each other
  * one, how far that is sure to have got by the time the actor gets this far. Clocks travel with
- * words, lock units, pushes and tokens. None travels against a stream.
+ * words, lock units, pushes and tokens. Against a stream they travel only as far as even the most
+ * buffering would hold its sender back.
  */
 #pragma once
 
@@ -28,6 +29,8 @@ bool clock_follows(const actor *a, moment m);
 uint64_t clock_next_position(const actor *a);
 /* Returns the position that the actor is sure the actor `id` has reached. */
 uint64_t clock_known(const actor *a, int32_t id);
+/* This one gives the time of a moment, with its ticks. */
+uint64_t clock_time_known(const actor *a, int32_t id);
 /* Returns the position of `id` that every controller is sure of, and so every task yet to come. */
 uint64_t clock_known_to_controllers(const npu_model *model, int32_t id);
 

@@ -211,7 +211,7 @@ static void update(npu_model *model, const uint32_t *op)
     }
     const uint32_t low = bus_read(model, op[ADDRESS]), high = bus_read(model, op[ADDRESS] + 4);
     const uint64_t sum = ((low & ~3U) | (uint64_t)bits(high, 15, 0) << 32) + result;
-    bus_write(model, op[ADDRESS], (uint32_t)sum & ~3U);
+    bus_write_from_host(model, op[ADDRESS], (uint32_t)sum & ~3U);
     bus_write(model, op[ADDRESS] + 4, (high & 0xFFFF0000U) | (uint32_t)(sum >> 32 & 0xFFFF));
 }
 

@@ -26,7 +26,6 @@ typedef struct {
 
 typedef struct {
     struct batches *units;
-    timestamp last_change;
     struct changes *changes;
     const actor *last_taker; /* which has at least tried */
     bool has_changed;
@@ -34,25 +33,14 @@ typedef struct {
 } lock_notes;
 
 typedef struct {
-    struct batches *batches;
+    struct batches *batches, *receipts; /* the words on their way, and those lately taken */
     uint64_t valid_since; /* when it was last empty */
 } inlet_notes;
 
 typedef struct {
     struct history *history;
-    bool has_raced;
     uint64_t running, stalled, busy_until; /* cycles of its port at the stream switch */
 } channel_notes;
-
-/* A box of words, in the order in which a channel moves them. Its words may repeat. */
-typedef struct {
-    const region *buffer;
-    int64_t offset, last; /* of the first word and of the highest, in bytes */
-    uint32_t size[4];     /* the innermost dimension comes first, and unused ones have size 1 */
-    int64_t step[4];      /* in bytes, and never negative */
-    uint32_t count;       /* the product of the sizes */
-    uint32_t before, after; /* the other words that the channel moves in the same step */
-} memory_access;
 
 typedef enum { READS, WRITES, READS_OR_WRITES } access_kind;
 
@@ -87,7 +75,6 @@ typedef struct observer {
     void (*descriptor_loaded)(npu_model *, channel *);
     /* An observer may lower the count, though not to 0, to see the words in smaller steps. */
     void (*receiving)(npu_model *, channel *, uint32_t *count);
-    void (*accessed)(npu_model *, channel *, const memory_access *);
     void (*moved)(npu_model *, channel *, uint32_t count, uint64_t sender_end);
     void (*descriptor_ended)(npu_model *, channel *);
     void (*task_ended)(npu_model *, channel *, bool sends_token);
@@ -97,6 +84,7 @@ typedef struct observer {
     void (*pushing)(npu_model *, channel *);
     void (*rewriting)(npu_model *, channel *, uint32_t bd_id);
     void (*storing)(npu_model *, tile *, uint32_t offset, uint32_t value); /* into data memory */
+    void (*stored_from_host)(npu_model *, tile *, uint32_t offset); /* a word of the scratchpad */
     void (*token_taken)(npu_model *, channel *);
     void (*polled)(npu_model *, uint32_t address, uint32_t value, uint32_t mask);
     void (*drained)(npu_model *, channel *, size_t most_unfinished);

@@ -235,18 +235,27 @@ static void note_touch(npu_model *model, actor *a, const core_access *access)
     }
 }
 
-static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t value)
+static void note_word(npu_model *model, tile *t, uint32_t offset, npu_access_kind kind)
 {
     const int32_t buffer = tile_buffer_at(model, t, offset);
+    if (buffer != NPU_NONE) {
+        note_bytes(model, model->controller, buffer,
+                   (memory_use){.bounds = {offset, offset + 4}, .op = model->op, .kind = kind});
+    }
+}
+
+static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t value)
+{
     const interval word = {offset, offset + 4};
     /* The model has zeros where nothing has written, and hardware may have anything. */
     const bool is_same = *word_at(t, offset) == value && (value != 0 || is_written(model, t, word));
-    if (buffer != NPU_NONE) {
-        note_bytes(model, model->controller, buffer,
-                   (memory_use){.bounds = word,
-                                .op = model->op,
-                                .kind = is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE});
-    }
+    note_word(model, t, offset, is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE);
+}
+
+/* The host may choose another value for each dispatch. */
+static void note_store_from_host(npu_model *model, tile *t, uint32_t offset)
+{
+    note_word(model, t, offset, NPU_ACCESS_WRITE);
 }
 
 static void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask)
@@ -299,5 +308,6 @@ const observer races_observer = {
     .taking = note_taking,
     .moved = note_move,
     .storing = note_store,
+    .stored_from_host = note_store_from_host,
     .polled = note_poll,
 };
