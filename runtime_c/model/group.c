@@ -167,7 +167,7 @@ static void forget_run(controller_group *group)
         free(c->barriers);
         free(c->rounds);
         free(c->outcomes);
-        *c = (group_controller){.actor = c->actor, .id = id, .events = c->events};
+        *c = (group_controller){.actor = c->actor, .id = id};
         c->actor.state = NPU_STATE_IDLE;
     }
     for (uint32_t site = 0; group->choices != NULL && site < group->shape.sites; site++) {
@@ -203,8 +203,7 @@ static bool add_controller(npu_model *model, uint32_t id, const npu_controller_g
     c->actor.state = NPU_STATE_STARTING;
     c->start = model->now + (shape->count > 1 ? schedule_random(model, MOST_SKEW) : 0);
     c->actor.time = c->start;
-    clock_learn(model, &c->actor,
-                (timestamp){model->actors[NPU_CONTROLLER]->notes.seen, NPU_NONE, 0});
+    clock_learn_from(model, &c->actor, model->actors[NPU_CONTROLLER]);
     return !model->is_stopped;
 }
 
@@ -237,7 +236,7 @@ int32_t npu_model_run_group(npu_model *model, const npu_controller_group *shape)
     model->controller = model->actors[NPU_CONTROLLER];
     for (uint32_t id = 0; id < group_size(model); id++) { /* The host waits for them all. */
         group_controller *c = model->group->controllers[id];
-        clock_learn(model, model->controller, (timestamp){c->actor.notes.seen, NPU_NONE, 0});
+        clock_learn_from(model, model->controller, &c->actor);
     }
     return failed;
 }

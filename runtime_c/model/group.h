@@ -38,7 +38,7 @@ typedef struct {
 
     int32_t row; /* of the barrier that it waits at, or NPU_NONE */
     uint32_t parity;
-    uint64_t events, shared_writes_seen;
+    uint64_t shared_writes_seen;
     barrier_state *barriers;
     uint64_t *rounds; /* for each declaration of uniformity, how often it has been there */
 
