@@ -160,7 +160,7 @@ class _Explanation:
     def _lost_or_later(self, actor: Any, channel: Channel) -> str:
         """Says whether the task that a channel lacks was dropped, or is pushed only later."""
         if actor.has_overflowed:
-            self._advise("leave the queue guard on, or wait for a token before the queue is full")
+            self._advise(self._context.overflow_advice())
             return "; a push was dropped because its queue was full"
         ops = [other.controller.op for other in self._context.controllers()] or [self._op]
         for pushed, place in chain.from_iterable(map(self._context.source_map.later_pushes, ops)):

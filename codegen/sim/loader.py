@@ -130,6 +130,8 @@ class LoadedDesign:
                 tile.column, tile.row, memory.address, size, memory.is_guessed
             )
             data = handle.memory(handle.buffer_data(number), size)
+            if memory.initial:
+                handle.initialise(number)
         else:
             pointer = handle.ffi.new("uint8_t[]", size)
             data = handle.ffi.buffer(pointer)

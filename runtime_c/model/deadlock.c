@@ -150,6 +150,12 @@ bool deadlock_could_help(npu_model *model, const actor *helper, const actor *a)
     if (a->kind == NPU_IS_STANDIN) {
         return helps_standin(helper, (const standin *)a);
     }
+    if (a->kind == NPU_IS_CHANNEL) {
+        const inlet *in = outlet_held_back_by(model, &((const channel *)a)->outlet);
+        if (in != NULL && in->reader == helper) {
+            return true;
+        }
+    }
     switch (a->state) {
     case NPU_STATE_TOKEN: return helper == (const actor *)((const controller *)a)->awaited;
     case NPU_STATE_POLL: return helps_poll(model, helper, ((const controller *)a)->poll.address);

@@ -75,6 +75,7 @@ typedef enum {
     NPU_EVENT_BAD_PATCH,        /* the address, the buffer, whether only ELF packaging refuses it */
     NPU_EVENT_UNKNOWN_VALUE, /* one steers a core, or the route of a channel's packet */
     NPU_EVENT_NEEDS_DATA, /* the run moves no data, and now their values would count */
+    NPU_EVENT_BAD_CHOICE,       /* the index of a choice that does not fit */
     NPU_EVENT_OUT_OF_MEMORY
 } npu_event_kind;
 

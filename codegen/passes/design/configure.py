@@ -89,12 +89,6 @@ class _Lowering:
         outcomes.append(defer(self._flows))
         outcomes += [defer(self._core, core) for core in declarations.cores]
         result.is_open = not result.flows
-        if declarations.switch_settings:
-            message = "the model follows aie.flow and aie.packet_flow, and not switch settings"
-            help = "pass the design before routing"
-            if result.is_open:
-                raise error_at(Code.NOT_MODELLED, declarations.switch_settings, message, help)
-            report.warn(Code.NOT_MODELLED, declarations.switch_settings, message, help)
         if errors := dict.fromkeys(error for error in outcomes if error):
             raise CodegenError(found for error in errors for found in error.diagnostics)
         return result
