@@ -16,7 +16,6 @@ _RANDOM_TRIES = 15
 
 def find_replay(runner: Runner, fault: Fault) -> Trial | None:
     code, elsewhere = fault.diagnostic.code, None
-    hang_key = Code.DEADLOCK, *fault.key[1:]  # An ordinary run sees only that the wait hangs.
     with suppress(OutOfBudget):
         for config in _timings(runner, fault):
             trial = fault.trial._replace(config=config._replace(order="ignored"))
@@ -26,12 +25,19 @@ def find_replay(runner: Runner, fault: Fault) -> Trial | None:
                 if refusal.diagnostics[0].code == code:
                     return trial
                 continue
-            if fault.key in shown or (code == Code.MISSING_TOKEN and hang_key in shown):
+            if fault.key in shown or any(_is_same_hang(fault, other) for other in shown.values()):
                 return trial
             if any(other.diagnostic.code == code for other in shown.values()):
                 elsewhere = elsewhere or trial
     # For these, it depends on the timing at which transfer the fault is found.
     return elsewhere if code in (Code.DATA_RACE, Code.UNFINISHED_OUTPUT) else None
+
+
+def _is_same_hang(found: Fault, shown: Fault) -> bool:
+    """An ordinary run does not see that a token is missing, but only that its wait hangs."""
+    codes = found.diagnostic.code, shown.diagnostic.code
+    is_same_place = found.diagnostic._loc.offset == shown.diagnostic._loc.offset
+    return codes == (Code.MISSING_TOKEN, Code.DEADLOCK) and is_same_place
 
 
 def _timings(runner: Runner, fault: Fault) -> Iterator[RunConfig]:
