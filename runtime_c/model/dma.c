@@ -440,8 +440,13 @@ static void skip_foreign(npu_model *model, channel *ch)
 {
     model->nondeterminism |= NPU_OPEN_FOREIGN;
     ch->position++;
+    NOTIFY(descriptor_ended, model, ch);
     end_task(model, ch);
-    actor_work(model, &ch->actor, NPU_STATE_WORKING, 0);
+    if (ch->phase == IDLE) {
+        actor_block(&ch->actor, NPU_STATE_IDLE, NULL);
+    } else {
+        actor_work(model, &ch->actor, NPU_STATE_WORKING, 0);
+    }
 }
 
 /* A shim's latency follows the load of its first descriptor, since loading runs ahead of data. */
