@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from codegen.checker.open_array import cure_for, seems_to_take_trace
 from codegen.checker.outcome import FAULTS, Fault, Outcome, Trial
+from codegen.devices.tiles import MEM_NEIGHBOUR_CHANNELS
 from codegen.diag import Code, Diagnostic, Note
 from codegen.ir.deferred import Undecidable
 from codegen.ir.design import Channel
@@ -61,9 +62,12 @@ def _doubt(
     outcome: Outcome, found: Diagnostic, proviso: str, help: str, notes: Iterable[Note] = ()
 ) -> None:
     """A bare stream has no lines to tell its mistakes apart, so it gets one doubt of each code."""
-    if found._loc.source.text or all(other.code != found.code for other in outcome.doubts.values()):
-        message = f"{found.message}, {proviso}" if proviso else found.message
-        outcome.doubt(Code(found.code), found._loc, message, help, (*found._notes, *notes))
+    code, loc, notes = Code(found.code), found._loc, (*found._notes, *notes)
+    message = f"{found.message}, {proviso}" if proviso else found.message
+    if loc.source.text:
+        outcome.doubt(code, loc, message, help, notes)
+    else:
+        outcome.doubts.setdefault(code, Diagnostic("warning", code, loc, message, help, notes))
 
 
 def _weigh_omission(context: RunContext, found: Diagnostic, outcome: Outcome) -> None:
@@ -120,6 +124,9 @@ def _unknown_cause(
     event = context.events.get(found)
     if event and event.kind == "HOST_BOUNDS" and _is_beyond_signature(context, event):
         return "unless the host passes more buffers", "add the buffer to the sequence's arguments"
+    if event and event.kind == "TILE_BOUNDS" and _may_reach_neighbour(context, event):
+        help = "the model keeps a descriptor within one memtile; split it at the end of the memory"
+        return "unless it is meant to go on in the next memtile", help
     if context.loaded.configuration.is_partial and _may_be_foreign(context, found, channel):
         return "unless the design provides for that", _GIVE_THE_DESIGN
     return None
@@ -127,6 +134,13 @@ def _unknown_cause(
 
 def _is_beyond_signature(context: RunContext, event: Event) -> bool:
     return len(context.hosts) <= event.a < context.handle.lib.NPU_HOST_ARGUMENTS and event.b >= 0
+
+
+def _may_reach_neighbour(context: RunContext, event: Event) -> bool:
+    actor, loaded = context.handle.actor(event.actor), context.loaded
+    if context.kind(actor) != "CHANNEL" or event.a in loaded.buffers:
+        return False
+    return loaded.channel_of(actor).tile.kind.is_memtile and actor.index < MEM_NEIGHBOUR_CHANNELS
 
 
 def _may_be_foreign(context: RunContext, found: Diagnostic, channel: Channel | None) -> bool:
