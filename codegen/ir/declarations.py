@@ -173,7 +173,6 @@ class Declarations:
         self.programs: list[DmaProgram] = []
         self.cores: list[Deferred[CoreDecl]] = []
         self.opaque: list[OpaqueOp] = []
-        self.switch_settings: Loc | None = None
         self.routed_flows: Callable[[], list[FlowDecl]] = list
         """Follows the settings of the stream switches. Only the model needs them."""
         self.is_partial = False
