@@ -57,7 +57,7 @@ class Checker:
 
     def check_stream(self, subject: Subject, call: StreamCall) -> None:
         sim = subject.sim
-        buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options.loader)
+        buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options)
         runner = Runner(sim, Budget(self._work), subject.given, call._replace(buffers=buffers))
         self._check(call.stream.name, subject, runner, lambda judge: judge(Call()), None)
 

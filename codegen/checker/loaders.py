@@ -8,6 +8,8 @@ from copy import copy
 from codegen.devices import Device, txn
 from codegen.devices.txn import Loader
 from codegen.diag import Code, Report, error_at, start_of
+from codegen.driver.options import Options
+from codegen.ir.deferred import undecidable
 from codegen.ir.design import HostBuffer
 from codegen.support import limits
 from codegen.txn.ops import Opcode
@@ -18,10 +20,10 @@ _ROOM = 1 << 31
 
 
 def with_sizes(
-    stream: Stream, buffers: Sequence[HostBuffer], device: Device, loader: Loader
+    stream: Stream, buffers: Sequence[HostBuffer], device: Device, options: Options
 ) -> list[HostBuffer]:
     """Gives room to the buffers that have no size. Refuses offsets for the other loader."""
-    loc, furthest = start_of(stream.name), [0] * len(buffers)
+    loc, furthest, loader = start_of(stream.name), [0] * len(buffers), options.loader
     for op in stream.ops(Report()):
         if op.opcode != Opcode.DDR_PATCH or op["buffer"] >= len(buffers):
             continue
@@ -30,9 +32,10 @@ def with_sizes(
             message = (
                 f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"
             )
-            other = "elf" if loader == "xclbin" else "xclbin"
-            help = f"the stream is for the other loader; if that loads it, pass --loader {other}"
-            raise error_at(Code.BAD_PATCH, loc, message, help)
+            if options.loader_is_stated:
+                raise error_at(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
+            help = "it suits --loader elf; say with --loader how the host loads it"
+            raise undecidable(Code.BAD_PATCH, loc, message, help)
         furthest[number] = max(furthest[number], offset)
     sized = list(map(copy, buffers))
     for buffer, offset in zip(sized, furthest, strict=True):
