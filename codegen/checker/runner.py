@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from codegen.checker.budget import Budget
-from codegen.checker.outcome import Call, Outcome, Trial
+from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.streams import Streams
 from codegen.checker.triage import triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
@@ -25,6 +25,10 @@ Given = Mapping[str | None, Sequence[Host | None]]
 """These are the buffers that the user has filled, for each sequence."""
 After = Callable[[int, Outcome], bool]
 """Hears how many dispatches have run, and what they have shown. It returns whether to go on."""
+
+
+class _Shown(Exception):
+    """The run has shown the fault that it was made for."""
 
 
 class Runner:
@@ -46,6 +50,8 @@ class Runner:
         """Each holds the design before its first dispatch. The key says whether data move."""
         self._hollow_hosts: dict[str | None, list[Host]] = {}
         self._are_inputs_changed = False
+        self._sought: tuple[int, object] | None = None
+        """This is the number of a dispatch, and the key of a fault that ends it."""
 
     def run(self, trial: Trial, after: After | None = None) -> Outcome:
         """Stops at the first dispatch that cannot go on. Raises the C's refusal of arguments."""
@@ -57,6 +63,18 @@ class Runner:
                 break
             if after and not after(count, outcome):
                 break
+        return outcome
+
+    def run_until(self, trial: Trial, fault: Fault) -> Outcome:
+        """Like `run`, but may stop halfway through the last call once it has shown that fault."""
+        outcome = Outcome()
+        self._sought = len(trial.calls), fault.key
+        try:
+            outcome = self.run(trial)
+        except _Shown as shown:
+            outcome.add_fault(shown.args[0])
+        finally:
+            self._sought = None
         return outcome
 
     def begin(self, trial: Trial) -> None:
@@ -114,12 +132,19 @@ class Runner:
             delay=config.delay if len(so_far.calls) == 1 else None,
             keeps_delays=has_next,
             skips_kernels=True,
-            on_heartbeat=partial(self.budget.spend, _WORK_PER_HEARTBEAT),
+            on_heartbeat=partial(self._on_heartbeat, so_far, report),
         )
         errors = self._errors(self._workload(so_far.calls[-1]), own, report, outcome)
         for found in *report.warnings, *errors:
             triage(self.sim, so_far, found, outcome)
         return not (errors or self.sim.has_failed)
+
+    def _on_heartbeat(self, so_far: Trial, report: Report) -> None:
+        self.budget.spend(_WORK_PER_HEARTBEAT)
+        for found in report.warnings if self._sought else ():
+            fault = Fault(found, so_far, self.sim.last_context.delays.get(found))
+            if (len(so_far.calls), fault.key) == self._sought:
+                raise _Shown(fault)
 
     def _workload(self, call: Call) -> Workload:
         if self._stream and call.sequence is None:

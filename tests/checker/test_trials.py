@@ -173,3 +173,14 @@ def test_the_compiled_builder_gives_up_a_loop_that_would_not_end(monkeypatch):
     with pytest.raises(CodegenError, match="loops run more than"):
         runner.streams.of(Call(name, (1 << 62, 1)))
     assert runner.streams.of(Call(name, (9, 5))).header.ops == 5
+
+
+def test_a_replay_stops_once_it_has_shown_its_fault():
+    text = STRIDED.replace("SIZE", "4000000").replace("600000000", "6000000")
+    rewrite = "aiex.npu.write32 {address = 0x1D000, value = 6000000}\n"
+    runner, name = runner_of(text.replace("aiex.npu.sync", rewrite + "aiex.npu.sync"))
+    trial = Trial((Call(name),), RunConfig("lazy"))
+    (fault,) = runner.run(trial).faults.values()
+    all_steps = runner.sim.handle.steps()
+    assert list(runner.run_until(trial, fault).faults) == [fault.key]
+    assert runner.sim.handle.steps() < all_steps / 2
