@@ -1,110 +1,106 @@
-"""The values of the scalars that a check tries."""
+"""The arguments in question: those given, else those declared, else those that are admitted."""
 
 from __future__ import annotations
 
-import random
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, product
-from math import prod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import index
-from typing import Literal, NamedTuple, SupportsIndex
+from typing import SupportsIndex
 
+from codegen.checker import boxes
+from codegen.checker.admitted import Admitted, Part
+from codegen.checker.box_interpreter import BoxInterpreter
+from codegen.checker.boxes import Box, Values, cut, only
+from codegen.checker.budget import Budget
 from codegen.diag import Code, error_at
 from codegen.ir import control as c
-from codegen.ir.expr import Int, Node
 from codegen.txn.arguments import bind_arguments
 
 Ranges = Sequence[SupportsIndex | range] | Mapping[str, SupportsIndex | range]
-Values = tuple[int, ...]
 
-_USUAL = (0, 1, 2, 3, 4, 5, 6, 8, 16, 17, 18, 24, 25, 32, 64, 128, 256, 1024)
-"""These lie around the depth of a queue and the size of a pool, or are usual sizes."""
-_LARGEST_DEFAULT = 1 << 16
-_MOST_CONSTANTS = 12
-_SMALL_PRODUCT = 400
-_MIXTURES = 60
-
-
-class Domain(NamedTuple):
-    values: range
-    origin: Literal["given", "declared", "default"]
-    samples: list[int]
-
-    @property
-    def is_stated(self) -> bool:
-        """Each value is one that the user says the sequence takes."""
-        return self.origin != "default" or len(self.values) == 2
-
-
-def count(values: range) -> int:
-    return (values[-1] - values[0]) // values.step + 1
+_PRECONDITIONS = (Code.ARGUMENT_RANGE, Code.ASSERTION)
+"""The user has written these checks to say which arguments the sequence takes."""
+_MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
+"""These statuses blame the sequence, whatever the arguments."""
+_MOST_SUSPECTS, _MOST_PARTS = 1024, 64
 
 
 class Space:
     def __init__(self, program: c.Program, given: Ranges) -> None:
-        named = _named(program, given)
-        constants = _constants(program)
-        self.names = [scalar.name for scalar in program.scalars]
-        self.domains: list[Domain] = []
-        for scalar, declared in zip(program.scalars, program.declared, strict=True):
-            values = named.get(scalar.name, declared)
-            if values is None:
-                values = range(min(scalar.high, _LARGEST_DEFAULT) + 1)
-                samples = [n for n in sorted({*_USUAL, *constants}) if n in values]
-                self.domains.append(Domain(values, "default", samples))
-                continue
-            near_start = (values[k] for k in (*_USUAL[:-3], 63) if k < count(values))
-            samples = sorted({*near_start, *values[-2:], *(n for n in constants if n in values)})
-            is_given = scalar.name in named
-            self.domains.append(Domain(values, "given" if is_given else "declared", samples))
-        self.is_given = bool(named)
-        self.is_stated = all(domain.is_stated for domain in self.domains)
-        self.size = prod(count(domain.values) for domain in self.domains)
+        named, scalars = _named(program, given), program.scalars
+        self.names = [scalar.name for scalar in scalars]
+        self._stated = [named.get(n, r) for n, r in zip(self.names, program.declared, strict=True)]
+        self._types = tuple(range(scalar.low, scalar.high + 1) for scalar in scalars)
+        self.box = tuple(s or t for s, t in zip(self._stated, self._types, strict=True))
+        """It has the given or declared range of each scalar, or else that of its type."""
+        self.is_stated = all(self._stated)
+        """The user says that the sequence takes all these sets, but for its assertions."""
+        checks = {s.code for s in c.walk(program.body) if isinstance(s, c.Check)}
+        self._limits = checks.difference(_PRECONDITIONS, _MISTAKES)
+        narrowing = {*_PRECONDITIONS, *(() if self.is_stated else self._limits)}
+        self.admitted = Admitted(program, self.box, narrowing)
+        self.work = Budget()
+        """This counts the work of `unusable` and `blames`."""
+        self._assertions = BoxInterpreter(program, self.work, _PRECONDITIONS)
+        self._checks = BoxInterpreter(program, self.work, narrowing)
 
-    def diagonal(self) -> list[Values]:
-        """Lists the values in which all scalars are as nearly equal as they can be."""
-        levels = sorted({n for domain in self.domains for n in domain.samples})
-        nearest = (
-            tuple(min(d.samples, key=lambda n: abs(n - level)) for d in self.domains)
-            for level in levels
+    def is_excluded_by(self, status: str, values: Values) -> bool:
+        """Tells whether the C's refusal of a set only puts it out of question, or is a fault."""
+        if status in _PRECONDITIONS:
+            return True
+        if status not in self._limits:
+            return False
+        return not self.is_stated or self._assertions.read(tuple(map(only, values))).is_refused
+
+    def unusable(self, refused: Mapping[Values, str]) -> Iterator[Values]:
+        """Yields sets with a stated value that no positive value of the other scalars suits.
+
+        Values below 1 excuse nothing, since they tend to skip the work. The caller must still
+        see which check refuses each set, and whether `blames` holds for it.
+        """
+        parts = self.admitted.parts[:_MOST_PARTS]
+        free = [k for k, stated in enumerate(self._stated) if not stated]
+        if self.is_stated or len(free) == len(self.names):
+            return
+        first = _least(parts[0].box if parts else self.box)
+        line = self._with_free(self.box, lambda k: only(max(first[k], 1)))
+        suspects = {*islice(boxes.members([line]), _MOST_SUSPECTS), tuple(a[-1] for a in line)}
+        for part in parts:
+            for k, axis in enumerate(line):
+                for value in cut(axis, part.box[k][-1] + 1)[1][:1]:
+                    suspects.add(_least(boxes.replaced(line, k, only(value))))
+        for values in sorted(suspects, key=boxes.size_of):
+            self.work.spend(len(self.admitted.parts))
+            pieces = (self._positive(part, values) for part in self.admitted.parts)
+            if all(other in refused for other in boxes.members(filter(all, pieces))):
+                yield values
+
+    def blames(self, status: str, values: Values) -> bool:
+        """Tells whether a limit, and no assertion, makes the stated ones of `values` unusable."""
+        own, any_other = (
+            self._with_free(box, lambda k: cut(self._types[k], 1)[1])
+            for box in (tuple(map(only, values)), self._types)
         )
-        return list(dict.fromkeys(nearest)) or [()]
+        is_excused = self._assertions.read(own).is_refused
+        return status in self._limits and not (
+            is_excused or self._checks.read(any_other).is_refused
+        )
 
-    def around(self, base: Values) -> Iterator[Values]:
-        """Yields more values, roughly from small to large. The sequence takes `base`."""
-        samples = [domain.samples for domain in self.domains]
-        if prod(map(len, samples)) <= _SMALL_PRODUCT:
-            found = list(product(*samples))
-        else:
-            rng = random.Random(0)
-            found = [(*base[:k], n, *base[k + 1 :]) for k, s in enumerate(samples) for n in s]
-            found += [tuple(map(rng.choice, samples)) for _ in range(_MIXTURES)]
-        pairs = zip(self.domains, base, strict=True)
-        rest = _all([d.values if d.is_stated else range(n, n + 1) for d, n in pairs])
-        return chain(sorted(found, key=size_of), rest if self.is_given or self.size <= 64 else ())
+    def _with_free(self, box: Box, axis_of: Callable[[int], range]) -> Box:
+        return tuple(axis if self._stated[k] else axis_of(k) for k, axis in enumerate(box))
 
-    def stated_part(self, values: Values) -> Values | None:
-        """Drops the scalars with no stated range. Gives None if one is 0, and so may skip all."""
-        pairs = list(zip(self.domains, values, strict=True))
-        is_trivial = any(n == 0 and not d.is_stated for d, n in pairs)
-        return None if is_trivial else tuple(n for d, n in pairs if d.is_stated)
+    def _positive(self, part: Part, values: Values) -> Box:
+        """Gives the sets of a part that have the stated ones of `values`, and others above 0."""
+        pairs = zip(values, part.box, strict=True)
+        own = tuple(only(n) if n in axis else range(0) for n, axis in pairs)
+        return self._with_free(own, lambda k: cut(part.box[k], 1)[1])
 
 
-def size_of(values: Values) -> tuple[int, Values]:
-    return prod(abs(value) + 1 for value in values), values
-
-
-def _all(ranges: list[range]) -> Iterator[Values]:
-    """Works as `product` does, but makes no list of a long range."""
-    if not ranges:
-        yield ()
-        return
-    for first in ranges[0]:
-        yield from ((first, *rest) for rest in _all(ranges[1:]))
+def _least(box: Box) -> Values:
+    return boxes.smallest(box, 1)
 
 
 def _named(program: c.Program, given: Ranges) -> dict[str, range]:
-    """A scalar that is left out gets its declared range, or the default set."""
     names = [scalar.name for scalar in program.scalars]
     if not isinstance(given, Mapping) and len(given) > len(names):
         bind_arguments(program, [0] * len(given), {})  # It says what is wrong.
@@ -119,25 +115,3 @@ def _named(program: c.Program, given: Ranges) -> dict[str, range]:
         ends = {name: values[end] for name, values in named.items()}
         bind_arguments(program, (), dict.fromkeys(names, 0) | ends)
     return named
-
-
-def _constants(program: c.Program) -> set[int]:
-    """Finds the numbers that decide the program's branches and loops, and their neighbours."""
-    found: dict[int, None] = {}
-
-    def visit(value: Int) -> None:
-        if isinstance(value, Node):  # The second operand of a cast is only its width.
-            for arg in value.args[:1] if value.op in ("signed", "unsigned") else value.args:
-                visit(arg)
-        elif isinstance(value, int) and 1 < value < _LARGEST_DEFAULT:
-            found[value] = None
-
-    for s in c.walk(program.body):
-        if isinstance(s, c.Branch | c.Loop) or (isinstance(s, c.Let) and s.result.bits == 1):
-            for value in c.inputs(s):
-                visit(value)
-        elif (
-            isinstance(s, c.Let) and isinstance(s.value, Node) and s.value.op not in ("*", "signed")
-        ):
-            visit(s.value)
-    return {n + k for n in list(found)[:_MOST_CONSTANTS] for k in (-1, 0, 1)}

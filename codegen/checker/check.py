@@ -35,6 +35,8 @@ class Subject(NamedTuple):
     """These are dispatched once, before the sequence in question."""
     spell: Callable[[Trial], str]
     """Gives the `codegen run` that repeats a trial."""
+    calls_user_code: bool
+    """A kernel or a stand-in may be the user's own, and keep state from one run to the next."""
 
 
 class Checker:
@@ -51,7 +53,8 @@ class Checker:
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
         runner = Runner(sim, Budget(self._work), subject.given)
-        search = Search(program, Space(program, ranges), runner.budget)
+        search = Search(program, Space(program, ranges), runner, not subject.calls_user_code)
+        report.activity = f"checking @{program.name}", search.progress
         coverage = self._check(f"@{program.name}", subject, runner, search.sweep, proofs)
         search.describe(coverage, proofs)
 
@@ -59,13 +62,14 @@ class Checker:
         sim = subject.sim
         buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options)
         runner = Runner(sim, Budget(self._work), subject.given, call._replace(buffers=buffers))
-        self._check(call.stream.name, subject, runner, lambda judge: judge(Call()), None)
+        name, budget = call.stream.name, runner.budget
+        self._report.activity = f"checking {name}", lambda: budget.spent / self._work
+        self._check(name, subject, runner, lambda judge: judge(Call()), None)
 
     def _check(
         self, name: str, subject: Subject, runner: Runner, sweep: Sweep, proofs: Proofs | None
     ) -> Coverage:
         budget = runner.budget
-        self._report.activity = f"checking {name}", lambda: budget.spent / self._work
         try:
             outcome = check_dispatches(runner, subject.before, sweep, self._dispatches)
         except OutOfBudget:

@@ -1,65 +1,120 @@
-"""Checks one sequence over its arguments, and finds the smallest that show each fault."""
+"""Checks one sequence over its arguments, and finds the smallest that show each fault.
+
+The edges come first, then a random sample, then all the rest from small to large. A set that
+needs more than its share of the budget waits until the others have had their turn.
+"""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from itertools import islice
+import random
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from itertools import chain, islice, takewhile
+from statistics import mean, median
+from typing import Protocol
 
-from codegen.checker.arguments import Space, Values, size_of
-from codegen.checker.budget import RAISE_IT, Budget, OutOfBudget
+from codegen.checker import boxes, extent
+from codegen.checker.admitted import random_member
+from codegen.checker.arguments import Space
+from codegen.checker.attempts import Attempts, Judge
+from codegen.checker.boxes import Box, Values, size_of, volume
+from codegen.checker.budget import Budget, OutOfBudget
 from codegen.checker.coverage import Coverage
-from codegen.checker.dispatches import Judge
-from codegen.checker.outcome import Call, Fault, Outcome, Trial
+from codegen.checker.edges import find_edges
+from codegen.checker.outcome import Outcome
 from codegen.checker.proofs import Proofs
-from codegen.diag import Code, CodegenError, Diagnostic, counted, error_at
+from codegen.checker.runner import Runner
+from codegen.checker.workers import usable_cores
+from codegen.diag import Code, error_at
 from codegen.ir.control import Program
 
-_MISTAKES = (Code.POOL_EXHAUSTED, Code.DOUBLE_FREE, Code.AWAIT_WITHOUT_TOKEN)
-"""These statuses blame the sequence, whatever the arguments."""
-_PRECONDITIONS = (Code.ARGUMENT_RANGE, Code.ASSERTION)
-_MOST_SHRUNK = 20
-"""Smaller arguments are sought for only so many faults."""
+# These are shares of the budget.
+_FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 20, 1 / 64
+_ONE_SET = 1 / 64
+_FIRST_EDGES = 1 / 48
+_FAULT_SEEKING = 1 / 16
+"""A space that cannot be covered gets so much, and so does the shrinking of faults."""
+_AFTER_A_FAULT = 1 / 64
+
+_MARGIN = 1.25
+"""An estimate must exceed what is left by this factor before a sweep gives up."""
+_SAMPLE, _RECENT = 16, 64
+_WORTH_A_PROOF = 200
+"""A proof is sought only for more sets than this."""
+_WORK_PER_WORKER = 300_000
+_MOST_SHRUNK, _RUNS_PER_SHRINKING = 20, 32
+_MOST_LISTED = 1000
+"""`tried` lists only so many sets."""
+
+
+class Proof(Protocol):
+    @property
+    def holds(self) -> bool:
+        """Every set of the box that the C takes is safe."""
+
+    @property
+    def taken(self) -> int: ...
+
+    @property
+    def samples(self) -> Sequence[Values]:
+        """These sets must be judged all the same."""
 
 
 class Search:
-    def __init__(self, program: Program, space: Space, budget: Budget) -> None:
-        self.results: dict[Values, Outcome] = {}
-        self.refusals: dict[Values, Diagnostic] = {}
-        """The C does not take these arguments."""
-        self._program = program
-        self._space = space
-        self._budget = budget
+    def __init__(
+        self,
+        program: Program,
+        space: Space,
+        runner: Runner,
+        may_fork: bool,
+        prover: Callable[[Box], Proof] | None = None,
+    ) -> None:
+        """A search `may_fork` if its runs call none of the user's code, which may keep state."""
+        self._program, self._space, self._runner = program, space, runner
+        self._budget, self._limit = runner.budget, runner.budget.limit
+        self._may_fork, self._prover = may_fork, prover
+        self._edges: list[Values] | None = None
+        self._proof: Proof | None = None
+        self._words, self._is_covered = "", True
+        self._tried = set[Values]()
+        self._done = 0.0
+
+    def progress(self) -> float:
+        return max(self._done, self._budget.spent / self._limit)
 
     def sweep(self, judge: Judge) -> Outcome:
         """Gives each fault once, with the smallest arguments that show it."""
-        self._judge, outcome, program = judge, Outcome(), self._program
-        diagonal = self._space.diagonal()
-        with suppress(OutOfBudget):
-            taken = (values for values in diagonal if self._outcome(values) is not None)
-            small = list(islice(taken, 3))
-            for values in self._space.around(small[-1] if small else diagonal[0]):
-                self._outcome(values)
-        if self._space.is_given:
-            self._blame_given_values()
-        if not self.results and self.refusals:
-            first = next(iter(self.refusals.values()))
-            help = "the sequence takes none of the arguments that were tried; give some with --args"
-            raise error_at(Code(first.code), first._loc, first.message, help)
-        for values in sorted(self.results, key=size_of):
-            outcome.add(self.results[values])
-        with suppress(OutOfBudget), self._budget.allowing(self._budget.limit):
-            for key, fault in list(outcome.faults.items())[:_MOST_SHRUNK]:
-                outcome.faults[key] = self._shrunk(fault)
-        if len(self.results) + len(self.refusals) < self._space.size and not outcome.faults:
-            message = f"not all arguments of @{program.name} are covered"
-            outcome.doubt(Code.UNCOVERED_ARGUMENTS, program.loc, message, RAISE_IT)
+        self._attempts = attempts = Attempts(self._program, self._space, self._runner, judge)
+        self._start, self._sample = self._budget.spent, list[int]()
+        edges = self._try_first_edges()
+        is_proved = not attempts.faults and self._prove()
+        is_covered = is_proved or (not attempts.faults and self._try_rest(edges))
+        if not attempts.faults:
+            self._blame_stated_values()
+        outcome = attempts.outcome
+        if attempts.faults:
+            self._shrink()
+            by_size = sorted(attempts.faults.items(), key=lambda item: size_of(item[1].values))
+            outcome.faults = {key: found.fault for key, found in by_size}
+        elif is_covered and not attempts.taken:
+            self._refuse_all()
+        elif not is_covered and volume(self._space.box) == 1:
+            raise OutOfBudget
+        elif not is_covered:
+            message, help = extent.gap(self._program.name, self._space, attempts, self._needed())
+            outcome.doubt(Code.UNCOVERED_ARGUMENTS, self._program.loc, message, help)
+        self._tried.update(attempts.taken)
+        if self._is_covered:
+            self._is_covered = is_covered and not attempts.faults
+            proved = self._proof.taken if self._proof and is_proved else None
+            self._words = extent.words(self._space, attempts, self._is_covered, proved)
         return outcome
 
     def describe(self, coverage: Coverage, proofs: Proofs) -> None:
-        names = self._space.names
-        if names:
-            coverage.tried = [dict(zip(names, v, strict=True)) for v in sorted(self.results)]
-            coverage.arguments = f"tried {counted(len(self.results), 'set')}"
+        if names := self._space.names:
+            listed = sorted(sorted(self._tried, key=size_of)[:_MOST_LISTED])
+            coverage.tried = [dict(zip(names, values, strict=True)) for values in listed]
+            coverage.arguments = self._words
             claims = {
                 "each wait has its token, and none is left": proofs.tokens,
                 "no pool runs dry": proofs.pools,
@@ -67,46 +122,187 @@ class Search:
             }
             coverage.proved = [text for text, holds in claims.items() if holds]
 
-    def _refused(self, values: Values, found: Diagnostic) -> Outcome:
-        outcome = Outcome()
-        outcome.add_fault(Fault(found, Trial((Call(self._program.name, values),))))
-        return outcome
+    def _narrow(self, share: float) -> None:
+        admitted = self._space.admitted
+        before = admitted.work.spent
+        admitted.refine(share * self._limit)
+        self._budget.spent += admitted.work.spent - before
+        self._count = sum(volume(part.distinct) for part in admitted.parts)
+        self._unseen = self._count
+        self._one_set = max(_ONE_SET * self._limit, self._budget.left / max(self._count, 1))
 
-    def _blame_given_values(self) -> None:
-        """A given value is at fault if the C refuses it with all values of the other scalars."""
-        taken = set(map(self._space.stated_part, self.results)) | {None}
-        for values, found in list(self.refusals.items()):
-            if self._space.stated_part(values) not in taken and found.code not in _PRECONDITIONS:
-                self.results[values] = self._refused(values, self.refusals.pop(values))
+    def _has_spent(self, share: float, since: int) -> bool:
+        return self._budget.spent - since > share * self._limit
 
-    def _outcome(self, values: Values) -> Outcome | None:
-        """Returns None if the C refuses the values."""
-        if values in self.results or values in self.refusals:
-            return self.results.get(values)
-        try:
-            self.results[values] = self._judge(Call(self._program.name, values))
-        except CodegenError as error:
-            (found,) = error.diagnostics
-            is_stated = self._space.is_stated and found.code not in _PRECONDITIONS
-            if is_stated or found.code in _MISTAKES:
-                self.results[values] = self._refused(values, found)
-            else:
-                self.refusals[values] = found
-        return self.results.get(values)
+    def _try_first_edges(self) -> list[Values]:
+        """Returns the edges that are still worth a try."""
+        self._narrow(_FIRST_NARROWING)
+        if self._edges is None:
+            solving = Budget(_SOLVING * self._limit)
+            self._edges = find_edges(self._program, self._space.admitted, solving)
+            self._budget.spent += solving.spent
+        attempts, start = self._attempts, self._budget.spent
+        for values in filter(self._seems_short, self._edges):
+            if self._has_spent(_FIRST_EDGES, start) or self._budget.left <= 0:
+                break
+            attempts.make(values, self._one_set, is_last=self._count == 1)
+        if not attempts.faults:
+            self._narrow(_ALL_NARROWING)
+        return [values for values in self._edges if values not in attempts]
 
-    def _shrunk(self, fault: Fault) -> Fault:
-        """Takes each scalar in turn: doubles it from its least value, and then bisects."""
-        values = fault.trial.calls[-1].values
-        for k, domain in enumerate(self._space.domains):
-            choices = domain.values
-            low = max(-(choices[0] // choices.step), 0)  # Negative values are left out.
-            high = (values[k] - choices[0]) // choices.step
-            least = low
-            while low < high:
-                middle = min((low + high) // 2, 2 * low - least)
-                other = (*values[:k], choices[middle], *values[k + 1 :])
-                if same := (self._outcome(other) or Outcome()).faults.get(fault.key):
-                    values, fault, high = other, same, middle
-                else:
-                    low = middle + 1
-        return fault
+    def _seems_short(self, values: Values) -> bool:
+        return not any(
+            all(0 <= a <= b or b <= a <= 0 for a, b in zip(long, values, strict=True))
+            for long in self._attempts.long
+        )
+
+    def _prove(self) -> bool:
+        attempts, admitted = self._attempts, self._space.admitted
+        is_dear = self._count > _WORTH_A_PROOF or bool(attempts.long and self._count > 1)
+        if self._prover and not self._proof and is_dear and not attempts.outcome.doubts:
+            self._proof = self._prover(admitted.hull())
+        if not self._proof:
+            return False
+        for values in takewhile(lambda _: not attempts.faults, self._proof.samples):
+            if admitted.stand_in(values) is not None and self._budget.left > 0:
+                attempts.make(values, self._one_set)
+        return self._proof.holds
+
+    def _try_rest(self, edges: list[Values]) -> bool:
+        """Returns whether every set has been judged or refused."""
+        attempts, admitted, start = self._attempts, self._space.admitted, self._budget.spent
+
+        def must_stop() -> bool:
+            if attempts.faults or self._budget.left < 0:
+                return True
+            is_hopeless = self._estimate() > _MARGIN * self._budget.left
+            return is_hopeless and self._has_spent(_FAULT_SEEKING - _FIRST_EDGES, start)
+
+        for values in filter(self._seems_short, edges if attempts.long else ()):
+            if not must_stop():
+                attempts.make(values, self._one_set)
+        first = [] if attempts.long else edges
+        sample = self._random_sets() if self._estimate() < _MARGIN * self._budget.left else []
+        sets = chain(first, sample, admitted.positive_first())
+        with closing(attempts.make_all(sets, self._one_set, self._workers())) as tried:
+            for k, _ in enumerate(tried):
+                if k >= len(first) + len(sample):
+                    self._unseen -= 1
+                    self._done = 1 - self._unseen / self._count
+                elif k >= len(first):
+                    self._sample.append(attempts.costs[-1])
+                if self._unseen and must_stop():
+                    break
+        if attempts.faults or (self._unseen and attempts.taken):
+            return False
+        self._try_long_sets()
+        return not (self._unseen or attempts.long)
+
+    def _try_long_sets(self) -> None:
+        """Each may now use all that is left, and gets back what it has spent in vain."""
+        attempts, budget = self._attempts, self._budget
+        long = sorted(attempts.long, key=size_of)
+        if not long or budget.left <= 0:
+            return
+        most_work = budget.left + max(attempts.long.values())
+        if self._unseen:  # Only a fault can decide, and no set has been judged so far.
+            long, most_work = long[:1], min(most_work, 4 * _FAULT_SEEKING * self._limit)
+        workers = min(self._cores(), len(long))
+        with closing(attempts.make_all(long, most_work, workers, is_last=True)) as tried:
+            for k, values in enumerate(tried, 1):
+                to_come = sum(max(attempts.costs[-1] - attempts.long[v], 0) for v in long[k:])
+                is_hopeless = to_come > _MARGIN * budget.left or values in attempts.long
+                if attempts.faults or is_hopeless:
+                    break
+
+    def _random_sets(self) -> list[Values]:
+        if self._count <= _RECENT:
+            return []
+        rng, parts = random.Random(0), [part.distinct for part in self._space.admitted.parts]
+        chosen = rng.choices(parts, [volume(box) / self._count for box in parts], k=_SAMPLE)
+        sets = {random_member(box, rng) for box in chosen}
+        return sorted((values for values in sets if values not in self._attempts), key=size_of)
+
+    def _estimate(self) -> float:
+        """Guesses, on the low side, the work of the sets that have not had their turn."""
+        attempts = self._attempts
+        each = median(attempts.costs[-_RECENT:] or [0])
+        if not attempts.has_same_streams:
+            each = max(each, sum(self._sample) / _SAMPLE)
+        untried = self._count - len(attempts.costs)
+        return min(self._unseen, max(untried, 0), 1 << 64) * each
+
+    def _needed(self) -> float:
+        """Guesses, on the high side, the budget that would cover all sets."""
+        attempts = self._attempts
+        each = mean(self._sample) if self._sample else max(attempts.costs or [0])
+        work = self._budget.spent + min(self._unseen, 1 << 64) * each
+        return 2 * max(work + 4 * sum(attempts.long.values()), self._limit)
+
+    def _cores(self) -> int:
+        return usable_cores() if self._may_fork else 1
+
+    def _workers(self) -> int:
+        work = min(self._estimate(), self._budget.left)
+        return max(min(self._cores(), int(work / _WORK_PER_WORKER), self._count), 1)
+
+    def _blame_stated_values(self) -> None:
+        """Where only some scalars have a stated range, each of their values must be usable."""
+        attempts, space, start = self._attempts, self._space, self._budget.spent
+        end = space.work.spent + _FAULT_SEEKING * self._limit
+        for values in space.unusable(attempts.refused):
+            if space.work.spent > end or self._has_spent(_FAULT_SEEKING, start):
+                return
+            attempts.make(values, _ONE_SET * self._limit)
+            status = attempts.refused.get(values)
+            if status and space.blames(status, values):
+                with self._budget.allowing(self._limit):
+                    if refusal := attempts.refusal_of(values):
+                        attempts.blame(values, refusal)
+                        return
+
+    def _refuse_all(self) -> None:
+        values = boxes.smallest(self._space.box, 1)
+        with self._budget.allowing(self._limit):
+            first = self._attempts.refusal_of(values)
+        if first is None:
+            raise OutOfBudget
+        help = "the sequence takes none of the arguments in question"
+        raise error_at(Code(first.code), first._loc, first.message, help)
+
+    def _shrink(self) -> None:
+        """This may overdraw the budget, since a small case is worth much to the user."""
+        attempts, admitted, start = self._attempts, self._space.admitted, self._budget.spent
+        dearest = max(found.work for found in attempts.faults.values())
+        most_work = max(_ONE_SET * self._limit, 2 * dearest)
+        share = min(max(_FAULT_SEEKING, _RUNS_PER_SHRINKING * dearest / self._limit), 1)
+
+        def shows(key: object, values: Values) -> bool:
+            if admitted.stand_in(values) is not None and not self._has_spent(share, start):
+                attempts.make(values, most_work)
+            return key in attempts.taken.get(values, ())
+
+        keys = list(islice(attempts.faults, _MOST_SHRUNK))
+        for key in keys:
+            for k in range(len(self._space.names)):
+                values = attempts.faults[key].values
+                line = _toward(values[k], admitted.line(values, k))
+                low, high = 0, boxes.count(line)
+                while low < high:  # It doubles from the least value, and then bisects.
+                    middle = min((low + high) // 2, 2 * low)
+                    if shows(key, (*values[:k], line[middle], *values[k + 1 :])):
+                        high = middle
+                    else:
+                        low = middle + 1
+        start = self._budget.spent
+        for values in admitted.members():
+            largest = max(size_of(attempts.faults[key].values) for key in keys)
+            if size_of(values) >= largest or self._has_spent(_AFTER_A_FAULT, start):
+                break
+            attempts.make(values, most_work)
+
+
+def _toward(value: int, ranges: Iterable[range]) -> range:
+    """Lists the values of a scalar that lie between 0 and `value`, from 0 outwards."""
+    below, others = boxes.cut(boxes.hull([*ranges, boxes.only(value)]), 0)
+    return boxes.cut(others, value)[0] if value >= 0 else boxes.cut(below, value + 1)[1][::-1]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from codegen.diag import Report
+from codegen.support.threads import PROGRESS_THREAD
 
 DELAY_SECONDS = 2.0
 _REFRESH_SECONDS = 0.2
@@ -20,7 +21,7 @@ def showing_progress(report: Report) -> Iterator[None]:
         yield
         return
     done = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(report, done), daemon=True)
+    watcher = threading.Thread(None, _watch, PROGRESS_THREAD, (report, done), daemon=True)
     watcher.start()
     try:
         yield
@@ -34,6 +35,7 @@ def _watch(report: Report, done: threading.Event) -> None:
         return
     from tqdm import tqdm
 
+    tqdm.monitor_interval = 0  # Its thread would keep a check from using workers.
     with tqdm(total=1.0, leave=False, bar_format="{desc}") as bar:
         while True:
             label, fraction = report.activity

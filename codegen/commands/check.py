@@ -81,7 +81,8 @@ def _subject(
     set_up(sim, request, skips_kernels=True)
     given = {sequence: read_inputs(sim, buffers, request.sim_options.inputs, report)}
     before = earlier_calls(sim, request, report)
-    return Subject(sim, given, before, partial(_replay, sim, request))
+    calls_user_code = bool(request.sim_options.setup or sim.kernels)
+    return Subject(sim, given, before, partial(_replay, sim, request), calls_user_code)
 
 
 def _replay(sim: Simulator, request: SimRequest[Ranges], trial: Trial) -> str:

@@ -141,6 +141,7 @@ _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
 COMPARISONS = frozenset(_OPPOSITE)
 CONDITIONS = COMPARISONS | {"&&", "||", "!"}
+DIVISIONS = frozenset(("/", "%", "floor_div", "ceil_div"))
 
 
 def low(x: Int) -> int:
@@ -365,6 +366,13 @@ def variables(x: Int) -> Iterator[Var]:
     elif type(x) is Node:
         for arg in x.args:
             yield from variables(arg)
+
+
+def nodes(x: Int) -> Iterator[Node]:
+    if type(x) is Node:
+        yield x
+        for arg in x.args:
+            yield from nodes(arg)
 
 
 def evaluate(x: Int, values: Mapping[Var, int]) -> int:

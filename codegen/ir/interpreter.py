@@ -35,6 +35,10 @@ class OutcomeUnknown(Exception):
     """The program needs a result that the controller's trace does not have yet."""
 
 
+class TooLong(Exception):
+    """The call is longer than its caller has allowed."""
+
+
 def check_failure(code: Code, loc: Loc, text: str, value: int) -> CodegenError:
     """The error for a check that failed for the given arguments."""
     is_about_value = code not in (Code.POOL_EXHAUSTED, Code.STREAM_TOO_LONG, Code.DOUBLE_FREE)
@@ -59,6 +63,7 @@ class Interpreter:
         arguments: Sequence[int],
         report: Report,
         controller: ControllerTrace | None = None,
+        most_trips: float = inf,
     ) -> None:
         self.loops: list[c.Loop] = []
         """The loops around the current statement, outermost first."""
@@ -67,7 +72,7 @@ class Interpreter:
         self._values: dict[Var, int] = dict(zip(program.scalars, arguments, strict=True))
         self._id, outcomes = controller or ControllerTrace()
         self._outcomes = iter(outcomes)
-        self._trips = 0
+        self._trips, self._most_trips = 0, most_trips
         self._free = {pool: list(reversed(ids)) for pool, ids in program.pools.items()}
         self._holders: dict[Pool, dict[int, tuple[str, Loc]]] = {pool: {} for pool in self._free}
         self._tags: dict[tuple[Pool, int], int] = {}
@@ -169,6 +174,8 @@ class Interpreter:
 
     def _count_trips(self, loop: c.Loop, trips: int) -> None:
         self._trips += trips
+        if self._trips > self._most_trips:
+            raise TooLong
         if self._trips > limits.LOOP_TRIPS:
             message = f"these arguments make loops run more than {limits.LOOP_TRIPS:,} times"
             raise error_at(Code.TOO_LARGE, loop.loc, message, "the emitted C has no such limit")

@@ -11,15 +11,11 @@ from codegen.devices import txn
 from codegen.diag import Code, Report, error_at
 from codegen.ir import control as c
 from codegen.ir.expr import Int
-from codegen.ir.interpreter import Interpreter
+from codegen.ir.interpreter import Interpreter, TooLong
 from codegen.support import limits
 from codegen.txn.encode import Encoder
 from codegen.txn.origins import Origins
 from codegen.txn.stream import Stream
-
-
-class TooManyOps(Exception):
-    pass
 
 
 def build_stream(
@@ -29,8 +25,12 @@ def build_stream(
     report: Report,
     most_ops: float = inf,
 ) -> Stream:
-    """Needs arguments that fit their types. A failed check is an error at its source line."""
-    device, interpreter = program.design.device, Interpreter(program, arguments, report)
+    """Needs arguments that fit their types. A failed check is an error at its source line.
+
+    Raises `TooLong` after `most_ops` ops, or as many trips of loops.
+    """
+    device = program.design.device
+    interpreter = Interpreter(program, arguments, report, most_trips=most_ops)
     encode, value = Encoder(device, loader).encode, interpreter.value
     in_loops: dict[int, tuple[int, list[Int]]] = {}  # A statement is encoded only once.
     words, count = array("I", [0] * txn.HEADER_WORDS), 0
@@ -43,7 +43,7 @@ def build_stream(
                 in_loops[id(statement)] = encoded
         count += encoded[0]
         if count > most_ops:
-            raise TooManyOps
+            raise TooLong
         if program.is_constant:
             words.fromlist(cast("list[int]", encoded[1]))
         else:
