@@ -187,11 +187,23 @@ static void take_tokens(npu_model *model, const uint32_t *op)
 static bool poll_holds(npu_model *model)
 {
     const register_poll poll = current(model)->poll;
-    if (model->config.is_partial && register_shows(model, poll.address) == NULL) {
-        model->nondeterminism |= NPU_OPEN_FOREIGN;
-        return true;
-    }
     return (bus_read(model, poll.address) & poll.mask) == poll.value;
+}
+
+/* Returns whether the register has been seen to hold the value. A bare stream may also poll for
+ * what a part that is not loaded does. Its own channels get their chance at a lock first, unless a
+ * core may reach that. */
+static bool poll(npu_model *model, uint32_t address)
+{
+    if (!model->config.is_partial || register_shows(model, address) != NULL) {
+        return controller_await(model, poll_holds);
+    }
+    const place p = register_at(model, address);
+    const bool has_held = p.lock != NULL && p.tile->layout->kind != CORE_TILE &&
+                          controller_wait(model, poll_holds, model->config.wait_limit) == IS_OVER;
+    model->controller->state = NPU_STATE_IDLE;
+    model->nondeterminism |= has_held ? 0 : NPU_OPEN_FOREIGN;
+    return true;
 }
 
 static void update(npu_model *model, const uint32_t *op)
@@ -262,7 +274,7 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
     case MASKPOLL_BUSY:
         current(model)->poll = (register_poll){op[ADDRESS], op[MASK], op[VALUE]};
         model->controller->state = NPU_STATE_POLL;
-        if (controller_await(model, poll_holds)) {
+        if (poll(model, op[ADDRESS])) {
             NOTIFY(polled, model, op[ADDRESS], op[VALUE], op[MASK]);
         }
         break;
