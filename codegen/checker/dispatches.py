@@ -1,21 +1,244 @@
-"""Covers repeated dispatches on one array."""
+"""Covers repeated dispatches on one array.
+
+Arguments may change from one dispatch to the next. So each set of them is judged in each state that
+a dispatch can leave, until no new state turns up. runtime_c/model/carry.h says why a state need not
+hold what the next dispatch overwrites.
+"""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
+from itertools import chain, islice, repeat
 
+from codegen.checker.budget import RAISE_IT, OutOfBudget
 from codegen.checker.buffering import explore
-from codegen.checker.outcome import Call, Outcome, Trial
+from codegen.checker.harmless import Waits, excuse_spent
+from codegen.checker.orders import OPEN_ORDERS
+from codegen.checker.outcome import EAGER, Call, Outcome, Path, State, Trial, length_of
 from codegen.checker.runner import Runner
+from codegen.checker.setups import advise_after
+from codegen.checker.states import state_of
+from codegen.diag import Code, Report
+from codegen.sim.config import RunConfig
+from codegen.sim.simulator import Snapshot
 
 Judge = Callable[[Call], Outcome]
 """Says what can go wrong with one set of arguments."""
 Sweep = Callable[[Judge], Outcome]
 """Asks a judge about all the arguments in question."""
 
+_FIRST_HORIZON, _SURE_HORIZON = 8, 64
+"""A sweep goes so many dispatches deep at first, and then twice as far each time."""
+_SHARE_FOR_DEPTH = 1 / 32
+"""Beyond the sure horizon, a state gets this share of the budget to repeat."""
+_MOST_SNAPSHOTS = 64
+_SHORT_OF_WORK = (Code.OUT_OF_BUDGET, Code.UNCOVERED_ARGUMENTS)
+
 
 def check_dispatches(
     runner: Runner, before: tuple[Call, ...], sweep: Sweep, count: int | None
 ) -> Outcome:
     """The calls `before` come once. A `count` of None stands for any number of dispatches."""
-    return sweep(lambda call: explore(runner, Trial((*before, *[call] * (count or 1)))))
+    config, waits = EAGER._replace(buffering="least"), Waits(runner)
+    while True:
+        outcome = _Closure(runner, before, count, config, waits).take(sweep)
+        if outcome.inherited:
+            config = config._replace(kept=tuple(sorted({*config.kept, *outcome.inherited})))
+        elif _mixes_data(outcome):
+            config = config._replace(needs_data=True)
+        else:
+            break
+    if not before:
+        advise_after(runner, outcome)
+    return outcome
+
+
+def _mixes_data(outcome: Outcome) -> bool:
+    """If any dispatch depends on data, then states without them may differ unseen."""
+    return len({state.has_data for state in outcome.paths}) > 1
+
+
+class _Closure:
+    def __init__(
+        self,
+        runner: Runner,
+        before: tuple[Call, ...],
+        count: int | None,
+        config: RunConfig,
+        waits: Waits,
+    ) -> None:
+        self._runner = runner
+        self._before = before
+        self._count = count
+        self._config = config
+        self._waits = waits
+        self._known = Outcome()
+        self._horizon = min(count or _FIRST_HORIZON, _FIRST_HORIZON)
+        self._snapshots: dict[State, Snapshot] = {}
+
+    def take(self, sweep: Sweep) -> Outcome:
+        """Gives up as soon as the states turn out to leave out too much."""
+        known, budget = self._known, self._runner.budget
+        allowance = budget.spent + budget.left * _SHARE_FOR_DEPTH
+        known.add(sweep(self._judge))
+        while not (known.faults or known.inherited or _mixes_data(known) or _is_short(known)):
+            if not (waiting := self._waiting()):
+                break
+            call, depth = self._calls()[0], length_of(known.paths[waiting[0]])
+            if depth >= self._horizon:
+                if not self._count and depth >= _SURE_HORIZON and budget.spent > allowance:
+                    self._give_up(known, call, depth)
+                    break
+                self._horizon = min(self._count or 2 * depth, 2 * depth)
+            try:
+                self._save(waiting)
+                found = sweep(self._judge)
+            except OutOfBudget:
+                self._give_up(known, call, depth)
+                break
+            if _is_short(found):
+                found.doubts = {
+                    k: d for k, d in found.doubts.items() if d.code not in _SHORT_OF_WORK
+                }
+                self._give_up(found, call, depth)
+            elif not found.covered:
+                self._give_up(found, call, depth)
+            known.add(found)
+        return known
+
+    def _give_up(self, outcome: Outcome, call: Call, depth: int) -> None:
+        """All orders of so many dispatches are covered."""
+        dispatches = "one dispatch is" if depth == 1 else f"{depth:,} dispatches in a row are"
+        message = f"only {dispatches} covered, and the array's state has not repeated by then"
+        help = f"if the host needs no more, pass --dispatches {depth}; or else {RAISE_IT}"
+        programs, name = self._runner.sim.programs, call.sequence
+        loc = programs.program(name, Report()).loc if name else self._runner.sim.loc
+        outcome.doubt(Code.OUT_OF_BUDGET, loc, message, help)
+
+    def _calls(self) -> list[Call]:
+        return [call for state, call in self._known.covered if state is None]
+
+    def _is_due(self, outcome: Outcome, state: State | None, call: Call, depth: int) -> bool:
+        """With a count, more may follow a state once a shorter way to it is known."""
+        depths = (each.covered.get((state, call)) for each in (self._known, outcome))
+        return not any(d is not None and (d <= depth or not self._count) for d in depths)
+
+    def _waiting(self) -> list[State]:
+        """Lists the states that some call has yet to be judged in, the nearest first."""
+        known, calls = self._known, self._calls()
+        depths = {state: length_of(path) for state, path in known.paths.items()}
+        return [
+            state
+            for state, depth in sorted(depths.items(), key=lambda item: item[1])
+            if depth != self._count and any(self._is_due(known, state, c, depth) for c in calls)
+        ]
+
+    def _trial(self, path: Path) -> Trial:
+        calls = chain.from_iterable(repeat(call, times) for call, times in path)
+        return Trial((*self._before, *calls), self._config)
+
+    def _save(self, states: list[State]) -> None:
+        """A snapshot spares each set of arguments the way to the state."""
+        self._snapshots.clear()
+        for state in islice(states, _MOST_SNAPSHOTS if len(self._calls()) > 1 else 0):
+            if self._go_to(self._known.paths[state], Outcome()) and not self._runner.sim.moves_data:
+                self._snapshots[state] = self._runner.sim.save()
+
+    def _go_to(self, path: Path, outcome: Outcome) -> bool:
+        """Runs the path, and says whether it leaves one state whatever the timing."""
+        runner, trial = self._runner, self._trial(path)
+        runner.begin(trial)
+        return all(
+            self._step(trial._replace(calls=trial.calls[:count]), outcome)
+            for count in range(1, len(trial.calls) + 1)
+        )
+
+    def _step(self, trial: Trial, outcome: Outcome, has_next: bool = True) -> bool:
+        goes_on = self._runner.dispatch(trial, outcome, has_next)
+        self._excuse(outcome)
+        return goes_on and not (outcome.faults or outcome.nondeterminism & OPEN_ORDERS.keys())
+
+    def _excuse(self, outcome: Outcome) -> None:
+        """The set-up may well fill a fifo in several dispatches."""
+        self._waits.excuse_tokens(outcome)
+        for key, fault in list(outcome.faults.items()):
+            is_set_up = len(fault.trial.calls) <= len(self._before)
+            if is_set_up and fault.diagnostic.code == Code.LEFTOVER_DATA:
+                del outcome.faults[key]
+
+    def _judge(self, call: Call) -> Outcome:
+        """Judges the call in each known state, and in those that it leads to."""
+        outcome = Outcome()
+        todo = deque[tuple[State | None, Path]]([(None, ()), *self._known.paths.items()])
+        at: Path | None = None
+        while todo and not (outcome.faults or outcome.inherited):
+            state, path = todo.popleft()
+            depth = length_of(path)
+            if depth >= self._horizon or not self._is_due(outcome, state, call, depth):
+                continue
+            longer = _extended(path, call)
+            try:
+                found, is_there = self._dispatch(state, path, longer, at == path)
+            except OutOfBudget:
+                if call.values or not depth:
+                    raise
+                self._give_up(outcome, call, depth)
+                break
+            at = longer if is_there else None
+            for start in state, *(s for s, p in todo if p == path):
+                found.covered[start, call] = depth
+            found.paths = dict.fromkeys(sorted(found.ends), longer)
+            todo.extendleft(found.paths.items())
+            outcome.add(found)
+        if outcome.inherited:  # The check starts again, and these may not come back.
+            outcome.faults.clear()
+        return outcome
+
+    def _dispatch(
+        self, state: State | None, path: Path, longer: Path, is_there: bool
+    ) -> tuple[Outcome, bool]:
+        """Judges the last dispatch of the longer path. Says whether the model is at its one end."""
+        runner, trial, found = self._runner, self._trial(longer), Outcome()
+        if not is_there and state in self._snapshots and self._known.paths[state] == path:
+            runner.sim.restore(self._snapshots[state])
+            is_there = True
+        if is_there or self._go_to(path, found):
+            if self._step(trial, found, has_next=length_of(longer) != self._count):
+                found.ends = {state_of(runner.sim, self._config)}
+                return found, True
+            if not found.nondeterminism & OPEN_ORDERS.keys() and (spent := self._spent(found)):
+                return spent, False
+        found = explore(runner, trial)
+        self._excuse(found)
+        for key, fault in list(found.faults.items()):
+            if self._may_be_spent(fault.trial):
+                runner.run(fault.trial)
+                if spent := excuse_spent(runner, fault, length_of(path)):
+                    del found.faults[key]
+                    found.add(spent)
+        return found, False
+
+    def _may_be_spent(self, trial: Trial) -> bool:
+        return not self._count and len(trial.calls) > len(self._before) + 1
+
+    def _spent(self, found: Outcome) -> Outcome | None:
+        """The model must be as the outcome's one trial has left it."""
+        for fault in found.faults.values():
+            served = len(fault.trial.calls) - len(self._before) - 1
+            if self._may_be_spent(fault.trial) and (
+                spent := excuse_spent(self._runner, fault, served)
+            ):
+                spent.inherited = found.inherited
+                return spent
+        return None
+
+
+def _extended(path: Path, call: Call) -> Path:
+    if path and path[-1][0] == call:
+        return *path[:-1], (call, path[-1][1] + 1)
+    return *path, (call, 1)
+
+
+def _is_short(outcome: Outcome) -> bool:
+    return any(doubt.code in _SHORT_OF_WORK for doubt in outcome.doubts.values())

@@ -33,6 +33,18 @@ class Trial(NamedTuple):
     config: RunConfig = EAGER
 
 
+class State(NamedTuple):
+    """What a dispatch leaves to the next, as far as that can steer anything."""
+
+    buffering: str
+    has_data: bool
+    fingerprint: int
+
+
+Path = tuple[tuple[Call, int], ...]
+"""Dispatches from a freshly loaded array on: each call, and how often it comes in a row."""
+
+
 class Fault(NamedTuple):
     """Something that a trial has shown to be possible. It counts once a replay has shown it too."""
 
@@ -62,6 +74,16 @@ class Outcome:
     assumed: dict[str, None] = field(default_factory=dict)
     nondeterminism: set[str] = field(default_factory=set)
     """These are the kinds of `npu_nondeterminism` that any run has shown."""
+    ends: set[State] = field(default_factory=set)
+    """The last dispatch of a trial may leave these states."""
+    inherited: set[int] = field(default_factory=set)
+    """A dispatch has depended on the words at these addresses, which the states leave out."""
+    paths: dict[State, Path] = field(default_factory=dict)
+    """Each state has the shortest way to it that is known."""
+    covered: dict[tuple[State | None, Call], int] = field(default_factory=dict)
+    """Each call has been judged in a state, after so many dispatches. None is the first state."""
+    served: int | None = None
+    """The design's cores or static programs end, and may serve no more dispatches than these."""
 
     def add_fault(self, fault: Fault) -> None:
         self.faults.setdefault(fault.key, fault)
@@ -87,6 +109,21 @@ class Outcome:
                 ours.setdefault(key, found)
         self.assumed |= other.assumed
         self.nondeterminism |= other.nondeterminism
+        self.ends |= other.ends
+        self.inherited |= other.inherited
+        for state, path in other.paths.items():
+            self.reach(state, path)
+        for step, depth in other.covered.items():
+            self.covered[step] = min(depth, self.covered.get(step, depth))
+        self.served = min(filter(None, [self.served, other.served]), default=None)
+
+    def reach(self, state: State, path: Path) -> None:
+        if state not in self.paths or length_of(path) < length_of(self.paths[state]):
+            self.paths[state] = path
+
+
+def length_of(path: Path) -> int:
+    return sum(times for _, times in path)
 
 
 def _key(found: Diagnostic) -> object:

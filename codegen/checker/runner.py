@@ -8,6 +8,7 @@ from functools import partial
 
 from codegen.checker.budget import Budget
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
+from codegen.checker.states import note_end
 from codegen.checker.streams import Streams
 from codegen.checker.triage import triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
@@ -44,7 +45,7 @@ class Runner:
         self.budget = budget
         self.streams = Streams(sim.programs, budget)
         self._given = given
-        self._stream = stream
+        self.stream = stream
         self._reload = sim.reloader()
         self._starts: dict[bool, Snapshot] = {}
         """Each holds the design before its first dispatch. The key says whether data move."""
@@ -80,7 +81,7 @@ class Runner:
     def begin(self, trial: Trial) -> None:
         """Puts the model at the design's start, for `dispatch` to run the trial call by call."""
         is_replay = trial.config.order != "proven"  # There, cores compute with what they get.
-        self._load(trial, moves_data=is_replay and self.sim.has_cores)
+        self._load(trial, moves_data=trial.config.needs_data or (is_replay and self.sim.has_cores))
 
     def dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool = True) -> bool:
         """Runs the last call, on the model as the others have left it. Says if more can follow."""
@@ -137,7 +138,10 @@ class Runner:
         errors = self._errors(self._workload(so_far.calls[-1]), own, report, outcome)
         for found in *report.warnings, *errors:
             triage(self.sim, so_far, found, outcome)
-        return not (errors or self.sim.has_failed)
+        goes_on = not (errors or self.sim.has_failed)
+        if config.order == "proven":
+            note_end(self.sim, config, outcome, is_last=goes_on and not has_next)
+        return goes_on
 
     def _on_heartbeat(self, so_far: Trial, report: Report) -> None:
         self.budget.spend(_WORK_PER_HEARTBEAT)
@@ -147,8 +151,8 @@ class Runner:
                 raise _Shown(fault)
 
     def _workload(self, call: Call) -> Workload:
-        if self._stream and call.sequence is None:
-            return self._stream._replace(given=self._hosts(None, self._stream.buffers))
+        if self.stream and call.sequence is None:
+            return self.stream._replace(given=self._hosts(None, self.stream.buffers))
         program = self.sim.programs.program(call.sequence, Report())
         hosts = self._hosts(call.sequence, program.buffers)
         if program.needs_firmware:

@@ -45,8 +45,10 @@ class RunConfig(NamedTuple):
     """A kernel that is not bound does nothing, where otherwise it is an error."""
     order: Order = "ignored"
     """The first run after a load or a reset fixes this for the runs that follow."""
-    watched: frozenset[int] = frozenset()
-    """A check compares the reads of only these host buffers with their writes."""
+    kept: tuple[int, ...] = ()
+    """A check expects a dispatch to inherit only these descriptors' and parameters' addresses."""
+    needs_data: bool = False
+    """A check moves data from the first dispatch on."""
     delay: Delay | None = None
     keeps_delays: bool = False
     """Another dispatch follows, and the channels that are delayed stay so until then."""

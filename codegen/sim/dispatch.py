@@ -13,7 +13,7 @@ from codegen.sim.findings import diagnose
 from codegen.sim.hangs import explain_hang
 from codegen.sim.hosts import Host
 from codegen.sim.kernels import Kernel, call_kernel, kernel_for, require_bound, unused_streams
-from codegen.sim.leftovers import leftover_tokens, unfinished_outputs
+from codegen.sim.leftovers import leftover_data, leftover_tokens, unfinished_outputs
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.result import Run
 from codegen.sim.source_map import SourceMap
@@ -85,8 +85,10 @@ class Dispatch:
             if not self._config.keeps_delays:
                 handle.end_delays()
             handle.settle(lib.NPU_HOST_CYCLES)
-            self._warn(*impossible_acquires(context))
+            self._warn(*impossible_acquires(context), *leftover_data(context))
             self._check_copies()
+            if context.is_check:
+                handle.hand_over(self._config.kept, len(self._config.kept))
         except CodegenError:
             self.run = None if job.is_trial else self._outcome()
             raise
@@ -110,9 +112,7 @@ class Dispatch:
             "is_partial": context.loaded.configuration.is_partial and config.order != "ignored",
             "order": getattr(handle.lib, f"NPU_ORDER_{config.order.upper()}"),
         }
-        c_config, numbers = handle.ffi.new("npu_run_config *", fields), handle.lib.NPU_HOST_BUFFERS
-        for number in range(numbers) if config.order == "races" else config.watched:
-            c_config.watched[number] = True
+        c_config = handle.ffi.new("npu_run_config *", fields)
         for number, host in enumerate(self._job.hosts):
             c_config.is_given[number] = host.is_given
         return c_config

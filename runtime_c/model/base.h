@@ -45,6 +45,8 @@ struct npu_model {
     struct executor *executor;
     struct controller_group *group;
     struct races *races;
+    struct carry *carry;
+    struct leftovers *leftovers;
     struct timeline *timeline;
 };
 

@@ -124,6 +124,9 @@ uint32_t bus_read(npu_model *model, uint32_t address)
         tile_has_received(model, p.tile, p.offset)) {
         event_raise(model, NPU_EVENT_NEEDS_DATA, model->controller, 0, 0, 0);
     }
+    if (p.tile != NULL) {
+        NOTIFY(reading, model, p.tile, p.offset);
+    }
     return read_place(model, &p);
 }
 
@@ -147,6 +150,9 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
     }
     if (p.kind == MEMORY) {
         NOTIFY(storing, model, p.tile, p.offset, value);
+    }
+    if (p.tile != NULL) {
+        NOTIFY(writing, model, p.tile, p.offset, value);
     }
     write_place(model, &p, value);
 }

@@ -56,14 +56,44 @@ int64_t chain_pushed_by(const channel *ch, uint32_t id)
     return ch->task.op;
 }
 
-uint32_t chain_count_live_bds(const tile *t)
+uint64_t chain_live_bds(const tile *t)
 {
     uint64_t live = 0;
     for (uint32_t k = 0; k < 2 * t->layout->channels; k++) {
         const channel *ch = t->channels[k % 2][k / 2];
         live |= ch != NULL && ch->phase != IDLE ? chain_bds_ahead(ch) | chain_bd_in_hand(ch) : 0;
     }
-    return (uint32_t)__builtin_popcountll(live);
+    return live;
+}
+
+uint32_t chain_count_live_bds(const tile *t)
+{
+    return (uint32_t)__builtin_popcountll(chain_live_bds(t));
+}
+
+static uint64_t words_from(const tile *t, int32_t first)
+{
+    const uint64_t bds = follow(t, first).bds;
+    uint64_t words = 0;
+    for (uint32_t id = 0; id < t->layout->bds; id++) {
+        words += bds >> id & 1 ? descriptor_decode(t->layout, bd_words(t, id)).length : 0;
+    }
+    return words;
+}
+
+uint64_t chain_words_left(const channel *ch)
+{
+    if (ch->phase == IDLE || ch->phase == HALTED || chain_is_endless(ch)) {
+        return 0;
+    }
+    const int32_t next = ch->bd.has_next ? (int32_t)ch->bd.next : NPU_NONE;
+    uint64_t words = chain_bd_in_hand(ch) ? ch->bd.length - ch->moved + words_from(ch->tile, next)
+                                          : words_from(ch->tile, (int32_t)ch->bd_id);
+    words += ch->task.repeats * words_from(ch->tile, (int32_t)ch->task.first_bd);
+    for (uint32_t k = 0; k < ch->waiting; k++) {
+        words += (ch->queue[k].repeats + 1) * words_from(ch->tile, (int32_t)ch->queue[k].first_bd);
+    }
+    return words;
 }
 
 bool chain_is_endless(const channel *ch)

@@ -59,6 +59,8 @@ void channel_start_run(channel *ch);
 void channel_push(npu_model *model, channel *ch, uint32_t word);
 /* This follows a write to the channel's control register. */
 void channel_control(npu_model *model, channel *ch);
+/* Drops all its tasks. */
+void channel_reset(npu_model *model, channel *ch);
 void channel_clear(npu_model *model, channel *ch);
 uint32_t channel_status(const channel *ch);
 /* Returns the lock that a descriptor of this channel names, or NULL if it is out of reach. */
@@ -73,6 +75,9 @@ uint64_t chain_bds_ahead(const channel *ch);
 uint64_t chain_bd_in_hand(const channel *ch);
 /* Returns the op that pushed the first task which needs the descriptor, or else the running one. */
 int64_t chain_pushed_by(const channel *ch, uint32_t id);
+uint64_t chain_live_bds(const tile *t);
 uint32_t chain_count_live_bds(const tile *t);
+/* Returns the words that its tasks have yet to move, or 0 if the running one is endless. */
+uint64_t chain_words_left(const channel *ch);
 bool chain_is_endless(const channel *ch);
 uint64_t chain_tokens_coming(const channel *ch);

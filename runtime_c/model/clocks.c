@@ -1,7 +1,9 @@
 #include "clocks.h"
 
 #include "channel.h"
+#include "core.h"
 #include "group.h"
+#include "standins.h"
 
 /* A clock may be shared, and then never changes. NULL knows nothing. */
 struct vector_clock {
@@ -347,6 +349,106 @@ static void forget_lock(npu_model *model, lock *l)
     for (changes *first; (first = l->notes.changes) != NULL; memory_free(first)) {
         l->notes.changes = first->next;
         clock_drop(&first->timestamp.seen);
+    }
+}
+
+void timestamp_digest(digest *d, const actor *holder, timestamp s)
+{
+    if (digest_wants_only_marks(d)) {
+        return;
+    }
+    for (size_t id = 0; s.seen != NULL && id < s.seen->length; id++) {
+        if (s.seen->at[id] > 0 && (int32_t)id != s.who) {
+            digest_known(d, holder, (int32_t)id, s.seen->at[id] >> TICK_BITS);
+        }
+    }
+    if (s.position > 0) {
+        digest_known(d, holder, s.who, s.position >> TICK_BITS);
+    }
+}
+
+static void name_giver(digest *d, const batches *list)
+{
+    if (list != NULL && list->giver != NULL) {
+        digest_actor(d, list->giver->id);
+        digest_commit(d);
+    }
+}
+
+static void inlet_digest(digest *d, const inlet *in, uint32_t port)
+{
+    const batches *list = in->notes.batches;
+    uint64_t words = 0;
+    for (size_t k = 0; list != NULL && k < list->count; k++) {
+        const batch *b = &list->items[list->first + k];
+        digest_begin(d, "words");
+        digest_actor(d, in->reader->id);
+        digest_add(d, port);
+        digest_add(d, words += b->count);
+        timestamp_digest(d, in->reader, b->timestamp);
+    }
+    digest_begin(d, "sender");
+    digest_actor(d, in->reader->id);
+    digest_add(d, port);
+    name_giver(d, list);
+}
+
+/* Units are numbered from the last, since the free ones come first. */
+static void lock_digest(npu_model *model, digest *d, const lock *l)
+{
+    const batches *list = l->notes.units;
+    size_t later = list != NULL ? list->total : 0;
+    for (size_t k = 0; list != NULL && k < list->count; k++) {
+        const batch *b = &list->items[list->first + k];
+        digest_begin(d, "units");
+        digest_lock(d, l);
+        digest_add(d, later);
+        digest_add(d, later -= b->count);
+        timestamp_digest(d, model->actors[b->timestamp.who], b->timestamp);
+    }
+    for (const changes *each = l->notes.changes; each != NULL; each = each->next) {
+        digest_begin(d, "change");
+        digest_lock(d, l);
+        digest_actor(d, each->timestamp.who);
+        timestamp_digest(d, model->actors[each->timestamp.who], each->timestamp);
+    }
+    digest_begin(d, "lock use");
+    digest_lock(d, l);
+    digest_add(d, l->notes.has_changed);
+    digest_actor(d, l->notes.last_taker != NULL ? l->notes.last_taker->id : NPU_NONE);
+    digest_commit(d);
+    name_giver(d, list);
+}
+
+void clocks_digest(npu_model *model, digest *d)
+{
+    if (digest_wants_only_marks(d)) {
+        return;
+    }
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const actor *a = model->actors[id];
+        digest_begin(d, "clock");
+        digest_actor(d, id);
+        timestamp_digest(d, a, (timestamp){a->notes.seen, id, 0});
+        if (a->kind == NPU_IS_CHANNEL) {
+            inlet_digest(d, &((const channel *)a)->inlet, 0);
+        }
+        for (uint32_t port = 0; a->kind == NPU_IS_CORE && port <= NPU_CASCADE; port++) {
+            const inlet *in = &((const core *)a)->streams.inlets[port];
+            if (in->reader != NULL) {
+                inlet_digest(d, in, port);
+            }
+        }
+        for (uint32_t port = 0; standin_input_at(model, id, port) != NULL; port++) {
+            inlet_digest(d, &standin_input_at(model, id, port)->inlet, port);
+        }
+    }
+    for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
+            if (l->notes.has_changed || l->notes.last_taker != NULL) {
+                lock_digest(model, d, l);
+            }
+        }
     }
 }
 

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "digest.h"
 #include "observer.h"
 
 /* Moments and timestamps have the position above these bits. In them a channel counts its ticks
@@ -43,3 +44,7 @@ void clock_learn(npu_model *model, actor *a, timestamp s);
 void clock_learn_from(npu_model *model, actor *a, actor *other);
 /* Returns the actor that has sent the next words of the inlet, or NPU_NONE. */
 int32_t clock_next_sender(const inlet *in);
+
+/* Lists what the timestamp teaches, under the name that the digest's item has so far. */
+void timestamp_digest(digest *d, const actor *holder, timestamp s);
+void clocks_digest(npu_model *model, digest *d);

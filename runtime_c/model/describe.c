@@ -4,6 +4,7 @@
 #include "clocks.h"
 #include "core.h"
 #include "deadlock.h"
+#include "digest.h"
 #include "history.h"
 #include "registers.h"
 #include "standins.h"
@@ -35,6 +36,38 @@ bool npu_model_could_help(npu_model *model, int32_t helper, int32_t id)
                           a->lock->last_releaser == other && other->kind != NPU_IS_CONTROLLER;
     return last_did || controller_could_help(model, other, a) ||
            deadlock_could_help(model, other, a);
+}
+
+static bool is_spent(const actor *a)
+{
+    const channel *ch = (const channel *)a;
+    if (a->kind == NPU_IS_CHANNEL) {
+        return ch->phase == IDLE && ch->position > 0 && ch->task.op == NPU_NONE;
+    }
+    return a->kind == NPU_IS_CORE && a->state == NPU_STATE_IDLE && ((const core *)a)->code != NULL;
+}
+
+int32_t npu_model_find_spent(npu_model *model, int32_t id)
+{
+    for (size_t k = 0; k < model->actor_count; k++) {
+        model->actors[k]->is_reached = model->actors[k]->id == id;
+    }
+    actor *last = model->actors[id];
+    last->next_reached = NULL;
+    for (const actor *a = last; a != NULL; a = a->next_reached) {
+        if (is_spent(a)) {
+            return a->id;
+        }
+        for (size_t k = 0; k < model->actor_count; k++) {
+            actor *helper = model->actors[k];
+            if (!helper->is_reached && npu_model_could_help(model, helper->id, a->id)) {
+                helper->is_reached = true;
+                helper->next_reached = NULL;
+                last = last->next_reached = helper;
+            }
+        }
+    }
+    return NPU_NONE;
 }
 
 static void describe_controller(npu_model *model, const controller *self, npu_actor *out)

@@ -11,7 +11,16 @@
 
 #include "base.h"
 
+#pragma GCC visibility push(default)
+#include "npu_check_state.h"
+#pragma GCC visibility pop
+
 typedef struct digest digest;
+typedef void digest_parts(npu_model *, digest *, uint32_t omitted);
+
+npu_fingerprint digest_of(npu_model *model, digest_parts *parts, uint32_t omitted);
+/* Scrambles a value into a hash. */
+uint64_t digest_mix(uint64_t hash, uint64_t value);
 
 /* `subject` tells the kinds of items apart. Its first eight characters count. */
 void digest_begin(digest *d, const char *subject);

@@ -72,7 +72,7 @@ void channel_push(npu_model *model, channel *ch, uint32_t word)
     ch->tile->peak_bds = MAX(ch->tile->peak_bds, live);
 }
 
-static void reset(npu_model *model, channel *ch)
+void channel_reset(npu_model *model, channel *ch)
 {
     NOTIFY(resetting, model, ch);
     ch->waiting = ch->bd_id = 0;
@@ -87,7 +87,7 @@ static void reset(npu_model *model, channel *ch)
 void channel_control(npu_model *model, channel *ch)
 {
     if (kind_of(ch) != SHIM && control_of(ch) & RESET) {
-        reset(model, ch);
+        channel_reset(model, ch);
     } else if (ch->actor.state == NPU_STATE_PAUSED) {
         actor_wake(model, &ch->actor);
     }
@@ -97,7 +97,7 @@ void channel_clear(npu_model *model, channel *ch)
 {
     inlet_clear(model, &ch->inlet);
     outlet_clear(&ch->outlet);
-    reset(model, ch);
+    channel_reset(model, ch);
     ch->tokens = ch->tokens_lost = ch->errors = 0;
     ch->has_default = false;
     memset(ch->found, 0, sizeof ch->found);

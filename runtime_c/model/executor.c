@@ -151,7 +151,7 @@ static void patch_registers(npu_model *model, const uint32_t *op)
     const layout *shim = layout_of(&model->device, 0);
     const uint32_t first = op[PATCH_ADDRESS] - 4;
     uint32_t words[MOST_BD_WORDS] = {0};
-    words[2] = npu_model_peek(model, first + 8);
+    words[2] = bus_read(model, first + 8);
     descriptor_store_address(shim, words,
                              patched_address(model, op, op[PATCH_BUFFER] < APERTURE_BUFFERS));
     bus_write(model, first + 4, words[1]);

@@ -312,6 +312,57 @@ static void note_run(npu_model *model, const npu_run_config *config)
     }
 }
 
+static void begin_item(digest *d, const char *subject, const channel *ch, uint64_t number)
+{
+    digest_begin(d, subject);
+    digest_actor(d, ch->actor.id);
+    digest_add(d, number);
+}
+
+static void end_digest(digest *d, const channel *ch, uint64_t end)
+{
+    digest_mark(d, ch->actor.id, end, end);
+    digest_commit(d);
+}
+
+/* A push or a poll asks only about the tasks that could fill the queue, and the one before them. */
+static void channel_digest(npu_model *model, digest *d, const channel *ch)
+{
+    const history *h = ch->notes.history;
+    const uint64_t known = clock_known(model->controller, ch->actor.id);
+    for (uint32_t id = 0; id < MAX_BDS; id++) {
+        if (h->last_use[id].end > known) {
+            begin_item(d, "last use", ch, id);
+            end_digest(d, ch, h->last_use[id].end);
+        }
+    }
+    for (size_t k = h->first, tokens = 0; k < h->pushed; k++) {
+        const record *r = task_at(h, k);
+        const bool has_ended = k < h->finished;
+        if (has_ended && r->token && k >= h->next_token) {
+            begin_item(d, "token", ch, tokens++);
+            timestamp_digest(d, model->controller, r->timestamp);
+        }
+        if (!has_ended || (r->end > known && h->pushed - k <= ch->depth + 2)) {
+            begin_item(d, "task", ch, h->pushed - k);
+            timestamp_digest(d, has_ended ? model->controller : &ch->actor, r->timestamp);
+        }
+        if (has_ended && r->end > known && h->pushed - k <= ch->depth + 1) {
+            end_digest(d, ch, r->end);
+        }
+    }
+}
+
+void history_digest(npu_model *model, digest *d)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        if (ch != NULL && ch->notes.history != NULL) {
+            channel_digest(model, d, ch);
+        }
+    }
+}
+
 const observer history_observer = {
     .starting_run = note_run,
     .pushing = before_push,

@@ -1,6 +1,7 @@
 /* Puts the parts together: makes, connects, starts and clears a model, and chooses its observers.
  */
 #include "bus.h"
+#include "carry.h"
 #include "channel.h"
 #include "clocks.h"
 #include "core.h"
@@ -8,6 +9,7 @@
 #include "executor.h"
 #include "group.h"
 #include "history.h"
+#include "leftovers.h"
 #include "races.h"
 #include "standins.h"
 #include "timeline.h"
@@ -27,10 +29,12 @@ typedef struct {
     struct timeline timeline;
 } parts;
 
-static const observer *const plain_observers[] = {&counters_observer, &timeline_observer, NULL};
+static const observer *const plain_observers[] = {&carry_observer, &leftovers_observer,
+                                                  &counters_observer, &timeline_observer, NULL};
 /* Races must see what a receiver knew before the clocks teach it more. */
 static const observer *const order_observers[] = {&races_observer,    &clocks_observer,
-                                                  &history_observer,  &counters_observer,
+                                                  &history_observer,  &carry_observer,
+                                                  &leftovers_observer, &counters_observer,
                                                   &timeline_observer, NULL};
 
 npu_model *npu_model_new(const npu_device *device, npu_hook hook)

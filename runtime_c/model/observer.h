@@ -85,6 +85,8 @@ typedef struct observer {
     void (*rewriting)(npu_model *, channel *, uint32_t bd_id);
     void (*storing)(npu_model *, tile *, uint32_t offset, uint32_t value); /* into data memory */
     void (*stored_from_host)(npu_model *, tile *, uint32_t offset); /* a word of the scratchpad */
+    void (*reading)(npu_model *, tile *, uint32_t offset);
+    void (*writing)(npu_model *, tile *, uint32_t offset, uint32_t value); /* to any address */
     void (*token_taken)(npu_model *, channel *);
     void (*polled)(npu_model *, uint32_t address, uint32_t value, uint32_t mask);
     void (*drained)(npu_model *, channel *, size_t most_unfinished);

@@ -1,5 +1,6 @@
 #include "races.h"
 
+#include "carry.h"
 #include "channel.h"
 #include "clocks.h"
 #include "history.h"
@@ -248,7 +249,8 @@ static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t valu
 {
     const interval word = {offset, offset + 4};
     /* The model has zeros where nothing has written, and hardware may have anything. */
-    const bool is_same = *word_at(t, offset) == value && (value != 0 || is_written(model, t, word));
+    const bool is_same = *word_at(t, offset) == value && (value != 0 || is_written(model, t, word)) &&
+                         !carry_is_inherited(model, t, offset);
     note_word(model, t, offset, is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE);
 }
 
@@ -299,6 +301,39 @@ void races_forget(npu_model *model)
     trails_forget(model, false);
     memory_free(model->races->legacies);
     *model->races = (struct races){0};
+}
+
+static void add_memory(digest *d, const tile *t, int32_t host_buffer)
+{
+    digest_add(d, t != NULL ? tile_address(t) : (uint64_t)host_buffer);
+}
+
+void races_digest(npu_model *model, digest *d)
+{
+    for (size_t id = 0; id < model->actor_count; id++) {
+        for (trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
+            if (digest_wants_only_marks(d) && (t->count > 1 || t->tile == NULL)) {
+                trail_shorten(model, t);
+            }
+            for (size_t k = 0; k < t->count; k++) {
+                const memory_use *use = &t->uses[k];
+                digest_begin(d, "access");
+                add_memory(d, t->tile, t->buffer);
+                digest_bytes(d, &use->pattern, sizeof use->pattern);
+                digest_add(d, 2 * (uint64_t)use->kind + use->is_vague);
+                digest_actor(d, t->who);
+                digest_mark(d, t->who, use->start + 1, use->end);
+                digest_commit(d);
+            }
+        }
+    }
+    for (size_t k = 0; k < model->races->legacy_count; k++) {
+        const legacy *old = &model->races->legacies[k];
+        digest_begin(d, "legacy");
+        add_memory(d, old->tile, NPU_NONE);
+        digest_bytes(d, &old->bytes, sizeof old->bytes);
+        digest_commit(d);
+    }
 }
 
 const observer races_observer = {

@@ -1,6 +1,7 @@
 /* Finds races, and reads of buffers that nothing has written. */
 #pragma once
 
+#include "digest.h"
 #include "trails.h"
 
 /* These bytes have an initial value, or an earlier image has written them. */
@@ -21,3 +22,4 @@ struct races {
 extern const observer races_observer;
 
 void races_forget(npu_model *model);
+void races_digest(npu_model *model, digest *d);
