@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from codegen.checker.arguments import Ranges, Space
@@ -12,7 +13,7 @@ from codegen.checker.depths import advise_depths
 from codegen.checker.dispatches import Sweep, check_dispatches
 from codegen.checker.loaders import with_sizes
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
-from codegen.checker.proofs import Proofs, prove
+from codegen.checker.proofs import Proofs, prove, prove_safe
 from codegen.checker.replays import find_replay
 from codegen.checker.runner import Given, Runner
 from codegen.checker.search import Search
@@ -37,6 +38,8 @@ class Subject(NamedTuple):
     """Gives the `codegen run` that repeats a trial."""
     calls_user_code: bool
     """A kernel or a stand-in may be the user's own, and keep state from one run to the next."""
+    is_as_written: bool
+    """The user has added no stand-in, data or earlier dispatch to what the file says."""
 
 
 class Checker:
@@ -53,7 +56,9 @@ class Checker:
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
         runner = Runner(sim, Budget(self._work), subject.given)
-        search = Search(program, Space(program, ranges), runner, not subject.calls_user_code)
+        prover = partial(prove_safe, sim, program, runner.budget) if subject.is_as_written else None
+        space = Space(program, ranges)
+        search = Search(program, space, runner, not subject.calls_user_code, prover)
         report.activity = f"checking @{program.name}", search.progress
         coverage = self._check(f"@{program.name}", subject, runner, search.sweep, proofs)
         search.describe(coverage, proofs)

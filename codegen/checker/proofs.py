@@ -1,10 +1,13 @@
-"""What holds for all values of the scalars, going by the control program alone."""
+"""What holds for all values of the scalars: that they are safe, or else a part of that."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from codegen.checker.budget import Budget
+from codegen.checker.induction.proof import Proof, prove_box
 from codegen.devices.registers import ChannelRegister, Role, decode_block, unpack
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Diagnostic
@@ -13,6 +16,7 @@ from codegen.ir import expr as x
 from codegen.ir.configuration import Configuration
 from codegen.ir.expr import Int
 from codegen.ir.sequence import Access, Act
+from codegen.sim.simulator import Simulator
 
 _Times = tuple[object, ...]
 """How often something runs: the product of the trips of these loops, and of these conditions."""
@@ -28,6 +32,16 @@ class Proofs(NamedTuple):
     """No push finds its queue full."""
     unbalanced: set[int]
     """Channels, by their control register, whose tokens and waits never match."""
+
+
+def prove_safe(sim: Simulator, program: c.Program, budget: Budget, box: Sequence[range]) -> Proof:
+    """Needs a design as its file gives it: with no stand-in, given data or earlier dispatch.
+
+    It takes at most half of the work that is left, so that runs can follow if it fails.
+    """
+    loaded = sim.loaded.configuration
+    with budget.allowing(budget.left / 2):
+        return prove_box(program, loaded, loaded.cores, box, budget)
 
 
 def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration) -> Proofs:

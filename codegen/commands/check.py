@@ -82,7 +82,9 @@ def _subject(
     given = {sequence: read_inputs(sim, buffers, request.sim_options.inputs, report)}
     before = earlier_calls(sim, request, report)
     calls_user_code = bool(request.sim_options.setup or sim.kernels)
-    return Subject(sim, given, before, partial(_replay, sim, request), calls_user_code)
+    is_as_written = not before and not any(request.sim_options._replace(kernel=()))
+    spell = partial(_replay, sim, request)
+    return Subject(sim, given, before, spell, calls_user_code, is_as_written)
 
 
 def _replay(sim: Simulator, request: SimRequest[Ranges], trial: Trial) -> str:

@@ -5,7 +5,8 @@ and so proves that token's task finished, and all before it.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
 
 from codegen.ir.ops import QueueEvent
 
@@ -22,6 +23,21 @@ class TaskQueue:
         """This many pushes are known to have left the queue. The last of them may still run."""
         self._tokens: deque[int] = deque()
         self._last_push: dict[int, int] = {}
+
+    def state(self) -> Hashable:
+        """Leaves out the pushes that are proven finished, since they change no later answer."""
+        done = self.finished
+        tokens = tuple(max(number - done, 0) for number in self._tokens)
+        pushes = frozenset((id, last - done) for id, last in self._last_push.items() if last > done)
+        return self.depth, self.pushed - done, self._dequeued - done, tokens, pushes
+
+    @classmethod
+    def in_state(cls, state: Any) -> Self:
+        depth, pushed, dequeued, tokens, pushes = state
+        queue = cls(depth)
+        queue.pushed, queue._dequeued = pushed, dequeued
+        queue._tokens, queue._last_push = deque(tokens), dict(pushes)
+        return queue
 
     @property
     def may_be_full(self) -> bool:
