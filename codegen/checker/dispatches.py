@@ -28,10 +28,10 @@ Judge = Callable[[Call], Outcome]
 Sweep = Callable[[Judge], Outcome]
 """Asks a judge about all the arguments in question."""
 
-_FIRST_HORIZON, _SURE_HORIZON = 8, 64
+_FIRST_HORIZON = 8
 """A sweep goes so many dispatches deep at first, and then twice as far each time."""
-_SHARE_FOR_DEPTH = 1 / 32
-"""Beyond the sure horizon, a state gets this share of the budget to repeat."""
+_LEAST_SHARE = 1 / 32
+"""The deeper a state has failed to repeat, the less of the budget it gets, down to this share."""
 _MOST_SNAPSHOTS = 64
 _SHORT_OF_WORK = (Code.OUT_OF_BUDGET, Code.UNCOVERED_ARGUMENTS)
 
@@ -80,14 +80,14 @@ class _Closure:
     def take(self, sweep: Sweep) -> Outcome:
         """Gives up as soon as the states turn out to leave out too much."""
         known, budget = self._known, self._runner.budget
-        allowance = budget.spent + budget.left * _SHARE_FOR_DEPTH
         known.add(sweep(self._judge))
         while not (known.faults or known.inherited or _mixes_data(known) or _is_short(known)):
             if not (waiting := self._waiting()):
                 break
             call, depth = self._calls()[0], length_of(known.paths[waiting[0]])
             if depth >= self._horizon:
-                if not self._count and depth >= _SURE_HORIZON and budget.spent > allowance:
+                share = max((_FIRST_HORIZON / depth) ** 2, _LEAST_SHARE)
+                if not self._count and budget.spent > share * budget.limit:
                     self._give_up(known, call, depth)
                     break
                 self._horizon = min(self._count or 2 * depth, 2 * depth)

@@ -214,8 +214,28 @@ static void note_run(npu_model *model, const npu_run_config *config)
     }
 }
 
+/* Returns whether the channel needs only time to finish, since a default stand-in serves it. */
+static bool is_finishing(const channel *ch)
+{
+    if (ch == NULL || !ch->has_default || ch->phase == IDLE || chain_is_endless(ch)) {
+        return false;
+    }
+    const npu_state state = ch->actor.state;
+    return ch->actor.is_scheduled || state == NPU_STATE_DATA || state == NPU_STATE_ROOM;
+}
+
+static void await_open_tasks(npu_model *model)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        while (is_finishing(ch) && !schedule_is_empty(model) && schedule_step(model)) {
+        }
+    }
+}
+
 void npu_model_hand_over(npu_model *model, const uint32_t *kept, size_t count)
 {
+    await_open_tasks(model);
     finish_open_tasks(model);
     const size_t bytes = sizeof *model->carry + tile_count(model) * sizeof(tile_words *);
     const bool is_first = model->carry == NULL;
