@@ -64,14 +64,16 @@ def race_finding(context: RunContext, offset: int) -> Diagnostic:
         name = memory_title(context.loaded.configuration, memory)
     else:
         name = context.hosts[race.buffer].buffer.name if is_host else "the tile's memory"
+    is_earlier = second.role != "CORE" and second.op == context.handle.lib.NPU_EARLIER
+    when = first.when if is_earlier else first.when or second.when
     message = (
         f"{first.title} {first.verb} byte {offset:,} of {name}, and {second.title} "
-        f"{second.verb} it, in no fixed order{first.when or second.when}"
+        f"{second.verb} it{' for an earlier dispatch' if is_earlier else ''}, "
+        f"in no fixed order{when}"
     )
-    is_placed = second.role == "CORE" or second.op != context.handle.lib.NPU_EARLIER
     doubt = _doubt(context, race, first, second, is_host)
     help = doubt or _advice(context, memory, {first.role, second.role})
-    notes = [second.note] if is_placed else []
+    notes = [] if is_earlier else [second.note]
     found = Diagnostic("warning", Code.DATA_RACE, first.loc, message, help, notes)
     if doubt:
         context.doubts.add(found)
