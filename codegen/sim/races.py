@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from codegen.diag import Code, Diagnostic, Loc, Note
-from codegen.ir.configuration import Core, FifoPool, Instruction, Memory, ViewSlots
+from codegen.ir.configuration import Core, Memory
 from codegen.sim.context import RunContext
 from codegen.sim.fifo_words import memory_title, pool_holding
 
@@ -25,7 +24,7 @@ class _Side:
     """One of the two accesses of a race."""
 
     def __init__(self, context: RunContext, access: Any) -> None:
-        self._context = context
+        self._context, self._bd = context, int(access.bd)
         self.id, self.op, self.is_vague = int(access.actor), int(access.op), bool(access.is_vague)
         self.actor = context.handle.actor(self.id)
         self.role = context.kind(self.actor)
@@ -42,7 +41,15 @@ class _Side:
         context = self._context
         if self.role == "CORE":
             return context.loaded.cores[self.id].code[self.op].loc
-        return context.source_map.place(self.op).loc if self.op >= 0 else context.loc(self.id, -1)
+        if self.op >= 0:
+            return context.source_map.place(self.op).loc
+        tile = (
+            context.loaded.design.tile(self.actor.column, self.actor.row)
+            if self.role == "CHANNEL"
+            else None
+        )
+        static = tile and context.loaded.static_bds.get((tile.address, self._bd))
+        return static or context.source_map.loc
 
     @property
     def note(self) -> Note:
@@ -105,25 +112,6 @@ def _polls(core: Core) -> bool:
     return False
 
 
-def _copies(code: Iterable[Instruction], slots: set[int]) -> set[int]:
-    """Adds the slots that can take over the value of one of these."""
-    takers: dict[int, list[int]] = {}
-    for step in code:
-        sources = {
-            "MOVE": (step.a,),
-            "SELECT": (step.a, step.b),
-            "PICK": range(step.b, step.b + step.c),
-        }
-        for source in sources.get(step.name, ()):
-            takers.setdefault(source, []).append(step.to)
-    waiting = list(slots)
-    while waiting:
-        new = set(takers.get(waiting.pop(), ())) - slots
-        slots |= new
-        waiting += new
-    return slots
-
-
 def _advice(context: RunContext, memory: Memory | None, roles: set[str]) -> str:
     pool = memory and pool_holding(context.loaded.configuration, memory)
     if pool and pool.is_unordered:
@@ -143,16 +131,14 @@ def _advice(context: RunContext, memory: Memory | None, roles: set[str]) -> str:
 
 
 def unwritten_finding(context: RunContext, offset: int) -> Diagnostic | None:
-    """Returns None if the user has filled the buffer, or if its content means nothing."""
+    """Returns None if the user has filled the buffer."""
     race, loaded = context.handle.race(), context.loaded
     if loaded.cores and not hasattr(context.handle.lib, "NPU_OP_TOUCH"):
         return None  # Cores do not report what they write.
     reader, memory = _Side(context, race.own), loaded.buffers.get(race.buffer)
     name, notes = "the tile's memory", []
     if memory:
-        pool = pool_holding(loaded.configuration, memory)
-        is_signal = pool and reader.role == "CHANNEL" and _only_signals(context, pool)
-        if is_signal or memory.initial or any(bytes(loaded.data[memory])):
+        if memory.initial or any(bytes(loaded.data[memory])):
             return None
         name, notes = (
             memory_title(loaded.configuration, memory),
@@ -167,18 +153,3 @@ def unwritten_finding(context: RunContext, offset: int) -> Diagnostic | None:
     if not race.is_certain:
         context.doubts.add(found)
     return found
-
-
-def _only_signals(context: RunContext, pool: FifoPool) -> bool:
-    """Tells whether a core fills the pool, and has no code that could write one of its objects."""
-    tiles = {end.tile for end in pool.ends if end.is_filling and end.channel is None}
-    cores = (core for core in context.loaded.cores.values() if core.tile in tiles)
-    return bool(tiles) and not any(_may_write(core, pool.buffers) for core in cores)
-
-
-def _may_write(core: Core, buffers: tuple[Memory, ...]) -> bool:
-    slots = _copies(core.code, {k for k, first in enumerate(core.slots) if first in buffers})
-    arguments = (argument for call in core.calls for argument in call.arguments)
-    return any(step.name in ("STORE", "TOUCH") and step.a in slots for step in core.code) or any(
-        isinstance(argument, ViewSlots) and argument.memory in slots for argument in arguments
-    )

@@ -253,11 +253,8 @@ static void note_taking(npu_model *model, inlet *in, uint32_t count)
     if (most > 0) {
         append(model, &in->notes.receipts, in->reader,
                (batch){clock_timestamp(in->reader, count), count}, 0);
-        batches *list = in->notes.receipts;
-        while (list != NULL && list->count > 0 &&
-               list->total - list->items[list->first].count > most) {
-            take(model, list, NULL, list->items[list->first].count, true);
-        }
+        const size_t kept = in->notes.receipts != NULL ? in->notes.receipts->total : 0;
+        take(model, in->notes.receipts, NULL, kept - MIN(kept, most + 1), true);
     }
 }
 
@@ -375,18 +372,25 @@ static void name_giver(digest *d, const batches *list)
     }
 }
 
-static void inlet_digest(digest *d, const inlet *in, uint32_t port)
+static void words_digest(digest *d, const char *subject, const inlet *in, uint32_t port,
+                         const batches *list)
 {
-    const batches *list = in->notes.batches;
     uint64_t words = 0;
     for (size_t k = 0; list != NULL && k < list->count; k++) {
         const batch *b = &list->items[list->first + k];
-        digest_begin(d, "words");
+        digest_begin(d, subject);
         digest_actor(d, in->reader->id);
         digest_add(d, port);
         digest_add(d, words += b->count);
         timestamp_digest(d, in->reader, b->timestamp);
     }
+}
+
+static void inlet_digest(digest *d, const inlet *in, uint32_t port)
+{
+    const batches *list = in->notes.batches;
+    words_digest(d, "words", in, port, list);
+    words_digest(d, "receipts", in, port, in->notes.receipts);
     digest_begin(d, "sender");
     digest_actor(d, in->reader->id);
     digest_add(d, port);

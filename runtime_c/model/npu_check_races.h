@@ -15,6 +15,7 @@ typedef struct {
     int32_t actor;
     npu_access_kind kind;
     int64_t op;    /* a controller's, the one that pushed a task, or a core's instruction */
+    uint32_t bd;   /* of a channel */
     bool is_vague; /* it may not reach this byte after all */
 } npu_access;
 
@@ -25,7 +26,7 @@ typedef struct {
     bool follows_poll; /* a controller has polled memory, which may have ordered the two */
 } npu_race;
 
-/* Describes the race of the latest NPU_EVENT_READ_RACE or NPU_EVENT_WRITE_RACE. */
+/* Describes the latest event of a race. After NPU_EVENT_UNWRITTEN_READ, `own` is the read. */
 const npu_race *npu_model_race(const npu_model *model);
 /* Says that a buffer of a tile starts with a value that the design or the user has chosen. */
 void npu_model_initialise(npu_model *model, int32_t buffer);

@@ -5,6 +5,7 @@
 #include "clocks.h"
 #include "history.h"
 #include "registers.h"
+#include "written.h"
 
 /* In a buffer as small as this, each instruction's access is kept apart, and so keeps its line. */
 enum { PARAMETER_BYTES = 256 };
@@ -35,11 +36,8 @@ static void report(npu_model *model, const trail *t, rival *r, const memory_use 
     const trail *smaller =
         theirs->place.high - theirs->place.low < t->place.high - t->place.low ? theirs : t;
     r->reported = model->races->latest =
-        (npu_race){{t->who, own->kind, own->op, own->is_vague},
-                   {theirs->who, other->kind, other->op, other->is_vague},
-                   smaller->buffer,
-                   is_certain(own, other),
-                   model->races->has_polled_memory && t->tile != NULL};
+        (npu_race){trail_access(t, own), trail_access(theirs, other), smaller->buffer,
+                   is_certain(own, other), model->races->has_polled_memory && t->tile != NULL};
     own->has_raced = r->reported.is_certain;
     model->event_words = other->start + at.other;
     const bool is_core = model->actors[theirs->who]->kind == NPU_IS_CORE;
@@ -50,7 +48,7 @@ static void report(npu_model *model, const trail *t, rival *r, const memory_use 
 
 /* Holds the newest elements of the trail against those of each rival that the actor does not know
  * of. A channel learns of its `feeder` word by word, so that it can copy in place. */
-static void check(npu_model *model, const trail *t, section fresh, int32_t feeder)
+static void check_rivals(npu_model *model, const trail *t, section fresh, int32_t feeder)
 {
     const memory_use *own = trail_latest(t);
     for (size_t k = 0; k < t->rival_count; k++) {
@@ -76,77 +74,15 @@ static void check(npu_model *model, const trail *t, section fresh, int32_t feede
     }
 }
 
-static bool is_legacy(const struct races *races, const tile *t, interval bytes, bool wholly)
+static void check(npu_model *model, trail *t, section fresh, int32_t feeder)
 {
-    for (size_t k = 0; k < races->legacy_count; k++) {
-        const legacy *old = &races->legacies[k];
-        const bool is_inside = old->bytes.low <= bytes.low && bytes.high <= old->bytes.high;
-        if (old->tile == t && (wholly ? is_inside : intervals_meet(old->bytes, bytes))) {
-            return true;
-        }
+    check_rivals(model, t, fresh, feeder);
+    if (t->changes) {
+        written_check_write(model, t);
+    } else if (!t->has_read && trail_latest(t)->kind == NPU_ACCESS_READ) {
+        t->has_read = true;
+        written_check_first_read(model, t);
     }
-    return false;
-}
-
-static void add_legacy(npu_model *model, const tile *t, interval bytes)
-{
-    struct races *races = model->races;
-    if (!is_legacy(races, t, bytes, true) &&
-        MAKE_ROOM(model, races->legacies, races->legacy_count)) {
-        races->legacies[races->legacy_count++] = (legacy){t, bytes};
-    }
-}
-
-void npu_model_initialise(npu_model *model, int32_t buffer)
-{
-    if (buffer >= 0 && (size_t)buffer < model->array->buffer_count) {
-        const region *r = &model->array->buffers[buffer];
-        add_legacy(model, r->tile, (interval){r->address, r->address + r->bytes});
-    }
-}
-
-/* Returns whether anything may have written one of the bytes. */
-static bool is_written(const npu_model *model, const tile *where, interval bytes)
-{
-    for (size_t id = 0; id < model->actor_count; id++) {
-        for (const trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
-            size_t k = t->changes && t->tile == where ? t->count : 0;
-            while (k-- > 0 && intervals_meet(t->uses[k].reach, bytes)) {
-                if (intervals_meet(t->uses[k].bounds, bytes)) {
-                    return true;
-                }
-            }
-        }
-    }
-    return is_legacy(model->races, where, bytes, false);
-}
-
-/* This is for an actor's first read of a buffer. One written byte is enough, as the rest may be
- * padding. Without a design's dataflow, nothing says who writes. */
-static void check_written(npu_model *model, const trail *t)
-{
-    const memory_use *use = trail_latest(t);
-    if (t->tile == NULL || use->kind != NPU_ACCESS_READ || model->is_open ||
-        model->config.is_partial) {
-        return;
-    }
-    if (!is_written(model, t->tile, t->buffer == t->tile->whole_memory ? use->bounds : t->place)) {
-        model->races->latest = (npu_race){.own = {t->who, use->kind, use->op, use->is_vague},
-                                          .buffer = t->buffer,
-                                          .is_certain = !use->is_vague};
-        event_raise(model, NPU_EVENT_UNWRITTEN_READ, model->actors[t->who], t->buffer,
-                    (int64_t)(use->bounds.low - t->place.low), use->op);
-    }
-}
-
-static memory_use *begin_use(npu_model *model, trail *t, const memory_use *use)
-{
-    const bool is_first = t->room == 0;
-    memory_use *added = trail_add(model, t, use);
-    if (added != NULL && is_first) {
-        check_written(model, t);
-    }
-    return added;
 }
 
 static void note_taking(npu_model *model, inlet *in, uint32_t count)
@@ -165,10 +101,11 @@ static void note_move(npu_model *model, channel *ch, uint32_t count, uint64_t se
     trail *t = trail_of(model, &ch->actor, ch->buffer, ch->tile->row == 0, writes);
     memory_use *use = t != NULL ? trail_latest(t) : NULL;
     if (t != NULL && (use == NULL || use->start != ch->position - ch->moved)) {
-        use = begin_use(model, t,
+        use = trail_add(model, t,
                         &(memory_use){.pattern = pattern_of_descriptor(&ch->bd),
                                       .start = ch->position - ch->moved,
                                       .op = ch->task.op,
+                                      .bd = ch->bd_id,
                                       .kind = writes ? NPU_ACCESS_WRITE : NPU_ACCESS_READ});
     }
     if (use != NULL) {
@@ -201,7 +138,7 @@ static void note_bytes(npu_model *model, actor *a, int32_t buffer, memory_use ne
     next.pattern = bytes;
     next.end = clock_next_position(a);
     next.start = next.end - 1;
-    if (begin_use(model, t, &next) == NULL) {
+    if (trail_add(model, t, &next) == NULL) {
         return;
     }
     memory_use *use = trail_latest(t);
@@ -249,7 +186,7 @@ static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t valu
 {
     const interval word = {offset, offset + 4};
     /* The model has zeros where nothing has written, and hardware may have anything. */
-    const bool is_same = *word_at(t, offset) == value && (value != 0 || is_written(model, t, word)) &&
+    const bool is_same = *word_at(t, offset) == value && (value != 0 || written_any(model, t, word)) &&
                          !carry_is_inherited(model, t, offset);
     note_word(model, t, offset, is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE);
 }
@@ -276,6 +213,9 @@ static void note_run(npu_model *model, const npu_run_config *config)
             for (size_t k = 0; k < t->rival_count; k++) {
                 t->rivals[k].reported.buffer = NPU_NONE;
             }
+            if (t->unwritten != NULL) {
+                t->unwritten->op = op_aged(t->unwritten->op);
+            }
             for (size_t k = 0; a->kind != NPU_IS_CORE && k < t->count; k++) {
                 t->uses[k].op = op_aged(t->uses[k].op);
             }
@@ -283,15 +223,11 @@ static void note_run(npu_model *model, const npu_run_config *config)
     }
 }
 
-/* A new image stops all that runs in the tiles, and finds what the old one has written. */
+/* A new image stops all that runs in the tiles. */
 static void note_unloading(npu_model *model, bool keeps_memory)
 {
-    for (size_t id = 0; keeps_memory && id < model->actor_count; id++) {
-        for (const trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
-            if (t->changes && t->tile != NULL && t->count > 0) {
-                add_legacy(model, t->tile, trail_latest(t)->reach);
-            }
-        }
+    if (keeps_memory) {
+        written_bequeath(model);
     }
     trails_forget(model, keeps_memory);
 }
@@ -321,6 +257,7 @@ void races_digest(npu_model *model, digest *d)
                 add_memory(d, t->tile, t->buffer);
                 digest_bytes(d, &use->pattern, sizeof use->pattern);
                 digest_add(d, 2 * (uint64_t)use->kind + use->is_vague);
+                digest_add(d, t->unwritten != NULL);
                 digest_actor(d, t->who);
                 digest_mark(d, t->who, use->start + 1, use->end);
                 digest_commit(d);

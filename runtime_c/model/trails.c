@@ -156,6 +156,7 @@ void trails_forget(npu_model *model, bool keeps_host)
             *first = t->next;
             memory_free(t->uses);
             memory_free(t->rivals);
+            memory_free(t->unwritten);
         }
     }
 }

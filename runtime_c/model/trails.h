@@ -14,6 +14,7 @@ typedef struct {
     uint64_t start, end; /* the actor's positions before its first element, and at its latest */
     interval bounds, reach; /* the second also holds all earlier accesses of the trail */
     int64_t op;             /* or a core's instruction */
+    uint32_t bd;
     npu_access_kind kind;
     bool is_vague, has_raced;
 } memory_use;
@@ -31,14 +32,15 @@ typedef struct trail {
     int32_t who, buffer;
     const tile *tile; /* NULL for a host buffer */
     interval place;   /* of the buffer */
-    bool changes;
+    bool changes, has_read;
+    memory_use *unwritten; /* its first read, if that found nothing written and is not reported */
     memory_use *uses;
     size_t count, room;
     rival *rivals;
     size_t rival_count;
 } trail;
 
-/* Returns NULL after a fatal event. A trail that is new has no room yet. */
+/* Returns NULL after a fatal event. */
 trail *trail_of(npu_model *model, actor *a, int32_t buffer, bool is_host, bool changes);
 /* Returns the trail's copy of the access, or NULL after a fatal event. */
 memory_use *trail_add(npu_model *model, trail *t, const memory_use *use);
@@ -48,6 +50,11 @@ void trail_settle(trail *t);
 void trail_shorten(npu_model *model, trail *t);
 /* Drops the trails of all actors in the tiles, and unless `keeps_host` those in host buffers. */
 void trails_forget(npu_model *model, bool keeps_host);
+
+static inline npu_access trail_access(const trail *t, const memory_use *use)
+{
+    return (npu_access){t->who, use->kind, use->op, use->bd, use->is_vague};
+}
 
 static inline memory_use *trail_latest(const trail *t)
 {
