@@ -45,7 +45,7 @@ def test_patterns_meet_where_their_words_do(tmp_path):
 
 
 def random_copies(rng):
-    """Gives copies within one buffer on two columns, and the race that a clock for each word finds."""
+    """Gives copies within one buffer on two columns, and whether a clock for each word races."""
     body, accesses, unawaited = "", defaultdict(list), [[], []]
     sequence, clocks = {}, defaultdict(dict)
 
@@ -122,7 +122,7 @@ def test_an_input_longer_than_any_buffering_proves_that_the_core_has_gone_on(che
     assert check(text, dispatches=1, safe_reuse=False).verdict == outcome
 
 
-OBJECT = "memref<16xi32>"
+OBJECT, ALL = "memref<16xi32>", "[0, 0, 0, 0][1, 1, 1, 16][0, 0, 0, 1]"
 TAKE = f"""%i = aie.objectfifo.acquire @in(Consume, 1) : {OBJECT}
 %o = aie.objectfifo.acquire @out(Produce, 1) : {OBJECT}\n"""
 COPY = f"memref.copy %i, %o : {OBJECT} to {OBJECT}\n"
@@ -151,8 +151,8 @@ def one_core(body, before="", after="", factor="", fifos="", more=""):
     }}
     aie.runtime_sequence(%x: {OBJECT}, %y: {OBJECT}, %n: i32) {{
       {before}
-      aiex.npu.dma_memcpy_nd(%y[0, 0, 0, 0][1, 1, 1, 16][0, 0, 0, 1]) {{id = 0, metadata = @out}} : {OBJECT}
-      aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 1, 1, 16][0, 0, 0, 1]) {{id = 1, metadata = @in}} : {OBJECT}
+      aiex.npu.dma_memcpy_nd(%y{ALL}) {{id = 0, metadata = @out}} : {OBJECT}
+      aiex.npu.dma_memcpy_nd(%x{ALL}) {{id = 1, metadata = @in}} : {OBJECT}
       {after}
       aiex.npu.dma_wait {{symbol = @out}}
     }} }}"""
@@ -163,10 +163,10 @@ def test_a_parameter_that_is_read_after_the_input_has_come_is_safe(check):
 
 
 def test_a_parameter_that_is_written_after_the_input_is_sent_races(check):
-    text = one_core(TAKE + READ + USE + GIVE, after=WRITE, factor=f"= dense<7>")
+    text = one_core(TAKE + READ + USE + GIVE, after=WRITE, factor="= dense<7>")
     found = only(check(text, [8]), "data-race")
     assert found.line == here(text)
-    assert "the core of tile (0, 2) reads byte 0 of @factor, and the sequence writes it" in str(found)
+    assert "(0, 2) reads byte 0 of @factor, and the sequence writes it" in found.message
     assert "note: the sequence writes it here" in str(found) and "rtp_write" in str(found)
 
 
