@@ -45,7 +45,8 @@ class Admitted:
         divisors = _divisors(program)
         self._primes = [prime for prime in _PRIMES if any(d % prime == 0 for d in divisors)]
         self._unread = [(rank(box), box)]
-        self._settled: dict[Scalars, list[Box]] = {}
+        self._settled: dict[tuple[int, ...], list[Box]] = {}
+        """The key lists the axes in which each value needs its own run."""
         self._runs = 0
 
     def refine(self, most_work: float) -> None:
@@ -58,8 +59,8 @@ class Admitted:
                 for piece in filter(all, pieces):
                     heappush(self._unread, (rank(piece), piece))
         parts = [Part(box, box) for _, box in self._unread]
-        for matters, settled in self._settled.items():
-            parts += [Part(box, _distinct(box, matters)) for box in boxes.merged(settled)]
+        for axes, settled in self._settled.items():
+            parts += [Part(box, _distinct(box, axes)) for box in boxes.merged(settled, axes)]
         self.parts = sorted(parts, key=lambda part: rank(part.box))
 
     def hull(self) -> Box:
@@ -118,8 +119,9 @@ class Admitted:
         return self._settle(box, reading.matters)
 
     def _settle(self, box: Box, matters: Scalars) -> list[Box]:
-        self._settled.setdefault(matters, []).append(box)
-        self._runs += volume(_distinct(box, matters))
+        axes = tuple(k for k, axis in enumerate(box) if matters >> k & 1 or count(axis) == 1)
+        self._settled.setdefault(axes, []).append(box)
+        self._runs += volume(_distinct(box, axes))
         return []
 
     def _without_end(
@@ -174,9 +176,9 @@ def _axes(box: Box, scalars: Scalars) -> list[int]:
     return [k for k, axis in enumerate(box) if scalars >> k & 1 and count(axis) > 1]
 
 
-def _distinct(box: Box, matters: Scalars) -> Box:
+def _distinct(box: Box, axes: tuple[int, ...]) -> Box:
     pairs = enumerate(zip(box, smallest(box), strict=True))
-    return tuple(axis if matters >> k & 1 else only(value) for k, (axis, value) in pairs)
+    return tuple(axis if k in axes else only(value) for k, (axis, value) in pairs)
 
 
 def _halves(box: Box, axes: list[int]) -> list[Box]:

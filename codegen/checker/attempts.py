@@ -54,7 +54,9 @@ class Attempts:
         """This has all that was found, but for the faults."""
         self.faults: dict[object, Smallest] = {}
         self.taken: dict[Values, tuple[object, ...]] = {}
-        """Each set that has been judged comes with the keys of its faults."""
+        """Each set that the C has taken comes with the keys of its faults."""
+        self.judged: list[Values] = []
+        """These are the sets that were taken, less those whose stream was known."""
         self.refused: dict[Values, str] = {}
         self.long: dict[Values, int] = {}
         """So much work was spent on each of these sets, in vain."""
@@ -66,6 +68,11 @@ class Attempts:
 
     def __contains__(self, values: Values) -> bool:
         return values in self.taken or values in self.refused or values in self.long
+
+    @property
+    def is_decided(self) -> bool:
+        """There is a fault, or the judge will ask for the whole sweep again."""
+        return bool(self.faults or self.outcome.inherited)
 
     def make(self, values: Values, most_work: float, is_last: bool = False) -> None:
         """A long set gets a second try if it `is_last`, and then all its doubts stand."""
@@ -182,6 +189,8 @@ class Attempts:
             self.refused[values] = attempt.status
         else:
             self.taken[values] = tuple(outcome.faults)
+        if attempt.kind == "judged":
+            self.judged.append(values)
         if attempt.stream and not outcome.faults:
             self._streams.add(attempt.stream)
         for key, fault in outcome.faults.items():

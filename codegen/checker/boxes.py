@@ -71,9 +71,9 @@ def hull(ranges: Sequence[range]) -> range:
     return range(first, last + 1, step or 1)
 
 
-def merged(boxes: list[Box]) -> list[Box]:
-    """Joins the neighbours that make a box together."""
-    for k in range(len(boxes[0]) if boxes else 0):
+def merged(boxes: list[Box], axes: Iterable[int]) -> list[Box]:
+    """Joins the boxes that make one together, and differ only in one of these axes."""
+    for k in axes:
         rows: dict[Box, list[range]] = {}
         for box in sorted(boxes, key=lambda box: box[k][0]):
             row = rows.setdefault(replaced(box, k, only(0)), [])

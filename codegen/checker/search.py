@@ -32,7 +32,7 @@ from codegen.ir.control import Program
 _FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 20, 1 / 64
 _ONE_SET = 1 / 64
 _FIRST_EDGES = 1 / 48
-_FAULT_SEEKING = 1 / 16
+_FAULT_SEEKING = 1 / 24
 """A space that cannot be covered gets so much, and so does the shrinking of faults."""
 _AFTER_A_FAULT = 1 / 64
 
@@ -75,7 +75,9 @@ class Search:
         self._may_fork, self._prover = may_fork, prover
         self._edges: list[Values] | None = None
         self._proof: Proof | None = None
-        self._words, self._is_covered = "", True
+        self._cover: list[Values] | None = None
+        """A sweep has shown that these sets stand for all, so later ones need no others."""
+        self._words = ""
         self._tried = set[Values]()
         self._done = 0.0
 
@@ -85,13 +87,21 @@ class Search:
     def sweep(self, judge: Judge) -> Outcome:
         """Gives each fault once, with the smallest arguments that show it."""
         self._attempts = attempts = Attempts(self._program, self._space, self._runner, judge)
-        self._start, self._sample = self._budget.spent, list[int]()
-        edges = self._try_first_edges()
-        is_proved = not attempts.faults and self._prove()
-        is_covered = is_proved or (not attempts.faults and self._try_rest(edges))
-        if not attempts.faults:
+        self._sample, self._done = list[int](), 0.0
+        is_proved = False
+        if self._cover is not None:
+            self._expect(len(self._cover))
+            is_covered = self._try_all([], self._cover)
+        else:
+            edges = self._try_first_edges()
             self._blame_stated_values()
+            is_proved = not attempts.is_decided and self._prove()
+            is_covered = is_proved or self._try_rest(edges)
+            if attempts.refused:
+                self._blame_stated_values()
         outcome = attempts.outcome
+        if outcome.inherited:
+            return outcome
         if attempts.faults:
             self._shrink()
             by_size = sorted(attempts.faults.items(), key=lambda item: size_of(item[1].values))
@@ -104,11 +114,17 @@ class Search:
             message, help = extent.gap(self._program.name, self._space, attempts, self._needed())
             outcome.doubt(Code.UNCOVERED_ARGUMENTS, self._program.loc, message, help)
         self._tried.update(attempts.taken)
-        if self._is_covered:
-            self._is_covered = is_covered and not attempts.faults
-            proved = self._proof.taken if self._proof and is_proved else None
-            self._words = extent.words(self._space, attempts, self._is_covered, proved)
+        if self._cover is None:
+            self._conclude(is_covered and not attempts.faults, is_proved)
         return outcome
+
+    def _conclude(self, is_covered: bool, is_proved: bool) -> None:
+        attempts = self._attempts
+        proved = self._proof.taken if self._proof and is_proved else None
+        self._words = extent.words(self._space, attempts, is_covered, proved)
+        if is_covered:  # What firmware refuses may depend on the array's state.
+            refused = attempts.refused if self._program.needs_firmware else ()
+            self._cover = [*attempts.judged, *refused]
 
     def describe(self, coverage: Coverage, proofs: Proofs) -> None:
         if names := self._space.names:
@@ -127,9 +143,13 @@ class Search:
         before = admitted.work.spent
         admitted.refine(share * self._limit)
         self._budget.spent += admitted.work.spent - before
-        self._count = sum(volume(part.distinct) for part in admitted.parts)
-        self._unseen = self._count
-        self._one_set = max(_ONE_SET * self._limit, self._budget.left / max(self._count, 1))
+        self._expect(sum(volume(part.distinct) for part in admitted.parts))
+
+    def _expect(self, count: int) -> None:
+        """From now on, so many sets need a run."""
+        self._count = self._unseen = count
+        self._start = self._budget.spent
+        self._one_set = max(_ONE_SET * self._limit, self._budget.left / min(max(count, 1), 1 << 64))
 
     def _has_spent(self, share: float, since: int) -> bool:
         return self._budget.spent - since > share * self._limit
@@ -143,10 +163,14 @@ class Search:
             self._budget.spent += solving.spent
         attempts, start = self._attempts, self._budget.spent
         for values in filter(self._seems_short, self._edges):
-            if self._has_spent(_FIRST_EDGES, start) or self._budget.left <= 0:
+            if (
+                self._has_spent(_FIRST_EDGES, start)
+                or self._budget.left <= 0
+                or attempts.outcome.inherited
+            ):
                 break
             attempts.make(values, self._one_set, is_last=self._count == 1)
-        if not attempts.faults:
+        if not attempts.is_decided:
             self._narrow(_ALL_NARROWING)
         return [values for values in self._edges if values not in attempts]
 
@@ -170,33 +194,42 @@ class Search:
 
     def _try_rest(self, edges: list[Values]) -> bool:
         """Returns whether every set has been judged or refused."""
-        attempts, admitted, start = self._attempts, self._space.admitted, self._budget.spent
+        attempts = self._attempts
+        if attempts.long:  # An edge beyond a long one is likely to be long too.
+            for values in filter(self._seems_short, edges):
+                if not self._must_stop():
+                    attempts.make(values, self._one_set)
+            edges = []
+        return not attempts.is_decided and self._try_all(
+            edges, self._space.admitted.positive_first(), self._random_sets()
+        )
 
-        def must_stop() -> bool:
-            if attempts.faults or self._budget.left < 0:
-                return True
-            is_hopeless = self._estimate() > _MARGIN * self._budget.left
-            return is_hopeless and self._has_spent(_FAULT_SEEKING - _FIRST_EDGES, start)
-
-        for values in filter(self._seems_short, edges if attempts.long else ()):
-            if not must_stop():
-                attempts.make(values, self._one_set)
-        first = [] if attempts.long else edges
-        sample = self._random_sets() if self._estimate() < _MARGIN * self._budget.left else []
-        sets = chain(first, sample, admitted.positive_first())
-        with closing(attempts.make_all(sets, self._one_set, self._workers())) as tried:
+    def _try_all(
+        self, first: list[Values], sets: Iterable[Values], sample: Sequence[Values] = ()
+    ) -> bool:
+        """Returns whether all the `sets` have been judged or refused."""
+        attempts, in_order = self._attempts, chain(first, sample, sets)
+        with closing(attempts.make_all(in_order, self._one_set, self._workers())) as tried:
             for k, _ in enumerate(tried):
                 if k >= len(first) + len(sample):
                     self._unseen -= 1
                     self._done = 1 - self._unseen / self._count
                 elif k >= len(first):
                     self._sample.append(attempts.costs[-1])
-                if self._unseen and must_stop():
+                if self._unseen and self._must_stop():
                     break
-        if attempts.faults or (self._unseen and attempts.taken):
+        if attempts.is_decided or (self._unseen and attempts.taken):
             return False
         self._try_long_sets()
         return not (self._unseen or attempts.long)
+
+    def _must_stop(self) -> bool:
+        if self._attempts.is_decided or self._budget.left < 0:
+            return True
+        return self._seems_hopeless() and self._has_spent(_FAULT_SEEKING, self._start)
+
+    def _seems_hopeless(self) -> bool:
+        return self._estimate() > _MARGIN * self._budget.left
 
     def _try_long_sets(self) -> None:
         """Each may now use all that is left, and gets back what it has spent in vain."""
@@ -216,7 +249,7 @@ class Search:
                     break
 
     def _random_sets(self) -> list[Values]:
-        if self._count <= _RECENT:
+        if self._count <= _RECENT or self._seems_hopeless():
             return []
         rng, parts = random.Random(0), [part.distinct for part in self._space.admitted.parts]
         chosen = rng.choices(parts, [volume(box) / self._count for box in parts], k=_SAMPLE)
@@ -250,7 +283,7 @@ class Search:
         """Where only some scalars have a stated range, each of their values must be usable."""
         attempts, space, start = self._attempts, self._space, self._budget.spent
         end = space.work.spent + _FAULT_SEEKING * self._limit
-        for values in space.unusable(attempts.refused):
+        for values in () if attempts.is_decided else space.unusable(attempts.refused):
             if space.work.spent > end or self._has_spent(_FAULT_SEEKING, start):
                 return
             attempts.make(values, _ONE_SET * self._limit)
