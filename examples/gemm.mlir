@@ -1,4 +1,4 @@
-// C = A B on one core, in tiles of 32 x 32. M, K and N are chosen per call: multiples of 32.
+// C = A B on one core, in tiles of 32 x 32. Each call picks M, K and N: multiples of 32, up to 1024.
 // This is a whole design, as aiecc lowers it: buffers, locks, flows, DMA programs and a core.
 aie.device(npu2) {
   %shim = aie.tile(0, 0)
@@ -74,6 +74,23 @@ aie.device(npu2) {
     %zero = arith.constant 0 : i32
     %one = arith.constant 1 : i32
     %edge = arith.constant 32 : i32
+    %most = arith.constant 1024 : i32
+    %m_rest = arith.remui %M, %edge : i32
+    %m_whole = arith.cmpi eq, %m_rest, %zero : i32
+    %m_fits = arith.cmpi ule, %M, %most : i32
+    cf.assert %m_whole, "M must be a multiple of 32"
+    cf.assert %m_fits, "M must be in 0..1024"
+    %k_rest = arith.remui %K, %edge : i32
+    %k_whole = arith.cmpi eq, %k_rest, %zero : i32
+    %k_fits = arith.cmpi ule, %K, %most : i32
+    cf.assert %k_whole, "K must be a multiple of 32"
+    cf.assert %k_fits, "K must be in 0..1024"
+    %n_rest = arith.remui %N, %edge : i32
+    %n_whole = arith.cmpi eq, %n_rest, %zero : i32
+    %n_fits = arith.cmpi ule, %N, %most : i32
+    cf.assert %n_whole, "N must be a multiple of 32"
+    cf.assert %n_fits, "N must be in 0..1024"
+
     %k_tiles = arith.divsi %K, %edge : i32
     %n_tiles = arith.divsi %N, %edge : i32
     %again = arith.subi %n_tiles, %one : i32

@@ -68,6 +68,9 @@ aie.device(xcve3858) {
     %c1 = arith.constant 1 : i32
     %c5 = arith.constant 5 : i32
     %c1024 = arith.constant 1024 : i32
+    %most = arith.constant 64 : i32
+    %fits = arith.cmpi ule, %layers, %most : i32
+    cf.assert %fits, "a call runs at most 64 layers"
     %id = ctl.controller_id : i32
     %has_left = arith.cmpi sgt, %id, %c0 : i32
     %has_right = arith.cmpi slt, %id, %c5 : i32

@@ -7,7 +7,7 @@ EDGE = 16
 design = Design("npu2")
 shim, memtile = design.shim(0), design.memtile(0)
 stage = memtile.buffer("stage", i32, 2, EDGE, EDGE, address=0)
-empty, full = memtile.lock("empty", 0), memtile.lock("full", 1)
+empty, full = memtile.lock("empty", 0, init=2), memtile.lock("full", 1)
 design.connect(shim.mm2s(0), memtile.s2mm(0))
 design.connect(memtile.mm2s(1), shim.s2mm(0))
 
@@ -18,8 +18,6 @@ def transpose_blocks(
     result: Buffer[i32, 512, EDGE, EDGE],
     pairs: Scalar[i32, 1:256],
 ) -> None:
-    empty.set(2)
-    full.set(0)
     fill = [Descriptor(half, acquire=empty, release=full) for half in stage]
     drain = [Descriptor(half.T, acquire=full, release=empty) for half in stage]
     with scope():

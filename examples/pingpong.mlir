@@ -7,6 +7,9 @@ aie.device(npu2) {
   aie.runtime_sequence(%input: memref<1048576xi32>, %output: memref<1048576xi32>, %blocks: i32) {
     %one = arith.constant 1 : i32
     %block = arith.constant 256 : i32
+    %most = arith.constant 65536 : i32
+    %fits = arith.cmpi ule, %blocks, %most : i32
+    cf.assert %fits, "the number of words must not wrap"
     %total = arith.muli %blocks, %block : i32
 
     %result = aiex.dma_configure_task_for @drain {

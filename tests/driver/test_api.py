@@ -37,15 +37,15 @@ def test_a_builder_serves_several_threads():
 def test_a_failed_check_is_an_error_at_its_line():
     build = codegen.compile_txn(EXAMPLE)
     with pytest.raises(codegen.CodegenError) as caught:
-        build(-1)
+        build(0)
     (found,) = caught.value.diagnostics
     assert (found.code, found.file, found.line, found.column) == (
         "length-range",
         str(EXAMPLE),
-        13,
+        16,
         7,
     )
-    assert "-256" in found.message
+    assert "make it 0" in found.message
 
 
 def test_arguments_are_never_cut_to_fit():

@@ -82,7 +82,7 @@ def test_wrong_usage(argv, phrase, capsys):
         (["emit", ".", "-o", "out"], "unreadable-input"),
         (["emit", EXAMPLE, "-o", "several.mlir"], "a file stands where its directory should be"),
         (["txn", "several.mlir", "--device", "b", "-o", "several.mlir"], "it is the input file"),
-        (["txn", EXAMPLE, "--args", "0", "-o", "out"], ":13:7: error[length-range]"),
+        (["txn", EXAMPLE, "--args", "0", "-o", "out"], ":16:7: error[length-range]"),
         (["emit", EXAMPLE, "-o", "a;b", "--depfile", "out"], "make has no reliable way"),
     ],
 )
@@ -206,7 +206,7 @@ def test_emit_imports_only_what_it_needs():
 def test_a_fault_of_ours_is_a_diagnostic_that_names_the_pass(monkeypatch, capsys):
     monkeypatch.setattr("codegen.driver.pipeline.hoist", lambda p: p._replace(body=p.body[1:]))
     assert status("emit", EXAMPLE, "-o", "out") == 1
-    assert "error[internal]: after the pass 'hoist', total is used" in capsys.readouterr().err
+    assert "error[internal]: after the pass 'hoist', fits is used" in capsys.readouterr().err
     monkeypatch.delenv("CODEGEN_TRACEBACK")
     monkeypatch.setattr("codegen.driver.pipeline.hoist", None)
     assert status("emit", EXAMPLE, "-o", "out") == 1

@@ -61,19 +61,24 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
         return npu_stop(controller, NPU_ERR_OFFSET_RANGE, 7, (int64_t)output,
             NPU_TEXT("%output: the address must fit a descriptor"));
     }
+    const bool fits = (uint32_t)blocks <= 65536U;
+    if (!fits) {
+        return npu_stop(controller, NPU_ERR_ASSERTION, 12, 0,
+            NPU_TEXT("'the number of words must not wrap' must hold"));
+    }
     const int32_t total = (int32_t)((uint32_t)blocks * 256U);
     const uint32_t result_bd = npu_pool_pop(&pool_0_0);
     if (total < 1) {
-        return npu_stop(controller, NPU_ERR_LENGTH_RANGE, 13, total,
+        return npu_stop(controller, NPU_ERR_LENGTH_RANGE, 16, total,
             NPU_TEXT("%result: the length must be in 1..4294967295"));
     }
     if ((int64_t)total * 4 > 4194304) {
-        return npu_stop(controller, NPU_ERR_OUT_OF_BOUNDS, 13, (int64_t)total * 4,
+        return npu_stop(controller, NPU_ERR_OUT_OF_BOUNDS, 16, (int64_t)total * 4,
             NPU_TEXT("%result: the end must be within the 4194304 bytes of %output"));
     }
 
-    /* line 13: %result on tile (0, 0) S2MM 0 */
-    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], result_bd, 13));
+    /* line 16: %result on tile (0, 0) S2MM 0 */
+    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], result_bd, 16));
     words[0] = (uint32_t)total; /* length */
     words[1] = 0U;
     words[2] = 0U;
@@ -84,56 +89,56 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
     words[7] = 0x02000000U; /* valid 1 */
     npu_write_shim_bd(controller, NPU_0_0_BD(result_bd), words, output);
 
-    /* line 16: push to tile (0, 0) S2MM 0 */
+    /* line 19: push to tile (0, 0) S2MM 0 */
     npu_start(controller, &channels[NPU_0_0_S2MM0], NPU_TOKEN | NPU_START_BD(result_bd));
 
     const uint32_t first_bd = npu_pool_pop(&pool_0_0);
 
-    /* line 19: %first on tile (0, 0) MM2S 0 */
-    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], first_bd, 19));
-    static const uint32_t words_19[] = {
+    /* line 22: %first on tile (0, 0) MM2S 0 */
+    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], first_bd, 22));
+    static const uint32_t words_22[] = {
         /* length 256, burst 3, axcache 2, valid 1 */
         0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
     };
-    npu_write_shim_bd(controller, NPU_0_0_BD(first_bd), words_19, input);
+    npu_write_shim_bd(controller, NPU_0_0_BD(first_bd), words_22, input);
 
-    /* line 22: push to tile (0, 0) MM2S 0 */
+    /* line 25: push to tile (0, 0) MM2S 0 */
     npu_start(controller, &channels[NPU_0_0_MM2S0], NPU_TOKEN | NPU_START_BD(first_bd));
 
-    /* line 24 */
+    /* line 27 */
     uint32_t previous_bd = first_bd;
     for (int32_t i = 1; i < blocks; i++) {
         const int32_t offset = (int32_t)((uint32_t)i * 256U);
         const uint32_t next_bd = npu_pool_pop(&pool_0_0);
         if (offset < 0) {
-            return npu_stop(controller, NPU_ERR_OFFSET_RANGE, 27, offset,
+            return npu_stop(controller, NPU_ERR_OFFSET_RANGE, 30, offset,
                 NPU_TEXT("%next: the offset must be at least 0"));
         }
         if (offset > 1048320) {
-            return npu_stop(controller, NPU_ERR_OUT_OF_BOUNDS, 27, offset,
+            return npu_stop(controller, NPU_ERR_OUT_OF_BOUNDS, 30, offset,
                 NPU_TEXT("%next: the offset into %input must be in 0..1048320"));
         }
         const uint32_t next_bytes = (uint32_t)offset * 4U;
 
-        /* line 27: %next on tile (0, 0) MM2S 0 */
-        NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], next_bd, 27));
-        npu_write_shim_bd(controller, NPU_0_0_BD(next_bd), words_19, input + next_bytes);
+        /* line 30: %next on tile (0, 0) MM2S 0 */
+        NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], next_bd, 30));
+        npu_write_shim_bd(controller, NPU_0_0_BD(next_bd), words_22, input + next_bytes);
 
-        /* line 30: push to tile (0, 0) MM2S 0 */
+        /* line 33: push to tile (0, 0) MM2S 0 */
         npu_start(controller, &channels[NPU_0_0_MM2S0], NPU_TOKEN | NPU_START_BD(next_bd));
 
-        /* line 31: wait for a task of tile (0, 0) MM2S 0 */
-        NPU_TRY(npu_await(controller, &channels[NPU_0_0_MM2S0], 31));
+        /* line 34: wait for a task of tile (0, 0) MM2S 0 */
+        NPU_TRY(npu_await(controller, &channels[NPU_0_0_MM2S0], 34));
         npu_pool_push(&pool_0_0, previous_bd);
 
         previous_bd = next_bd;
     }
 
-    /* line 35: wait for a task of tile (0, 0) MM2S 0 */
-    NPU_TRY(npu_await(controller, &channels[NPU_0_0_MM2S0], 35));
+    /* line 38: wait for a task of tile (0, 0) MM2S 0 */
+    NPU_TRY(npu_await(controller, &channels[NPU_0_0_MM2S0], 38));
 
-    /* line 36: wait for a task of tile (0, 0) S2MM 0 */
-    NPU_TRY(npu_await(controller, &channels[NPU_0_0_S2MM0], 36));
+    /* line 39: wait for a task of tile (0, 0) S2MM 0 */
+    NPU_TRY(npu_await(controller, &channels[NPU_0_0_S2MM0], 39));
 
     return NPU_OK;
 }

@@ -37,103 +37,108 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
         .ids = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0},
     };
 
+    const bool fits = (uint32_t)blocks <= 65536U;
+    if (!fits) {
+        return npu_fail(txn, NPU_ERR_ASSERTION, 12, 0,
+            "'the number of words must not wrap' must hold");
+    }
     const int32_t total = (int32_t)((uint32_t)blocks * 256U);
     const uint32_t result_bd = npu_pool_pop(&pool_0_0);
     if (total < 1) {
-        return npu_fail(txn, NPU_ERR_LENGTH_RANGE, 13, total,
+        return npu_fail(txn, NPU_ERR_LENGTH_RANGE, 16, total,
             "%result: the length must be in 1..4294967295");
     }
     if ((int64_t)total * 4 > 4194304) {
-        return npu_fail(txn, NPU_ERR_OUT_OF_BOUNDS, 13, (int64_t)total * 4,
+        return npu_fail(txn, NPU_ERR_OUT_OF_BOUNDS, 16, (int64_t)total * 4,
             "%result: the end must be within the 4194304 bytes of %output");
     }
-    enum { blockwrite_13 = 0, patch_13 = 12, write_16 = 31 };
-    static const uint32_t ops_13[] = {
-        /* line 13: %result on tile (0, 0) S2MM 0 */
-        [blockwrite_13] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+    enum { blockwrite_16 = 0, patch_16 = 12, write_19 = 31 };
+    static const uint32_t ops_16[] = {
+        /* line 16: %result on tile (0, 0) S2MM 0 */
+        [blockwrite_16] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
         /* burst 3, axcache 2, valid 1 */
         NPU_LATER, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-        [patch_13] = NPU_PATCH(NPU_LATER, /* buffer */ 1, /* offset */ 0, 0),
-        /* line 16: push to tile (0, 0) S2MM 0 */
+        [patch_16] = NPU_PATCH(NPU_LATER, /* buffer */ 1, /* offset */ 0, 0),
+        /* line 19: push to tile (0, 0) S2MM 0 */
         NPU_MASKWRITE(NPU_0_0_S2MM0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
-        [write_16] = NPU_WRITE(NPU_0_0_S2MM0_QUEUE, NPU_LATER),
+        [write_19] = NPU_WRITE(NPU_0_0_S2MM0_QUEUE, NPU_LATER),
     };
-    w = npu_append(&out, ops_13, NPU_COUNT(ops_13), 4, 13);
+    w = npu_append(&out, ops_16, NPU_COUNT(ops_16), 4, 16);
     if (w != NULL) {
-        w[blockwrite_13 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(result_bd);
-        w[blockwrite_13 + NPU_BLOCKWRITE_DATA + 0] = (uint32_t)total; /* length */
-        w[patch_13 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(result_bd);
-        w[write_16 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(result_bd);
+        w[blockwrite_16 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(result_bd);
+        w[blockwrite_16 + NPU_BLOCKWRITE_DATA + 0] = (uint32_t)total; /* length */
+        w[patch_16 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(result_bd);
+        w[write_19 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(result_bd);
     }
 
     const uint32_t first_bd = npu_pool_pop(&pool_0_0);
-    enum { blockwrite_19 = 0, patch_19 = 12, write_22 = 31 };
-    static const uint32_t ops_19[] = {
-        /* line 19: %first on tile (0, 0) MM2S 0 */
-        [blockwrite_19] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+    enum { blockwrite_22 = 0, patch_22 = 12, write_25 = 31 };
+    static const uint32_t ops_22[] = {
+        /* line 22: %first on tile (0, 0) MM2S 0 */
+        [blockwrite_22] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
         /* length 256, burst 3, axcache 2, valid 1 */
         0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-        [patch_19] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ 0, 0),
-        /* line 22: push to tile (0, 0) MM2S 0 */
+        [patch_22] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ 0, 0),
+        /* line 25: push to tile (0, 0) MM2S 0 */
         NPU_MASKWRITE(NPU_0_0_MM2S0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
-        [write_22] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
+        [write_25] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
     };
-    w = npu_append(&out, ops_19, NPU_COUNT(ops_19), 4, 19);
+    w = npu_append(&out, ops_22, NPU_COUNT(ops_22), 4, 22);
     if (w != NULL) {
-        w[blockwrite_19 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(first_bd);
-        w[patch_19 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(first_bd);
-        w[write_22 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(first_bd);
+        w[blockwrite_22 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(first_bd);
+        w[patch_22 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(first_bd);
+        w[write_25 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(first_bd);
     }
 
-    /* line 24 */
+    /* line 27 */
     uint32_t previous_bd = first_bd;
     for (int32_t i = 1; i < blocks; i++) {
         const int32_t offset = (int32_t)((uint32_t)i * 256U);
         const uint32_t next_bd = npu_pool_pop(&pool_0_0);
         if (offset < 0) {
-            return npu_fail(txn, NPU_ERR_OFFSET_RANGE, 27, offset,
+            return npu_fail(txn, NPU_ERR_OFFSET_RANGE, 30, offset,
                 "%next: the offset must be at least 0");
         }
         if (offset > 1048320) {
-            return npu_fail(txn, NPU_ERR_OUT_OF_BOUNDS, 27, offset,
+            return npu_fail(txn, NPU_ERR_OUT_OF_BOUNDS, 30, offset,
                 "%next: the offset into %input must be in 0..1048320");
         }
         const uint32_t next_bytes = (uint32_t)offset * 4U;
-        enum { blockwrite_27 = 0, patch_27 = 12, write_30 = 31 };
-        static const uint32_t ops_27[] = {
-            /* line 27: %next on tile (0, 0) MM2S 0 */
-            [blockwrite_27] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+        enum { blockwrite_30 = 0, patch_30 = 12, write_33 = 31 };
+        static const uint32_t ops_30[] = {
+            /* line 30: %next on tile (0, 0) MM2S 0 */
+            [blockwrite_30] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
             /* length 256, burst 3, axcache 2, valid 1 */
             0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-            [patch_27] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ NPU_LATER, 0),
-            /* line 30: push to tile (0, 0) MM2S 0 */
+            [patch_30] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ NPU_LATER, 0),
+            /* line 33: push to tile (0, 0) MM2S 0 */
             NPU_MASKWRITE(NPU_0_0_MM2S0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
-            [write_30] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
-            /* line 31: wait for a token */
+            [write_33] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
+            /* line 34: wait for a token */
             NPU_0_0_MM2S0_WAIT,
         };
-        w = npu_append(&out, ops_27, NPU_COUNT(ops_27), 5, 27);
+        w = npu_append(&out, ops_30, NPU_COUNT(ops_30), 5, 30);
         if (w != NULL) {
-            w[blockwrite_27 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(next_bd);
-            w[patch_27 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(next_bd);
-            w[patch_27 + NPU_PATCH_OFFSET_LOW] = next_bytes;
-            w[write_30 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(next_bd);
+            w[blockwrite_30 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(next_bd);
+            w[patch_30 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(next_bd);
+            w[patch_30 + NPU_PATCH_OFFSET_LOW] = next_bytes;
+            w[write_33 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(next_bd);
         }
         npu_pool_push(&pool_0_0, previous_bd);
 
         if (out.length > NPU_MAX_WORDS) {
-            return npu_fail_too_long(txn, out.length, 24);
+            return npu_fail_too_long(txn, out.length, 27);
         }
         previous_bd = next_bd;
     }
 
-    static const uint32_t ops_35[] = {
-        /* line 35: wait for a token */
+    static const uint32_t ops_38[] = {
+        /* line 38: wait for a token */
         NPU_0_0_MM2S0_WAIT,
-        /* line 36: wait for a token */
+        /* line 39: wait for a token */
         NPU_0_0_S2MM0_WAIT,
     };
-    (void)npu_append(&out, ops_35, NPU_COUNT(ops_35), 2, 35);
+    (void)npu_append(&out, ops_38, NPU_COUNT(ops_38), 2, 38);
 
     return npu_finish(txn, &out, NPU_DEVICE, NPU_SHAPE, 7);
 }

@@ -24,6 +24,7 @@ extern "C" {
  *   NPU_ERR_OFFSET_RANGE
  *   NPU_ERR_LENGTH_RANGE
  *   NPU_ERR_OUT_OF_BOUNDS
+ *   NPU_ERR_ASSERTION
  */
 npu_status pingpong_txn(npu_txn *txn, int32_t blocks);
 

@@ -148,7 +148,7 @@ def test_a_hang_gives_a_summary_and_a_timeline_but_no_buffers(command):
         f"{PINGPONG} --stall feed=300 --out 1=o.npy --timeline t.json"
     )
     assert status == 1 and "1,200" in summary
-    assert errors.startswith("pingpong.mlir:35:5: error[deadlock]")
+    assert errors.startswith("pingpong.mlir:38:5: error[deadlock]")
     assert Path("t.json").exists() and not Path("o.npy").exists()
 
 
