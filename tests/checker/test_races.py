@@ -9,7 +9,7 @@ import pytest
 
 import codegen
 from codegen.cli import main
-from tests.support.designs import free, here, start, wait
+from tests.support.designs import here, start, wait
 from tests.support.harness import ROOT, SANITIZE, STRICT, need_sanitizers, run, saved
 from tests.support.pipelines import adder, transfer, whole, wire
 
@@ -114,11 +114,17 @@ def test_interleaved_outputs_of_any_size(tmp_path, second, outcome):
 @pytest.mark.parametrize(("words", "outcome"), [(4096, "safe"), (512, "fault")])
 def test_an_input_longer_than_any_buffering_proves_that_the_core_has_gone_on(check, words, outcome):
     """The core takes the second object of `a` only after the first of `b`."""
-    body = transfer("out", "0S2MM0", 2, 0, 2 * words, True)
-    body += transfer("a", "0MM2S0", 0, 0, 2 * words, True) + transfer("b", "0MM2S1", 1, 0, words)
-    body += start("out", "a", "b") + wait("a") + free("b")
-    body += transfer("c", "0MM2S1", 1, words, words) + start("c") + wait("out")
-    text = whole(adder(0, words, 1), body)
+
+    def memcpy(to, id, buffer, length, more=""):
+        return f"""aiex.npu.dma_memcpy_nd(%h{buffer}[0, 0, 0, 0][1, 1, 1, {length}][0, 0, 0, 1])
+            {{id = {id}, metadata = @{to}{more}}} : memref<8192xi32>\n"""
+
+    ends = {"a": "MM2S, 0", "b": "MM2S, 1", "out": "S2MM, 0"}
+    names = "".join(f"aie.shim_dma_allocation @{k}(%shim0, {on})\n" for k, on in ends.items())
+    body = memcpy("out", 0, 2, 2 * words) + memcpy("a", 1, 0, 2 * words, ", issue_token = true")
+    body += memcpy("b", 2, 1, words) + "aiex.npu.dma_wait {symbol = @a}\n"
+    body += memcpy("b", 2, 1, words) + "aiex.npu.dma_wait {symbol = @out}\n"
+    text = whole(adder(0, words, 1) + names, body)
     assert check(text, dispatches=1, safe_reuse=False).verdict == outcome
 
 
