@@ -52,8 +52,8 @@ def test_a_rewrite_is_certain_only_without_a_wait_on_another_channel(check):
     text = whole("", send("a") + receive("c") + here(wait("c")) + again)
     assert check(text) == "undecided live-descriptor"
     assert check.reasons[0]["notes"][-1]["line"] == marked(text)
-    assert check(text, "--loopback", "0,0,MM2S0=0,0,S2MM0") == "safe"
-    assert check(text, "--loopback", "0,0,MM2S0=0,0,S2MM1") != "undecided live-descriptor"
+    assert check(text, "--loopback", "0,0,MM2S0=0,0,S2MM0", "--dispatches", "1") == "safe"
+    assert check(text, "--loopback", "0,0,MM2S0=0,0,S2MM1").startswith("fault")
     assert check(whole("", receive("c") + wait("c") + send("a") + again)) == "fault live-descriptor"
     earlier = send("c", token=True) + send("a") + wait("c")
     assert check(whole("", earlier + again + send("d"))) == "fault live-descriptor"
