@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from codegen.checker.budget import Budget
+from codegen.checker.cores import judge_cores
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.states import note_end
 from codegen.checker.streams import Streams
@@ -14,6 +15,7 @@ from codegen.checker.triage import triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
+from codegen.sim.core_programs import Detail
 from codegen.sim.dispatch import NeedsData
 from codegen.sim.firmware import StatusError
 from codegen.sim.hosts import Host, hollow_host, new_host
@@ -47,8 +49,8 @@ class Runner:
         self._given = given
         self.stream = stream
         self._reload = sim.reloader()
-        self._starts: dict[bool, Snapshot] = {}
-        """Each holds the design before its first dispatch. The key says whether data move."""
+        self._starts: dict[tuple[bool, Detail], Snapshot] = {}
+        """Each holds the design before its first dispatch. The key says what is computed."""
         self._hollow_hosts: dict[str | None, list[Host]] = {}
         self._are_inputs_changed = False
         self._sought: tuple[int, object] | None = None
@@ -112,20 +114,24 @@ class Runner:
         if self._are_inputs_changed:
             self.restore_inputs()
         self._are_inputs_changed = moves_data
-        if moves_data in self._starts and not sim.substitutes:
-            sim.restore(self._starts[moves_data])
+        detail: Detail = "all"
+        if trial.config.order == "proven" and sim.has_cores:
+            detail = "data" if moves_data else "steering"
+        if (moves_data, detail) in self._starts and not sim.substitutes:
+            sim.restore(self._starts[moves_data, detail])
             return
         if self._starts:  # Any of them has the stalls and delays that the user has set up.
             sim.restore(next(iter(self._starts.values())))
         elif not sim.is_fresh:
             sim.handle.end_delays()
-        if sim.substitutes or not sim.is_fresh:
+        if sim.substitutes or not sim.is_fresh or sim.core_detail != detail:
+            sim.core_detail = detail
             self._reload()
         sim.moves_data = moves_data
         if not sim.substitutes:
             with suppress(CodegenError):  # The dispatch meets that error again, and reports it.
                 sim.start()
-                self._starts[moves_data] = sim.save()
+                self._starts[moves_data, detail] = sim.save()
 
     def _dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool) -> bool:
         config, report = so_far.config, Report()
@@ -140,6 +146,7 @@ class Runner:
             triage(self.sim, so_far, found, outcome)
         goes_on = not (errors or self.sim.has_failed)
         if config.order == "proven":
+            judge_cores(self.sim, outcome)
             note_end(self.sim, config, outcome, is_last=goes_on and not has_next)
         return goes_on
 

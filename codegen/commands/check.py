@@ -114,7 +114,7 @@ def _replay(sim: Simulator, request: SimRequest[Ranges], trial: Trial) -> str:
         dispatches=count if count > 1 else None,
     )
     timing = as_flags(
-        skip_kernels=bool(sim.unbound_kernels()),
+        skip_kernels=sim.skips_code(),
         schedule=None if config.schedule == "eager" else config.schedule,
         seed=config.seed or None,
         buffering=None if config.buffering == "usual" else config.buffering,

@@ -116,6 +116,9 @@ def set_up(
 ) -> list[tuple[Sink, str]]:
     """Attaches the stand-ins, kernels and faults. Returns each sink with the path of its file."""
     model, options = SetupModel(sim, request.selection.sequence, skips_kernels), request.sim_options
+    sim.core_programs.has_data = bool(options.inputs or options.source or options.setup)
+    for tile, text in sorted(options.core_rates, key=lambda pair: pair[0] == "all"):
+        model.core_rates(tile, text)
     rates = {find_channel(sim.loaded, name): (name, rate) for name, rate in options.rate}
 
     def take_rate(*names: str) -> float | None:

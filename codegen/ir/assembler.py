@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from codegen.devices.tiles import MAX_LOCK_VALUE
-from codegen.diag import Code, CodegenError, Loc, error_at
+from codegen.diag import Code, CodegenError, Diagnostic, Loc, error_at
 from codegen.ir.configuration import (
+    MOST_REPEATS,
     Core,
     CorePorts,
     CoreStream,
@@ -22,6 +23,7 @@ from codegen.ir.configuration import (
     KernelCall,
     Memory,
     ScalarSlot,
+    Touch,
     ViewSlots,
 )
 from codegen.ir.design import Lock, Tile
@@ -62,6 +64,7 @@ class CoreAssembler:
         self.loc = loc
         """The next instructions and errors belong to this place."""
         self.slots: list[int | Memory] = []
+        self.refusals: list[Diagnostic] = []
         self._memory_of = memory_of
         self._ports = ports
         self._cursors: dict[tuple[str, FifoPort], _Cursor] = {}
@@ -81,7 +84,18 @@ class CoreAssembler:
         self.emit("END")
         for at, label in self._jumps:
             self._code[at] = self._code[at]._replace(c=label.position)
-        return Core(tile, self._code, self.slots, self._calls, loc, self._fifo_uses, self._checks)
+        parts = self._fifo_uses, self._checks, tuple(self.refusals)
+        return Core(tile, self._code, self.slots, self._calls, loc, *parts)
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If the block raises an error, the instructions that it has assembled are dropped."""
+        length, jumps = len(self._code), len(self._jumps)
+        try:
+            yield
+        except CodegenError:
+            del self._code[length:], self._jumps[jumps:]
+            raise
 
     # Slots.
 
@@ -150,6 +164,11 @@ class CoreAssembler:
             return self.constant(x * y + z)
         return addend if 0 in (x, y) else self.compute("MULADD", 64, a, b, addend)
 
+    def pick(self, index: int, values: Sequence[int | Memory]) -> int:
+        """Gives the one of these constants that the slot says, modulo their number."""
+        self.slots += values
+        return self.compute("PICK", 64, index, len(self.slots) - len(values), len(values))
+
     def call(
         self,
         name: str,
@@ -158,6 +177,9 @@ class CoreAssembler:
         source: Callable[..., object] | str | None = None,
     ) -> None:
         """Calls the kernel of that name, which assigns the results."""
+        for argument in arguments:
+            if isinstance(argument, ViewSlots):
+                self.touch(argument, Touch.EITHER | Touch.ARGUMENT)
         self.emit("CALL", c=len(self._calls))
         self._calls.append(KernelCall(name, tuple(arguments), tuple(results), self.loc, source))
 
@@ -168,9 +190,9 @@ class CoreAssembler:
 
     def use_lock(self, name: str, declared: LockDecl, value: int) -> None:
         """`name` is ACQUIRE, ACQUIRE_AT_LEAST or RELEASE, and `value` is a slot."""
-        self._lock_op(name, declared.lock(self.loc, for_model=True), value)
+        self.lock_op(name, declared.lock(self.loc, for_model=True), value)
 
-    def _lock_op(self, name: str, lock: Lock, value: int) -> None:
+    def lock_op(self, name: str, lock: Lock, value: int) -> None:
         self.emit(name, a=value, b=lock.tile.address + lock.id)
 
     # Control flow.
@@ -191,7 +213,7 @@ class CoreAssembler:
         counter, less, end = self.compute("MOVE", 64, lower), "LTS" if is_signed else "LTU", Label()
         if (self.known(step) or 0) <= 0:
             self.emit("ASSERT", a=self.compute(less, 1, self.zero, step))
-        self.jump(end, "JUMP_UNLESS", self.compute(less, 1, counter, upper))
+        self.jump(end, "JUMP_UNLESS", self.compute(less, 1, lower, upper))
         head = self.place(Label())
         yield counter
         # The distance to the bound is compared, since a last step could overflow.
@@ -228,6 +250,23 @@ class CoreAssembler:
         for index, stride in zip(indices, view.strides, strict=True):
             offset = self.multiply_add(index, stride, offset)
         return offset
+
+    def touch(self, view: ViewSlots, how: Touch) -> None:
+        """Says that code which the model does not see reaches the view's elements."""
+        bits = MemRef((), view.element).element_bits
+        dimensions = list(zip(view.sizes, view.strides, strict=True))
+        if not bits or len(dimensions) > MOST_REPEATS:
+            self.emit("TOUCH", a=view.memory, c=how | Touch.ANYWHERE)
+            return
+        size = (bits + 7) // 8
+        while dimensions and self.known(dimensions[-1][1]) == size:
+            if (count := self.known(dimensions[-1][0])) is None:
+                break
+            size *= count
+            dimensions.pop()
+        for count, stride in reversed(dimensions):
+            self.emit("REPEAT", a=count, b=stride)
+        self.emit("TOUCH", 64, self.constant(size), view.memory, view.offset, how)
 
     # Streams and cascades.
 
@@ -280,7 +319,7 @@ class CoreAssembler:
             elif pool.scale > 1:
                 units = self.compute("MUL", 64, units, self.constant(pool.scale))
             self._fifo_uses[len(self._code)] = FifoUse(fifo, port, pool, False, objects, held)
-            self._lock_op("ACQUIRE_AT_LEAST", lock, units)
+            self.lock_op("ACQUIRE_AT_LEAST", lock, units)
         self.emit("MOVE", 64, held, wanted)
         self.place(enough)
 
@@ -303,7 +342,7 @@ class CoreAssembler:
         self.emit("SUB", 64, held, held, given)
         self.emit("REMU", 64, head, self.compute("ADD", 64, head, given), self.constant(pool.depth))
         if lock is not None and objects:
-            self._lock_op("RELEASE", lock, self.constant(objects * pool.scale))
+            self.lock_op("RELEASE", lock, self.constant(objects * pool.scale))
 
 
 def _parts(value: Slots) -> tuple[str, Sequence[int]]:
@@ -311,4 +350,4 @@ def _parts(value: Slots) -> tuple[str, Sequence[int]]:
         return value.type, [value.slot]
     if isinstance(value, VectorSlots):
         return value.element, value.lanes
-    return value.element, [value.memory, value.offset, *value.sizes, *value.strides]
+    return value.element, value.slots

@@ -6,10 +6,10 @@ Nothing is open here. `passes.design.configure` makes it from a design's declara
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
-from codegen.diag import Code, Loc
+from codegen.diag import Code, Diagnostic, Loc
 from codegen.ir.design import Channel, Design, Lock, Tile
 
 
@@ -138,6 +138,8 @@ class StaticBd(NamedTuple):
     """`devices.tiles` names them. A shim's address counts from the start of `external`."""
     external: Memory | None
     loc: Loc
+    memory: Memory
+    is_receiving: bool
 
 
 class StaticStart(NamedTuple):
@@ -160,9 +162,30 @@ class Instruction(NamedTuple):
     loc: Loc
 
 
+class Touch(IntFlag):
+    """How a TOUCH instruction reaches memory. These are the model's `npu_touch`."""
+
+    READS = 1
+    WRITES = 2
+    EITHER = READS | WRITES
+    VAGUE = 4
+    ANYWHERE = 8
+    ARGUMENT = 16
+    BEFORE_CALL = 32
+    AFTER_CALL = 64
+
+
+MOST_REPEATS = 8
+"""So many REPEAT instructions can come before a TOUCH."""
+
+
 class ScalarSlot(NamedTuple):
     type: str
     slot: int
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.slot,)
 
 
 class ViewSlots(NamedTuple):
@@ -173,6 +196,10 @@ class ViewSlots(NamedTuple):
     offset: int
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return self.memory, self.offset, *self.sizes, *self.strides
 
 
 class KernelCall(NamedTuple):
@@ -209,6 +236,19 @@ class FifoUse(NamedTuple):
     """This slot counts the objects that the core holds."""
 
 
+class Reduction(NamedTuple):
+    """What is known about a program that has been reduced for a check."""
+
+    live: dict[int, tuple[int, ...]]
+    """Only the values of these slots can matter from each wait or jump on."""
+    steering: frozenset[Memory]
+    """The course of some core depends on what these buffers hold."""
+    has_long_loop: bool
+    """A loop has been made endless, although it would end within years."""
+    depends_on_data: bool
+    """Data may decide an address, a check, or code that only computes."""
+
+
 class Core(NamedTuple):
     tile: Tile
     code: list[Instruction]
@@ -220,6 +260,14 @@ class Core(NamedTuple):
     """The key is the instruction at which an acquire waits, or a release fails."""
     checks: dict[int, tuple[Code, str]]
     """The ASSERT instructions at these places stand for these rules."""
+    refusals: tuple[Diagnostic, ...] = ()
+    """These say which of its code the model can only skip."""
+    reduction: Reduction | None = None
+
+    @property
+    def is_opaque(self) -> bool:
+        """Its code is not in the file."""
+        return self.code[0].name == "OPAQUE"
 
 
 class Configuration:

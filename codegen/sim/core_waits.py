@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from codegen.diag import Code, Diagnostic, counted
+from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.ir.configuration import CoreStream
 from codegen.sim.context import RunContext
+from codegen.sim.kernels import GIVE_THE_DATA
+
+_STEERED = {
+    **dict.fromkeys(("ACQUIRE", "ACQUIRE_AT_LEAST", "RELEASE"), "the value for a lock"),
+    "JUMP_IF": "whether it goes on to a lock or a stream",
+    "PUT": "the route of a packet",
+}
 
 
 def stream_wait(context: RunContext, actor: Any, others: str) -> str:
@@ -28,6 +35,18 @@ def stream_wait(context: RunContext, actor: Any, others: str) -> str:
     if actor.length > stream.words:
         doing += f", with {actor.moved // stream.words} of {actor.length // stream.words} moved"
     return doing
+
+
+def unknown_value(context: RunContext, who: int, loc: Loc) -> Diagnostic:
+    """Describes what a value that a check does not know would have decided."""
+    actor, help = context.handle.actor(who), GIVE_THE_DATA
+    what = "the route of a packet" if context.kind(actor) == "CHANNEL" else "a poll"
+    if core := context.loaded.cores.get(who):
+        what = _STEERED.get(core.code[actor.bd].name, "which buffer is used")
+        if core.refusals:
+            help += f"; the model skips the op at line {core.refusals[0].line}"
+    message = f"for {context.title(who)}, an unknown value decides {what}"
+    return Diagnostic("error", Code.UNKNOWN_VALUE, loc, message, help)
 
 
 def impossible_acquires(context: RunContext) -> Iterator[Diagnostic]:

@@ -109,6 +109,7 @@ class Dispatch:
             "timeline": not (context.is_check or self._job.is_trial),
             "moves_data": self._job.moves_data,
             "takes_long_steps": context.is_check,
+            "trusts_cores": config.skips_kernels,
             "is_partial": context.loaded.configuration.is_partial and config.order != "ignored",
             "order": getattr(handle.lib, f"NPU_ORDER_{config.order.upper()}"),
         }

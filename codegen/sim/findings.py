@@ -9,6 +9,7 @@ from codegen.devices import split_address
 from codegen.diag import Code, Diagnostic, Loc, counted
 from codegen.sim.config import Delay
 from codegen.sim.context import Event, RunContext
+from codegen.sim.core_waits import unknown_value
 from codegen.sim.fifo_words import fifo_use, held_objects, memory_title
 from codegen.sim.hangs import controllers
 from codegen.sim.races import race_finding, unwritten_finding
@@ -167,6 +168,8 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
                 return _error(code, own, f"{who} fails a check: {rule}")
             code, text = _CORE_FAULTS.get(context.handle.name("npu_opcode", a), _BAD_LOCK_VALUE)
             return _error(code, own, f"{who} {text.format(b)}")
+        case "UNKNOWN_VALUE":
+            return unknown_value(context, event.actor, own)
         case "GUESSED":
             message = f"{who} uses the address of a buffer or lock that aiecc has yet to place"
             help = "pass input_with_addresses.mlir, from aiecc's --get-input-with-addresses"

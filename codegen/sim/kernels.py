@@ -25,6 +25,8 @@ from codegen.support.files import StrPath, read_bytes
 
 Function = Callable[..., Any]
 
+GIVE_THE_DATA = "give the inputs that it comes from with --in, and the kernels with --kernel"
+
 
 class Kernel:
     def __init__(self, function: Function, cycles: int | None) -> None:
@@ -120,6 +122,7 @@ def require_bound(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> None:
         for name, call in calls.items()
         if kernel_for(call, kernels) is None
     ]
+    errors += dict.fromkeys(found for core in loaded.cores.values() for found in core.refusals[:1])
     if errors:
         raise CodegenError(sorted(errors, key=lambda error: error.line))
 
@@ -131,7 +134,7 @@ def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator
         core, op = loaded.cores[actor], "put" if sends else "get"
         # aiecc sets both sides of a cascade, so it may join cores that never use it that way.
         names = ("PUT", "GET") if stream is CoreStream.CASCADE else (op.upper(),)
-        if any(step.name in names and step.c == stream for step in core.code):
+        if core.is_opaque or any(step.name in names and step.c == stream for step in core.code):
             continue
         bound = [(call, kernels.get(call.name)) for call in core.calls]
         unable = [(call, kernel) for call, kernel in bound if kernel is None or kernel.is_c]
@@ -156,9 +159,11 @@ def unused_streams(loaded: LoadedDesign, kernels: dict[str, Kernel]) -> Iterator
 def call_kernel(
     loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kernel, is_resumed: bool
 ) -> None:
-    slots = loaded.handle.core_slots(actor)
+    slots, core = loaded.handle.core_slots(actor), loaded.cores[actor]
+    if core.reduction and not is_resumed and not _has_inputs(loaded, actor, call, kernel):
+        return None
     arguments = [
-        _view(loaded, call, item, slots) if isinstance(item, ViewSlots) else _number(item, slots)
+        _view(loaded, item, slots) if isinstance(item, ViewSlots) else _number(item, slots)
         for item in call.arguments
     ]
     returned: Any
@@ -189,6 +194,19 @@ def call_kernel(
     return None
 
 
+def _has_inputs(loaded: LoadedDesign, actor: int, call: KernelCall, kernel: Kernel) -> bool:
+    """A check calls a kernel only with known inputs, unless others wait for its streams."""
+    unknown, whole_call = loaded.handle.core_unknowns(actor), len(loaded.cores[actor].slots)
+    has_unknown = any(unknown[slot] for argument in call.arguments for slot in argument.slots)
+    if has_unknown and kernel.takes_core:
+        message = f"@{call.name} may use a stream, and gets a value that depends on unknown data"
+        raise error_at(Code.UNKNOWN_VALUE, call.loc, message, GIVE_THE_DATA)
+    unknown[whole_call] |= has_unknown
+    for result in call.results:
+        unknown[result.slot] = unknown[whole_call]
+    return not unknown[whole_call]
+
+
 def _suspend(loaded: LoadedDesign, actor: int, transfer: Transfer) -> None:
     ffi, (stream, is_put, words) = loaded.handle.ffi, transfer
     fields = stream, is_put, ffi.from_buffer("uint32_t[]", words), len(words)
@@ -214,15 +232,10 @@ def _number(argument: ScalarSlot, slots: Any) -> Array:
     return np.array(value, f"<i{dtype.itemsize}").view(dtype)
 
 
-def _view(loaded: LoadedDesign, call: KernelCall, view: ViewSlots, slots: Any) -> Array:
+def _view(loaded: LoadedDesign, view: ViewSlots, slots: Any) -> Array:
     memory, dtype = loaded.buffers[slots[view.memory]], dtype_of(view.element)
     data, offset = loaded.data[memory], slots[view.offset]
     sizes, strides = ([slots[slot] for slot in part] for part in (view.sizes, view.strides))
     if dtype is None:  # NumPy has no such type, so each element is a row of bytes.
         dtype, sizes, strides = np.dtype(np.uint8), [*sizes, min(strides, default=1)], [*strides, 1]
-    try:
-        return np.ndarray(sizes or [1], dtype, data, offset, strides or None)
-    except (ValueError, TypeError):
-        message = f"a view that @{call.name} gets reaches outside {memory.name}"
-        note = (memory.loc, f"it has {memory.size_bytes} bytes")
-        raise error_at(Code.OUT_OF_BOUNDS, call.loc, message, notes=[note]) from None
+    return np.ndarray(sizes or [1], dtype, data, offset, strides or None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from codegen.devices import tiles as hw
@@ -25,8 +26,13 @@ from codegen.sim.kernel_thread import KernelThread
 
 class LoadedDesign:
     def __init__(
-        self, handle: ModelHandle, configuration: Configuration, keeps_memory: bool = False
+        self,
+        handle: ModelHandle,
+        configuration: Configuration,
+        cores: Sequence[Core],
+        keeps_memory: bool = False,
     ) -> None:
+        """`cores` has the programs that stand for those of the configuration."""
         self.handle = handle
         self.configuration = configuration
         self.design = configuration.design
@@ -61,8 +67,11 @@ class LoadedDesign:
                 self._flow(flow)
         for bd in configuration.bds:
             self._descriptor(bd)
-        for core in configuration.cores:
+        for core in cores:
             self._core(core)
+        for memory in {m for core in cores[:1] if core.reduction for m in core.reduction.steering}:
+            if not memory.is_external:
+                handle.mark_steering(self._numbers[memory])
         for flow in configuration.flows:
             if flow.source_core or flow.destination_core:
                 self._flow(flow)
@@ -227,3 +236,9 @@ class LoadedDesign:
         if actor < 0:
             raise error_at(Code.REDEFINED_NAME, core.loc, f"{tile} has two cores")
         self.cores[actor], self._core_actors[tile] = core, actor
+        if core.reduction:
+            live = [0] * len(code)
+            for at, numbers in core.reduction.live.items():
+                live[at] = len(live)
+                live += len(numbers), *numbers
+            handle.reduce_core(actor, live, len(live))

@@ -27,6 +27,7 @@ from codegen.sim.config import (
     RunConfig,
     Schedule,
 )
+from codegen.sim.core_rates import core_with_rates
 from codegen.sim.kernels import Kernel, c_kernel
 from codegen.sim.names import find_channel, find_lock
 from codegen.sim.result import Run
@@ -140,6 +141,25 @@ class Model:
         if not callable(function):
             function = c_kernel(function, name)
         self._sim.kernels[name] = Kernel(function, cycles and _within("cycles", cycles, 1 << 40))
+
+    def core_rates(self, tile: str, rates: str) -> None:
+        """Says what a core does whose code is not in the file, such as `8*(a+b), c`.
+
+        The tile is `COLUMN,ROW`, or `all` for each such core. Call this before the first run.
+        """
+        sim, programs = self._sim, self._sim.core_programs
+        cores = [core for core in sim.loaded.cores.values() if core.is_opaque]
+        names = {f"{core.tile.column},{core.tile.row}": core for core in cores}
+        chosen = [core for name, core in names.items() if "".join(tile.split()) in (name, "all")]
+        if not sim.is_fresh:
+            raise sim.misuse("a core's rates must be given before the first run")
+        if not chosen:
+            help = f"the tiles that lack both are: {'; '.join(names) or 'none'}"
+            raise sim.misuse(f"{tile!r} names no core that lacks both code and rates", help)
+        for core in chosen:  # Bad rates are refused before anything changes.
+            core_with_rates(sim.loaded.configuration, core.tile, rates, core.loc)
+        programs.rates |= {(core.tile.column, core.tile.row): rates for core in chosen}
+        sim.reloader()()
 
     def loopback(
         self, source: str, to: str, *, rate: float | None = None, capacity: int = 0

@@ -133,8 +133,6 @@ def _advice(context: RunContext, memory: Memory | None, roles: set[str]) -> str:
 def unwritten_finding(context: RunContext, offset: int) -> Diagnostic | None:
     """Returns None if the user has filled the buffer."""
     race, loaded = context.handle.race(), context.loaded
-    if loaded.cores and not hasattr(context.handle.lib, "NPU_OP_TOUCH"):
-        return None  # Cores do not report what they write.
     reader, memory = _Side(context, race.own), loaded.buffers.get(race.buffer)
     name, notes = "the tile's memory", []
     if memory:

@@ -17,6 +17,7 @@ from codegen.ir.design import Design, HostBuffer
 from codegen.ir.module import DeviceDecl, Input, Module
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
+from codegen.sim.core_programs import CorePrograms, Detail
 from codegen.sim.dispatch import Dispatch, Job
 from codegen.sim.handle import ModelHandle
 from codegen.sim.hosts import Host, bind_buffers, bind_call
@@ -67,7 +68,7 @@ class Snapshot(NamedTuple):
     """These are the buffers that lie in no tile, each with its content."""
 
 
-_SAVED_FIELDS = "loaded", "loaded_image", "has_failed", "moves_data", "_is_started"
+_SAVED_FIELDS = "loaded", "loaded_image", "has_failed", "moves_data", "core_detail", "_is_started"
 
 
 def open_design(file: Input, selection: Selection, options: Options, report: Report) -> Simulator:
@@ -91,6 +92,9 @@ class Simulator:
         self.guesses = Guesses(module._replace(images=module.images or [image]), report)
         self.programs = Programs(module, image, options, self.guesses)
         self.kernels: dict[str, Kernel] = {}
+        self.core_programs = CorePrograms(self.kernels)
+        self.core_detail: Detail = "all"
+        """It counts from the next load on."""
         self.has_delays = False
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
@@ -111,7 +115,8 @@ class Simulator:
         self.device = self._read(image).design.device
         report.activity = "compiling the model", None
         self.handle = ModelHandle(self.device, image.loc)
-        self.loaded = LoadedDesign(self.handle, self._read(image))
+        cores = self.core_programs.of(self._read(image), "all")
+        self.loaded = LoadedDesign(self.handle, self._read(image), cores)
 
     def misuse(self, message: str, help: str = "") -> CodegenError:
         return error_at(Code.USAGE, self.loc, message, help)
@@ -124,6 +129,11 @@ class Simulator:
         """Names the kernels that the cores of any device in the file call."""
         cores = (core for image in self._images for core in self._read(image).cores)
         return {call.name for core in cores for call in core.calls}
+
+    def skips_code(self) -> bool:
+        """Tells whether a run needs `skips_kernels`."""
+        lacks = (self.core_programs.needs_skipping(self._read(image)) for image in self._images)
+        return bool(self.unbound_kernels()) or any(lacks)
 
     def unbound_kernels(self) -> set[str]:
         cores = (core for image in self._images for core in self._read(image).cores)
@@ -309,6 +319,7 @@ class Simulator:
         if self._is_running:
             raise self.misuse("the model cannot be reset while it runs")
         self.handle.end_delays()
+        self.core_detail = "all"
         self._load_first_image()
 
     def _load_first_image(self) -> None:
@@ -362,7 +373,8 @@ class Simulator:
                 standin.rewind()
         configuration = self.substitutes.get(configuration, configuration)
         self.loaded.waiting_kernels.clear()
-        self.loaded = LoadedDesign(self.handle, configuration, keeps_memory=not is_reset)
+        cores = self.core_programs.of(configuration, self.core_detail)
+        self.loaded = LoadedDesign(self.handle, configuration, cores, keeps_memory=not is_reset)
         for standin in self._standins:
             if not any(channel.control in self.loaded.flows for channel in standin.channels):
                 standin.attach(self.loaded)

@@ -5,6 +5,7 @@
 #include "core.h"
 #include "counters.h"
 #include "registers.h"
+#include "unknowns.h"
 
 enum { REQUEST_ACQUIRES = 1 << 9 };
 
@@ -126,6 +127,10 @@ uint32_t bus_read(npu_model *model, uint32_t address)
     }
     if (p.tile != NULL) {
         NOTIFY(reading, model, p.tile, p.offset);
+    }
+    if (p.kind == MEMORY && model->order == NPU_ORDER_PROVEN && !model->is_open &&
+        unknowns_in_tile(p.tile, p.offset, 4)) {
+        unknowns_stop(model, model->controller);
     }
     return read_place(model, &p);
 }

@@ -1,7 +1,9 @@
 #include "core.h"
 
 #include "arithmetic.h"
-#include "tiles.h"
+#include "core_memory.h"
+#include "core_opaque.h"
+#include "unknowns.h"
 
 enum { SLICE = 4096, LOOKS_FOR_SPINNING = 512 };
 enum { ENABLED = 1, IN_RESET = 2 }; /* bits of the control register */
@@ -9,6 +11,7 @@ enum { ENABLED = 1, IN_RESET = 2 }; /* bits of the control register */
 /* A slice is one turn of a core. */
 typedef struct {
     uint32_t cycles, looks, snapshot_pc;
+    uint32_t idle_cycles; /* those of instructions that only describe what a kernel does */
     bool has_stored;
 } slice;
 
@@ -44,30 +47,30 @@ static bool fault(npu_model *model, core *c, int64_t operand)
     return event_raise(model, NPU_EVENT_CORE_FAULT, &c->actor, c->code[c->pc].opcode, operand, 0);
 }
 
-static bool access_memory(npu_model *model, core *c, const npu_instruction *in, slice *turn)
+/* Notes whether a computation's result is unknown. A reduced program then leaves it at 0. */
+static bool skips(core *c, const npu_instruction *in)
 {
-    const int64_t buffer = c->slots[in->a], offset = c->slots[in->b];
-    const uint32_t bytes = (in->bits + 7) / 8;
-    if ((uint64_t)buffer >= model->array->buffer_count || offset < 0 ||
-        (uint64_t)offset + bytes > model->array->buffers[buffer].bytes) {
+    bool *unknown = c->unknown, is_unknown = unknown[in->a] || unknown[in->b];
+    switch (in->opcode) {
+    case NPU_OP_SELECT: is_unknown = unknown[in->c] || unknown[c->slots[in->c] ? in->a : in->b]; break;
+    case NPU_OP_MULADD: is_unknown |= unknown[in->c]; break;
+    case NPU_OP_FMA: is_unknown |= unknown[in->to]; break;
+    default: break;
+    }
+    unknown[in->to] = is_unknown;
+    if (is_unknown && c->is_reduced) {
+        c->slots[in->to] = 0;
+    }
+    return is_unknown && c->is_reduced;
+}
+
+static bool is_steered_blindly(npu_model *model, core *c, const npu_instruction *in)
+{
+    if (c->is_reduced && c->unknown[in->a]) {
         actor_block(&c->actor, NPU_STATE_HALTED, NULL);
-        return event_raise(model, NPU_EVENT_TILE_BOUNDS, &c->actor, buffer, offset, NPU_NONE);
+        return !unknowns_stop(model, &c->actor);
     }
-    uint8_t *data = model->array->buffers[buffer].data + offset;
-    uint64_t value = 0;
-    for (uint32_t k = 0; k < bytes; k++) {
-        value |= (uint64_t)data[k] << 8 * k;
-    }
-    if (in->opcode == NPU_OP_LOAD) {
-        c->slots[in->to] = sign_extended(value, in->bits);
-        return true;
-    }
-    const uint64_t new = (uint64_t)c->slots[in->to] & UINT64_MAX >> (64 - in->bits);
-    turn->has_stored |= new != value;
-    for (uint32_t k = 0; k < bytes; k++) {
-        data[k] = (uint8_t)(new >> 8 * k);
-    }
-    return true;
+    return false;
 }
 
 /* A core spins if it is just where it was some iterations ago, and has changed nothing. */
@@ -89,10 +92,15 @@ static bool is_spinning(core *c, slice *turn)
 static bool run_slice(npu_model *model, core *c, slice *turn)
 {
     int64_t *slots = c->slots;
+    const bool is_followed = model->order != NPU_ORDER_IGNORED;
     for (; turn->cycles < SLICE; turn->cycles++) {
         const npu_instruction *in = &c->code[c->pc];
         if (in->opcode >= NPU_OP_ACQUIRE) {
             return true;
+        }
+        if (is_followed && in->opcode < NPU_OP_LOAD && skips(c, in)) {
+            c->pc++;
+            continue;
         }
         const int64_t a = slots[in->a], b = slots[in->b];
         const uint64_t ua = (uint64_t)a, ub = (uint64_t)b;
@@ -116,19 +124,37 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
         case NPU_OP_PICK: *to = slots[in->b + ua % in->c]; break;
         case NPU_OP_LOAD:
         case NPU_OP_STORE:
-            if (!access_memory(model, c, in, turn)) {
+            if (!core_load_or_store(model, c, in, &turn->has_stored)) {
                 return false;
             }
             break;
+        case NPU_OP_TOUCH:
+            if (!core_touch(model, c, in, &turn->has_stored)) {
+                return false;
+            }
+            turn->idle_cycles++;
+            break;
+        case NPU_OP_REPEAT: turn->idle_cycles++; break;
+        case NPU_OP_UNKNOWN:
+            *to = 0;
+            c->unknown[in->to] = true;
+            break;
         case NPU_OP_ASSERT:
-            if (a == 0) {
+            if (a == 0 && !(c->is_reduced && c->unknown[in->a])) {
                 return fault(model, c, 0);
             }
             break;
         case NPU_OP_JUMP:
         case NPU_OP_JUMP_IF:
+        case NPU_OP_JUMP_UNKNOWN:
         case NPU_OP_JUMP_UNLESS:
-            if (in->opcode != NPU_OP_JUMP && (a != 0) != (in->opcode == NPU_OP_JUMP_IF)) {
+            if (in->opcode == NPU_OP_JUMP_UNKNOWN) {
+                if (!c->unknown[in->a]) {
+                    break;
+                }
+            } else if (is_steered_blindly(model, c, in)) {
+                return false;
+            } else if (in->opcode != NPU_OP_JUMP && (a != 0) != (in->opcode == NPU_OP_JUMP_IF)) {
                 break;
             }
             if (in->c <= c->pc && is_spinning(c, turn)) {
@@ -156,6 +182,11 @@ static bool put_or_get(npu_model *model, core *c, const npu_instruction *in)
     if (c->streams.transfer.words == NULL) {
         for (uint32_t k = 0; k < count; k++) {
             c->value[k] = (uint32_t)c->slots[in->a + k];
+            c->actor.notes.sends_unknown |= is_put && c->unknown[in->a + k];
+        }
+        if (is_put && is_between_packets(&c->streams.outlets[kind]) &&
+            is_steered_blindly(model, c, in)) {
+            return false;
         }
         core_streams_begin(&c->streams, (npu_transfer){kind, is_put, c->value, count});
     }
@@ -164,6 +195,7 @@ static bool put_or_get(npu_model *model, core *c, const npu_instruction *in)
     }
     for (uint32_t k = 0; !is_put && k < count; k++) {
         c->slots[in->a + k] = sign_extended(c->value[k], 32);
+        c->unknown[in->a + k] = unknowns_reach(model, &c->streams.inlets[kind]);
     }
     return true;
 }
@@ -179,8 +211,11 @@ static bool call_kernel(npu_model *model, core *c, const npu_instruction *in, sl
         return false;
     }
     if (c->streams.transfer.words == NULL) {
+        c->was_call_known = !c->unknown[c->slot_count];
+        c->unknown[c->slot_count] = false;
         return true;
     }
+    c->actor.notes.sends_unknown = true;
     actor_work(model, &c->actor, NPU_STATE_WORKING, MILLI);
     actor_wake_all(model, &model->array->spinners);
     return false;
@@ -190,6 +225,9 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
 {
     const npu_instruction *in = &c->code[c->pc];
     const int64_t value = c->slots[in->a];
+    if (in->opcode <= NPU_OP_RELEASE && is_steered_blindly(model, c, in)) {
+        return false;
+    }
     switch (in->opcode) {
     case NPU_OP_ACQUIRE:
         return value < 0 || value > LOCK_MAX
@@ -210,6 +248,7 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
     case NPU_OP_PUT:
     case NPU_OP_GET: return put_or_get(model, c, in);
     case NPU_OP_CALL: return call_kernel(model, c, in, turn);
+    case NPU_OP_OPAQUE: opaque_step(model, c); return false;
     default: actor_block(&c->actor, NPU_STATE_IDLE, NULL); return false;
     }
 }
@@ -233,7 +272,8 @@ static void step_core(npu_model *model, actor *a)
     }
     if (c->kernel_cycles > 0 || run_slice(model, c, &turn)) {
         c->was_quiet = turn.cycles == SLICE && !turn.has_stored;
-        actor_work(model, a, NPU_STATE_WORKING, (turn.cycles + c->kernel_cycles) * MILLI);
+        const uint32_t cycles = turn.cycles - (c->is_reduced ? 0 : turn.idle_cycles);
+        actor_work(model, a, NPU_STATE_WORKING, (cycles + c->kernel_cycles) * MILLI);
     }
     if (turn.has_stored) {
         actor_wake_all(model, &model->array->spinners);
@@ -244,6 +284,7 @@ void core_control(npu_model *model, core *c)
 {
     if (*control_register(c) & IN_RESET) {
         memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
+        memset(c->unknown, 0, c->slot_count + 1);
         c->pc = 0;
         core_streams_begin(&c->streams, (npu_transfer){0});
     }
@@ -283,8 +324,10 @@ static core *core_of(npu_model *model, const tile *t)
 void core_clear(npu_model *model, core *c)
 {
     core_streams_clear(model, &c->streams);
-    free(c->code);
-    free(c->slots);
+    memory_free(c->code);
+    memory_free(c->slots);
+    memory_free(c->unknown);
+    memory_free(c->live);
     *c = (core){.actor = c->actor, .tile = c->tile};
 }
 
@@ -305,7 +348,8 @@ int32_t npu_model_add_core(npu_model *model, uint32_t column, uint32_t row,
     c->tile = t;
     c->actor.column = t->column;
     c->slots = memory_allocate(model, 3 * (size_t)slot_count, sizeof *slots);
-    c->code = c->slots ? memory_allocate(model, length, sizeof *code) : NULL;
+    c->unknown = c->slots ? memory_allocate(model, (size_t)slot_count + 1, sizeof(bool)) : NULL;
+    c->code = c->unknown ? memory_allocate(model, length, sizeof *code) : NULL;
     if (c->code == NULL) {
         return NPU_NONE;
     }
@@ -325,6 +369,37 @@ int64_t *npu_model_core_slots(npu_model *model, int32_t id)
 {
     const core *c = actor_of(model, id, NPU_IS_CORE);
     return c ? c->slots : NULL;
+}
+
+bool *npu_model_core_unknowns(npu_model *model, int32_t id)
+{
+    const core *c = actor_of(model, id, NPU_IS_CORE);
+    return c ? c->unknown : NULL;
+}
+
+bool npu_model_reduce_core(npu_model *model, int32_t id, const uint32_t *live, uint32_t count)
+{
+    core *c = actor_of(model, id, NPU_IS_CORE);
+    if (c == NULL || c->is_reduced || count < c->length ||
+        (c->live = memory_allocate(model, count, sizeof *live)) == NULL) {
+        return false;
+    }
+    memcpy(c->live, live, count * sizeof *live);
+    return c->is_reduced = true;
+}
+
+const uint32_t *core_live_slots(const core *c, uint32_t *count)
+{
+    const uint32_t row = c->is_reduced ? c->live[c->pc] : 0;
+    *count = row ? c->live[row] : c->slot_count;
+    return row ? &c->live[row + 1] : NULL;
+}
+
+void npu_model_mark_steering(npu_model *model, int32_t buffer)
+{
+    if (buffer >= 0 && (size_t)buffer < model->array->buffer_count) {
+        model->array->buffers[buffer].steers = true;
+    }
 }
 
 void npu_model_charge(npu_model *model, int32_t id, uint64_t cycles)

@@ -4,14 +4,20 @@
 #include "core_streams.h"
 #include "schedule.h"
 
+#pragma GCC visibility push(default)
+#include "npu_check_cores.h"
+#pragma GCC visibility pop
+
 typedef struct core {
     actor actor;
     tile *tile;
     npu_instruction *code;
     uint32_t length, pc, slot_count;
     int64_t *slots; /* their first values follow, and then a snapshot */
+    bool *unknown;  /* as npu_model_core_unknowns() gives it */
+    uint32_t *live; /* as npu_model_reduce_core() takes it */
     uint64_t kernel_cycles;
-    bool was_quiet;
+    bool was_quiet, is_reduced, was_call_known, has_helped;
     core_streams streams;
     uint32_t value[NPU_CASCADE_WORDS]; /* what an instruction puts or gets */
 } core;
@@ -19,4 +25,6 @@ typedef struct core {
 /* This follows a write to the core's control register. */
 void core_control(npu_model *model, core *c);
 bool core_uses(const core *c, const lock *l, npu_opcode how);
+/* Returns the numbers of the slots whose values can still matter, or NULL if any can. */
+const uint32_t *core_live_slots(const core *c, uint32_t *count);
 void core_clear(npu_model *model, core *c);

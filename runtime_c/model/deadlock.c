@@ -2,7 +2,7 @@
 
 #include "channel.h"
 #include "controller.h"
-#include "core.h"
+#include "core_opaque.h"
 #include "registers.h"
 #include "standins.h"
 
@@ -237,6 +237,21 @@ static bool read_ahead(npu_model *model)
     return true;
 }
 
+/* Those who hold the controller up get what an opaque core could give them. */
+static bool trust_cores(npu_model *model)
+{
+    bool has_helped = false;
+    if (!model->config.trusts_cores || waits_in_vain(model)) {
+        return false;
+    }
+    controller_is_deadlocked(model);
+    for (size_t k = 0; k < model->actor_count; k++) {
+        const actor *a = model->actors[k];
+        has_helped |= a->is_reached && a->state == NPU_STATE_LOCK && opaque_frees(model, a->lock);
+    }
+    return has_helped;
+}
+
 bool deadlock_resolve(npu_model *model)
 {
     bool has_helped = false;
@@ -252,5 +267,5 @@ bool deadlock_resolve(npu_model *model)
             actor_wake_all(model, &ch->actor.lock->waiters);
         }
     }
-    return has_helped || read_ahead(model);
+    return has_helped || trust_cores(model) || read_ahead(model);
 }

@@ -47,7 +47,7 @@ void lock_release(npu_model *model, actor *a, lock *l, int32_t value)
 {
     const tile *t = l->tile;
     const int32_t sum = l->value + value, clamped = MIN(MAX(sum, 0), LOCK_MAX);
-    if (sum != clamped && !model->config.is_partial) {
+    if (sum != clamped && !model->config.is_partial && !l->is_foreign) {
         const uint32_t flags = sum < 0 ? t->layout->lock_underflow : t->layout->lock_overflow;
         const int64_t place = (int64_t)t->column * (1 << COLUMN_SHIFT) + (t->row << ROW_SHIFT);
         word_at(t, flags)[l->id / 32] |= 1U << l->id % 32;

@@ -13,6 +13,7 @@
 #include "races.h"
 #include "standins.h"
 #include "timeline.h"
+#include "unknowns.h"
 
 enum { MOST_EXTRA_WORDS = 1 << 28 };
 /* By the manual, a route holds 8 words in each switch, less 2. */
@@ -35,7 +36,7 @@ static const observer *const plain_observers[] = {&carry_observer, &leftovers_ob
 static const observer *const order_observers[] = {&races_observer,    &clocks_observer,
                                                   &history_observer,  &carry_observer,
                                                   &leftovers_observer, &counters_observer,
-                                                  &timeline_observer, NULL};
+                                                  &timeline_observer, &unknowns_observer, NULL};
 
 npu_model *npu_model_new(const npu_device *device, npu_hook hook)
 {

@@ -194,14 +194,30 @@ typedef enum { /* clang-format off */
     NPU_OP_SITOFP, NPU_OP_UITOFP, NPU_OP_FPTOSI, NPU_OP_FPTOUI,
     NPU_OP_LOAD,      /* from the buffer in slot a, at the byte offset in slot b */
     NPU_OP_STORE,     /* slot `to`, likewise */
+    NPU_OP_REPEAT,    /* the next NPU_OP_TOUCH counts slot a times, slot b bytes apart */
+    NPU_OP_TOUCH,     /* reaches slot `to` bytes there, as the npu_touch c says; no value moves */
+    NPU_OP_UNKNOWN,   /* gives a value that the model cannot compute */
     NPU_OP_JUMP,      /* to instruction c */
-    NPU_OP_JUMP_IF, NPU_OP_JUMP_UNLESS, NPU_OP_ASSERT,
+    NPU_OP_JUMP_IF, NPU_OP_JUMP_UNKNOWN, NPU_OP_JUMP_UNLESS, NPU_OP_ASSERT,
     NPU_OP_ACQUIRE,   /* waits for just the value in slot a; the lock is b: tile address + id */
     NPU_OP_ACQUIRE_AT_LEAST, NPU_OP_RELEASE,
     NPU_OP_PUT, NPU_OP_GET, /* a value of the npu_core_stream c, a word to a slot from a on */
     NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
+    NPU_OP_OPAQUE,    /* is all the code of a core that may do anything */
     NPU_OP_END
 } npu_opcode; /* clang-format on */
+
+typedef enum {
+    NPU_TOUCH_READS = 1,
+    NPU_TOUCH_WRITES = 2,       /* with both, it is open which of them happens */
+    NPU_TOUCH_VAGUE = 4,        /* it may reach only some of the bytes */
+    NPU_TOUCH_ANYWHERE = 8,     /* it may reach any part of the buffer */
+    NPU_TOUCH_ARGUMENT = 16,    /* of a kernel */
+    NPU_TOUCH_BEFORE_CALL = 32, /* the kernel is called if these bytes are known */
+    NPU_TOUCH_AFTER_CALL = 64   /* these bytes become unknown unless it was */
+} npu_touch;
+
+enum { NPU_MOST_REPEATS = 8 };
 
 enum { NPU_BF16 = 17 }; /* stands in `bits` beside the IEEE formats 16, 32 and 64 */
 
@@ -258,8 +274,6 @@ typedef enum {
     NPU_OPEN_LOCK = 2,       /* several give to a lock or take from it, or its value counts */
     NPU_OPEN_RESET = 4,      /* a channel was reset while it might have been running */
     NPU_OPEN_MEMORY = 8,     /* the controller has shared a tile's memory */
-    NPU_OPEN_UNWATCHED = 16, /* a host buffer that is not watched was both read and written */
-    NPU_OPEN_TOO_MUCH = 32,  /* there was no room to note every access */
     NPU_OPEN_FOREIGN = 64,   /* a part that is not loaded was taken to do its share */
     NPU_OPEN_ATTEMPT = 128,  /* a wait might have expired, or not */
     NPU_OPEN_STATUS = 256,   /* a poll needs a channel to be in a state that passes */
@@ -292,6 +306,7 @@ typedef struct {
     uint64_t seed;
     uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
     bool timeline;
+    bool trusts_cores; /* an opaque core does whatever lets the others go on */
     bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
 
     /* These three can only be chosen at a design's start. So they count in the first run after
@@ -301,7 +316,6 @@ typedef struct {
     bool takes_long_steps; /* without data, a step moves all that it can; that changes the times */
 
     bool is_given[NPU_HOST_BUFFERS]; /* the host buffers whose content the user has chosen */
-    bool watched[NPU_HOST_BUFFERS]; /* the host buffers whose reads are held against writes */
 } npu_run_config;
 
 /* Starts a run, whose options are copied and never change during it. The counts are zero again. */

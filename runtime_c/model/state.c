@@ -169,7 +169,13 @@ static void add_core(npu_model *model, digest *d, const core *c)
     digest_begin(d, "core");
     digest_actor(d, c->actor.id);
     digest_add(d, (uint64_t)*word_at(c->tile, c->tile->layout->core_control) << 32 | c->pc);
-    digest_bytes(d, c->slots, c->slot_count * sizeof *c->slots);
+    uint32_t count;
+    const uint32_t *live = core_live_slots(c, &count);
+    for (uint32_t k = 0; k < count; k++) {
+        const uint32_t slot = live ? live[k] : k;
+        digest_add(d, c->unknown[slot]);
+        digest_add(d, c->unknown[slot] ? 0 : (uint64_t)c->slots[slot]);
+    }
     if (s->transfer.words != NULL) {
         digest_add(d, (uint64_t)s->transfer.count << 32 | s->moved);
         digest_bytes(d, s->transfer.words, model->config.moves_data ? 4 * (size_t)s->moved : 0);

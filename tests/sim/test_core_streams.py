@@ -248,7 +248,7 @@ def test_a_check_says_that_it_skips_a_kernel_with_a_cascade(tmp_path):
 
 def test_a_check_gives_no_verdict_if_it_skips_a_kernel_with_a_stream(tmp_path):
     for first in (CALLS[0], GET + CALLS[0]):
-        assert findings(design(first, GET + PUT), tmp_path) == [("error", "not-modelled")]
+        assert findings(design(first, GET + PUT), tmp_path) == [("warning", "not-modelled")]
 
 
 @pytest.mark.parametrize("via", ["stream", "cascade"])

@@ -7,23 +7,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from codegen.diag import Code
+from codegen.diag import Code, CodegenError, Loc, UnrolledLoc
 from codegen.frontend.mlir import (
     core_affine,
     core_arith,
     core_linalg,
     core_streams,
     core_syntax,
+    core_unknown,
     core_values,
     core_vectors,
     ops,
 )
-from codegen.frontend.mlir.attributes import Dense, attribute
-from codegen.frontend.mlir.core_code import Assembler, bits_of
+from codegen.frontend.mlir.attributes import Dense, Ref, attribute
+from codegen.frontend.mlir.core_code import Assembler, bits_of, is_unknown
 from codegen.frontend.mlir.core_fifos import FifoOps, largest_acquires
 from codegen.frontend.mlir.core_parameters import ParameterOps
 from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region
+from codegen.frontend.mlir.scanner import Scanner
 from codegen.ir.assembler import Label, Slots, VectorSlots
 from codegen.ir.configuration import Core, CorePorts, FifoPort, Memory, ScalarSlot
 from codegen.ir.design import Tile
@@ -38,6 +40,10 @@ _TRANSLATORS = {
 _ENDS = ("aie.end", "scf.yield", "scf.condition", "affine.yield", "return", "func.return")
 _BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
 _CALLS = ("call", "func.call")
+_WAITING = ("aie.use_lock", "aie.put_stream", "aie.put_cascade", "aie.get_stream", "cf.assert")
+"""These take an unknown value as it is, where other ops just give an unknown result."""
+_UNDOTTED_OP = re.compile(r"^[ \t]*+((?:%[^=\n]++=\s*+)?(?:call\s*+@|return\b))", re.M).search
+_LOCK_INTRINSIC = re.compile(r"llvm\.aie\w*\.(?:acquire|release|put|get|lock|[ms]cd)").match
 _EMPTY_REGION = re.compile(r"\{\s*+\}").match
 
 
@@ -56,11 +62,15 @@ def read_core(
     ports: CorePorts,
 ) -> Core:
     reader = _CoreReader(Assembler(device, memory_of, ports, op))
-    reader.parameters.wait_at_start()
-    reader.results_of(op, only_region(op), [], [])
-    if "elf_file" in op.fields and reader.op_count <= 1:  # The one op is its aie.end.
+    first = next(reader.ops_in(only_region(op)), None)
+    if "elf_file" in op.fields and (first is None or first.name == "aie.end"):
         message = "the core's code is in an ELF file, which the model cannot run"
-        raise op.error(Code.NOT_MODELLED, message, "call the code as a kernel, and bind that")
+        help = "call the code as a kernel and bind that, or pass --skip-kernels"
+        reader.code.refusals += op.error(Code.NOT_MODELLED, message, help).diagnostics
+        reader.code.emit("OPAQUE")
+    else:
+        reader.parameters.wait_at_start()
+        reader.results_of(op, only_region(op), [], [])
     return reader.code.finish(tile, op.loc)
 
 
@@ -73,10 +83,29 @@ def _ops_within(device: DeviceReader, core: Op) -> Iterator[Op]:
     """Yields the ops of a core at any depth, and once those of each function that it calls."""
     uncalled, regions = _functions(device), [only_region(core)]
     while regions:
-        for op in ops.ops_in(device.scanner, regions.pop(), None, core_syntax.SYNTAX):
+        for op, _ in _ops_with_text(device.scanner, regions.pop()):
             yield op
             owner = uncalled.pop(op.get("callee", str), op) if op.name in _CALLS else op
             regions += owner.fields.get("$regions", ())
+
+
+def _ops_with_text(scanner: Scanner, region: int) -> Iterator[tuple[Op, slice]]:
+    """An op that only computes is passed over if its types are beyond our syntax for it."""
+    scanner.seek(region + 1)
+    while (start := scanner.pos) < scanner.closers[region]:
+        try:
+            op = ops.read_op(scanner, None, core_syntax.SYNTAX)
+        except CodegenError:
+            scanner.pos = start
+            op = ops.read_op(scanner, ())
+            if not op.name.startswith(("vector.", "linalg.")):
+                raise
+        end = scanner.pos
+        if not op.fields and (found := _UNDOTTED_OP(scanner.text, start + 1, end)):
+            before = scanner.text[start : found.start(1)]
+            end = found.start(1) if before.count("{") == before.count("}") else end
+        yield op, slice(start, end)
+        scanner.pos = end
 
 
 def _functions(device: DeviceReader) -> dict[str, Op]:
@@ -91,6 +120,8 @@ class _CoreReader:
         self._scanner = code.device.scanner
         self._functions = _functions(code.device)
         self._depth = self.op_count = 0
+        self._texts: dict[Op, slice] = {}
+        self._calls: tuple[Loc, ...] = ()
         self._control: dict[str, Callable[[Op], None]] = {
             "scf.for": self._scf_for,
             "affine.for": self._affine_for,
@@ -105,6 +136,13 @@ class _CoreReader:
         }
 
     # Regions.
+
+    def ops_in(self, region: int) -> Iterator[Op]:
+        for op, text in _ops_with_text(self._scanner, region):
+            self._texts[op] = text
+            if self._calls:
+                op.loc = UnrolledLoc(op.loc, (), self._calls)
+            yield op
 
     @contextmanager
     def _scope(self, owner: Op) -> Iterator[None]:
@@ -123,7 +161,7 @@ class _CoreReader:
         entry = _Block(Label(), [name for name, _ in owner.fields.get("$args", ())], given, [])
         blocks = {"": entry}
         block = entry
-        for count, op in enumerate(ops.ops_in(self._scanner, region, None, core_syntax.SYNTAX)):
+        for count, op in enumerate(self.ops_in(region)):
             self.code.op = op
             self.op_count += 1
             if self.op_count > limits.CORE_INSTRUCTIONS:
@@ -190,13 +228,33 @@ class _CoreReader:
         self.code.op = op
         if op.name in self._control:
             self._control[op.name](op)
-        elif op.name in _TRANSLATORS:
-            _TRANSLATORS[op.name](self.code, op)
         elif op.name in (*_ENDS, *_BRANCHES):
             raise op.error(Code.SYNTAX, f"nothing can follow {op.name} in its block")
+        elif op.name in _WAITING:
+            _TRANSLATORS[op.name](self.code, op)
+        elif op.name in _TRANSLATORS and op.fields and not self._takes_unknown(op):
+            try:
+                with self.code.tentatively():
+                    _TRANSLATORS[op.name](self.code, op)
+            except CodegenError as refusal:
+                if refusal.diagnostics[0].code != Code.NOT_MODELLED:
+                    raise
+                self._skip(op, refusal)
         else:
-            help = "move it into a function that is only declared, and bind that as a kernel"
-            raise op.error(Code.NOT_MODELLED, f"the model cannot run {op.name} in a core", help)
+            self._skip(op)
+
+    def _takes_unknown(self, op: Op) -> bool:
+        if not self.code.refusals:
+            return False
+        fields = (item if type(item) is list else [item] for item in op.fields.values())
+        names = (name.removesuffix("#0") for items in fields for name in items if type(name) is Ref)
+        return any(name in self.code.names and is_unknown(self.code.names[name]) for name in names)
+
+    def _skip(self, op: Op, refusal: CodegenError | None = None) -> None:
+        message = f"the model cannot run {op.name} in a core"
+        refusal = refusal or op.error(Code.NOT_MODELLED, message, core_unknown.HELP)
+        text = self._scanner.text[self._texts[op]]
+        core_unknown.skip(self.code, op, text, refusal, is_kernel=op.name in _CALLS)
 
     def _branch(self, op: Op, blocks: dict[str, _Block]) -> list[_Block]:
         code, labels = self.code, op.get("$successors", list)
@@ -318,15 +376,22 @@ class _CoreReader:
         text = self._scanner.text
         regions = [r for r in function.fields["$regions"] if not _EMPTY_REGION(text, r)]
         if regions:
-            names, code.names = code.names, {}
+            names, code.names, calls = code.names, {}, self._calls
+            self._calls = (op.loc, *calls)
             self.results_of(function, regions[0], arguments, results)
-            code.names, code.op = names, op
+            code.names, code.op, self._calls = names, op, calls
+            code.define(*results)
+            return
+        if _LOCK_INTRINSIC(name):
+            help = "pass the design before its cores are lowered"
+            raise op.error(Code.NOT_MODELLED, f"the model cannot run @{name}", help)
+        scalars = [r for r in results if isinstance(r, ScalarSlot) and not is_unknown(r)]
+        plain = [v for v in arguments if not isinstance(v, VectorSlots) and not is_unknown(v)]
+        if len(scalars) < len(results):
+            self._skip(op, op.error(Code.NOT_MODELLED, "a kernel can return only numbers"))
+        elif len(plain) < len(arguments):
+            message = "a kernel can take only numbers and buffers"
+            self._skip(op, op.error(Code.NOT_MODELLED, message))
         else:
-            scalars = tuple(result for result in results if isinstance(result, ScalarSlot))
-            if len(scalars) < len(results):
-                raise op.error(Code.NOT_MODELLED, "a kernel can return only numbers")
-            plain = [value for value in arguments if not isinstance(value, VectorSlots)]
-            if len(plain) < len(arguments):
-                raise op.error(Code.NOT_MODELLED, "a kernel can take only numbers and buffers")
             code.call(name, plain, scalars)
-        code.define(*results)
+            code.define(*results)

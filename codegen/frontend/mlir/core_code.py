@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax
@@ -17,6 +17,8 @@ from codegen.ir.memref import MemRef, Vector, vector_of
 from codegen.ir.resources import BufferDecl
 from codegen.support import limits
 
+UNKNOWN = "?"
+"""This is the type of a value that the model cannot compute, or cannot even hold."""
 _BF16 = 17
 """The model calls this format NPU_BF16."""
 _NOUNS = {ScalarSlot: "a number", VectorSlots: "a vector", ViewSlots: "a buffer"}
@@ -24,6 +26,17 @@ _NOUNS = {ScalarSlot: "a number", VectorSlots: "a vector", ViewSlots: "a buffer"
 
 def _is_vector(kind: Type) -> bool:
     return isinstance(kind, str) and kind.startswith("vector<")
+
+
+def can_hold(kind: Type) -> bool:
+    """Tells whether the model has slots for values of this type, or refuses it outright."""
+    if _is_vector(kind):
+        return vector_of(kind) is not None
+    return not str(kind).startswith(("!", "tensor<", "complex<"))
+
+
+def is_unknown(value: Slots) -> bool:
+    return isinstance(value, ScalarSlot) and value.type == UNKNOWN
 
 
 def bits_of(op: Op, kind: Type) -> int:
@@ -49,6 +62,8 @@ class Assembler(CoreAssembler):
         self.names: dict[str, Slots] = {}
         self.globals: dict[Op, BufferDecl] = {}
         """Each core is a program of its own, with its own copy of each global."""
+        self.addresses: dict[int, tuple[ViewSlots, ...]] = {}
+        """The unknown value in each of these slots may lead into these buffers."""
 
     @property
     def op(self) -> Op:
@@ -113,6 +128,8 @@ class Assembler(CoreAssembler):
 
     def fresh(self, kind: Type) -> Slots:
         """Gives slots for a value that is assigned on several paths. Its type fixes some."""
+        if not can_hold(kind):
+            return ScalarSlot(UNKNOWN, self.variable())
         if _is_vector(kind):
             length, element = self.vector_type(kind)
             return VectorSlots(element, tuple(self.variable() for _ in range(length)))
@@ -126,6 +143,23 @@ class Assembler(CoreAssembler):
             return self.dense(kind.element, self.variable(), self.variable(), sizes)
         strides = tuple(self.variable() for _ in sizes)
         return ViewSlots(kind.element, self.variable(), self.variable(), sizes, strides)
+
+    def assign(self, targets: Sequence[Slots], sources: Sequence[Slots]) -> None:
+        if len(targets) == len(sources):
+            sources = [self._passed(*pair) for pair in zip(targets, sources, strict=True)]
+        super().assign(targets, sources)
+
+    def _passed(self, target: Slots, source: Slots) -> Slots:
+        """An unknown value takes any type, but the model must not lose track of a buffer."""
+        if not is_unknown(source):
+            return source
+        assert isinstance(source, ScalarSlot)
+        if isinstance(target, ViewSlots) or self.addresses.get(source.slot):
+            message = f"the model cannot tell which buffer {self.op.name} passes on"
+            raise self.error(Code.NOT_MODELLED, message, "pass on the whole buffer and an index")
+        if isinstance(target, VectorSlots):
+            return target._replace(lanes=(source.slot,) * len(target.lanes))
+        return target._replace(slot=source.slot)
 
     # Names.
 
@@ -143,6 +177,8 @@ class Assembler(CoreAssembler):
             return found
         kinds, what = ("arith.constant", "ub.poison", "aie.buffer"), "a value that a core can use"
         declared = self.device.declaration(self.op, name, kinds, what)
+        if declared.name != "aie.buffer" and not can_hold(declared.fields.get("$result", "")):
+            return ScalarSlot(UNKNOWN, self.compute("UNKNOWN", 64, 0))
         if declared.name == "arith.constant":
             return self.literal(declared)
         if declared.name == "ub.poison":

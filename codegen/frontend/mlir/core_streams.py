@@ -5,7 +5,7 @@ from __future__ import annotations
 from codegen.diag import Code
 from codegen.frontend.mlir import core_syntax
 from codegen.frontend.mlir.attributes import Type
-from codegen.frontend.mlir.core_code import Assembler, Translator, bits_of
+from codegen.frontend.mlir.core_code import UNKNOWN, Assembler, Translator, bits_of
 from codegen.frontend.mlir.record import Op
 from codegen.ir.assembler import Slots, VectorSlots
 from codegen.ir.configuration import CoreStream, ScalarSlot
@@ -46,7 +46,12 @@ def _lanes(op: Op, stream: CoreStream, value: Slots) -> tuple[tuple[int, ...], i
 
 def _put(code: Assembler, op: Op) -> None:
     stream = _stream_of(code, op)
-    lanes, bits = _lanes(op, stream, code.value(op.need("value")))
+    value = code.value(op.need("value"))
+    if isinstance(value, ScalarSlot) and value.type == UNKNOWN:
+        count = _WIDE_WORDS.get(op.need("$type"), 1) if stream.words == 1 else stream.words
+        code.put(stream, [value.slot] * count)
+        return
+    lanes, bits = _lanes(op, stream, value)
     words = [code.zero] * (len(lanes) * bits // 32)
     for k, lane in enumerate(lanes):
         word, shift = divmod(k * bits, 32)

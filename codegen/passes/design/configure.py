@@ -211,4 +211,5 @@ class _Lowering:
         fields = static_fields(channel, bd, declared.next.id if declared.next else None)
         assert declared.id is not None
         external = memory if memory.is_external else None
-        return StaticBd(channel.tile, declared.id, fields, external, loc)
+        is_receiving = channel.direction is Direction.S2MM
+        return StaticBd(channel.tile, declared.id, fields, external, loc, memory, is_receiving)

@@ -1,0 +1,147 @@
+"""Keeps the counters of endless loops out of a core's state, so that the state can repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import lcm
+from typing import NamedTuple
+
+from codegen.passes.cores.constants import (
+    ORDERINGS,
+    WIDE_BITS,
+    Definitions,
+    base_of,
+    displacement,
+)
+from codegen.passes.cores.graph import Program, Step
+
+_ENDLESS_TRIPS = (1 << 31) - 1
+_MOST_UNROLLED = 1024
+"""A compiler may have unrolled an endless loop so many times, which scales its step."""
+_BEYOND_ANY_RUN = 1 << 62
+_DEEPEST = 64
+
+
+class Counter(NamedTuple):
+    first: int
+    increment: int
+    step: Step
+    """This one adds the increment."""
+
+
+class _Cycle(NamedTuple):
+    """From `start` on, two values that are `period` apart have the same effects."""
+
+    start: int
+    period: int
+
+
+def _counters(program: Program, definitions: Definitions) -> dict[int, Counter]:
+    found = {}
+    for slot, steps in definitions.items():
+        if len(steps) != 2 or steps[0].name != "MOVE":
+            continue
+        first, added = program.known(steps[0].a), displacement(program, steps[1])
+        if first is not None and added is not None:
+            base, increment = base_of(program, definitions, added[0])
+            if base == slot and increment + added[1] > 0:
+                found[slot] = Counter(first, increment + added[1], steps[1])
+    return found
+
+
+def make_loops_endless(program: Program) -> bool:
+    """Drops the test of each loop with 2^31 - 1 trips. Tells whether one could end in practice."""
+    definitions = program.definitions()
+    counters, could_end = _counters(program, definitions), False
+    for block in program.blocks:
+        steps = definitions.get(block.test.a, ()) if block.test else ()
+        if len(steps) != 1 or steps[0].name not in ORDERINGS:
+            continue
+        rising, limit, holds = _bound(program, definitions, steps[0])
+        slot, shift = base_of(program, definitions, rising)
+        if limit is None or slot not in counters:
+            continue
+        distance, increment = limit - counters[slot].first - shift, counters[slot].increment
+        is_unrolled = increment <= _MOST_UNROLLED and distance >= _ENDLESS_TRIPS - 2 * increment
+        if is_unrolled or distance // increment >= _ENDLESS_TRIPS:
+            block.go_to(block.exits[0 if holds else 1])
+            could_end |= distance < _BEYOND_ANY_RUN
+    program.tidy()
+    return could_end
+
+
+def _bound(program: Program, definitions: Definitions, test: Step) -> tuple[int, int | None, bool]:
+    """Gives the slot that is compared, its limit, and the test's result far below that."""
+    lower, upper = program.known(test.a), program.known(test.b)
+    if lower is None:
+        return test.a, upper, True
+    steps = definitions.get(test.b, ())
+    if len(steps) == 1 and steps[0].name == "SUB" and (end := program.known(steps[0].a)):
+        return steps[0].b, end - lower, True
+    return test.b, lower, False
+
+
+def wrap_counters(program: Program) -> None:
+    """A counter that only steers by a remainder, or until it is large, steps back now and then."""
+    definitions, users = program.definitions(), program.users()
+    wraps: dict[int, list[Step]] = {}
+    for slot, counter in _counters(program, definitions).items():
+        cycle = _Uses(program, definitions, users, slot).cycle(slot)
+        if cycle is None:
+            continue
+        period = lcm(cycle.period, counter.increment)
+        end = max(cycle.start, counter.first) + period
+        if end < _ENDLESS_TRIPS:
+            is_over, earlier, loc = program.variable(), program.variable(), counter.step.loc
+            wraps[id(counter.step)] = [
+                Step("LES", 1, is_over, program.constant(end), slot, 0, loc),
+                Step("SUB", 64, earlier, slot, program.constant(period), 0, loc),
+                Step("SELECT", 64, slot, earlier, slot, is_over, loc),
+            ]
+    for block in program.blocks:
+        block.steps = [each for step in block.steps for each in (step, *wraps.get(id(step), ()))]
+
+
+class _Uses(NamedTuple):
+    program: Program
+    definitions: Definitions
+    users: Mapping[int, Sequence[Step]]
+    counter: int
+
+    def cycle(self, slot: int, depth: int = 0) -> _Cycle | None:
+        if depth == _DEEPEST or (depth and len(self.definitions.get(slot, ())) != 1):
+            return None
+        start, period = 0, 1
+        for step in self.users[slot]:
+            if self.counter not in self.program.writes(step):
+                if (own := self._cycle_of(step, slot, depth)) is None:
+                    return None
+                start, period = max(start, own.start), lcm(period, own.period)
+        return _Cycle(start, period)
+
+    def _cycle_of(self, step: Step, slot: int, depth: int) -> _Cycle | None:
+        name, other = step.name, self.program.known(step.b if step.a == slot else step.a)
+        if name == "PICK":
+            return _Cycle(0, step.c)
+        if name == "MOVE" and step.bits < WIDE_BITS:
+            return _Cycle(0, 1 << step.bits)
+        if added := displacement(self.program, step):
+            later = self.cycle(step.to, depth + 1)
+            return later and _Cycle(later.start - added[1], later.period)
+        if other is None or other < 0:
+            return None
+        if name in ORDERINGS or name in ("EQ", "NE"):
+            return _Cycle(other + 1, 1)
+        if name == "AND":
+            return _Cycle(0, 1 << other.bit_length())
+        if name == "MUL" or (name == "ZEXT" and step.c >= WIDE_BITS):
+            return self.cycle(step.to, depth + 1)
+        divisor = 1 << other % 64 if name in ("SHRS", "SHRU") else other
+        if step.a != slot or divisor == 0:
+            return None
+        if name in ("REMS", "REMU"):
+            return _Cycle(0, divisor)
+        if name in ("DIVS", "DIVU", "FLOORDIV", "SHRS", "SHRU"):
+            later = self.cycle(step.to, depth + 1)
+            return later and _Cycle(later.start * divisor, later.period * divisor)
+        return None
