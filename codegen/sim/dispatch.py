@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.diag import Code, CodegenError, Diagnostic, Loc, Report, error_at
+from codegen.sim.choices import choose, misfit
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
 from codegen.sim.core_waits import impossible_acquires
@@ -73,6 +74,7 @@ class Dispatch:
         handle.listen(self._on_event)
         try:
             self._check_streams()
+            choose(handle, self._config.choices, job.source_map.loc)
             handle.start_run(self._c_config())
             handle.settle(lib.NPU_HOST_CYCLES)
             handle.restart_clock()
@@ -84,6 +86,7 @@ class Dispatch:
             cycles = handle.time()
             if not self._config.keeps_delays:
                 handle.end_delays()
+                handle.end_choices()
             handle.settle(lib.NPU_HOST_CYCLES)
             self._warn(*impossible_acquires(context), *leftover_data(context))
             self._check_copies()
@@ -187,6 +190,8 @@ class Dispatch:
                 self._check_streams()
             case "NEEDS_DATA":
                 raise NeedsData
+            case "BAD_CHOICE":
+                raise misfit(self._config.choices, event.a, self._job.source_map.loc)
             case "DEADLOCK":
                 raise explain_hang(context, actor, event.op)
             case "TIME_LIMIT":

@@ -243,6 +243,9 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
         if (value < -LOCK_MAX - 1 || value > LOCK_MAX) {
             return fault(model, c, value);
         }
+        if (!lock_may_release(model, &c->actor, lock_named(model, in->b), (int32_t)value)) {
+            return false;
+        }
         lock_release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
         return true;
     case NPU_OP_PUT:

@@ -501,7 +501,12 @@ static void step_channel(npu_model *model, actor *a)
             ch->phase = MOVING;
             break;
         case MOVING: move(model, ch); return;
-        case ENDING: end_descriptor(model, ch); break;
+        case ENDING:
+            if (!orders_may_end(model, ch)) {
+                return;
+            }
+            end_descriptor(model, ch);
+            break;
         }
     }
 }

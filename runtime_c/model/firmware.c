@@ -53,6 +53,14 @@ static uint64_t drained(npu_model *model, uint64_t seen, uint64_t most)
     return model->order != NPU_ORDER_IGNORED ? most : seen;
 }
 
+/* The model learns what firmware polls for only when it has found it. */
+static void end_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask)
+{
+    model->scheduler->orders.notes.has_blind_poll |=
+        register_at(model, address).kind != LOCK_REQUEST && !poll_lasts(model, address, value, mask);
+    NOTIFY(polled, model, address, value, mask);
+}
+
 uint64_t npu_model_ask(npu_model *model, const npu_request *request)
 {
     const uint32_t a = (uint32_t)request->a, b = (uint32_t)request->b;
@@ -64,7 +72,7 @@ uint64_t npu_model_ask(npu_model *model, const npu_request *request)
         model->bus->was_deadlocked =
             npu_model_sleep(model, a / SLEEPS + 1, a / DEADLOCKED_SLEEPS + 1);
         break;
-    case NPU_ASK_POLLED: NOTIFY(polled, model, current(model)->poll.address, a, b); break;
+    case NPU_ASK_POLLED: end_poll(model, current(model)->poll.address, a, b); break;
     case NPU_ASK_DRAINED: return drained(model, a, b);
     case NPU_ASK_WAITED: model->op += !model->is_stopped; break;
     case NPU_ASK_BOUNDARY:

@@ -26,8 +26,16 @@ static void take_turn(npu_model *model, group_controller *c)
         c->shared_writes_seen = model->group->shared_writes;
     }
     self->state = NPU_STATE_WORKING;
-    while (!request_serve(model, c, model->group->shape.resume(c->program, c->answer)) &&
-           !model->is_stopped) {
+    for (bool has_taken_time = false; !has_taken_time && !model->is_stopped;) {
+        if (c->request == NULL) {
+            request_receive(model, c, model->group->shape.resume(c->program, c->answer));
+        }
+        if (!request_is_due(model, c)) {
+            break;
+        }
+        const npu_request *request = c->request;
+        c->request = NULL;
+        has_taken_time = request_serve(model, c, request);
     }
     c->op = model->op;
     if (c->has_ended) {
@@ -38,6 +46,9 @@ static void take_turn(npu_model *model, group_controller *c)
 /* Returns when the controller will next act, unless the array wakes it before. */
 static uint64_t next_turn(npu_model *model, group_controller *c)
 {
+    if (c->request != NULL && !request_is_due(model, c)) {
+        return UINT64_MAX;
+    }
     if (!c->is_asleep) {
         return MAX(model->now, c->actor.time);
     }
@@ -94,7 +105,7 @@ static void report_hang(npu_model *model, npu_event_kind kind)
 typedef struct {
     group_controller *next;
     uint64_t time;
-    bool all_sleep, all_wait, all_settled, any_attempts, any_exhausted;
+    bool all_sleep, all_wait, all_settled, any_attempts, any_exhausted, any_held;
 } survey;
 
 static survey look(npu_model *model)
@@ -108,6 +119,10 @@ static survey look(npu_model *model)
             s.next = c;
             s.time = time;
         }
+        if (!c->has_ended && time == UINT64_MAX) {
+            s.any_held = true;
+            continue;
+        }
         const bool sleeps = c->has_ended || (c->is_asleep && time > model->now);
         s.all_sleep &= sleeps;
         s.all_settled &= (sleeps && !c->is_attempting) || c->retries >= SETTLED_RETRIES;
@@ -118,23 +133,38 @@ static survey look(npu_model *model)
     return s;
 }
 
+static bool let_attempt_go(npu_model *model)
+{
+    for (uint32_t id = 0; id < group_size(model); id++) {
+        group_controller *c = model->group->controllers[id];
+        if (c->request != NULL && c->awaits_rest && turn_is_due(model, &c->actor, c->contest)) {
+            c->awaits_rest = false;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Returns the controller whose call has failed, if any. */
 static int32_t run(npu_model *model)
 {
     controller_group *group = model->group;
     for (uint64_t steps = 1; schedule_heartbeat(model); steps++) {
         const survey s = look(model);
-        if (s.next == NULL) {
+        if (s.next == NULL && !s.any_held) {
             break;
         }
         const bool looks = schedule_is_empty(model) || steps % STEPS_PER_LOOK == 0;
         const bool is_futile = s.any_exhausted && s.all_settled;
         const bool array_moves = model->config.schedule != NPU_LAZY || s.all_wait;
         if ((is_futile || (s.all_sleep && looks)) && is_array_no_help(model)) {
-            if (!is_futile && s.any_attempts) { /* Nothing can happen before the next alarm. */
+            if (orders_advance(model) || let_attempt_go(model)) {
+                continue;
+            }
+            if (!is_futile && s.any_attempts) { /* Nothing happens before the next alarm. */
                 uint64_t *clock = schedule_is_empty(model) ? &model->now : &model->bus->skipped;
                 *clock += s.time - model->now;
-            } else if (deadlock_resolve(model)) {
+            } else if (deadlock_resolve(model) || orders_give_way(model)) {
                 request_forget_retries(model, true);
             } else {
                 report_hang(model, NPU_EVENT_DEADLOCK);
@@ -164,16 +194,16 @@ static void forget_run(controller_group *group)
              k++) {
             clock_drop(&c->barriers[k / KEPT_ARRIVALS].timestamps[k % KEPT_ARRIVALS].seen);
         }
-        free(c->barriers);
-        free(c->rounds);
-        free(c->outcomes);
+        memory_free(c->barriers);
+        memory_free(c->rounds);
+        memory_free(c->outcomes);
         *c = (group_controller){.actor = c->actor, .id = id};
         c->actor.state = NPU_STATE_IDLE;
     }
     for (uint32_t site = 0; group->choices != NULL && site < group->shape.sites; site++) {
-        free(group->choices[site].first);
+        memory_free(group->choices[site].first);
     }
-    free(group->choices);
+    memory_free(group->choices);
     group->choices = NULL;
     group->shape.count = 0;
 }
@@ -181,7 +211,7 @@ static void forget_run(controller_group *group)
 void group_clear(npu_model *model)
 {
     forget_run(model->group);
-    free(model->group->words);
+    memory_free(model->group->words);
     model->group->words = NULL;
 }
 

@@ -46,6 +46,13 @@ typedef struct {
     size_t outcome_count;
     uint64_t successes, expiries;
 
+    const npu_request *request; /* one that is held back, since its turn is not due */
+    contest *contest;           /* at which that request is a turn, or the attempt in hand */
+    bool awaits_rest;           /* a search lets an attempt go only when nothing else can */
+    bool has_begun_attempt;
+    bool is_instant;            /* the attempt in hand tests once, and takes no time */
+    bool has_succeeded;         /* in an attempt, in this iteration of a while loop */
+
     uint32_t line;
     uint64_t
         retries;    /* iterations after a failed attempt, since any has pushed, arrived or ended */
@@ -74,6 +81,9 @@ typedef struct controller_group {
 
 void group_clear(npu_model *model);
 
+/* Finds the turn that a new request is, if any. */
+void request_receive(npu_model *model, group_controller *c, const npu_request *request);
+bool request_is_due(const npu_model *model, const group_controller *c);
 /* Returns whether the request has taken time. */
 bool request_serve(npu_model *model, group_controller *c, const npu_request *request);
 uint64_t request_clock(const npu_model *model, const group_controller *c);

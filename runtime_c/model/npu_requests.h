@@ -27,7 +27,7 @@ typedef enum {
     NPU_ASK_OUTCOME, /* of an exchange */
     NPU_ASK_UNIFORM, /* the declaration's number, the value */
     NPU_ASK_BOUNDARY,
-    NPU_ASK_RETRY /* an iteration of a while loop has ended: its line */
+    NPU_ASK_RETRY /* an iteration of a while loop has ended: its line, whether another follows */
 } npu_request_kind;
 
 typedef struct {

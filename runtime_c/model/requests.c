@@ -1,6 +1,7 @@
 /* Serves what one controller of a group asks for. */
 #include "barriers.h"
 #include "bus.h"
+#include "channel.h"
 #include "registers.h"
 
 enum { MOST_OUTCOMES = 1 << 20 };
@@ -25,8 +26,12 @@ void request_forget_retries(npu_model *model, bool is_progress)
     }
 }
 
-static void end_iteration(npu_model *model, group_controller *c, uint32_t line)
+static void end_iteration(npu_model *model, group_controller *c, uint32_t line, bool goes_on)
 {
+    if (goes_on && !c->has_succeeded) {
+        orders_retry(model, line, c->retries);
+    }
+    c->has_succeeded = false;
     c->line = line;
     if (c->expired.op != NPU_NONE) {
         c->retries++;
@@ -68,7 +73,7 @@ static void access_word(npu_model *model, group_controller *c, const npu_request
         }
         model->op++;
     }
-    actor_occupy(model, &c->actor, ACCESS_CYCLES);
+    actor_occupy(model, &c->actor, c->is_instant ? 0 : ACCESS_CYCLES);
 }
 
 /* A controller may wake early. Under the random schedule, an attempt may also find its time gone at
@@ -78,6 +83,10 @@ static void fall_asleep(npu_model *model, group_controller *c)
     uint64_t ticks = MIN(c->ticks_left, INT32_MAX); /* Its clock must not wrap unseen. */
     if (c->row != NPU_NONE) {
         barrier_check_phase(model, c);
+    }
+    if (c->is_instant) {
+        c->clock_lead += ticks;
+        return;
     }
     if (c->is_attempting && model->config.schedule == NPU_RANDOM &&
         schedule_random(model, SLEEPS_PER_EARLY_END) == 0) {
@@ -92,8 +101,21 @@ static void fall_asleep(npu_model *model, group_controller *c)
     c->actor.time = model->now;
 }
 
+/* This comes before the controller learns anything from a success. */
+static void end_attempt(npu_model *model, group_controller *c, bool has_succeeded)
+{
+    if (c->is_instant) {
+        const turn outcome = {has_succeeded ? NPU_TURN_SUCCEED : NPU_TURN_EXPIRE, 0, 0};
+        turn_take(model, &c->actor, c->contest, outcome);
+    }
+    c->is_instant = false;
+    c->contest = NULL;
+}
+
 static void end_wait(npu_model *model, group_controller *c, bool has_succeeded)
 {
+    end_attempt(model, c, has_succeeded);
+    c->has_succeeded |= c->is_attempting && has_succeeded;
     if (c->row != NPU_NONE) {
         (has_succeeded ? barrier_pass : barrier_check_phase)(model, c);
     }
@@ -106,19 +128,78 @@ static void end_wait(npu_model *model, group_controller *c, bool has_succeeded)
     } else if (c->is_attempting ? c->row == c->expired.row : c->row != NPU_ROW_OF_EXCHANGES) {
         c->expired.op = NPU_NONE;
     }
-    c->is_attempting = false;
+    c->is_attempting = c->has_begun_attempt = false;
     c->row = NPU_NONE;
     model->op++;
+}
+
+static int32_t barrier_name(uint64_t row)
+{
+    return name_at(NULL, NPU_NAME_BARRIER, 0) + (int32_t)(row % 100 + row / 100 * 1000);
+}
+
+static turn arrival_of(const npu_model *model, const group_controller *c, uint64_t row)
+{
+    bool is_last = true;
+    for (uint32_t id = 0; id < group_size(model); id++) {
+        const barrier_state *other = &model->group->controllers[id]->barriers[row];
+        is_last &= id == c->id || other->arrivals > c->barriers[row].arrivals;
+    }
+    return (turn){is_last ? NPU_TURN_FINISH : NPU_TURN_ARRIVE, 0, 0};
+}
+
+/* An attempt's first request shows what it waits for. */
+void request_receive(npu_model *model, group_controller *c, const npu_request *request)
+{
+    c->request = request;
+    if (request->kind == NPU_ASK_ARRIVAL) {
+        c->contest = contest_find(model, barrier_name(request->a));
+        c->awaits_rest = false;
+        turn_ask(model, &c->actor, c->contest, arrival_of(model, c, request->a));
+    } else if (c->is_attempting && !c->has_begun_attempt &&
+               (request->kind == NPU_ASK_PHASE || request->kind == NPU_ASK_READ)) {
+        c->contest =
+            request->kind == NPU_ASK_PHASE
+                ? contest_open(model, barrier_name(request->a), true)
+                : contest_of_actor(model, &register_shows(model, (uint32_t)request->a)->actor, true);
+        c->awaits_rest = is_searching(model);
+        c->actor.turns.awaited = c->contest;
+        model->scheduler->orders.has_attempts = true;
+        turn_wish(model, &c->actor, c->contest, (turn){NPU_TURN_SUCCEED, 0, 0});
+    }
+}
+
+bool request_is_due(const npu_model *model, const group_controller *c)
+{
+    if (c->contest == NULL || c->has_begun_attempt || model->scheduler->orders.is_free) {
+        return true;
+    }
+    return turn_is_due(model, &c->actor, c->contest) &&
+           (!c->awaits_rest || contest_is_chosen(model, c->contest));
+}
+
+static void begin_attempt(const npu_model *model, group_controller *c)
+{
+    if (c->is_attempting && !c->has_begun_attempt) {
+        const bool is_searched = is_searching(model) && !model->scheduler->orders.is_free;
+        c->has_begun_attempt = true;
+        c->is_instant = is_searched || contest_is_chosen(model, c->contest);
+        c->actor.turns.awaited = NULL;
+    }
 }
 
 bool request_serve(npu_model *model, group_controller *c, const npu_request *request)
 {
     controller_group *group = model->group;
     switch (request->kind) {
-    case NPU_ASK_READ:
-    case NPU_ASK_WRITE: access_word(model, c, request); return true;
-    case NPU_ASK_SLEEP: fall_asleep(model, c); return true;
-    case NPU_ASK_RETRY: end_iteration(model, c, (uint32_t)request->a); return true;
+    case NPU_ASK_READ: begin_attempt(model, c); /* fall through */
+    case NPU_ASK_WRITE: access_word(model, c, request); return !c->is_instant;
+    case NPU_ASK_SLEEP: fall_asleep(model, c); return !c->is_instant;
+    case NPU_ASK_RETRY: end_iteration(model, c, (uint32_t)request->a, request->b != 0); return true;
+    case NPU_ASK_DRAINED:
+        end_attempt(model, c, true);
+        c->answer = npu_model_ask(model, request);
+        break;
     case NPU_ASK_END:
         c->has_ended = true;
         c->status = (uint32_t)request->a;
@@ -134,6 +215,8 @@ bool request_serve(npu_model *model, group_controller *c, const npu_request *req
         model->nondeterminism |= NPU_OPEN_ATTEMPT;
         break;
     case NPU_ASK_ARRIVAL:
+        turn_take(model, &c->actor, c->contest, arrival_of(model, c, request->a));
+        c->contest = NULL;
         barrier_arrive(model, c, (uint32_t)request->a);
         c->shared_writes_seen = group->shared_writes;
         if (request->a != NPU_ROW_OF_EXCHANGES) {
@@ -142,6 +225,7 @@ bool request_serve(npu_model *model, group_controller *c, const npu_request *req
         }
         break;
     case NPU_ASK_PHASE:
+        begin_attempt(model, c);
         c->row = (int32_t)request->a, c->parity = (uint32_t)request->b;
         c->shared_writes_seen = group->shared_writes;
         barrier_check_phase(model, c);

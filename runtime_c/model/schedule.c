@@ -78,7 +78,7 @@ static void enqueue(struct scheduler *s, actor *a)
 {
     size_t at = s->count++;
     a->is_scheduled = true;
-    a->order = s->orders++;
+    a->order = s->enqueued++;
     for (; at > 0 && precedes(a, s->heap[(at - 1) / 2]); at = (at - 1) / 2) {
         s->heap[at] = s->heap[(at - 1) / 2];
     }
@@ -116,6 +116,7 @@ static void leave_list(actor *a)
 void actor_block(actor *a, npu_state state, actor **list)
 {
     leave_list(a);
+    a->turns.awaited = NULL;
     a->state = state;
     a->list = list;
     if (list != NULL) {

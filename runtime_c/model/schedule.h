@@ -2,6 +2,7 @@
 #pragma once
 
 #include "observer.h"
+#include "orders.h"
 
 enum { CHUNK_WORDS = 1024 }; /* the most that one step moves */
 enum { MOST_SLOWNESS = 64 }; /* the factor by which the random schedule may slow an actor */
@@ -32,14 +33,16 @@ struct actor {
     actor *next_reached;
 
     uint16_t reported[NPU_EVENT_OUT_OF_MEMORY + 1]; /* for each kind of event, how many */
+    actor_turns turns;
     actor_notes notes;
 };
 
 struct scheduler {
     actor **heap; /* holds those that can act, the earliest on top */
     size_t count;
-    uint64_t orders, steps, random;
+    uint64_t enqueued, steps, random;
     uint32_t extra_slowness[MAX_COLUMNS];
+    struct orders orders;
 };
 
 /* Returns a zeroed struct of that size which begins with the actor, or NULL after a fatal event. */

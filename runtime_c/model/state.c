@@ -303,6 +303,7 @@ static void add_all(npu_model *model, digest *d, uint32_t omitted)
         clocks_digest(model, d);
         history_digest(model, d);
         races_digest(model, d);
+        turns_digest(model, d);
     }
 }
 

@@ -234,6 +234,9 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
     const bool is_header = is_between_packets(out);
     if (is_header) {
         out->packet_id = word & PACKET_ID_MASK;
+        if (!orders_may_begin_packet(model, out)) {
+            return false;
+        }
         for (size_t k = 0; k < out->link_count; k++) {
             link *l = &out->links[k];
             l->is_active = l->packet_id == NPU_NONE || l->packet_id == (int32_t)out->packet_id;
@@ -245,6 +248,9 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
     }
     if (outlet_room(model, out) == 0) {
         return false;
+    }
+    if (is_header) {
+        orders_begin_packet(model, out);
     }
     for (size_t k = 0; k < out->link_count; k++) {
         const link *l = &out->links[k];

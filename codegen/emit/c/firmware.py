@@ -10,7 +10,7 @@ from codegen.diag import Code, Loc, error_at
 from codegen.emit.c.channels import Channels, index_name
 from codegen.emit.c.comments import constant_fields, heading, without_address, word_fields
 from codegen.emit.c.controllers import GroupWriter
-from codegen.emit.c.expressions import U32, U64, hex_word
+from codegen.emit.c.expressions import BOOL, U32, U64, hex_word
 from codegen.emit.c.function import Deferred, FunctionWriter
 from codegen.emit.c.layout import word_rows
 from codegen.emit.c.symbols import Symbols
@@ -81,7 +81,8 @@ class FirmwareWriter(FunctionWriter):
 
     def end_iteration(self, loop: c.Loop) -> None:
         if loop.is_while:
-            self.line(f"NPU_NOTE(controller, RETRY, {loop.loc.line}, 0);")
+            goes_on = self.expressions.value(loop.carried[-1].second, BOOL)
+            self.line(f"NPU_NOTE(controller, RETRY, {loop.loc.line}, {goes_on});")
 
     def sync(self, statement: c.SyncOp) -> None:
         self._kinds.update(_KINDS.get(statement.act, ()))
