@@ -142,7 +142,7 @@ static bool patch_blocks(npu_model *model, uint32_t *words, size_t count)
             }
         }
     }
-    free(blocks);
+    memory_free(blocks);
     return !model->is_stopped;
 }
 
