@@ -97,7 +97,7 @@ class Detours:
             if slot not in assigned:
                 return slot
             if slot not in copies:
-                copies[slot], own = None, self._definitions.get(slot, ())
+                copies[slot], own = None, self._definitions.get(slot, [])
                 can_move = len(own) == 1 and depth < _DEEPEST and _only_computes(program, own[0])
                 if can_move and (step := ahead(own[0], depth + 1)):
                     copies[slot] = to = program.variable()
