@@ -9,7 +9,7 @@ import pytest
 
 import codegen
 from codegen.cli import main
-from tests.support.designs import here, start, wait
+from tests.support.designs import marked, start, wait
 from tests.support.harness import ROOT, SANITIZE, STRICT, need_sanitizers, run, saved
 from tests.support.pipelines import adder, transfer, whole, wire
 
@@ -171,7 +171,7 @@ def test_a_parameter_that_is_read_after_the_input_has_come_is_safe(check):
 def test_a_parameter_that_is_written_after_the_input_is_sent_races(check):
     text = one_core(TAKE + READ + USE + GIVE, after=WRITE, factor="= dense<7>")
     found = only(check(text, [8]), "data-race")
-    assert found.line == here(text)
+    assert found.line == marked(text)
     assert "(0, 2) reads byte 0 of @factor, and the sequence writes it" in found.message
     assert "note: the sequence writes it here" in str(found) and "rtp_write" in str(found)
 
@@ -246,7 +246,7 @@ def test_a_core_that_polls_memory_is_no_fault(check):
 def test_a_read_of_a_buffer_that_nothing_has_written(check):
     text = one_core(TAKE + READ + USE + GIVE)
     found = only(check(text, [0]), "unwritten-read")
-    assert found.line == here(text) and "byte 0 of @factor" in found.message
+    assert found.line == marked(text) and "byte 0 of @factor" in found.message
 
 
 @pytest.mark.parametrize(
