@@ -59,7 +59,6 @@ void *memory_allocate(npu_model *model, size_t count, size_t size);
 /* This is like realloc(), but its failure is a fatal event. */
 void *memory_resize(npu_model *model, void *memory, size_t bytes);
 void memory_free(void *memory);
-#define free(memory) memory_free(memory)
 /* Makes room for one more item after `count`. It is false after a fatal event, and `items` stays.
  */
 #define MAKE_ROOM(model, items, count) memory_grow(model, &(items), count, sizeof *(items))

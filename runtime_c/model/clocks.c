@@ -20,7 +20,6 @@ typedef struct {
 /* The batches stand in the order in which they will be taken. */
 typedef struct batches {
     size_t first, count, room, total;
-    const actor *giver;
     batch items[];
 } batches;
 
@@ -146,8 +145,7 @@ void clock_learn_from(npu_model *model, actor *a, actor *other)
     clock_drop(&s.seen);
 }
 
-static void append(npu_model *model, batches **place, const actor *giver, batch new,
-                   npu_nondeterminism if_shared)
+static void append(npu_model *model, batches **place, batch new)
 {
     batches *list = *place;
     if (list == NULL || list->first + list->count == list->room) {
@@ -165,10 +163,6 @@ static void append(npu_model *model, batches **place, const actor *giver, batch 
         larger->room = room;
         memory_free(list);
         list = *place = larger;
-    }
-    if (giver->kind != NPU_IS_CONTROLLER) {
-        model->nondeterminism |= list->giver != NULL && list->giver != giver ? if_shared : 0;
-        list->giver = giver;
     }
     list->items[list->first + list->count++] = new;
     list->total += new.count;
@@ -209,7 +203,7 @@ static void note_sending(npu_model *model, inlet *in, const actor *sender, uint3
                          bool is_header)
 {
     const batch words = {clock_timestamp(model->actors[sender->id], is_header ? 0 : count), count};
-    append(model, &in->notes.batches, sender, words, NPU_OPEN_MERGE);
+    append(model, &in->notes.batches, words);
 }
 
 static const batch *next_batch(const inlet *in)
@@ -251,8 +245,7 @@ static void note_taking(npu_model *model, inlet *in, uint32_t count)
     take(model, in->notes.batches, in->reader, count, true);
     const size_t most = most_buffered(in);
     if (most > 0) {
-        append(model, &in->notes.receipts, in->reader,
-               (batch){clock_timestamp(in->reader, count), count}, 0);
+        append(model, &in->notes.receipts, (batch){clock_timestamp(in->reader, count), count});
         const size_t kept = in->notes.receipts != NULL ? in->notes.receipts->total : 0;
         take(model, in->notes.receipts, NULL, kept - MIN(kept, most + 1), true);
     }
@@ -294,14 +287,12 @@ static void note_change(npu_model *model, actor *a, lock *l)
 static void move_units(npu_model *model, actor *a, lock *l, int32_t change)
 {
     if (change > 0) {
-        append(model, &l->notes.units, a, (batch){clock_timestamp(a, 0), (uint32_t)change},
-               NPU_OPEN_LOCK);
+        append(model, &l->notes.units, (batch){clock_timestamp(a, 0), (uint32_t)change});
     } else if (l->notes.units != NULL) {
         const size_t value = (size_t)l->value,
                      free_units = value - MIN(value, l->notes.units->total);
         take(model, l->notes.units, a, (size_t)-change - MIN((size_t)-change, free_units), false);
     }
-    l->notes.has_changed = true;
 }
 
 static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
@@ -312,17 +303,9 @@ static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
     }
 }
 
-static void note_lock_wanted(npu_model *model, const actor *a, lock *l)
-{
-    model->nondeterminism |=
-        l->notes.last_taker != NULL && l->notes.last_taker != a ? NPU_OPEN_LOCK : 0;
-    l->notes.last_taker = a;
-}
-
 /* A look follows all the changes that have made the value. An earlier look is another order. */
 static void note_lock_seen(npu_model *model, actor *a, const lock *l)
 {
-    model->nondeterminism |= NPU_OPEN_LOCK;
     for (const changes *each = l->notes.changes; each != NULL; each = each->next) {
         clock_learn(model, a, each->timestamp);
     }
@@ -331,7 +314,6 @@ static void note_lock_seen(npu_model *model, actor *a, const lock *l)
 static void note_lock_set(npu_model *model, lock *l, int32_t value)
 {
     if (model->op >= 0) {
-        model->nondeterminism |= l->notes.has_changed || l->value > 0 ? NPU_OPEN_LOCK : 0;
         forget_batches(model, &l->notes.units);
         move_units(model, model->controller, l, value);
         if (value != l->value) {
@@ -364,14 +346,6 @@ void timestamp_digest(digest *d, const actor *holder, timestamp s)
     }
 }
 
-static void name_giver(digest *d, const batches *list)
-{
-    if (list != NULL && list->giver != NULL) {
-        digest_actor(d, list->giver->id);
-        digest_commit(d);
-    }
-}
-
 static void words_digest(digest *d, const char *subject, const inlet *in, uint32_t port,
                          const batches *list)
 {
@@ -388,13 +362,8 @@ static void words_digest(digest *d, const char *subject, const inlet *in, uint32
 
 static void inlet_digest(digest *d, const inlet *in, uint32_t port)
 {
-    const batches *list = in->notes.batches;
-    words_digest(d, "words", in, port, list);
+    words_digest(d, "words", in, port, in->notes.batches);
     words_digest(d, "receipts", in, port, in->notes.receipts);
-    digest_begin(d, "sender");
-    digest_actor(d, in->reader->id);
-    digest_add(d, port);
-    name_giver(d, list);
 }
 
 /* Units are numbered from the last, since the free ones come first. */
@@ -416,12 +385,6 @@ static void lock_digest(npu_model *model, digest *d, const lock *l)
         digest_actor(d, each->timestamp.who);
         timestamp_digest(d, model->actors[each->timestamp.who], each->timestamp);
     }
-    digest_begin(d, "lock use");
-    digest_lock(d, l);
-    digest_add(d, l->notes.has_changed);
-    digest_actor(d, l->notes.last_taker != NULL ? l->notes.last_taker->id : NPU_NONE);
-    digest_commit(d);
-    name_giver(d, list);
 }
 
 void clocks_digest(npu_model *model, digest *d)
@@ -449,7 +412,7 @@ void clocks_digest(npu_model *model, digest *d)
     }
     for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
         for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
-            if (l->notes.has_changed || l->notes.last_taker != NULL) {
+            if (l->notes.units != NULL || l->notes.changes != NULL) {
                 lock_digest(model, d, l);
             }
         }
@@ -462,7 +425,6 @@ const observer clocks_observer = {
     .taking = note_taking,
     .descriptor_ended = note_descriptor_end,
     .clearing_inlet = forget_inlet,
-    .lock_wanted = note_lock_wanted,
     .lock_seen = note_lock_seen,
     .changing_lock = note_lock,
     .setting_lock = note_lock_set,

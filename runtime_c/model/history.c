@@ -245,9 +245,6 @@ static void note_reset(npu_model *model, channel *ch)
 {
     history *h = ch->notes.history;
     if (h != NULL) {
-        const bool is_sure = h->finished == h->pushed &&
-                             ch->position <= clock_known(model->controller, ch->actor.id);
-        model->nondeterminism |= is_sure ? 0 : NPU_OPEN_RESET;
         while (h->finished < h->pushed) {
             note_task_end(model, ch, false);
         }
@@ -273,9 +270,7 @@ static void note_poll(npu_model *model, uint32_t address, uint32_t value, uint32
         NOTIFY(lock_seen, model, model->controller, l);
     } else if (ch == NULL) {
         model->nondeterminism |= NPU_OPEN_MEMORY;
-    } else if (value != 0 || (address & (TILE_BYTES - 1)) != status_offset(ch)) {
-        model->nondeterminism |= NPU_OPEN_STATUS;
-    } else {
+    } else if (value == 0 && (address & (TILE_BYTES - 1)) == status_offset(ch)) {
         const uint32_t depth = ch->depth, may_be_set = ~mask;
         const uint32_t waiting = MIN(may_be_set >> QUEUE_SIZE_SHIFT & (2 * depth - 1), depth);
         note_drained(model, ch, may_be_set & CHANNEL_RUNNING ? waiting + 1 : 0);

@@ -27,8 +27,6 @@ typedef struct {
 typedef struct {
     struct batches *units;
     struct changes *changes;
-    const actor *last_taker; /* which has at least tried */
-    bool has_changed;
     uint64_t released; /* in all */
 } lock_notes;
 
@@ -64,7 +62,6 @@ typedef struct observer {
     void (*taking)(npu_model *, inlet *, uint32_t count);
     void (*clearing_inlet)(npu_model *, inlet *);
 
-    void (*lock_wanted)(npu_model *, const actor *, lock *);
     void (*lock_seen)(npu_model *, actor *, const lock *);
     void (*changing_lock)(npu_model *, actor *, lock *, int32_t change);
     void (*setting_lock)(npu_model *, lock *, int32_t value);
