@@ -347,23 +347,39 @@ void timestamp_digest(digest *d, const actor *holder, timestamp s)
 }
 
 static void words_digest(digest *d, const char *subject, const inlet *in, uint32_t port,
-                         const batches *list)
+                         size_t place, const batch *b)
 {
-    uint64_t words = 0;
-    for (size_t k = 0; list != NULL && k < list->count; k++) {
-        const batch *b = &list->items[list->first + k];
-        digest_begin(d, subject);
-        digest_actor(d, in->reader->id);
-        digest_add(d, port);
-        digest_add(d, words += b->count);
-        timestamp_digest(d, in->reader, b->timestamp);
-    }
+    digest_begin(d, subject);
+    digest_actor(d, in->reader->id);
+    digest_add(d, port);
+    digest_add(d, place);
+    timestamp_digest(d, in->reader, b->timestamp);
 }
 
-static void inlet_digest(digest *d, const inlet *in, uint32_t port)
+/* An idle sender will learn all that the controller knows before it ends a descriptor. */
+static bool is_news(const npu_model *model, const channel *sender, const batch *receipt)
 {
-    words_digest(d, "words", in, port, in->notes.batches);
-    words_digest(d, "receipts", in, port, in->notes.receipts);
+    const moment m = {receipt->timestamp.who, receipt->timestamp.position};
+    return !clock_follows(&sender->actor, m) &&
+           !(sender->phase == IDLE && clock_follows(model->controller, m));
+}
+
+/* Receipts are numbered from the last, so that those which teach nothing leave no trace. */
+static void inlet_digest(const npu_model *model, digest *d, const inlet *in, uint32_t port)
+{
+    const batches *list = in->notes.batches;
+    for (size_t k = 0, words = 0; list != NULL && k < list->count; k++) {
+        const batch *b = &list->items[list->first + k];
+        words_digest(d, "words", in, port, words += b->count, b);
+    }
+    list = most_buffered(in) > 0 ? in->notes.receipts : NULL;
+    for (size_t k = list != NULL ? list->count : 0, later = 0; k-- > 0;) {
+        const batch *b = &list->items[list->first + k];
+        if (is_news(model, (const channel *)in->senders[0], b)) {
+            words_digest(d, "receipts", in, port, later, b);
+        }
+        later += b->count;
+    }
 }
 
 /* Units are numbered from the last, since the free ones come first. */
@@ -398,16 +414,16 @@ void clocks_digest(npu_model *model, digest *d)
         digest_actor(d, id);
         timestamp_digest(d, a, (timestamp){a->notes.seen, id, 0});
         if (a->kind == NPU_IS_CHANNEL) {
-            inlet_digest(d, &((const channel *)a)->inlet, 0);
+            inlet_digest(model, d, &((const channel *)a)->inlet, 0);
         }
         for (uint32_t port = 0; a->kind == NPU_IS_CORE && port <= NPU_CASCADE; port++) {
             const inlet *in = &((const core *)a)->streams.inlets[port];
             if (in->reader != NULL) {
-                inlet_digest(d, in, port);
+                inlet_digest(model, d, in, port);
             }
         }
         for (uint32_t port = 0; standin_input_at(model, id, port) != NULL; port++) {
-            inlet_digest(d, &standin_input_at(model, id, port)->inlet, port);
+            inlet_digest(model, d, &standin_input_at(model, id, port)->inlet, port);
         }
     }
     for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {

@@ -187,7 +187,8 @@ static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t valu
 {
     const interval word = {offset, offset + 4};
     /* The model has zeros where nothing has written, and hardware may have anything. */
-    const bool is_same = !unknowns_in_tile(t, offset, 4) && *word_at(t, offset) == value && (value != 0 || written_any(model, t, word)) &&
+    const bool is_same = *word_at(t, offset) == value && !unknowns_in_tile(t, offset, 4) &&
+                         (value != 0 || written_any(model, t, word)) &&
                          !carry_is_inherited(model, t, offset);
     note_word(model, t, offset, is_same ? NPU_ACCESS_SAME_VALUE : NPU_ACCESS_WRITE);
 }
