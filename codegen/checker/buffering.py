@@ -12,6 +12,8 @@ _HELP = (
     "no source says how much each route holds, so do not rely on it: "
     "start the receiver earlier, or give it more buffers"
 )
+_BETWEEN_ACTORS = {"MERGE", "LOCK"}
+"""With these open orders, more room on a route lets its sender win a turn that it would lose."""
 
 
 def explore(runner: Runner, trial: Trial) -> Outcome:
@@ -29,6 +31,8 @@ def explore(runner: Runner, trial: Trial) -> Outcome:
             message = f"if routes buffer little, {found.message}"
             most.doubt(Code.DEADLOCK, found._loc, message, _HELP, found._notes)
     most.add(least)
+    if most.nondeterminism & _BETWEEN_ACTORS:
+        most.assume("no hang needs the most buffering on one route and less on another")
     return most
 
 

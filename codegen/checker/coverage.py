@@ -30,7 +30,8 @@ class Coverage:
         self.answer: Answer = "fault" if findings else "undecided" if self.doubts else "safe"
         self.is_open = configuration.is_open
         self.timings = "all" if self.answer == "safe" else "not all"
-        self.dispatches = dispatches
+        self.dispatches = outcome.served or dispatches
+        """So many in a row are covered. None stands for any number."""
         self.arguments = ""
         """This says in words which arguments were covered."""
         self.tried: list[dict[str, int]] = []

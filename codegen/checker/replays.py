@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 
 from codegen.checker.budget import OutOfBudget
 from codegen.checker.outcome import FAULTS, Fault, Trial
 from codegen.checker.runner import Runner
+from codegen.checker.turns import beginnings
 from codegen.diag import Code, CodegenError
 from codegen.sim.config import Buffering, RunConfig
 
-_RANDOM_TRIES = 15
+_BUFFERINGS: tuple[Buffering, ...] = ("usual", "most", "least")
 
 
 def find_replay(runner: Runner, fault: Fault) -> Trial | None:
     code, elsewhere = fault.diagnostic.code, None
     with suppress(OutOfBudget):
-        for config in _timings(runner, fault):
+        for config in _timings(fault):
             trial = fault.trial._replace(config=config._replace(order="ignored"))
             try:
-                shown = runner.run(trial).faults
+                shown = runner.run_until(trial, fault).faults
             except CodegenError as refusal:
                 if refusal.diagnostics[0].code == code:
                     return trial
@@ -40,12 +42,11 @@ def _is_same_hang(found: Fault, shown: Fault) -> bool:
     return codes == (Code.MISSING_TOKEN, Code.DEADLOCK) and is_same_place
 
 
-def _timings(runner: Runner, fault: Fault) -> Iterator[RunConfig]:
+def _timings(fault: Fault) -> Iterator[RunConfig]:
     """The simplest come first."""
     found, code = fault.trial.config, fault.diagnostic.code
-    bufferings: tuple[Buffering, ...] = ("usual", "most", "least")
-    for buffering in bufferings:
-        config = found._replace(buffering=buffering)
+    for choices, buffering in product(beginnings(found.choices), _BUFFERINGS):
+        config = found._replace(buffering=buffering, choices=choices)
         if code not in FAULTS:
             yield config
             continue
@@ -54,6 +55,3 @@ def _timings(runner: Runner, fault: Fault) -> Iterator[RunConfig]:
         if fault.delay:
             yield config._replace(delay=fault.delay)
         yield config._replace(finds_races=True)
-    if code in FAULTS and runner.needs_firmware(fault.trial):
-        for seed in range(_RANDOM_TRIES):
-            yield found._replace(schedule="random", seed=seed, buffering="usual")

@@ -116,11 +116,10 @@ def _first_line(verdict: Verdict) -> str:
         more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
         return f"{verdict.verdict}: {printable(reasons[0].message)}{more}"
     coverage = verdict._coverage
-    count = coverage[0].dispatches
-    if count or any(item.code == Code.SINGLE_DISPATCH for item in verdict.diagnostics):
-        scope = f"in {count:,} dispatches" if count and count > 1 else "in one dispatch"
-    else:
-        scope = "however often it is dispatched"
+    count = min(filter(None, (item.dispatches for item in coverage)), default=None)
+    scope = "however often it is dispatched"
+    if count:
+        scope = f"in up to {count:,} dispatches" if count > 1 else "in one dispatch"
     line = f"safe: no timing makes it hang or lose data, {scope}"
     if any(item.is_open for item in coverage):
         line += "; the array is assumed to take and give what is asked"
