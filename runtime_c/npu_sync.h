@@ -113,10 +113,10 @@ static inline npu_status npu_wait(npu_controller *controller, const npu_barrier 
 
 /* An attempt lends its ticks to a wait, as the budget. */
 
-static inline uint32_t npu_begin_attempt(npu_controller *controller, uint32_t ticks)
+static inline uint32_t npu_begin_attempt(npu_controller *controller, uint32_t ticks, uint32_t line)
 {
     const uint32_t budget = controller->budget;
-    NPU_NOTE(controller, ATTEMPT, 0, 0);
+    NPU_NOTE(controller, ATTEMPT, line, 0);
     controller->budget = ticks;
     return budget;
 }
@@ -133,17 +133,17 @@ static inline bool npu_end_attempt(npu_controller *controller, uint32_t budget, 
 }
 
 static inline bool npu_try_wait(npu_controller *controller, const npu_barrier *barrier,
-                                uint32_t parity, uint32_t ticks)
+                                uint32_t parity, uint32_t ticks, uint32_t line)
 {
-    const uint32_t budget = npu_begin_attempt(controller, ticks);
-    return npu_end_attempt(controller, budget, npu_wait(controller, barrier, parity, 0));
+    const uint32_t budget = npu_begin_attempt(controller, ticks, line);
+    return npu_end_attempt(controller, budget, npu_wait(controller, barrier, parity, line));
 }
 
 /* A false result takes no token. An error of the channel still ends the call. */
 static inline npu_status npu_try_await(npu_controller *controller, npu_channel *channel,
                                        uint32_t ticks, uint32_t line, bool *is_done)
 {
-    const uint32_t budget = npu_begin_attempt(controller, ticks);
+    const uint32_t budget = npu_begin_attempt(controller, ticks, line);
     const npu_status status = npu_await(controller, channel, line);
     *is_done = npu_end_attempt(controller, budget, status);
     return *is_done ? status : NPU_OK;

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from codegen.checker.budget import RAISE_IT
 from codegen.checker.order_tree import Branch, OrderTree
 from codegen.checker.outcome import Fault, Outcome, State, Trial
-from codegen.checker.retries import idle_retries
+from codegen.checker.retries import find_retries
 from codegen.checker.runner import Runner
 from codegen.checker.states import state_of
 from codegen.checker.turns import Kind, Race, Run, choices_of, find_races, read_turns
@@ -36,6 +36,7 @@ _SLOW_SEQUENCE = 0, 0, 0
 _ANY_ORDER = "the order of the data does not matter where packets merge or rivals share a lock"
 _APART = "parts of the array that share no stream or lock share memory only after a wait"
 _RUNS_ON = "what still runs long after the last dispatch competes for no lock and no receiver"
+_FEW_RETRIES = "no wait is retried so often that a check refuses the count"
 _FIX_THE_ORDER = "fix the order with a wait, or with a lock for each pair of actors"
 
 
@@ -76,10 +77,13 @@ class _Search:
         self._parts: list[_Part] = []
         self._tree = OrderTree(has_fixed_turns=False)
         self._cut: Delay | None = None
-        self._retries = list[int]()
-        for name in {call.sequence for call in trial.calls} - {None}:
-            for line in idle_retries(runner.sim.programs.program(name, Report())):
-                self._retries += self._handle.lib.NPU_RETRY, line, 0
+        names = {call.sequence for call in trial.calls} - {None}
+        retries = find_retries(runner.sim.programs.program(name, Report()) for name in names)
+        lib = self._handle.lib
+        self._retries = [n for line in retries.idle_loops for n in (lib.NPU_RETRY, line, 0)]
+        self._retries += [n for line in retries.waits for n in (lib.NPU_WAIT, line, 0)]
+        if retries.are_counted:
+            self._outcome.assume(_FEW_RETRIES)
 
     def explore(self) -> Outcome:
         while True:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
+from typing import NamedTuple, TypeGuard
 
 from codegen.devices import split_address
 from codegen.ir import control as c
@@ -18,21 +20,54 @@ _Values = dict[Var, int | Var | None]
 """A variable has a known value, or the one that some variable had before, or None for any."""
 
 
-def idle_retries(program: c.Program) -> list[int]:
-    """Gives the lines of the loops where an iteration changes nothing that counts, if its attempts
-    all fail and another follows."""
-    statements = list(c.walk(program.body)) if program.needs_firmware else []
-    loops = [s for s in statements if isinstance(s, c.Loop) and s.is_while]
-    steering = _steering(program, statements) if loops else set()
-    others = {loop.loc.line for loop in loops if not _is_idle(loop, steering)}
-    return sorted({loop.loc.line for loop in loops} - others)
+class Retries(NamedTuple):
+    """Each list has source lines."""
+
+    idle_loops: list[int]
+    """An iteration changes nothing that steers, if its attempts all fail and another follows."""
+    waits: list[int]
+    """These attempts are repeated until they succeed, and it steers nothing how often."""
+    are_counted: bool
+    """Such a loop changes a value that a check may refuse."""
+
+
+def find_retries(programs: Iterable[c.Program]) -> Retries:
+    """The programs may share lines, if they call the same helper."""
+    loops, attempts = list[c.Statement](), list[c.Statement]()
+    idle, waits, are_counted = list[c.Statement](), list[c.Statement](), False
+    for program in (program for program in programs if program.needs_firmware):
+        statements = list(c.walk(program.body))
+        own = [s for s in statements if isinstance(s, c.Loop) and s.is_while]
+        sinks = [s for s in statements if not _writes_data(program, s)] if own else []
+        steering = _steering([s for s in sinks if not isinstance(s, c.Check)])
+        idle += [loop for loop in own if _is_idle(loop, steering)]
+        for body in program.body, *(body for s in statements for body in c.bodies(s)):
+            for retry in (retry for retry in _retries(body) if _repeats(retry, steering)):
+                idle.append(retry[-1])
+                if _only_waits(retry, steering & _mentioned_outside(program, retry)):
+                    waits += c.walk(retry)
+        checked = _steering(sinks) - steering
+        are_counted |= any(var in checked for loop in idle for var in c.defined(loop))
+        loops += own
+        attempts += filter(_is_attempt, statements)
+    return Retries(_lines(loops, idle), _lines(attempts, waits), are_counted)
+
+
+def _lines(statements: Sequence[c.Statement], chosen: Sequence[c.Statement]) -> list[int]:
+    """Gives the lines on which all of the statements are among the chosen."""
+    ids = set(map(id, chosen))
+    others = {s.loc.line for s in statements if id(s) not in ids}
+    return sorted({s.loc.line for s in statements} - others)
+
+
+def _is_attempt(s: c.Statement) -> TypeGuard[c.SyncOp[Int, Var]]:
+    return isinstance(s, c.SyncOp) and s.act in ATTEMPTS
 
 
 def _is_idle(loop: c.Loop, steering: set[Var]) -> bool:
     """Controllers that exchange values repeat together, so others may have succeeded there."""
     inside = list(c.walk(loop.body))
-    read = {var for s in inside for var in _mentioned(s)}
-    read |= {var for carried in loop.carried for var in x.variables(carried.second)}
+    read = set(_mentioned((loop.body, tuple(one.second for one in loop.carried))))
     *carried, again = loop.carried
     kept = [one for one in carried if one.var in steering & read]
     results = {var: s.act for s in inside if isinstance(s, c.SyncOp) for var in c.defined(s)}
@@ -45,7 +80,7 @@ def _is_idle(loop: c.Loop, steering: set[Var]) -> bool:
     for case in product((0, 1), repeat=len(truths)):
         before = failed | dict(zip(truths, case, strict=True)) | {again.var: 1}
         values = dict(before)
-        has_effect = _run(loop.body, values)
+        has_effect = any(_has_effect(s, values) for s in _run(loop.body, values))
         if _value(again.second, values) == 0:
             continue
         if has_effect or any(_value(o.second, values) != _value(o.var, before) for o in kept):
@@ -53,9 +88,77 @@ def _is_idle(loop: c.Loop, steering: set[Var]) -> bool:
     return True
 
 
-def _run(body: c.Body, values: _Values) -> bool:
-    """Follows the values as far as they are known, and returns whether there may be an effect."""
-    has_effect = False
+def _has_effect(s: c.Statement, values: _Values) -> bool:
+    if not isinstance(s, c.SyncOp):
+        return True
+    takes_token = s.act is Act.TRY_AWAIT and (s.result is None or values[s.result] != 0)
+    return takes_token or s.act in (Act.ARRIVE, Act.WAIT)
+
+
+def _retries(body: c.Body) -> Iterator[c.Body]:
+    """Yields each stretch from an attempt to a while loop, since a first iteration is peeled."""
+    start = None
+    for k, s in enumerate(body):
+        if _is_attempt(s):
+            start = k
+        elif start is not None and isinstance(s, c.Loop) and s.is_while:
+            yield body[start : k + 1]
+
+
+def _follow(retry: c.Body, outcomes: Sequence[int]) -> _Values | None:
+    """Gives the values after attempts with these outcomes, one before the loop and then one in
+    each iteration. It is None if anything else happens."""
+    first, loop = retry[0], retry[-1]
+    assert _is_attempt(first) and isinstance(loop, c.Loop)
+    values: _Values = {}
+    for k, outcome in enumerate(outcomes):
+        body = (*loop.prologue, *loop.body) if k else retry[:-1]
+        values |= {var: outcome for s in filter(_is_attempt, c.walk(body)) for var in c.defined(s)}
+        values[loop.counter] = None
+        done = _run(body, values)
+        if len(done) != 1 or not _is_attempt(done[0]) or _aim(done[0]) != _aim(first):
+            return None
+        values |= {o.var: _value(o.second if k else o.first, values) for o in loop.carried}
+        if values[loop.carried[-1].var] != 1 - outcome:
+            return None
+    return values
+
+
+def _aim(attempt: c.SyncOp[Int, Var]) -> object:
+    return attempt.act, attempt.subject, attempt.args[:-1]
+
+
+def _agree(states: Iterable[_Values | None], variables: Collection[Var]) -> bool:
+    seen = {state and tuple(state.get(var, var) for var in variables) for state in states}
+    return len(seen) == 1 and all(values and None not in values for values in seen)
+
+
+def _repeats(retry: c.Body, steering: set[Var]) -> bool:
+    """Tells whether only a failed attempt leads into the loop, and more failures change nothing."""
+    first, loop = retry[0], retry[-1]
+    assert isinstance(loop, c.Loop)
+    values: _Values = dict.fromkeys(c.defined(first), 1)
+    _run(retry[:-1], values)
+    carried = [one.var for one in loop.carried if one.var in steering]
+    states = _follow(retry, [0]), _follow(retry, [0, 0])
+    return _value(loop.carried[-1].first, values) == 0 and _agree(states, carried)
+
+
+def _only_waits(retry: c.Body, used: set[Var]) -> bool:
+    """An attempt without ticks cannot be made to wait."""
+    has_ticks = all(x.low(s.args[-1]) > 0 for s in filter(_is_attempt, c.walk(retry)))
+    left = [var for s in retry for var in c.defined(s) if var in used]
+    again = c.defined(retry[-1])[-1]
+    return has_ticks and _agree((_follow(retry, [1]), _follow(retry, [0, 1])), [*left, again])
+
+
+def _mentioned_outside(program: c.Program, part: c.Body) -> set[Var]:
+    return set(Counter(_mentioned(program.body)) - Counter(_mentioned(part)))
+
+
+def _run(body: c.Body, values: _Values) -> list[c.Statement]:
+    """Follows the values as far as they are known, and returns the other statements on the way."""
+    others = list[c.Statement]()
     for s in body:
         if isinstance(s, c.Let):
             values[s.result] = _value(s.value, values)
@@ -63,16 +166,13 @@ def _run(body: c.Body, values: _Values) -> bool:
             condition = _value(s.condition, values)
             sides = [0, 1] if not isinstance(condition, int) else [0 if condition else 1]
             for side in sides:
-                has_effect |= _run((s.then, s.otherwise)[side], values)
+                others += _run((s.then, s.otherwise)[side], values)
             for var, *results in s.carried:
                 options = {_value(results[side], values) for side in sides}
                 values[var] = options.pop() if len(options) == 1 else None
-        elif isinstance(s, c.SyncOp):
-            takes_token = s.act is Act.TRY_AWAIT and (s.result is None or values[s.result] != 0)
-            has_effect |= takes_token or s.act in (Act.ARRIVE, Act.WAIT)
-        else:
-            has_effect |= not isinstance(s, c.Check)
-    return has_effect
+        elif not isinstance(s, c.Check):
+            others.append(s)
+    return others
 
 
 def _value(value: Int, values: _Values) -> int | Var | None:
@@ -92,8 +192,8 @@ def _value(value: Int, values: _Values) -> int | Var | None:
     return x.MEANING[value.op](*known) if is_safe and len(known) == len(args) else None
 
 
-def _steering(program: c.Program, statements: list[c.Statement]) -> set[Var]:
-    """Gives the variables that may reach anything but the memory of a memtile, which is data."""
+def _steering(statements: list[c.Statement]) -> set[Var]:
+    """Gives the variables that the effects and branches among the statements may depend on."""
     sources, wanted = dict[Var, list[Int]](), list[Var]()
     for s in statements:
         if isinstance(s, c.Let):
@@ -104,7 +204,7 @@ def _steering(program: c.Program, statements: list[c.Statement]) -> set[Var]:
         elif isinstance(s, c.Loop):
             sources |= {var: values for var, *values in s.carried}
             wanted += _mentioned((s.lower, s.upper, s.step, s.is_while and s.carried[-1].var))
-        elif not _writes_data(program, s):
+        else:
             wanted += _mentioned(s)
     found = set[Var]()
     while wanted:
@@ -115,6 +215,7 @@ def _steering(program: c.Program, statements: list[c.Statement]) -> set[Var]:
 
 
 def _writes_data(program: c.Program, s: c.Statement) -> bool:
+    """What a memtile holds reaches others only as data."""
     if not (isinstance(s, c.Register) and s.access is Access.WRITE and isinstance(s.address, int)):
         return False
     _, row, offset = split_address(s.address)

@@ -25,7 +25,7 @@ class Kind(IntEnum):
     """These are C's `npu_turn_kind`."""
 
     TAKE, GIVE, DROP, TEST, SET, KEEP = range(6)
-    PACKET, STEP, STOP, FINISH, ARRIVE, SUCCEED, EXPIRE = range(6, 13)
+    PACKET, STEP, STOP, FINISH, ARRIVE, LEAVE_ONE, SUCCEED, EXPIRE = range(6, 14)
 
 
 _CHANGES = {Kind.TAKE, Kind.GIVE, Kind.DROP, Kind.SET}
@@ -39,7 +39,8 @@ CONFLICTS = {
     Kind.PACKET: {Kind.PACKET},
     Kind.STEP: {Kind.STOP},
     Kind.FINISH: {Kind.STOP, Kind.EXPIRE},
-    Kind.ARRIVE: {Kind.EXPIRE},
+    Kind.ARRIVE: {Kind.LEAVE_ONE},  # Only the last arrival at a barrier decides an attempt.
+    Kind.LEAVE_ONE: {Kind.LEAVE_ONE},
     Kind.EXPIRE: {Kind.FINISH},
 }
 """It matters whether a turn comes before one of these kinds at its contest, or after it."""
@@ -175,7 +176,7 @@ def _race(turn: Turn, rivals: list[Turn], consumer: Turn | None) -> Race | None:
     if not rivals or kind not in CONFLICTS:
         return None
     if kind >= Kind.PACKET:
-        could_expire = kind in (Kind.FINISH, Kind.ARRIVE) and Kind.SUCCEED in kinds
+        could_expire = kind in (Kind.FINISH, Kind.ARRIVE, Kind.LEAVE_ONE) and Kind.SUCCEED in kinds
         return Race.ANYTHING if could_expire or kinds & {Kind.PACKET, Kind.STOP} else None
     least = most = turn.value
     if kind in (Kind.TAKE, Kind.GIVE, Kind.DROP):  # Others may give and take before a conflict.

@@ -84,7 +84,8 @@ static void forget_choices(npu_model *model)
         memory_free(o->contests[k]);
     }
     memory_free(o->contests);
-    memory_free(o->retry_lines);
+    memory_free(o->retry_lines.words);
+    memory_free(o->wait_lines.words);
     memory_free(o->log);
     memory_free(o->logged);
     memory_free(o->ties.words);
@@ -102,8 +103,11 @@ static void add_choice(npu_model *model, size_t index, int32_t name, int32_t who
         o->is_slow = true;
     } else if (name == NPU_LAST) {
         o->last = who;
-    } else if (name == NPU_RETRY && MAKE_ROOM(model, o->retry_lines, o->retry_count)) {
-        o->retry_lines[o->retry_count++] = (uint32_t)who;
+    } else if (name == NPU_RETRY || name == NPU_WAIT) {
+        word_list *lines = name == NPU_RETRY ? &o->retry_lines : &o->wait_lines;
+        if (MAKE_ROOM(model, lines->words, lines->count)) {
+            lines->words[lines->count++] = (uint32_t)who;
+        }
     } else if (c == NULL || count == 0) {
         return;
     } else if (count > 0 && MAKE_ROOM(model, c->stints, c->stint_count)) {
@@ -329,6 +333,20 @@ void orders_linger(npu_model *model)
     }
 }
 
+static bool has_line(const word_list *lines, uint32_t line)
+{
+    bool has_it = false;
+    for (size_t k = 0; k < lines->count; k++) {
+        has_it |= lines->words[k] == line;
+    }
+    return has_it;
+}
+
+bool orders_let_attempt_wait(const npu_model *model, uint32_t line)
+{
+    return has_line(&orders_of(model)->wait_lines, line);
+}
+
 /* Such an iteration might as well not have happened, and the search has that order too. */
 void orders_retry(npu_model *model, uint32_t line, uint64_t retries)
 {
@@ -337,10 +355,8 @@ void orders_retry(npu_model *model, uint32_t line, uint64_t retries)
         o->notes.retries_for_ever = true;
         set_free(model);
     }
-    for (size_t k = 0; k < o->retry_count; k++) {
-        if (o->retry_lines[k] == line) {
-            set_free(model);
-        }
+    if (has_line(&o->retry_lines, line)) {
+        set_free(model);
     }
 }
 

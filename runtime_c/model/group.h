@@ -49,6 +49,7 @@ typedef struct {
     const npu_request *request; /* one that is held back, since its turn is not due */
     contest *contest;           /* at which that request is a turn, or the attempt in hand */
     bool awaits_rest;           /* a search lets an attempt go only when nothing else can */
+    bool is_patient;            /* its attempt is a plain wait, in which its clock stands still */
     bool has_begun_attempt;
     bool is_instant;            /* the attempt in hand tests once, and takes no time */
     bool has_succeeded;         /* in an attempt, in this iteration of a while loop */

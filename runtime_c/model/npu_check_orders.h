@@ -17,13 +17,14 @@
  *   NPU_LAST, id, 0      Among those, the actor that knows least of this one goes first.
  *   NPU_RETRY, line, 0   An iteration of this while loop changes nothing, if no attempt succeeds in
  *                        it and another follows.
+ *   NPU_WAIT, line, 0    This attempt is retried until it succeeds, to no other effect. So it waits.
  */
 #ifndef NPU_CHECK_ORDERS_H
 #define NPU_CHECK_ORDERS_H
 
 #include "npu_model.h"
 
-enum { NPU_LAST = -1, NPU_RETRY = -2 };
+enum { NPU_LAST = -1, NPU_RETRY = -2, NPU_WAIT = -3 };
 
 typedef enum {
     NPU_NAME_LOCK = 1,
@@ -49,7 +50,8 @@ typedef enum {
     NPU_TURN_STEP,
     NPU_TURN_STOP,
     NPU_TURN_FINISH, /* of a task, or of a barrier's phase */
-    NPU_TURN_ARRIVE, /* at a barrier that still lacks others */
+    NPU_TURN_ARRIVE, /* at a barrier that still lacks several others */
+    NPU_TURN_LEAVE_ONE,
     NPU_TURN_SUCCEED,
     NPU_TURN_EXPIRE
 } npu_turn_kind;

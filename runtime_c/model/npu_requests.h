@@ -20,7 +20,7 @@ typedef enum {
     NPU_ASK_DRAINED, /* a channel has been seen: the unfinished tasks, the most that were allowed.
                         The answer is how many to take for unfinished. */
     NPU_ASK_WAITED,  /* the wait of an op has succeeded */
-    NPU_ASK_ATTEMPT, /* the next wait may expire */
+    NPU_ASK_ATTEMPT, /* the next wait may expire: its line */
     NPU_ASK_EXPIRED,
     NPU_ASK_ARRIVAL, /* the row of a barrier, or that of exchanges, which also wait */
     NPU_ASK_PHASE,   /* a wait begins: the barrier's row, the parity */

@@ -34,8 +34,7 @@ struct orders {
     bool is_free;  /* nobody is held back any more */
     int32_t last;  /* as NPU_LAST gives it */
     actor *next;   /* it may go, now that the array is at rest */
-    uint32_t *retry_lines;
-    size_t retry_count;
+    word_list retry_lines, wait_lines;
     uint64_t wakings;
 
     int64_t *log;
@@ -98,6 +97,7 @@ bool orders_advance(npu_model *model);
 bool orders_give_way(npu_model *model);
 /* An iteration of the while loop has had no attempt succeed, and another follows. */
 void orders_retry(npu_model *model, uint32_t line, uint64_t retries);
+bool orders_let_attempt_wait(const npu_model *model, uint32_t line);
 
 /* turns.c */
 

@@ -119,7 +119,7 @@ static void end_wait(npu_model *model, group_controller *c, bool has_succeeded)
     if (c->row != NPU_NONE) {
         (has_succeeded ? barrier_pass : barrier_check_phase)(model, c);
     }
-    if (c->is_attempting) {
+    if (c->is_attempting || c->is_patient) {
         log_outcome(model, c, has_succeeded);
         *(has_succeeded ? &c->successes : &c->expiries) += 1;
     }
@@ -128,7 +128,7 @@ static void end_wait(npu_model *model, group_controller *c, bool has_succeeded)
     } else if (c->is_attempting ? c->row == c->expired.row : c->row != NPU_ROW_OF_EXCHANGES) {
         c->expired.op = NPU_NONE;
     }
-    c->is_attempting = c->has_begun_attempt = false;
+    c->is_attempting = c->is_patient = c->has_begun_attempt = false;
     c->row = NPU_NONE;
     model->op++;
 }
@@ -140,12 +140,13 @@ static int32_t barrier_name(uint64_t row)
 
 static turn arrival_of(const npu_model *model, const group_controller *c, uint64_t row)
 {
-    bool is_last = true;
+    uint32_t missing = 0;
     for (uint32_t id = 0; id < group_size(model); id++) {
         const barrier_state *other = &model->group->controllers[id]->barriers[row];
-        is_last &= id == c->id || other->arrivals > c->barriers[row].arrivals;
+        missing += id != c->id && other->arrivals <= c->barriers[row].arrivals;
     }
-    return (turn){is_last ? NPU_TURN_FINISH : NPU_TURN_ARRIVE, 0, 0};
+    const npu_turn_kind early = missing == 1 ? NPU_TURN_LEAVE_ONE : NPU_TURN_ARRIVE;
+    return (turn){missing == 0 ? NPU_TURN_FINISH : early, 0, 0};
 }
 
 /* An attempt's first request shows what it waits for. */
@@ -206,13 +207,14 @@ bool request_serve(npu_model *model, group_controller *c, const npu_request *req
         c->actor.time = model->now;
         request_forget_retries(model, true);
         return true;
-    case NPU_ASK_CLOCK: c->answer = request_clock(model, c); break;
-    case NPU_ASK_TICKS_LEFT: c->ticks_left = request->a; break;
+    case NPU_ASK_CLOCK: c->answer = c->is_patient ? 0 : request_clock(model, c); break;
+    case NPU_ASK_TICKS_LEFT: c->ticks_left = c->is_patient ? INT32_MAX : request->a; break;
     case NPU_ASK_WAITED:
     case NPU_ASK_EXPIRED: end_wait(model, c, request->kind == NPU_ASK_WAITED); break;
     case NPU_ASK_ATTEMPT:
-        c->is_attempting = true;
-        model->nondeterminism |= NPU_OPEN_ATTEMPT;
+        c->is_patient = orders_let_attempt_wait(model, (uint32_t)request->a);
+        c->is_attempting = !c->is_patient;
+        model->nondeterminism |= c->is_attempting ? NPU_OPEN_ATTEMPT : 0;
         break;
     case NPU_ASK_ARRIVAL:
         turn_take(model, &c->actor, c->contest, arrival_of(model, c, request->a));

@@ -44,7 +44,7 @@ static uint32_t operate(npu_controller *controller, npu_barrier *barrier, char w
     case 'i': npu_barrier_init(controller, barrier, NPU_ROW_BARRIERS); return 0;
     case 'a': npu_arrive(controller, barrier); return 0;
     case 'w': return npu_wait(controller, barrier, given, 0) == NPU_OK;
-    case 't': return npu_try_wait(controller, barrier, given, 0);
+    case 't': return npu_try_wait(controller, barrier, given, 0, 0);
     case 'v': npu_vote(controller, NPU_ALL, given != 0, 0, &holds); return holds;
     default: npu_broadcast(controller, given, 1, 0, &value); return (uint32_t)value;
     }

@@ -255,7 +255,7 @@ def test_check_finds_a_double_arrival_that_only_some_timing_brings(tmp_path):
     text = program("gate.arrive()\ngate.try_wait(0, ticks=1_000_000)\ngate.arrive()")
     assert load(text).run(n=0).warnings == []
     (finding,) = codegen.check(saved(text, tmp_path), [0]).diagnostics
-    assert finding.code == "double-arrival" and "--schedule=random" in finding.replay
+    assert finding.code == "double-arrival" and "--choices=" in finding.replay
 
 
 @pytest.mark.parametrize("schedule", ["eager", "lazy", "random"])

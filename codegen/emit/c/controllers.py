@@ -62,7 +62,7 @@ class GroupWriter:
         if isinstance(s.subject, Barrier):
             args = ", ".join([f"&{self._barrier(s.subject)}", *(value(n, U32) for n in s.args)])
             if s.act is Act.TRY_WAIT:
-                out.define(s.result, f"npu_try_wait(controller, {args})")
+                out.define(s.result, f"npu_try_wait(controller, {args}, {line})")
             elif s.act is Act.WAIT:
                 out.line(f"NPU_TRY(npu_wait(controller, {args}, {line}));")
             else:
