@@ -20,7 +20,7 @@ def explore(runner: Runner, trial: Trial) -> Outcome:
     """Where the order of events is fixed, more room never adds a hang, and changes nothing else."""
     least = explore_orders(runner, _with(trial, "least"))
     hangs = {key: f for key, f in least.faults.items() if f.diagnostic.code == Code.DEADLOCK}
-    if not hangs and not least.nondeterminism & OPEN_ORDERS.keys():
+    if not hangs and (least.faults or not least.nondeterminism & OPEN_ORDERS.keys()):
         return least
     most = explore_orders(runner, _with(trial, "most"))
     is_certain = any(fault.diagnostic.code == Code.DEADLOCK for fault in most.faults.values())

@@ -43,15 +43,15 @@ def _is_same_hang(found: Fault, shown: Fault) -> bool:
 
 
 def _timings(fault: Fault) -> Iterator[RunConfig]:
-    """The simplest come first."""
+    """The likeliest come first."""
     found, code = fault.trial.config, fault.diagnostic.code
     for choices, buffering in product(beginnings(found.choices), _BUFFERINGS):
         config = found._replace(buffering=buffering, choices=choices)
         if code not in FAULTS:
             yield config
             continue
-        if code != Code.DATA_RACE:
-            yield config._replace(schedule="lazy", seed=0)
         if fault.delay:
             yield config._replace(delay=fault.delay)
+        if code != Code.DATA_RACE:
+            yield config._replace(schedule="lazy", seed=0)
         yield config._replace(finds_races=True)

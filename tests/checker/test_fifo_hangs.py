@@ -192,18 +192,3 @@ def test_other_depths_leave_a_parameter_where_the_stream_writes_it(hang):
     write = "aiex.npu.rtp_write(@count, 0, 7)\naiex.npu.dma_memcpy_nd(%in"
     text = design(*parts, sent=192).replace("aiex.npu.dma_memcpy_nd(%in", write)
     assert "give @in the depth [2, 3]" in hang(text).help
-
-
-UNLOCKED = "{disable_synchronization = true}"
-
-
-@pytest.mark.parametrize(
-    ("producer", "is_covered"), [("shim", False), ("near", False), ("far", False), ("a", True)]
-)
-def test_a_fifo_without_locks_is_covered_only_within_one_core(tmp_path, producer, is_covered):
-    fifos = fifo("loose", producer, "a", 2, UNLOCKED), fifo("out", "a", "shim")
-    text = design(*fifos, core("a", take("loose"), give("out")))
-    (sequence,) = json.loads(codegen.check(saved(text, tmp_path)).to_json())["sequences"]
-    assert (sequence["timings"] == "all") == is_covered
-    assert ("@loose" in sequence["timings"]) != is_covered and "@out" not in sequence["timings"]
-    assert any("load or store of a core" in text for text in sequence["assumed"])

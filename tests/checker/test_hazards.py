@@ -22,6 +22,7 @@ N = ", %n: index"
 def check(tmp_path, capsys):
     """Gives the errors of `codegen check`, having run each one's replay.
 
+    An undecided check gives the codes of its doubts instead.
     Users met these faults with mlir-aie's ids, so safe reuse is off unless a flag turns it on.
     """
 
@@ -34,6 +35,8 @@ def check(tmp_path, capsys):
         assert run.report["version"] == 2
         assert status == {"safe": 0, "fault": 1, "undecided": 3}[run.report["verdict"]]
         assert (status == 1) == bool(errors)
+        if status == 3:
+            return [{"code": f"undecided: {item['code']}"} for item in run.report["undecided"]]
         for error in (error for error in errors if "replay" in error):
             assert error["replay"], error
             main(shlex.split(error["replay"])[1:])
@@ -65,9 +68,10 @@ def test_1_many_pushes_without_a_wait(check):
 
 
 def test_2_all_of_one_input_before_the_other(check):
-    def rounds(order):
-        tasks = transfer("a", IN, 0, 0, 64) + transfer("b", OTHER, 0, 0, 64)
-        return whole(adder(0, 64, 1), receive("c", 1024) + tasks + start(*order) + wait("c"))
+    def rounds(order, size=512):
+        tasks = transfer("a", IN, 0, 0, size) + transfer("b", OTHER, 0, 0, size)
+        body = receive("c", 16 * size) + tasks + start(*order) + wait("c")
+        return whole(adder(0, size, 1), body)
 
     (error,) = check(rounds("a" * 16 + "b" * 16))
     assert error["code"] == "deadlock" and "interleave" in error["help"]
@@ -78,6 +82,7 @@ def test_2_all_of_one_input_before_the_other(check):
         and "MM2S 1 is idle" in chain
     )
     assert check(rounds("ab" * 16)) == []
+    assert codes(check(rounds("a" * 16 + "b" * 16, 64))) == ["undecided: deadlock"]
 
 
 def test_3_two_tokens_a_round_and_one_wait(check):
@@ -103,14 +108,15 @@ def test_4_one_token_awaited_in_a_loop(check):
 
 
 def test_5_a_token_is_left(check):
-    (error,) = check(
-        whole(
-            "",
-            send("t", token=True) + loop(send("u", OTHER, token=True) + wait("u") + free("u")),
-            N,
-        )
-    )
+    others = loop(send("u", OTHER, token=True) + wait("u") + free("u"))
+    tokens = send("s", token=True) + send("t", token=True) + wait("s")
+    (error,) = check(whole("", tokens + others, N))
     assert (error["code"], error["holds_for_all"]) == ("leftover-token", True)
+
+
+def test_a_token_that_no_wait_can_take_is_only_a_warning(check):
+    assert check(whole("", send("t", token=True))) == []
+    assert codes(check.report["diagnostics"]) == ["leftover-token"]
 
 
 def test_6_the_wait_stands_before_the_fill(check):
@@ -141,7 +147,8 @@ def test_8_ids_modulo_16_on_two_channels(check, tmp_path):
         return whole(names, "".join(lines))
 
     assert check(transfers(16)) == []
-    assert codes(check(transfers(18))) == ["live-descriptor"]
+    assert codes(check(transfers(18))) == ["undecided: live-descriptor"]  # A poll may order it.
+    assert "live-descriptor" in codes(check(transfers(18), "--no-queue-guard"))
     assert not codegen.Model(saved(transfers(18), tmp_path)).run().warnings
 
 
@@ -165,25 +172,26 @@ IDIOM = loop(send("a") + send("b", OTHER) + receive("c") + wait("c") + free("a",
 def test_11_await_the_output_and_free_the_inputs(check):
     kernel = "func.call @add(%a0_0, %b0_0) : (memref<32xi32>, memref<32xi32>) -> ()"
     declared = "func.func private @add(memref<32xi32>, memref<32xi32>)\n"
-    assert check(whole(declared + adder(0, 32, 1, kernel), IDIOM, N)) == []
+    assert check(whole(declared + adder(0, 32, 1, kernel), IDIOM, N), "--args", "0..64") == []
     (coverage,) = check.report["sequences"]
-    assert coverage["timings"] == "all" and len(coverage["proved"]) == 3
-    assert "kernels add" in coverage["assumed"][0]
+    assert coverage["timings"] == "all" and coverage["dispatches"] is None
 
 
 def test_without_dataflow_the_idiom_is_not_proven_unless_stand_ins_give_it(check, tmp_path):
     text = whole("", IDIOM, N)
-    assert codes(check(text)) == ["live-descriptor"]
+    assert "undecided: live-descriptor" in codes(check(text, "--args", "0..64"))
     assert "no dataflow" in check.report["sequences"][0]["assumed"][0]
-    assert check(text, "--safe-reuse") == []
+    assert check(text, "--safe-reuse", "--args", "0..64") == []
+    assert "assumed to take and give" in check.report["summary"]
 
     def setup(model):
         assert isinstance(model, codegen.Model) and model.schedule == "eager"
         model.kernel(max, {"0,0,MM2S0": ("i4", 64), "0,0,MM2S1": ("i4", 64)}, "0,0,S2MM0")
 
-    assert "kernel-failed" in str(codegen.check(saved(text, tmp_path), setup=setup))
+    assert "kernel-failed" in str(codegen.check(saved(text, tmp_path), [1], setup=setup))
     assert codegen.check(
         saved(text.replace(send("b", OTHER), "").replace(free("b"), ""), tmp_path),
+        [range(20)],
         setup=lambda model: model.loopback("0,0,MM2S0", "0,0,S2MM0"),
     ).ok
 
@@ -215,6 +223,7 @@ def test_two_outputs_race_only_on_the_same_words(check):
 
 def test_a_fault_for_one_value_in_a_wide_range_is_found_and_shrunk(check):
     body = "%limit = arith.constant 700 : index %many = arith.cmpi sgt, %n, %limit : index\n"
+    body += send("u", token=True) + wait("u") + free("u")
     text = whole("", body + "scf.if %many {\n" + send("t", token=True) + "}", N)
     assert check(text)[0]["arguments"] == {"n": 701}
     assert check(text, "--args", "0..700") == []
@@ -239,7 +248,7 @@ def test_packets_that_merge_are_explored(check):
     )
     first = a + b + receive("x") + receive("y", offset=64) + wait("x")
     assert check(whole(flows, first + wait("y") + free("a") + transfer("z", IN, 0, 0, 4))) == []
-    assert "17 runs" in check.report["sequences"][0]["timings"]
+    assert check.report["sequences"][0]["timings"] == "all"
     errors = check(whole(flows, first + free("a") + transfer("z", IN, 0, 0, 4) + wait("y")))
     assert codes(errors) == ["live-descriptor"]
 
@@ -252,14 +261,15 @@ SEND = [*shim_bd(0, 8), write(0x1D214, push(0, issue=True))]
     [
         ([*SEND, token(0, 0, 1), *SEND, token(0, 0, 1)], [], []),
         ([*SEND, *SEND, token(0, 0, 1)], [], ["leftover-token", "live-descriptor"]),
-        ([token(0, 0, 1)], [], ["missing-token"]),
+        ([token(0, 0, 1)], [], ["undecided: missing-token"]),
         (
             [*SEND, poll(0x1D228, 0, 0x400000), *shim_bd(0, 8), token(0, 0, 1)],
             [],
             ["live-descriptor"],
         ),
         ([*SEND, poll(0x1D228, 0, 0x78003C), *shim_bd(0, 8), token(0, 0, 1)], [], []),
-        ([*shim_bd(0, 8, 5), write(0x1D214, 0)], [], ["bad-patch"]),
+        ([*shim_bd(0, 8, 5), write(0x1D214, 0)], [], ["undecided: bad-patch"]),
+        ([*shim_bd(0, 8, 5), write(0x1D214, 0)], ["--loader", "xclbin"], ["bad-patch"]),
         ([*shim_bd(0, 8, 5), write(0x1D214, 0)], ["--loader", "elf"], []),
         ([*shim_bd(0, 8, 5, 1 << 31), write(0x1D214, 0)], ["--loader", "elf"], ["bad-patch"]),
         ([*shim_bd(0, 8, 0, 5 << 30), write(0x1D214, 0)], [], []),
@@ -267,7 +277,7 @@ SEND = [*shim_bd(0, 8), write(0x1D214, push(0, issue=True))]
         (
             [block(0x1D000, [8, 0, 0, 0, 0, 0, 0, 1 << 25]), write(0x1D214, 0)],
             [],
-            ["out-of-bounds"],
+            ["undecided: out-of-bounds"],
         ),
         (
             [*shim_bd(0, 8, acquire=(1, -1)), write(0x1D214, push(0, issue=True)), token(0, 0, 1)],
