@@ -61,5 +61,25 @@ def test_an_input_that_a_run_overwrites_is_restored(tmp_path, monkeypatch):
         "def setup(model):\n"
         "    model.kernel(count_up, {'feed': '4i4'}, 'drain')\n"
     )
-    flags = ["--args", "n=0..3", "--in", "a=a.npy", "--setup", "setup.py"]
+    flags = ["--args", "n=0..3", "--in", "a=a.npy", "--setup", "setup.py", "--dispatches", "1"]
     assert main(["check", str(saved(text, tmp_path)), *flags]) == 0
+
+
+def test_a_stall_that_setup_has_set_holds_in_each_run(tmp_path):
+    text = """aie.device(npu2) {
+        %shim = aie.tile(0, 0)
+        aie.shim_dma_allocation @drain(%shim, S2MM, 0)
+        aie.runtime_sequence(%a: memref<64xi32>, %n: i64) {
+            aiex.npu.dma_memcpy_nd(%a[0,0,0,0][1,1,1,%n][0,0,0,1]) {id = 0, metadata = @drain}
+                : memref<64xi32>
+            aiex.npu.dma_wait {symbol = @drain}
+        } }"""
+
+    def verdict(lengths):
+        path = saved(text, tmp_path)
+        return codegen.check(path, [lengths], dispatches=1, setup=lambda m: m.stall("drain", after=8))
+
+    assert verdict(range(1, 9)).ok
+    assert [(f.code, f.arguments) for f in verdict(range(1, 12)).diagnostics] == [
+        ("deadlock", {"n": 9})
+    ]
