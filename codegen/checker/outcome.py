@@ -12,7 +12,7 @@ from codegen.sim.config import Delay, RunConfig
 FAULTS = frozenset((
     Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.LEFTOVER_TOKEN, Code.UNFINISHED_OUTPUT,
     Code.DATA_RACE, Code.CHANNEL_ERROR, Code.DOUBLE_ARRIVAL, Code.STALE_WAIT,
-    Code.UNWRITTEN_READ, Code.LEFTOVER_DATA,
+    Code.UNWRITTEN_READ, Code.LEFTOVER_DATA, Code.LOCK_RANGE,
 ))  # fmt: skip
 """A run goes on after these, and so only warns of them. For a check they are errors."""
 
