@@ -32,7 +32,10 @@ _FIRST_HORIZON = 8
 """A sweep goes so many dispatches deep at first, and then twice as far each time."""
 _LEAST_SHARE = 1 / 32
 """The deeper a state has failed to repeat, the less of the budget it gets, down to this share."""
+_DEPTH_AFTER_A_DOUBT = 2
 _MOST_SNAPSHOTS = 64
+_CLOCKS = -1
+"""This stands among the inherited words if a dispatch may have needed what actors forgot."""
 _SHORT_OF_WORK = (Code.OUT_OF_BUDGET, Code.UNCOVERED_ARGUMENTS)
 
 
@@ -40,11 +43,13 @@ def check_dispatches(
     runner: Runner, before: tuple[Call, ...], sweep: Sweep, count: int | None
 ) -> Outcome:
     """The calls `before` come once. A `count` of None stands for any number of dispatches."""
-    config, waits = EAGER._replace(buffering="least"), Waits(runner)
+    config, waits, forgets = EAGER._replace(buffering="least"), Waits(runner), True
     while True:
-        outcome = _Closure(runner, before, count, config, waits).take(sweep)
+        outcome = _Closure(runner, before, count, config, waits, forgets).take(sweep)
         if outcome.inherited:
-            config = config._replace(kept=tuple(sorted({*config.kept, *outcome.inherited})))
+            forgets = forgets and _CLOCKS not in outcome.inherited
+            words = {*config.kept, *outcome.inherited} - {_CLOCKS}
+            config = config._replace(kept=tuple(sorted(words)))
         elif _mixes_data(outcome):
             config = config._replace(needs_data=True)
         else:
@@ -67,7 +72,9 @@ class _Closure:
         count: int | None,
         config: RunConfig,
         waits: Waits,
+        forgets: bool,
     ) -> None:
+        self._forgets = forgets
         self._runner = runner
         self._before = before
         self._count = count
@@ -85,6 +92,8 @@ class _Closure:
             if not (waiting := self._waiting()):
                 break
             call, depth = self._calls()[0], length_of(known.paths[waiting[0]])
+            if self._is_in_vain(known, depth):
+                break
             if depth >= self._horizon:
                 share = max((_FIRST_HORIZON / depth) ** 2, _LEAST_SHARE)
                 if not self._count and budget.spent > share * budget.limit:
@@ -115,6 +124,11 @@ class _Closure:
         programs, name = self._runner.sim.programs, call.sequence
         loc = programs.program(name, Report()).loc if name else self._runner.sim.loc
         outcome.doubt(Code.OUT_OF_BUDGET, loc, message, help)
+
+    def _is_in_vain(self, outcome: Outcome, depth: int) -> bool:
+        """After a doubt, only a fault could change the verdict."""
+        has_doubts = bool(outcome.doubts or self._known.doubts)
+        return has_doubts and not self._count and depth >= _DEPTH_AFTER_A_DOUBT
 
     def _calls(self) -> list[Call]:
         return [call for state, call in self._known.covered if state is None]
@@ -155,9 +169,13 @@ class _Closure:
         )
 
     def _step(self, trial: Trial, outcome: Outcome, has_next: bool = True) -> bool:
+        """Says whether all has gone well, in an order that is fixed."""
         goes_on = self._runner.dispatch(trial, outcome, has_next)
         self._excuse(outcome)
-        return goes_on and not (outcome.faults or outcome.nondeterminism & OPEN_ORDERS.keys())
+        is_plain = goes_on and not (outcome.faults or _is_open(outcome))
+        if is_plain and self._forgets:
+            self._runner.sim.handle.forget()
+        return is_plain
 
     def _excuse(self, outcome: Outcome) -> None:
         """The set-up may well fill a fifo in several dispatches."""
@@ -175,7 +193,8 @@ class _Closure:
         while todo and not (outcome.faults or outcome.inherited):
             state, path = todo.popleft()
             depth = length_of(path)
-            if depth >= self._horizon or not self._is_due(outcome, state, call, depth):
+            is_too_deep = depth >= self._horizon or self._is_in_vain(outcome, depth)
+            if is_too_deep or not self._is_due(outcome, state, call, depth):
                 continue
             longer = _extended(path, call)
             try:
@@ -203,21 +222,34 @@ class _Closure:
         if not is_there and state in self._snapshots and self._known.paths[state] == path:
             runner.sim.restore(self._snapshots[state])
             is_there = True
-        if is_there or self._go_to(path, found):
-            if self._step(trial, found, has_next=length_of(longer) != self._count):
-                found.ends = {state_of(runner.sim, self._config)}
-                return found, True
-            if not found.nondeterminism & OPEN_ORDERS.keys() and (spent := self._spent(found)):
-                return spent, False
+        if not (is_there or self._go_to(path, found)):
+            return self._explore(trial, has_forgotten=False), False
+        has_forgotten = self._forgets and len(trial.calls) > 1
+        if self._step(trial, found, has_next=length_of(longer) != self._count):
+            found.ends = {state_of(runner.sim, self._config)}
+            if has_forgotten and any(d.code == Code.DATA_RACE for d in found.doubts.values()):
+                found.inherited.add(_CLOCKS)
+            return found, True
+        if _is_open(found) and has_forgotten:
+            return Outcome(inherited={*found.inherited, _CLOCKS}), False
+        if not _is_open(found) and (spent := self._spent(found)):
+            return spent, False
+        return self._explore(trial, has_forgotten), False
+
+    def _explore(self, trial: Trial, has_forgotten: bool) -> Outcome:
+        """Nothing is forgotten here, so a finding that does not come back may have been false."""
+        runner = self._runner
         found = explore(runner, trial)
         self._excuse(found)
+        if has_forgotten and not found.faults:
+            found.inherited.add(_CLOCKS)
         for key, fault in list(found.faults.items()):
             if self._may_be_spent(fault.trial):
                 runner.run(fault.trial)
-                if spent := excuse_spent(runner, fault, length_of(path)):
+                if spent := self._spent(Outcome({key: fault})):
                     del found.faults[key]
                     found.add(spent)
-        return found, False
+        return found
 
     def _may_be_spent(self, trial: Trial) -> bool:
         return not self._count and len(trial.calls) > len(self._before) + 1
@@ -238,6 +270,10 @@ def _extended(path: Path, call: Call) -> Path:
     if path and path[-1][0] == call:
         return *path[:-1], (call, path[-1][1] + 1)
     return *path, (call, 1)
+
+
+def _is_open(outcome: Outcome) -> bool:
+    return bool(outcome.nondeterminism & OPEN_ORDERS.keys())
 
 
 def _is_short(outcome: Outcome) -> bool:

@@ -1,9 +1,11 @@
 #include "carry.h"
 
 #include "channel.h"
+#include "clocks.h"
 #include "core.h"
 #include "digest.h"
 #include "registers.h"
+#include "trails.h"
 
 typedef struct {
     uint16_t stale[MAX_BDS]; /* a bit for each word of a descriptor that was left behind */
@@ -262,6 +264,23 @@ void npu_model_hand_over(npu_model *model, const uint32_t *kept, size_t count)
             own->stored = NULL;
         }
     }
+}
+
+void npu_model_forget(npu_model *model)
+{
+    const size_t count = model->actor_count;
+    bool *are_rivals = memory_allocate(model, count * count, sizeof *are_rivals);
+    for (size_t id = 0; are_rivals != NULL && id < count; id++) {
+        for (const trail *t = model->actors[id]->notes.trails; t != NULL; t = t->next) {
+            for (size_t k = 0; t->tile != NULL && k < t->rival_count; k++) {
+                are_rivals[id * count + (size_t)t->rivals[k].trail->who] = true;
+            }
+        }
+    }
+    if (are_rivals != NULL) {
+        clocks_thin(model, are_rivals);
+    }
+    memory_free(are_rivals);
 }
 
 const uint32_t *npu_model_inherited(const npu_model *model, size_t *count)

@@ -331,6 +331,53 @@ static void forget_lock(npu_model *model, lock *l)
     }
 }
 
+/* `stays` has a row for each holder, and in it an entry for each actor. */
+static void thin(npu_model *model, vector_clock **clock, int32_t holder, const bool *stays)
+{
+    const vector_clock *old = *clock, *settled = model->actors[NPU_CONTROLLER]->notes.seen;
+    if (old == NULL || model->actors[holder]->kind == NPU_IS_CONTROLLER) {
+        return;
+    }
+    vector_clock *own = memory_allocate(model, 1, sizeof *own + old->length * sizeof *own->at);
+    if (own == NULL) {
+        return;
+    }
+    *own = (vector_clock){1, old->length};
+    stays += (size_t)holder * model->actor_count;
+    for (size_t id = 0; id < old->length; id++) {
+        const bool is_settled = id == NPU_CONTROLLER || old->at[id] <= entry(settled, id);
+        own->at[id] = is_settled && !stays[id] ? 0 : old->at[id];
+    }
+    clock_drop(clock);
+    *clock = own;
+}
+
+static void thin_batches(npu_model *model, batches *list, const bool *stays)
+{
+    for (size_t k = 0; list != NULL && k < list->count; k++) {
+        timestamp *s = &list->items[list->first + k].timestamp;
+        thin(model, &s->seen, s->who, stays);
+    }
+}
+
+void clocks_thin(npu_model *model, const bool *stays)
+{
+    for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
+        const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        thin(model, &model->actors[id]->notes.seen, id, stays);
+        thin_batches(model, ch ? ch->inlet.notes.batches : NULL, stays);
+        thin_batches(model, ch ? ch->inlet.notes.receipts : NULL, stays);
+    }
+    for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
+            thin_batches(model, l->notes.units, stays);
+            for (changes *each = l->notes.changes; each != NULL; each = each->next) {
+                thin(model, &each->timestamp.seen, each->timestamp.who, stays);
+            }
+        }
+    }
+}
+
 void timestamp_digest(digest *d, const actor *holder, timestamp s)
 {
     if (digest_wants_only_marks(d)) {

@@ -45,6 +45,9 @@ void clock_learn_from(npu_model *model, actor *a, actor *other);
 /* Returns the actor that has sent the next words of the inlet, or NPU_NONE. */
 int32_t clock_next_sender(const inlet *in);
 
+/* Drops from the clocks what the first controller knows too, unless it `stays` for that holder. */
+void clocks_thin(npu_model *model, const bool *stays);
+
 /* Lists what the timestamp teaches, under the name that the digest's item has so far. */
 void timestamp_digest(digest *d, const actor *holder, timestamp s);
 void clocks_digest(npu_model *model, digest *d);

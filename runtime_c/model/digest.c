@@ -20,6 +20,7 @@ typedef struct {
 struct digest {
     npu_model *model;
     subject *actors;
+    uint32_t omitted;
     bool wants_only_marks;
     npu_fingerprint item, total;
 };
@@ -83,6 +84,11 @@ void digest_actor(digest *d, int32_t id)
 void digest_lock(digest *d, const lock *l)
 {
     digest_add(d, l == NULL ? UINT64_MAX : tile_address(l->tile) | l->id);
+}
+
+bool digest_omits(const digest *d, npu_omission what)
+{
+    return (d->omitted & what) != 0;
 }
 
 bool digest_wants_only_marks(const digest *d)
@@ -179,7 +185,7 @@ static uint64_t place_of(const actor *a)
 
 npu_fingerprint digest_of(npu_model *model, digest_parts *parts, uint32_t omitted)
 {
-    digest d = {.model = model, .wants_only_marks = true};
+    digest d = {.model = model, .omitted = omitted, .wants_only_marks = true};
     d.actors = memory_allocate(model, model->actor_count, sizeof *d.actors);
     if (d.actors == NULL) {
         return d.total;

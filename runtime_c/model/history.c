@@ -334,7 +334,7 @@ static void channel_digest(npu_model *model, digest *d, const channel *ch)
     for (size_t k = h->first, tokens = 0; k < h->pushed; k++) {
         const record *r = task_at(h, k);
         const bool has_ended = k < h->finished;
-        if (has_ended && r->token && k >= h->next_token) {
+        if (has_ended && r->token && k >= h->next_token && !digest_omits(d, NPU_OMIT_TOKENS)) {
             begin_item(d, "token", ch, tokens++);
             timestamp_digest(d, model->controller, r->timestamp);
         }

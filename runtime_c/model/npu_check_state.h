@@ -24,6 +24,10 @@ npu_fingerprint npu_model_fingerprint(npu_model *model, uint32_t omitted);
  * dispatch is expected to overwrite them before it uses them. The `kept` words are the exceptions.
  * Their array addresses must ascend. */
 void npu_model_hand_over(npu_model *model, const uint32_t *kept, size_t count);
+/* Lets each actor forget what it knows of those with whom it shares no buffer, as far as the
+ * controller can teach it that again. More states are then alike. Knowing less can only add
+ * findings, so a dispatch that has none is safe; but one that it has may be false. */
+void npu_model_forget(npu_model *model);
 /* Returns the words that were left behind, and have been used after all. */
 const uint32_t *npu_model_inherited(const npu_model *model, size_t *count);
 /* Returns those that were left behind, and written again with the same value. Such a write has
