@@ -331,7 +331,7 @@ static void forget_lock(npu_model *model, lock *l)
     }
 }
 
-/* `stays` has a row for each holder, and in it an entry for each actor. */
+/* `stays` has a row for each holder, and in it an entry for each actor. It may be NULL. */
 static void thin(npu_model *model, vector_clock **clock, int32_t holder, const bool *stays)
 {
     const vector_clock *old = *clock, *settled = model->actors[NPU_CONTROLLER]->notes.seen;
@@ -343,10 +343,10 @@ static void thin(npu_model *model, vector_clock **clock, int32_t holder, const b
         return;
     }
     *own = (vector_clock){1, old->length};
-    stays += (size_t)holder * model->actor_count;
+    const bool *row = stays ? stays + (size_t)holder * model->actor_count : NULL;
     for (size_t id = 0; id < old->length; id++) {
         const bool is_settled = id == NPU_CONTROLLER || old->at[id] <= entry(settled, id);
-        own->at[id] = is_settled && !stays[id] ? 0 : old->at[id];
+        own->at[id] = is_settled && !(row != NULL && row[id]) ? 0 : old->at[id];
     }
     clock_drop(clock);
     *clock = own;
@@ -366,13 +366,13 @@ void clocks_thin(npu_model *model, const bool *stays)
         const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
         thin(model, &model->actors[id]->notes.seen, id, stays);
         thin_batches(model, ch ? ch->inlet.notes.batches : NULL, stays);
-        thin_batches(model, ch ? ch->inlet.notes.receipts : NULL, stays);
+        thin_batches(model, ch ? ch->inlet.notes.receipts : NULL, NULL);
     }
     for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
         for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
             thin_batches(model, l->notes.units, stays);
             for (changes *each = l->notes.changes; each != NULL; each = each->next) {
-                thin(model, &each->timestamp.seen, each->timestamp.who, stays);
+                thin(model, &each->timestamp.seen, each->timestamp.who, NULL);
             }
         }
     }

@@ -244,8 +244,9 @@ SCALED = """%eight = arith.constant 8 : i32
     %short = arith.muli %n, %eight : i32
     %words = arith.extsi %short : i32 to i64\n"""
 LOAD_COUNT = "%count = memref.load %rtp[%c0] : memref<2xi32>\n"
-COUNTED = use("out", "Produce", acquire("first", "in", "Consume") + LOAD_COUNT
-              + loop("part", "arith.index_cast %count : i32 to index", use("in", "Consume")))  # fmt: skip
+COUNT = "arith.index_cast %count : i32 to index"
+PARTS = loop("part", COUNT, use("in", "Consume"))
+COUNTED = use("out", "Produce", acquire("first", "in", "Consume") + LOAD_COUNT + PARTS)
 SET_COUNT = "aiex.npu.rtp_write(@rtp, 0, %n) : i32\n"
 
 
@@ -276,9 +277,7 @@ def test_a_parameter_that_only_some_arguments_write_is_part_of_the_state(tmp_pat
 
 def test_a_write_of_the_same_value_hides_no_race_with_other_arguments(tmp_path):
     late_read = use("in", "Consume", use("out", "Produce") + LOAD_COUNT)
-    late_read += loop(
-        "idle", "arith.index_cast %count : i32 to index", "aie.use_lock(%free, Release, 0)\n"
-    )
+    late_read += loop("idle", COUNT, "aie.use_lock(%free, Release, 0)\n")
     declared = PARAMETER + "%free = aie.lock(%a, 9) {init = 0 : i32}\n"
     text = with_count(SET_COUNT + exchange(8, 8), late_read, declared)
     assert check(text, tmp_path, [1]).ok
@@ -293,7 +292,8 @@ def test_a_descriptor_that_an_earlier_dispatch_has_left_is_part_of_the_state(tmp
         %is_long = arith.cmpi sgt, %n, %one : i32
         scf.if %is_long {{ {move("out", 16, True)} {move("in", 16, id=5)} {wait("out")} }} else {{
           {move("out", 8, True)}
-          aiex.npu.push_queue(0, 0, MM2S:0) {{issue_token = false, repeat_count = 0 : i32, bd_id = 5 : i32}}
+          aiex.npu.push_queue(0, 0, MM2S:0)
+              {{issue_token = false, repeat_count = 0 : i32, bd_id = 5 : i32}}
           {wait("out")}
         }}\n""", scalars=", %n: i32"),
         sequence(move("out", 8, True) + move("in", 8, id=5) + wait("out"), "first"),
