@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "npu_check_snapshots.h"
 #include "npu_model.h"
 
 #define COUNT(array) ((uint32_t)(sizeof(array) / sizeof((array)[0])))
@@ -244,10 +245,20 @@ int main(int argc, char **argv)
         npu_model_map(model, 0, host[0], sizeof host[0]);
         npu_model_map(model, 1, host[1], sizeof host[1]);
         configure();
+        npu_snapshot *saved[] = {npu_model_save(model), npu_model_save(model)};
         for (int k = 0; k < 6; k++) {
             dispatch();
+            const uint32_t which = below(4 * COUNT(saved));
+            if (which < COUNT(saved)) {
+                npu_model_restore(model, saved[which]);
+            } else if (which == COUNT(saved)) {
+                npu_model_discard(saved[1]);
+                saved[1] = npu_model_save(model);
+            }
         }
+        npu_model_discard(saved[0]);
         npu_model_delete(model);
+        npu_model_discard(saved[1]);
     }
     for (uint32_t kind = 0; kind < COUNT(events); kind++) {
         printf("%lu ", events[kind]);
