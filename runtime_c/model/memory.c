@@ -51,13 +51,17 @@ static void *lacking(npu_model *model)
     return NULL;
 }
 
+/* For a small block malloc() is faster, and for a large one calloc() leaves the pages untouched. */
 static void *new_block(struct heap *heap, size_t bytes)
 {
-    block *b = calloc(1, sizeof *b + bytes);
+    block *b = bytes < PAGE_BYTES ? malloc(sizeof *b + bytes) : calloc(1, sizeof *b + bytes);
     if (b == NULL) {
         return NULL;
     }
-    b->bytes = bytes;
+    *b = (block){.bytes = bytes};
+    if (bytes < PAGE_BYTES) {
+        memset(b + 1, 0, bytes);
+    }
     return link_block(heap, b);
 }
 
