@@ -78,7 +78,7 @@ void memory_free(void *memory)
         block *b = (block *)memory - 1;
         unlink_block(b);
         if (b->copies == 0) {
-            (free)(b);
+            free(b);
         }
     }
 }
@@ -135,7 +135,7 @@ void *memory_new_model(size_t bytes)
     heap->blocks.previous = heap->blocks.next = &heap->blocks;
     npu_model *model = new_block(heap, bytes);
     if (model == NULL) {
-        (free)(heap);
+        free(heap);
         return NULL;
     }
     model->heap = heap;
@@ -148,9 +148,9 @@ void memory_delete_model(npu_model *model)
     free_blocks(heap);
     for (space *s = heap->spaces, *next; s != NULL; s = next) {
         next = s->next;
-        (free)(s);
+        free(s);
     }
-    (free)(heap);
+    free(heap);
 }
 
 space *memory_space(npu_model *model, uint32_t key)
@@ -262,8 +262,8 @@ void npu_model_discard(npu_snapshot *saved)
     for (size_t k = 0; k < saved->block_count; k++) {
         block *b = saved->blocks[k];
         if (--b->copies == 0 && b->next == NULL) {
-            (free)(b);
+            free(b);
         }
     }
-    (free)(saved);
+    free(saved);
 }
