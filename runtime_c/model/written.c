@@ -68,8 +68,8 @@ static void report(npu_model *model, trail *t)
 {
     memory_use *read = t->unwritten;
     t->unwritten = NULL;
-    model->races->latest =
-        (npu_race){.own = trail_access(t, read), .buffer = t->buffer, .is_certain = !read->is_vague};
+    model->races->latest = (npu_race){
+        .own = trail_access(t, read), .buffer = t->buffer, .is_certain = !read->is_vague};
     event_raise(model, NPU_EVENT_UNWRITTEN_READ, model->actors[t->who], t->buffer,
                 (int64_t)(read->bounds.low - t->place.low), read->op);
     memory_free(read);

@@ -12,6 +12,7 @@ from codegen.cli import main
 from tests.support.designs import marked, start, wait
 from tests.support.harness import ROOT, SANITIZE, STRICT, need_sanitizers, run, saved
 from tests.support.pipelines import adder, transfer, whole, wire
+from tests.support.rig import load, quietly
 
 pytestmark = pytest.mark.model
 
@@ -198,6 +199,29 @@ def test_a_barrier_that_stays_open_holds_only_while_the_value_stays(check):
 def test_a_barrier_that_the_core_takes_holds_for_any_values(check):
     body = "aie.use_lock(%barrier, AcquireGreaterEqual, 1)\n" + READ + TAKE + USE + GIVE
     assert check(one_core(body, WRITE + SET), [range(3)]).ok
+
+
+@pytest.mark.parametrize("is_read_early", [False, True])
+def test_the_host_may_change_a_scratchpad_parameter_between_dispatches(check, is_read_early):
+    read = "%v = aiex.read_scratchpad_parameter @gain : i32\n"
+    body = (read + TAKE if is_read_early else TAKE + read) + USE + GIVE
+    verdict = check("aiex.scratchpad_parameter @gain : i32\n" + one_core(body), [0])
+    if is_read_early:
+        assert "gain" in only(verdict, "data-race").message
+    else:
+        assert verdict.ok, verdict
+
+
+@pytest.mark.parametrize("guard", [False, True])
+def test_the_guard_is_advised_only_where_it_is_off(check, guard):
+    """Each dispatch pushes a task that never ends, which no guard can see."""
+    push = "aiex.npu.push_queue(0, 0, MM2S:1) {issue_token = false, repeat_count = 0, bd_id = 0}\n"
+    pushes = transfer("t", "0MM2S1", 0, 0, 4096) + start("t") + push * 2
+    text = whole(adder(0, 4, 1), pushes)
+    model = load(text, queue_guard=guard, safe_reuse=False)
+    warnings = [found for _ in range(2) for found in quietly(model.run).warnings]
+    overflow = next(found for found in warnings if found.code == "queue-overflow")
+    assert ("guard" in overflow.help) != guard
 
 
 def test_an_object_that_is_used_after_its_release(check):
