@@ -265,6 +265,41 @@ static void note_descriptor_end(npu_model *model, channel *ch)
     }
 }
 
+/* Returns what the reader has known of `id` when it took the word with `later` others behind it. If
+ * it has yet to take that one, it will know no less than now. */
+static uint64_t known_to_reader(const inlet *in, int32_t id, uint64_t later)
+{
+    const batches *list = in->notes.receipts;
+    uint64_t behind = in->notes.batches->total;
+    if (later < behind) {
+        return id == in->reader->id ? clock_next_position(in->reader) - 1
+                                    : clock_known(in->reader, id);
+    }
+    for (size_t k = list != NULL ? list->count : 0; k-- > 0;) {
+        const batch *b = &list->items[list->first + k];
+        if (later < behind + b->count) {
+            const uint64_t short_by = in->reader->kind == NPU_IS_CHANNEL ? later - behind : 0;
+            return id == b->timestamp.who ? (b->timestamp.position >> TICK_BITS) - short_by
+                                          : entry(b->timestamp.seen, (size_t)id) >> TICK_BITS;
+        }
+        behind += b->count;
+    }
+    return 0;
+}
+
+uint64_t clock_known_at_word(const channel *ch, int32_t id, uint64_t later)
+{
+    uint64_t known = clock_known(&ch->actor, id);
+    for (size_t k = 0; k < ch->outlet.link_count; k++) {
+        const inlet *in = ch->outlet.links[k].is_active ? ch->outlet.links[k].to : NULL;
+        if (in != NULL && in->notes.batches != NULL && most_buffered(in) > 0) {
+            const uint64_t more = known_to_reader(in, id, later + most_buffered(in));
+            known = MAX(known, more);
+        }
+    }
+    return known;
+}
+
 static void forget_inlet(npu_model *model, inlet *in)
 {
     forget_batches(model, &in->notes.batches);

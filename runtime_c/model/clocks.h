@@ -30,6 +30,8 @@ bool clock_follows(const actor *a, moment m);
 uint64_t clock_next_position(const actor *a);
 /* Returns the position that the actor is sure the actor `id` has reached. */
 uint64_t clock_known(const actor *a, int32_t id);
+/* This one is for a channel that has just sent words, at the one with `later` others behind it. */
+uint64_t clock_known_at_word(const channel *ch, int32_t id, uint64_t later);
 /* This one gives the time of a moment, with its ticks. */
 uint64_t clock_time_known(const actor *a, int32_t id);
 /* Returns the position of `id` that every controller is sure of, and so every task yet to come. */

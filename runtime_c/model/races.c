@@ -47,28 +47,48 @@ static void report(npu_model *model, const trail *t, rival *r, const memory_use 
                 (int64_t)(at.address - smaller->place.low));
 }
 
-/* Holds the newest elements of the trail against those of each rival that the actor does not know
- * of. A channel learns of its `feeder` word by word, so that it can copy in place. */
+/* Finds the first of the fresh elements that races with the other access. A channel learns word by
+ * word: of its `feeder`, so that it can copy in place, and from the receivers that hold it back. */
+static bool find_race(npu_model *model, const actor *a, section fresh, int32_t who,
+                      const memory_use *other, int32_t feeder, meeting *at)
+{
+    const uint64_t known_now = clock_known(a, who);
+    const int64_t lead =
+        who == feeder ? (int64_t)(known_now - other->start - fresh.end) : INT64_MIN;
+    for (uint64_t known = who == feeder ? model->races->fed_before : known_now;;) {
+        const section unknown = {&other->pattern, known - MIN(known, other->start),
+                                 other->end - other->start};
+        if (!sections_meet(fresh, unknown, lead, at)) {
+            return false;
+        }
+        if (a->kind != NPU_IS_CHANNEL || ((const channel *)a)->direction != MM2S) {
+            return true;
+        }
+        fresh.first = at->own;
+        known = clock_known_at_word((const channel *)a, who, fresh.end - 1 - at->own);
+        if (known <= other->start + at->other) {
+            return true;
+        }
+    }
+}
+
+/* Holds the newest elements of the trail against the accesses that the actor may not know of. */
 static void check_rivals(npu_model *model, const trail *t, section fresh, int32_t feeder)
 {
     const memory_use *own = trail_latest(t);
+    const actor *a = model->actors[t->who];
     for (size_t k = 0; k < t->rival_count; k++) {
         rival *r = &t->rivals[k];
-        const trail *theirs = r->trail;
-        const uint64_t known_now = clock_known(model->actors[t->who], theirs->who);
-        const uint64_t known = theirs->who == feeder ? model->races->fed_before : known_now;
-        for (size_t n = theirs->count; n-- > 0 && !own->has_raced;) {
-            const memory_use *other = &theirs->uses[n];
+        const int32_t who = r->trail->who;
+        const uint64_t known = who == feeder ? model->races->fed_before : clock_known(a, who);
+        for (size_t n = r->trail->count; n-- > 0 && !own->has_raced;) {
+            const memory_use *other = &r->trail->uses[n];
             if (other->end <= known || !intervals_meet(other->reach, own->bounds)) {
                 break;
             }
-            const section unknown = {&other->pattern, known - MIN(known, other->start),
-                                     other->end - other->start};
-            const int64_t lead =
-                theirs->who == feeder ? (int64_t)(known_now - other->start - fresh.end) : INT64_MIN;
             meeting at;
             if (intervals_meet(other->bounds, own->bounds) && !is_reported(r, own, other) &&
-                sections_meet(fresh, unknown, lead, &at)) {
+                find_race(model, a, fresh, who, other, feeder, &at)) {
                 report(model, t, r, other, at);
             }
         }

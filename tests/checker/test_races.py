@@ -11,7 +11,7 @@ import codegen
 from codegen.cli import main
 from tests.support.designs import marked, start, wait
 from tests.support.harness import ROOT, SANITIZE, STRICT, need_sanitizers, run, saved
-from tests.support.pipelines import adder, transfer, whole, wire
+from tests.support.pipelines import adder, through_memtile, transfer, whole, wire
 from tests.support.rig import load, quietly
 
 pytestmark = pytest.mark.model
@@ -127,6 +127,17 @@ def test_an_input_longer_than_any_buffering_proves_that_the_core_has_gone_on(che
     body += memcpy("b", 2, 1, words) + "aiex.npu.dma_wait {symbol = @out}\n"
     text = whole(adder(0, words, 1) + names, body)
     assert check(text, dispatches=1, safe_reuse=False).verdict == outcome
+
+
+@pytest.mark.parametrize(("words", "outcome"), [(4096, "safe"), (1024, "fault")])
+def test_a_second_pass_in_place_is_held_back_by_full_buffers(check, words, outcome):
+    """The reader can be ahead of the writer only by what the shim and the memtile hold."""
+    body = ""
+    for k in range(2):
+        body += transfer(f"out{k}", "0S2MM0", 0, 0, words, k == 1)
+        body += transfer(f"in{k}", "0MM2S0", 0, 0, words) + start(f"out{k}", f"in{k}")
+    text = whole(through_memtile(0, 64, 2), body + wait("out1"))
+    assert check(text, dispatches=1).verdict == outcome
 
 
 OBJECT, ALL = "memref<16xi32>", "[0, 0, 0, 0][1, 1, 1, 16][0, 0, 0, 1]"
