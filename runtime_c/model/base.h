@@ -37,7 +37,7 @@ struct npu_model {
     int64_t op;           /* where that controller stands */
     uint64_t event_words; /* the `words` of the next event */
 
-    const struct observer *const *observers; /* the list ends with NULL */
+    struct observer *observers; /* each hook's functions come first, and NULL follows them */
     struct heap *heap;
     struct array *array;
     struct scheduler *scheduler;

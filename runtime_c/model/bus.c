@@ -99,24 +99,23 @@ static bool could_steer_data(const npu_model *model, const place *p)
     return is_loaded && !layout_steers_no_data(p->tile->layout, p->offset);
 }
 
-static place find_for_controller(npu_model *model, uint32_t address)
+static void check_access(npu_model *model, uint32_t address, const place *p)
 {
-    const place p = register_at(model, address);
-    if (p.kind == NOWHERE || address % 4 != 0) {
+    if (p->kind == NOWHERE || address % 4 != 0) {
         event_raise(model, NPU_EVENT_NO_TILE, model->controller, address, 0, 0);
-    } else if (is_guessed(model, &p)) {
+    } else if (is_guessed(model, p)) {
         event_raise(model, NPU_EVENT_GUESSED, model->controller, 0, 0, 0);
-    } else if (p.kind == PLAIN && could_steer_data(model, &p)) {
+    } else if (p->kind == PLAIN && could_steer_data(model, p)) {
         event_raise(model, NPU_EVENT_UNKNOWN_REGISTER, model->controller, address, 0, 0);
-    } else if (p.kind == PLAIN) {
+    } else if (p->kind == PLAIN) {
         event_raise(model, NPU_EVENT_PLAIN_REGISTER, model->controller, address, 0, 0);
     }
-    return p;
 }
 
 uint32_t bus_read(npu_model *model, uint32_t address)
 {
-    const place p = find_for_controller(model, address);
+    const place p = register_at(model, address);
+    check_access(model, address, &p);
     if (p.kind == LOCK_VALUE && p.lock->has_overflowed) {
         event_raise(model, NPU_EVENT_UNKNOWN, model->controller, NPU_UNKNOWN_LOCK_VALUE, p.number,
                     0);
@@ -146,7 +145,8 @@ static bool makes_own(const npu_model *model, const place *p)
 
 void bus_write(npu_model *model, uint32_t address, uint32_t value)
 {
-    const place p = find_for_controller(model, address);
+    const place p = register_at(model, address);
+    check_access(model, address, &p);
     if (p.kind == BD) {
         p.tile->sequence_bds |= (uint64_t)makes_own(model, &p) << p.number;
         check_rewrite(model, p.tile, p.number);

@@ -15,7 +15,7 @@
 #include "timeline.h"
 #include "unknowns.h"
 
-enum { MOST_EXTRA_WORDS = 1 << 28 };
+enum { MOST_EXTRA_WORDS = 1 << 28, MOST_OBSERVERS = 12 };
 /* By the manual, a route holds 8 words in each switch, less 2. */
 enum { WORDS_PER_SWITCH = 8, WORDS_IN_ONE_SWITCH = 6 };
 
@@ -28,6 +28,7 @@ typedef struct {
     controller_group group;
     struct races races;
     struct timeline timeline;
+    observer observers[MOST_OBSERVERS + 1];
 } parts;
 
 static const observer *const plain_observers[] = {&carry_observer, &leftovers_observer,
@@ -37,6 +38,24 @@ static const observer *const order_observers[] = {&races_observer,    &clocks_ob
                                                   &history_observer,  &carry_observer,
                                                   &leftovers_observer, &counters_observer,
                                                   &timeline_observer, &unknowns_observer, NULL};
+
+_Static_assert(sizeof order_observers / sizeof *order_observers <= MOST_OBSERVERS + 1, "no room");
+
+/* Most observers have few hooks. So that NOTIFY() need not look at the others, the gaps close. */
+static void choose_observers(npu_model *model, const observer *const *list)
+{
+    void (*hook)(void);
+    memset(model->observers, 0, (MOST_OBSERVERS + 1) * sizeof(observer));
+    for (size_t offset = 0; offset < sizeof(observer); offset += sizeof hook) {
+        observer *to = model->observers;
+        for (const observer *const *each = list; *each != NULL; each++) {
+            memcpy(&hook, (const char *)*each + offset, sizeof hook);
+            if (hook != NULL) {
+                memcpy((char *)to++ + offset, &hook, sizeof hook);
+            }
+        }
+    }
+}
 
 npu_model *npu_model_new(const npu_device *device, npu_hook hook)
 {
@@ -49,7 +68,7 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
     *model = (npu_model){.device = *device,
                          .hook = hook,
                          .op = NPU_NONE,
-                         .observers = plain_observers,
+                         .observers = all->observers,
                          .heap = model->heap,
                          .array = &all->array,
                          .scheduler = &all->scheduler,
@@ -58,6 +77,7 @@ npu_model *npu_model_new(const npu_device *device, npu_hook hook)
                          .group = &all->group,
                          .races = &all->races,
                          .timeline = &all->timeline};
+    choose_observers(model, plain_observers);
     model->executor->image = NPU_NONE;
     for (uint32_t k = 0; k < NPU_HOST_BUFFERS; k++) {
         npu_model_map(model, k, NULL, 0);
@@ -163,7 +183,7 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
 static void follow_order(npu_model *model, npu_order order)
 {
     model->order = order;
-    model->observers = order == NPU_ORDER_IGNORED ? plain_observers : order_observers;
+    choose_observers(model, order == NPU_ORDER_IGNORED ? plain_observers : order_observers);
     model->nondeterminism = 0;
     for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
         channel *ch = actor_of(model, id, NPU_IS_CHANNEL);

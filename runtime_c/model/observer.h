@@ -89,11 +89,9 @@ typedef struct observer {
     void (*drained)(npu_model *, channel *, size_t most_unfinished);
 } observer;
 
-#define NOTIFY(what, model, ...)                                                \
-    do {                                                                        \
-        for (const observer *const *each = (model)->observers; *each; each++) { \
-            if ((*each)->what != NULL) {                                        \
-                (*each)->what(model, __VA_ARGS__);                              \
-            }                                                                   \
-        }                                                                       \
+#define NOTIFY(what, model, ...)                                              \
+    do {                                                                      \
+        for (const observer *each = (model)->observers; each->what; each++) { \
+            each->what(model, __VA_ARGS__);                                   \
+        }                                                                     \
     } while (0)
