@@ -8,6 +8,19 @@ from ml_dtypes import bfloat16
 
 import codegen
 
+DESIGNS = sorted(
+    path
+    for path in Path(__file__).parent.iterdir()
+    if path.suffix in (".py", ".mlir") and path.name not in ("test_examples.py", "gemm.py")
+)
+"""gemm.py is left out, because `codegen check` takes some twenty seconds for it."""
+
+
+@pytest.mark.parametrize("path", DESIGNS, ids=lambda path: path.name)
+def test_is_safe_for_all_arguments(path):
+    verdict = codegen.check(path)
+    assert verdict.ok, verdict
+
 
 def test_pingpong_sends_every_block(npu):
     model = npu("pingpong.mlir")
@@ -53,10 +66,6 @@ def test_the_cores_make_the_gemm_safe_without_safe_reuse():
     alone, whole = (Path(__file__).with_name(name) for name in ("gemm_sequence.py", "gemm.py"))
     assert not codegen.check(alone, two_bands, safe_reuse=False).ok
     assert codegen.check(whole, two_bands, safe_reuse=False).ok
-
-
-def test_decode_cannot_hang():
-    assert codegen.check(Path(__file__).with_name("decode.py"), dispatches=2).ok
 
 
 def test_decode(npu):

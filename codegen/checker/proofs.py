@@ -41,7 +41,7 @@ def prove_safe(sim: Simulator, program: c.Program, budget: Budget, box: Sequence
     """
     loaded = sim.loaded.configuration
     with budget.allowing(budget.left / 2):
-        return prove_box(program, loaded, loaded.cores, box, budget)
+        return prove_box(program, loaded, sim.core_programs.of(loaded, "steering"), box, budget)
 
 
 def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration) -> Proofs:

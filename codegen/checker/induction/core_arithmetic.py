@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,16 +39,44 @@ _DIVISIONS: dict[str, Callable[..., Column]] = {
 }
 """These, and the shifts, are right only where no operand is negative."""
 _FUNCTIONS = _ANY_SIGN | _SHIFTS | _DIVISIONS
+_MONOTONE = ("MOVE", "ADD", "SUB", "MUL", "MULADD", "LTS", "LES", "SELECT")
 COMPUTED = {*_FUNCTIONS, "ZEXT", "MULHIGHS"}
+
+
+class Interval(NamedTuple):
+    """A value is only known to lie within these limits, as one that follows a loop's counter."""
+
+    least: int
+    most: int
+
+
+def estimate(s: Instruction, operands: list[Value | Interval]) -> Value | Interval:
+    """Each function of `_MONOTONE` has its extremes where its operands have theirs."""
+    if s.name in _SHIFTS or s.name in _DIVISIONS:
+        _require_defined(s, operands[1])
+    if s.name not in _MONOTONE or None in operands:
+        return None
+    if s.name == "SELECT":
+        corners = [*_bounds(operands[0]), *_bounds(operands[1])]
+    else:
+        corners = [_FUNCTIONS[s.name](*corner) for corner in product(*map(_bounds, operands))]
+    least, most = min(corners), max(corners)
+    if (signed(least, s.bits), signed(most, s.bits)) != (least, most):
+        return None
+    return least if least == most else Interval(least, most)
+
+
+def _require_defined(s: Instruction, second: Value | Interval) -> None:
+    least, most = _bounds(second)
+    if least < (s.name in _DIVISIONS) or (s.name in _SHIFTS and most >= s.bits):
+        raise Unproved("a core may divide by 0, or shift too far")
 
 
 def compute(s: Instruction, operands: list[Value], arguments: ArgumentClass) -> Value:
     """Anything that could make the core fail is not proved."""
     name, a, b = s.name, operands[0], operands[-1]
     if name in _SHIFTS or name in _DIVISIONS:
-        least, most = _bounds(b)
-        if least < (name in _DIVISIONS) or (name in _SHIFTS and most >= s.bits):
-            raise Unproved("a core may divide by 0, or shift too far")
+        _require_defined(s, b)
         if a is None or _bounds(a)[0] < 0:
             return None
     elif name == "ZEXT":
@@ -60,6 +90,8 @@ def compute(s: Instruction, operands: list[Value], arguments: ArgumentClass) -> 
     return arguments.apply((name, s.bits), lambda *all: signed(function(*all), s.bits), operands)
 
 
-def _bounds(value: Value) -> tuple[int, int]:
+def _bounds(value: Value | Interval) -> tuple[int, int]:
+    if isinstance(value, Interval):
+        return value
     column = column_of(value)
     return (value, value) if isinstance(value, int) else (int(column.min()), int(column.max()))

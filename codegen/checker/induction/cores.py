@@ -6,14 +6,14 @@ trips depend on the arguments, a countdown takes over from the counter.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.checker.budget import Budget
 from codegen.checker.induction.array import Actor, Array, Recall
-from codegen.checker.induction.core_arithmetic import COMPUTED, compute
+from codegen.checker.induction.core_arithmetic import COMPUTED, Interval, compute, estimate
 from codegen.checker.induction.core_code import LoopTest, live_slots, loop_tests, operands_of
 from codegen.checker.induction.order import Range
 from codegen.checker.induction.values import (
@@ -21,11 +21,12 @@ from codegen.checker.induction.values import (
     Unproved,
     Value,
     Varying,
+    column_of,
     fixed,
     is_true,
     signed,
 )
-from codegen.ir.configuration import Core, Instruction, Memory
+from codegen.ir.configuration import Core, Instruction, Memory, Touch
 from codegen.ir.design import Lock
 
 _SLICE = 256
@@ -39,11 +40,30 @@ class _Counter(NamedTuple):
     step: int
     offset: int
 
+    def limits(self) -> Interval:
+        """A loop that goes on has last compared a value from 0 to below its bound."""
+        return Interval(-self.step, int(np.max(column_of(self.bound))) + self.step)
+
 
 def _tests_left(value: Column, bound: Column, step: int) -> Column:
     if min(np.min(value), np.min(bound)) < 0 or int(max(np.max(value), np.max(bound))) + step >> 31:
         raise Unproved("the counter of a core's loop may be negative, or wrap")
     return np.maximum(-((value - bound) // step), 0) + 1
+
+
+def _extent(
+    offset: Value, size: Value, repeats: Iterable[tuple[Value, Value]]
+) -> tuple[int, int, bool]:
+    """Gives the start and the size of an access, and whether each set reaches all those bytes."""
+    start, span, is_whole = 1.0 * column_of(offset), 1.0 * column_of(size), True
+    pairs = [(1.0 * column_of(count), column_of(stride)) for count, stride in repeats]
+    if min(np.min(column) for column in (span, *(count for count, _ in pairs))) < 0:
+        raise Unproved("a core may leave its buffer")
+    for count, stride in sorted(pairs, key=lambda pair: np.max(np.abs(pair[1]))):
+        is_whole &= bool(np.all(np.abs(stride) <= span))
+        start, span = start + np.minimum((count - 1) * stride, 0), span + (count - 1) * abs(stride)
+    first, end = int(np.min(start)), int(np.max(start + span))
+    return first, end - first, is_whole and np.min(span) == end - first
 
 
 class CoreActor(Actor):
@@ -54,6 +74,10 @@ class CoreActor(Actor):
         self._live = live_slots(core.code, budget)
         self._slots: list[Any] = list(core.slots)
         self._pc = 0
+        self._repeats: list[tuple[Value, Value]] = []
+        """These are the counts and strides of the next `TOUCH`."""
+        self._results: dict[Hashable, Value | Interval] = {}
+        self._extents: dict[Hashable, tuple[int, int, bool]] = {}
 
     def save(self) -> Hashable:
         return self._pc, tuple(self._slots[slot] for slot in self._live[self._pc])
@@ -71,7 +95,7 @@ class CoreActor(Actor):
     def step(self) -> bool:
         """Runs up to a wait, or until it has released a lock."""
         code, count = self._core.code, 0
-        while count < _SLICE:
+        while count < _SLICE or self._repeats:
             s, pc = code[self._pc], self._pc
             goes_on = self._test(self._tests[pc]) if pc in self._tests else None
             if goes_on is False or (goes_on is None and not self._carry_out(s)):
@@ -116,14 +140,34 @@ class CoreActor(Actor):
             case "ASSERT":
                 if not is_true(get(s.a)):
                     raise Unproved("a core may fail")
+            case "UNKNOWN":
+                slots[s.to] = None
             case "LOAD" | "STORE":
                 self._load_or_store(s)
+            case "REPEAT":
+                self._repeats.append((get(s.a), get(s.b)))
+            case "TOUCH":
+                self._touch(s)
+                self._repeats.clear()
             case _ if s.name not in COMPUTED:
                 raise Unproved(f"the induction does not cover a core's {s.name}")
             case _:
-                slots[s.to] = compute(s, list(map(get, operands_of(s))), array.arguments)
+                slots[s.to] = self._compute(s)
         self._pc += 1
         return True
+
+    def _compute(self, s: Instruction) -> Value | Interval:
+        operands = [self._slots[slot] for slot in operands_of(s)]
+        key = s.name, s.bits, s.c, *operands
+        if key not in self._results:
+            if any(isinstance(value, Memory) for value in operands):
+                return None
+            if any(isinstance(value, Interval | _Counter) for value in operands):
+                limits = [v.limits() if isinstance(v, _Counter) else v for v in operands]
+                self._results[key] = estimate(s, limits)
+            else:
+                self._results[key] = compute(s, operands, self.array.arguments)
+        return self._results[key]
 
     def _test(self, test: LoopTest) -> bool | None:
         """Returns False while it waits for an answer, and None if it is plain arithmetic."""
@@ -165,14 +209,33 @@ class CoreActor(Actor):
             if isinstance(old, _Counter) and old.pc == self._pc:
                 self._slots[slot] = change and old._replace(offset=old.offset + change)
 
-    def _range(self, s: Instruction, size: int) -> Range:
-        memory, start = self._slots[s.a], fixed(self._value(s.b))
-        if not (isinstance(memory, Memory) and 0 <= start <= start + size <= memory.size_bytes):
-            raise Unproved("a core may leave its buffer")
-        return Range(memory, start, start + size)
+    def _range(self, s: Instruction, start: int, size: int | None) -> Range:
+        memory = self._slots[s.a]
+        if isinstance(memory, Memory):
+            end = memory.size_bytes if size is None else start + size
+            if 0 <= start <= end <= memory.size_bytes:
+                return Range(memory, start, end)
+        raise Unproved("a core may leave its buffer")
+
+    def _touch(self, s: Instruction) -> None:
+        """Takes all bytes from the first to the last that it reaches for any set."""
+        if s.c & Touch.ANYWHERE:
+            where, is_whole = self._range(s, 0, None), False
+        elif all(is_true(count) for count, _ in self._repeats):
+            key = self._value(s.b), self._value(s.to), tuple(self._repeats)
+            if key not in self._extents:
+                self._extents[key] = _extent(*key)
+            start, size, is_whole = self._extents[key]
+            where = self._range(s, start, size)
+        else:
+            return
+        if not s.c & Touch.WRITES:
+            self.array.read(self, where)
+        else:
+            self.array.write(self, where, is_whole and not s.c & (Touch.READS | Touch.VAGUE))
 
     def _load_or_store(self, s: Instruction) -> None:
-        array, where = self.array, self._range(s, (s.bits + 7) // 8)
+        array, where = self.array, self._range(s, fixed(self._value(s.b)), (s.bits + 7) // 8)
         word, is_word = (self._slots[s.a], where.start), s.bits == 32 and where.start % 4 == 0
         if s.name == "LOAD":
             array.read(self, where)

@@ -28,7 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.checker.budget import Budget, OutOfBudget
-from codegen.checker.induction.counts import Counts
+from codegen.checker.induction.counts import Counts, Question
 from codegen.checker.induction.machine import Machine, State
 from codegen.checker.induction.patterns import are_apart
 from codegen.checker.induction.sweep import Sweep
@@ -149,17 +149,17 @@ class _Explorer:
         machine, array = self._machine, self._machine.array
         array.arguments, array.counts, array.unordered = own.arguments, own.counts, own.unordered
         starts, rests = dict(self._rests), list[State]()
-        due: dict[Hashable, None] = {}
+        due: dict[Hashable, Question] = {}
 
         def go_on() -> Hashable:
             array.has_advanced = False
             machine.run()
-            if machine.question() is None:
+            if (question := machine.question()) is None:
                 machine.end_dispatch()
                 rests.append(machine.save())
                 return None
             if _merge(own.seen, state := machine.save()):
-                due[state.key] = None
+                due[state.key] = question
             return None if array.has_advanced else state.key
 
         for key, start in starts.items():
@@ -168,11 +168,9 @@ class _Explorer:
                 machine.controller.begin()
                 go_on()
         while due:
-            key, _ = due.popitem()
+            key, question = due.popitem()
             for goes_on in True, False:
                 machine.load(own.seen[key])
-                question = machine.question()
-                assert question is not None
                 machine.answer(question, goes_on)
                 if (reached := go_on()) is not None:
                     own.idle.setdefault(key, {})[goes_on] = reached
