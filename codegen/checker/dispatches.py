@@ -36,6 +36,7 @@ _DEPTH_AFTER_A_DOUBT = 2
 _MOST_SNAPSHOTS = 64
 _CLOCKS = -1
 """This stands among the inherited words if a dispatch may have needed what actors forgot."""
+_DATA_STAY = "kernels keep no state, and the host leaves given buffers alone between dispatches"
 _SHORT_OF_WORK = (Code.OUT_OF_BUDGET, Code.UNCOVERED_ARGUMENTS)
 
 
@@ -54,6 +55,8 @@ def check_dispatches(
             config = config._replace(needs_data=True)
         else:
             break
+    if count != 1 and any(state.has_data for state in outcome.paths):
+        outcome.assume(_DATA_STAY)
     if not before:
         advise_after(runner, outcome)
     return outcome
@@ -234,7 +237,10 @@ class _Closure:
             return Outcome(inherited={*found.inherited, _CLOCKS}), False
         if not _is_open(found) and (spent := self._spent(found)):
             return spent, False
-        return self._explore(trial, has_forgotten), False
+        may_hang = any(fault.diagnostic.code == Code.DEADLOCK for fault in found.faults.values())
+        if _is_open(found) or may_hang or has_forgotten:
+            return self._explore(trial, has_forgotten), False
+        return found, False
 
     def _explore(self, trial: Trial, has_forgotten: bool) -> Outcome:
         """Nothing is forgotten here, so a finding that does not come back may have been false."""

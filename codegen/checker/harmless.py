@@ -78,9 +78,13 @@ def excuse_spent(runner: Runner, fault: Fault, served: int) -> Outcome | None:
     spent = next((id for id in map(handle.find_spent, waiting) if id >= 0), None)
     if spent is None:
         return None
-    core = context.loaded.cores.get(spent)
-    loc = core.loc if core else context.loc(spent, handle.lib.NPU_NONE)
-    title = context.title(spent) if core else f"the program of {context.title(spent)}"
+    loaded, title = context.loaded, context.title(spent)
+    if core := loaded.cores.get(spent):
+        loc = core.loc
+    else:
+        starts = loaded.configuration.starts
+        loc = next((s.loc for s in starts if loaded.actor_of(s.channel) == spent), runner.sim.loc)
+        title = f"the program of {title}"
     dispatches = "one dispatch" if served == 1 else f"{served:,} dispatches"
     message = f"{title} ends, so the design serves only {dispatches}"
     help = (

@@ -29,7 +29,8 @@ static tile_words *words_of(npu_model *model, const tile *t)
     if (model->carry == NULL) {
         return NULL;
     }
-    tile_words **own = &model->carry->tiles[(uint32_t)(t->column + 1) * model->device.rows + t->row];
+    const size_t index = (uint32_t)(t->column + 1) * model->device.rows + t->row;
+    tile_words **own = &model->carry->tiles[index];
     if (*own == NULL && (*own = memory_allocate(model, 1, sizeof **own)) != NULL) {
         memset((*own)->stale, 0xFF, sizeof(*own)->stale);
     }

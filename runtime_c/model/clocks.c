@@ -413,18 +413,18 @@ void clocks_thin(npu_model *model, const bool *stays)
     }
 }
 
-void timestamp_digest(digest *d, const actor *holder, timestamp s)
+void timestamp_digest(digest *d, timestamp s)
 {
     if (digest_wants_only_marks(d)) {
         return;
     }
     for (size_t id = 0; s.seen != NULL && id < s.seen->length; id++) {
         if (s.seen->at[id] > 0 && (int32_t)id != s.who) {
-            digest_known(d, holder, (int32_t)id, s.seen->at[id] >> TICK_BITS);
+            digest_known(d, (int32_t)id, s.seen->at[id] >> TICK_BITS);
         }
     }
     if (s.position > 0) {
-        digest_known(d, holder, s.who, s.position >> TICK_BITS);
+        digest_known(d, s.who, s.position >> TICK_BITS);
     }
 }
 
@@ -435,7 +435,7 @@ static void words_digest(digest *d, const char *subject, const inlet *in, uint32
     digest_actor(d, in->reader->id);
     digest_add(d, port);
     digest_add(d, place);
-    timestamp_digest(d, in->reader, b->timestamp);
+    timestamp_digest(d, b->timestamp);
 }
 
 /* An idle sender will learn all that the controller knows before it ends a descriptor. */
@@ -465,7 +465,7 @@ static void inlet_digest(const npu_model *model, digest *d, const inlet *in, uin
 }
 
 /* Units are numbered from the last, since the free ones come first. */
-static void lock_digest(npu_model *model, digest *d, const lock *l)
+static void lock_digest(digest *d, const lock *l)
 {
     const batches *list = l->notes.units;
     size_t later = list != NULL ? list->total : 0;
@@ -475,13 +475,13 @@ static void lock_digest(npu_model *model, digest *d, const lock *l)
         digest_lock(d, l);
         digest_add(d, later);
         digest_add(d, later -= b->count);
-        timestamp_digest(d, model->actors[b->timestamp.who], b->timestamp);
+        timestamp_digest(d, b->timestamp);
     }
     for (const changes *each = l->notes.changes; each != NULL; each = each->next) {
         digest_begin(d, "change");
         digest_lock(d, l);
         digest_actor(d, each->timestamp.who);
-        timestamp_digest(d, model->actors[each->timestamp.who], each->timestamp);
+        timestamp_digest(d, each->timestamp);
     }
 }
 
@@ -494,7 +494,7 @@ void clocks_digest(npu_model *model, digest *d)
         const actor *a = model->actors[id];
         digest_begin(d, "clock");
         digest_actor(d, id);
-        timestamp_digest(d, a, (timestamp){a->notes.seen, id, 0});
+        timestamp_digest(d, (timestamp){a->notes.seen, id, 0});
         if (a->kind == NPU_IS_CHANNEL) {
             inlet_digest(model, d, &((const channel *)a)->inlet, 0);
         }
@@ -511,7 +511,7 @@ void clocks_digest(npu_model *model, digest *d)
     for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
         for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
             if (l->notes.units != NULL || l->notes.changes != NULL) {
-                lock_digest(model, d, l);
+                lock_digest(d, l);
             }
         }
     }

@@ -51,5 +51,5 @@ int32_t clock_next_sender(const inlet *in);
 void clocks_thin(npu_model *model, const bool *stays);
 
 /* Lists what the timestamp teaches, under the name that the digest's item has so far. */
-void timestamp_digest(digest *d, const actor *holder, timestamp s);
+void timestamp_digest(digest *d, timestamp s);
 void clocks_digest(npu_model *model, digest *d);

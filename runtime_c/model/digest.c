@@ -122,9 +122,8 @@ void digest_mark(digest *d, int32_t who, uint64_t first, uint64_t last)
     }
 }
 
-void digest_known(digest *d, const actor *holder, int32_t who, uint64_t position)
+void digest_known(digest *d, int32_t who, uint64_t position)
 {
-    (void)holder;
     const uint64_t reached =
         d->wants_only_marks || who == NPU_NONE ? 0 : rank(&d->actors[who], position);
     if (reached > 0) {

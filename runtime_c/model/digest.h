@@ -36,8 +36,8 @@ void digest_commit(digest *d);
  * `last`, and adds their ranks to the item. */
 void digest_mark(digest *d, int32_t who, uint64_t first, uint64_t last);
 /* Says that the clock which the item has named knows `who` up to `position`. This leaves the item
- * as it is, and needs no commit. `holder` owns the clock, or will learn it, or has given it. */
-void digest_known(digest *d, const actor *holder, int32_t who, uint64_t position);
+ * as it is, and needs no commit. */
+void digest_known(digest *d, int32_t who, uint64_t position);
 bool digest_omits(const digest *d, npu_omission what);
 /* The first pass may skip digest_known(). */
 bool digest_wants_only_marks(const digest *d);

@@ -336,11 +336,11 @@ static void channel_digest(npu_model *model, digest *d, const channel *ch)
         const bool has_ended = k < h->finished;
         if (has_ended && r->token && k >= h->next_token && !digest_omits(d, NPU_OMIT_TOKENS)) {
             begin_item(d, "token", ch, tokens++);
-            timestamp_digest(d, model->controller, r->timestamp);
+            timestamp_digest(d, r->timestamp);
         }
         if (!has_ended || (r->end > known && h->pushed - k <= ch->depth + 2)) {
             begin_item(d, "task", ch, h->pushed - k);
-            timestamp_digest(d, has_ended ? model->controller : &ch->actor, r->timestamp);
+            timestamp_digest(d, r->timestamp);
         }
         if (has_ended && r->end > known && h->pushed - k <= ch->depth + 1) {
             end_digest(d, ch, r->end);

@@ -6,10 +6,8 @@
 
 /* A fingerprint may leave these out. */
 typedef enum {
-    NPU_OMIT_CLOCKS = 1,
-    NPU_OMIT_TOKENS = 2,
-    NPU_OMIT_HOST_ADDRESSES = 4,
-    NPU_OMIT_LEFT_BEHIND = 8 /* idle descriptors and parameters, unless they are kept */
+    NPU_OMIT_TOKENS = 1,
+    NPU_OMIT_LEFT_BEHIND = 2 /* idle descriptors and parameters, unless they are kept */
 } npu_omission;
 
 typedef struct {

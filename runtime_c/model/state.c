@@ -5,17 +5,17 @@
 #include "core.h"
 #include "digest.h"
 #include "executor.h"
+#include "group.h"
 #include "history.h"
 #include "races.h"
 #include "registers.h"
 #include "standins.h"
 
-enum { MAX_BD_WORDS = 9 };
+enum { FIRST_BARRIER_ROW = 5 }; /* among the words that controllers share */
 
-static void add_descriptor(digest *d, const tile *t, const descriptor *bd, uint32_t omitted)
+static void add_descriptor(digest *d, const descriptor *bd)
 {
-    const bool omits_address = t->row == 0 && omitted & NPU_OMIT_HOST_ADDRESSES;
-    const uint64_t fields[] = {omits_address ? 0 : bd->address,
+    const uint64_t fields[] = {bd->address,
                                bd->length,
                                bd->iteration,
                                bd->last_iteration,
@@ -51,15 +51,8 @@ static void add_descriptors(digest *d, const tile *t, uint32_t omitted)
     const layout *at = t->layout;
     const uint64_t wanted = omitted & NPU_OMIT_LEFT_BEHIND ? chain_live_bds(t) : UINT64_MAX;
     for (uint32_t id = 0; id < at->bds; id++) {
-        if (wanted >> id & 1) {
-            uint32_t words[MAX_BD_WORDS];
-            memcpy(words, bd_words(t, id), at->bd_words * sizeof *words);
-            if (t->row == 0 && omitted & NPU_OMIT_HOST_ADDRESSES) {
-                descriptor_store_address(at, words, 0);
-            }
-            for (uint32_t k = 0; k < at->bd_words; k++) {
-                add_word(d, t, at->bd_base + id * at->bd_stride + 4 * k, words[k]);
-            }
+        for (uint32_t k = 0; wanted >> id & 1 && k < at->bd_words; k++) {
+            add_word(d, t, at->bd_base + id * at->bd_stride + 4 * k, bd_words(t, id)[k]);
         }
     }
 }
@@ -153,7 +146,7 @@ static void add_channel(npu_model *model, digest *d, const channel *ch, uint32_t
         add_task(d, &ch->queue[k]);
     }
     if (chain_bd_in_hand(ch)) {
-        add_descriptor(d, ch->tile, &ch->bd, omitted);
+        add_descriptor(d, &ch->bd);
         digest_add(d, ch->moved);
     }
     if (!ch->has_default) {
@@ -215,7 +208,7 @@ static void add_standin(npu_model *model, digest *d, const standin *s)
 
 static bool is_unknown(const tile *t, uint64_t byte)
 {
-    return t->unknown != NULL && byte < t->layout->memory_bytes && t->unknown[byte / 8] >> byte % 8 & 1;
+    return byte < t->layout->memory_bytes && t->unknown[byte / 8] >> byte % 8 & 1;
 }
 
 static void add_tile_bytes(digest *d, const tile *t, uint64_t first, uint64_t bytes)
@@ -272,6 +265,24 @@ static void add_memory(npu_model *model, digest *d, uint32_t omitted)
     }
 }
 
+/* Firmware compares only the counts of a row with each other, and writes the rest before use. */
+static void add_shared_words(const npu_model *model, digest *d)
+{
+    const controller_group *group = model->group;
+    for (uint32_t row = 0; group->words != NULL && row < group->shape.rows; row++) {
+        const uint32_t *counts = &group->words[row * group_size(model)];
+        const bool has_counts = row == NPU_ROW_OF_EXCHANGES || row >= FIRST_BARRIER_ROW;
+        for (uint32_t id = 1; has_counts && id < group_size(model); id++) {
+            if (counts[id] != counts[0]) {
+                digest_begin(d, "arrivals");
+                digest_add(d, (uint64_t)row << 32 | id);
+                digest_add(d, counts[id] - counts[0]);
+                digest_commit(d);
+            }
+        }
+    }
+}
+
 static void add_hardware(npu_model *model, digest *d, uint32_t omitted)
 {
     for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
@@ -288,6 +299,7 @@ static void add_hardware(npu_model *model, digest *d, uint32_t omitted)
         }
     }
     add_memory(model, d, omitted);
+    add_shared_words(model, d);
     digest_begin(d, "firmware");
     digest_add(d, (uint64_t)model->executor->image << 1 | model->config.moves_data);
     digest_bytes(d, model->executor->state_table, sizeof model->executor->state_table);
@@ -299,7 +311,7 @@ static void add_all(npu_model *model, digest *d, uint32_t omitted)
     if (!digest_wants_only_marks(d)) {
         add_hardware(model, d, omitted);
     }
-    if (model->order != NPU_ORDER_IGNORED && !(omitted & NPU_OMIT_CLOCKS)) {
+    if (model->order != NPU_ORDER_IGNORED) {
         clocks_digest(model, d);
         history_digest(model, d);
         races_digest(model, d);

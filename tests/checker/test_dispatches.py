@@ -301,3 +301,54 @@ def test_a_descriptor_that_an_earlier_dispatch_has_left_is_part_of_the_state(tmp
     path = str(saved(text, tmp_path))
     statuses = [main(["check", path, "--after", "first", "--args", n]) for n in ("1", "2", "1..2")]
     assert statuses == [0, 0, 1]
+
+
+def test_a_trace_is_started_afresh_by_each_dispatch(tmp_path):
+    flow = """aie.packet_flow(1) {
+          aie.packet_source<%a, Trace : 0>
+          aie.packet_dest<%shim, DMA : 1>
+        }
+        aie.shim_dma_allocation @trace(%shim, S2MM, 1)\n"""
+    body = move("trace", 64, True, id=15) + exchange(8, 8)
+    verdict = check(design(flow, FIFOS, worker(COPY), sequence(body)), tmp_path)
+    assert (verdict.verdict, codes(verdict)) == ("safe", [])
+
+
+def test_a_token_without_a_route_is_left_nowhere(tmp_path):
+    parts = """%data = aie.buffer(%a) {address = 0 : i32} : memref<8xi32> = dense<1>
+        aie.flow(%a, DMA : 0, %shim, DMA : 0)
+        aie.shim_dma_allocation @out(%shim, S2MM, 0)\n"""
+    send = """%task = aiex.dma_configure_task(%a, MM2S, 0) {
+          aie.dma_bd(%data : memref<8xi32>, 0, 8)
+          aie.end
+        } {issue_token = true}
+        aiex.dma_start_task(%task)\n"""
+    verdict = check(design(parts, sequence(send + move("out", 8, True) + wait("out"))), tmp_path)
+    assert (verdict.verdict, codes(verdict)) == ("safe", [])
+
+
+def test_what_a_core_knows_through_another_is_not_lost_between_dispatches(tmp_path):
+    """Only the core in the middle tells the writer that the reader is done."""
+    parts = """%n = aie.tile(0, 3)
+        %m = aie.tile(0, 4)
+        %data = aie.buffer(%n) {address = 32768 : i32} : memref<2xi32> = dense<0>
+        %free = aie.lock(%n, 0) {init = 0 : i32}
+        %full = aie.lock(%n, 1) {init = 0 : i32}
+        %read = aie.lock(%n, 2) {init = 0 : i32}
+        %next = aie.lock(%n, 4) {init = 1 : i32}\n"""
+
+    def passing(take, between, *gives):
+        releases = "".join(f"aie.use_lock(%{name}, Release, 1)\n" for name in gives)
+        return f"aie.use_lock(%{take}, AcquireGreaterEqual, 1)\n{between}{releases}"
+
+    store = "%v = arith.constant 7 : i32\nmemref.store %v, %data[%c0] : memref<2xi32>\n"
+    load = "%v = memref.load %data[%c0] : memref<2xi32>\n"
+    writer = passing("free", store, "full")
+    hand_on = passing("next", "", "free") + passing("read", "", "next")
+    cores = (
+        core("m", CONSTANTS + loop("round", FOR_EVER, writer)),
+        core("n", CONSTANTS + loop("round", FOR_EVER, passing("full", load, "read"))),
+        worker(use("in", "Consume", hand_on + use("out", "Produce"))),
+    )
+    verdict = check(design(parts, FIFOS, *cores, sequence(exchange(8, 8))), tmp_path)
+    assert (verdict.verdict, codes(verdict)) == ("safe", [])

@@ -77,7 +77,9 @@ def test_a_stall_that_setup_has_set_holds_in_each_run(tmp_path):
 
     def verdict(lengths):
         path = saved(text, tmp_path)
-        return codegen.check(path, [lengths], dispatches=1, setup=lambda m: m.stall("drain", after=8))
+        return codegen.check(
+            path, [lengths], dispatches=1, setup=lambda m: m.stall("drain", after=8)
+        )
 
     assert verdict(range(1, 9)).ok
     assert [(f.code, f.arguments) for f in verdict(range(1, 12)).diagnostics] == [

@@ -109,7 +109,8 @@ def test_acquires_are_cumulative():
 def test_a_window_slides_on_from_one_dispatch_to_the_next():
     model = load(design(acquire("%w:3", 3) + send("%w#0") + release(1), taken=6))
     assert output(model, 0, 6) == [0, 1, 2, 3]
-    assert output(model, 6, 6) == [4, 5, 6, 7]
+    with pytest.warns(match="leftover-data"):  # Six more objects give six results, not four.
+        assert output(model, 6, 6) == [4, 5, 6, 7]
 
 
 def test_the_counters_follow_the_branch_that_is_taken():
