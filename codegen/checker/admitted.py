@@ -9,6 +9,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import chain
 from typing import NamedTuple
@@ -42,8 +43,7 @@ class Admitted:
         """These are disjoint, and in the order of their `rank`."""
         self.work = Budget()
         self._read = BoxInterpreter(program, self.work, codes).read
-        divisors = _divisors(program)
-        self._primes = [prime for prime in _PRIMES if any(d % prime == 0 for d in divisors)]
+        self._program = program
         self._unread = [(rank(box), box)]
         self._settled: dict[tuple[int, ...], list[Box]] = {}
         """The key lists the axes in which each value needs its own run."""
@@ -149,6 +149,11 @@ class Admitted:
         rng = random.Random(0)
         samples = (tuple(map(only, random_member(box, rng))) for _ in range(_SAMPLES))
         return not any(self._read(sample).is_refused for sample in samples)
+
+    @cached_property
+    def _primes(self) -> list[int]:
+        divisors = _divisors(self._program)
+        return [prime for prime in _PRIMES if any(d % prime == 0 for d in divisors)]
 
     def _by_residue(self, box: Box, axes: list[int]) -> list[Box]:
         for k in axes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from operator import index
 from typing import SupportsIndex
@@ -35,14 +36,19 @@ class Space:
         """It has the given or declared range of each scalar, or else that of its type."""
         self.is_stated = all(self._stated)
         """The user says that the sequence takes all these sets, but for its assertions."""
-        checks = {s.code for s in c.walk(program.body) if isinstance(s, c.Check)}
-        self._limits = checks.difference(_PRECONDITIONS, _MISTAKES)
-        narrowing = {*_PRECONDITIONS, *(() if self.is_stated else self._limits)}
+        self._program = program
+        narrowing = _PRECONDITIONS if self.is_stated else set(Code).difference(_MISTAKES)
         self.admitted = Admitted(program, self.box, narrowing)
         self.work = Budget()
         """This counts the work of `unusable` and `blames`."""
         self._assertions = BoxInterpreter(program, self.work, _PRECONDITIONS)
         self._checks = BoxInterpreter(program, self.work, narrowing)
+
+    @cached_property
+    def _limits(self) -> set[Code]:
+        """These are the codes of the checks that lowering has added."""
+        checks = {s.code for s in c.walk(self._program.body) if isinstance(s, c.Check)}
+        return checks.difference(_PRECONDITIONS, _MISTAKES)
 
     def is_excluded_by(self, status: str, values: Values) -> bool:
         """Tells whether the C's refusal of a set only puts it out of question, or is a fault."""
@@ -51,6 +57,9 @@ class Space:
         if status not in self._limits:
             return False
         return not self.is_stated or self._assertions.read(tuple(map(only, values))).is_refused
+
+    def may_blame(self, status: str) -> bool:
+        return self.is_stated and status not in _PRECONDITIONS
 
     def unusable(self, refused: Mapping[Values, str]) -> Iterator[Values]:
         """Yields sets with a stated value that no positive value of the other scalars suits.

@@ -135,7 +135,7 @@ class Attempts:
         start = budget.spent
         try:
             with budget.allowing(most_work):
-                attempt = self._ask(values)
+                attempt = self._ask(values, is_last)
         except OutOfBudget:
             attempt = Attempt("long", 0, Outcome())
         work, budget.spent = int(min(budget.spent - start, most_work)), start
@@ -145,7 +145,7 @@ class Attempts:
             attempt = Attempt("long", 0, Outcome())
         return attempt._replace(work=work)
 
-    def _ask(self, values: Values) -> Attempt:
+    def _ask(self, values: Values, is_last: bool) -> Attempt:
         call, budget = Call(self._program.name, values), self._runner.budget
         start, digest, outcome = budget.spent, b"", Outcome()
         budget.spend(_WORK_PER_SET)
@@ -156,6 +156,8 @@ class Attempts:
             except CodegenError as error:
                 if self._space.is_excluded_by(status := error.diagnostics[0].code, values):
                     return Attempt("refused", 0, outcome, status)
+                if status == Code.TOO_LARGE and not is_last:
+                    budget.spend(int(budget.left) + 1)
         stream_work = budget.spent - start
         if digest in self._streams:
             return Attempt("same", 0, outcome, stream=digest, stream_work=stream_work)

@@ -8,6 +8,7 @@ that expressions carry are not used, because they hold only once the checks have
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from codegen.checker import intervals
@@ -61,9 +62,9 @@ _Body = tuple[c.Let | c.Check | _Use | _Loop | _Branch, ...]
 class BoxInterpreter:
     def __init__(self, program: c.Program, budget: Budget, codes: Collection[Code]) -> None:
         """Only the checks that have one of these codes refuse."""
-        self._scalars, self._budget, self._codes = program.scalars, budget, codes
+        self._program, self._budget, self._codes = program, budget, codes
+        self._scalars = program.scalars
         self._varying = set(program.scalars)
-        self._body = self._sliced(program.body)
         self._values: dict[Var, _Value] = {}
         self._open: dict[Scalars, None] = {}
         self._matters = self._nodes = 0
@@ -76,6 +77,10 @@ class BoxInterpreter:
         if reading.is_refused or not self._is_open_in_loop:
             return reading
         return reading._replace(is_refused=any(self._pass(box, k).is_refused for k in _THIRDS))
+
+    @cached_property
+    def _body(self) -> _Body:
+        return self._sliced(self._program.body)
 
     def _sliced(self, body: c.Body) -> _Body:
         """Leaves out what no scalar and no check has to do with."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from statistics import mean, median
 from typing import Protocol
 
@@ -29,7 +29,7 @@ from codegen.diag import Code, error_at
 from codegen.ir.control import Program
 
 # These are shares of the budget.
-_FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 20, 1 / 64
+_FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 32, 1 / 64
 _ONE_SET = 1 / 64
 _FIRST_EDGES = 1 / 48
 _FAULT_SEEKING = 1 / 24
@@ -187,10 +187,19 @@ class Search:
             self._proof = self._prover(admitted.hull())
         if not self._proof:
             return False
-        for values in takewhile(lambda _: not attempts.faults, self._proof.samples):
-            if admitted.stand_in(values) is not None and self._budget.left > 0:
-                attempts.make(values, self._one_set)
-        return self._proof.holds
+        samples = self._proof.samples
+        if not self._proof.holds:
+            start = self._budget.spent
+            for values in filter(self._seems_short, samples):
+                if not (attempts.is_decided or self._has_spent(_FIRST_EDGES, start)):
+                    attempts.make(values, self._one_set)
+            return False
+        count, attempts.long = self._count, {}  # The proof covers the edges that were too long.
+        self._expect(len(samples))
+        is_covered = self._try_all([], samples)
+        self._expect(count)
+        # A proof gives only the first set that a check refuses, and the next may be a fault.
+        return is_covered and not any(map(self._space.may_blame, attempts.refused.values()))
 
     def _try_rest(self, edges: list[Values]) -> bool:
         """Returns whether every set has been judged or refused."""
