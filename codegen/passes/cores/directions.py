@@ -61,14 +61,16 @@ class _Sides:
                 return _OPPOSITE.get(transfers, Touch.EITHER)
             return Touch.READS if transfers == Touch.WRITES else Touch.EITHER
         for other, theirs in others:
-            how |= _OPPOSITE.get(theirs) or self._by_locks(core, other)
+            how |= self._beside(core, other, theirs)
         return how or Touch.EITHER
 
-    def _by_locks(self, core: Core, other: Core) -> Touch:
+    def _beside(self, core: Core, other: Core, theirs: Touch) -> Touch:
         """Of two cores that hand a buffer back and forth, the one that has it first fills it."""
         released = {step.b for step in other.code if step.name == "RELEASE"}
         taken = {step.b for step in core.code if step.name == "ACQUIRE_AT_LEAST"}
         starts = {self._initial.get(lock, 0) > 0 for lock in taken & released}
+        if starts and theirs in _OPPOSITE:
+            return _OPPOSITE[theirs]
         if len(starts) != 1:
             return Touch.EITHER
         return Touch.WRITES if starts.pop() else Touch.READS
