@@ -52,7 +52,9 @@ static bool skips(core *c, const npu_instruction *in)
 {
     bool *unknown = c->unknown, is_unknown = unknown[in->a] || unknown[in->b];
     switch (in->opcode) {
-    case NPU_OP_SELECT: is_unknown = unknown[in->c] || unknown[c->slots[in->c] ? in->a : in->b]; break;
+    case NPU_OP_SELECT:
+        is_unknown = unknown[in->c] || unknown[c->slots[in->c] ? in->a : in->b];
+        break;
     case NPU_OP_MULADD: is_unknown |= unknown[in->c]; break;
     case NPU_OP_FMA: is_unknown |= unknown[in->to]; break;
     default: break;

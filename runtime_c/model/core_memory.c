@@ -144,7 +144,8 @@ static int64_t reach_of(const box *b, uint32_t rank, int64_t direction)
 {
     int64_t reach = 0;
     for (uint32_t d = 0; d < rank; d++) {
-        reach += within_reach(MAX(0, (b->dimensions[d].count - 1) * b->dimensions[d].stride * direction));
+        const dimension own = b->dimensions[d];
+        reach += within_reach(MAX(0, (own.count - 1) * own.stride * direction));
     }
     return reach;
 }

@@ -30,7 +30,8 @@ void opaque_step(npu_model *model, core *c)
 /* A core reaches the locks of its own tile, and of those to its north, south and west. */
 static bool reaches(const core *c, const tile *t)
 {
-    const int32_t across = c->tile->column - t->column, up = (int32_t)c->tile->row - (int32_t)t->row;
+    const int32_t across = c->tile->column - t->column;
+    const int32_t up = (int32_t)c->tile->row - (int32_t)t->row;
     return t->layout->kind == CORE_TILE && (across == 0 ? abs(up) <= 1 : across == 1 && up == 0);
 }
 
@@ -41,7 +42,8 @@ bool opaque_frees(npu_model *model, lock *l)
     }
     for (int32_t id = 0; (size_t)id < model->actor_count; id++) {
         core *c = actor_of(model, id, NPU_IS_CORE);
-        if (c != NULL && c->code != NULL && c->code->opcode == NPU_OP_OPAQUE && reaches(c, l->tile)) {
+        const bool is_opaque = c != NULL && c->code != NULL && c->code->opcode == NPU_OP_OPAQUE;
+        if (is_opaque && reaches(c, l->tile)) {
             l->is_foreign = c->has_helped = true;
             actor_wake_all(model, &l->waiters);
         }

@@ -1,6 +1,7 @@
 #include "unknowns.h"
 
 #include "channel.h"
+#include "executor.h"
 #include "standins.h"
 
 /* Gives the bits of byte `k` of a map that lie in [low, high). */
@@ -84,8 +85,9 @@ bool unknowns_reach(const npu_model *model, const inlet *in)
 
 bool unknowns_stop(npu_model *model, actor *a)
 {
-    const bool has_data = model->config.moves_data;
-    return event_raise(model, has_data ? NPU_EVENT_UNKNOWN_VALUE : NPU_EVENT_NEEDS_DATA, a, 0, 0, 0);
+    const npu_event_kind kind =
+        model->config.moves_data ? NPU_EVENT_UNKNOWN_VALUE : NPU_EVENT_NEEDS_DATA;
+    return event_raise(model, kind, a, 0, 0, 0);
 }
 
 /* Gives the words from a descriptor's first to its furthest, and whether it leaves out any. */
@@ -133,7 +135,8 @@ static void note_move(npu_model *model, channel *ch, uint32_t count, uint64_t se
 static void note_store(npu_model *model, tile *t, uint32_t offset, uint32_t value)
 {
     (void)value;
-    const int32_t buffer = t->layout->kind == CORE_TILE ? tile_buffer_at(model, t, offset) : NPU_NONE;
+    const int32_t buffer =
+        t->layout->kind == CORE_TILE ? tile_buffer_at(model, t, offset) : NPU_NONE;
     if (buffer != NPU_NONE) {
         model->array->buffers[buffer].is_parameter = true;
     }
@@ -146,7 +149,7 @@ static void note_store_from_host(npu_model *model, tile *t, uint32_t offset)
     static const uint32_t empty[NPU_SCRATCHPAD_WORDS];
     note_store(model, t, offset, 0);
     mark_tile(model, t, offset, offset + 4,
-              memcmp(npu_model_scratchpad(model), empty, sizeof empty) == 0);
+              memcmp(model->executor->scratchpad, empty, sizeof empty) == 0);
 }
 
 const observer unknowns_observer = {

@@ -286,7 +286,9 @@ def test_rates_name_fifos(tmp_path):
     text = f"""{text[: text.index("aie.shim_dma")]} {" ".join(fifos)} {ELF}
       {text[text.index("aie.runtime_sequence") :]}"""
     for rates, verdict in ("2*@in, out", "safe"), ("3*in, out", "fault"):
-        found = codegen.check(saved(text, tmp_path), setup=lambda m, r=rates: m.core_rates("0,2", r))
+        found = codegen.check(
+            saved(text, tmp_path), setup=lambda m, r=rates: m.core_rates("0,2", r)
+        )
         assert found.verdict == verdict, found
 
 

@@ -65,7 +65,7 @@ def read_core(
     first = next(reader.ops_in(only_region(op)), None)
     if "elf_file" in op.fields and (first is None or first.name == "aie.end"):
         message = "the core's code is in an ELF file, which the model cannot run"
-        help = "call the code as a kernel and bind that, or pass --skip-kernels"
+        help = "call the code as a kernel and bind that, or pass --skip-kernels and --core-rates"
         reader.code.refusals += op.error(Code.NOT_MODELLED, message, help).diagnostics
         reader.code.emit("OPAQUE")
     else:
