@@ -69,8 +69,9 @@ class _Sides:
         released = {step.b for step in other.code if step.name == "RELEASE"}
         taken = {step.b for step in core.code if step.name == "ACQUIRE_AT_LEAST"}
         starts = {self._initial.get(lock, 0) > 0 for lock in taken & released}
-        if starts and theirs in _OPPOSITE:
-            return _OPPOSITE[theirs]
+        if theirs == Touch.WRITES:
+            return Touch.READS
         if len(starts) != 1:
             return Touch.EITHER
-        return Touch.WRITES if starts.pop() else Touch.READS
+        # Locks between them may be meant for another buffer, while both only read this one.
+        return Touch.WRITES | Touch.VAGUE if starts.pop() else Touch.READS
