@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import cache
 from math import inf
 from typing import NamedTuple
 
@@ -28,9 +29,10 @@ OPEN_ORDERS = {
 
 _SHARE_OF_BUDGET = 1 / 5
 """One search leaves the rest to other bufferings, dispatches and arguments."""
-_RUNS_AFTER_A_FAULT = 8
+_WORK_AFTER_A_FAULT = 10_000
+"""A few more orders may show other faults, in case that this one has no replay."""
 _FEW_RACES = 3
-_WORK_PER_TURN = 5
+_WORK_PER_TURN = 10
 _SLOW_SEQUENCE = 0, 0, 0
 
 _ANY_ORDER = "the order of the data does not matter where packets merge or rivals share a lock"
@@ -68,8 +70,8 @@ class _Search:
         self._trial = trial
         self._handle = runner.sim.handle
         self._outcome = Outcome()
-        self._reserve = runner.budget.left * (1 - _SHARE_OF_BUDGET)
-        self._runs = self._runs_with_faults = 0
+        self._most_work = runner.budget.spent + runner.budget.left * _SHARE_OF_BUDGET
+        self._runs = 0
         self._known = set[int]()
         """These contests are logged from the start."""
         self._raced = set[int]()
@@ -178,11 +180,9 @@ class _Search:
 
     def _run(self, choices: Sequence[int] = (), delay: Delay | None = None) -> Run:
         runner, handle = self._runner, self._handle
-        self._runs_with_faults += bool(self._outcome.faults)
-        if self._runs_with_faults > _RUNS_AFTER_A_FAULT:
+        if choices and runner.budget.spent > self._most_work:
             raise _Stop
-        if choices and runner.budget.left < self._reserve:
-            raise _Stop
+        spent = runner.budget.spent
         logged = [number for contest in sorted(self._known) for number in (contest, 0, 0)]
         config = self._trial.config._replace(choices=(*self._retries, *logged, *choices))
         trial = self._trial._replace(config=config._replace(delay=delay) if delay else config)
@@ -212,23 +212,26 @@ class _Search:
         }
         run = Run(turns, find_races(turns, runner.budget), repeats_from, starts)
         self._raced |= {turn.contest for turn in run.racing}
-        for key, fault in outcome.faults.items():
-            outcome.faults[key] = self._with_choices(fault, run, notes.was_slow)
+        self._give_choices(outcome.faults, run, notes.was_slow)
         outcome.nondeterminism -= OPEN_ORDERS.keys() - {"ATTEMPT"}
         self._outcome.add(outcome)
+        if outcome.faults:
+            self._most_work = min(self._most_work, spent + _WORK_AFTER_A_FAULT)
         self._take_notes(run)
         return run
 
-    def _with_choices(self, fault: Fault, run: Run, was_slow: bool) -> Fault:
-        choices = choices_of(
-            (turn.contest, turn.actor)
-            for turn in run.turns
-            if turn.time and turn.contest in self._raced and turn.dispatch <= len(fault.trial.calls)
-        )
-        config = fault.trial.config._replace(
-            choices=(*_SLOW_SEQUENCE, *choices) if was_slow else tuple(choices)
-        )
-        return fault._replace(trial=fault.trial._replace(config=config))
+    def _give_choices(self, faults: dict[object, Fault], run: Run, was_slow: bool) -> None:
+        """The other contests have no order of their own."""
+
+        @cache
+        def choices(dispatches: int) -> tuple[int, ...]:
+            taken = (turn for turn in run.turns if turn.time and turn.dispatch <= dispatches)
+            own = choices_of((t.contest, t.actor) for t in taken if t.contest in self._raced)
+            return (*_SLOW_SEQUENCE, *own) if was_slow else tuple(own)
+
+        for key, fault in faults.items():
+            config = fault.trial.config._replace(choices=choices(len(fault.trial.calls)))
+            faults[key] = fault._replace(trial=fault.trial._replace(config=config))
 
     def _take_notes(self, run: Run) -> None:
         notes, outcome = self._handle.search_notes(), self._outcome

@@ -1,104 +1,272 @@
-"""Faults that the first run of a check does not show, and claims that it must not make."""
+"""The search of open orders: what it finds, what it costs, and the choices that replay it."""
 
-import json
+import shlex
 
 import pytest
 
 import codegen
-from tests.support.designs import free, loop, start, wait
-from tests.support.harness import ROOT, saved
-from tests.support.pipelines import transfer, whole
-from tests.support.rig import block, poll, push, shim_bd, stream_of, token, write
+from codegen.checker.runner import Runner
+from codegen.cli import main
+from tests.controllers.programs import TRY, program
+from tests.support.designs import start, wait
+from tests.support.harness import saved
+from tests.support.pipelines import transfer, whole, wire
 
 pytestmark = pytest.mark.model
 
-MEMTILE = """%mem = aie.tile(0, 1)
-%b = aie.buffer(%mem) {{address = 0 : i32}} : memref<64xi32>
-%go = aie.lock(%mem, 0)
-%done = aie.lock(%mem, 1)
-aie.flow(%mem, DMA : 0, %shim0, DMA : 0)
-aie.flow(%mem, DMA : 1, %shim0, DMA : 1)
-aie.memtile_dma(%mem) {{ {} aie.end }}
-"""
-SENDER = """aie.dma(MM2S, {}) [{{ aie.use_lock(%go, AcquireGreaterEqual, 1)
-  aie.dma_bd(%b : memref<64xi32>) aie.use_lock(%done, Release, 1) }}]
-"""
-GO, N = "aiex.set_lock(%go, 1)\n", ", %n: index"
-SEND = transfer("t", "0MM2S0", 0, 0, 64, token=True)
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Lists the trials that a check runs from the design's start."""
+    trials, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *args: trials.append(args[1]) or run(*args))
+    return trials
 
 
 @pytest.fixture
-def check(tmp_path):
-    return lambda text, *args, **options: codegen.check(saved(text, tmp_path), *args, **options)
+def check(tmp_path, capsys):
+    """Gives the verdict of one dispatch, having run the replay of each finding."""
+
+    def check(text, *args, dispatches=1, **options):
+        verdict = codegen.check(saved(text, tmp_path), *args, dispatches=dispatches, **options)
+        for finding in (item for item in verdict.diagnostics if item.severity == "error"):
+            main(shlex.split(finding.replay)[1:])
+            assert f"[{finding.code}]" in capsys.readouterr().err, finding.replay
+        return verdict
+
+    return check
 
 
-def codes(verdict):
-    return [item.code for item in verdict.diagnostics]
+def outcome(verdict):
+    return verdict.verdict, *sorted({item.code for item in verdict.diagnostics})
 
 
-def receive(length):
-    return transfer("o", "0S2MM0", 1, 0, length, token=True) + start("o")
+def take(lock, count=1):
+    return f"aie.use_lock(%{lock}, AcquireGreaterEqual, {count})\n"
+
+
+def give(lock, count=1):
+    return f"aie.use_lock(%{lock}, Release, {count})\n"
+
+
+def expect(lock, value):
+    return f"aie.use_lock(%{lock}, Acquire, {value})\n"
+
+
+def times(count, body):
+    return f"affine.for %i = 0 to {count} {{ {body} }}\n"
+
+
+def receive(name, channel, length, offset=0):
+    return transfer(name, channel, 1, offset, length, token=True) + start(name)
+
+
+def column(k, above, below, *, init=(), units=1):
+    """Two cores share the locks %xK, %yK and %zK. Each of `units` of %doneK sends 8 words."""
+    values = dict(zip("xyz", init))
+    locks = "".join(f"%{n}{k} = aie.lock(%a{k}) {{init = {values.get(n, 0)}}}\n" for n in "xyz")
+    shim = f"%shim{k} = aie.tile({k}, 0)" if k > 1 else ""
+    return f"""{shim} %a{k} = aie.tile({k}, 2) %b{k} = aie.tile({k}, 3) {locks}
+    %done{k} = aie.lock(%a{k}) %spent{k} = aie.lock(%a{k})
+    %words{k} = aie.buffer(%a{k}) : memref<8xi32> = dense<7>
+    aie.flow(%a{k}, DMA : 0, %shim{k}, DMA : 0)
+    aie.mem(%a{k}) {{ aie.dma(MM2S, 0) [{{ {take(f"done{k}", units)}
+      aie.dma_bd(%words{k} : memref<8xi32>) {give(f"spent{k}")} }}] aie.end }}
+    aie.core(%a{k}) {{ {above} aie.end }} aie.core(%b{k}) {{ {below} aie.end }}\n"""
+
+
+AWAIT = receive("o", "0S2MM0", 8) + wait("o")
+STOLEN = whole(column(0, take("x0") + give("done0"), take("y0") + take("x0"), init=(1, 1)), AWAIT)
+
+
+def test_a_rival_that_loses_the_first_run_can_win(check, capsys):
+    (finding,) = check(STOLEN).diagnostics
+    command = shlex.split(finding.replay)[1:]
+    assert finding.code == "deadlock" and main(command[:2]) == 0
+    for flag in "--buffering=least", "--buffering=most", "--schedule=lazy", "--schedule=random":
+        assert main([*command, flag]) == 1 and "[deadlock]" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ("2100,3400", "choices come in threes"),
+        ("2100,3400,2", "the choice 2100,3400,2 does not fit"),
+        ("2100,2400,1,77,88,1", "the choice 77,88,1 does not fit"),
+    ],
+)
+def test_choices_that_do_not_fit_are_an_error(choices, message, tmp_path, capsys):
+    assert main(["run", str(saved(STOLEN, tmp_path)), f"--choices={choices}"]) != 0
+    assert message in capsys.readouterr().err
+
+
+def test_a_rival_may_show_up_only_in_another_order(check):
+    first = take("y0") + give("y0") + take("x0") + give("done0")
+    late = take("z0") + expect("y0", 0) + take("x0")
+    assert outcome(check(whole(column(0, first, late, init=(1, 1, 1)), AWAIT)))[1] == "deadlock"
+
+
+def test_two_cores_that_take_two_locks_in_opposite_orders_can_hang(check):
+    def both(one, other):
+        return take(one) + take(other) + give(one) + give(other) + give("done0")
+
+    def design(*second):
+        later = times(20, take("z0") + give("z0")) + both(*second)
+        return whole(column(0, both("x0", "y0"), later, init=(1, 1, 1), units=2), AWAIT)
+
+    assert outcome(check(design("y0", "x0"))) == ("fault", "deadlock")
+    assert outcome(check(design("x0", "y0"))) == ("safe",)
 
 
 def test_a_lock_that_is_set_twice_may_lose_a_unit(check):
-    text = whole(MEMTILE.format(SENDER.format(0)), GO + receive(128) + GO + wait("o"))
-    assert codes(check(text)) == ["deadlock"]
+    cores = column(0, take("x0", 1) + take("x0", 1) + give("done0"), "")
+    body = "aiex.set_lock(%x0, 1)\naiex.set_lock(%x0, 1)\n" + AWAIT
+    assert outcome(check(whole(cores, body))) == ("fault", "deadlock")
 
 
-def test_a_second_consumer_of_a_lock_counts_even_if_it_loses_the_first_run(check):
-    text = whole(MEMTILE.format(SENDER.format(0) + SENDER.format(1)), receive(64) + GO + wait("o"))
-    assert "several producers or consumers" in str(check(text))
+def test_a_test_may_miss_a_value_that_passes(check):
+    cores = column(0, expect("x0", 1) + give("done0"), "")
+    body = "aiex.set_lock(%x0, 1)\naiex.set_lock(%x0, 0)\n" + AWAIT
+    assert outcome(check(whole(cores, body))) == ("fault", "deadlock")
 
 
-def test_a_poll_for_a_running_channel_may_miss_it(tmp_path):
-    running = poll(0x1D228, 1 << 19, 1 << 19)
-    (tmp_path / "s.bin").write_bytes(stream_of(*shim_bd(0, 64), write(0x1D214, push(0)), running))
-    assert codes(codegen.check(tmp_path / "s.bin")) == ["deadlock"]
+@pytest.mark.parametrize(("count", "verdict"), [(63, "safe"), (64, "fault")])
+def test_a_giver_that_nothing_holds_back_may_overflow_its_lock(check, count, verdict):
+    giver = times(count, take("y0") + give("y0") + give("x0"))
+    cores = column(0, times(count, take("x0")) + give("done0"), giver, init=(0, 1))
+    found = check(whole(cores, AWAIT))
+    assert found.verdict == verdict and ("lock-range" in outcome(found)) == (verdict == "fault")
 
 
-def test_a_token_that_a_branch_has_borrowed_proves_nothing(check):
-    big = "%k = arith.constant 100000 : index\n%big = arith.cmpi sgt, %n, %k : index\n"
-    body = f"scf.if %big {{ {wait('t')} }}\n{wait('t')}scf.if %big {{ {start('t')} }}"
-    (sequence,) = json.loads(check(whole("", big + SEND + start("t") + body, N)).to_json())[
-        "sequences"
-    ]
-    assert sequence["proved"] == ["no pool runs dry", "no queue overflows"]
+def test_barrier_locks_that_the_dataflow_orders_cost_one_run(check, runs):
+    cores, sets, waits = "", "", ""
+    for k in range(8):
+        above = expect(f"x{k}", 1) + give(f"x{k}") + give(f"done{k}")
+        cores += column(k, above, expect(f"y{k}", 1) + give(f"y{k}"))
+        sets += f"aiex.set_lock(%x{k}, 1) aiex.set_lock(%y{k}, 1)\n"
+        waits += receive(f"o{k}", f"{k}S2MM0", 8, 8 * k) + wait(f"o{k}")
+    assert outcome(check(whole(cores, sets + waits))) == ("safe",) and len(runs) == 1
 
 
-def test_a_given_value_that_is_always_refused_is_a_finding(check):
-    body = loop(
-        transfer("t", "0MM2S0", 0, "%x", 64, token=True) + start("t") + wait("t") + free("t")
+@pytest.mark.parametrize(("is_early", "verdict"), [(True, "safe"), (False, "fault")])
+def test_a_barrier_must_be_left_before_the_next_dispatch_sets_it(check, is_early, verdict):
+    steps = [give("x0"), take("y0") + give("done0")]
+    body = "".join(steps if is_early else steps[::-1])
+    cores = column(0, times(2, expect("x0", 1) + body), "", init=(0, 2))
+    assert check(whole(cores, "aiex.set_lock(%x0, 1)\n" + AWAIT), dispatches=2).verdict == verdict
+
+
+def mutexes(columns, rounds):
+    cores, waits = "", ""
+    for k in range(columns):
+        body = times(rounds, take(f"x{k}") + give(f"x{k}")) + give(f"done{k}")
+        cores += column(k, body, body, init=(1,), units=2)
+        waits += receive(f"o{k}", f"{k}S2MM0", 8, 8 * k) + wait(f"o{k}")
+    return whole(cores, waits)
+
+
+def test_the_orders_of_separate_columns_add_up(check, runs):
+    assert outcome(check(mutexes(8, 1))) == ("safe",) and 8 < len(runs) < 40
+
+
+def test_orders_that_lead_to_one_state_are_followed_once(check, runs):
+    """There are 184,756 orders, and 121 states."""
+    assert outcome(check(mutexes(1, 10))) == ("safe",) and 100 < len(runs) < 500
+
+
+def test_a_search_that_does_not_finish_says_how_far_it_came(check):
+    verdict = check(mutexes(1, 40), budget=0.01)
+    assert outcome(verdict) == ("undecided", "open-order") and "no fault in" in str(verdict)
+
+
+def senders(count, packets):
+    """Memtile K sends packets of 64 words to the first shim, once the sequence starts %sK."""
+    declared = tasks = ""
+    for k in range(count):
+        declared += f"""%m{k} = aie.tile({k}, 1)
+        %p{k} = aie.buffer(%m{k}) : memref<64xi32> = dense<{k}>
+        aie.packet_flow({k}) {{ aie.packet_source<%m{k}, DMA : 0> aie.packet_dest<%shim0, DMA : 0> }}
+        aie.packet_flow({16 + k}) {{
+          aie.packet_source<%m{k}, TileControl : 0> aie.packet_dest<%shim0, South : 0> }}
+        """
+        tasks += f"""%s{k} = aiex.dma_configure_task(%m{k}, MM2S, 0) {{
+          aie.dma_bd(%p{k} : memref<64xi32> offset = 0 len = 64)
+            {{packet = #aie.packet_info<pkt_type = 0, pkt_id = {k}>}} aie.end
+        }} {{issue_token = true, repeat_count = {packets - 1} : i32}} {start(f"s{k}")}"""
+    return declared, tasks
+
+
+def test_many_packets_can_merge(check, runs):
+    declared, tasks = senders(6, 16)
+    body = tasks + receive("o", "0S2MM0", 6 * 16 * 64) + wait("o")
+    verdict = check(whole(declared, body + "".join(wait(f"s{k}") for k in range(6))))
+    assert outcome(verdict) == ("safe",) and len(runs) < 25
+    assert "order of the data" in str(verdict)
+
+
+def test_a_sender_may_be_left_without_room(check):
+    declared, tasks = senders(3, 4)
+    body = tasks + receive("o", "0S2MM0", 11 * 64) + wait("s0") + wait("o")
+    body += receive("rest", "0S2MM0", 64, 1024) + wait("rest") + wait("s1") + wait("s2")
+    assert outcome(check(whole(declared, body))) == ("fault", "deadlock")
+
+
+def test_a_poll_for_a_running_channel_may_miss_it(check):
+    send = transfer("t", "0MM2S0", 0, 0, 4) + start("t")
+    poll = "aiex.npu.maskpoll {address = 0x1D228 : ui32, "
+    poll += "value = 0x80000 : ui32, mask = 0x80000 : ui32}\n"
+    design = whole(wire(0, 0, 0), receive("o", "0S2MM0", 4) + send + poll + wait("o"))
+    (finding,) = check(design).diagnostics
+    assert finding.code == "deadlock" and finding.replay.endswith("--choices=0,0,0")
+
+
+RESET = "aiex.npu.write32 {address = 0x21DE10 : ui32, value = 2 : ui32}\n"
+"""This resets the channel of `column(0)`."""
+
+
+def test_a_reset_may_come_before_a_release(check):
+    """The second core wants the unit that the channel gives after its last word."""
+    other = """aie.flow(%b0, DMA : 0, %shim0, DMA : 1)
+    %more = aie.buffer(%b0) : memref<8xi32> = dense<1> %go = aie.lock(%b0) %gone = aie.lock(%b0)
+    aie.mem(%b0) { aie.dma(MM2S, 0) [{ aie.use_lock(%go, AcquireGreaterEqual, 1)
+      aie.dma_bd(%more : memref<8xi32>) aie.use_lock(%gone, Release, 1) }] aie.end }"""
+    declared, cores = column(0, give("done0"), take("spent0") + give("go")).split("aie.core", 1)
+    design, second = declared + other + "aie.core" + cores, receive("p", "0S2MM1", 8, 8) + wait("p")
+    assert outcome(check(whole(design, AWAIT + RESET + second))) == ("fault", "deadlock")
+    assert outcome(check(whole(design, AWAIT + second + RESET))) == ("safe",)
+
+
+def test_a_reset_may_cut_words_off(check):
+    body = receive("o", "0S2MM0", 8) + RESET + wait("o")
+    assert check(whole(column(0, give("done0"), ""), body)).verdict == "fault"
+
+
+def test_each_outcome_of_an_attempt_is_tried(check):
+    body = (
+        TRY
+        + "if not ok: gate.wait(0)\nif me == 2 and not ok: send.start(data, token=True).wait()\n"
     )
-    text = whole("", body, ", %x: i32" + N)
-    assert codes(check(text, {"x": 8})) == [] and codes(check(text, {"x": 9000})) == [
-        "out-of-bounds"
-    ]
+    assert outcome(check(program(body), [0])) == ("safe",)
+    twice = TRY + "if not vote_all(ok) and not vote_any(ok): gate.arrive()"
+    assert outcome(check(program(twice), [0])) == ("safe",)  # The last to arrive cannot fail.
+    stuck = "t = send.start(data, token=True)\nif not t.try_wait(ticks=1_000_000):\n"
+    assert outcome(check(program(stuck + "    t.wait()", 1), [0])) == ("safe",)
+    assert check(program(stuck + "    while True: out[0] = 1", 1), [0]).verdict != "safe"
 
 
-@pytest.mark.no_sanitize
-def test_the_smallest_arguments_are_found_in_a_huge_range():
-    (finding,) = codegen.check(
-        ROOT / "examples/pingpong.mlir", [range(1, 2_000_000_000)]
-    ).diagnostics
-    assert finding.arguments == {"blocks": 4097}
+def test_retries_that_only_wait_cost_one_run(check, runs):
+    body = "for i in range(n):\n    gate.arrive()\n    while not gate.try_wait(i & 1, ticks=9): 0"
+    assert outcome(check(program(body, 8), [9])) == ("safe",) and len(runs) == 1
 
 
-def test_relying_on_what_a_route_buffers_is_said(check):
-    body = transfer("t", "0MM2S0", 0, 0, 32, token=True) + start("t") + wait("t")
-    text = whole("aie.flow(%shim0, DMA : 0, %shim0, DMA : 0)", body + receive(32) + wait("o"))
-    assert "hardware buffers as much" in str(check(text))
+def test_a_retry_of_what_never_comes_is_a_hang(check):
+    body = "while not gate.try_wait(0, ticks=9): 0"
+    assert outcome(check(program(body, 1), [0])) == ("fault", "deadlock")
 
 
-def test_safe_reuse_leaves_a_later_pin_its_id(check):
-    pinned = transfer("u", "0MM2S1", 0, 0, 64).replace(") aie.end", ") {bd_id = 0 : i32} aie.end")
-    text = whole(
-        "", transfer("t", "0MM2S0", 0, 0, 64) + start("t") + free("t") + pinned + start("u")
-    )
-    assert codes(check(text, safe_reuse=False)) == ["live-descriptor"]
-    assert codes(check(text)) == []
-
-
-def test_explain_finds_a_push_in_a_block_write(tmp_path):
-    ops = *shim_bd(0, 64), block(0x1D214, [push(0, issue=True)]), token(0, 0, 1)
-    (tmp_path / "s.bin").write_bytes(stream_of(*ops))
-    assert "when this task has finished (op 2)" in codegen.explain(tmp_path / "s.bin", op=3)
+def test_a_count_of_retries_that_steers_is_followed(check):
+    body = """gate.arrive()
+count = 0
+while not gate.try_wait(0, ticks=9): count = min(count + 1, 3)
+if count == 3: send.start(data, token=True)"""
+    assert check(program(body, 2), [0]).verdict != "safe"
