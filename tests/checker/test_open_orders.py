@@ -63,7 +63,7 @@ def receive(name, channel, length, offset=0):
 
 def column(k, above, below, *, init=(), units=1):
     """Two cores share the locks %xK, %yK and %zK. Each of `units` of %doneK sends 8 words."""
-    values = dict(zip("xyz", init))
+    values = dict(zip("xyz", init, strict=False))
     locks = "".join(f"%{n}{k} = aie.lock(%a{k}) {{init = {values.get(n, 0)}}}\n" for n in "xyz")
     shim = f"%shim{k} = aie.tile({k}, 0)" if k > 1 else ""
     return f"""{shim} %a{k} = aie.tile({k}, 2) %b{k} = aie.tile({k}, 3) {locks}
@@ -185,7 +185,8 @@ def senders(count, packets):
     for k in range(count):
         declared += f"""%m{k} = aie.tile({k}, 1)
         %p{k} = aie.buffer(%m{k}) : memref<64xi32> = dense<{k}>
-        aie.packet_flow({k}) {{ aie.packet_source<%m{k}, DMA : 0> aie.packet_dest<%shim0, DMA : 0> }}
+        aie.packet_flow({k}) {{
+          aie.packet_source<%m{k}, DMA : 0> aie.packet_dest<%shim0, DMA : 0> }}
         aie.packet_flow({16 + k}) {{
           aie.packet_source<%m{k}, TileControl : 0> aie.packet_dest<%shim0, South : 0> }}
         """
@@ -220,6 +221,18 @@ def test_a_poll_for_a_running_channel_may_miss_it(check):
     assert finding.code == "deadlock" and finding.replay.endswith("--choices=0,0,0")
 
 
+@pytest.mark.parametrize(("values", "verdict"), [((1,), "safe"), ((1, 0), "fault")])
+def test_a_core_that_spins_on_a_flag_may_miss_it(check, values, verdict):
+    spin = """%first = arith.constant 0 : index %zero = arith.constant 0 : i32 cf.br ^look
+    ^look: %seen = memref.load %flag[%first] : memref<1xi32>
+    %is_clear = arith.cmpi eq, %seen, %zero : i32 cf.cond_br %is_clear, ^look, ^on
+    ^on:"""
+    flag = '%flag = aie.buffer(%a0) {sym_name = "flag", address = 4096 : i32} : memref<1xi32>'
+    design = column(0, spin + give("done0"), "").replace("aie.flow", f"{flag} = dense<0> aie.flow")
+    writes = "".join(f"aiex.npu.rtp_write(@flag, 0, {value})\n" for value in values)
+    assert check(whole(design, writes + AWAIT)).verdict == verdict
+
+
 RESET = "aiex.npu.write32 {address = 0x21DE10 : ui32, value = 2 : ui32}\n"
 """This resets the channel of `column(0)`."""
 
@@ -251,7 +264,7 @@ def test_each_outcome_of_an_attempt_is_tried(check):
     assert outcome(check(program(twice), [0])) == ("safe",)  # The last to arrive cannot fail.
     stuck = "t = send.start(data, token=True)\nif not t.try_wait(ticks=1_000_000):\n"
     assert outcome(check(program(stuck + "    t.wait()", 1), [0])) == ("safe",)
-    assert check(program(stuck + "    while True: out[0] = 1", 1), [0]).verdict != "safe"
+    assert outcome(check(program(stuck + "    gate.wait(0)", 1), [0])) == ("fault", "deadlock")
 
 
 def test_retries_that_only_wait_cost_one_run(check, runs):
@@ -264,9 +277,9 @@ def test_a_retry_of_what_never_comes_is_a_hang(check):
     assert outcome(check(program(body, 1), [0])) == ("fault", "deadlock")
 
 
-def test_a_count_of_retries_that_steers_is_followed(check):
+def test_a_count_of_retries_that_steers_is_a_doubt(check):
     body = """gate.arrive()
 count = 0
 while not gate.try_wait(0, ticks=9): count = min(count + 1, 3)
 if count == 3: send.start(data, token=True)"""
-    assert check(program(body, 2), [0]).verdict != "safe"
+    assert outcome(check(program(body, 2), [0], budget=0.05)) == ("undecided", "open-order")
