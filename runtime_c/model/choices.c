@@ -120,12 +120,12 @@ static void add_choice(npu_model *model, size_t index, int32_t name, int32_t who
     }
 }
 
-void npu_model_choose(npu_model *model, const int32_t *choices, size_t count)
+void npu_model_choose(npu_model *model, const int32_t *numbers, size_t count)
 {
     if (!model->has_run) {
         forget_choices(model);
         for (size_t k = 0; k + 2 < count; k += 3) {
-            add_choice(model, k / 3, choices[k], choices[k + 1], choices[k + 2]);
+            add_choice(model, k / 3, numbers[k], numbers[k + 1], numbers[k + 2]);
         }
     }
     orders_of(model)->runs++;
@@ -148,7 +148,7 @@ bool turn_is_due(const npu_model *model, const actor *a, const contest *c)
     return !c->awaits_rest || a->kind == NPU_IS_CONTROLLER || o->next == a;
 }
 
-bool turn_ask(npu_model *model, actor *a, contest *c, turn t)
+bool turn_ask(npu_model *model, actor *a, contest *c, turn_facts t)
 {
     if (turn_is_due(model, a, c)) {
         return true;
@@ -182,7 +182,7 @@ static void wake_those_due(npu_model *model)
     }
 }
 
-void turn_take(npu_model *model, actor *a, contest *c, turn t)
+void turn_take(npu_model *model, actor *a, contest *c, turn_facts t)
 {
     struct orders *o = orders_of(model);
     if (c == NULL) {
@@ -309,7 +309,7 @@ bool orders_give_way(npu_model *model)
 }
 
 /* The other controllers of a group stand still meanwhile, so they cannot go first. */
-void turn_await(npu_model *model, contest *c, turn t)
+void turn_await(npu_model *model, contest *c, turn_facts t)
 {
     actor *self = model->controller;
     while (!model->is_stopped && !turn_ask(model, self, c, t)) {

@@ -46,7 +46,7 @@ bool orders_may_end(npu_model *model, channel *ch)
     actor *a = &ch->actor;
     contest *own = contest_of_actor(model, a, false);
     const bool ends_task = !ch->bd.has_next && ch->task.repeats == 0;
-    const turn step = {ends_task ? NPU_TURN_FINISH : NPU_TURN_STEP, 0, 0};
+    const turn_facts step = {ends_task ? NPU_TURN_FINISH : NPU_TURN_STEP, 0, 0};
     if ((own != NULL && !turn_ask(model, a, own, step)) ||
         (ch->release != NULL && !lock_may_release(model, a, ch->release, ch->bd.release_value))) {
         return false;
@@ -76,14 +76,14 @@ static contest *merge_of(npu_model *model, const outlet *out, const link *l)
 
 /* The amount is 1 if the packet needs only room to end, and 0 if it may also wait for a lock or for
  * data, or for room at another receiver. */
-static turn packet_of(const npu_model *model, const outlet *out)
+static turn_facts packet_of(const npu_model *model, const outlet *out)
 {
     const channel *ch = actor_of(model, out->writer->id, NPU_IS_CHANNEL);
     size_t receivers = 0;
     for (size_t k = 0; k < out->link_count; k++) {
         receivers += out->links[k].packet_id == (int32_t)out->packet_id;
     }
-    return (turn){NPU_TURN_PACKET, ch != NULL && ch->bd.ends_packet && receivers == 1, 0};
+    return (turn_facts){NPU_TURN_PACKET, ch != NULL && ch->bd.ends_packet && receivers == 1, 0};
 }
 
 bool orders_may_begin_packet(npu_model *model, outlet *out)
@@ -140,7 +140,7 @@ void orders_control(npu_model *model, tile *t, channel *ch, uint32_t offset, uin
     }
     const bool has_worked = ch == NULL || ch->phase != IDLE || ch->position > 0;
     contest *own = contest_of_actor(model, a, has_worked);
-    const turn stop = {NPU_TURN_STOP, 0, 0};
+    const turn_facts stop = {NPU_TURN_STOP, 0, 0};
     if (has_worked) {
         orders_linger(model);
     }

@@ -59,7 +59,7 @@ static bool await_value(npu_model *model, bool (*is_over)(npu_model *), lock *l)
     actor *self = model->controller;
     const register_poll poll = current(model)->poll;
     const bool is_exact = (poll.mask & LOCK_MAX) == LOCK_MAX;
-    turn test = {NPU_TURN_TEST, is_exact ? (int32_t)(poll.value & LOCK_MAX) : -1, l->value};
+    turn_facts test = {NPU_TURN_TEST, is_exact ? (int32_t)(poll.value & LOCK_MAX) : -1, l->value};
     contest *c = lock_contest(model, self, l, test);
     turn_wish(model, self, c, test);
     do {

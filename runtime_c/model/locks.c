@@ -10,7 +10,7 @@ static void set_value(npu_model *model, lock *l, int32_t value)
     actor_wake_all(model, &l->waiters);
 }
 
-static bool opens_order(const actor *a, lock *l, turn t)
+static bool opens_order(const actor *a, lock *l, turn_facts t)
 {
     lock_use *use = &l->use;
     const actor **first = t.kind == NPU_TURN_TAKE ? &use->taker : &use->giver;
@@ -29,7 +29,7 @@ static bool opens_order(const actor *a, lock *l, turn t)
 }
 
 /* The locks of a bare stream also belong to parts that are not loaded, so no order is known. */
-contest *lock_contest(npu_model *model, const actor *a, lock *l, turn t)
+contest *lock_contest(npu_model *model, const actor *a, lock *l, turn_facts t)
 {
     lock_use *use = &l->use;
     if (!use->is_looked_up) {
@@ -45,23 +45,23 @@ contest *lock_contest(npu_model *model, const actor *a, lock *l, turn t)
 }
 
 /* Each thing that a core does to a lock is a step of its own, and so is a channel's acquire. */
-static contest *own_contest(npu_model *model, actor *a, turn t)
+static contest *own_contest(npu_model *model, actor *a, turn_facts t)
 {
     const bool is_acquire = t.kind == NPU_TURN_TAKE || t.kind == NPU_TURN_TEST;
     const bool is_step = a->kind == NPU_IS_CORE || (a->kind == NPU_IS_CHANNEL && is_acquire);
     return is_step ? contest_of_actor(model, a, false) : NULL;
 }
 
-static const turn step = {NPU_TURN_STEP, 0, 0};
+static const turn_facts step = {NPU_TURN_STEP, 0, 0};
 
-static bool may_go(npu_model *model, actor *a, lock *l, turn t)
+static bool may_go(npu_model *model, actor *a, lock *l, turn_facts t)
 {
     return model->scheduler->orders.contest_count == 0 ||
            (turn_ask(model, a, own_contest(model, a, t), step) &&
             turn_ask(model, a, l->use.contest, t));
 }
 
-static void take_turn(npu_model *model, actor *a, lock *l, turn t)
+static void take_turn(npu_model *model, actor *a, lock *l, turn_facts t)
 {
     lock_use *use = &l->use;
     if (model->scheduler->orders.contest_count > 0) {
@@ -92,7 +92,7 @@ bool lock_try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
     if (l->has_overflowed) {
         return event_raise(model, NPU_EVENT_UNKNOWN, a, NPU_UNKNOWN_LOCK_VALUE, l->id, 0);
     }
-    const turn t = {wanted < 0 ? NPU_TURN_TAKE : NPU_TURN_TEST, abs(wanted), l->value};
+    const turn_facts t = {wanted < 0 ? NPU_TURN_TAKE : NPU_TURN_TEST, abs(wanted), l->value};
     contest *c = lock_contest(model, a, l, t);
     if (a->kind == NPU_IS_CONTROLLER && can_acquire(l, wanted)) {
         turn_await(model, c, t);
@@ -129,9 +129,9 @@ bool lock_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
     return false;
 }
 
-static turn release_of(const lock *l, int32_t value)
+static turn_facts release_of(const lock *l, int32_t value)
 {
-    return (turn){value < 0 ? NPU_TURN_DROP : NPU_TURN_GIVE, abs(value), l->value};
+    return (turn_facts){value < 0 ? NPU_TURN_DROP : NPU_TURN_GIVE, abs(value), l->value};
 }
 
 bool lock_may_release(npu_model *model, actor *a, lock *l, int32_t value)
@@ -142,7 +142,7 @@ bool lock_may_release(npu_model *model, actor *a, lock *l, int32_t value)
 
 void lock_release(npu_model *model, actor *a, lock *l, int32_t value)
 {
-    const turn release = release_of(l, value);
+    const turn_facts release = release_of(l, value);
     if (value != 0 && a->kind == NPU_IS_CONTROLLER) {
         turn_await(model, lock_contest(model, a, l, release), release);
     }
@@ -166,7 +166,7 @@ void lock_release(npu_model *model, actor *a, lock *l, int32_t value)
 void lock_write(npu_model *model, lock *l, int32_t value)
 {
     if (model->op >= 0) { /* Otherwise the design is being loaded. */
-        turn set = {NPU_TURN_SET, value, l->value};
+        turn_facts set = {NPU_TURN_SET, value, l->value};
         turn_await(model, lock_contest(model, model->controller, l, set), set);
         set.kind = value == l->value ? NPU_TURN_KEEP : NPU_TURN_SET;
         take_turn(model, model->controller, l, set);

@@ -57,7 +57,7 @@ typedef enum {
 } npu_turn_kind;
 
 /* Comes before each run. The first one after a load keeps the choices for those that follow. */
-void npu_model_choose(npu_model *model, const int32_t *choices, size_t count);
+void npu_model_choose(npu_model *model, const int32_t *numbers, size_t count);
 /* Follows the last run's sequence, and lets all that is still held back happen. */
 void npu_model_end_choices(npu_model *model);
 

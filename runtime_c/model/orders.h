@@ -15,7 +15,7 @@ struct outlet;
 typedef struct {
     npu_turn_kind kind;
     int32_t amount, value;
-} turn;
+} turn_facts;
 
 /* An actor has this. */
 typedef struct {
@@ -83,11 +83,11 @@ bool contest_is_chosen(const npu_model *model, const contest *c);
 /* These take NULL for a contest, and then let the actor go. */
 bool turn_is_due(const npu_model *model, const actor *a, const contest *c);
 /* Returns whether the turn is due. If not, the actor is blocked until it may be. */
-bool turn_ask(npu_model *model, actor *a, contest *c, turn t);
+bool turn_ask(npu_model *model, actor *a, contest *c, turn_facts t);
 /* Runs the array until the controller's turn is due. */
-void turn_await(npu_model *model, contest *c, turn t);
+void turn_await(npu_model *model, contest *c, turn_facts t);
 /* This comes just before the action, and before any observer hears of it. */
-void turn_take(npu_model *model, actor *a, contest *c, turn t);
+void turn_take(npu_model *model, actor *a, contest *c, turn_facts t);
 
 /* If the sequence is slow, this lets the array come to rest. */
 void orders_linger(npu_model *model);
@@ -102,7 +102,7 @@ bool orders_let_attempt_wait(const npu_model *model, uint32_t line);
 /* turns.c */
 
 /* Logs that the actor waits for the turn, unless the log says so already. */
-void turn_wish(npu_model *model, actor *a, const contest *c, turn t);
-void turn_log(npu_model *model, actor *a, const contest *c, turn t);
+void turn_wish(npu_model *model, actor *a, const contest *c, turn_facts t);
+void turn_log(npu_model *model, actor *a, const contest *c, turn_facts t);
 /* Lists the turns that a later run might still overtake. */
 void turns_digest(npu_model *model, struct digest *d);

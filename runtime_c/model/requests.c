@@ -105,7 +105,7 @@ static void fall_asleep(npu_model *model, group_controller *c)
 static void end_attempt(npu_model *model, group_controller *c, bool has_succeeded)
 {
     if (c->is_instant) {
-        const turn outcome = {has_succeeded ? NPU_TURN_SUCCEED : NPU_TURN_EXPIRE, 0, 0};
+        const turn_facts outcome = {has_succeeded ? NPU_TURN_SUCCEED : NPU_TURN_EXPIRE, 0, 0};
         turn_take(model, &c->actor, c->contest, outcome);
     }
     c->is_instant = false;
@@ -138,7 +138,7 @@ static int32_t barrier_name(uint64_t row)
     return name_at(NULL, NPU_NAME_BARRIER, 0) + (int32_t)(row % 100 + row / 100 * 1000);
 }
 
-static turn arrival_of(const npu_model *model, const group_controller *c, uint64_t row)
+static turn_facts arrival_of(const npu_model *model, const group_controller *c, uint64_t row)
 {
     uint32_t missing = 0;
     for (uint32_t id = 0; id < group_size(model); id++) {
@@ -146,7 +146,7 @@ static turn arrival_of(const npu_model *model, const group_controller *c, uint64
         missing += id != c->id && other->arrivals <= c->barriers[row].arrivals;
     }
     const npu_turn_kind early = missing == 1 ? NPU_TURN_LEAVE_ONE : NPU_TURN_ARRIVE;
-    return (turn){missing == 0 ? NPU_TURN_FINISH : early, 0, 0};
+    return (turn_facts){missing == 0 ? NPU_TURN_FINISH : early, 0, 0};
 }
 
 /* An attempt's first request shows what it waits for. */
@@ -166,7 +166,7 @@ void request_receive(npu_model *model, group_controller *c, const npu_request *r
         c->awaits_rest = is_searching(model);
         c->actor.turns.awaited = c->contest;
         model->scheduler->orders.has_attempts = true;
-        turn_wish(model, &c->actor, c->contest, (turn){NPU_TURN_SUCCEED, 0, 0});
+        turn_wish(model, &c->actor, c->contest, (turn_facts){NPU_TURN_SUCCEED, 0, 0});
     }
 }
 

@@ -19,7 +19,7 @@ static void append(npu_model *model, int64_t word)
 }
 
 /* Once a run is free its attempts go by the clock, and no choices could repeat what follows. */
-static void record(npu_model *model, actor *a, const contest *c, turn t, bool is_taken)
+static void record(npu_model *model, actor *a, const contest *c, turn_facts t, bool is_taken)
 {
     struct orders *o = &model->scheduler->orders;
     o->notes.is_too_long |= o->log_words > MOST_LOG_WORDS;
@@ -42,7 +42,7 @@ static void record(npu_model *model, actor *a, const contest *c, turn t, bool is
     o->records++;
 }
 
-void turn_wish(npu_model *model, actor *a, const contest *c, turn t)
+void turn_wish(npu_model *model, actor *a, const contest *c, turn_facts t)
 {
     if (c != NULL && a->turns.wished != c) {
         a->turns.wished = c;
@@ -50,7 +50,7 @@ void turn_wish(npu_model *model, actor *a, const contest *c, turn t)
     }
 }
 
-void turn_log(npu_model *model, actor *a, const contest *c, turn t)
+void turn_log(npu_model *model, actor *a, const contest *c, turn_facts t)
 {
     a->turns.wished = NULL;
     record(model, a, c, t, true);
