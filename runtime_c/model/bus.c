@@ -155,8 +155,8 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
     }
     if (p.kind == MEMORY) {
         NOTIFY(storing, model, p.tile, p.offset, value);
-    } else if (p.kind == CONTROL || p.kind == CORE_REGISTER) {
-        orders_control(model, p.tile, p.channel, p.offset, value);
+    } else if ((p.kind == CONTROL || p.kind == CORE_REGISTER) && referee_of(model) != NULL) {
+        referee_of(model)->controls(model, p.tile, p.channel, p.offset, value);
     }
     if (p.tile != NULL) {
         NOTIFY(writing, model, p.tile, p.offset, value);

@@ -65,9 +65,15 @@ contest *contest_open(npu_model *model, int32_t name, bool has_had_turns)
     return find_or_add(model, name);
 }
 
-int32_t contest_name(const contest *c)
+contest *contest_of_actor(npu_model *model, actor *a, bool is_needed)
 {
-    return c->name;
+    if (is_needed) {
+        a->turns.own = contest_open(model, name_of(model, a), true);
+    } else if (!a->turns.knows_own) {
+        a->turns.own = contest_find(model, name_of(model, a));
+    }
+    a->turns.knows_own = true;
+    return a->turns.own;
 }
 
 bool contest_is_chosen(const npu_model *model, const contest *c)
@@ -120,7 +126,7 @@ static void add_choice(npu_model *model, size_t index, int32_t name, int32_t who
     }
 }
 
-void npu_model_choose(npu_model *model, const int32_t *numbers, size_t count)
+void choices_begin(npu_model *model, const int32_t *numbers, size_t count)
 {
     if (!model->has_run) {
         forget_choices(model);
@@ -146,6 +152,14 @@ bool turn_is_due(const npu_model *model, const actor *a, const contest *c)
         }
     }
     return !c->awaits_rest || a->kind == NPU_IS_CONTROLLER || o->next == a;
+}
+
+void turn_wish(npu_model *model, actor *a, const contest *c, turn_facts t)
+{
+    if (c != NULL && a->turns.wished != c) {
+        a->turns.wished = c;
+        turn_log(model, a, c->name, t, false);
+    }
 }
 
 bool turn_ask(npu_model *model, actor *a, contest *c, turn_facts t)
@@ -188,8 +202,9 @@ void turn_take(npu_model *model, actor *a, contest *c, turn_facts t)
     if (c == NULL) {
         return;
     }
-    turn_log(model, a, c, t);
+    turn_log(model, a, c->name, t, true);
     a->turns.awaited = NULL;
+    a->turns.wished = NULL;
     o->next = o->next == a ? NULL : o->next;
     if (contest_is_chosen(model, c)) {
         o->chosen_turns--;

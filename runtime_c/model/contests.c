@@ -2,46 +2,12 @@
 #include "channel.h"
 #include "clocks.h"
 #include "core.h"
-#include "group.h"
 #include "registers.h"
 
-enum { WEST_EDGE = 99 }; /* stands for column -1 in a name */
 /* These are bits of the control registers. */
 enum { CORE_ENABLED = 1, RESET = 1 << 1, SHIM_PAUSES = 3 << 1 };
 
-int32_t name_at(const tile *t, npu_name_kind kind, uint32_t index)
-{
-    const int32_t column = t == NULL ? 0 : t->column < 0 ? WEST_EDGE : t->column;
-    const int32_t row = t == NULL ? 0 : (int32_t)t->row;
-    return ((column * 100 + row) * 10 + (int32_t)kind) * 100 + (int32_t)index;
-}
-
-int32_t name_of(const npu_model *model, const actor *a)
-{
-    if (a->kind == NPU_IS_CHANNEL) {
-        const channel *ch = (const channel *)a;
-        return name_at(ch->tile, ch->direction == S2MM ? NPU_NAME_S2MM : NPU_NAME_MM2S, ch->index);
-    }
-    if (a->kind == NPU_IS_CORE) {
-        return name_at(((const core *)a)->tile, NPU_NAME_CORE, 0);
-    }
-    const bool is_in_group = a != model->actors[NPU_CONTROLLER];
-    return name_at(NULL, NPU_NAME_CONTROLLER,
-                   is_in_group ? ((const group_controller *)a)->id + 1 : 0);
-}
-
-contest *contest_of_actor(npu_model *model, actor *a, bool is_needed)
-{
-    if (is_needed) {
-        a->turns.own = contest_open(model, name_of(model, a), true);
-    } else if (!a->turns.knows_own) {
-        a->turns.own = contest_find(model, name_of(model, a));
-    }
-    a->turns.knows_own = true;
-    return a->turns.own;
-}
-
-bool orders_may_end(npu_model *model, channel *ch)
+static bool may_end(npu_model *model, channel *ch)
 {
     actor *a = &ch->actor;
     contest *own = contest_of_actor(model, a, false);
@@ -86,7 +52,7 @@ static turn_facts packet_of(const npu_model *model, const outlet *out)
     return (turn_facts){NPU_TURN_PACKET, ch != NULL && ch->bd.ends_packet && receivers == 1, 0};
 }
 
-bool orders_may_begin_packet(npu_model *model, outlet *out)
+static bool may_begin_packet(npu_model *model, outlet *out)
 {
     const channel *ch = actor_of(model, out->writer->id, NPU_IS_CHANNEL);
     model->scheduler->orders.has_headers_in_data |= ch != NULL && !ch->bd.is_packet;
@@ -102,7 +68,7 @@ bool orders_may_begin_packet(npu_model *model, outlet *out)
     return true;
 }
 
-void orders_begin_packet(npu_model *model, outlet *out)
+static void begin_packet(npu_model *model, outlet *out)
 {
     for (size_t k = 0; k < out->link_count; k++) {
         contest *c = merge_of(model, out, &out->links[k]);
@@ -132,7 +98,7 @@ static actor *stopped_by(const tile *t, channel *ch, uint32_t offset, uint32_t v
 }
 
 /* A slow sequence stops the actor as late as it can. The search then holds back its last steps. */
-void orders_control(npu_model *model, tile *t, channel *ch, uint32_t offset, uint32_t value)
+static void control(npu_model *model, tile *t, channel *ch, uint32_t offset, uint32_t value)
 {
     actor *a = stopped_by(t, ch, offset, value);
     if (a == NULL) {
@@ -152,6 +118,22 @@ void orders_control(npu_model *model, tile *t, channel *ch, uint32_t offset, uin
         notes->cut_words = known;
     }
     turn_take(model, model->controller, has_worked ? own : NULL, stop);
+}
+
+static const referee rules = {
+    .may_end = may_end,
+    .may_begin_packet = may_begin_packet,
+    .begins_packet = begin_packet,
+    .controls = control,
+    .wants_lock = lock_turn_wish,
+    .may_lock = lock_turn_ask,
+    .locks = lock_turn_take,
+};
+
+void npu_model_choose(npu_model *model, const int32_t *numbers, size_t count)
+{
+    choices_begin(model, numbers, count);
+    model->scheduler->orders.referee = &rules;
 }
 
 /* A queue only drains, and an idle channel stays so. */

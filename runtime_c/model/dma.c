@@ -502,7 +502,7 @@ static void step_channel(npu_model *model, actor *a)
             break;
         case MOVING: move(model, ch); return;
         case ENDING:
-            if (!orders_may_end(model, ch)) {
+            if (referee_of(model) != NULL && !referee_of(model)->may_end(model, ch)) {
                 return;
             }
             end_descriptor(model, ch);

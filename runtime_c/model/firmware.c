@@ -56,8 +56,9 @@ static uint64_t drained(npu_model *model, uint64_t seen, uint64_t most)
 /* The model learns what firmware polls for only when it has found it. */
 static void end_poll(npu_model *model, uint32_t address, uint32_t value, uint32_t mask)
 {
+    const bool is_request = register_at(model, address).kind == LOCK_REQUEST;
     model->scheduler->orders.notes.has_blind_poll |=
-        register_at(model, address).kind != LOCK_REQUEST && !poll_lasts(model, address, value, mask);
+        !is_request && !poll_lasts(model, address, value, mask);
     NOTIFY(polled, model, address, value, mask);
 }
 

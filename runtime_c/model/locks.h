@@ -36,5 +36,3 @@ bool lock_acquire(npu_model *model, actor *a, lock *l, int32_t wanted);
 bool lock_may_release(npu_model *model, actor *a, lock *l, int32_t value);
 void lock_release(npu_model *model, actor *a, lock *l, int32_t value);
 void lock_write(npu_model *model, lock *l, int32_t value);
-/* Returns the contest at which the actor has this turn, or NULL if the order is not open. */
-contest *lock_contest(npu_model *model, const actor *a, lock *l, turn_facts t);

@@ -17,7 +17,7 @@
  *   NPU_LAST, id, 0      Among those, the actor that knows least of this one goes first.
  *   NPU_RETRY, line, 0   An iteration of this while loop changes nothing, if no attempt succeeds in
  *                        it and another follows.
- *   NPU_WAIT, line, 0    This attempt is retried until it succeeds, to no other effect. So it waits.
+ *   NPU_WAIT, line, 0    This attempt is only retried until it succeeds, so it is a plain wait.
  */
 #ifndef NPU_CHECK_ORDERS_H
 #define NPU_CHECK_ORDERS_H

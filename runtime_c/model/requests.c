@@ -159,10 +159,12 @@ void request_receive(npu_model *model, group_controller *c, const npu_request *r
         turn_ask(model, &c->actor, c->contest, arrival_of(model, c, request->a));
     } else if (c->is_attempting && !c->has_begun_attempt &&
                (request->kind == NPU_ASK_PHASE || request->kind == NPU_ASK_READ)) {
-        c->contest =
-            request->kind == NPU_ASK_PHASE
-                ? contest_open(model, barrier_name(request->a), true)
-                : contest_of_actor(model, &register_shows(model, (uint32_t)request->a)->actor, true);
+        if (request->kind == NPU_ASK_PHASE) {
+            c->contest = contest_open(model, barrier_name(request->a), true);
+        } else {
+            channel *ch = register_shows(model, (uint32_t)request->a);
+            c->contest = contest_of_actor(model, &ch->actor, true);
+        }
         c->awaits_rest = is_searching(model);
         c->actor.turns.awaited = c->contest;
         model->scheduler->orders.has_attempts = true;

@@ -75,3 +75,10 @@ static inline uint64_t schedule_next_time(const npu_model *model)
 {
     return schedule_is_empty(model) ? UINT64_MAX : model->scheduler->heap[0]->time;
 }
+
+/* Returns NULL if the timing alone decides who goes first, and nobody looks. */
+static inline const referee *referee_of(const npu_model *model)
+{
+    const struct orders *o = &model->scheduler->orders;
+    return o->contest_count > 0 || o->is_slow || is_searching(model) ? o->referee : NULL;
+}

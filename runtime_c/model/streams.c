@@ -234,7 +234,7 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
     const bool is_header = is_between_packets(out);
     if (is_header) {
         out->packet_id = word & PACKET_ID_MASK;
-        if (!orders_may_begin_packet(model, out)) {
+        if (referee_of(model) != NULL && !referee_of(model)->may_begin_packet(model, out)) {
             return false;
         }
         for (size_t k = 0; k < out->link_count; k++) {
@@ -249,8 +249,8 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
     if (outlet_room(model, out) == 0) {
         return false;
     }
-    if (is_header) {
-        orders_begin_packet(model, out);
+    if (is_header && referee_of(model) != NULL) {
+        referee_of(model)->begins_packet(model, out);
     }
     for (size_t k = 0; k < out->link_count; k++) {
         const link *l = &out->links[k];

@@ -19,7 +19,7 @@ static void append(npu_model *model, int64_t word)
 }
 
 /* Once a run is free its attempts go by the clock, and no choices could repeat what follows. */
-static void record(npu_model *model, actor *a, const contest *c, turn_facts t, bool is_taken)
+void turn_log(npu_model *model, actor *a, int32_t name, turn_facts t, bool is_taken)
 {
     struct orders *o = &model->scheduler->orders;
     o->notes.is_too_long |= o->log_words > MOST_LOG_WORDS;
@@ -31,8 +31,9 @@ static void record(npu_model *model, actor *a, const contest *c, turn_facts t, b
         a->turns.is_logged = true;
     }
     const int64_t time = is_taken ? (int64_t)clock_tick(a).time : 0;
-    const int64_t head[KNOWN] = {contest_name(c), name_of(model, a), a->id, t.kind, t.amount, t.value,
-                            (int64_t)o->runs, time, (int64_t)o->logged_count};
+    const int64_t runs = (int64_t)o->runs, count = (int64_t)o->logged_count;
+    const int64_t head[KNOWN] = {name,    name_of(model, a), a->id, t.kind, t.amount,
+                                 t.value, runs,              time,  count};
     for (size_t k = 0; k < KNOWN; k++) {
         append(model, head[k]);
     }
@@ -40,20 +41,6 @@ static void record(npu_model *model, actor *a, const contest *c, turn_facts t, b
         append(model, (int64_t)clock_time_known(a, o->logged[k]->id));
     }
     o->records++;
-}
-
-void turn_wish(npu_model *model, actor *a, const contest *c, turn_facts t)
-{
-    if (c != NULL && a->turns.wished != c) {
-        a->turns.wished = c;
-        record(model, a, c, t, false);
-    }
-}
-
-void turn_log(npu_model *model, actor *a, const contest *c, turn_facts t)
-{
-    a->turns.wished = NULL;
-    record(model, a, c, t, true);
 }
 
 /* Whatever a later run sets off follows all that the controller knows of. */

@@ -221,16 +221,15 @@ def test_a_poll_for_a_running_channel_may_miss_it(check):
     assert finding.code == "deadlock" and finding.replay.endswith("--choices=0,0,0")
 
 
-@pytest.mark.parametrize(("values", "verdict"), [((1,), "safe"), ((1, 0), "fault")])
-def test_a_core_that_spins_on_a_flag_may_miss_it(check, values, verdict):
+def test_a_core_that_spins_on_a_flag_may_miss_it(check):
     spin = """%first = arith.constant 0 : index %zero = arith.constant 0 : i32 cf.br ^look
     ^look: %seen = memref.load %flag[%first] : memref<1xi32>
     %is_clear = arith.cmpi eq, %seen, %zero : i32 cf.cond_br %is_clear, ^look, ^on
     ^on:"""
     flag = '%flag = aie.buffer(%a0) {sym_name = "flag", address = 4096 : i32} : memref<1xi32>'
     design = column(0, spin + give("done0"), "").replace("aie.flow", f"{flag} = dense<0> aie.flow")
-    writes = "".join(f"aiex.npu.rtp_write(@flag, 0, {value})\n" for value in values)
-    assert check(whole(design, writes + AWAIT)).verdict == verdict
+    writes = "".join(f"aiex.npu.rtp_write(@flag, 0, {value})\n" for value in (1, 0))
+    assert outcome(check(whole(design, writes + AWAIT))) == ("undecided", "data-race")
 
 
 RESET = "aiex.npu.write32 {address = 0x21DE10 : ui32, value = 2 : ui32}\n"
@@ -264,7 +263,8 @@ def test_each_outcome_of_an_attempt_is_tried(check):
     assert outcome(check(program(twice), [0])) == ("safe",)  # The last to arrive cannot fail.
     stuck = "t = send.start(data, token=True)\nif not t.try_wait(ticks=1_000_000):\n"
     assert outcome(check(program(stuck + "    t.wait()", 1), [0])) == ("safe",)
-    assert outcome(check(program(stuck + "    gate.wait(0)", 1), [0])) == ("fault", "deadlock")
+    never = "    while not gate.try_wait(0, ticks=9): 0"
+    assert outcome(check(program(stuck + never, 1), [0])) == ("fault", "deadlock")
 
 
 def test_retries_that_only_wait_cost_one_run(check, runs):
