@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from codegen.checker.arguments import Ranges, Space
 from codegen.checker.budget import RAISE_IT, USUAL_WORK, Budget, OutOfBudget
+from codegen.checker.closure import Sweep
 from codegen.checker.coverage import Coverage
 from codegen.checker.depths import advise_depths
-from codegen.checker.dispatches import Sweep, check_dispatches
+from codegen.checker.dispatches import check_dispatches
 from codegen.checker.loaders import with_sizes
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.proofs import Proofs, prove, prove_safe

@@ -8,6 +8,7 @@ from functools import cached_property
 from codegen.checker.outcome import Fault, Outcome
 from codegen.checker.runner import Runner
 from codegen.diag import Code, CodegenError, Diagnostic, Report
+from codegen.ir.configuration import Core
 from codegen.ir.control import SyncOp, TakeTokens, walk
 from codegen.ir.design import Channel
 from codegen.sim.hangs import Hang
@@ -93,4 +94,16 @@ def excuse_spent(runner: Runner, fault: Fault, served: int) -> Outcome | None:
     )
     outcome = Outcome(served=served)
     outcome.warn(Diagnostic("warning", Code.SINGLE_DISPATCH, loc, message, help))
+    return outcome
+
+
+def excuse_long_loop(core: Core, served: int) -> Outcome:
+    """Gives the warning for a core that ends only after more dispatches than were run."""
+    message = (
+        f"the core of {core.tile} ends after a long loop, so the design serves only so many "
+        f"dispatches: {served:,} at least"
+    )
+    outcome = Outcome(served=served)
+    help = "load the design again before the loop ends, or make it loop for ever"
+    outcome.warn(Diagnostic("warning", Code.SINGLE_DISPATCH, core.loc, message, help))
     return outcome

@@ -49,7 +49,7 @@ class Runner:
         self._given = given
         self.stream = stream
         self._reload = sim.reloader()
-        self._starts: dict[tuple[bool, Detail], Snapshot] = {}
+        self._starts: dict[tuple[bool, Detail, bool], Snapshot] = {}
         """Each holds the design before its first dispatch. The key says what is computed."""
         self._hollow_hosts: dict[str | None, list[Host]] = {}
         self._are_inputs_changed = False
@@ -117,8 +117,9 @@ class Runner:
         detail: Detail = "all"
         if trial.config.order == "proven" and sim.has_cores:
             detail = "data" if moves_data else "steering"
-        if (moves_data, detail) in self._starts and not sim.substitutes:
-            sim.restore(self._starts[moves_data, detail])
+        key = moves_data, detail, sim.core_programs.prolongs
+        if key in self._starts and not sim.substitutes:
+            sim.restore(self._starts[key])
             return
         if self._starts:  # Any of them has the stalls and delays that the user has set up.
             sim.restore(next(iter(self._starts.values())))
@@ -131,7 +132,7 @@ class Runner:
         if not sim.substitutes:
             with suppress(CodegenError):  # The dispatch meets that error again, and reports it.
                 sim.start()
-                self._starts[moves_data, detail] = sim.save()
+                self._starts[key] = sim.save()
 
     def _dispatch(self, so_far: Trial, outcome: Outcome, has_next: bool) -> bool:
         config, report = so_far.config, Report()

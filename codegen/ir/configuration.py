@@ -247,6 +247,8 @@ class Reduction(NamedTuple):
     """A loop has been made endless, although it would end within years."""
     depends_on_data: bool
     """Data may decide an address, a check, or code that only computes."""
+    is_prolonged: bool = False
+    """The core really ends after a loop that here goes on for ever."""
 
 
 class Core(NamedTuple):

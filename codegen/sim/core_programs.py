@@ -23,6 +23,8 @@ class CorePrograms:
     def __init__(self, kernels: dict[str, Kernel]) -> None:
         self.has_data = False
         """The user has given inputs, which may decide a core's addresses."""
+        self.prolongs = False
+        """A check has the last loop of each core go on for ever."""
         self.rates: dict[Place, str] = {}
         self._kernels = kernels
         self._made = WeakKeyDictionary[Configuration, dict[object, list[Core]]]()
@@ -30,11 +32,12 @@ class CorePrograms:
     def of(self, configuration: Configuration, detail: Detail) -> list[Core]:
         """The cores of the file come first, in their order."""
         made = self._made.setdefault(configuration, {})
-        key = detail, tuple(self.rates.items())
+        key = detail, tuple(self.rates.items()), self.prolongs and detail != "all"
         if key not in made and detail == "all":
             made[key] = self._whole(configuration)
         elif key not in made:
             knowledge = Knowledge(detail == "data", self.has_data, self._is_bound, self._takes_core)
+            knowledge = knowledge._replace(prolongs=self.prolongs)
             made[key] = reduce_cores(configuration, self.of(configuration, "all"), knowledge)
         return made[key]
 

@@ -111,6 +111,13 @@ def test_a_design_that_ends_is_safe_and_says_how_long(text, served, tmp_path):
     assert f"serves only {served}" in verdict.diagnostics[0].message
 
 
+def test_a_loop_that_is_too_long_to_run_out_still_ends(tmp_path):
+    text = design(FIFOS, worker(COPY, 0xFFFFFF), sequence(exchange(24, 24)))
+    verdict = check(text, tmp_path, budget=0.01)
+    assert (verdict.verdict, codes(verdict)) == ("safe", ["single-dispatch"])
+    assert "any number" not in str(verdict)
+
+
 def test_a_core_that_has_ended_excuses_no_other_hang(tmp_path):
     bystander = "%b = aie.tile(2, 2)\n" + core("b", "")
     stuck = "%gate = aie.lock(%a, 9) {init = 1 : i32}\n"

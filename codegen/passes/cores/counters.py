@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import lcm
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from codegen.passes.cores.constants import (
     base_of,
     displacement,
 )
-from codegen.passes.cores.graph import Program, Step
+from codegen.passes.cores.graph import Block, Program, Step
 
 _ENDLESS_TRIPS = (1 << 31) - 1
+_LONG_TRIPS = 64
 _MOST_UNROLLED = 1024
 """A compiler may have unrolled an endless loop so many times, which scales its step."""
 _BEYOND_ANY_RUN = 1 << 62
@@ -49,25 +50,54 @@ def _counters(program: Program, definitions: Definitions) -> dict[int, Counter]:
     return found
 
 
-def make_loops_endless(program: Program) -> bool:
-    """Drops the test of each loop with 2^31 - 1 trips. Tells whether one could end in practice."""
+class _Test(NamedTuple):
+    """A block that tests a counter against a limit which it has `distance` to go to."""
+
+    block: Block
+    stays: Block
+    leaves: Block
+    distance: int
+    increment: int
+
+
+def _tests(program: Program) -> Iterator[_Test]:
     definitions = program.definitions()
-    counters, could_end = _counters(program, definitions), False
+    counters = _counters(program, definitions)
     for block in program.blocks:
         steps = definitions.get(block.test.a, ()) if block.test else ()
         if len(steps) != 1 or steps[0].name not in ORDERINGS:
             continue
         rising, limit, holds = _bound(program, definitions, steps[0])
         slot, shift = base_of(program, definitions, rising)
-        if limit is None or slot not in counters:
-            continue
-        distance, increment = limit - counters[slot].first - shift, counters[slot].increment
+        if limit is not None and slot in counters:
+            stays, leaves = block.exits if holds else reversed(block.exits)
+            distance = limit - counters[slot].first - shift
+            yield _Test(block, stays, leaves, distance, counters[slot].increment)
+
+
+def make_loops_endless(program: Program) -> bool:
+    """Drops the test of each loop with 2^31 - 1 trips. Tells whether one could end in practice."""
+    could_end = False
+    for block, stays, _, distance, increment in _tests(program):
         is_unrolled = increment <= _MOST_UNROLLED and distance >= _ENDLESS_TRIPS - 2 * increment
         if is_unrolled or distance // increment >= _ENDLESS_TRIPS:
-            block.go_to(block.exits[0 if holds else 1])
+            block.go_to(stays)
             could_end |= distance < _BEYOND_ANY_RUN
     program.tidy()
     return could_end
+
+
+def prolong_last_loop(program: Program) -> bool:
+    """Drops the test of a long loop after which the core just ends. Tells whether there is one."""
+    is_found = False
+    for block, stays, leaves, distance, increment in _tests(program):
+        for _ in program.blocks:
+            leaves = leaves.exits[0] if len(leaves.exits) == 1 else leaves
+        if not leaves.exits and distance // increment >= _LONG_TRIPS:
+            block.go_to(stays)
+            is_found = True
+    program.tidy()
+    return is_found
 
 
 def _bound(program: Program, definitions: Definitions, test: Step) -> tuple[int, int | None, bool]:

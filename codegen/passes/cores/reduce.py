@@ -18,7 +18,7 @@ from codegen.ir.configuration import (
     ViewSlots,
 )
 from codegen.passes.cores.constants import can_fail, fold_constants
-from codegen.passes.cores.counters import make_loops_endless, wrap_counters
+from codegen.passes.cores.counters import make_loops_endless, prolong_last_loop, wrap_counters
 from codegen.passes.cores.graph import ACCESSES, WAITS, Block, Program, Step
 from codegen.passes.cores.loops import join_touches, summarize_loops
 from codegen.passes.cores.unknowns import as_touch, bypass_detours, drop_data, forget, writes_memory
@@ -33,17 +33,21 @@ class Knowledge(NamedTuple):
     """The user has given some, so addresses and checks that depend on data are worth computing."""
     is_bound: Callable[[KernelCall], bool]
     uses_streams: Callable[[KernelCall], bool]
+    prolongs: bool = False
+    """The last loop of a core goes on for ever, so that the state can repeat."""
 
 
 def reduce_cores(
     configuration: Configuration, cores: Sequence[Core], knowledge: Knowledge
 ) -> list[Core]:
     programs = [Program(core) for core in cores]
-    could_end, filled = [], set[Memory]()
+    could_end, prolonged, filled = [], set[Program](), set[Memory]()
     for program in programs:
         _skip_calls(program, knowledge)
         fold_constants(program)
         could_end.append(make_loops_endless(program))
+        if knowledge.prolongs and prolong_last_loop(program):
+            prolonged.add(program)
         memories = program.memories()
         for step in program.steps():
             if step.name == "TOUCH" and writes_memory(step):
@@ -65,6 +69,7 @@ def reduce_cores(
         if is_dry and (streams or (leans and knowledge.has_data)):
             _ask_for_data(program)
         reduction = Reduction({}, frozenset(steering), ends, leans or not is_dry)
+        reduction = reduction._replace(is_prolonged=program in prolonged)
         reduced.append(_assemble(program, reduction))
     return reduced
 
