@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import shlex
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import codegen
 from codegen.cli import main
+from tests.oracle.random_arith import generate
 from tests.support.harness import saved
 
 pytestmark = pytest.mark.model
@@ -158,6 +160,34 @@ def test_a_long_computation_costs_no_work(check):
 def test_an_endless_counter_counts_only_as_far_as_it_steers(check, test, inputs, outputs, verdict):
     text = design(core(f"{TAKE} {DROP} {test} scf.if %go {{ {FILL} }}"), inputs, outputs)
     expect(check(text), verdict, "any number" if verdict == "safe" else "deadlock")
+
+
+def test_what_steers_is_computed_as_in_a_run(tmp_path):
+    """A random program sums what it writes, and the core gives an output only for the right sum."""
+    rng, count = random.Random(2), 0
+    add = f"""func.func @add(%address: i32, %value: i32) {{ %at = arith.constant 0 : index
+      %old = memref.load %s[%at] : {SHARED} %new = arith.addi %old, %value : i32
+      memref.store %new, %s[%at] : {SHARED} return }}"""
+    while count < 25:
+        program, calls = generate(rng, statements=30, calls=4)
+        text = program.text()
+        body = text[text.index("\n", text.index("aie.runtime_sequence")) : text.rindex("}\n}")]
+        body = re.sub(
+            r"aiex.npu.write32(\(.*\)) : i32, i32", r"call @add\1 : (i32, i32) -> ()", body
+        )
+        for args, expected in [call for call in calls if not call[1].failures][:1]:
+            pairs = zip(program.scalars, args, strict=True)
+            given = "".join(f"{v} = arith.constant {int(n)} : {v.type}\n" for v, n in pairs)
+            total = (3 + sum(value for _, value in expected.events)) % (1 << 32)
+            start = f"""func.call @once() : () -> () %sum = memref.load %s[%c0] : {SHARED}
+              %right = arith.constant {total} : i32 %go = arith.cmpi eq, %sum, %right : i32"""
+            functions = f"{add} func.func @once() {{ {given} {body} return }}"
+            text = design(
+                core(f"{TAKE} {DROP} scf.if %go {{ {FILL} }}", start), 2, 2, "", functions
+            )
+            verdict = codegen.check(saved(text, tmp_path), dispatches=1)
+            assert verdict.ok, verdict
+            count += 1
 
 
 # Unknown values.
