@@ -3,7 +3,8 @@
 The language of a fenced block says what is done with it:
 
 - `mlir` is saved under the name that its first line gives in a comment.
-- `sh` has its `codegen` commands run. One that ends in `# fails` must exit with 1.
+- `sh` has its `codegen` commands run. One that ends in `# fails` must exit with 1, and one that
+  ends in `# undecided` with 3.
 - `text` must be among the lines that those commands print.
 - `python` blocks run together as one file, and then so do the tests that they define. One whose
   first line is a comment with a file's name is added to that file instead, which is then run.
@@ -24,8 +25,16 @@ from codegen.cli import main
 from tests.support.harness import CC, ROOT, STRICT, run
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITHOUT_EXAMPLES = {"CHANGELOG", "contributing", "design", "glossary", "performance"}
+WITHOUT_EXAMPLES = {
+    "CHANGELOG",
+    "check-reference",
+    "contributing",
+    "design",
+    "glossary",
+    "performance",
+}
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+STATUSES = {"fails": 1, "undecided": 3}
 SCRIPT = re.compile(r"# (\w+\.py)\n")
 
 
@@ -70,7 +79,7 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
             run(sys.executable, script[1])
         for command in (line for line in block.splitlines() if line in commands):
             status = main(shlex.split(command, comments=True)[1:])
-            assert status == int(command.endswith("# fails")), command
+            assert status == STATUSES.get(command.rpartition("# ")[2], 0), command
     printed = "".join(capsys.readouterr()).splitlines()
     assert [line for line in lines(page, "text") if line not in printed] == []
 
