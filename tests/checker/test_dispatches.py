@@ -335,7 +335,7 @@ def test_a_token_without_a_route_is_left_nowhere(tmp_path):
 
 
 def test_what_a_core_knows_through_another_is_not_lost_between_dispatches(tmp_path):
-    """Only the core in the middle tells the writer that the reader is done."""
+    """Only a third core tells the writer that the reader is done, and no input wakes that."""
     parts = """%n = aie.tile(0, 3)
         %m = aie.tile(0, 4)
         %data = aie.buffer(%n) {address = 32768 : i32} : memref<2xi32> = dense<0>
@@ -352,10 +352,11 @@ def test_what_a_core_knows_through_another_is_not_lost_between_dispatches(tmp_pa
     load = "%v = memref.load %data[%c0] : memref<2xi32>\n"
     writer = passing("free", store, "full")
     hand_on = passing("next", "", "free") + passing("read", "", "next")
+    drain = sequence(move("out", 8, True) + wait("out"))
     cores = (
         core("m", CONSTANTS + loop("round", FOR_EVER, writer)),
         core("n", CONSTANTS + loop("round", FOR_EVER, passing("full", load, "read"))),
-        worker(use("in", "Consume", hand_on + use("out", "Produce"))),
+        worker(use("out", "Produce", hand_on)),
     )
-    verdict = check(design(parts, FIFOS, *cores, sequence(exchange(8, 8))), tmp_path)
+    verdict = check(design(parts, fifo("out", "a", "shim"), *cores, drain), tmp_path)
     assert (verdict.verdict, codes(verdict)) == ("safe", [])
