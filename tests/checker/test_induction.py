@@ -109,6 +109,13 @@ def test_refused_sets_are_counted_and_sampled():
     assert (1000, 25) in proof.samples
 
 
+def test_a_declared_value_that_the_c_refuses_is_a_fault(tmp_path):
+    times = "1 + 300 * (n * 7919 % 65521 == 5)"
+    extra = f"    source.start(data[:4], times={times}, token=False).free()\n"
+    verdict = codegen.check(changed(tmp_path, "pingpong.py", "    for i", f"{extra}    for i"))
+    assert [found.arguments["n"] * 7919 % 65521 for found in verdict.diagnostics] == [5]
+
+
 def test_the_limits_leave_it_unproved():
     path = ROOT / "examples/attention_cache.py"
     assert "budget" in prove(path, work=1000).obstacle

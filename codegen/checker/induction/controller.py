@@ -39,6 +39,9 @@ from codegen.ir.expr import Int, Var
 from codegen.ir.ops import Boundary, WaitQueueNotFull
 from codegen.ir.sequence import Access
 
+_MOST_TRIPS = 256
+"""Without dataflow, no count need agree with a loop's, so a longer one is not run trip by trip."""
+
 
 class _Enter(NamedTuple):
     loop: c.Loop
@@ -296,7 +299,10 @@ class Controller(Actor):
             return
         self.start(at, trips)
         self._values[loop.counter] = bounds[0]
-        if isinstance(trips, Varying):
+        longest = max(max(factor.first, factor.step) for factor in self.countdowns[at].factors)
+        if longest > _MOST_TRIPS and self.array.configuration.is_open:
+            self.countdowns[at] = self.array.counts.left_open(trips)
+        if self.countdowns[at].factors[0].unknown:
             self._begin_trip(loop, at, 0)
 
     def _count(self, s: _Count) -> None:

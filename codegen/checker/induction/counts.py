@@ -114,6 +114,7 @@ class Counts:
         self._factors: dict[Varying, list[Factor]] = {}
         self._scales: dict[Varying, int] = {}
         self._started: dict[Value, Countdown] = {}
+        self._forgotten: dict[Value, Varying] = {}
         self._sources: dict[tuple[Factor, ...], Value] = {}
         self._around: dict[Varying | None, set[Varying | None]] = {}
         for count in sorted(dict.fromkeys(inner for _, inner in self.nests), key=_size):
@@ -147,6 +148,11 @@ class Counts:
             self._started[count] = Countdown(factors, tuple(map(_first_turn, factors)))
             self._sources[factors] = count
         return self._started[count]
+
+    def left_open(self, count: Value) -> Countdown:
+        """Forgets all about a count, except that it is positive."""
+        factor = Factor(self._forgotten.setdefault(count, Varying(column_of(count) - 1)), 1, 1)
+        return Countdown((factor,), (_first_turn(factor),))
 
     def _factorise(self, count: Varying) -> list[Factor]:
         if count not in self._factors:
