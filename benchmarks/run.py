@@ -29,7 +29,14 @@ TOKENISE = r"""
 import re, sys
 re.findall(r'"[^"]*"|[%@^#!]?[\w.$-]+|\S', open(sys.argv[1]).read())
 """
-
+WITHOUT_PROOFS = """
+import sys, codegen
+from codegen.checker import check
+from codegen.checker.induction.proof import Proof
+assert check.prove_safe
+check.prove_safe = lambda *_: Proof("it is switched off")
+sys.exit(not codegen.check(sys.argv[1]).ok)
+"""
 
 LOOPBACK = """aie.device(npu2) {
   %shim = aie.tile(0, 0)
@@ -230,6 +237,9 @@ def check(folder: Path, targets: Targets) -> None:
     seconds = timed(*command, HERE / "decoder.py").seconds
     print(f"  decoder.py is safe for 4,096 lengths in {seconds:.1f} s")
     targets.judge("decoder.py", seconds / yardstick, 75, "times the tokenising of layers 36000")
+    seconds = timed("-c", WITHOUT_PROOFS, HERE / "decoder.py").seconds
+    print(f"  running each of those lengths, in place of a proof, takes {seconds:.1f} s")
+    targets.judge("decoder.py, length by length", seconds / yardstick, 75, "times that tokenising")
 
     faulty = folder / "faulty.mlir"
     faulty.write_text(layers.read_text().replace("aiex.dma_await_task(%c_11999)", ""))

@@ -36,6 +36,8 @@ class Job(NamedTuple):
     recorder: Recorder | None = None
     is_trial: bool = False
     """Only its diagnostics are wanted, and no `Run`."""
+    skips_calls: bool = False
+    """No kernel has a function, so the model need not tell of their calls."""
     moves_data: bool = True
     """The first run after a load or a reset fixes this for the runs that follow."""
 
@@ -112,6 +114,7 @@ class Dispatch:
             "timeline": not (context.is_check or self._job.is_trial),
             "moves_data": self._job.moves_data,
             "takes_long_steps": context.is_check,
+            "skips_calls": self._job.skips_calls,
             "trusts_cores": config.skips_kernels,
             "is_partial": context.loaded.configuration.is_partial and config.order != "ignored",
             "order": getattr(handle.lib, f"NPU_ORDER_{config.order.upper()}"),

@@ -125,6 +125,11 @@ class Simulator:
     def has_cores(self) -> bool:
         return any(self._read(image).cores for image in self._images)
 
+    @cached_property
+    def _has_own_kernels(self) -> bool:
+        cores = (core for image in self._images for core in self._read(image).cores)
+        return any(call.source is not None for core in cores for call in core.calls)
+
     def kernel_names(self) -> set[str]:
         """Names the kernels that the cores of any device in the file call."""
         cores = (core for image in self._images for core in self._read(image).cores)
@@ -198,7 +203,9 @@ class Simulator:
         """Runs only for the diagnostics. Raises `NeedsData` if it cannot do without data."""
         config = self._with_order(config)
         job = self._job(workload, config, report)
-        self.dispatch(job._replace(is_trial=True, moves_data=self.moves_data), config, report)
+        skips_calls = not (self.kernels or self._has_own_kernels)
+        job = job._replace(is_trial=True, skips_calls=skips_calls, moves_data=self.moves_data)
+        self.dispatch(job, config, report)
 
     def _with_order(self, config: RunConfig) -> RunConfig:
         if (self.has_delays or config.follows_order) and config.order == "ignored":

@@ -9,6 +9,9 @@ bool event_raise(npu_model *model, npu_event_kind kind, actor *who, int64_t a, i
     if (model->is_stopped) {
         return false;
     }
+    if (kind == NPU_EVENT_CALL && model->config.skips_calls) {
+        return true;
+    }
     if (!is_request && !is_fatal) {
         const int most = model->order == NPU_ORDER_PROVEN ? REPORTS_IN_A_CHECK : REPORTS_PER_ACTOR;
         if (who->reported[kind] >= (kind == NPU_EVENT_PLAIN_REGISTER ? 1 : most)) {

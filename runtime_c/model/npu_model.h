@@ -306,6 +306,7 @@ typedef struct {
     uint64_t seed;
     uint64_t wait_limit; /* cycles that one wait may last while the array keeps moving */
     bool timeline;
+    bool skips_calls;  /* no kernel does anything, so NPU_EVENT_CALL is not raised */
     bool trusts_cores; /* an opaque core does whatever lets the others go on */
     bool is_partial; /* locks, memory and descriptors may belong to parts that are not loaded */
 

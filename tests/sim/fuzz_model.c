@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "npu_check_orders.h"
 #include "npu_check_snapshots.h"
 #include "npu_model.h"
 
@@ -199,6 +200,19 @@ static void add_op(void)
     }
 }
 
+static void choose(void)
+{
+    static const int32_t firsts[] = {2100, 2300, 2600, 0, -1}, seconds[] = {2400, 2200, 500, 0};
+    int32_t numbers[9];
+    const uint32_t count = below(4) ? 0 : 3 + 3 * below(3);
+    for (uint32_t k = 0; k < count; k += 3) {
+        numbers[k] = firsts[below(COUNT(firsts))];
+        numbers[k + 1] = seconds[below(COUNT(seconds))];
+        numbers[k + 2] = (int32_t)below(7) - 3;
+    }
+    npu_model_choose(model, numbers, count);
+}
+
 static void dispatch(void)
 {
     npu_run_config config = {.wait_limit = 20000};
@@ -212,6 +226,7 @@ static void dispatch(void)
     config.takes_long_steps = below(2);
     size_t spans;
     bool is_whole;
+    choose();
     npu_model_start_run(model, &config);
     npu_model_stall(model, some_channel(below(2)), below(4) ? UINT64_MAX : below(300));
     if (below(4) == 0) {
@@ -229,6 +244,9 @@ static void dispatch(void)
     npu_model_settle(model, 5000);
     npu_model_restart_clock(model);
     finished += npu_model_execute(model, words, length, below(3) == 0);
+    if (below(2)) {
+        npu_model_end_choices(model);
+    }
     npu_model_timeline(model, &spans, &is_whole);
     npu_model_releases(model, &spans, &is_whole);
 }
