@@ -50,6 +50,7 @@ def emit_c(
     queue_guard: bool = True,
     safe_reuse: bool = True,
     loose_types: bool = False,
+    optimize: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
@@ -62,7 +63,7 @@ def emit_c(
     check_choice("backend", backend, BACKENDS)
     wanted = EmitOptions(name, backend, cpp, depfile, makefile)
     options = checked_options(
-        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+        loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
     with _reporting() as report:
         return emit(file, directory, Selection(device, sequence), options, report, wanted)
@@ -78,6 +79,7 @@ def build_txn(
     queue_guard: bool = True,
     safe_reuse: bool = True,
     loose_types: bool = False,
+    optimize: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> bytes:
@@ -85,7 +87,7 @@ def build_txn(
     from codegen.commands.txn import txn
 
     options = checked_options(
-        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+        loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
     with _reporting() as report:
         return txn(file, args, Selection(device, sequence), options, report).content
@@ -100,6 +102,7 @@ def compile_txn(
     queue_guard: bool = True,
     safe_reuse: bool = True,
     loose_types: bool = False,
+    optimize: bool = False,
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
 ) -> Builder:
@@ -107,7 +110,7 @@ def compile_txn(
     from codegen.commands.txn import builder
 
     options = checked_options(
-        loader, queue_guard, safe_reuse, loose_types, profile, warn_unsafe_reuse
+        loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
     with _reporting() as report:
         return builder(file, Selection(device, sequence), options, report)
@@ -128,6 +131,7 @@ def check(
     queue_guard: bool = True,
     safe_reuse: bool = True,
     loose_types: bool = False,
+    optimize: bool = False,
     profile: StrPath | None = None,
 ) -> Verdict:
     """`codegen check`. It raises no `CodegenError`: all errors and warnings are in the result.
@@ -144,7 +148,7 @@ def check(
     if isinstance(after, str):
         raise TypeError(f"after must be a list, such as [{after!r}]")
     earlier = [Earlier(call) if isinstance(call, str) else Earlier(*call) for call in after]
-    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
+    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile, optimize)
     selection, attached = Selection(device, sequence), SimOptions(setup=setup)
     request = SimRequest(file, stream, args, selection, options, attached, earlier)
     return check(request, Report(), dispatches, budget)
@@ -162,13 +166,14 @@ def explain(
     queue_guard: bool = True,
     safe_reuse: bool = True,
     loose_types: bool = False,
+    optimize: bool = False,
     profile: StrPath | None = None,
 ) -> str:
     """`codegen explain`: where an op of the stream comes from, and what it waits for."""
     from codegen.commands.check import explain
     from codegen.commands.sim_request import SimRequest
 
-    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
+    options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile, optimize)
     request = SimRequest(file, stream, args, Selection(device, sequence), options)
     with _reporting() as report:
         return explain(request, op, report)

@@ -210,6 +210,8 @@ def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     summary = "with --no-safe-reuse: warn of descriptors freed while in use"
     add("--warn-unsafe-reuse", action="store_true", help=summary)
     add("--loose-types", action="store_true", help="let transfers go beyond a host buffer's type")
+    summary = "give a shorter stream that moves the same data; no NPU has run one"
+    add("--optimize", action="store_true", help=summary)
     summary = "sample counters at layer boundaries: by an xrt.ini or a blob, or else on all halos"
     add("--profile", nargs="?", const=AUTOMATIC, metavar="INI", help=summary)
 
@@ -225,6 +227,7 @@ def options_of(arguments: Namespace) -> Options:
         arguments.safe_reuse,
         arguments.loose_types,
         arguments.profile,
+        arguments.optimize,
         arguments.warn_unsafe_reuse,
     )
 

@@ -22,6 +22,7 @@ class Options(NamedTuple):
     loose_types: bool = False
     """The sizes in the types of host buffers are not believed."""
     profile: StrPath | None = None
+    optimize: bool = False
     loader_is_stated: bool = False
     """The user has named the loader, so it is more than a default."""
     marks_layers: bool = False
@@ -44,6 +45,7 @@ def checked_options(
     safe_reuse: bool,
     loose_types: bool,
     profile: StrPath | None,
+    optimize: bool,
     warn_unsafe_reuse: bool = False,
 ) -> Options:
     if loader is not None:
@@ -57,6 +59,7 @@ def checked_options(
         safe_reuse,
         loose_types,
         profile,
+        optimize,
         loader_is_stated=loader is not None,
     )
 
@@ -88,6 +91,7 @@ def flags_of(options: Options) -> list[str]:
         no_safe_reuse=not options.safe_reuse,
         loose_types=options.loose_types,
         profile=options.profile,
+        optimize=options.optimize,
     )
 
 

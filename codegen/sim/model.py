@@ -63,6 +63,7 @@ class Model:
         queue_guard: bool = True,
         safe_reuse: bool = True,
         loose_types: bool = False,
+        optimize: bool = False,
         profile: StrPath | None = None,
         ct: StrPath | None = None,
     ) -> None:
@@ -74,7 +75,7 @@ class Model:
         self._skips_kernels = False
         self._config()  # A bad value is refused before the file is read.
         self._report = Report()
-        options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile)
+        options = checked_options(loader, queue_guard, safe_reuse, loose_types, profile, optimize)
         self._sim = open_design(file, Selection(device, sequence), options, self._report)
         with self._reporting():
             if ct is not None:
