@@ -26,6 +26,8 @@ from codegen.sim.simulator import Simulator, StreamCall
 
 _MOST_FINDINGS = 20
 """Each finding costs the runs that confirm it, so a sequence gets only so many."""
+_WORK_FOR_MORE = 1_000_000
+"""The first finding settles the verdict. All others get as much work as it took, and this."""
 
 
 class Subject(NamedTuple):
@@ -94,12 +96,20 @@ class Checker:
         self, subject: Subject, runner: Runner, outcome: Outcome, proofs: Proofs | None
     ) -> list[Finding]:
         """A fault that no replay shows becomes a doubt."""
-        findings = list[Finding]()
+        findings, budget = list[Finding](), runner.budget
+        spare = budget.left
         for fault in outcome.faults.values():
             found = fault.diagnostic
             if len(findings) == _MOST_FINDINGS:
                 break
-            if (replay := find_replay(runner, fault)) is None:
+            spent = budget.spent
+            with budget.allowing(spare):
+                replay = find_replay(runner, fault)
+            cost = budget.spent - spent
+            spare = cost + _WORK_FOR_MORE if replay and not findings else spare - cost
+            if replay is None and findings and spare < 0:
+                break
+            if replay is None:
                 message = f"{found.message}; but no run of the model has shown it"
                 outcome.doubt(Code(found.code), found._loc, message, found.help, found._notes)
                 continue

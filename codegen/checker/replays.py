@@ -45,7 +45,7 @@ def _is_same_hang(found: Fault, shown: Fault) -> bool:
 def _timings(fault: Fault) -> Iterator[RunConfig]:
     """The likeliest come first."""
     found, code = fault.trial.config, fault.diagnostic.code
-    for choices, buffering in product(beginnings(found.choices), _BUFFERINGS):
+    for buffering, choices in product(_BUFFERINGS, beginnings(found.choices)):
         config = found._replace(buffering=buffering, choices=choices)
         if code not in FAULTS:
             yield config
