@@ -88,9 +88,10 @@ def workload(folder: Path, *words: str) -> Path:
 def timed(*arguments: object, status: int = 0) -> Run:
     """One Python process, from start to finish. It must end with that status."""
     command = sys.executable, "-S", HERE / "time_process.py", sys.executable, *arguments
-    seconds, mebibytes, ended_with = map(float, output(*command).split())
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    seconds, mebibytes, ended_with = map(float, done.stdout.split())
     if ended_with != status:
-        sys.exit(f"{shlex.join(map(str, arguments))} has ended with {ended_with:g}, not {status}")
+        sys.exit(f"{done.stderr}{arguments} has ended with status {ended_with:g}, not {status}")
     return Run(seconds, mebibytes)
 
 
