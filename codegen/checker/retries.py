@@ -96,32 +96,46 @@ def _has_effect(s: c.Statement, values: _Values) -> bool:
 
 
 def _retries(body: c.Body) -> Iterator[c.Body]:
-    """Yields each stretch from an attempt to a while loop, since a first iteration is peeled."""
+    """Yields each while loop, alone and from the attempt before, which may be its first."""
     start = None
     for k, s in enumerate(body):
         if _is_attempt(s):
             start = k
-        elif start is not None and isinstance(s, c.Loop) and s.is_while:
-            yield body[start : k + 1]
+        elif isinstance(s, c.Loop) and s.is_while:
+            yield (s,)
+            if start is not None:
+                yield body[start : k + 1]
 
 
-def _follow(retry: c.Body, outcomes: Sequence[int]) -> _Values | None:
-    """Gives the values after attempts with these outcomes, one before the loop and then one in
-    each iteration. It is None if anything else happens."""
-    first, loop = retry[0], retry[-1]
-    assert _is_attempt(first) and isinstance(loop, c.Loop)
-    values: _Values = {}
-    for k, outcome in enumerate(outcomes):
+def _follow(retry: c.Body, outcomes: Sequence[int], may_act: bool = False) -> _Values | None:
+    """Gives the values after attempts with these outcomes, or None if anything else happens.
+
+    A success must end the loop, at the latest in the next iteration. With `may_act`, it may also
+    have effects.
+    """
+    loop, values, left = retry[-1], _Values(), list(outcomes)
+    assert isinstance(loop, c.Loop)
+    aims, has_succeeded = set[object](), False
+    for k in range(len(outcomes) + 2):
         body = (*loop.prologue, *loop.body) if k else retry[:-1]
-        values |= {var: outcome for s in filter(_is_attempt, c.walk(body)) for var in c.defined(s)}
-        values[loop.counter] = None
+        results = (var for s in filter(_is_attempt, c.walk(body)) for var in c.defined(s))
+        values |= dict.fromkeys(results, left[0] if left else None) | {loop.counter: None}
         done = _run(body, values)
-        if len(done) != 1 or not _is_attempt(done[0]) or _aim(done[0]) != _aim(first):
+        attempts = [_aim(s) for s in done if _is_attempt(s)]
+        aims.update(attempts)
+        if len(attempts) > min(len(left), 1) or len(aims) > 1:
+            return None
+        if attempts:
+            has_succeeded = bool(left.pop(0))
+        if len(done) > len(attempts) and not (may_act and has_succeeded):
             return None
         values |= {o.var: _value(o.second if k else o.first, values) for o in loop.carried}
-        if values[loop.carried[-1].var] != 1 - outcome:
+        again = values[loop.carried[-1].var]
+        if not left and again == int(not has_succeeded):
+            return values
+        if again != 1 or (k and not attempts):
             return None
-    return values
+    return None
 
 
 def _aim(attempt: c.SyncOp[Int, Var]) -> object:
@@ -134,14 +148,15 @@ def _agree(states: Iterable[_Values | None], variables: Collection[Var]) -> bool
 
 
 def _repeats(retry: c.Body, steering: set[Var]) -> bool:
-    """Tells whether only a failed attempt leads into the loop, and more failures change nothing."""
-    first, loop = retry[0], retry[-1]
+    """Tells whether a success ends the loop, and more failures change nothing."""
+    loop = retry[-1]
     assert isinstance(loop, c.Loop)
-    values: _Values = dict.fromkeys(c.defined(first), 1)
-    _run(retry[:-1], values)
     carried = [one.var for one in loop.carried if one.var in steering]
-    states = _follow(retry, [0]), _follow(retry, [0, 0])
-    return _value(loop.carried[-1].first, values) == 0 and _agree(states, carried)
+    ends = _follow(retry, [1], may_act=True) and _follow(retry, [0, 1], may_act=True)
+    states = [_follow(retry, [0]), _follow(retry, [0, 0])]
+    if len(retry) == 1:
+        states.append({one.var: _value(one.first, {}) for one in loop.carried})
+    return bool(ends) and loop.counter not in steering and _agree(states, carried)
 
 
 def _only_waits(retry: c.Body, used: set[Var]) -> bool:

@@ -267,9 +267,11 @@ def test_each_outcome_of_an_attempt_is_tried(check):
     assert outcome(check(program(stuck + never, 1), [0])) == ("fault", "deadlock")
 
 
-def test_retries_that_only_wait_cost_one_run(check, runs):
+def test_retries_that_only_wait_cost_one_run(check, runs, tmp_path):
     body = "for i in range(n):\n    gate.arrive()\n    while not gate.try_wait(i & 1, ticks=9): 0"
-    assert outcome(check(program(body, 8), [9])) == ("safe",) and len(runs) == 1
+    for text in program(body, 8), codegen.to_mlir(saved(program(body, 8), tmp_path)):
+        runs.clear()
+        assert outcome(check(text, [9])) == ("safe",) and len(runs) == 1
 
 
 def test_a_retry_of_what_never_comes_is_a_hang(check):
