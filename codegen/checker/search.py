@@ -30,7 +30,7 @@ from codegen.ir.control import Program
 
 # These are shares of the budget.
 _FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 32, 1 / 64
-_ONE_SET = 1 / 64
+_ONE_SET, _SHORT_SET = 1 / 64, 1 / 2048
 _FIRST_EDGES = 1 / 48
 _FAULT_SEEKING = 1 / 24
 """A space that cannot be covered gets so much, and so does the shrinking of faults."""
@@ -169,7 +169,11 @@ class Search:
                 or attempts.outcome.inherited
             ):
                 break
-            attempts.make(values, self._one_set, is_last=self._count == 1)
+            most_work = self._one_set
+            if attempts.faults:  # Other faults are worth a look, but no long wait.
+                dearest = max(found.work for found in attempts.faults.values())
+                most_work = min(most_work, max(_SHORT_SET * self._limit, 4 * dearest))
+            attempts.make(values, most_work, is_last=self._count == 1)
         if not attempts.is_decided:
             self._narrow(_ALL_NARROWING)
         return [values for values in self._edges if values not in attempts]
