@@ -102,6 +102,8 @@ class Search:
         outcome = attempts.outcome
         if outcome.inherited:
             return outcome
+        if is_proved:  # The proof covers all states of the array, so none needs another sweep.
+            outcome.paths.clear()
         if attempts.faults:
             self._shrink()
             by_size = sorted(attempts.faults.items(), key=lambda item: size_of(item[1].values))

@@ -178,8 +178,8 @@ def test_a_program_with_threads_gets_no_workers():
         thread.join()
 
 
-def checked(folder, body, scalars, args=()):
-    verdict = codegen.check(saved(sequence(body, scalars), folder), args)
+def checked(folder, body, scalars, args=(), **options):
+    verdict = codegen.check(saved(sequence(body, scalars), folder), args, **options)
     (covered,) = json.loads(verdict.to_json())["sequences"] or [None]
     return verdict, covered
 
@@ -214,5 +214,5 @@ def test_a_declared_value_needs_only_some_value_of_a_free_scalar(tmp_path):
 
 def test_a_call_that_is_too_long_to_build_is_no_refusal(tmp_path):
     body = ["total = 1", "for i in range(n):", "    total = (total * 3) % 7", send("total")]
-    verdict, _ = checked(tmp_path, body, "n: i32", [range(1, 2**30, 2**29)])
-    assert verdict.verdict == "undecided"
+    verdict, _ = checked(tmp_path, body, "n: i32", [range(1, 2**30, 2**29)], budget=0.02)
+    assert [doubt.code for doubt in verdict.undecided] == ["too-large"]
