@@ -68,6 +68,7 @@ def emit(
     # Other sequences in the directory include the runtime, and need not be rebuilt for nothing.
     current = {path for path in map(Path, shared) if has_content(path, outputs[path])}
     write_files({path: text for path, text in outputs.items() if path not in current}, inputs)
+    report.add_savings()
     return list(outputs)
 
 

@@ -33,7 +33,12 @@ def txn(
     module = read_file(file, report)
     program = _program(module, selection, options, report)
     report.activity = "building", None
-    words = build_stream(program, bind_either(program, arguments), options.loader, report).words
+    values = bind_either(program, arguments)
+    words = build_stream(program, values, options.loader, report).words
+    if options.optimize:
+        from codegen.commands.savings import report_savings
+
+        report_savings(module, selection, values, len(words), options, report)
     content = b"".join(b"%08X\n" % word for word in words) if format == "hex" else bytes_of(words)
     return Output(content, [*module.files, *options.files])
 

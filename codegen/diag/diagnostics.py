@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Literal
 
 from codegen.diag.codes import Code
+from codegen.diag.savings import Savings
 from codegen.diag.source import Loc
 
 Note = tuple[Loc, str]
@@ -163,6 +164,7 @@ class Report:
         self.warnings: list[Diagnostic] = []
         self.remarks: list[str] = []
         """A command says these of its work if it succeeds."""
+        self.savings = Savings()
         self.failures = 0
         """This counts the errors so far, including those that repeat an earlier one."""
         self.activity: tuple[str, Callable[[], float] | None] = ("", None)
@@ -206,6 +208,9 @@ class Report:
         self, code: Code, loc: Loc, message: str, help: str = "", notes: Iterable[Note] = ()
     ) -> None:
         self.add([Diagnostic("warning", code, loc, message, help, notes)])
+
+    def add_savings(self) -> None:
+        self.remarks += map(printable, self.savings.lines())
 
     def raise_errors(self) -> None:
         if self.errors:
