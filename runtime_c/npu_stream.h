@@ -76,9 +76,8 @@ NPU_HOT void npu_copy(uint32_t *restrict to, const uint32_t *restrict from, size
     }
 }
 
-/* Appends a table of `ops` ops. Returns the copy, or NULL if it could only be counted. */
-NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t count, uint32_t ops,
-                             uint32_t line)
+/* Makes room for `ops` ops of `count` words. Returns it, or NULL if they could only be counted. */
+NPU_HOT uint32_t *npu_reserve(npu_stream *stream, size_t count, uint32_t ops, uint32_t line)
 {
     const size_t start = stream->length;
     stream->length += count;
@@ -87,8 +86,18 @@ NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t c
         stream->full_line = stream->full_line != 0 ? stream->full_line : line;
         return NULL;
     }
-    npu_copy(stream->words + start, table, count);
     return stream->words + start;
+}
+
+/* Appends a table of `ops` ops. Returns the copy, or NULL if it could only be counted. */
+NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t count, uint32_t ops,
+                             uint32_t line)
+{
+    uint32_t *words = npu_reserve(stream, count, ops, line);
+    if (words != NULL) {
+        npu_copy(words, table, count);
+    }
+    return words;
 }
 
 /* The op comes from a table, since GCC copies one that is built on the stack much more slowly. */

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 from codegen.devices import split_address
 from codegen.devices.registers import ChannelRegister, Role, decode, pack, unpack
 from codegen.devices.tiles import CONTROLLER_ID, Direction
@@ -86,18 +88,30 @@ class StreamBuilderWriter(FunctionWriter):
         starts = self._name_starts(template, holes)
         line = template.entries[0].origin.loc.line
         table = self.array(f"ops_{line}", self._rows(template, starts))
-        call = f"npu_append(&out, {table}, NPU_COUNT({table}), {len(template.entries)}, {line})"
+        call = self.append(table, len(template.entries), line)
         if holes:
             self.fills_in = True
             self.line(f"w = {call};")
             with self.braces("if (w != NULL)"):
                 for hole in holes:
-                    self._fill(hole, template.entries[hole.op], starts[hole.op])
+                    with self.filling(hole.value):
+                        self._fill(hole, template.entries[hole.op], starts[hole.op])
         else:
             self.line(f"(void){call};")
         for statement in deferred:
             self.statement(statement)
         self.lines.append("")
+
+    def append(self, table: str, op_count: int, line: int) -> str:
+        """Gives the call that appends a table."""
+        return f"npu_append(&out, {table}, NPU_COUNT({table}), {op_count}, {line})"
+
+    def filling(self, value: Int) -> AbstractContextManager[None]:
+        """Surrounds the stores of holes that depend on the variables of `value`."""
+        return nullcontext()
+
+    def store(self, word: str, value: str, comment: str) -> None:
+        self.line(f"w[{word}] = {value};", comment)
 
     def _name_starts(self, template: Template, holes: list[Hole]) -> dict[int, str]:
         """Declares a name for the first word of each op that has holes."""
@@ -204,7 +218,7 @@ class StreamBuilderWriter(FunctionWriter):
                 comment = word_fields(origin.tile.kind, word - first, hole.value)
         elif form is ops.WAIT:
             comment = form.meaning(word)
-        self.line(f"w[{start} + {offset}] = {text};", comment)
+        self.store(f"{start} + {offset}", text, comment)
 
 
 def _appends(body: c.Body) -> bool:
