@@ -34,10 +34,10 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         elif words[-1:] == ["--profile"] and _DESIGN_PATH.fullmatch(word):
             words[-1] += f"={AUTOMATIC}"  # argparse would take FILE for its value.
         words.append(word)
-    return _parser().parse_args(words)
+    return _parser(words).parse_args(words)
 
 
-def _parser() -> ArgumentParser:
+def _parser(words: Sequence[str]) -> ArgumentParser:
     parser = ArgumentParser(
         prog="codegen",
         description="Compiles the runtime sequence of an AMD AI Engine design to plain C.",
@@ -46,10 +46,14 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"codegen {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in words:  # The flags of the other commands would only slow the start.
+            add_arguments(command)
+    return parser
 
-    emit = command("emit", "write C for any arguments: a stream builder, or firmware")
+
+def _add_emit_arguments(emit: ArgumentParser) -> None:
     _add_design_arguments(emit)
     add = emit.add_argument
     add("-o", "--output", type=_file, required=True, metavar="DIR", help="where the files go")
@@ -62,23 +66,25 @@ def _parser() -> ArgumentParser:
     summary = f"print the IR after one of {', '.join(STAGES)}; or all"
     add("--print-ir", choices=[*STAGES, "all"], metavar="STAGE", help=summary)
 
-    txn = command("txn", "write the instruction stream for given arguments")
+
+def _add_txn_arguments(txn: ArgumentParser) -> None:
     _add_design_arguments(txn)
     add = txn.add_argument
     add("-o", "--output", required=True, metavar="PATH", help="such as insts.bin; - for stdout")
     add("--args", type=_scalars, default=[], help=_SCALARS)
     add("--format", choices=["bin", "hex"], default="bin", help="hex is one word a line")
 
-    disasm = command("disasm", "print an instruction stream as readable ops")
+
+def _add_disasm_arguments(disasm: ArgumentParser) -> None:
     disasm.add_argument("file", metavar="STREAM", help="binary or hexadecimal; - for stdin")
 
-    mlir = command("mlir", "print the sequences of a Python file in mlir-aie's notation")
+
+def _add_mlir_arguments(mlir: ArgumentParser) -> None:
     _add_selection(mlir, "a Python design, which is executed")
     mlir.add_argument("-o", "--output", default="-", metavar="PATH", help="default: stdout")
 
-    _add_run_arguments(command("run", "run a design, or a stream, on a model of the array"))
 
-    check = command("check", "say whether any timing could bring a hang or a race")
+def _add_check_arguments(check: ArgumentParser) -> None:
     _add_model_arguments(check, _ranges, "values or ranges: 8,1 or n=1..64,k=64..4096:64")
     _add_sim_options(check)
     summary = "check only N dispatches on one array (default: any number)"
@@ -87,13 +93,11 @@ def _parser() -> ArgumentParser:
     check.add_argument("--budget", type=_factor, default=1.0, metavar="FACTOR", help=summary)
     check.add_argument("--format", choices=["text", "json"], default="text")
 
-    explain = command("explain", "say what an op of the stream is, and what it waits for")
+
+def _add_explain_arguments(explain: ArgumentParser) -> None:
     _add_model_arguments(explain, _scalars, _SCALARS)
     add = explain.add_argument
     add("--op", type=_count(0), required=True, metavar="INDEX", help="counts from 0")
-
-    _add_profile_commands(command("profile", "measure transfers with performance counters"))
-    return parser
 
 
 def _add_profile_commands(profile: ArgumentParser) -> None:
@@ -164,7 +168,9 @@ def _add_run_arguments(run: ArgumentParser) -> None:
     add("--dispatches", type=_count(1), default=1, metavar="N", help="run N times on one array")
     add("--ct", metavar="PATH", help="carry out a CT script, and report its counters")
     add("--samples", type=_file, metavar="PATH", help="save those of --profile or --ct, as JSON")
-    add("--skip-kernels", action="store_true", help="a kernel that is not bound does nothing")
+    add(
+        "--skip-kernels", action="store_true", help="skip unbound kernels, and code that cannot run"
+    )
 
     each = _add_sim_options(run)
     each("--sink", "CH=PATH", "save what an MM2S channel sends", _saved)
@@ -331,3 +337,15 @@ def _integer(text: str) -> int:
     if not re.fullmatch(r"[-+]?(0[xX][0-9a-fA-F]{1,40}|[0-9]{1,40})", text):
         raise ArgumentTypeError(f"{text!r} is not an integer, true or false")
     return int(text, 16 if "x" in text.lower() else 10)
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
+    "emit": ("write C for any arguments: a stream builder, or firmware", _add_emit_arguments),
+    "txn": ("write the instruction stream for given arguments", _add_txn_arguments),
+    "disasm": ("print an instruction stream as readable ops", _add_disasm_arguments),
+    "mlir": ("print the sequences of a Python file in mlir-aie's notation", _add_mlir_arguments),
+    "run": ("run a design, or a stream, on a model of the array", _add_run_arguments),
+    "check": ("say whether any timing could bring a hang or a race", _add_check_arguments),
+    "explain": ("say what an op of the stream is, and what it waits for", _add_explain_arguments),
+    "profile": ("measure transfers with performance counters", _add_profile_commands),
+}

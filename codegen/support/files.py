@@ -18,12 +18,20 @@ from codegen.support.signals import unwinding_on_signals
 StrPath = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
+_CACHE_VERSION = "v1"
 
 
 def shipped(folder: str) -> Path:
     """Our data folders lie inside the package in a wheel, but beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("CODEGEN_CACHE_DIR"):
+        return Path(chosen, _CACHE_VERSION)
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(base, "npu-codegen", _CACHE_VERSION)
 
 
 def display_name(path: StrPath) -> str:

@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pickle import UnpicklingError
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
-from codegen.support.files import shipped
+from codegen.support.files import cache_directory, shipped
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling them is a tenth of a small `emit`, which must also work without a cache."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            os.makedirs(self.directory, 0o700, exist_ok=True)
+            super().dump_bytecode(bucket)
+
 
 _ENVIRONMENT = Environment(
+    bytecode_cache=_CompiledTemplates(str(cache_directory())),
     loader=FileSystemLoader(shipped("templates")),
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -133,6 +132,8 @@ def keys(names: str) -> frozenset[str]:
 @lru_cache(256)
 def suggestion(key: str, known: frozenset[str]) -> str | None:
     """Gives the attribute that `key` may be a misspelling of."""
+    from difflib import get_close_matches  # Only an error needs it.
+
     names = sorted(name for name in known if not name.startswith("$"))
     return next(iter(get_close_matches(key[:100], names, n=1, cutoff=0.75)), None)
 

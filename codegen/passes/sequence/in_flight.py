@@ -50,11 +50,18 @@ class InFlight:
 
     def choose(self, tile: Tile, ids: Iterable[int]) -> int | None:
         """The first id that is proven free, or else the one that needs the shortest wait."""
-        best, most_behind = None, -1
+        queues = [queue for _, queue in self._queues.get(tile.address, {}).values()]
+        unproven = []
         for id in ids:
-            users = self.users(tile, id)
-            if not users:
+            for queue in queues:
+                if queue.pushes_behind(id) is not None:
+                    unproven.append(id)
+                    break
+            else:
                 return id
+        best, most_behind = None, -1
+        for id in unproven:
+            users = self.users(tile, id)
             behind = min(-1 if channel.is_trace else behind for channel, behind in users)
             if behind > most_behind:
                 best, most_behind = id, behind
