@@ -2,4 +2,4 @@
 
 __version__ = "0.1.0"
 
-RUNTIME_VERSION = 3
+RUNTIME_VERSION = 4

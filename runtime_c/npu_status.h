@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Emitted code refuses to compile against headers of another revision. */
-#define NPU_RUNTIME_VERSION 3
+#define NPU_RUNTIME_VERSION 4
 
 /* The numbers are stable. */
 typedef enum npu_status {

@@ -3,7 +3,7 @@
 #define NPU_STREAM_H
 
 #include "npu_queue.h"
-#include "npu_txn.h"
+#include "npu_update.h"
 
 enum {
     NPU_OP_WRITE = 0x00, NPU_OP_BLOCKWRITE = 0x01, NPU_OP_MASKWRITE = 0x03, NPU_OP_MASKPOLL = 0x04,
@@ -39,7 +39,6 @@ enum {
 /* Stands in a table for a word that is filled in after the table is copied. */
 #define NPU_LATER 0
 
-enum { NPU_HEADER_DEVICE, NPU_HEADER_SHAPE, NPU_HEADER_OPS, NPU_HEADER_BYTES, NPU_HEADER_WORDS };
 #define NPU_MAX_WORDS 0x3FFFFFFFU /* the header holds the size in bytes in one word */
 
 /* A builder keeps what it changes often in this local, which can live in registers. */
@@ -49,13 +48,22 @@ typedef struct {
     size_t length; /* keeps counting once the buffer is full */
     uint32_t ops;
     uint32_t full_line; /* the source line of the first ops that did not fit, or 0 */
+
+    npu_update *update; /* NULL in NAME_txn() */
+    size_t kept;        /* the tables that end here or earlier are in the buffer already */
+    size_t start;       /* of the latest table */
 } npu_stream;
 
 /* The header stays zero until npu_finish() has seen the whole stream. */
-static inline npu_stream npu_begin(const npu_txn *txn)
+static inline npu_stream npu_begin(npu_txn *txn, npu_update *update)
 {
     const size_t capacity = txn->words != NULL ? txn->capacity : 0;
-    const npu_stream stream = {txn->words, capacity, NPU_HEADER_WORDS, 0, 0};
+    const size_t kept = update != NULL ? update->kept : 0;
+    const npu_stream stream = {txn->words, capacity, NPU_HEADER_WORDS, 0, 0, update, kept, 0};
+    if (txn->words != NULL) {
+        txn->written = txn->words;
+        txn->writer = NULL;
+    }
     for (size_t i = 0; i < NPU_HEADER_WORDS; i++) {
         if (i < capacity) {
             stream.words[i] = 0;
@@ -76,20 +84,24 @@ NPU_HOT void npu_copy(uint32_t *restrict to, const uint32_t *restrict from, size
     }
 }
 
-/* Makes room for `ops` ops of `count` words. Returns it, or NULL if they could only be counted. */
+/* Makes room for `ops` ops of `count` words. Returns it, or NULL if they are there already, or could
+ * only be counted. */
 NPU_HOT uint32_t *npu_reserve(npu_stream *stream, size_t count, uint32_t ops, uint32_t line)
 {
-    const size_t start = stream->length;
+    stream->start = stream->length;
     stream->length += count;
     stream->ops += ops;
+    if (stream->length <= stream->kept) {
+        return NULL;
+    }
     if (stream->length > stream->capacity) {
         stream->full_line = stream->full_line != 0 ? stream->full_line : line;
         return NULL;
     }
-    return stream->words + start;
+    return stream->words + stream->start;
 }
 
-/* Appends a table of `ops` ops. Returns the copy, or NULL if it could only be counted. */
+/* Appends a table of `ops` ops. Returns the copy, or NULL as npu_reserve() does. */
 NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t count, uint32_t ops,
                              uint32_t line)
 {
@@ -98,6 +110,71 @@ NPU_HOT uint32_t *npu_append(npu_stream *stream, const uint32_t *table, size_t c
         npu_copy(words, table, count);
     }
     return words;
+}
+
+/* Tells whether the latest table was there already, and one of these scalars has changed. */
+NPU_HOT bool npu_is_stale(const npu_stream *stream, uint32_t scalars)
+{
+    return stream->length <= stream->kept && (stream->update->changed & scalars) != 0;
+}
+
+/* Sets a word of a stale table. */
+NPU_HOT void npu_revise(const npu_stream *stream, size_t word, uint32_t value)
+{
+    npu_revise_word(stream->update, stream->words, stream->start + word, value);
+}
+
+/* The path has left that of the previous call, so the tables from here on must be copied. */
+NPU_HOT void npu_rebuild(npu_stream *stream)
+{
+    stream->kept = stream->kept < stream->length ? stream->kept : stream->length;
+}
+
+/* The path depends on these scalars, in a way that is too long to note. */
+NPU_HOT void npu_rebuild_if(npu_stream *stream, uint32_t scalars)
+{
+    if (stream->update != NULL && (stream->update->changed & scalars) != 0) {
+        npu_rebuild(stream);
+    }
+}
+
+/* The path depends on this value, which is the same each time that a call comes here. */
+NPU_HOT void npu_decide(npu_stream *stream, size_t note, int64_t value)
+{
+    if (stream->update != NULL && npu_note(stream->update, note, value)) {
+        stream->update->changed |= NPU_PATH;
+        npu_rebuild(stream);
+    }
+}
+
+/* An outermost loop keeps the iterations that the previous call has had too. It has two notes. */
+NPU_HOT void npu_begin_loop(npu_stream *stream, size_t note, int64_t trips)
+{
+    if (stream->update != NULL && stream->update->notes[note] != trips) {
+        const size_t end = (size_t)stream->update->notes[note + 1U];
+        if (stream->length <= end && end < stream->kept) {
+            stream->kept = end;
+        }
+    }
+}
+
+NPU_HOT void npu_end_loop(npu_stream *stream, size_t note, int64_t trips)
+{
+    npu_decide(stream, note, trips);
+    if (stream->update != NULL) {
+        stream->update->notes[note + 1U] = (int64_t)stream->length;
+    }
+}
+
+/* Every path comes here. If it does so after as many words as before, the rest is in place. */
+NPU_HOT void npu_rejoin(npu_stream *stream, size_t note)
+{
+    npu_update *const update = stream->update;
+    if (update != NULL && !npu_note(update, note, (int64_t)stream->length) &&
+        stream->length <= update->record->length) {
+        npu_mark_words(update, stream->kept, stream->length);
+        stream->kept = update->record->length;
+    }
 }
 
 /* The op comes from a table, since GCC copies one that is built on the stack much more slowly. */
@@ -184,6 +261,9 @@ static inline npu_status npu_finish(npu_txn *txn, const npu_stream *stream, uint
             stream->words[NPU_HEADER_OPS] = stream->ops;
             stream->words[NPU_HEADER_BYTES] = (uint32_t)stream->length * NPU_WORD_BYTES;
         }
+    }
+    if (stream->update != NULL) {
+        stream->update->kept = stream->kept;
     }
     txn->length = stream->length;
     return status;

@@ -3,6 +3,9 @@
  * A builder, NAME_txn(), writes the instruction stream of one runtime sequence into a buffer
  * that the caller owns. It allocates nothing, touches no hardware and keeps all its state on
  * the stack, so any number of calls may run at once, each with its own npu_txn.
+ *
+ * NAME_update() gives the same result, but starts from the stream that its previous call has left
+ * in the buffer. NAME_changed() then tells which parts of the buffer the device must see again.
  */
 #ifndef NPU_TXN_H
 #define NPU_TXN_H
@@ -23,6 +26,25 @@ typedef struct npu_txn {
     const char *check; /* the rule that was broken, as a string that lives for ever */
     uint32_t line;     /* the line of the sequence's source file */
     int64_t value;     /* the value that broke the rule */
+
+    /* Private. They let an update see that the latest call has overwritten its stream. */
+    const void *written, *writer;
 } npu_txn;
+
+/* A part of the buffer, in bytes. It consists of whole 64-byte lines, which count from the start of
+ * the buffer, except that it ends where the stream does. */
+typedef struct npu_range {
+    size_t offset;
+    size_t size;
+} npu_range;
+
+/* Private. This is the part of a NAME_state that is alike for all sequences. */
+typedef struct npu_record {
+    const uint32_t *words; /* the buffer that holds the stream, or NULL if none does */
+    size_t length;         /* in words */
+    size_t rebuilt;        /* all words from here on have changed; a map has the others */
+    uint32_t ops;
+    uint32_t shift;        /* a bit of the map stands for 2^shift words */
+} npu_record;
 
 #endif

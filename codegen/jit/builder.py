@@ -27,7 +27,9 @@ _TRIP_LIMIT = b"""
 class CompiledBuilder:
     def __init__(self, program: Program, loader: Loader, most_trips: int | None = None) -> None:
         """With `most_trips`, a call is given up once its loops have run that often."""
-        files = runtime_files("txn") | sequence_files("builder", program, loader=loader)
+        files = runtime_files("txn") | sequence_files(
+            "builder", program, loader=loader, with_update=False
+        )
         if most_trips is not None:
             files["npu_stream.h"] += _TRIP_LIMIT % most_trips
         self._most_trips = most_trips

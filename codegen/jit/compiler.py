@@ -19,17 +19,10 @@ from typing import Any
 import _cffi_backend
 
 from codegen.diag import Code, Loc, error_at
+from codegen.support.files import cache_directory
 from codegen.support.signals import unwinding_on_signals
 
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-shared")
-_CACHE_VERSION = "v1"
-
-
-def cache_directory() -> Path:
-    if chosen := os.environ.get("CODEGEN_CACHE_DIR"):
-        return Path(chosen, _CACHE_VERSION)
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(base, "npu-codegen", _CACHE_VERSION)
 
 
 def load_library(files: Mapping[str, bytes], headers: Sequence[str], loc: Loc) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@
 
 #include "npu_firmware.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another release");
 
 /* NPU_<column>_<row>_* belong to a tile. NPU_<op>_<field> is the index of a word in an op. */
 #define NPU_0_0_BD(id) (0x0001D000U + (id) * 32U) /* shim (0, 0) + 0x1D000 */

@@ -5,7 +5,7 @@
 
 #include "npu_stream.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another release");
 
 /* NPU_<column>_<row>_* belong to a tile. NPU_<op>_<field> is the index of a word in an op. */
 #define NPU_0_0_BD(id) (0x0001D000U + (id) * 32U) /* shim (0, 0) + 0x1D000 */
@@ -23,12 +23,14 @@ _Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another rel
 #define NPU_DEVICE 0x06040100U /* rows, generation, TXN minor and major */
 #define NPU_PATCH_OFFSET_LOW 10
 #define NPU_PATCH_REGISTER 6
+#define NPU_SCALAR_blocks 0x00000001U
 #define NPU_SHAPE 0x00000108U /* memtile rows, columns */
 #define NPU_WRITE_VALUE 4
 
-npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
+/* pingpong_txn() has no `update`. */
+static npu_status npu_build(npu_txn *txn, npu_update *update, int32_t blocks)
 {
-    npu_stream out = npu_begin(txn);
+    npu_stream out = npu_begin(txn, update);
     uint32_t *w; /* the latest table, as copied into the stream */
 
     /* Descriptors of tile (0, 0), ids 0 to 15 */
@@ -69,6 +71,8 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
         w[blockwrite_16 + NPU_BLOCKWRITE_DATA + 0] = (uint32_t)total; /* length */
         w[patch_16 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(result_bd);
         w[write_19 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(result_bd);
+    } else if (npu_is_stale(&out, NPU_SCALAR_blocks)) {
+        npu_revise(&out, blockwrite_16 + NPU_BLOCKWRITE_DATA + 0, (uint32_t)total);
     }
 
     const uint32_t first_bd = npu_pool_pop(&pool_0_0);
@@ -89,6 +93,8 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
         w[patch_22 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(first_bd);
         w[write_25 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(first_bd);
     }
+
+    npu_begin_loop(&out, 1, blocks);
 
     /* line 27 */
     uint32_t previous_bd = first_bd;
@@ -131,6 +137,8 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
         }
         previous_bd = next_bd;
     }
+    npu_end_loop(&out, 1, blocks);
+    npu_rejoin(&out, 3);
 
     static const uint32_t ops_38[] = {
         /* line 38: wait for a token */
@@ -141,4 +149,27 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
     (void)npu_append(&out, ops_38, NPU_COUNT(ops_38), 2, 38);
 
     return npu_finish(txn, &out, NPU_DEVICE, NPU_SHAPE, 7);
+}
+
+npu_status pingpong_txn(npu_txn *txn, int32_t blocks)
+{
+    return npu_build(txn, NULL, blocks);
+}
+
+npu_status pingpong_update(npu_txn *txn, pingpong_state *state, int32_t blocks)
+{
+    if (txn->words == NULL) {
+        return npu_build(txn, NULL, blocks);
+    }
+    npu_update update = {&state->record, state->notes, state->map, NPU_COUNT(state->map), 0, 0};
+    npu_note_scalar(&update, 0, NPU_SCALAR_blocks, blocks);
+    if (!npu_begin_update(txn, &update)) {
+        return npu_end_update(txn, &update, NPU_OK);
+    }
+    return npu_end_update(txn, &update, npu_build(txn, &update, blocks));
+}
+
+bool pingpong_changed(const pingpong_state *state, npu_range *range)
+{
+    return npu_next_change(&state->record, state->map, range);
 }

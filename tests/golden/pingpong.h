@@ -28,6 +28,25 @@ extern "C" {
  */
 npu_status pingpong_txn(npu_txn *txn, int32_t blocks);
 
+/* What an update remembers of one buffer. Zero it before the first call. Its fields are private. */
+typedef struct pingpong_state {
+    npu_record record;
+    int64_t notes[4];
+    uint64_t map[512];
+} pingpong_state;
+
+/* Gives the same result, but writes only what differs from the previous call's stream.
+ *
+ * It builds in full with a zeroed state, with another buffer, and after a failure. If anything else
+ * has written to the stream, zero the state. If `txn->words` is NULL, the state stays as it is.
+ */
+npu_status pingpong_update(npu_txn *txn, pingpong_state *state, int32_t blocks);
+
+/* Moves `range` to the next part of the buffer that the latest update has changed, if there is one.
+ * Start with a zeroed range, and flush each part before the next update.
+ */
+bool pingpong_changed(const pingpong_state *state, npu_range *range);
+
 #ifdef __cplusplus
 }
 #endif

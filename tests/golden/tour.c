@@ -6,7 +6,7 @@
 
 #include "npu_stream.h"
 
-_Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another release");
+_Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another release");
 
 /* NPU_<column>_<row>_* belong to a tile. NPU_<op>_<field> is the index of a word in an op. */
 #define NPU_0_0_BD(id) (0x0001D000U + (id) * 32U) /* shim (0, 0) + 0x1D000 */
@@ -28,12 +28,17 @@ _Static_assert(NPU_RUNTIME_VERSION == 3, "the npu_*.h headers are of another rel
 #define NPU_DEVICE 0x06030100U /* rows, generation, TXN minor and major */
 #define NPU_PATCH_OFFSET_LOW 10
 #define NPU_PATCH_REGISTER 6
+#define NPU_SCALAR_height 0x00000001U
+#define NPU_SCALAR_pad 0x00000004U
+#define NPU_SCALAR_width 0x00000002U
 #define NPU_SHAPE 0x00000104U /* memtile rows, columns */
 #define NPU_WRITE_VALUE 4
 
-npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
+/* tour_txn() has no `update`. */
+static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, int64_t width,
+    bool pad)
 {
-    npu_stream out = npu_begin(txn);
+    npu_stream out = npu_begin(txn, update);
     uint32_t *w; /* the latest table, as copied into the stream */
 
     /* Descriptors of tile (0, 1), ids 24 to 47 */
@@ -82,7 +87,11 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
     w = npu_append(&out, ops_22, NPU_COUNT(ops_22), 2, 22);
     if (w != NULL) {
         w[write_22 + NPU_WRITE_VALUE] = (uint32_t)bands32;
+    } else if (npu_is_stale(&out, NPU_SCALAR_height)) {
+        npu_revise(&out, write_22 + NPU_WRITE_VALUE, (uint32_t)bands32);
     }
+
+    npu_decide(&out, 3, (int64_t)pad);
 
     /* line 25 */
     uint32_t send_bd;
@@ -103,6 +112,8 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
         w = npu_append(&out, ops_28, NPU_COUNT(ops_28), 1, 28);
         if (w != NULL) {
             w[blockwrite_28 + NPU_BLOCKWRITE_REGISTER] = NPU_0_1_BD(padded_bd);
+        } else if (npu_is_stale(&out, NPU_PATH)) {
+            npu_revise(&out, blockwrite_28 + NPU_BLOCKWRITE_REGISTER, NPU_0_1_BD(padded_bd));
         }
 
         send_bd = padded_bd;
@@ -119,11 +130,17 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
         w = npu_append(&out, ops_37, NPU_COUNT(ops_37), 1, 37);
         if (w != NULL) {
             w[blockwrite_37 + NPU_BLOCKWRITE_REGISTER] = NPU_0_1_BD(plain_bd);
+        } else if (npu_is_stale(&out, NPU_PATH)) {
+            npu_revise(&out, blockwrite_37 + NPU_BLOCKWRITE_REGISTER, NPU_0_1_BD(plain_bd));
         }
 
         send_bd = plain_bd;
         send_repeat = 0U;
     }
+    npu_rejoin(&out, 4);
+
+    npu_rebuild_if(&out, NPU_PATH);
+    npu_begin_loop(&out, 5, npu_ceil_div(height, 8));
 
     /* line 43 */
     if (height > 0) {
@@ -181,6 +198,13 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
                 w[patch_45 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(memcpy_bd);
                 w[patch_45 + NPU_PATCH_OFFSET_LOW] = (uint32_t)memcpy_bytes;
                 w[write_45 + NPU_WRITE_VALUE] = NPU_START_BD(memcpy_bd);
+            } else if (npu_is_stale(&out, NPU_SCALAR_width | NPU_PATH)) {
+                npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_REGISTER, NPU_0_0_BD(memcpy_bd));
+                npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_DATA + 4,
+                    0x80800000U | memcpy_d1_step);
+                npu_revise(&out, patch_45 + NPU_PATCH_REGISTER, NPU_0_0_BD_WORD1(memcpy_bd));
+                npu_revise(&out, patch_45 + NPU_PATCH_OFFSET_LOW, (uint32_t)memcpy_bytes);
+                npu_revise(&out, write_45 + NPU_WRITE_VALUE, NPU_START_BD(memcpy_bd));
             }
             npu_queue_push(&queue_0_0_mm2s0, NPU_UNKNOWN_BD);
             npu_queue_push(&in_flight[tile_0_0_mm2s0], npu_bd_bit(memcpy_bd));
@@ -195,6 +219,9 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
             w = npu_append(&out, ops_47, NPU_COUNT(ops_47), 1, 47);
             if (w != NULL) {
                 w[write_47 + NPU_WRITE_VALUE] = NPU_REPEAT(send_repeat) | NPU_START_BD(send_bd);
+            } else if (npu_is_stale(&out, NPU_PATH)) {
+                npu_revise(&out, write_47 + NPU_WRITE_VALUE,
+                    NPU_REPEAT(send_repeat) | NPU_START_BD(send_bd));
             }
             npu_queue_push(&queue_0_1_mm2s1, NPU_UNKNOWN_BD);
 
@@ -203,9 +230,12 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
             }
         }
     }
+    npu_end_loop(&out, 5, npu_ceil_div(height, 8));
+    npu_rejoin(&out, 7);
 
     npu_pool_prefer_proven(&pool_0_0, &in_flight[tile_0_0_s2mm0], /* channels */ 2);
     const uint32_t back_bd0 = npu_pool_pop(&pool_0_0);
+    npu_rebuild_if(&out, NPU_PATH);
     npu_poll_until_free(&out, &in_flight[tile_0_0_mm2s0], back_bd0, NPU_0_0_MM2S0_STATUS, NPU_DEPTH,
         50);
     npu_poll_until_free(&out, &in_flight[tile_0_0_s2mm0], back_bd0, NPU_0_0_S2MM0_STATUS, NPU_DEPTH,
@@ -244,6 +274,13 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
         w[blockwrite_54 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(back_bd1);
         w[patch_54 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(back_bd1);
         w[write_57 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(back_bd0);
+    } else if (npu_is_stale(&out, NPU_PATH)) {
+        npu_revise(&out, blockwrite_51 + NPU_BLOCKWRITE_REGISTER, NPU_0_0_BD(back_bd0));
+        npu_revise(&out, blockwrite_51 + NPU_BLOCKWRITE_DATA + 7, 0x06000000U | (back_bd1 << 27));
+        npu_revise(&out, patch_51 + NPU_PATCH_REGISTER, NPU_0_0_BD_WORD1(back_bd0));
+        npu_revise(&out, blockwrite_54 + NPU_BLOCKWRITE_REGISTER, NPU_0_0_BD(back_bd1));
+        npu_revise(&out, patch_54 + NPU_PATCH_REGISTER, NPU_0_0_BD_WORD1(back_bd1));
+        npu_revise(&out, write_57 + NPU_WRITE_VALUE, NPU_TOKEN | NPU_START_BD(back_bd0));
     }
     npu_queue_push(&in_flight[tile_0_0_s2mm0],
         NPU_TOKEN | npu_bd_bit(back_bd0) | npu_bd_bit(back_bd1));
@@ -260,4 +297,29 @@ npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
     }
 
     return npu_finish(txn, &out, NPU_DEVICE, NPU_SHAPE, 14);
+}
+
+npu_status tour_txn(npu_txn *txn, int64_t height, int64_t width, bool pad)
+{
+    return npu_build(txn, NULL, height, width, pad);
+}
+
+npu_status tour_update(npu_txn *txn, tour_state *state, int64_t height, int64_t width, bool pad)
+{
+    if (txn->words == NULL) {
+        return npu_build(txn, NULL, height, width, pad);
+    }
+    npu_update update = {&state->record, state->notes, state->map, NPU_COUNT(state->map), 0, 0};
+    npu_note_scalar(&update, 0, NPU_SCALAR_height, height);
+    npu_note_scalar(&update, 1, NPU_SCALAR_width, width);
+    npu_note_scalar(&update, 2, NPU_SCALAR_pad, pad);
+    if (!npu_begin_update(txn, &update)) {
+        return npu_end_update(txn, &update, NPU_OK);
+    }
+    return npu_end_update(txn, &update, npu_build(txn, &update, height, width, pad));
+}
+
+bool tour_changed(const tour_state *state, npu_range *range)
+{
+    return npu_next_change(&state->record, state->map, range);
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from codegen.devices import txn
@@ -11,7 +13,7 @@ from codegen.devices.txn import Loader
 from codegen.diag import Code
 from codegen.emit.c.expressions import declared_type, hex_word
 from codegen.emit.c.function import FunctionWriter
-from codegen.emit.c.layout import WIDTH, wrap_code
+from codegen.emit.c.layout import INDENT, WIDTH, wrap_code
 from codegen.emit.c.names import COMMON_HEADERS, FIRMWARE_HEADERS, TXN_HEADERS, c_comment
 from codegen.emit.c.stream_builder import StreamBuilderWriter
 from codegen.emit.c.symbols import Symbols, sharing_order
@@ -39,6 +41,7 @@ def sequence_files(
     firmware: c.Program | None = None,
     loader: Loader = "xclbin",
     cpp: bool = False,
+    with_update: bool = True,
 ) -> dict[str, bytes]:
     """Gives `NAME.c` and `NAME.h`, with a function for each program, and `NAME.hpp` if `cpp`."""
     program = builder or firmware
@@ -46,7 +49,7 @@ def sequence_files(
     source, device = os.path.basename(program.loc.source.name), program.design.device
     symbols = Symbols(device)
     functions = {
-        "txn": _builder_view(builder, symbols, name, loader) if builder else None,
+        "txn": _builder_view(builder, symbols, name, loader, with_update) if builder else None,
         "run": _firmware_view(firmware, symbols) if firmware else None,
     }
     view: dict[str, object] = {
@@ -69,11 +72,21 @@ def sequence_files(
     }
     depths = [depth for part in functions.values() if part for depth in part["depths"]]
     view["most_tasks"] = 1 + max(depths, default=0)
-    filters = {"c_comment": c_comment, "c_line": lambda text: "\n".join(wrap_code("", text))}
     return {
-        f"{name}.{suffix}": render(f"sequence.{suffix}", view, **filters).encode()
+        f"{name}.{suffix}": render(f"sequence.{suffix}", view, **_FILTERS).encode()
         for suffix in (("c", "h", "hpp") if cpp else ("c", "h"))
     }
+
+
+def _wrapped(text: str, depth: int = 1) -> str:
+    return "\n".join(wrap_code(INDENT * depth, text))
+
+
+_FILTERS: dict[str, Callable[..., str]] = {
+    "c_comment": c_comment,
+    "c_line": partial(_wrapped, depth=0),
+    "c_statement": _wrapped,
+}
 
 
 def _definition(name: str, text: str) -> str:
@@ -143,19 +156,26 @@ def _scalars(program: c.Program, writer: FunctionWriter) -> list[tuple[str, str]
 
 
 def _builder_view(
-    program: c.Program, symbols: Symbols, name: str, loader: Loader
+    program: c.Program, symbols: Symbols, name: str, loader: Loader, with_update: bool
 ) -> dict[str, Any]:
     writer = StreamBuilderWriter(program, symbols, loader)
     first, second = map(hex_word, txn.device_words(program.design.device))
     symbols.define("NPU_DEVICE", f"{first} /* rows, generation, TXN minor and major */")
     symbols.define("NPU_SHAPE", f"{second} /* memtile rows, columns */")
     is_fixed = {c.Loop, c.Branch, c.UpdateQueue}.isdisjoint(map(type, program.body))
-    return _function_view(program, writer, "npu_txn *txn") | {
+    view, scalars = _function_view(program, writer, "npu_txn *txn"), _scalars(program, writer)
+    written = txn.HEADER_WORDS + writer.table_words
+    most = written if is_fixed else None
+    return view | {
+        "scalars": "".join(f", {kind} {name}" for kind, name in scalars),
+        "arguments": "".join(f", {name}" for _, name in scalars),
+        "state": with_update and writer.updates.state_view(written, most),
         "loaded": _LOADED[loader],
-        "words": txn.HEADER_WORDS + writer.table_words if is_fixed else None,
+        "words": written if is_fixed else None,
+        "most_words": most,
         "fills_in": writer.fills_in,
         "queues": [(writer.queue(channel), str(channel)) for channel in writer.guarded.values()],
-        "cpp": _cpp(program, f"{name}_txn", _scalars(program, writer)),
+        "cpp": _cpp(program, f"{name}_txn", scalars),
     }
 
 

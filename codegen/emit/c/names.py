@@ -16,15 +16,16 @@ _RESERVED = frozenset(
     volatile while xor xor_eq
     I NULL EOF assert complex errno i386 imaginary linux noreturn offsetof std stderr stdin
     stdout unix unreachable
-    buffers channels controller in_flight out txn w words
+    buffers channels controller in_flight out state txn update w words
     """.split()
 )
 _LIBRARY_NAME = re.compile(
-    r"npu_.*|NPU_.*|.*_t|.*_(TXN_WORDS|SHARED_WORDS|CONTROLLERS)|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
+    r"npu_.*|NPU_.*|.*_(t|state|TXN_WORDS|TXN_MAX_WORDS|SHARED_WORDS|CONTROLLERS)"
+    r"|[A-Z].*_(MAX|MIN|C|WIDTH|H|HPP|WORDS)"
 ).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 COMMON_HEADERS = ("npu_status.h", "npu_control.h", "npu_registers.h", "npu_queue.h")
-TXN_HEADERS = ("npu_txn.h", "npu_stream.h")
+TXN_HEADERS = ("npu_txn.h", "npu_update.h", "npu_stream.h")
 FIRMWARE_HEADERS = (
     *("npu_controller.h", "npu_port.h", "npu_firmware.h"),
     *("npu_steps.h", "npu_sync.h", "npu_profile.h"),

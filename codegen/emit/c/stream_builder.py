@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from codegen.devices import split_address
 from codegen.devices.registers import ChannelRegister, Role, decode, pack, unpack
@@ -14,6 +15,7 @@ from codegen.emit.c.expressions import U32, hex_word
 from codegen.emit.c.function import Deferred, FunctionWriter
 from codegen.emit.c.layout import LATER, word_rows
 from codegen.emit.c.symbols import Symbols
+from codegen.emit.c.update import UpdateWriter
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Channel
@@ -35,6 +37,8 @@ class StreamBuilderWriter(FunctionWriter):
         self.fills_in = False
         self._encode = Encoder(self.device, loader).encode
         self._is_constant = program.is_constant
+        self.updates = UpdateWriter(program, self)
+        self._is_revising = False
         self._template = Template()
         self._deferred: list[Deferred] = []
         self._calls: dict[tuple[Form, _Arguments], str] = {}
@@ -57,11 +61,16 @@ class StreamBuilderWriter(FunctionWriter):
     def statement(self, s: c.Bookkeeping | c.Loop | c.Branch) -> None:
         match s:
             case c.ReclaimMask():
+                self.updates.follow(s)
                 args = f"&{self.in_flight(s.channel)}, {self.number(s.id)}"
                 self._poll("until_free", args, s.channel, s.loc)
             case c.Branch(then=[c.Register(reclaims=True)]):
                 pass  # The call for its `ReclaimBd` has appended this poll.
+            case c.Loop() | c.Branch():
+                with self.updates.around(s):
+                    super().statement(s)
             case _:
+                self.updates.follow(s)
                 super().statement(s)
 
     def effect(self, s: c.Effect | ir.WaitQueueNotFull) -> None:
@@ -75,6 +84,7 @@ class StreamBuilderWriter(FunctionWriter):
             raise error_at(Code.TOO_LARGE, s.loc, message)
 
     def _poll(self, when: str, args: str, channel: Channel, loc: Loc) -> None:
+        self.updates.before_poll()
         status = self.symbols.register(channel.status)
         self.line(f"npu_poll_{when}(&out, {args}, {status}, {self.depth(channel)}, {loc.line});")
 
@@ -94,7 +104,10 @@ class StreamBuilderWriter(FunctionWriter):
             self.line(f"w = {call};")
             with self.braces("if (w != NULL)"):
                 for hole in holes:
-                    with self.filling(hole.value):
+                    self._fill(hole, template.entries[hole.op], starts[hole.op])
+            if stale := [hole for hole in holes if self.updates.mask(hole.value)]:
+                with self._revising([hole.value for hole in stale]):
+                    for hole in stale:
                         self._fill(hole, template.entries[hole.op], starts[hole.op])
         else:
             self.line(f"(void){call};")
@@ -106,12 +119,21 @@ class StreamBuilderWriter(FunctionWriter):
         """Gives the call that appends a table."""
         return f"npu_append(&out, {table}, NPU_COUNT({table}), {op_count}, {line})"
 
-    def filling(self, value: Int) -> AbstractContextManager[None]:
-        """Surrounds the stores of holes that depend on the variables of `value`."""
-        return nullcontext()
+    @contextmanager
+    def _revising(self, values: list[Int]) -> Iterator[None]:
+        """Opens the `else` in which an update stores these values into a table that it has kept."""
+        self.lines.pop()
+        self._is_revising = True
+        scalars = self.updates.spell(self.updates.mask(*values))
+        with self.braces(f"}} else if (npu_is_stale(&out, {scalars}))"):
+            yield
+        self._is_revising = False
 
     def store(self, word: str, value: str, comment: str) -> None:
-        self.line(f"w[{word}] = {value};", comment)
+        if self._is_revising:
+            self.line(f"npu_revise(&out, {word}, {value});")
+        else:
+            self.line(f"w[{word}] = {value};", comment)
 
     def _name_starts(self, template: Template, holes: list[Hole]) -> dict[int, str]:
         """Declares a name for the first word of each op that has holes."""
