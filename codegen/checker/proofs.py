@@ -73,7 +73,7 @@ def _may_hide_events(s: c.Statement) -> bool:
             return s.act is Act.TRY_AWAIT
         case c.TakeTokens():
             is_fixed = all(isinstance(n, int) for n in (s.column, s.row, s.direction, s.channel))
-            return not is_fixed or (s.columns, s.rows) != (1, 1)
+            return not is_fixed or (c.single_waits(s)[0].columns, s.rows) != (1, 1)
         case c.BlockWrite() | c.Register(access=Access.WRITE | Access.MASKWRITE):
             return not isinstance(s.address, int)
     return False
@@ -123,6 +123,8 @@ class _TokenCounter:
         match s:
             case c.Push():
                 self._push(s.channel.control, s.token, times)
+            case c.TakeTokens() if s.columns != 1:
+                self.body(tuple(c.single_waits(s)), times)
             case c.TakeTokens():
                 column, row, way, index = map(x.low, (s.column, s.row, s.direction, s.channel))
                 if self._design.device.has_channel(column, row, way, index):

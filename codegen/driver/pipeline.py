@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from operator import truediv
 from typing import Any, NamedTuple
 
@@ -59,7 +60,22 @@ def _drop_boundaries(sequence: ir.Sequence, options: Options, _: Report) -> ir.S
 def _allocate(sequence: ir.Sequence, options: Options, report: Report) -> ir.Sequence:
     warns = options.warn_unsafe_reuse and not options.safe_reuse
     policy = ReusePolicy(options.safe_reuse, options.queue_guard, warns)
+    if options.optimize:
+        from codegen.passes.optimize.resident import allocate_resident
+
+        return allocate_resident(sequence, report, policy)
     return allocate_bds(sequence, report, policy)
+
+
+def _optimizing(module: str, function: str, leaves: object) -> Pass:
+    """A pass of `passes.optimize`, which is imported and run only under `--optimize`."""
+
+    def run(unit: Any, options: Options, report: Report) -> Any:
+        if not options.optimize:
+            return unit
+        return getattr(import_module(f"codegen.passes.optimize.{module}"), function)(unit, report)
+
+    return Pass(function.replace("_", "-"), run, leaves, needs_no_errors=leaves is c.Statement)
 
 
 def _check_loader(program: c.Program, options: Options, report: Report) -> c.Program:
@@ -79,6 +95,9 @@ PASSES = (
     Pass("guard-queues", lambda s, o, r: guard_queues(s, r, o.queue_guard), ir.GuardedOp, "guard"),
     Pass("lower", lambda s, o, r: lower(s, r, o.loose_types), c.Statement, "lower"),
     Pass("check-loader", _check_loader, c.Statement, needs_no_errors=True),
+    _optimizing("unchanged_descriptors", "drop_unchanged_descriptors", c.Statement),
+    _optimizing("controller_ids", "set_controller_ids_once", c.Statement),
+    _optimizing("wide_waits", "join_waits", c.Statement),
     Pass("dce", lambda p, o, r: dce(p), c.Statement, needs_no_errors=True),
     Pass("hoist", lambda p, o, r: hoist(p), c.Statement, "optimize"),
     Pass("confine-to-stamp", lambda p, o, r: confine(p, r), c.Statement, for_firmware=True),

@@ -228,6 +228,8 @@ class Program(NamedTuple):
     needs_firmware: bool
     """It has several controllers, a `while` or a `SyncOp`, which a stream cannot express."""
     probes: Probes | None = None
+    writes_changes: bool = False
+    """Firmware writes only those words of a descriptor that change."""
 
 
 def bodies(statement: Statement) -> tuple[Body, ...]:
@@ -251,6 +253,17 @@ def walk(body: Body) -> Iterator[Statement]:
         yield statement
         for inner in bodies(statement):
             yield from walk(inner)
+
+
+def single_waits(wait: TakeTokens) -> list[TakeTokens]:
+    """Takes apart a wait for a constant row of tiles. Any other wait stays as it is."""
+    column, columns = wait.column, wait.columns
+    if type(column) is not int or type(columns) is not int or columns < 2 or wait.rows != 1:
+        return [wait]
+    return [
+        wait._replace(column=column + k, columns=1, loc=loc, joined=())
+        for k, loc in enumerate(wait.joined or [wait.loc] * columns)
+    ]
 
 
 def defined(statement: Statement) -> tuple[Var, ...]:

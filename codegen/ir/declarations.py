@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 # Flows, and the channels that have names.
 
 
+CONTROL_BUNDLES = ("TileControl", "Ctrl")
+"""A tile's control port has these names. It sends tokens, and takes control packets."""
+
+
 class Port(NamedTuple):
     """A port of a stream switch. The sources of a flow are MM2S, whatever their bundle."""
 

@@ -235,6 +235,8 @@ class Design:
         self.device = device
         self.trace_channels: Deferred[Container[Channel]] = ()
         """Only trace units feed these channels."""
+        self.has_control_flows: Deferred[bool] = False
+        """A flow ends at a tile's control port, so its packets can write registers."""
         self._tiles: dict[tuple[int, int], Tile] = {}
 
     def tile(self, column: int, row: int) -> Tile:

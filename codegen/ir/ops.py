@@ -53,6 +53,8 @@ class TakeTokens(NamedTuple, Generic[_Int]):
     columns: _Int
     rows: _Int
     loc: Loc
+    joined: tuple[Loc, ...] = ()
+    """The optimiser has made it of the waits at these places, one for each column."""
 
 
 class WaitQueueNotFull(NamedTuple):

@@ -13,7 +13,7 @@ from codegen.ir import traverse
 from codegen.ir.design import Barrier, HostBuffer, LocalBuffer, Lock, Pool
 from codegen.ir.expr import Node, Var
 
-_UNSHOWN = ("loc", "name", "label", "is_memcpy", "result", "var")
+_UNSHOWN = ("loc", "name", "label", "is_memcpy", "joined", "result", "var")
 _HEX_FIELDS = ("address", "words", "mask")
 
 

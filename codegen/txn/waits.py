@@ -30,7 +30,8 @@ def stream_waits(stream: Stream) -> Iterator[Wait]:
     design = Design(stream.name, stream.header.device)
     for op in stream.ops(Report()):
         if op.opcode == Opcode.TCT:
-            yield Wait(op.index, _status(design, *(op[name] for name in TOKEN_FIELDS)))
+            for status in _statuses(design, *(op[name] for name in TOKEN_FIELDS)):
+                yield Wait(op.index, status)
         elif op.opcode in WAITS:
             yield Wait(op.index, op["register"])
 
@@ -41,7 +42,8 @@ def statement_waits(design: Design, origins: Iterable[Origin]) -> Iterator[Wait]
             case c.TakeTokens():
                 fields = [getattr(statement, name) for name in TOKEN_FIELDS]
                 is_constant = all(type(field) is int for field in fields)
-                yield Wait(ops.start, _status(design, *fields) if is_constant else None)
+                for status in _statuses(design, *fields) if is_constant else [None]:
+                    yield Wait(ops.start, status)
             case c.Register(access=Access.POLL, address=address):
                 yield Wait(ops.start, address if isinstance(address, int) else None)
             case WaitQueueNotFull(channel=channel) | c.SyncOp(subject=Channel() as channel):
@@ -50,9 +52,11 @@ def statement_waits(design: Design, origins: Iterable[Origin]) -> Iterator[Wait]
                 yield Wait(ops.start, None)
 
 
-def _status(
+def _statuses(
     design: Design, column: int, row: int, direction: int, index: int, columns: int, rows: int
-) -> int | None:
-    if columns * rows != 1 or not design.device.has_channel(column, row, direction, index):
-        return None
-    return design.tile(column, row).channel(Direction(direction), index).status
+) -> Iterator[int | None]:
+    for own in range(column, column + columns):
+        if rows == 1 and design.device.has_channel(own, row, direction, index):
+            yield design.tile(own, row).channel(Direction(direction), index).status
+        else:
+            yield None

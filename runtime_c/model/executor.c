@@ -169,7 +169,10 @@ static bool has_token(npu_model *model)
 static void take_tokens(npu_model *model, const uint32_t *op)
 {
     const uint32_t columns = bits(op[3], 23, 16), rows = bits(op[3], 15, 8);
-    if (columns * rows != 1) {
+    /* mlir-aie and iree-amd-aie both run waits for a row of shims on NPUs, with a token from each. */
+    const bool is_row_of_shims = columns > 0 && rows == 1 && bits(op[2], 15, 8) == 0 &&
+                                 !layout_of(&model->device, 0)->is_ve2;
+    if (columns * rows != 1 && !is_row_of_shims) {
         fail(model, NPU_EVENT_ASSUMPTION, NPU_UNKNOWN_WIDE_WAIT, columns * rows, 0);
     }
     for (uint32_t k = 0; k < columns * rows; k++) {

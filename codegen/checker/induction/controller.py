@@ -96,7 +96,9 @@ _Step = c.Statement | _Enter | _Count | _Again | _If | _Join
 def _flatten(body: c.Body, steps: list[_Step]) -> list[_Step]:
     for s in body:
         at = len(steps)
-        if not isinstance(s, c.Check | c.RouteToken | Boundary):
+        if isinstance(s, c.TakeTokens):
+            steps += c.single_waits(s)
+        elif not isinstance(s, c.Check | c.RouteToken | Boundary):
             steps.append(s)
         if isinstance(s, c.Loop):
             head = len(_flatten(s.prologue, steps))

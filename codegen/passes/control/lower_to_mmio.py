@@ -86,8 +86,9 @@ class _Rewriter:
             case ir.WaitQueueNotFull():
                 out.append(s._replace(certain=True))
             case c.TakeTokens():
-                self._wait(s)
-                out.append(s)
+                for wait in c.single_waits(s):
+                    self._wait(wait)
+                    out.append(wait)
             case c.Register(Access.WRITE | Access.MASKWRITE):
                 self._write(s, out)
             case c.BlockWrite():
@@ -130,7 +131,7 @@ class _Rewriter:
             exists = device.has_channel(column, row, direction, index)
             if exists and device.has_dma(column, row) and wait.columns == wait.rows == 1:
                 return
-        message = "firmware can wait only for one channel of the device, named by constants"
+        message = "firmware can wait only for channels of one row of the device, named by constants"
         raise self._check.error(Code.UNSUPPORTED_OP, message)
 
     def _channel_at(self, address: int) -> Channel | None:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from codegen.ir.declarations import Declarations
 from codegen.passes.design.addresses import guess_addresses
 from codegen.passes.design.channels import assign_channels
+from codegen.passes.design.control_flows import find_control_flows
 from codegen.passes.design.controller_ids import assign_controller_ids
 from codegen.passes.design.lock_ids import guess_lock_ids
 from codegen.passes.design.static_ids import assign_static_ids
@@ -46,6 +47,7 @@ DESIGN_PASSES = (
     (_lower_fifos, FOR_MODEL),
     (assign_static_ids, ALWAYS),
     (find_trace_channels, ALWAYS),
+    (find_control_flows, ALWAYS),
     (_add_routed_flows, FOR_MODEL),
     (guess_addresses, FOR_MODEL),
     (guess_lock_ids, FOR_MODEL),

@@ -20,15 +20,21 @@ from codegen.ir.configuration import (
     StaticBd,
     StaticStart,
 )
-from codegen.ir.declarations import BdDecl, CoreDecl, Declarations, DmaProgram, NamedChannel, Port
+from codegen.ir.declarations import (
+    CONTROL_BUNDLES,
+    BdDecl,
+    CoreDecl,
+    Declarations,
+    DmaProgram,
+    NamedChannel,
+    Port,
+)
 from codegen.ir.deferred import Deferred, defer, need
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Tile
 from codegen.ir.fifos import PoolDecl
 from codegen.ir.resources import BufferDecl
 from codegen.passes.lower.descriptor import static_fields
 from codegen.support import limits
-
-_TOKEN_BUNDLES = ("TileControl", "Ctrl")
 
 
 def configure(declarations: Declarations, report: Report) -> Configuration:
@@ -161,7 +167,7 @@ class _Lowering:
             self._result.cascades.append(Cascade(source.placed(loc), destination.placed(loc), loc))
         for flow in map(need, self._declarations.flows):
             for port in need(flow.ports) if flow.packet_id is not None else ():
-                if port.direction is Direction.MM2S and port.bundle in _TOKEN_BUNDLES:
+                if port.direction is Direction.MM2S and port.bundle in CONTROL_BUNDLES:
                     self._result.token_routes.append(port.owner.placed(port.loc))
 
     def _core(self, given: Deferred[CoreDecl]) -> None:

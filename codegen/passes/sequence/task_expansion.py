@@ -21,12 +21,16 @@ def place_task(op: ir.Configure, ids: Sequence[ir.Operand]) -> list[ir.Op]:
 
 
 def place_memcpy(op: ir.Memcpy) -> list[ir.Op]:
-    id, runs = op.bd.id, op.bd.sizes[3]
+    id, (ops, repeat) = op.bd.id, memcpy_repeat(op)
     assert id is not None
-    ops: list[ir.Op] = [ir.PlacedBd(op.channel, op.bd, id, None, "memcpy", True, op.loc)]
+    write = ir.PlacedBd(op.channel, op.bd, id, None, "memcpy", True, op.loc)
+    return [write, *ops, ir.Push(op.channel, id, repeat, int(op.token), op.loc)]
+
+
+def memcpy_repeat(op: ir.Memcpy) -> tuple[list[ir.Op], ir.Operand]:
+    """Gives the repeat count, after the ops that compute it."""
+    runs = op.bd.sizes[3]
     if isinstance(runs, int):  # Lowering refuses the descriptor if this is out of range.
-        repeat: ir.Operand = min(max(runs - 1, 0), MAX_REPEAT)
-    else:
-        repeat = count = ir.Value("memcpy_repeat", 64)
-        ops.append(ir.Arith(count, "subi", (runs, 1), 64, op.loc))
-    return [*ops, ir.Push(op.channel, id, repeat, int(op.token), op.loc)]
+        return [], min(max(runs - 1, 0), MAX_REPEAT)
+    repeat = ir.Value("memcpy_repeat", 64)
+    return [ir.Arith(repeat, "subi", (runs, 1), 64, op.loc)], repeat

@@ -1,0 +1,1 @@
+"""The rewrites of `--optimize`. They are imported only under that flag."""
