@@ -16,6 +16,7 @@ from codegen.emit import make
 from codegen.emit.c import files, names
 from codegen.ir.control import Patch, Program, walk
 from codegen.ir.module import Input, place_of
+from codegen.passes.control.rotate import rotate
 from codegen.support.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.support.gc import gc_disabled
 
@@ -95,10 +96,10 @@ def _sequence_files(
             help = "emit them one at a time, with --device, --sequence and --name"
             note = (first.loc, "the other is here")
             raise error_at(Code.NAME_CLASH, program.loc, message, help, [note])
-        builder = None if wanted.backend == "firmware" else for_stream(program)
+        builder = None if wanted.backend == "firmware" else rotate(for_stream(program))
         if wanted.cpp and not options.loader_is_stated:
             _require_any_loader_to_fit(program)
-        firmware = None if wanted.backend == "txn" else for_firmware(program, report)
+        firmware = None if wanted.backend == "txn" else rotate(for_firmware(program, report))
         texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
         if program.probes:
             texts[f"{stem}.profile.json"] = files.plan_file(program.probes)

@@ -28,6 +28,15 @@ class Let(NamedTuple):
     loc: Loc
 
 
+class Lookup(NamedTuple):
+    """Gives a phase's entry of a constant table. Only a program on its way to C has these."""
+
+    result: Var
+    table: tuple[int, ...]
+    phase: Var
+    loc: Loc
+
+
 class Check(NamedTuple):
     """Ends the call with a status if `fails` is 1, and reports `value`."""
 
@@ -192,6 +201,7 @@ Effect = _MmioEffect | RouteToken | Update | NpuOnlyOp
 """These statements reach the array unconditionally."""
 Bookkeeping = (
     Let
+    | Lookup
     | Check
     | Pop
     | Release
@@ -207,7 +217,7 @@ MmioStatement = _MmioEffect | Bookkeeping | WaitQueueNotFull | Loop | Branch | S
 Statement = MmioStatement | Effect
 Body = tuple[Statement, ...]
 compare_by_kind(*kinds_in(Statement))
-_DEFINING = (Let, Pop, TagBd, ReclaimMask, SyncOp)
+_DEFINING = (Let, Lookup, Pop, TagBd, ReclaimMask, SyncOp)
 
 
 class Program(NamedTuple):

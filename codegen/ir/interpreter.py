@@ -99,6 +99,8 @@ class Interpreter:
             match s:
                 case c.Let():
                     values[s.result] = get(s.value)
+                case c.Lookup():
+                    values[s.result] = s.table[values[s.phase]]
                 case c.Check():
                     if get(s.fails):
                         raise check_failure(s.code, s.loc, s.text, get(s.value))

@@ -12,6 +12,7 @@ from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.ir.interpreter import check_failure
 from codegen.jit.compiler import load_library
+from codegen.passes.control.rotate import rotate
 from codegen.support import limits
 from codegen.support.words import bytes_of
 from codegen.txn.arguments import bind_arguments
@@ -28,7 +29,7 @@ class CompiledBuilder:
     def __init__(self, program: Program, loader: Loader, most_trips: int | None = None) -> None:
         """With `most_trips`, a call is given up once its loops have run that often."""
         files = runtime_files("txn") | sequence_files(
-            "builder", program, loader=loader, with_update=False
+            "builder", rotate(program), loader=loader, with_update=False
         )
         if most_trips is not None:
             files["npu_stream.h"] += _TRIP_LIMIT % most_trips

@@ -14,6 +14,7 @@ from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.ir.interpreter import check_failure
 from codegen.jit.compiler import load_library
+from codegen.passes.control.rotate import rotate
 from codegen.sim.context import RunContext
 from codegen.sim.handle import ModelHandle
 from codegen.sim.hangs import explain_hang
@@ -43,7 +44,7 @@ class CompiledFirmware:
         self.program = program
         self._samples: dict[int, Any] = {}
         """This keeps each controller's buffer alive."""
-        files = runtime_files("firmware") | sequence_files("sequence", None, program)
+        files = runtime_files("firmware") | sequence_files("sequence", None, rotate(program))
         settings = f'#define NPU_PORT "{_PORT[-1]}"\n#define NPU_CHECK_TEXTS\n'
         files["sequence.c"] = settings.encode() + files["sequence.c"]
         files |= {name: (shipped("runtime_c") / "model" / name).read_bytes() for name in _PORT}

@@ -41,10 +41,6 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
     npu_channel channels[NPU_CHANNELS];
     npu_channels_init(channels, npu_facts, NPU_CHANNELS);
 
-    /* Descriptors of tile (0, 0), ids 0 to 15 */
-    npu_pool pool_0_0;
-    npu_pool_init(&pool_0_0, /* first */ 0, /* ids */ 0x0000FFFFU);
-
     if ((uint32_t)(input % 4U) != 0U) {
         return npu_stop(controller, NPU_ERR_MISALIGNED, 7, (int64_t)input,
             NPU_TEXT("%input: the address must be a multiple of 4"));
@@ -67,7 +63,6 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
             NPU_TEXT("'the number of words must not wrap' must hold"));
     }
     const int32_t total = (int32_t)((uint32_t)blocks * 256U);
-    const uint32_t result_bd = npu_pool_pop(&pool_0_0);
     if (total < 1) {
         return npu_stop(controller, NPU_ERR_LENGTH_RANGE, 16, total,
             NPU_TEXT("%result: the length must be in 1..4294967295"));
@@ -78,7 +73,7 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
     }
 
     /* line 16: %result on tile (0, 0) S2MM 0 */
-    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], result_bd, 16));
+    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], 0, 16));
     words[0] = (uint32_t)total; /* length */
     words[1] = 0U;
     words[2] = 0U;
@@ -87,29 +82,28 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
     words[5] = 0x02000000U; /* axcache 2 */
     words[6] = 0U;
     words[7] = 0x02000000U; /* valid 1 */
-    npu_write_shim_bd(controller, NPU_0_0_BD(result_bd), words, output);
+    npu_write_shim_bd(controller, NPU_0_0_BD(0), words, output);
 
     /* line 19: push to tile (0, 0) S2MM 0 */
-    npu_start(controller, &channels[NPU_0_0_S2MM0], NPU_TOKEN | NPU_START_BD(result_bd));
-
-    const uint32_t first_bd = npu_pool_pop(&pool_0_0);
+    npu_start(controller, &channels[NPU_0_0_S2MM0], NPU_TOKEN | NPU_START_BD(0));
 
     /* line 22: %first on tile (0, 0) MM2S 0 */
-    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], first_bd, 22));
+    NPU_TRY(npu_reclaim(controller, &channels[NPU_0_0_S2MM0], 1, 22));
     static const uint32_t words_22[] = {
         /* length 256, burst 3, axcache 2, valid 1 */
         0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
     };
-    npu_write_shim_bd(controller, NPU_0_0_BD(first_bd), words_22, input);
+    npu_write_shim_bd(controller, NPU_0_0_BD(1), words_22, input);
 
     /* line 25: push to tile (0, 0) MM2S 0 */
-    npu_start(controller, &channels[NPU_0_0_MM2S0], NPU_TOKEN | NPU_START_BD(first_bd));
+    npu_start(controller, &channels[NPU_0_0_MM2S0], NPU_TOKEN | NPU_START_BD(1));
 
     /* line 27 */
-    uint32_t previous_bd = first_bd;
+    uint32_t phase = 0U;
     for (int32_t i = 1; i < blocks; i++) {
+        static const uint8_t next_bd_by_phase[] = {2, 1};
+        const uint32_t next_bd = next_bd_by_phase[phase];
         const int32_t offset = (int32_t)((uint32_t)i * 256U);
-        const uint32_t next_bd = npu_pool_pop(&pool_0_0);
         if (offset < 0) {
             return npu_stop(controller, NPU_ERR_OFFSET_RANGE, 30, offset,
                 NPU_TEXT("%next: the offset must be at least 0"));
@@ -129,9 +123,8 @@ npu_status firmware_run(npu_controller *controller, uint64_t input, uint64_t out
 
         /* line 34: wait for a task of tile (0, 0) MM2S 0 */
         NPU_TRY(npu_await(controller, &channels[NPU_0_0_MM2S0], 34));
-        npu_pool_push(&pool_0_0, previous_bd);
 
-        previous_bd = next_bd;
+        phase = 1U - phase;
     }
 
     /* line 38: wait for a task of tile (0, 0) MM2S 0 */

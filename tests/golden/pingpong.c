@@ -33,19 +33,12 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int32_t blocks)
     npu_stream out = npu_begin(txn, update);
     uint32_t *w; /* the latest table, as copied into the stream */
 
-    /* Descriptors of tile (0, 0), ids 0 to 15 */
-    npu_pool pool_0_0 = {
-        .count = 16,
-        .ids = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0},
-    };
-
     const bool fits = (uint32_t)blocks <= 65536U;
     if (!fits) {
         return npu_fail(txn, NPU_ERR_ASSERTION, 12, 0,
             "'the number of words must not wrap' must hold");
     }
     const int32_t total = (int32_t)((uint32_t)blocks * 256U);
-    const uint32_t result_bd = npu_pool_pop(&pool_0_0);
     if (total < 1) {
         return npu_fail(txn, NPU_ERR_LENGTH_RANGE, 16, total,
             "%result: the length must be in 1..4294967295");
@@ -54,53 +47,40 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int32_t blocks)
         return npu_fail(txn, NPU_ERR_OUT_OF_BOUNDS, 16, (int64_t)total * 4,
             "%result: the end must be within the 4194304 bytes of %output");
     }
-    enum { blockwrite_16 = 0, patch_16 = 12, write_19 = 31 };
+    enum { blockwrite_16 = 0 };
     static const uint32_t ops_16[] = {
         /* line 16: %result on tile (0, 0) S2MM 0 */
-        [blockwrite_16] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+        [blockwrite_16] = NPU_BLOCKWRITE(0, NPU_0_0_BD(0), /* count */ 8),
         /* burst 3, axcache 2, valid 1 */
         NPU_LATER, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-        [patch_16] = NPU_PATCH(NPU_LATER, /* buffer */ 1, /* offset */ 0, 0),
+        NPU_PATCH(NPU_0_0_BD_WORD1(0), /* buffer */ 1, /* offset */ 0, 0),
         /* line 19: push to tile (0, 0) S2MM 0 */
         NPU_MASKWRITE(NPU_0_0_S2MM0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
-        [write_19] = NPU_WRITE(NPU_0_0_S2MM0_QUEUE, NPU_LATER),
-    };
-    w = npu_append(&out, ops_16, NPU_COUNT(ops_16), 4, 16);
-    if (w != NULL) {
-        w[blockwrite_16 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(result_bd);
-        w[blockwrite_16 + NPU_BLOCKWRITE_DATA + 0] = (uint32_t)total; /* length */
-        w[patch_16 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(result_bd);
-        w[write_19 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(result_bd);
-    } else if (npu_is_stale(&out, NPU_SCALAR_blocks)) {
-        npu_revise(&out, blockwrite_16 + NPU_BLOCKWRITE_DATA + 0, (uint32_t)total);
-    }
-
-    const uint32_t first_bd = npu_pool_pop(&pool_0_0);
-    enum { blockwrite_22 = 0, patch_22 = 12, write_25 = 31 };
-    static const uint32_t ops_22[] = {
+        NPU_WRITE(NPU_0_0_S2MM0_QUEUE, NPU_TOKEN | NPU_START_BD(0)),
         /* line 22: %first on tile (0, 0) MM2S 0 */
-        [blockwrite_22] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+        NPU_BLOCKWRITE(0, NPU_0_0_BD(1), /* count */ 8),
         /* length 256, burst 3, axcache 2, valid 1 */
         0x00000100U, 0, 0, 0, 0xC0000000U, 0x02000000U, 0, 0x02000000U,
-        [patch_22] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ 0, 0),
+        NPU_PATCH(NPU_0_0_BD_WORD1(1), /* buffer */ 0, /* offset */ 0, 0),
         /* line 25: push to tile (0, 0) MM2S 0 */
         NPU_MASKWRITE(NPU_0_0_MM2S0_CONTROL, NPU_CONTROLLER_ID(15), NPU_CONTROLLER_ID_MASK),
-        [write_25] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
+        NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_TOKEN | NPU_START_BD(1)),
     };
-    w = npu_append(&out, ops_22, NPU_COUNT(ops_22), 4, 22);
+    w = npu_append(&out, ops_16, NPU_COUNT(ops_16), 8, 16);
     if (w != NULL) {
-        w[blockwrite_22 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(first_bd);
-        w[patch_22 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(first_bd);
-        w[write_25 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(first_bd);
+        w[blockwrite_16 + NPU_BLOCKWRITE_DATA + 0] = (uint32_t)total; /* length */
+    } else if (npu_is_stale(&out, NPU_SCALAR_blocks)) {
+        npu_revise(&out, blockwrite_16 + NPU_BLOCKWRITE_DATA + 0, (uint32_t)total);
     }
 
     npu_begin_loop(&out, 1, blocks);
 
     /* line 27 */
-    uint32_t previous_bd = first_bd;
+    uint32_t phase = 0U;
     for (int32_t i = 1; i < blocks; i++) {
+        static const uint8_t next_bd_by_phase[] = {2, 1};
+        const uint32_t next_bd = next_bd_by_phase[phase];
         const int32_t offset = (int32_t)((uint32_t)i * 256U);
-        const uint32_t next_bd = npu_pool_pop(&pool_0_0);
         if (offset < 0) {
             return npu_fail(txn, NPU_ERR_OFFSET_RANGE, 30, offset,
                 "%next: the offset must be at least 0");
@@ -130,12 +110,11 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int32_t blocks)
             w[patch_30 + NPU_PATCH_OFFSET_LOW] = next_bytes;
             w[write_33 + NPU_WRITE_VALUE] = NPU_TOKEN | NPU_START_BD(next_bd);
         }
-        npu_pool_push(&pool_0_0, previous_bd);
 
         if (out.length > NPU_MAX_WORDS) {
             return npu_fail_too_long(txn, out.length, 27);
         }
-        previous_bd = next_bd;
+        phase = 1U - phase;
     }
     npu_end_loop(&out, 1, blocks);
     npu_rejoin(&out, 3);

@@ -2,7 +2,6 @@
 #include "tour.h"
 
 #define NPU_MOST_TASKS 5U /* that the record of a task queue must hold */
-#define NPU_SEVERAL_POOLS
 
 #include "npu_stream.h"
 
@@ -26,6 +25,7 @@ _Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another rel
 #define NPU_BLOCKWRITE_REGISTER 2
 #define NPU_DEPTH 4U /* tasks that can wait in a queue */
 #define NPU_DEVICE 0x06030100U /* rows, generation, TXN minor and major */
+#define NPU_OVER_4_OF_5 0x00400000U /* these show more unfinished tasks */
 #define NPU_PATCH_OFFSET_LOW 10
 #define NPU_PATCH_REGISTER 6
 #define NPU_SCALAR_height 0x00000001U
@@ -41,24 +41,11 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
     npu_stream out = npu_begin(txn, update);
     uint32_t *w; /* the latest table, as copied into the stream */
 
-    /* Descriptors of tile (0, 1), ids 24 to 47 */
-    npu_pool pool_0_1_odd = {
-        .count = 24,
-        .ids = {47, 46, 45, 44, 43, 42, 41, 40, 39, 38, 37, 36, 35, 34, 33, 32, 31, 30, 29, 28,
-                27, 26, 25, 24},
-    };
-
     /* Descriptors of tile (0, 0), ids 0 to 15 */
     npu_pool pool_0_0 = {
         .count = 16,
         .ids = {15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0},
     };
-
-    /* The task queue of tile (0, 0) MM2S 0 could fill up. */
-    npu_queue queue_0_0_mm2s0 = {0};
-
-    /* The task queue of tile (0, 1) MM2S 1 could fill up. */
-    npu_queue queue_0_1_mm2s1 = {0};
 
     npu_bd_tags tags_0_0;
     npu_bd_tags_init(&tags_0_0);
@@ -97,11 +84,9 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
     uint32_t send_bd;
     uint32_t send_repeat;
     if (pad) {
-        const uint32_t padded_bd = npu_pool_pop(&pool_0_1_odd);
-        enum { blockwrite_28 = 0 };
         static const uint32_t ops_28[] = {
             /* line 28: %padded on tile (0, 1) MM2S 1 */
-            [blockwrite_28] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+            NPU_BLOCKWRITE(0, NPU_0_1_BD(24), /* count */ 8),
             /* length 100, address 0x20000, d0_zero_before 1, d0_wrap 8, d1_step 7, d1_wrap 8,
                d1_zero_before 1, d2_wrap 1, d0_zero_after 1, d1_zero_after 1, lock_acquire_id 64,
                lock_acquire_value 127, lock_acquire 1, lock_release_id 65, lock_release_value 1,
@@ -109,40 +94,28 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
             0x00000064U, 0x04020000U, 0x00100000U, 0x08100007U, 0x00020000U, 0x00820000U, 0,
             0x8141FF40U,
         };
-        w = npu_append(&out, ops_28, NPU_COUNT(ops_28), 1, 28);
-        if (w != NULL) {
-            w[blockwrite_28 + NPU_BLOCKWRITE_REGISTER] = NPU_0_1_BD(padded_bd);
-        } else if (npu_is_stale(&out, NPU_PATH)) {
-            npu_revise(&out, blockwrite_28 + NPU_BLOCKWRITE_REGISTER, NPU_0_1_BD(padded_bd));
-        }
+        (void)npu_append(&out, ops_28, NPU_COUNT(ops_28), 1, 28);
 
-        send_bd = padded_bd;
+        send_bd = 24U;
         send_repeat = 1U;
     } else {
-        const uint32_t plain_bd = npu_pool_pop(&pool_0_1_odd);
-        enum { blockwrite_37 = 0 };
         static const uint32_t ops_37[] = {
             /* line 37: %plain on tile (0, 1) MM2S 1 */
-            [blockwrite_37] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
+            NPU_BLOCKWRITE(0, NPU_0_1_BD(24), /* count */ 8),
             /* length 64, packet_id 5, packet 1, address 0x20000, valid 1 */
             0x82800040U, 0x00020000U, 0, 0, 0, 0, 0, 0x80000000U,
         };
-        w = npu_append(&out, ops_37, NPU_COUNT(ops_37), 1, 37);
-        if (w != NULL) {
-            w[blockwrite_37 + NPU_BLOCKWRITE_REGISTER] = NPU_0_1_BD(plain_bd);
-        } else if (npu_is_stale(&out, NPU_PATH)) {
-            npu_revise(&out, blockwrite_37 + NPU_BLOCKWRITE_REGISTER, NPU_0_1_BD(plain_bd));
-        }
+        (void)npu_append(&out, ops_37, NPU_COUNT(ops_37), 1, 37);
 
-        send_bd = plain_bd;
+        send_bd = 24U;
         send_repeat = 0U;
     }
     npu_rejoin(&out, 4);
 
-    npu_rebuild_if(&out, NPU_PATH);
     npu_begin_loop(&out, 5, npu_ceil_div(height, 8));
 
     /* line 43 */
+    uint32_t phase = 0U;
     if (height > 0) {
         /* These are the same in every iteration. */
         if ((int32_t)(width % 2) != 0) {
@@ -164,7 +137,16 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
                 NPU_DEPTH, 45);
             npu_poll_until_free(&out, &in_flight[tile_0_0_s2mm0], memcpy_bd, NPU_0_0_S2MM0_STATUS,
                 NPU_DEPTH, 45);
-            npu_poll_if_full(&out, &queue_0_0_mm2s0, NPU_0_0_MM2S0_STATUS, NPU_DEPTH, 45);
+
+            /* line 45 */
+            if (phase >= 4U) {
+                static const uint32_t ops_45[] = {
+                    /* line 45: wait for room in the queue of tile (0, 0) MM2S 0 */
+                    NPU_MASKPOLL(NPU_0_0_MM2S0_STATUS, 0, NPU_OVER_4_OF_5),
+                };
+                (void)npu_append(&out, ops_45, NPU_COUNT(ops_45), 1, 45);
+            }
+
             const int64_t memcpy_offset = npu_mul_capped((uint64_t)row, (uint64_t)width);
             if (memcpy_offset > INT64_C(281474976710655)) {
                 return npu_fail(txn, NPU_ERR_OFFSET_RANGE, 45, memcpy_offset,
@@ -181,7 +163,7 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
                     "dma_memcpy_nd: the end must be within the 131072 bytes of %image");
             }
             enum { blockwrite_45 = 0, patch_45 = 12, write_45 = 24 };
-            static const uint32_t ops_45[] = {
+            static const uint32_t ops_45_2[] = {
                 /* line 45: dma_memcpy_nd on tile (0, 0) MM2S 0 */
                 [blockwrite_45] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
                 /* length 64, d0_wrap 8, d1_wrap 8, burst 2, axcache 2, valid 1 */
@@ -190,7 +172,7 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
                 /* line 45: push to tile (0, 0) MM2S 0 */
                 [write_45] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
             };
-            w = npu_append(&out, ops_45, NPU_COUNT(ops_45), 3, 45);
+            w = npu_append(&out, ops_45_2, NPU_COUNT(ops_45_2), 3, 45);
             if (w != NULL) {
                 w[blockwrite_45 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(memcpy_bd);
                 /* d1_step, d1_wrap 8, burst 2 */
@@ -198,36 +180,40 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
                 w[patch_45 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(memcpy_bd);
                 w[patch_45 + NPU_PATCH_OFFSET_LOW] = (uint32_t)memcpy_bytes;
                 w[write_45 + NPU_WRITE_VALUE] = NPU_START_BD(memcpy_bd);
-            } else if (npu_is_stale(&out, NPU_SCALAR_width | NPU_PATH)) {
-                npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_REGISTER, NPU_0_0_BD(memcpy_bd));
+            } else if (npu_is_stale(&out, NPU_SCALAR_width)) {
                 npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_DATA + 4,
                     0x80800000U | memcpy_d1_step);
-                npu_revise(&out, patch_45 + NPU_PATCH_REGISTER, NPU_0_0_BD_WORD1(memcpy_bd));
                 npu_revise(&out, patch_45 + NPU_PATCH_OFFSET_LOW, (uint32_t)memcpy_bytes);
-                npu_revise(&out, write_45 + NPU_WRITE_VALUE, NPU_START_BD(memcpy_bd));
             }
-            npu_queue_push(&queue_0_0_mm2s0, NPU_UNKNOWN_BD);
             npu_queue_push(&in_flight[tile_0_0_mm2s0], npu_bd_bit(memcpy_bd));
             npu_pool_push(&pool_0_0, memcpy_bd);
 
-            npu_poll_if_full(&out, &queue_0_1_mm2s1, NPU_0_1_MM2S1_STATUS, NPU_DEPTH, 47);
+            /* line 47 */
+            if (phase >= 4U) {
+                static const uint32_t ops_47[] = {
+                    /* line 47: wait for room in the queue of tile (0, 1) MM2S 1 */
+                    NPU_MASKPOLL(NPU_0_1_MM2S1_STATUS, 0, NPU_OVER_4_OF_5),
+                };
+                (void)npu_append(&out, ops_47, NPU_COUNT(ops_47), 1, 47);
+            }
+
             enum { write_47 = 0 };
-            static const uint32_t ops_47[] = {
+            static const uint32_t ops_47_2[] = {
                 /* line 47: push to tile (0, 1) MM2S 1 */
                 [write_47] = NPU_WRITE(NPU_0_1_MM2S1_QUEUE, NPU_LATER),
             };
-            w = npu_append(&out, ops_47, NPU_COUNT(ops_47), 1, 47);
+            w = npu_append(&out, ops_47_2, NPU_COUNT(ops_47_2), 1, 47);
             if (w != NULL) {
                 w[write_47 + NPU_WRITE_VALUE] = NPU_REPEAT(send_repeat) | NPU_START_BD(send_bd);
             } else if (npu_is_stale(&out, NPU_PATH)) {
                 npu_revise(&out, write_47 + NPU_WRITE_VALUE,
                     NPU_REPEAT(send_repeat) | NPU_START_BD(send_bd));
             }
-            npu_queue_push(&queue_0_1_mm2s1, NPU_UNKNOWN_BD);
 
             if (out.length > NPU_MAX_WORDS) {
                 return npu_fail_too_long(txn, out.length, 43);
             }
+            phase = phase < 5U ? phase + 1U : 5U;
         }
     }
     npu_end_loop(&out, 5, npu_ceil_div(height, 8));

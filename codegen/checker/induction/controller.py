@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from codegen.checker.induction.array import Actor, Array, Recall
-from codegen.checker.induction.books import Books, Entry
 from codegen.checker.induction.channels import Channel, Descriptor, HostRange
 from codegen.checker.induction.order import Range
 from codegen.checker.induction.sweep import Sweep
@@ -31,9 +30,11 @@ from codegen.checker.induction.values import (
 )
 from codegen.devices.registers import BdWord, ChannelRegister, Role, decode
 from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
+from codegen.diag import CodegenError
 from codegen.ir import control as c
 from codegen.ir import design
 from codegen.ir import expr as x
+from codegen.ir.books import Books, Entry
 from codegen.ir.configuration import Memory
 from codegen.ir.expr import Int, Var
 from codegen.ir.ops import Boundary, WaitQueueNotFull
@@ -337,7 +338,10 @@ class Controller(Actor):
         if isinstance(s, c.Release):
             tile = self._program.design.tile(s.pool.column, s.pool.row)
             self._bds.pop((tile.address, self._fixed(s.id)), None)
-        return self._books.enter(s, self._values)
+        try:
+            return self._books.enter(s, self._values)
+        except CodegenError as error:
+            raise Unproved(error.diagnostics[0].message) from None
 
     def _write_bd(self, tile: design.Tile, id: int, written: _Written) -> bool:
         if (tile.address, id) in self._static:

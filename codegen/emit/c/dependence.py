@@ -59,6 +59,8 @@ class Dependence:
             self.carry(s, choice)
         elif isinstance(s, c.Let):
             self._add(s.result, self.of(s.value))
+        elif isinstance(s, c.Lookup):
+            self._add(s.result, self.of(s.phase))
         elif isinstance(s, c.Bookkeeping) and not isinstance(s, c.Check):
             mask = self.books | control
             for value in c.inputs(s):

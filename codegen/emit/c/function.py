@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import assert_never
 
 from codegen.diag import Code, Loc
-from codegen.emit.c.expressions import BOOL, I64, U32, U64, Expressions, smallest_type
+from codegen.emit.c.expressions import BOOL, I64, U32, U64, Expressions, hex_word, smallest_type
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code, wrap_rows
 from codegen.emit.c.names import Names, c_string
 from codegen.emit.c.symbols import Symbols, channel_name
@@ -175,6 +175,12 @@ class FunctionWriter(ABC):
         match s:
             case c.Let():
                 self.define(s.result, value(s.value, self.expressions.type_of(s.result)))
+            case c.Lookup():
+                kind = "uint8_t" if max(s.table) < 256 else "uint32_t"
+                table = self.names.fresh(f"{s.result.name}_by_phase")
+                texts = [hex_word(k) if k > 255 else str(k) for k in s.table]
+                self.line(f"static const {kind} {table}[] = {{{', '.join(texts)}}};")
+                self.define(s.result, f"{table}[{value(s.phase, U32)}]")
             case c.Check():
                 self._fail_if(value(s.fails, BOOL), s.code, s.loc, s.value, s.text)
             case c.Loop():

@@ -40,7 +40,7 @@ class _Needs:
                 for inner in c.bodies(statement):
                     self.collect(inner, id(statement))
             else:
-                item = statement.result if type(statement) is c.Let else None
+                item = statement.result if isinstance(statement, c.Let | c.Lookup) else None
                 self._add(item, c.inputs(statement), parent)
 
     def closure(self) -> set[_Item]:
@@ -67,6 +67,6 @@ def _sweep(body: c.Body, live: set[_Item]) -> c.Body:
                 kept.append(statement._replace(then=first, otherwise=second, carried=carried))
         elif isinstance(statement, c.Pop | c.TagBd | c.SyncOp) and statement.result not in live:
             kept.append(statement._replace(result=None))
-        elif type(statement) is not c.Let or statement.result in live:
+        elif not isinstance(statement, c.Let | c.Lookup) or statement.result in live:
             kept.append(statement)
     return tuple(kept)

@@ -1,12 +1,11 @@
-"""The C's own records of pools and queues, in a form that has finitely many states."""
+"""The C's own records of pools and queues, in a form that can be saved and compared."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from typing import Any
 
-from codegen.checker.induction.values import Unproved
-from codegen.diag import CodegenError, Report
+from codegen.diag import Report
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.expr import Var
@@ -39,10 +38,7 @@ class Books(Interpreter):
             self._generation = ir.BY_HAND
             while self._generation + 1 in used:
                 self._generation += 1
-        try:
-            return bool(list(self._run((s,))))
-        except CodegenError as error:
-            raise Unproved(error.diagnostics[0].message) from None
+        return bool(list(self._run((s,))))
 
     def save(self) -> Hashable:
         queues = (
