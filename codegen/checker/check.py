@@ -15,7 +15,7 @@ from codegen.checker.dispatches import check_dispatches
 from codegen.checker.loaders import with_sizes
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.proofs import Proofs, prove, prove_safe
-from codegen.checker.replays import find_replay
+from codegen.checker.replays import confirm
 from codegen.checker.runner import Given, Runner
 from codegen.checker.search import Search
 from codegen.checker.triage import as_doubt
@@ -23,11 +23,6 @@ from codegen.checker.verdict import Finding, Verdict
 from codegen.diag import Code, Diagnostic, Report
 from codegen.sim.hangs import Hang
 from codegen.sim.simulator import Simulator, StreamCall
-
-_MOST_FINDINGS = 20
-"""Each finding costs the runs that confirm it, so a sequence gets only so many."""
-_WORK_FOR_MORE = 1_000_000
-"""The first finding settles the verdict. All others get as much work as it took, and this."""
 
 
 class Subject(NamedTuple):
@@ -54,7 +49,8 @@ class Checker:
         self._coverage: list[Coverage] = []
         self._report = report
 
-    def check_sequence(self, subject: Subject, sequence: str, ranges: Ranges) -> None:
+    def check_sequence(self, subject: Subject, sequence: str, name: str, ranges: Ranges) -> None:
+        """The summary calls the sequence by `name`."""
         sim, report, known = subject.sim, self._report, len(self._report.warnings)
         program = sim.programs.program(sequence, report)
         proofs = prove(program, report.warnings[known:], sim.loaded.configuration)
@@ -62,8 +58,8 @@ class Checker:
         prover = partial(prove_safe, sim, program, runner.budget) if subject.is_as_written else None
         space = Space(program, ranges)
         search = Search(program, space, runner, not subject.calls_user_code, prover)
-        report.activity = f"checking @{program.name}", search.progress
-        coverage = self._check(f"@{program.name}", subject, runner, search.sweep, proofs)
+        report.activity = f"checking {name}", search.progress
+        coverage = self._check(name, subject, runner, search.sweep, proofs)
         search.describe(coverage, proofs)
 
     def check_stream(self, subject: Subject, call: StreamCall) -> None:
@@ -86,41 +82,14 @@ class Checker:
             outcome.doubt(Code.OUT_OF_BUDGET, subject.sim.loc, message, RAISE_IT)
         self._report.activity = "running replays", None
         with budget.allowing(max(self._work, USUAL_WORK)):
-            findings = self._confirm(subject, runner, outcome, proofs)
+            findings = [
+                _finding(subject, runner, proofs, *pair) for pair in confirm(runner, outcome)
+            ]
         self._findings += [*findings, *outcome.warnings.values()]
-        coverage = Coverage(name, subject.sim, outcome, len(findings), self._dispatches)
+        faulty = [finding.dispatch for finding in findings]
+        coverage = Coverage(name, subject.sim, outcome, faulty, self._dispatches)
         self._coverage.append(coverage)
         return coverage
-
-    def _confirm(
-        self, subject: Subject, runner: Runner, outcome: Outcome, proofs: Proofs | None
-    ) -> list[Finding]:
-        """A fault that no replay shows becomes a doubt."""
-        findings, budget = list[Finding](), runner.budget
-        spare = budget.left
-        for fault in outcome.faults.values():
-            found = fault.diagnostic
-            if len(findings) == _MOST_FINDINGS:
-                break
-            spent = budget.spent
-            with budget.allowing(spare):
-                replay = find_replay(runner, fault)
-            cost = budget.spent - spent
-            spare = cost + _WORK_FOR_MORE if replay and not findings else spare - cost
-            if replay is None and findings and spare < 0:
-                break
-            if replay is None:
-                message = f"{found.message}; but no run of the model has shown it"
-                outcome.doubt(Code(found.code), found._loc, message, found.help, found._notes)
-                continue
-            if isinstance(found, Hang):
-                advise_depths(found, runner, fault.trial)
-            arguments = runner.arguments_of(fault.trial.calls[-1])
-            holds_for_all = not arguments or _is_certain(fault, proofs)
-            dispatch = len(fault.trial.calls) - len(subject.before)
-            details = arguments, dispatch, holds_for_all, subject.spell(replay)
-            findings.append(Finding(found, *details))
-        return findings
 
     def verdict(self) -> Verdict:
         """An error takes the place of the compiler's warning about the same mistake."""
@@ -137,6 +106,17 @@ class Checker:
             w for w in found if w.severity != "error" and (w.code, w.line) not in superseded
         ]
         return Verdict([*errors, *doubts, *warnings], doubts, self._coverage)
+
+
+def _finding(
+    subject: Subject, runner: Runner, proofs: Proofs | None, fault: Fault, replay: Trial
+) -> Finding:
+    if isinstance(fault.diagnostic, Hang):
+        advise_depths(fault.diagnostic, runner, fault.trial)
+    arguments = runner.arguments_of(fault.trial.calls[-1])
+    holds_for_all = not arguments or _is_certain(fault, proofs)
+    dispatch = len(fault.trial.calls) - len(subject.before)
+    return Finding(fault.diagnostic, arguments, dispatch, holds_for_all, subject.spell(replay))
 
 
 def _is_certain(fault: Fault, proofs: Proofs | None) -> bool:

@@ -16,6 +16,7 @@ from codegen.checker.orders import OPEN_ORDERS
 from codegen.checker.outcome import Call, Outcome, Path, State, Trial, length_of
 from codegen.checker.runner import Runner
 from codegen.checker.states import state_of
+from codegen.checker.triage import GUESSED
 from codegen.diag import Code, Report
 from codegen.sim.config import RunConfig
 from codegen.sim.simulator import Snapshot
@@ -166,8 +167,8 @@ class Closure:
 
     def _judge(self, call: Call) -> Outcome:
         """Judges the call in each known state, and in those that it leads to."""
-        outcome = Outcome()
-        todo = deque[tuple[State | None, Path]]([(None, ()), *self._known.paths.items()])
+        outcome, known = Outcome(), self._known
+        todo = deque[tuple[State | None, Path]]([(None, ()), *known.paths.items()])
         at: Path | None = None
         while todo and not (outcome.faults or outcome.inherited):
             state, path = todo.popleft()
@@ -176,14 +177,18 @@ class Closure:
             if is_too_deep or not self._is_due(outcome, state, call, depth):
                 continue
             longer = _extended(path, call)
+            found = Outcome()
+            if depth:  # The state may rest on a guess that an earlier dispatch has made.
+                found.nondeterminism = (outcome.nondeterminism | known.nondeterminism) & {GUESSED}
             try:
-                found, is_there = self._dispatch(state, path, longer, at == path)
+                found, is_there = self._dispatch(state, path, longer, at == path, found)
             except OutOfBudget:
                 if call.values or not depth:
                     raise
                 self._give_up(outcome, call, depth)
                 break
             at = longer if is_there else None
+            _advise_fewer(found, depth)
             for start in state, *(s for s, p in todo if p == path):
                 found.covered[start, call] = depth
             found.paths = dict.fromkeys(sorted(found.ends), longer)
@@ -194,10 +199,10 @@ class Closure:
         return outcome
 
     def _dispatch(
-        self, state: State | None, path: Path, longer: Path, is_there: bool
+        self, state: State | None, path: Path, longer: Path, is_there: bool, found: Outcome
     ) -> tuple[Outcome, bool]:
         """Judges the last dispatch of the longer path. Says whether the model is at its one end."""
-        runner, trial, found = self._runner, self._trial(longer), Outcome()
+        runner, trial = self._runner, self._trial(longer)
         if not is_there and state in self._snapshots and self._known.paths[state] == path:
             runner.sim.restore(self._snapshots[state])
             is_there = True
@@ -246,6 +251,14 @@ class Closure:
                 spent.inherited = found.inherited
                 return spent
         return None
+
+
+def _advise_fewer(found: Outcome, depth: int) -> None:
+    """The orders of all dispatches on a path multiply, so that more budget gains little."""
+    for doubt in found.doubts.values():
+        if depth and doubt.code == Code.OPEN_ORDER:
+            fewer = f"if the host needs at most {depth}, pass --dispatches {depth}"
+            doubt.help = f"this is in dispatch {depth + 1}, so {fewer}; or else {doubt.help}"
 
 
 def _extended(path: Path, call: Call) -> Path:

@@ -19,7 +19,7 @@ _OF_A_GUESS = (Code.DATA_RACE, Code.UNWRITTEN_READ, Code.TIME_LIMIT, Code.LEFTOV
 
 def judge_cores(sim: Simulator, outcome: Outcome) -> None:
     """The model is as a dispatch has left it. Of its faults, those stay that no core could cure."""
-    if not hasattr(sim, "last_context"):  # The design could not even be started.
+    if not sim.has_dispatched:  # The design could not even be started.
         return
     context = sim.last_context
     loaded, rates = context.loaded, sim.core_programs.rates

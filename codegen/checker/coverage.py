@@ -21,13 +21,14 @@ _ASSUMPTIONS = {
 
 class Coverage:
     def __init__(
-        self, name: str, sim: Simulator, outcome: Outcome, findings: int, dispatches: int | None
+        self, name: str, sim: Simulator, outcome: Outcome, faulty: list[int], dispatches: int | None
     ) -> None:
+        """`faulty` has the number of the dispatch that shows each finding."""
         configuration = sim.loaded.configuration
         self.title = f"{name} on {sim.device.name}"
-        self.findings = findings
+        self._faulty = faulty
         self.doubts = list(outcome.doubts.values())
-        self.answer: Answer = "fault" if findings else "undecided" if self.doubts else "safe"
+        self.answer: Answer = "fault" if faulty else "undecided" if self.doubts else "safe"
         self.is_open = configuration.is_open
         self.timings = "all" if self.answer == "safe" else "not all"
         self.dispatches = outcome.served or dispatches
@@ -56,8 +57,11 @@ class Coverage:
             yield f"  timings: {self.timings}"
             count = self.dispatches
             yield f"  dispatches: {f'up to {count:,}' if count else 'any number'}"
-        elif self.findings:
-            yield f"  found: {counted(self.findings, 'fault')}"
+        elif self._faulty:
+            faults = counted(len(self._faulty), "fault")
+            yield f"  found: {faults}; the check has stopped there, so there may be others"
+            if (fewer := min(self._faulty) - 1) > 0:
+                yield f"  dispatches: if the host needs at most {fewer}, pass --dispatches {fewer}"
         if self.arguments:
             yield f"  arguments: {self.arguments}"
         if self.proved and self.answer != "safe":

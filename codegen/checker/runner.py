@@ -11,7 +11,7 @@ from codegen.checker.cores import judge_cores
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.states import note_end
 from codegen.checker.streams import Streams
-from codegen.checker.triage import triage
+from codegen.checker.triage import is_unreversed_race, triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.ir.design import HostBuffer
 from codegen.sim.config import RunConfig
@@ -53,8 +53,8 @@ class Runner:
         """Each holds the design before its first dispatch. The key says what is computed."""
         self._hollow_hosts: dict[str | None, list[Host]] = {}
         self._are_inputs_changed = False
-        self._sought: tuple[int, object] | None = None
-        """This is the number of a dispatch, and the key of a fault that ends it."""
+        self._sought: Fault | None = None
+        """A replay ends as soon as it has shown this."""
 
     def run(self, trial: Trial, after: After | None = None) -> Outcome:
         """Stops at the first dispatch that cannot go on. Raises the C's refusal of arguments."""
@@ -71,7 +71,7 @@ class Runner:
     def run_until(self, trial: Trial, fault: Fault) -> Outcome:
         """Like `run`, but may stop halfway through the last call once it has shown that fault."""
         outcome = Outcome()
-        self._sought = len(trial.calls), fault.key
+        self._sought = fault
         try:
             outcome = self.run(trial)
         except _Shown as shown:
@@ -153,9 +153,15 @@ class Runner:
 
     def _on_heartbeat(self, so_far: Trial, report: Report) -> None:
         self.budget.spend(_WORK_PER_HEARTBEAT)
-        for found in report.warnings if self._sought else ():
-            fault = Fault(found, so_far, self.sim.last_context.delays.get(found))
-            if (len(so_far.calls), fault.key) == self._sought:
+        sought, context = self._sought, self.sim.last_context
+        if sought is None or len(so_far.calls) < len(sought.trial.calls):
+            return
+        for found in report.warnings:
+            fault = Fault(found, so_far, context.delays.get(found))
+            if found in context.doubts or is_unreversed_race(context, so_far, found):
+                continue
+            is_reversed = found in context.reversed_races and found.code == sought.diagnostic.code
+            if fault.key == sought.key or is_reversed:
                 raise _Shown(fault)
 
     def _workload(self, call: Call) -> Workload:

@@ -15,6 +15,7 @@ from codegen.sim.simulator import Simulator
 
 _BEYOND_THE_READER = frozenset((
     Code.NOT_MODELLED, Code.NEEDS_LOWERED_INPUT, Code.UNSUPPORTED_OP, Code.UNSUPPORTED_DEVICE,
+    Code.C_COMPILER,
 ))  # fmt: skip
 _BEYOND_THE_MODEL = _BEYOND_THE_READER | {
     Code.TOO_LARGE, Code.TIME_LIMIT, Code.ODD_ADDRESS, Code.UNKNOWN_VALUE, Code.OPAQUE_CORE,
@@ -22,7 +23,7 @@ _BEYOND_THE_MODEL = _BEYOND_THE_READER | {
 _ABOUT_A_TASK = (Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.UNFINISHED_OUTPUT)
 _HANGS = (Code.DEADLOCK, Code.MISSING_TOKEN)
 
-_GUESSED = "GUESSED"
+GUESSED = "GUESSED"
 """An outcome's nondeterminism has this once a run has gone on by a guess of the model's."""
 _ASSUMPTIONS = {
     "TOKEN_CAPACITY": "any number of tokens can wait to be taken",
@@ -37,25 +38,39 @@ def as_doubt(error: Diagnostic) -> Diagnostic | None:
     """Gives the doubt for an input that we have refused, unless the input is at fault."""
     if not (isinstance(error, Undecidable) or error.code in _BEYOND_THE_READER):
         return None
-    help = error.help or _LEAVE_IT_OUT
+    help = _way_out(error)
     return Diagnostic("warning", Code(error.code), error._loc, error.message, help, error._notes)
+
+
+def _way_out(error: Diagnostic) -> str:
+    if error.code == Code.C_COMPILER:
+        return error.help or "the model needs a C compiler that works; set CC to choose one"
+    return error.help or _LEAVE_IT_OUT
 
 
 def triage(sim: Simulator, trial: Trial, found: Diagnostic, outcome: Outcome) -> None:
     """The model is as the trial's last dispatch has left it."""
     is_error = found.severity == "error"
     if is_error and found.code in _BEYOND_THE_MODEL:
-        _doubt(outcome, found, "", found.help or _LEAVE_IT_OUT)
-    elif not hasattr(sim, "last_context"):  # The design could not even be started.
+        _doubt(outcome, found, "", _way_out(found))
+    elif not sim.has_dispatched:  # The design could not even be started.
         outcome.add_fault(Fault(found, trial))
     elif found in sim.last_context.doubts:
         _doubt(outcome, found, "", found.help)
+    elif is_unreversed_race(sim.last_context, trial, found):
+        return
     elif is_error or found.code in FAULTS:
         _judge(sim.last_context, trial, found, outcome)
     elif found.code == Code.NOT_MODELLED:
         _weigh_omission(sim.last_context, found, outcome)
     else:
         outcome.warn(found)
+
+
+def is_unreversed_race(context: RunContext, trial: Trial, found: Diagnostic) -> bool:
+    """A replay that delays one side of a race must show that the other can really come first."""
+    is_race = found.code == Code.DATA_RACE
+    return is_race and trial.config.delay is not None and found not in context.reversed_races
 
 
 def _doubt(
@@ -77,7 +92,7 @@ def _weigh_omission(context: RunContext, found: Diagnostic, outcome: Outcome) ->
         return  # It steers no data, or only those that the array is assumed to move.
     subject = context.handle.name("npu_unknown", event.a) if event else ""
     if event and subject != "TOKEN_CAPACITY":
-        outcome.nondeterminism.add(_GUESSED)
+        outcome.nondeterminism.add(GUESSED)
     if subject in _ASSUMPTIONS:
         outcome.assume(_ASSUMPTIONS[subject])
     elif subject == "WINDOW":
@@ -97,7 +112,7 @@ def _judge(context: RunContext, trial: Trial, found: Diagnostic, outcome: Outcom
         outcome.add_fault(fault)
     elif task_of and context.loaded.is_unfed(task_of):
         return  # It takes a trace, which no result depends on.
-    elif _GUESSED in outcome.nondeterminism:
+    elif GUESSED in outcome.nondeterminism:
         _doubt(outcome, found, "if the model has guessed right", found.help or _LEAVE_IT_OUT)
     elif unknown := _unknown_cause(context, found, channel):
         _doubt(outcome, found, *unknown)

@@ -41,6 +41,8 @@ class Finding(Diagnostic):
         lines = [f"with: {spelled(self.arguments)}, {scope}"] if self.arguments else []
         if self.dispatch > 1:
             lines.append(f"in: dispatch {self.dispatch}")
+        elif self.dispatch < 1:
+            lines.append("in: a dispatch of --after")
         return [*super()._details(), *lines, f"replay: {self.replay}"]
 
 

@@ -6,7 +6,7 @@ from codegen.checker.verdict import summary
 from codegen.cli.output import print_lines
 from codegen.cli.run import request_of
 from codegen.commands.check import check
-from codegen.diag import Report
+from codegen.diag import Code, Report
 
 _UNDECIDED = 3
 
@@ -16,5 +16,8 @@ def run(flags: Namespace, report: Report) -> int | None:
     verdict = check(request_of(flags), report, flags.dispatches, flags.budget)
     report.errors = [item for item in verdict.diagnostics if item.severity == "error"]
     report.warnings = [item for item in verdict.diagnostics if item.severity != "error"]
-    print_lines([verdict.to_json()] if flags.format == "json" else summary(verdict))
+    if flags.format == "json":
+        print_lines([verdict.to_json()])
+    elif not any(error.code == Code.USAGE for error in report.errors):  # That is no verdict.
+        print_lines(summary(verdict))
     return _UNDECIDED if verdict.verdict == "undecided" else None

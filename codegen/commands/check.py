@@ -66,7 +66,10 @@ def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report)
             buffers = sim.programs.program(entry.name, report).buffers
             own = request._replace(selection=selection)
             subject = _subject(sim, own, entry.name, buffers, report)
-            checker.check_sequence(subject, entry.name, request.args)
+            name = f"@{entry.name}"
+            if sum(other.name == entry.name for other in module.entries) > 1:
+                name += f" of @{entry.device}"
+            checker.check_sequence(subject, entry.name, name, request.args)
         except CodegenError as error:
             report.add(error.diagnostics)
 

@@ -78,8 +78,9 @@ def run(
         own = Call(program.name, tuple(bind_either(program, args)))
         workload = SequenceCall(sequence, [*given, *own.values])
     earlier = earlier_calls(sim, request, report)
+    filled = {own.sequence: given}
     workloads = chain(
-        (workload if c == own else SequenceCall(c.sequence, c.values) for c in earlier),
+        (SequenceCall(c.sequence, [*filled.get(c.sequence, ()), *c.values]) for c in earlier),
         repeat(workload, wanted.dispatches),
     )
     outputs = [(find_buffer(sim, buffers, key), path) for key, path in wanted.outputs]
@@ -88,7 +89,7 @@ def run(
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise sim.misuse("two outputs would be written to the same file")
 
-    runner = Runner(sim, Budget(), {own.sequence: given}, call if opened else None)
+    runner = Runner(sim, Budget(), filled, call if opened else None)
     hang, count = None, 0
     files: dict[Path, bytes] = {}
     summaries = []  # They come last, since the reader of our output may leave early.

@@ -80,6 +80,11 @@ def open_stream(request: SimRequest[object], report: Report) -> tuple[Simulator,
 
 
 def earlier_calls(sim: Simulator, request: SimRequest[object], report: Report) -> tuple[Call, ...]:
+    names = [entry.name for entry in sim.programs.entries]
+    for call in request.after:
+        if call.sequence not in names:
+            message = f"--after names @{call.sequence}, which is no sequence of this device"
+            raise sim.misuse(message, f"it has: {', '.join(f'@{n}' for n in names) or 'none'}")
     programs = (sim.programs.program(call.sequence, report) for call in request.after)
     pairs = zip(programs, request.after, strict=True)
     return tuple(Call(own.name, tuple(bind_either(own, call.args))) for own, call in pairs)

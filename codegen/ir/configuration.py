@@ -173,6 +173,7 @@ class Touch(IntFlag):
     ARGUMENT = 16
     BEFORE_CALL = 32
     AFTER_CALL = 64
+    SPECULATIVE = 128
 
 
 MOST_REPEATS = 8

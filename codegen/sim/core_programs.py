@@ -10,6 +10,7 @@ from codegen.ir.configuration import Configuration, Core, Instruction, KernelCal
 from codegen.ir.design import Tile
 from codegen.passes.cores.directions import with_directions
 from codegen.passes.cores.reduce import Knowledge, reduce_cores
+from codegen.passes.cores.speculation import mark_speculative_loads
 from codegen.sim.core_rates import core_with_rates
 from codegen.sim.kernels import Kernel, kernel_for
 
@@ -46,7 +47,7 @@ class CorePrograms:
         return any(core.refusals or core.is_opaque for core in self.of(configuration, "all"))
 
     def _whole(self, configuration: Configuration) -> list[Core]:
-        cores = {core.tile: core for core in with_directions(configuration)}
+        cores = {core.tile: mark_speculative_loads(core) for core in with_directions(configuration)}
         if len(cores) < len(configuration.cores):
             return configuration.cores  # The loader reports the tile that has two.
         for tile, loc in _abandoned_tiles(configuration).items():

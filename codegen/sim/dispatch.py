@@ -87,6 +87,8 @@ class Dispatch:
             self._warn(*unfinished_outputs(context, "the sequence ends"), *leftover_tokens(context))
             cycles = handle.time()
             if not self._config.keeps_delays:
+                if self._config.order == "races":  # A delay lasts while anything else can go on.
+                    handle.settle(lib.NPU_HOST_CYCLES)
                 handle.end_delays()
                 handle.end_choices()
             handle.settle(lib.NPU_HOST_CYCLES)

@@ -46,6 +46,10 @@ _CORE_FAULTS = {
 }
 _warning, _error = partial(Diagnostic, "warning"), partial(Diagnostic, "error")
 _CANNOT_GO_ON = "the model stops, since it does not know what hardware would do next"
+_NEVER_ENDS = (
+    "the channel runs a chain that links back on itself, so no wait helps; "
+    "start that chain only once, or end it, or reset the channel first"
+)
 _BAD_LOCK_VALUE = Code.FIELD_RANGE, "uses a lock with the value {0}, which is out of range"
 
 
@@ -77,25 +81,28 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
     a, b = event.a, event.b
     who, own = context.title(event.actor), context.loc(event.actor, event.op)
     here, when = context.loc(0, event.op), context.when(event.op)
+    endless = _NEVER_ENDS if context.handle.actor(event.actor).is_endless else ""
     match kind:
         case "PUSH_DROPPED":
             message = f"the queue of {who} is full, so this push is dropped{when}"
-            help = context.overflow_advice()
+            help = endless or context.overflow_advice()
             return _warning(Code.QUEUE_OVERFLOW, here, message, help)
         case "LIVE_DESCRIPTOR":
             use = "is yet to load it" if event.c else "is executing it"
             message = f"descriptor {a} is rewritten while {who} {use}{when}"
-            help = "wait for a token of that task, or of a later one on its channel, first"
+            help = (
+                endless or "wait for a token of that task, or of a later one on its channel, first"
+            )
             notes = context.pushed(b, "its task is pushed here")
             return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
         case "UNPROVEN_END":
             message = f"descriptor {a} is rewritten, and {who} may still be using it{when}"
-            help = "wait for that task, or for one that needs its data"
+            help = endless or "wait for that task, or for one that needs its data"
             notes = context.pushed(b, "nothing shows that this task has finished")
             return _warning(Code.LIVE_DESCRIPTOR, here, message, help, notes)
         case "UNPROVEN_ROOM":
             message = f"the queue of {who} may be full, so this push may be dropped{when}"
-            help = context.overflow_advice()
+            help = endless or context.overflow_advice()
             notes = context.pushed(b, "nothing shows that this task has finished")
             return _warning(Code.QUEUE_OVERFLOW, here, message, help, notes)
         case "DOUBLE_ARRIVAL":

@@ -15,6 +15,10 @@ from codegen.sim.context import RunContext
 from codegen.sim.core_waits import stream_wait
 
 _MOST_LINKS = 40
+_LATE_RELEASE = (
+    "a release adds to the lock, so the sequence must set it after each; release it before the "
+    "core's last output, or take it with AcquireGreaterEqual and do not release it"
+)
 
 End = tuple[str, int]
 """A fifo's name, and a position in its depth list."""
@@ -181,6 +185,8 @@ class _Explanation:
                 self._note_depth(wait.pool)
             return fifo_words.describe_wait(context, id, wait, others)
         if state == "LOCK":
+            if kind == "CORE" and helpers == [id] and 0 <= actor.lock.wanted < actor.lock.value:
+                self._advise(_LATE_RELEASE)
             return self._lock(actor, others)
         if kind == "CONTROLLER":
             return self._other_controller(id, actor, state)

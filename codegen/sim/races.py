@@ -72,7 +72,9 @@ def race_finding(context: RunContext, offset: int) -> Diagnostic:
     else:
         name = context.hosts[race.buffer].buffer.name if is_host else "the tile's memory"
     is_earlier = second.role != "CORE" and second.op == context.handle.lib.NPU_EARLIER
-    when = first.when if is_earlier else first.when or second.when
+    when = first.when or second.when
+    if is_earlier:
+        when = first.when if first.op >= 0 else ""
     message = (
         f"{first.title} {first.verb} byte {offset:,} of {name}, and {second.title} "
         f"{second.verb} it{' for an earlier dispatch' if is_earlier else ''}, "
@@ -84,6 +86,8 @@ def race_finding(context: RunContext, offset: int) -> Diagnostic:
     found = Diagnostic("warning", Code.DATA_RACE, first.loc, message, help, notes)
     if doubt:
         context.doubts.add(found)
+    if race.follows_delay:
+        context.reversed_races.add(found)
     return found
 
 
@@ -98,6 +102,10 @@ def _doubt(context: RunContext, race: Any, first: _Side, second: _Side, is_host:
         )
     if race.follows_poll or (not is_host and any(map(_polls, context.loaded.cores.values()))):
         return "a loop that polls memory may order the two; only a lock or a fifo is sure to"
+    # A check settles this for a channel by delaying it.
+    can_delay = context.kind(context.handle.actor(race.other.actor)) == "CHANNEL"
+    if race.may_be_held_back and context.is_check and not can_delay:
+        return "a stream that is full may order the two; to be sure, order them with a lock"
     return ""
 
 

@@ -98,8 +98,7 @@ class Simulator:
         self.has_delays = False
         """The user has delayed a channel, which is a way to look for races."""
         self.last_run: Run | None = None
-        self.last_context: RunContext
-        """This is there once a dispatch has begun."""
+        self._last_context: RunContext | None = None
         self.moves_data = True
         """Without data, channels only count words. Set it only before a design's first dispatch."""
         self.substitutes: dict[Configuration, Configuration] = {}
@@ -120,6 +119,15 @@ class Simulator:
 
     def misuse(self, message: str, help: str = "") -> CodegenError:
         return error_at(Code.USAGE, self.loc, message, help)
+
+    @property
+    def has_dispatched(self) -> bool:
+        return self._last_context is not None
+
+    @property
+    def last_context(self) -> RunContext:
+        assert self._last_context, "no dispatch has begun"
+        return self._last_context
 
     @cached_property
     def has_cores(self) -> bool:
@@ -285,7 +293,7 @@ class Simulator:
         is_check = config.order == "proven"
         context = RunContext(self.loaded, self._standins, job.source_map, job.hosts, is_check)
         context.options = self.programs.options if self._runs_own_sequence else None
-        self.last_context = context
+        self._last_context = context
 
         def follow_data() -> None:
             if not (is_check or job.is_trial):

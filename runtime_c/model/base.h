@@ -73,3 +73,9 @@ static inline uint64_t cycles_in_all(const npu_model *model)
 {
     return model->past + model->now;
 }
+
+/* Returns what an op is called once its dispatch is over. */
+static inline int64_t op_aged(int64_t op)
+{
+    return op >= 0 ? NPU_EARLIER : op;
+}

@@ -30,6 +30,7 @@ struct channel {
     uint64_t tokens, tokens_lost, words_until_stall;
     int64_t token_by;
     bool is_delayed, has_default;
+    uint64_t delayed_word; /* the position of the word that a delay holds back, or 0 */
     bool may_read_ahead; /* as a last resort, which only the usual buffering has */
     uint64_t position; /* the words that it has moved since the design's start */
 

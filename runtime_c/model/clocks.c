@@ -300,6 +300,47 @@ uint64_t clock_known_at_word(const channel *ch, int32_t id, uint64_t later)
     return known;
 }
 
+/* Such an order needs a receiver that knows of the position, and a sender that the actor knows. */
+typedef struct {
+    const actor *follower;
+    int32_t id;
+    uint64_t position;
+    bool has_start, has_end;
+} hidden_order;
+
+static void look_for_hidden_order(const inlet *in, hidden_order *order)
+{
+    const bool has_limit = most_buffered(in) > 0, is_used = in->notes.batches != NULL;
+    for (size_t k = 0; is_used && k < in->sender_count; k++) {
+        const actor *sender = in->senders[k];
+        if (sender->kind == NPU_IS_STANDIN ||
+            (has_limit && ((const channel *)sender)->outlet.link_count == 1)) {
+            continue;
+        }
+        const uint64_t known = has_limit ? clock_known_at_word((const channel *)sender, order->id, 0)
+                                         : clock_known(in->reader, order->id);
+        order->has_start |= known >= order->position || (!has_limit && in->reader->id == order->id);
+        order->has_end |=
+            sender == order->follower || clock_time_known(order->follower, sender->id) > 0;
+    }
+}
+
+bool clock_may_miss(const npu_model *model, const actor *a, int32_t id, uint64_t position)
+{
+    hidden_order order = {a, id, position, false, false};
+    for (int32_t reader = 0; (size_t)reader < model->actor_count; reader++) {
+        const channel *ch = actor_of(model, reader, NPU_IS_CHANNEL);
+        const core *c = actor_of(model, reader, NPU_IS_CORE);
+        if (ch != NULL) {
+            look_for_hidden_order(&ch->inlet, &order);
+        }
+        for (uint32_t port = 0; c != NULL && port <= NPU_CASCADE; port++) {
+            look_for_hidden_order(&c->streams.inlets[port], &order);
+        }
+    }
+    return order.has_start && order.has_end;
+}
+
 static void forget_inlet(npu_model *model, inlet *in)
 {
     forget_batches(model, &in->notes.batches);

@@ -32,6 +32,9 @@ uint64_t clock_next_position(const actor *a);
 uint64_t clock_known(const actor *a, int32_t id);
 /* This one is for a channel that has just sent words, at the one with `later` others behind it. */
 uint64_t clock_known_at_word(const channel *ch, int32_t id, uint64_t later);
+/* Returns whether full routes could make the actor follow that position of `id`, although its clock
+ * does not show it: routes with no known limit, or the branches of a broadcast. */
+bool clock_may_miss(const npu_model *model, const actor *a, int32_t id, uint64_t position);
 /* This one gives the time of a moment, with its ticks. */
 uint64_t clock_time_known(const actor *a, int32_t id);
 /* Returns the position of `id` that every controller is sure of, and so every task yet to come. */

@@ -1,8 +1,11 @@
 #include "controller.h"
 
+#include "channel.h"
 #include "deadlock.h"
 #include "registers.h"
 #include "tiles.h"
+
+enum { STEPS_OF_DELAY = 1 << 20 };
 
 bool controller_spend(npu_model *model, uint64_t cycles)
 {
@@ -15,14 +18,25 @@ bool controller_spend(npu_model *model, uint64_t cycles)
     return true;
 }
 
+/* Before a delay ends, those who cannot help the controller get time to go on too. */
+static bool is_stuck(npu_model *model, uint64_t steps)
+{
+    for (int32_t id = 0; steps < STEPS_OF_DELAY && (size_t)id < model->actor_count; id++) {
+        const channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+        if (ch != NULL && ch->is_delayed && ch->actor.state == NPU_STATE_STALLED) {
+            return false;
+        }
+    }
+    return controller_is_deadlocked(model);
+}
+
 wait_end controller_wait(npu_model *model, bool (*is_over)(npu_model *), uint64_t most_cycles)
 {
     actor *self = model->controller;
     const uint64_t start = self->time = model->now;
     wait_end end = IS_OVER;
     for (uint64_t steps = 1; !model->is_stopped && !is_over(model); steps++) {
-        if (schedule_is_empty(model) ||
-            (steps % STEPS_PER_LOOK == 0 && controller_is_deadlocked(model))) {
+        if (schedule_is_empty(model) || (steps % STEPS_PER_LOOK == 0 && is_stuck(model, steps))) {
             if (orders_advance(model) || deadlock_resolve(model) || orders_give_way(model)) {
                 continue;
             }

@@ -41,16 +41,22 @@ static region *buffer_of(npu_model *model, core *c, const npu_instruction *in)
     return NULL;
 }
 
-static void report(npu_model *model, core *c, int64_t offset, int64_t bytes, uint32_t how)
+static access_kind kind_of_touch(uint32_t how)
 {
-    const bool writes = how & NPU_TOUCH_WRITES;
+    return !(how & NPU_TOUCH_WRITES) ? READS : how & NPU_TOUCH_READS ? READS_OR_WRITES : WRITES;
+}
+
+static void report(npu_model *model, core *c, int64_t offset, int64_t bytes, access_kind kind,
+                   uint32_t how)
+{
     const core_access access = {
         .buffer = (int32_t)c->slots[c->code[c->pc].a],
         .offset = (uint32_t)offset,
         .bytes = (uint32_t)bytes,
         .pc = c->pc,
-        .kind = !writes ? READS : how & NPU_TOUCH_READS ? READS_OR_WRITES : WRITES,
+        .kind = kind,
         .is_vague = how & NPU_TOUCH_VAGUE,
+        .is_speculative = how & NPU_TOUCH_SPECULATIVE,
     };
     NOTIFY(touched, model, &c->actor, &access);
 }
@@ -63,7 +69,7 @@ static bool touch_run(npu_model *model, core *c, region *buffer, box run, uint32
     if (how & NPU_TOUCH_AFTER_CALL) {
         return !c->was_call_known && unknowns_mark(model, buffer, offset, bytes, true);
     }
-    report(model, c, run.offset, run.bytes, how);
+    report(model, c, run.offset, run.bytes, kind_of_touch(how), how);
     if (how & NPU_TOUCH_BEFORE_CALL) {
         *has_unknown_inputs |= unknowns_in(buffer, offset, bytes);
         return false;
@@ -78,7 +84,9 @@ bool core_load_or_store(npu_model *model, core *c, const npu_instruction *in, bo
         return false;
     }
     const bool loads = in->opcode == NPU_OP_LOAD, is_followed = model->order != NPU_ORDER_IGNORED;
-    const uint32_t bytes = (in->bits + 7) / 8, how = loads ? NPU_TOUCH_READS : NPU_TOUCH_WRITES;
+    const uint32_t bytes = (in->bits + 7) / 8;
+    const uint32_t how =
+        loads ? NPU_TOUCH_READS | (in->c & NPU_TOUCH_SPECULATIVE) : NPU_TOUCH_WRITES;
     const int64_t offset = c->slots[in->b];
     if (is_unknown(c, in->b)) {
         const box all = {.bytes = (int64_t)buffer->bytes};
@@ -89,13 +97,17 @@ bool core_load_or_store(npu_model *model, core *c, const npu_instruction *in, bo
     if (offset < 0 || (uint64_t)offset + bytes > buffer->bytes) {
         return stray(model, c, c->slots[in->a], offset);
     }
-    if (is_followed) {
-        report(model, c, offset, bytes, how);
-    }
     uint8_t *data = buffer->data + offset;
     uint64_t value = 0;
     for (uint32_t k = 0; k < bytes; k++) {
         value |= (uint64_t)data[k] << 8 * k;
+    }
+    const uint64_t new = (uint64_t)c->slots[in->to] & UINT64_MAX >> (64 - in->bits);
+    if (is_followed) {
+        /* A check leaves out stores, so that its memory may hold stale values. */
+        const bool is_same = !loads && model->order == NPU_ORDER_RACES && new == value &&
+                             !c->unknown[in->to] && !unknowns_in(buffer, (uint64_t)offset, bytes);
+        report(model, c, offset, bytes, is_same ? REWRITES : kind_of_touch(how), how);
     }
     if (loads) {
         c->unknown[in->to] =
@@ -103,7 +115,6 @@ bool core_load_or_store(npu_model *model, core *c, const npu_instruction *in, bo
         c->slots[in->to] = is_unknown(c, in->to) ? 0 : sign_extended(value, in->bits);
         return true;
     }
-    const uint64_t new = (uint64_t)c->slots[in->to] & UINT64_MAX >> (64 - in->bits);
     *has_stored |= new != value;
     if (is_followed) {
         *has_stored |= unknowns_mark(model, buffer, (uint64_t)offset, bytes, c->unknown[in->to]);

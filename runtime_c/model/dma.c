@@ -103,21 +103,16 @@ void channel_clear(npu_model *model, channel *ch)
     memset(ch->found, 0, sizeof ch->found);
 }
 
-static int64_t aged(int64_t op)
-{
-    return op >= 0 ? NPU_EARLIER : op;
-}
-
 void channel_start_run(channel *ch)
 {
     ch->tasks = ch->words = 0;
     memset(ch->touched, 0, sizeof ch->touched);
     ch->peak_queue = ch->waiting;
     ch->tile->peak_bds = chain_count_live_bds(ch->tile);
-    ch->task.op = aged(ch->task.op);
-    ch->token_by = aged(ch->token_by);
+    ch->task.op = op_aged(ch->task.op);
+    ch->token_by = op_aged(ch->token_by);
     for (uint32_t k = 0; k < ch->waiting; k++) {
-        ch->queue[k].op = aged(ch->queue[k].op);
+        ch->queue[k].op = op_aged(ch->queue[k].op);
     }
 }
 
@@ -556,6 +551,7 @@ void npu_model_delay(npu_model *model, int32_t id, uint64_t after_words)
     if (ch != NULL) {
         npu_model_stall(model, id, after_words);
         ch->is_delayed = true;
+        ch->delayed_word = ch->position + after_words + 1;
     }
 }
 

@@ -10,9 +10,3 @@ extern const observer history_observer;
 int64_t history_op_at(const channel *ch, uint64_t position);
 void history_forget(channel *ch);
 void history_digest(npu_model *model, digest *d);
-
-/* Returns what an op is called once its dispatch is over. */
-static inline int64_t op_aged(int64_t op)
-{
-    return op >= 0 ? NPU_EARLIER : op;
-}

@@ -121,13 +121,24 @@ static uint64_t change_of(const npu_leftover *found)
     return MAX(found->before, found->after) - MIN(found->before, found->after);
 }
 
+/* What waits behind a channel that is stalled on request is not the sequence's doing. */
+static bool has_stall(const npu_model *model)
+{
+    for (size_t id = 0; id < model->actor_count; id++) {
+        if (model->actors[id]->state == NPU_STATE_STALLED) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool npu_model_find_leftover(npu_model *model, npu_leftover *out)
 {
     struct leftovers *all = accounts(model);
     if (all == NULL || model->config.is_partial) {
         return false;
     }
-    const bool is_alike = all->has_begun && all->writes == all->last_writes;
+    const bool is_alike = all->has_begun && all->writes == all->last_writes && !has_stall(model);
     const bool has_fixed_order = !(model->nondeterminism & (NPU_OPEN_MERGE | NPU_OPEN_LOCK));
     const bool can_compare = is_alike && all->began_at_rest && schedule_is_empty(model);
     npu_leftover waiting = {.channel = NPU_NONE}, unused = waiting;

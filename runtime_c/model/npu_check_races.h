@@ -24,6 +24,8 @@ typedef struct {
     int32_t buffer;        /* a host buffer if the actors are channels of shims */
     bool is_certain;
     bool follows_poll; /* a controller has polled memory, which may have ordered the two */
+    bool may_be_held_back; /* a full route may order the two, in a way that the clocks leave out */
+    bool follows_delay;    /* `own` is a channel's first access since its delay has ended */
 } npu_race;
 
 /* Describes the latest event of a race. After NPU_EVENT_UNWRITTEN_READ, `own` is the read. */

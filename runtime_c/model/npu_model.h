@@ -214,7 +214,8 @@ typedef enum {
     NPU_TOUCH_ANYWHERE = 8,     /* it may reach any part of the buffer */
     NPU_TOUCH_ARGUMENT = 16,    /* of a kernel */
     NPU_TOUCH_BEFORE_CALL = 32, /* the kernel is called if these bytes are known */
-    NPU_TOUCH_AFTER_CALL = 64   /* these bytes become unknown unless it was */
+    NPU_TOUCH_AFTER_CALL = 64,  /* these bytes become unknown unless it was */
+    NPU_TOUCH_SPECULATIVE = 128 /* a select may drop what it reads; a LOAD can have this too */
 } npu_touch;
 
 enum { NPU_MOST_REPEATS = 8 };

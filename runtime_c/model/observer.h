@@ -40,14 +40,15 @@ typedef struct {
     uint64_t running, stalled, busy_until; /* cycles of its port at the stream switch */
 } channel_notes;
 
-typedef enum { READS, WRITES, READS_OR_WRITES } access_kind;
+typedef enum { READS, WRITES, READS_OR_WRITES, REWRITES /* what is there */ } access_kind;
 
 /* A core's instruction reaches some bytes of a buffer. */
 typedef struct {
     int32_t buffer;
     uint32_t offset, bytes, pc;
     access_kind kind;
-    bool is_vague; /* it may reach only some of these bytes, or none */
+    bool is_vague;       /* it may reach only some of these bytes, or none */
+    bool is_speculative; /* it may not use what it reads */
 } core_access;
 
 /* Any member may be NULL. A name in -ing is called before the change, and one in -ed after it. */

@@ -30,15 +30,24 @@ static bool is_reported(const rival *r, const memory_use *own, const memory_use 
            old->is_certain == is_certain(own, other);
 }
 
-static void report(npu_model *model, const trail *t, rival *r, const memory_use *other, meeting at)
+static void report(npu_model *model, const trail *t, section fresh, rival *r,
+                   const memory_use *other, meeting at)
 {
     memory_use *own = trail_latest(t);
+    const channel *ch = actor_of(model, t->who, NPU_IS_CHANNEL);
     const trail *theirs = r->trail;
     const trail *smaller =
         theirs->place.high - theirs->place.low < t->place.high - t->place.low ? theirs : t;
-    r->reported = model->races->latest =
-        (npu_race){trail_access(t, own), trail_access(theirs, other), smaller->buffer,
-                   is_certain(own, other), model->races->has_polled_memory && t->tile != NULL};
+    r->reported = model->races->latest = (npu_race){
+        .own = trail_access(t, own),
+        .other = trail_access(theirs, other),
+        .buffer = smaller->buffer,
+        .is_certain = is_certain(own, other),
+        .follows_poll = model->races->has_polled_memory && t->tile != NULL,
+        .may_be_held_back =
+            clock_may_miss(model, model->actors[t->who], theirs->who, other->start + at.other + 1),
+        .follows_delay = ch != NULL && ch->delayed_word == own->start + fresh.first + 1,
+    };
     own->has_raced = r->reported.is_certain;
     model->event_words = other->start + at.other;
     const bool is_core = model->actors[theirs->who]->kind == NPU_IS_CORE;
@@ -89,7 +98,7 @@ static void check_rivals(npu_model *model, const trail *t, section fresh, int32_
             meeting at;
             if (intervals_meet(other->bounds, own->bounds) && !is_reported(r, own, other) &&
                 find_race(model, a, fresh, who, other, feeder, &at)) {
-                report(model, t, r, other, at);
+                report(model, t, fresh, r, other, at);
             }
         }
     }
@@ -100,7 +109,8 @@ static void check(npu_model *model, trail *t, section fresh, int32_t feeder)
     check_rivals(model, t, fresh, feeder);
     if (t->changes) {
         written_check_write(model, t);
-    } else if (!t->has_read && trail_latest(t)->kind == NPU_ACCESS_READ) {
+    } else if (!t->has_read && trail_latest(t)->kind == NPU_ACCESS_READ &&
+               !trail_latest(t)->is_speculative) {
         t->has_read = true;
         written_check_first_read(model, t);
     }
@@ -182,15 +192,19 @@ static void note_touch(npu_model *model, actor *a, const core_access *access)
 {
     static const npu_access_kind kinds[] = {[READS] = NPU_ACCESS_READ,
                                             [WRITES] = NPU_ACCESS_WRITE,
-                                            [READS_OR_WRITES] = NPU_ACCESS_EITHER};
+                                            [READS_OR_WRITES] = NPU_ACCESS_EITHER,
+                                            [REWRITES] = NPU_ACCESS_SAME_VALUE};
     const region *buffer = &model->array->buffers[access->buffer];
     const uint64_t low = buffer->address + access->offset;
+    const interval bytes = {low, low + access->bytes};
     if (buffer->tile != NULL && access->bytes > 0) {
+        const bool is_first = access->kind == REWRITES && !written_any(model, buffer->tile, bytes);
         note_bytes(model, a, access->buffer,
-                   (memory_use){.bounds = {low, low + access->bytes},
+                   (memory_use){.bounds = bytes,
                                 .op = access->pc,
-                                .kind = kinds[access->kind],
-                                .is_vague = access->is_vague});
+                                .kind = kinds[is_first ? WRITES : access->kind],
+                                .is_vague = access->is_vague,
+                                .is_speculative = access->is_speculative});
     }
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     int64_t op;             /* or a core's instruction */
     uint32_t bd;
     npu_access_kind kind;
-    bool is_vague, has_raced;
+    bool is_vague, is_speculative, has_raced;
 } memory_use;
 
 /* A rival is the trail of another actor in the same memory, where one of the two changes it. */

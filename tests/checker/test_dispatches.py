@@ -360,3 +360,42 @@ def test_what_a_core_knows_through_another_is_not_lost_between_dispatches(tmp_pa
     )
     verdict = check(design(parts, fifo("out", "a", "shim"), *cores, drain), tmp_path)
     assert (verdict.verdict, codes(verdict)) == ("safe", [])
+
+
+def test_a_fault_in_a_later_dispatch_says_how_many_go_well(tmp_path):
+    text = design(FIFOS, worker(COPY), sequence(exchange(24, 16)))
+    verdict = check(text, tmp_path)
+    assert "there may be others" in str(verdict) and "pass --dispatches 1" in str(verdict)
+    assert verdict.diagnostics[-1].replay.endswith("design.mlir --dispatches=2")
+    assert check(text, tmp_path, dispatches=1).ok
+
+
+def test_data_behind_a_stalled_channel_is_not_left_by_the_sequence(tmp_path):
+    sink = sequence(move("in", 8, True) + wait("in"))
+    model = codegen.Model(saved(design(FIFOS, worker(use("in", "Consume")), sink), tmp_path))
+    model.stall("0,2,S2MM0")
+    assert not [found for _ in range(3) for found in model.run().warnings]
+
+
+def endless_chain(row):
+    """Each dispatch writes and starts a descriptor of 8 words at address 0 that links to itself."""
+    memtile = {0xA0000: 8, 0xA0004: 1 << 19, 0xA001C: 1 << 31, 0xA0604: 0}
+    words = memtile if row == 1 else {0x1D000: 8, 0x1D014: 3 << 25, 0x1DE04: 0}
+    return "".join(
+        f"aiex.npu.write32 {{address = {row << 20 | at} : ui32, value = {value} : ui32}}\n"
+        for at, value in words.items()
+    )
+
+
+def test_no_wait_is_advised_for_a_chain_that_never_ends(tmp_path):
+    text = design("aie.flow(%shim, DMA : 0, %a, DMA : 0)\n", sequence(endless_chain(2)))
+    found = check(text, tmp_path).diagnostics[0]
+    assert found.code == "live-descriptor" and "no wait helps" in found.help
+
+
+def test_what_follows_from_a_guess_in_an_earlier_dispatch_is_no_fault(tmp_path):
+    """The descriptor names the memtile west of the first column."""
+    flow = "%mem = aie.tile(0, 1)\naie.flow(%shim, DMA : 0, %mem, DMA : 0)\n"
+    text = design(flow, sequence(endless_chain(1))).replace("npu2", "npu1")
+    verdict = check(text, tmp_path)
+    assert verdict.verdict == "undecided" and "live-descriptor" in codes(verdict)

@@ -2,13 +2,15 @@
 
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 import codegen
 from codegen.cli import main
 from tests.support.designs import free, here, loop, marked, start, wait
-from tests.support.harness import saved
+from tests.support.harness import ROOT, saved
 from tests.support.pipelines import adder, through_memtile, transfer, whole, wire
 from tests.support.rig import block, patch, poll, push, shim_bd, stream_of, token, write
 
@@ -322,3 +324,39 @@ def test_explain(tmp_path, capsys):
     assert main(["explain", str(source), "--args", "3", "--op", "33"]) == 2
     hung = saved(text.replace(start("b"), ""), tmp_path)
     assert "MM2S 1 is idle" in codegen.explain(hung, [1], op=9)
+
+
+def test_a_hang_that_more_buffering_cures_is_undecided(tmp_path):
+    def verdict(words):
+        body = transfer("t", "0MM2S0", 0, 0, words, token=True) + start("t") + wait("t")
+        body += transfer("o", "0S2MM0", 1, 0, words, token=True) + start("o") + wait("o")
+        text = whole("aie.flow(%shim0, DMA : 0, %shim0, DMA : 0)", body)
+        return codegen.check(saved(text, tmp_path))
+
+    assert str(verdict(32)).startswith("undecided: if routes buffer little")
+    assert verdict(8192).verdict == "fault"
+
+
+def test_the_smallest_arguments_are_found_in_a_huge_range():
+    verdict = codegen.check(ROOT / "examples/pingpong.mlir", [range(1, 2_000_000_000)])
+    assert [found.arguments for found in verdict.diagnostics] == [{"blocks": 4097}]
+
+
+def test_a_compiler_that_fails_is_no_fault_of_the_design(monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path))
+    command = [sys.executable, "-m", "codegen", "check", ROOT / "examples/gemm.mlir"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 3 and done.stdout.startswith("undecided: there is no C compiler")
+
+
+def test_wrong_usage_gets_no_verdict(capsys):
+    assert main(["check", str(ROOT / "examples/gemm.mlir"), "--after", "load"]) == 2
+    out, err = capsys.readouterr()
+    assert not out and "--after names @load" in err and "@gemm" in err
+
+
+def test_sequences_of_one_name_are_told_apart_by_their_devices(tmp_path):
+    text = "".join(whole("", "").replace("(npu2)", f"(npu2) @{name}") for name in "ab")
+    summary = str(codegen.check(saved(f"module {{ {text} }}", tmp_path)))
+    assert "@sequence of @a on npu2" in summary and "@sequence of @b on npu2" in summary

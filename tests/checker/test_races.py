@@ -11,7 +11,7 @@ import codegen
 from codegen.cli import main
 from tests.support.designs import marked, start, wait
 from tests.support.harness import ROOT, SANITIZE, STRICT, need_sanitizers, run, saved
-from tests.support.pipelines import adder, through_memtile, transfer, whole, wire
+from tests.support.pipelines import adder, fifo, through_memtile, transfer, whole, wire
 from tests.support.rig import load, quietly
 
 pytestmark = pytest.mark.model
@@ -303,3 +303,86 @@ def test_an_object_that_is_sent_before_it_is_filled(check):
     skipped += "aie.objectfifo.release @out(Produce, 1)\n"
     found = only(check(one_core(skipped + TAKE + COPY + GIVE), [0], dispatches=1), "unwritten-read")
     assert "MM2S 0 (@out) reads byte 0 of an object of @out" in found.message
+
+
+def test_a_parameter_that_is_read_too_early_is_one_finding(check):
+    verdict = check(one_core(READ + TAKE + USE + GIVE, WRITE), [3])
+    assert [found.code for found in verdict.diagnostics] == ["data-race"]
+
+
+@pytest.mark.parametrize(("use", "outcome"), [("%start", "safe"), ("%v", "fault")])
+def test_an_unwritten_value_that_a_select_drops(check, use, outcome):
+    choice = """%zero = arith.constant 0 : i32 %first = arith.cmpi eq, %c0, %c0 : index
+    %start = arith.select %first, %zero, %v : i32\n"""
+    verdict = check(one_core(TAKE + READ + choice + USE.replace("%v", use) + GIVE), [0])
+    assert verdict.verdict == outcome, verdict
+
+
+@pytest.mark.parametrize(("value", "outcome"), [(3, "undecided"), (4, "fault")])
+def test_a_core_that_stores_the_value_that_is_there_is_no_fault(check, value, outcome):
+    other = neighbour(f"memref.store %k, %factor[%c0] : {OBJECT}")
+    text = one_core(TAKE + READ + USE + GIVE, factor=f"= dense<{value}>", more=other)
+    only(check(text, [0], dispatches=1), "data-race", outcome)
+
+
+def test_the_replay_of_a_race_has_the_other_order(tmp_path):
+    """Both outputs go to one place, so the data show which has come last."""
+    body = "".join(
+        transfer(f"out{k}", f"{k}S2MM0", 2, 0, 8, True) + transfer(f"in{k}", f"{k}MM2S0", k, 0, 8)
+        for k in range(2)
+    )
+    body += start("out0", "in0", "out1", "in1") + wait("out0", "out1")
+    path = saved(whole(wire(0, 0, 0) + wire(1, 0, 0), body), tmp_path)
+    replay = shlex.split(only(codegen.check(path), "data-race").replay)[1:]
+    flags = [f"--out=2={tmp_path / 'out'}"]
+    for k in range(2):
+        (tmp_path / str(k)).write_bytes(bytes([k]) * 4 * 8192)
+        flags.append(f"--in={k}={tmp_path / str(k)}")
+    last = []
+    for command in ["run", str(path)], replay:
+        assert main([*command, *flags]) == 0
+        last.append((tmp_path / "out").read_bytes()[0])
+    assert last == [1, 0]
+
+
+@pytest.mark.parametrize(("words", "outcome"), [(4096, "undecided"), (16, "fault")])
+def test_a_race_that_merging_packets_may_rule_out_is_no_fault(check, words, outcome):
+    """A second pass in place, on a route whose buffering the clocks do not bound."""
+    declared, dma = fifo("m", "%mem", 16, 1)
+    design = f"""%mem = aie.tile(0, 1) {declared}
+    aie.packet_flow(1) {{ aie.packet_source<%shim0, DMA : 0> aie.packet_dest<%mem, DMA : 0> }}
+    aie.packet_flow(2) {{ aie.packet_source<%shim1, DMA : 0> aie.packet_dest<%mem, DMA : 0> }}
+    aie.flow(%mem, DMA : 1, %shim0, DMA : 0)
+    aie.memtile_dma(%mem) {{ {dma("S2MM, 0")} {dma("MM2S, 1")} aie.end }}\n"""
+    body, packet = "", ") {packet = #aie.packet_info<pkt_type = 0, pkt_id = 1>}"
+    for k in range(2):
+        body += transfer(f"out{k}", "0S2MM0", 0, 0, words, k == 1)
+        body += transfer(f"in{k}", "0MM2S0", 0, 0, words).replace(f"{words})", f"{words}{packet}")
+        body += start(f"out{k}", f"in{k}")
+    only(check(whole(design, body + wait("out1")), dispatches=1), "data-race", outcome)
+
+
+@pytest.mark.parametrize(("words", "outcome"), [(4096, "undecided"), (0, "fault")])
+def test_a_race_that_a_full_stream_of_a_core_may_rule_out_is_no_fault(check, words, outcome):
+    """One core stores and then starts to take words; the other loads once it has sent them."""
+    count = f"%count = arith.constant {words} : index %port = arith.constant 0 : i32"
+    start_up = f"%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index {count}"
+    text = whole(
+        f"""%a = aie.tile(0, 2) %b = aie.tile(0, 3) aie.flow(%b, Core : 0, %a, Core : 0)
+        %factor = aie.buffer(%a) : {OBJECT} = dense<7>
+        aie.core(%a) {{ {start_up} memref.store %port, %factor[%c0] : {OBJECT}
+          scf.for %k = %c0 to %count step %c1 {{ %w = aie.get_stream(%port : i32) : i32 }}
+          aie.end }}
+        aie.core(%b) {{ {start_up}
+          scf.for %k = %c0 to %count step %c1 {{ aie.put_stream(%port : i32, %port : i32) }}
+          {READ} aie.end }}""",
+        "",
+    )
+    only(check(text, dispatches=1), "data-race", outcome)
+
+
+def test_a_barrier_that_is_released_after_the_last_output(check):
+    wait_for, release = (f"aie.use_lock(%barrier, {how}, 1)\n" for how in ("Acquire", "Release"))
+    late = one_core(wait_for + READ + TAKE + USE + GIVE + release, WRITE + SET)
+    assert "before the core's last output" in only(check(late, [1]), "deadlock").help
+    assert check(one_core(wait_for + READ + release + TAKE + USE + GIVE, WRITE + SET), [1]).ok

@@ -17,7 +17,7 @@ def as_touch(program: Program, step: Step) -> Step:
     """Gives an access that reaches the same bytes, and moves no value."""
     if step.name == "TOUCH":
         return step
-    kind = Touch.READS if step.name == "LOAD" else Touch.WRITES
+    kind = Touch.READS | step.c if step.name == "LOAD" else Touch.WRITES
     return step._replace(name="TOUCH", to=program.constant((step.bits + 7) // 8), c=kind)
 
 
