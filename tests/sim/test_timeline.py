@@ -38,7 +38,8 @@ def rows(events):
 def test_a_level_counts_the_objects_from_their_filling_to_their_release(tmp_path):
     model = codegen.Model(saved(threes(4), tmp_path))
     assert levels(trace_of(model.run(), tmp_path), "@in") == [0, 1, 2, 3, 0, 1]
-    assert levels(trace_of(model.run(), tmp_path), "@in") == [1, 2, 3, 0, 1, 2]
+    with pytest.warns(match="leftover-data"):  # Each dispatch sends four, and the core takes three.
+        assert levels(trace_of(model.run(), tmp_path), "@in") == [1, 2, 3, 0, 1, 2]
     model.reset()
     assert levels(trace_of(model.run(), tmp_path), "@in") == [0, 1, 2, 3, 0, 1]
 
