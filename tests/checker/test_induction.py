@@ -1,6 +1,7 @@
 """The induction must prove what is safe, and nothing that a run of some arguments shows wrong."""
 
 import itertools
+import re
 import tempfile
 from functools import partial
 
@@ -97,6 +98,61 @@ def test_a_broken_example_is_not_proved(example, old, new, tmp_path):
     assert not prove(changed(tmp_path, example, old, new)).holds
 
 
+TWO_CORES = """
+shim, core, other = design.shim(0), design.tile(0, 2), design.tile(0, 3)
+feed, out = design.fifo("a", i32, 16, shim, core), design.fifo("c", i32, 16, other, shim)
+room, ready = core.lock("room", 8, init=2), core.lock("ready", 9)
+go, idle = core.lock("go", 10), core.lock("idle", 11)
+
+@design.worker(core)
+def first():
+    while True:
+        feed.acquire()
+        feed.release()
+        room.acquire()
+        ready.release()
+
+@design.worker(other)
+def second():
+    while True:
+        ready.acquire()
+        room.release()
+        c = out.acquire()
+        for j in range(16):
+            c[j] = 1
+        out.release()
+
+@design.worker(design.tile(1, 2))
+def third():
+    go.acquire()
+
+@design.sequence
+def run(x: Buffer[i32, 1 << 16], y: Buffer[i32, 1 << 16], n: Scalar[i32, 1:300]):
+    idle.set(0)
+    with scope():
+        out.start(y[: 16 * n])
+        feed.start(x[: 16 * n], token=False)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "obstacle"),
+    [
+        ("", "", None),
+        ("room.(acquire|release)..", "pass", "a lock may leave its range"),
+        ("idle.set", "go.set(1); go.set", "a lock is set while it may still be taken"),
+        (
+            r"idle.set\(0\)",
+            "for k in range(n): core.write(0x1F0B0 - 16 * (k == 5), 0)",
+            "the sequence computes the address of a lock",
+        ),
+    ],
+)
+def test_a_lock_must_be_right_in_the_timings_that_are_not_run(old, new, obstacle, tmp_path):
+    text = looping.HEAD + re.sub(old, new, TWO_CORES)
+    assert prove(script(tmp_path, text)).obstacle == obstacle
+
+
 def test_only_the_cores_order_a_freed_input():
     shapes = [range(256, 513, 256), range(64, 65), range(256, 257)]
     assert not prove(ROOT / "examples/gemm_sequence.py", shapes, safe_reuse=False).holds
@@ -116,9 +172,11 @@ def test_a_declared_value_that_the_c_refuses_is_a_fault(tmp_path):
     assert [found.arguments["n"] * 7919 % 65521 for found in verdict.diagnostics] == [5]
 
 
-def test_the_limits_leave_it_unproved():
+def test_the_limits_leave_it_unproved(tmp_path):
     path = ROOT / "examples/attention_cache.py"
     assert "budget" in prove(path, work=1000).obstacle
+    longer = changed(tmp_path, "pingpong.py", "1:65536", "1 : 1 << 30")
+    assert "too long" in prove(longer, [range(1, 1 << 30, 1 << 29)]).obstacle
     assert "sets" in prove(path, [range(-(1 << 63), 1 << 63), range(1, 2)]).obstacle
 
 

@@ -1,7 +1,7 @@
 """What the actors of the induction share: locks, memory, and what is known of each access.
 
 It accepts only what leaves the order of events fixed: a lock has one giver and one taker, nobody
-tests it for an exact value, and the sequence sets it only when that is ordered with both.
+tests it for an exact value, and the sequence sets it only when that is ordered with the taker.
 """
 
 from __future__ import annotations
@@ -50,46 +50,68 @@ class Actor(Knower):
 
 
 class Lock:
-    def __init__(self, order: Order, value: int, is_set: bool) -> None:
+    """The induction runs one timing, and a lock that stays in range there may overflow in another.
+
+    So a lock may only be given what its giver has taken from its *partner*. In any timing, the two
+    then hold no more than they have had at first.
+    """
+
+    def __init__(self, array: Array, address: int, value: int, is_set: bool) -> None:
         self.units: list[Knowledge] = [0] * value
         """Each has what its giver knew, and the oldest is taken first."""
+        self.held = 0
+        """Its taker has yet to give so many units to its partner."""
         self.is_set = is_set
         """The sequence may write its value."""
-        self._order = order
-        self._users: dict[str, Knower] = {}
+        self._array, self._address, self._initial = array, address, value
+        self._taker: Knower | None = None
+        self._partner: Lock | None = None
 
     def take(self, actor: Knower, count: int) -> bool:
-        self._claim("takes", actor)
+        order = self._array.order
+        if self._taker not in (None, actor):
+            raise Unproved("a lock has rivals")
+        self._taker = actor
+        if self.is_set and any(order.unordered(order.access(actor, Range(self), False))):
+            raise Unproved("a lock is set while it may still be taken")
         if len(self.units) < count:
             return False
         if self.is_set:
-            self._order.make(actor, Range((self, "takes")), False)
+            order.make(actor, Range(self), False)
+        else:
+            self.held += count
         for known in self.units[:count]:
             actor.known |= known
         del self.units[:count]
         return True
 
     def give(self, actor: Knower, count: int) -> None:
-        self._claim("gives", actor)
-        if count < 0 or len(self.units) + count > MAX_LOCK_VALUE:
+        source = self._partner or self._choose_partner(actor)
+        if source._taker is not actor or not 0 <= count <= source.held:
             raise Unproved("a lock may leave its range")
-        if self.is_set:
-            self._order.make(actor, Range((self, "gives")), False)
+        source.held -= count
         self.units += [actor.tell()] * count
 
     def set(self, actor: Knower, value: int) -> None:
         """A later take need not know of this if the lock is empty, since it cannot come sooner."""
-        takes = Range((self, "takes"))
-        self._order.make(actor, Range((self, "gives")), True)
+        order = self._array.order
+        if not self.is_set:
+            raise Unproved("the sequence computes the address of a lock")
         if self.units:
-            self._order.make(actor, takes, True)
-        elif not all(self._order.knows(actor, a) for a in self._order.accesses_to(takes.place)):
+            order.make(actor, Range(self), True)
+        elif not all(order.knows(actor, take) for take in order.accesses_to(self)):
             raise Unproved("a lock is set while it may still be taken")
         self.units = [actor.tell()] * value
 
-    def _claim(self, role: str, actor: Knower) -> None:
-        if self._users.setdefault(role, actor) is not actor:
-            raise Unproved("a lock has rivals")
+    def _choose_partner(self, giver: Knower) -> Lock:
+        """Takes the nearest lock that the giver holds. A wrong choice only loses the proof."""
+        locks = self._array.locks.values()
+        held = [k for k in locks if k.held and k._taker is giver and not k._partner]
+        held.sort(key=lambda k: (abs(k._address - self._address), k._address))
+        if self.is_set or not held or self._initial + held[0]._initial > MAX_LOCK_VALUE:
+            raise Unproved("a lock may leave its range")
+        self._partner, held[0]._partner = held[0], self
+        return held[0]
 
 
 class Array:
@@ -101,7 +123,7 @@ class Array:
         self.configuration = configuration
         self.order = Order()
         self.locks = {
-            s.lock.address: Lock(self.order, s.initial, s.lock.address in written)
+            s.lock.address: Lock(self, s.lock.address, s.initial, s.lock.address in written)
             for s in configuration.locks
         }
         self.words: dict[tuple[Memory, int], Value] = {}

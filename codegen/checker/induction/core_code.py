@@ -62,11 +62,11 @@ def loop_tests(code: Sequence[Instruction]) -> dict[int, LoopTest]:
 
     What a test means follows from its own instructions. The step is a guess, and is checked.
     """
-    tests = {}
+    tests, variables = {}, _variables(code)
     for pc, (s, then) in enumerate(pairwise(code)):
-        if s.name == "SUB" and (then.name, then.b) == ("LTU", s.to):
+        if s.name == "SUB" and (then.name, then.b) == ("LTU", s.to) and s.b in variables:
             tests[pc] = LoopTest(s.b, s.a, then.a, then.to, looks_ahead=True)
-    others = _variables(code) - {test.counter for test in tests.values()}
+    others = variables - {test.counter for test in tests.values()}
     steps = {slot: s.b for s in code if s.name == "ADD" for slot in (s.a, s.to)}
     for pc, (s, then) in enumerate(pairwise(code)):
         is_branch = then.name in _BRANCHES and then.a == s.to

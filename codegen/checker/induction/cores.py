@@ -45,7 +45,11 @@ class _Counter(NamedTuple):
         return Interval(-self.step, int(np.max(column_of(self.bound))) + self.step)
 
 
-def _tests_left(value: Column, bound: Column, step: int) -> Column:
+def _tests_left(counter: Column, ahead: int, bound: Column, step: int) -> Column:
+    """A test that looks ahead subtracts the counter from the bound, which must not wrap."""
+    value = counter + ahead
+    if ahead and np.any(counter > bound):
+        raise Unproved("the counter of a core's loop may be beyond its bound")
     if min(np.min(value), np.min(bound)) < 0 or int(max(np.max(value), np.max(bound))) + step >> 31:
         raise Unproved("the counter of a core's loop may be negative, or wrap")
     return np.maximum(-((value - bound) // step), 0) + 1
@@ -181,8 +185,8 @@ class CoreActor(Actor):
                 return None
             if counter == 0 == ahead:  # The test before the first trip only splits the class.
                 return None
-            value = array.arguments.apply("+", np.add, [self._value(test.counter), ahead])
-            self.start(pc, array.arguments.apply("tests", _tests_left, [value, bound, step]))
+            operands = [self._value(test.counter), ahead, bound, step]
+            self.start(pc, array.arguments.apply("tests", _tests_left, operands))
             self._move_counters(None)
             slots[test.counter] = counter = _Counter(pc, bound, step, step - ahead)
         if counter == (pc, bound, step, step - ahead):

@@ -159,7 +159,7 @@ class Machine:
         self._budget.spend(20 + 4 * len(actors) + 2 * len(sets))
         key = (
             tuple((actor.save(), tuple(actor.countdowns.items())) for actor in actors),
-            tuple(len(lock.units) for lock in array.locks.values()),
+            tuple((len(lock.units), lock.held) for lock in array.locks.values()),
             frozenset(array.words.items()),
         )
         return State(key, tuple(map(array.order.gaps, sets)), array.filled)
@@ -172,8 +172,8 @@ class Machine:
         array.order.restart()
         array.words, array.filled = dict(words), state.filled
         recall = map(array.order.with_gaps, state.gaps).__next__
-        for lock, value in zip(array.locks.values(), values, strict=True):
-            lock.units = [recall() for _ in range(value)]
+        for lock, (value, held) in zip(array.locks.values(), values, strict=True):
+            lock.units, lock.held = [recall() for _ in range(value)], held
         for actor, (own, countdowns) in zip(self._actors, actors, strict=True):
             actor.known, actor.countdowns = recall(), dict(countdowns)
             actor.untold.clear()

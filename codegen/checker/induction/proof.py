@@ -92,8 +92,10 @@ def prove_box(
 
 def _all_sets(box: Sequence[range]) -> Column:
     ends = [abs(end) for values in box for end in (values.start, values.stop)]
-    if max(ends, default=0) >> 61 or not 1 < prod(map(len, box)) <= MOST_SETS:
-        raise Unproved(f"there are more than {MOST_SETS:,} sets of arguments, or only one")
+    if max(ends, default=0) >> 61 or prod(map(len, box)) > MOST_SETS:
+        raise Unproved(f"there are more than {MOST_SETS:,} sets of arguments")
+    if not box:
+        return np.empty((0, 1), np.int64)
     axes = (np.array(values, np.int64) for values in box)
     return np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
 

@@ -19,6 +19,9 @@ from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.expr import Int, Node, Var
 
+_FEW_TRIPS = 256
+"""After so many trips, a loop goes on only if the budget has room for the rest."""
+
 Wanted = Callable[[c.Statement], Iterable[Int] | None]
 """Gives the expressions that are needed at a statement, or None if it is of no interest."""
 
@@ -125,6 +128,10 @@ class Sweep:
         trip, goes_on = 0, np.less(counter, upper)
         while (active := active & self._taken & goes_on).any():
             spend_on(self._budget, 4 + len(loop.body), self._size // 16)
+            if trip == _FEW_TRIPS:
+                left = np.where(active, (upper - counter) // np.maximum(step, 1), 0)
+                if int(left.max()) * (4 + len(loop.body)) > self._budget.left:
+                    raise Unproved("a loop is too long for the budget")
             goes_on = np.less(counter + step, upper)
             self._columns[loop.counter], self._trips[loop.counter] = counter, (trip, goes_on)
             if trip == 0:
