@@ -371,9 +371,10 @@ static void move_units(npu_model *model, actor *a, lock *l, int32_t change)
     }
 }
 
-static void note_lock(npu_model *model, actor *a, lock *l, int32_t change)
+/* A release of a negative value does not wait for the units, and so learns nothing from them. */
+static void note_lock(npu_model *model, actor *a, lock *l, int32_t change, bool is_acquire)
 {
-    move_units(model, a, l, change);
+    move_units(model, is_acquire || change > 0 ? a : NULL, l, change);
     if (change != 0) {
         note_change(model, a, l);
     }

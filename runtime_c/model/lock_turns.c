@@ -72,11 +72,35 @@ void lock_turn_take(npu_model *model, actor *a, lock *l, turn_facts t)
         turn_take(model, a, use->contest, t);
     }
     use->has_had_turns = true;
+    if (t.kind == NPU_TURN_GIVE && use->taker != NULL && use->taker != a) {
+        const uint64_t heard = clock_time_known(a, use->taker->id);
+        use->blind = heard > use->heard ? 0 : use->blind + (uint64_t)t.amount;
+        use->heard = MAX(use->heard, heard);
+    }
     if (t.kind == NPU_TURN_TAKE && is_searching(model)) {
         use->taken += (uint64_t)t.amount;
         if (use->marked == use->known) {
             use->marked = use->taken;
             use->mark = clock_tick(a).time;
+        }
+    }
+}
+
+/* Whether a lock's order is open depends on earlier dispatches too. Its taker may get a rival, and
+ * a giver that never hears of the taker may get further ahead each time, until it overflows. */
+void lock_turns_digest(const npu_model *model, digest *d)
+{
+    for (const tile *t = model->array->first_tile; t != NULL; t = t->next) {
+        for (const lock *l = t->locks; l < t->locks + MAX_LOCKS; l++) {
+            const lock_use *use = &l->use;
+            if (use->contest == NULL && (use->giver != NULL || use->taker != NULL)) {
+                digest_begin(d, "users");
+                digest_lock(d, l);
+                digest_actor(d, use->giver ? use->giver->id : NPU_NONE);
+                digest_actor(d, use->taker ? use->taker->id : NPU_NONE);
+                digest_add(d, use->blind);
+                digest_commit(d);
+            }
         }
     }
 }

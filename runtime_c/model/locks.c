@@ -36,7 +36,7 @@ bool lock_try_acquire(npu_model *model, actor *a, lock *l, int32_t wanted)
         r->locks(model, a, l, t);
     }
     if (wanted < 0) {
-        NOTIFY(changing_lock, model, a, l, wanted);
+        NOTIFY(changing_lock, model, a, l, wanted, true);
         set_value(model, l, l->value + wanted);
     } else {
         NOTIFY(lock_seen, model, a, l);
@@ -89,7 +89,7 @@ void lock_release(npu_model *model, actor *a, lock *l, int32_t value)
         event_raise(model, NPU_EVENT_LOCK_RANGE, a, place, l->id, sum);
     }
     l->last_releaser = a;
-    NOTIFY(changing_lock, model, a, l, clamped - l->value);
+    NOTIFY(changing_lock, model, a, l, clamped - l->value, false);
     set_value(model, l, clamped);
 }
 

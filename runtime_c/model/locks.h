@@ -12,6 +12,8 @@ typedef struct {
     /* The giver knows of `known` of the units that are `taken`, and of `marked` once it knows that
      * the taker has reached `mark`. */
     uint64_t taken, known, marked, mark;
+    /* The giver knows the taker's time `heard`, and has given `blind` units since it learnt it. */
+    uint64_t blind, heard;
 } lock_use;
 
 struct lock {

@@ -64,7 +64,7 @@ typedef struct observer {
     void (*clearing_inlet)(npu_model *, inlet *);
 
     void (*lock_seen)(npu_model *, actor *, const lock *);
-    void (*changing_lock)(npu_model *, actor *, lock *, int32_t change);
+    void (*changing_lock)(npu_model *, actor *, lock *, int32_t change, bool is_acquire);
     void (*setting_lock)(npu_model *, lock *, int32_t value);
     void (*clearing_lock)(npu_model *, lock *);
 

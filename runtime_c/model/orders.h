@@ -119,3 +119,4 @@ bool orders_let_attempt_wait(const npu_model *model, uint32_t line);
 void turn_log(npu_model *model, actor *a, int32_t name, turn_facts t, bool is_taken);
 /* Lists the turns that a later run might still overtake. */
 void turns_digest(npu_model *model, struct digest *d);
+void lock_turns_digest(const npu_model *model, struct digest *d);

@@ -316,6 +316,7 @@ static void add_all(npu_model *model, digest *d, uint32_t omitted)
         history_digest(model, d);
         races_digest(model, d);
         turns_digest(model, d);
+        lock_turns_digest(model, d);
     }
 }
 

@@ -56,10 +56,10 @@ static void add_release(npu_model *model, const lock *l)
     }
 }
 
-static void count_release(npu_model *model, actor *a, lock *l, int32_t change)
+static void count_release(npu_model *model, actor *a, lock *l, int32_t change, bool is_acquire)
 {
     (void)a;
-    if (change > 0) {
+    if (!is_acquire && change > 0) {
         l->notes.released += (uint64_t)change;
         add_release(model, l);
     }
