@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from codegen.checker.orders import OPEN_ORDERS, explore_orders
+from codegen.checker.orders import OPEN_ORDERS, Excuse, explore_orders
 from codegen.checker.outcome import Outcome, Trial
 from codegen.checker.runner import Runner
 from codegen.diag import Code
@@ -16,13 +16,13 @@ _BETWEEN_ACTORS = {"MERGE", "LOCK"}
 """With these open orders, more room on a route lets its sender win a turn that it would lose."""
 
 
-def explore(runner: Runner, trial: Trial) -> Outcome:
+def explore(runner: Runner, trial: Trial, excuse: Excuse) -> Outcome:
     """Where the order of events is fixed, more room never adds a hang, and changes nothing else."""
-    least = explore_orders(runner, _with(trial, "least"))
+    least = explore_orders(runner, _with(trial, "least"), excuse)
     hangs = {key: f for key, f in least.faults.items() if f.diagnostic.code == Code.DEADLOCK}
     if not hangs and (least.faults or not least.nondeterminism & OPEN_ORDERS.keys()):
         return least
-    most = explore_orders(runner, _with(trial, "most"))
+    most = explore_orders(runner, _with(trial, "most"), excuse)
     is_certain = any(fault.diagnostic.code == Code.DEADLOCK for fault in most.faults.values())
     for key, fault in hangs.items():
         del least.faults[key]

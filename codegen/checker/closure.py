@@ -226,8 +226,7 @@ class Closure:
     def _explore(self, trial: Trial, has_forgotten: bool) -> Outcome:
         """Nothing is forgotten here, so a finding that does not come back may have been false."""
         runner = self._runner
-        found = explore(runner, trial)
-        self._excuse(found)
+        found = explore(runner, trial, self._excuse)
         if has_forgotten and not found.faults:
             found.inherited.add(CLOCKS)
         for key, fault in list(found.faults.items()):

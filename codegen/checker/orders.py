@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from math import inf
 from typing import NamedTuple
@@ -42,9 +42,13 @@ _FEW_RETRIES = "no wait is retried so often that a check refuses the count"
 _FIX_THE_ORDER = "fix the order with a wait, or with a lock for each pair of actors"
 
 
-def explore_orders(runner: Runner, trial: Trial) -> Outcome:
+Excuse = Callable[[Outcome], None]
+"""Takes the harmless faults out of a run's outcome, so that they do not end a search."""
+
+
+def explore_orders(runner: Runner, trial: Trial, excuse: Excuse) -> Outcome:
     """One run finds all faults, unless the order of some events depends on the timing."""
-    return _Search(runner, trial).explore()
+    return _Search(runner, trial, excuse).explore()
 
 
 class _Part(NamedTuple):
@@ -65,8 +69,9 @@ class _Stop(Exception):
 class _Search:
     """The orders of one part can only delay the others, so each part is searched on its own."""
 
-    def __init__(self, runner: Runner, trial: Trial) -> None:
+    def __init__(self, runner: Runner, trial: Trial, excuse: Excuse) -> None:
         self._runner = runner
+        self._excuse = excuse
         self._trial = trial
         self._handle = runner.sim.handle
         self._outcome = Outcome()
@@ -200,6 +205,7 @@ class _Search:
                 raise
             outcome = Outcome()  # The C has taken these arguments in another order.
             outcome.add_fault(Fault(refusal.diagnostics[0], trial))
+        self._excuse(outcome)
         notes, turns = handle.search_notes(), read_turns(handle.copy_of("turns"))
         runner.budget.spend(_WORK_PER_TURN * len(turns))
         known, self._known = self._known, self._known | {turn.contest for turn in turns}

@@ -35,6 +35,8 @@ class _Cycle(NamedTuple):
 
     start: int
     period: int
+    bears_overflow: bool = False
+    """Only the value's lowest bits have any effect."""
 
 
 def _counters(program: Program, definitions: Definitions) -> dict[int, Counter]:
@@ -117,7 +119,8 @@ def wrap_counters(program: Program) -> None:
     wraps: dict[int, list[Step]] = {}
     for slot, counter in _counters(program, definitions).items():
         cycle = _Uses(program, definitions, users, slot).cycle(slot)
-        if cycle is None:
+        additions = (step for step in users[slot] if displacement(program, step))
+        if cycle is None or not all(_keeps(cycle, counter.increment, s.bits) for s in additions):
             continue
         period = lcm(cycle.period, counter.increment)
         end = max(cycle.start, counter.first) + period
@@ -132,6 +135,11 @@ def wrap_counters(program: Program) -> None:
         block.steps = [each for step in block.steps for each in (step, *wraps.get(id(step), ()))]
 
 
+def _keeps(cycle: _Cycle, factor: int, bits: int) -> bool:
+    """Tells whether the cycle holds for a multiple of a loop's trips, until those are endless."""
+    return cycle.bears_overflow or factor * _ENDLESS_TRIPS < 1 << bits - 1
+
+
 class _Uses(NamedTuple):
     program: Program
     definitions: Definitions
@@ -141,36 +149,40 @@ class _Uses(NamedTuple):
     def cycle(self, slot: int, depth: int = 0) -> _Cycle | None:
         if depth == _DEEPEST or (depth and len(self.definitions.get(slot, ())) != 1):
             return None
-        start, period = 0, 1
+        start, period, bears_overflow = 0, 1, True
         for step in self.users[slot]:
             if self.counter not in self.program.writes(step):
                 if (own := self._cycle_of(step, slot, depth)) is None:
                     return None
                 start, period = max(start, own.start), lcm(period, own.period)
-        return _Cycle(start, period)
+                bears_overflow &= own.bears_overflow
+        return _Cycle(start, period, bears_overflow)
 
     def _cycle_of(self, step: Step, slot: int, depth: int) -> _Cycle | None:
         name, other = step.name, self.program.known(step.b if step.a == slot else step.a)
         if name == "PICK":
             return _Cycle(0, step.c)
         if name == "MOVE" and step.bits < WIDE_BITS:
-            return _Cycle(0, 1 << step.bits)
+            return _Cycle(0, 1 << step.bits, True)
         if added := displacement(self.program, step):
             later = self.cycle(step.to, depth + 1)
-            return later and _Cycle(later.start - added[1], later.period)
+            return later and later._replace(start=later.start - added[1])
         if other is None or other < 0:
             return None
         if name in ORDERINGS or name in ("EQ", "NE"):
             return _Cycle(other + 1, 1)
         if name == "AND":
-            return _Cycle(0, 1 << other.bit_length())
-        if name == "MUL" or (name == "ZEXT" and step.c >= WIDE_BITS):
+            return _Cycle(0, 1 << other.bit_length(), True)
+        if name == "MUL":
+            later = self.cycle(step.to, depth + 1)
+            return later if later and _keeps(later, other, step.bits) else None
+        if name == "ZEXT" and step.c >= WIDE_BITS:
             return self.cycle(step.to, depth + 1)
         divisor = 1 << other % 64 if name in ("SHRS", "SHRU") else other
         if step.a != slot or divisor == 0:
             return None
         if name in ("REMS", "REMU"):
-            return _Cycle(0, divisor)
+            return _Cycle(0, divisor, name == "REMU" and divisor.bit_count() == 1)
         if name in ("DIVS", "DIVU", "FLOORDIV", "SHRS", "SHRU"):
             later = self.cycle(step.to, depth + 1)
             return later and _Cycle(later.start * divisor, later.period * divisor)
