@@ -164,6 +164,51 @@ NPU_NOINLINE void npu_write_shim_bd(npu_controller *controller, uint32_t bd, con
     }
 }
 
+/* Optimised firmware remembers what it has written to a descriptor during this call. */
+typedef struct {
+    uint32_t words[NPU_SHIM_BD_WORDS]; /* no descriptor is longer than a shim's */
+    bool is_known;
+} npu_bd_copy;
+
+static inline void npu_bd_copies_init(npu_bd_copy *copies, uint32_t count)
+{
+    for (uint32_t k = 0; k < count; k++) {
+        copies[k].is_known = false;
+    }
+}
+
+enum { NPU_CORE_BD_WORDS = 6, NPU_CORE_BD_ITERATION = 4, NPU_BD_ITERATION = 6 };
+
+/* Writes the words that differ from the copy, and any iteration count, since the hardware steps
+ * that. `address` is 0 unless the descriptor is a shim's whose address fields in `words` are 0. */
+NPU_NOINLINE void npu_change_bd(npu_controller *controller, uint32_t bd, const uint32_t *words,
+                                uint32_t count, uint64_t address, npu_bd_copy *copy)
+{
+    const uint32_t iteration = count == NPU_CORE_BD_WORDS ? NPU_CORE_BD_ITERATION : NPU_BD_ITERATION;
+    for (uint32_t k = 0; k < count; k++) {
+        const uint32_t word = words[k] | npu_address_part(address, k);
+        if (!copy->is_known || word != copy->words[k] || (k == iteration && word != 0)) {
+            npu_write(controller, bd + NPU_WORD_BYTES * k, word);
+            copy->words[k] = word;
+        } else {
+            NPU_NOTE(controller, UNCHANGED, 0, 0);
+        }
+    }
+    copy->is_known = true;
+}
+
+static inline void npu_change_words(npu_controller *controller, uint32_t bd, const uint32_t *words,
+                                    uint32_t count, npu_bd_copy *copy)
+{
+    npu_change_bd(controller, bd, words, count, 0, copy);
+}
+
+static inline void npu_change_shim_bd(npu_controller *controller, uint32_t bd,
+                                      const uint32_t *words, uint64_t address, npu_bd_copy *copy)
+{
+    npu_change_bd(controller, bd, words, NPU_SHIM_BD_WORDS, address, copy);
+}
+
 /* Changes the address in a shim's descriptor. `low` is the register of its low bits. */
 static inline void npu_patch(npu_controller *controller, uint32_t low, uint64_t address)
 {

@@ -9,6 +9,7 @@
 enum {
     NPU_STEP_WRITE, NPU_STEP_MODIFY, NPU_STEP_POLL, NPU_STEP_WORDS, NPU_STEP_SHIM_BD, NPU_STEP_PATCH,
     NPU_STEP_RECLAIM, NPU_STEP_WAIT_FOR_ROOM, NPU_STEP_START, NPU_STEP_AWAIT, NPU_STEP_ABANDON,
+    NPU_STEP_CHANGE_WORDS, NPU_STEP_CHANGE_SHIM_BD,
     NPU_STEP_KINDS = 16
 };
 #define NPU_STEP(kind, line) ((uint32_t)(line) * NPU_STEP_KINDS + NPU_STEP_##kind)
@@ -21,6 +22,10 @@ enum {
 #define NPU_DO_WORDS(line, reg, data, count) NPU_STEP(WORDS, line), (reg), (data), (count)
 #define NPU_DO_PATCH(line, reg, host) NPU_STEP(PATCH, line), (reg), host
 #define NPU_DO_SHIM_BD(line, reg, data, host) NPU_STEP(SHIM_BD, line), (reg), host, (data)
+#define NPU_DO_CHANGE_WORDS(line, reg, data, count, copy) \
+    NPU_STEP(CHANGE_WORDS, line), (reg), (data), (count), (copy)
+#define NPU_DO_CHANGE_SHIM_BD(line, reg, data, host, copy) \
+    NPU_STEP(CHANGE_SHIM_BD, line), (reg), host, (data), (copy)
 #define NPU_BUFFER_SHIFT 48
 #define NPU_HOST(buffer, offset) \
     (uint32_t)(offset), (uint32_t)(((uint64_t)(buffer) << NPU_BUFFER_SHIFT | (offset)) >> 32)
@@ -66,8 +71,8 @@ static inline uint64_t npu_host_address(const uint64_t *buffers, const uint32_t 
 }
 
 static inline npu_status npu_execute(npu_controller *controller, npu_channel *channels,
-                                     const uint64_t *buffers, const uint32_t *data,
-                                     const uint32_t *next, size_t words)
+                                     npu_bd_copy *copies, const uint64_t *buffers,
+                                     const uint32_t *data, const uint32_t *next, size_t words)
 {
     for (const uint32_t *end = next + words; next < end;) {
         const uint32_t kind = next[0] % NPU_STEP_KINDS, line = next[0] / NPU_STEP_KINDS;
@@ -99,8 +104,18 @@ static inline npu_status npu_execute(npu_controller *controller, npu_channel *ch
             next = rest + 3;
             break;
         default:
-            NPU_TRY(npu_do_on_channel(controller, channels, kind, line, target));
-            next = rest;
+            /* The first test lets a compiler drop this code from firmware that keeps no copies. */
+            if (copies != NULL && kind == NPU_STEP_CHANGE_WORDS) {
+                npu_change_words(controller, target, data + rest[0], rest[1], &copies[rest[2]]);
+                next = rest + 3;
+            } else if (copies != NULL && kind == NPU_STEP_CHANGE_SHIM_BD) {
+                const uint64_t address = npu_host_address(buffers, rest);
+                npu_change_shim_bd(controller, target, data + rest[2], address, &copies[rest[3]]);
+                next = rest + 4;
+            } else {
+                NPU_TRY(npu_do_on_channel(controller, channels, kind, line, target));
+                next = rest;
+            }
         }
     }
     return NPU_OK;

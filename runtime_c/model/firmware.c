@@ -75,6 +75,7 @@ uint64_t npu_model_ask(npu_model *model, const npu_request *request)
         break;
     case NPU_ASK_POLLED: end_poll(model, current(model)->poll.address, a, b); break;
     case NPU_ASK_DRAINED: return drained(model, a, b);
+    case NPU_ASK_UNCHANGED:
     case NPU_ASK_WAITED: model->op += !model->is_stopped; break;
     case NPU_ASK_BOUNDARY:
         event_raise(model, NPU_EVENT_BOUNDARY, model->controller, 0, 0, 0);

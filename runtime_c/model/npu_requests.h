@@ -20,6 +20,7 @@ typedef enum {
     NPU_ASK_DRAINED, /* a channel has been seen: the unfinished tasks, the most that were allowed.
                         The answer is how many to take for unfinished. */
     NPU_ASK_WAITED,  /* the wait of an op has succeeded */
+    NPU_ASK_UNCHANGED, /* a write is left out, since the register holds the word already */
     NPU_ASK_ATTEMPT, /* the next wait may expire: its line */
     NPU_ASK_EXPIRED,
     NPU_ASK_ARRIVAL, /* the row of a barrier, or that of exchanges, which also wait */

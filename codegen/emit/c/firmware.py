@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from codegen.diag import Code, Loc, error_at
+from codegen.emit.c.bd_copies import BdCopies
 from codegen.emit.c.channels import Channels, index_name
 from codegen.emit.c.comments import constant_fields, heading, without_address, word_fields
 from codegen.emit.c.controllers import GroupWriter
@@ -24,7 +25,8 @@ from codegen.support import limits
 
 TABLE_STEPS = 32
 """From this many constant steps in a row on, a table and its loop are smaller than the calls."""
-_LONGEST_STEP_WORDS = 5
+_LONGEST_STEP_WORDS = 6
+_COPIES = "npu_copies"
 
 _Action = c.Effect | ir.WaitQueueNotFull | c.UpdateQueue
 
@@ -40,6 +42,8 @@ class _Step(NamedTuple):
     """The first is a register, unless the step has a channel."""
     words: tuple[Int, ...] = ()
     host: c.HostAddress | None = None
+    copy: Int | None = None
+    """The copy at this position shows which words of the descriptor change."""
 
     @property
     def is_constant(self) -> bool:
@@ -64,6 +68,11 @@ class FirmwareWriter(FunctionWriter):
         self._table_words = 0
         self._visible: dict[tuple[Int, ...], str] = {}
         """The constant arrays that are in scope, by their content."""
+        self._copies = BdCopies(program)
+        if count := len(self._copies):
+            self.line(f"npu_bd_copy {_COPIES}[{count}];", "of the descriptors that are rewritten")
+            self.line(f"npu_bd_copies_init({_COPIES}, {count});")
+            self.gap()
 
     @contextmanager
     def braces(self, head: str) -> Iterator[None]:
@@ -139,8 +148,10 @@ class FirmwareWriter(FunctionWriter):
                 if not s.is_raw and (user := self.channels.first_user(s.tile, s.id)):
                     yield _Step("RECLAIM", s, user, (s.id,))
                 first = s.tile.bd_address(s.id)
-                kind = "SHIM_BD" if s.host else "WORDS"
-                yield _Step(kind, s, None, (first,), without_address(s), s.host)
+                kind, copy = "SHIM_BD" if s.host else "WORDS", self._copies.position(s)
+                if copy is not None:
+                    kind = f"CHANGE_{kind}"
+                yield _Step(kind, s, None, (first,), without_address(s), s.host, copy)
             case c.Push():
                 yield _Step("START", s, s.channel, (s.token, s.repeat, s.id))
             case c.TakeTokens():
@@ -192,6 +203,8 @@ class FirmwareWriter(FunctionWriter):
             args.append(value(base + step.host.offset_bytes, U64))
         elif step.words:
             args.append(str(len(step.words)))
+        if step.copy is not None:
+            args.append(f"&{_COPIES}[{self.number(step.copy)}]")
         if function:
             self.line(f"{function}(controller, {', '.join(args)});")
         else:
@@ -234,9 +247,10 @@ class FirmwareWriter(FunctionWriter):
             raise error_at(Code.TOO_LARGE, loc, message)
         self.has_tables = True
         self.gap()
-        given = ["channels" if self.channels.all else "NULL", "NULL"]
+        given = ["channels" if self.channels.all else "NULL", _COPIES if self._copies else "NULL"]
+        given.append("NULL")
         if any(step.host for step in steps):
-            self.tables_use_buffers, given[1] = True, "buffers"
+            self.tables_use_buffers, given[-1] = True, "buffers"
             self.mentioned.update(self._program.scalars[: len(self._program.buffers)])
         given.append(self.array(f"data_{loc.line}", data) if data else "NULL")
         name = self.array(f"steps_{loc.line}", rows)
@@ -259,6 +273,8 @@ class FirmwareWriter(FunctionWriter):
             args.append(f"NPU_HOST({step.host.buffer}, {step.host.offset_bytes})")
         elif step.words:
             args.append(f"/* count */ {len(step.words)}")
+        if step.copy is not None:
+            args.append(f"/* copy */ {step.copy}")
         return args
 
 
@@ -276,6 +292,8 @@ _CALLS = {
     "MODIFY": "npu_modify",
     "WORDS": "npu_write_words",
     "SHIM_BD": "npu_write_shim_bd",
+    "CHANGE_WORDS": "npu_change_words",
+    "CHANGE_SHIM_BD": "npu_change_shim_bd",
     "PATCH": "npu_patch",
     "START": "npu_start",
     "ABANDON": "npu_abandon",

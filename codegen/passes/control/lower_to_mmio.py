@@ -90,7 +90,10 @@ class _Rewriter:
                     self._wait(wait)
                     out.append(wait)
             case c.Register(Access.WRITE | Access.MASKWRITE):
-                self._write(s, out)
+                if self._program.writes_changes and out and (whole := _with_address(out[-1], s)):
+                    out[-1] = whole
+                else:
+                    self._write(s, out)
             case c.BlockWrite():
                 self._block(s, out)
             case c.Push(repeat_word=int()):
@@ -194,6 +197,18 @@ class _Rewriter:
             tests.append(x.any_of(*outside))
         rule = "not reach a channel's control or queue register, in firmware"
         self._check.require(x.all_of(*tests), address, Code.FIELD_RANGE, "a computed address", rule)
+
+
+def _with_address(before: c.Statement, write: c.Register) -> c.WriteBd | None:
+    """A stream sets the address of a tile's buffer after the descriptor, and firmware need not."""
+    if type(before) is not c.WriteBd or before.host or type(before.id) is not int:
+        return None
+    words, field = list(before.words), before.tile.kind.bd_fields["address"]
+    register = before.tile.bd_address(before.id) + 4 * field.word
+    if write.address != register or write.mask != field.mask or write.loc is not before.loc:
+        return None
+    words[field.word] = words[field.word] & (WORD_MAX ^ field.mask) | write.value & field.mask
+    return before._replace(words=tuple(words))
 
 
 def _require_reachable(check: Checker, address: Int, most: int) -> None:

@@ -25,10 +25,14 @@ _Known = dict[tuple[Tile, int], _Content]
 
 
 def drop_unchanged_descriptors(program: c.Program, report: Report) -> c.Program:
-    """Keeps what each push finds in its descriptors. A patch goes only with its block write."""
+    """Keeps what each push finds in its descriptors. A patch goes only with its block write.
+
+    Firmware is told to go further, and compare single words as it runs.
+    """
     if program.design.has_control_flows is not False:
         return program
-    return program._replace(body=_Descriptors(program, report).body(program.body, {}))
+    body = _Descriptors(program, report).body(program.body, {})
+    return program._replace(body=body, writes_changes=True)
 
 
 class _Descriptors:
