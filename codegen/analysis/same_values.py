@@ -12,6 +12,7 @@ _SMALL_BITS = 16
 
 class SameValues:
     def __init__(self, sequence: ir.Sequence) -> None:
+        self._nowhere = sequence.loc
         self._first: dict[ir.Value, ir.Operand] = {}
         """It maps a value to the first that is computed alike, which need not be in scope."""
         self._sums: dict[ir.Operand, tuple[ir.Operand, int]] = {}
@@ -25,9 +26,10 @@ class SameValues:
                 if min(op.bits, op.result.bits) >= _SMALL_BITS:
                     self._note_sum(first, op.operator, args)
 
-    def canonical(self, bd: ir.Bd) -> Hashable:
-        """Two descriptors give equal results if their operands are sure to be equal."""
-        return traverse.substitute(bd, self._first, {}) if self._first else bd
+    def content(self, task: ir.Configure) -> Hashable:
+        """Two tasks give equal results if they are sure to have equal descriptors on one channel."""
+        bds = tuple(bd._replace(loc=self._nowhere) for bd in task.bds)
+        return task.channel, traverse.substitute(bds, self._first, {}) if self._first else bds
 
     def small_difference(self, a: ir.Operand, b: ir.Operand) -> int | None:
         """Gives `a - b` where that is constant. Something else must show that both are small."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from codegen.diag import Report
 from codegen.ir import sequence as ir
+from codegen.passes.optimize.carried_tasks import without_carried_tasks
 from codegen.passes.optimize.pools import crowded_pools, open_pools, unpinned
 from codegen.passes.optimize.shared_tasks import Sharing
 from codegen.passes.sequence.allocate import allocate_bds
@@ -26,7 +27,7 @@ def allocate_resident(sequence: ir.Sequence, report: Report, policy: ReusePolicy
         return plain
     budgets = {pool: len(pool.ids) - 1 for pool in open_pools(sequence, plain, report)}
     while budgets:
-        sharing = Sharing(unpinned(sequence, budgets), budgets)
+        sharing = Sharing(without_carried_tasks(unpinned(sequence, budgets), budgets), budgets)
         if budgets.keys() - sharing.kept.keys():  # The other pools stay as they are.
             sharing.tell_obstacles(report.savings, budgets.keys() - sharing.kept.keys())
             budgets = {pool: budgets[pool] for pool in sharing.kept}

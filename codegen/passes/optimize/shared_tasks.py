@@ -165,8 +165,7 @@ class Sharing:
         return self._values.small_difference(size, repeat) == 1
 
     def _place(self, task: _Task, scopes: list[_Scope]) -> None:
-        op, nowhere = task.op, self._sequence.loc
-        key = op.channel, *(self._values.canonical(bd._replace(loc=nowhere)) for bd in op.bds)
+        op, key = task.op, self._values.content(task.op)
         needed, until = task.configured, task.last_use
         for scope in reversed(scopes):
             if resident := scope.residents.get(key):
