@@ -27,7 +27,7 @@ class SameValues:
                     self._note_sum(first, op.operator, args)
 
     def content(self, task: ir.Configure) -> Hashable:
-        """Two tasks give equal results if they are sure to have equal descriptors on one channel."""
+        """Two tasks give equal results only if their channels and descriptors are equal."""
         bds = tuple(bd._replace(loc=self._nowhere) for bd in task.bds)
         return task.channel, traverse.substitute(bds, self._first, {}) if self._first else bds
 

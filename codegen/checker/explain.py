@@ -54,7 +54,11 @@ class _Explainer:
         waits = [earlier.index for earlier in self._ops[:index] if earlier.opcode in WAITS]
         yield self._at(index, f"{op.form.name}: {op_text(op, self._sim.device)}")
         if op.opcode in WAITS:
-            yield from self._token_source(op) if op.opcode == Opcode.TCT else self._polled_task(op)
+            if op.opcode == Opcode.TCT:
+                for target in self._targets(op):
+                    yield from self._token_source(op, target)
+            else:
+                yield from self._polled_task(op)
             yield from self._dataflow(index)
         else:
             yield self._place(index).loc, "this op waits for nothing"
@@ -76,17 +80,27 @@ class _Explainer:
                 pushes.append(op.index)
         return queue, pushes
 
-    def _token_source(self, wait: StreamOp) -> Iterator[Note]:
-        column, row, way, index, *_ = target = _target(wait)
-        if way >= len(Direction) or not self._design.device.holds(column, row):
+    def _targets(self, wait: StreamOp) -> list[tuple[int, ...]]:
+        """Gives the column, row, direction and index of each channel that a wait names."""
+        column, row, way, index, columns, rows = (wait[name] for name in TOKEN_FIELDS)
+        device = self._design.device
+        return [
+            (own_column, own_row, way, index)
+            for own_column in range(device.columns)[column : column + columns]
+            for own_row in range(device.rows)[row : row + rows]
+        ]
+
+    def _token_source(self, wait: StreamOp, target: tuple[int, ...]) -> Iterator[Note]:
+        column, row, way, index = target
+        if way >= len(Direction):
             return
         channel = self._design.tile(column, row).channel(Direction(way), index)
         queue, pushes = self._queue(channel, wait.index)
         waits = (op for op in self._ops[: wait.index + 1] if op.opcode == Opcode.TCT)
-        taken = [queue.wait() for op in waits if _target(op) == target]
+        taken = [queue.wait() for op in waits if target in self._targets(op)]
         if taken[-1] is None:
             counts = f"{sum(map(bool, taken))} ask for a token, and this is wait {len(taken)}"
-            yield self._place(wait.index).loc, f"no push supplies it: {counts}"
+            yield self._place(wait.index, column).loc, f"no push supplies it: {counts}"
             return
         text = f"token {len(taken)} of {self._title(channel)} comes when this task has finished"
         yield self._at(pushes[taken[-1] - 1], text)
@@ -151,10 +165,6 @@ class _Explainer:
             text += ", since it assumes that the channel is fed or drained"
             suspects = "the channel's other end"
         yield self._place(index).loc, f"{text}; look at {suspects}, and run codegen check"
-
-
-def _target(wait: StreamOp) -> list[int]:
-    return [wait[name] for name in TOKEN_FIELDS]
 
 
 def _written(op: StreamOp, address: int) -> int | None:

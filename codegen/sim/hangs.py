@@ -46,7 +46,9 @@ def explain_hang(
         return error_at(Code.TIME_LIMIT, loc, message, "if it does end, raise the wait limit")
     explanation = _Explanation(context, who, op)
     wanted, notes = explanation.awaited(who, op), explanation.links()
-    place = context.source_map.place(op)._replace(controller=None)
+    has_channel = context.state(actor) == "TOKEN" and actor.value >= 0
+    column = context.handle.actor(actor.value).column if has_channel else None
+    place = context.source_map.place(op, column)._replace(controller=None)
     if context.state(actor) == "POLL" and actor.is_plain:
         message = f"{name} waits {wanted}{place.when}, which the model never changes"
         return error_at(Code.NOT_MODELLED, place.loc, message, "on hardware the wait may well end")

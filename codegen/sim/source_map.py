@@ -65,11 +65,15 @@ class SourceMap:
         origin = self._origin(op) if self.is_firmware else None
         return origin is not None and isinstance(origin.statement, c.WriteBd)
 
-    def place(self, op: int) -> Place:
+    def place(self, op: int, column: int | None = None) -> Place:
+        """`column` picks one of the waits that the optimiser has joined."""
         origin, number = self._origin(op), None if self.is_firmware else op
         if origin is None:
             return Place(self.loc, number)
-        return Place(origin.statement.loc, number, origin.iterations)
+        s = origin.statement
+        waits = c.single_waits(s) if type(s) is c.TakeTokens and s.joined else []
+        loc = next((wait.loc for wait in waits if wait.column == column), s.loc)
+        return Place(loc, number, origin.iterations)
 
     def later_pushes(self, op: int) -> Iterator[tuple[Channel, Place]]:
         """The pushes that follow soon after this op."""
@@ -154,7 +158,7 @@ class GroupSourceMap(SourceMap):
         source, own = self._split(op)
         return source.is_descriptor(own)
 
-    def place(self, op: int) -> Place:
+    def place(self, op: int, column: int | None = None) -> Place:
         source, own = self._split(op)
         return self._on(source.trace.id, source.place(own))
 

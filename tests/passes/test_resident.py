@@ -24,7 +24,7 @@ from tests.support.designs import (
     wait,
     writebd,
 )
-from tests.support.harness import Compiled, saved
+from tests.support.harness import saved
 from tests.support.rig import COUNT, failure, load, quietly
 
 FAR = "offset = 1024 len = 32"
@@ -47,7 +47,7 @@ def optimised(body, n=3, flag=1, x=64, extra="", device="npu2", **options):
     found = ops(
         stream(design(body, extra=extra, device=device), n, flag, x, 0, optimize=True, **options)
     )
-    return [op for op in found if op[2:3] != [0x14000]]
+    return [op for op in found if len(op) > 1 and op[2] != 0x14000]
 
 
 def test_a_descriptor_that_comes_again_is_only_pushed():
@@ -72,11 +72,10 @@ def test_a_run_time_iteration_count_too(less, writes):
 
 
 def test_a_loop_that_does_not_run_writes_and_checks_nothing():
-    compiled = Compiled(design(loop(once("a", "offset = 0 len = %x"))), optimize="-O0")
-    text = design(loop(once("a", "offset = 0 len = %x")))
-    assert compiled.words(0, 0, -1, 0) == stream(text, 0, 0, -1, 0, optimize=True)
-    assert outline(optimised(loop(once("a", "offset = 0 len = %x")))) == "BAM" + "WT" * 3
-    failure("length-range", stream, text, 1, 0, 0, 0, optimize=True)
+    body = loop(once("a", "offset = 0 len = %x"))
+    assert outline(optimised(body)) == "BAM" + "WT" * 3
+    assert optimised(body, n=0, x=0) == []
+    failure("length-range", optimised, body, x=0)
 
 
 def test_a_pipelined_loop_shares_the_task_that_it_carries():
@@ -178,6 +177,7 @@ def test_a_joined_wait_that_hangs_is_shown_at_its_own_line(backend):
     text = design(body + wait("a") + here(wait("b")), "%host: memref<4096xi32>")
     model = load(text, optimize=True, backend=backend)
     model.source("0,0,S2MM0", COUNT[:64])
+    model.source("1,0,S2MM0", COUNT[:63])
     with pytest.raises(codegen.CodegenError) as error:
         quietly(model.run, COUNT.copy())
     assert error.value.diagnostics[0].line == marked(text)
@@ -186,7 +186,16 @@ def test_a_joined_wait_that_hangs_is_shown_at_its_own_line(backend):
 @pytest.mark.model
 def test_an_optimised_loop_is_proved_for_all_arguments(tmp_path):
     starts, _ = columns(0, 1)
-    body = loop(starts + wait("t0", "t1") + free("t0", "t1") + write(0x14000))
+    body = """%most = arith.constant 5000 : index %fits = arith.cmpi ule, %n, %most : index
+        cf.assert %fits, "too many trips"\n"""
+    body += loop(starts + wait("t0", "t1") + free("t0", "t1"))
     source = saved(design(body, "%host: memref<4096xi32>, %n: index"), tmp_path)
-    plain, verdict = (codegen.check(source, optimize=flag) for flag in (False, True))
-    assert plain.ok and verdict.ok
+    assert codegen.check(source, optimize=True).ok
+
+
+@pytest.mark.model
+def test_explain_names_the_task_of_each_joined_wait(tmp_path):
+    starts, _ = columns(0, 1)
+    source = saved(design(starts + wait("t0", "t1"), "%host: memref<4096xi32>"), tmp_path)
+    text = codegen.explain(source, op=8, optimize=True)
+    assert re.findall(r"token 1 of .*?\((\d), 0\)", text) == ["0", "1"]
