@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from codegen.api import (
     Builder,
+    InPlace,
     build_txn,
     check,
     compile_txn,
@@ -33,6 +34,7 @@ __all__ = [
     "CodegenWarning",
     "Diagnostic",
     "Finding",
+    "InPlace",
     "Model",
     "Profile",
     "Run",

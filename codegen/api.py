@@ -26,6 +26,8 @@ from codegen.ir.module import Input
 from codegen.support.files import StrPath
 
 if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
     from codegen.checker.verdict import Verdict
     from codegen.profile.report.profile import Profile
     from codegen.sim.model import Model
@@ -34,8 +36,25 @@ if TYPE_CHECKING:
 class Builder(Protocol):
     """A compiled sequence. It can be called from several threads at once."""
 
-    def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
+    @property
+    def max_bytes(self) -> int | None:
+        """No stream is longer. It is None if the scalars have no ranges that limit the length."""
+
+    def __call__(self, /, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
         """The stream for these scalars, as in `insts.bin`."""
+
+    def in_place(self, buffer: Buffer) -> InPlace:
+        """Keeps a stream in a writable buffer, to which nothing else may write from now on."""
+
+
+class InPlace(Protocol):
+    """A stream in the caller's buffer. Calls from several threads take turns."""
+
+    def update(self, /, *args: SupportsIndex, **named: SupportsIndex) -> int:
+        """Makes it the stream for these scalars, and returns its size in bytes."""
+
+    def changed(self) -> list[tuple[int, int]]:
+        """The offset and size in bytes of each part that the latest update has changed."""
 
 
 def emit_c(

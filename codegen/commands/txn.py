@@ -18,7 +18,7 @@ from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
 
 if TYPE_CHECKING:
-    from codegen.jit.builder import CompiledBuilder
+    from codegen.jit.in_place import UpdatingBuilder
 
 
 @gc_disabled()
@@ -44,11 +44,11 @@ def txn(
 
 
 @gc_disabled()
-def builder(file: Input, selection: Selection, options: Options, report: Report) -> CompiledBuilder:
-    from codegen.jit.builder import CompiledBuilder
+def builder(file: Input, selection: Selection, options: Options, report: Report) -> UpdatingBuilder:
+    from codegen.jit.in_place import UpdatingBuilder
 
     program = _program(read_file(file, report), selection, options, report)
-    return CompiledBuilder(program, options.loader)
+    return UpdatingBuilder(program, options.loader)
 
 
 def _program(module: Module, selection: Selection, options: Options, report: Report) -> Program:

@@ -26,25 +26,30 @@ _TRIP_LIMIT = b"""
 
 
 class CompiledBuilder:
+    with_update = False
+    """The model and the checker need no `NAME_update`, and compile sooner without it."""
+
     def __init__(self, program: Program, loader: Loader, most_trips: int | None = None) -> None:
         """With `most_trips`, a call is given up once its loops have run that often."""
-        files = runtime_files("txn") | sequence_files(
-            "builder", rotate(program), loader=loader, with_update=False
+        files = sequence_files(
+            "builder", rotate(program), None, loader, with_update=self.with_update
         )
+        files |= runtime_files("txn")
         if most_trips is not None:
             files["npu_stream.h"] += _TRIP_LIMIT % most_trips
         self._most_trips = most_trips
-        self._program = program._replace(body=())
-        self._ffi, self._library = load_library(
+        self.header = files["builder.h"]
+        self.program = program._replace(body=())
+        self.ffi, self.library = load_library(
             files, ["npu_status.h", "npu_txn.h", "builder.h"], program.loc
         )
-        self._function = self._library.builder_txn
+        self._function = self.library.builder_txn
         self._spare: list[tuple[Any, Any]] = []
         """No call is using these buffers. Each comes with its `npu_txn`."""
 
-    def __call__(self, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
+    def __call__(self, /, *args: SupportsIndex, **named: SupportsIndex) -> bytes:
         # cffi would cut a NumPy float down to an integer.
-        values = bind_arguments(self._program, args, named) if named else [*map(index, args)]
+        values = bind_arguments(self.program, args, named) if named else [*map(index, args)]
         try:
             txn, words = self._spare.pop()
         except IndexError:
@@ -52,30 +57,30 @@ class CompiledBuilder:
         try:
             status = self._function(txn, *values)
         except (TypeError, OverflowError):
-            bind_arguments(self._program, values, {})  # It says what is wrong.
+            bind_arguments(self.program, values, {})  # It says what is wrong.
             raise
-        if status == self._library.NPU_ERR_CAPACITY:
+        if status == self.library.NPU_ERR_CAPACITY:
             txn, words = self._buffer(txn.length)
             status = self._function(txn, *values)
         if status:
-            raise self._failure(status, txn)
-        native: bytes = self._ffi.buffer(words, 4 * txn.length)[:]
+            raise self.failure(status, txn)
+        native: bytes = self.ffi.buffer(words, 4 * txn.length)[:]
         self._spare.append((txn, words))
         return native if sys.byteorder == "little" else bytes_of(memoryview(native).cast("I"))
 
     def _buffer(self, capacity: int) -> tuple[Any, Any]:
         if 4 * capacity > limits.STREAM_BYTES:
             message = f"the stream grows beyond {limits.STREAM_BYTES >> 20} MiB"
-            raise error_at(Code.TOO_LARGE, self._program.loc, message)
-        words = self._ffi.new("uint32_t[]", capacity)
-        return self._ffi.new("npu_txn *", {"words": words, "capacity": capacity}), words
+            raise error_at(Code.TOO_LARGE, self.program.loc, message)
+        words = self.ffi.new("uint32_t[]", capacity)
+        return self.ffi.new("npu_txn *", {"words": words, "capacity": capacity}), words
 
-    def _failure(self, status: int, txn: Any) -> CodegenError:
-        ffi = self._ffi
+    def failure(self, status: int, txn: Any) -> CodegenError:
+        ffi = self.ffi
         if self._most_trips is not None and txn.line == 0:
             message = f"these arguments make loops run more than {self._most_trips:,} times"
             help = "the emitted C has no such limit"
-            return error_at(Code.TOO_LARGE, self._program.loc, message, help)
+            return error_at(Code.TOO_LARGE, self.program.loc, message, help)
         code = Code[ffi.string(ffi.cast("npu_status", status)).removeprefix("NPU_ERR_")]
-        loc = self._program.loc.source.start_of_line(txn.line)
+        loc = self.program.loc.source.start_of_line(txn.line)
         return check_failure(code, loc, ffi.string(txn.check).decode(), txn.value)

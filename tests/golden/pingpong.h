@@ -12,6 +12,9 @@ extern "C" {
 #define pingpong_BUFFER_0_BYTES 4194304U
 #define pingpong_BUFFER_1_BYTES 4194304U
 
+/* With this capacity, no call gives NPU_ERR_CAPACITY. */
+#define pingpong_TXN_MAX_WORDS 167981U
+
 /* Builds the instruction stream of @sequence, to be loaded as a raw buffer beside an xclbin.
  *
  * Buffers, in the order in which the kernel takes them:
@@ -32,7 +35,7 @@ npu_status pingpong_txn(npu_txn *txn, int32_t blocks);
 typedef struct pingpong_state {
     npu_record record;
     int64_t notes[4];
-    uint64_t map[512];
+    uint64_t map[165];
 } pingpong_state;
 
 /* Gives the same result, but writes only what differs from the previous call's stream.

@@ -14,6 +14,7 @@ from codegen.diag import Code
 from codegen.emit.c.expressions import declared_type, hex_word
 from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code
+from codegen.emit.c.max_words import max_words
 from codegen.emit.c.names import COMMON_HEADERS, FIRMWARE_HEADERS, TXN_HEADERS, c_comment
 from codegen.emit.c.stream_builder import StreamBuilderWriter
 from codegen.emit.c.symbols import Symbols, sharing_order
@@ -165,7 +166,7 @@ def _builder_view(
     is_fixed = {c.Loop, c.Branch, c.UpdateQueue}.isdisjoint(map(type, program.body))
     view, scalars = _function_view(program, writer, "npu_txn *txn"), _scalars(program, writer)
     written = txn.HEADER_WORDS + writer.table_words
-    most = written if is_fixed else None
+    most = written if is_fixed else max_words(program, loader)
     return view | {
         "scalars": "".join(f", {kind} {name}" for kind, name in scalars),
         "arguments": "".join(f", {name}" for _, name in scalars),
