@@ -199,3 +199,12 @@ def test_explain_names_the_task_of_each_joined_wait(tmp_path):
     source = saved(design(starts + wait("t0", "t1"), "%host: memref<4096xi32>"), tmp_path)
     text = codegen.explain(source, op=8, optimize=True)
     assert re.findall(r"token 1 of .*?\((\d), 0\)", text) == ["0", "1"]
+
+
+def test_a_lowered_file_sets_a_controller_id_once_too():
+    def setting(id):
+        fields = f"address = {CONTROL} : ui32, mask = 3840 : ui32, value = {id << 8} : ui32"
+        return f"aiex.npu.maskwrite32 {{{fields}}}\n" + write(CONTROL + 4)
+
+    body = setting(15) + setting(15) + loop(setting(15)) + setting(3) + setting(15)
+    assert outline(optimised(body, n=2, queue_guard=False)) == "MW" + "W" * 3 + "MW" * 2
