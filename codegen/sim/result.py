@@ -66,7 +66,6 @@ class Run:
         self.profile: Profile | None = None
         """The counters show this, if the model was given `profile` or `ct`."""
         self._dump: dict[str, dict[str, int]] = {}
-        self._delays = context.delays
         self._buffers = buffers
         self._made_up: list[str | None] = []
         """Each buffer may hold the words of this channel's default counting source."""

@@ -41,7 +41,8 @@ def check_integers(rng, seen):
         func.func private @arguments() -> ({types})
         func.func @once() {{
           {names} = func.call @arguments() : () -> ({types}) {body} return }}"""
-    model = load(core_design("func.call @once() : () -> ()\n" * len(calls), functions))
+    repeated = f"affine.for %call = 0 to {len(calls)} {{ func.call @once() : () -> () }}\n"
+    model = load(core_design(repeated, functions))
     pending, written = iter(calls), []
     if calls:
         kinds = [value.type for value in program.scalars]
