@@ -45,8 +45,8 @@ class ReservedIds:
 
     def usable(self, tile: Tile, pool: Pool) -> list[int]:
         """The ids of a pool that no static program holds."""
-        static = self._sequence.group.static_ids(tile)
-        return [id for id in pool.ids if id not in static]
+        static, withheld = self._sequence.group.static_ids(tile), self._sequence.withheld
+        return [id for id in pool.ids if id not in static and id not in withheld.get(pool, ())]
 
     def pools(self, tasks: Tasks) -> dict[Pool, tuple[int, ...]]:
         """Gives each pool in use the ids that nothing else in the sequence or the design uses."""
@@ -63,12 +63,10 @@ class ReservedIds:
                     aligned.add(tasks[op.task].origin.channel.pool)
             raw = raw_descriptors(op, self._sequence.design)
             taken.update((bd.tile.address, bd.id) for bd in raw)
-        static_ids = self._sequence.group.static_ids
-        taken.update((tile.address, id) for _, tile in tiles for id in static_ids(tile))
         return {
             pool: tuple(
                 id
-                for id in pool.ids
+                for id in self.usable(tile, pool)
                 if (tile.address, id) not in taken
                 and not (pool in aligned and id % UPDATE_MULTIPLE)
             )

@@ -31,6 +31,7 @@ from codegen.passes.sequence.long_loops import fold_loops
 from codegen.passes.sequence.queue_guard import guard_queues
 from codegen.passes.sequence.repeats import split_repeats
 from codegen.passes.sequence.reuse_policy import ReusePolicy
+from codegen.passes.sequence.spare_ids import with_spare_ids
 from codegen.passes.sequence.split import split
 
 Observer = Callable[[str, ir.Sequence | c.Program], None]
@@ -64,7 +65,7 @@ def _allocate(sequence: ir.Sequence, options: Options, report: Report) -> ir.Seq
         from codegen.passes.optimize.resident import allocate_resident
 
         return allocate_resident(sequence, report, policy)
-    return allocate_bds(sequence, report, policy)
+    return with_spare_ids(sequence, report, partial(allocate_bds, policy=policy))
 
 
 def _optimizing(module: str, function: str, leaves: object) -> Pass:
@@ -89,7 +90,7 @@ PASSES = (
     Pass("fold", lambda s, o, r: fold_loops(s, r, o.safe_reuse), ir.FoldedOp),
     Pass("check-controllers", lambda s, o, r: check_controllers(s), ir.FoldedOp, "fold"),
     Pass("reduce-dimensions", lambda s, o, r: reduce_dimensions(s), ir.FoldedOp),
-    Pass("split-patterns", lambda s, o, r: split(s, r), ir.FoldedOp),
+    Pass("split-patterns", lambda s, o, r: split(s, r, o.loose_types), ir.FoldedOp),
     Pass("split-repeats", lambda s, o, r: split_repeats(s, r), ir.FoldedOp, "split"),
     Pass("allocate-bds", _allocate, ir.PlacedOp, "ids"),
     Pass("guard-queues", lambda s, o, r: guard_queues(s, r, o.queue_guard), ir.GuardedOp, "guard"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import lcm
 
 from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir import expr as x
@@ -54,6 +55,14 @@ class Checker:
         if x.low(shown) > x.high(value) or x.high(shown) < x.low(value):
             return value
         return x.known(shown, x.low(value), x.high(value), x.factor(value))
+
+    def assume(self, value: Int, least: int, most: int, multiple: int = 1) -> None:
+        """Notes a range that is checked elsewhere. One that cannot hold tells nothing."""
+        value = self.recall(value)
+        least, most = max(least, x.low(value)), min(most, x.high(value))
+        step = lcm(multiple, x.factor(value) or 1)
+        if least + -least % step <= most:
+            self._remember(self._shown, x.bare(value), x.known(value, least, most, multiple))
 
     def let(self, name: str, value: Int, bits: int = 0) -> Int:
         """Names a computed value. `bits` is the width of its type, if the user computes it."""

@@ -47,6 +47,9 @@ class Expr:
     def __floordiv__(self, other: Int) -> Int:
         return divide("floor_div", self, other)
 
+    def __rfloordiv__(self, other: int) -> Int:
+        return divide("floor_div", other, self)
+
     def __lshift__(self, other: Int) -> Int:
         return shift_left(self, other)
 

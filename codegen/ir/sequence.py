@@ -112,6 +112,28 @@ DIMENSIONS = 4
 """A descriptor's pattern has this many dimensions."""
 
 
+class Split:
+    """It marks a descriptor that lowering splits, as `analysis.layouts` says."""
+
+    __slots__ = ("further", "is_bounded", "regroups")
+
+    def __init__(self, regroups: bool, further: int, is_bounded: bool) -> None:
+        self.regroups = regroups
+        """Its runs may change, since each of its starts has a `Rounds`."""
+        self.further = further
+        """It takes at most so many further descriptors."""
+        self.is_bounded = is_bounded
+        """The user has given its values ranges, and so means them to take that many."""
+
+    def __repr__(self) -> str:
+        return f"{'regrouped' if self.regroups else 'chained'}+{self.further}"
+
+
+class SpareIds(NamedTuple):
+    first: Operand = 0
+    length: int = 0
+
+
 class Bd(NamedTuple):
     """One buffer descriptor, as the user describes it."""
 
@@ -143,6 +165,9 @@ class Bd(NamedTuple):
     """This scratchpad word adds a further offset, in elements."""
     growth: Growth | None = None
     """The added elements continue dimension 2. With it, `length` may be 0 whatever the sizes."""
+    split: Split | None = None
+    spare: SpareIds = SpareIds()
+    """The further descriptors of its `split` have these ids."""
 
 
 class Configure(NamedTuple):
@@ -162,6 +187,23 @@ class Start(NamedTuple):
     loc: Loc
     repeat_word: int | None = None
     """This scratchpad word holds the count instead, at its place in the queue register."""
+
+
+class Rounds(NamedTuple):
+    """Divides the next start or memcpy into pushes. Its results are `analysis.layouts.Pushes`.
+
+    A result is None if the sequence has no place for the pushes that it stands for.
+    """
+
+    last_repeat: Value
+    leading: Value | None
+    leading_repeat: Value | None
+    entry: Value | None
+    most_leading: int
+    split: Split | None
+    repeat: Operand | None
+    """With None, the task runs once through its fourth dimension."""
+    loc: Loc
 
 
 class Await(NamedTuple):
@@ -375,7 +417,7 @@ RawOp = (
 )
 ScalarOp = Arith | For | If | Require | Assert
 _OfAnyStage = (
-    RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | SyncOp[Operand, Value] | Boundary
+    RawOp | NpuOnlyOp | UpdateFromScratchpad | ScalarOp | Rounds | SyncOp[Operand, Value] | Boundary
 )
 
 FoldedOp = _OfAnyStage | TaskOp
@@ -422,6 +464,8 @@ class Sequence:
         """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """Each run-time pool starts with these ids, and gives them out in this order."""
+        self.withheld: dict[Pool, list[int]] = {}
+        """No task is given these ids, which are kept for splitting at run time."""
 
     def with_ops(self, ops: list[Op] | tuple[Op, ...]) -> "Sequence":
         changed = copy(self)
@@ -431,6 +475,11 @@ class Sequence:
     def with_pools(self, pools: dict[Pool, tuple[int, ...]]) -> "Sequence":
         changed = copy(self)
         changed.pools = pools
+        return changed
+
+    def without(self, withheld: dict[Pool, list[int]]) -> "Sequence":
+        changed = copy(self)
+        changed.withheld = withheld
         return changed
 
     def with_siblings(self) -> "Sequence":

@@ -13,6 +13,7 @@ from codegen.ir.sequence import (
     Op,
     Operand,
     PoolPop,
+    Rounds,
     SyncOp,
     TagBd,
     TryAwait,
@@ -36,6 +37,8 @@ def defined(op: Op) -> tuple[Value, ...]:
     """The values that an op leaves for those after it."""
     if type(op) is For or type(op) is If:
         return op.results
+    if type(op) is Rounds:
+        return tuple(filter(None, (op.last_repeat, op.leading, op.leading_repeat, op.entry)))
     return (op.result,) if isinstance(op, _DEFINING) and op.result is not None else ()
 
 

@@ -15,6 +15,8 @@ LOOP_TRIPS = 1 << 24
 """`codegen txn` evaluates this many loop iterations in one call."""
 PUSHES_PER_START = 1024
 """One long repeat may be split into this many pushes."""
+OPEN_SPLITS = 16
+"""So many transfers whose values have no useful bounds get all the code for splitting."""
 PATH_FACTS = 4096
 """Task values may alias in this many ways at one point of a sequence."""
 PYTHON_BYTES = 16 << 20

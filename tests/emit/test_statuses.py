@@ -37,13 +37,11 @@ CASES = [
     ("LENGTH_RANGE", on_core("len = %x"), [1], [16384]),
     ("LENGTH_RANGE", on_mem("len = %x"), [1], [131072]),
     ("LENGTH_MISMATCH", task("t", "len = %x sizes = [2, 4] strides = [8, 1]"), [8], [7, 9]),
-    ("SIZE_RANGE", memcpy("1, 1, %x, 1", "0, 0, 2, 1"), [1, 1023], [0, 1024]),
-    ("SIZE_RANGE", memcpy("%x, 1, 1, 4", "4, 0, 0, 1"), [1, 64], [0, 65]),
-    ("SIZE_RANGE", on_core("len = 255 sizes = [%x] strides = [2]"), [255], [256]),
-    ("STRIDE_RANGE", task("t", "len = 2 sizes = [2] strides = [%x]", buffer=ANY), [2**20], [0, 2**20 + 1]),  # noqa: E501
-    ("STRIDE_RANGE", on_core("len = 2 sizes = [2] strides = [%x]"), [1000], [8193]),
+    ("SIZE_RANGE", memcpy("1, 1, %x, 1", "0, 0, 2, 1"), [1, 1024], [0]),
+    ("SIZE_RANGE", memcpy("%x, 1, 1, 4", "4, 0, 0, 1"), [1, 65], [0]),
+    ("STRIDE_RANGE", task("t", "len = 2 sizes = [2] strides = [%x]", buffer=ANY), [0, 2**21], [-1]),
     ("STRIDE_RANGE", task("t", "len = 2 sizes = [2] strides = [%x]", buffer=HALF), [1], [2]),
-    ("REPEAT_RANGE", task("t", on="%shim, MM2S, 0) repeat %x : i32") + start("t"), [0, 255], [-1]),
+    ("REPEAT_RANGE", task("t", on="%shim, MM2S, 0) repeat %x : i32") + start("t"), [0, 256], [-1]),
     ("ID_RANGE", task("t", on="%mem, MM2S, 1) bd_id %x : i32", buffer=L2), [24, 47], [23, 48]),
     ("FIELD_RANGE", "aiex.npu.sync(%x, %one, %one, %one, %one, %one) : i32\n", [255], [256]),
     ("FIELD_RANGE", "aiex.set_lock(%full, %x)\n", [63], [64]),
@@ -53,11 +51,6 @@ CASES = [
     ("ASSERTION", "aiex.npu.assert_bd_field(%x) {max = 9 : i32} : i32\n", [9], [10, -1]),
     ("ASSERTION", "aiex.npu.assert_bd_divisible(%x) {divisor = 3 : i32} : i32\n", [6], [1]),
 ]  # fmt: skip
-SPLIT = {
-    *(("SIZE_RANGE", x) for x in (65, 256, 1024)),
-    *(("STRIDE_RANGE", x) for x in (8193, 2**20 + 1)),
-}
-"""As constants, these take several descriptors instead."""
 
 
 @pytest.mark.parametrize(("status", "body", "good", "bad"), CASES, ids=[c[0] for c in CASES])
@@ -74,13 +67,13 @@ def test_a_value_has_the_same_limits_at_run_time_and_as_a_constant(status, body,
             continue
         assert result[2:5] == (0, marked(text), x)
         assert (result.status, result.words[:4]) == (f"NPU_ERR_{status}", [0] * 4)
-        if (status, x) not in SPLIT:
-            assert ("error", Code[status]) in codes
+        assert ("error", Code[status]) in codes
 
 
-def test_a_computed_repeat_is_not_split():
+def test_a_computed_repeat_has_the_limit_of_a_constant_one():
     built = Compiled(design(task("t") + "aiex.dma_start_task(%t) repeat %x : i32\n"))
-    assert built(0, 0, 256, 0).status == "NPU_ERR_REPEAT_RANGE"
+    assert built(0, 0, 262_143, 0).status == "NPU_OK"
+    assert built(0, 0, 262_144, 0).status == "NPU_ERR_REPEAT_RANGE"
 
 
 def test_sizes_whose_product_overflows_are_refused():
@@ -89,6 +82,7 @@ def test_sizes_whose_product_overflows_are_refused():
     assert {built(0, 0, 0, 2**k).status for k in (22, 31, 32, 62)} <= {
         "NPU_ERR_SIZE_RANGE",
         "NPU_ERR_LENGTH_RANGE",
+        "NPU_ERR_STRIDE_RANGE",
     }
 
 

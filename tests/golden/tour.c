@@ -122,12 +122,24 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
             return npu_fail(txn, NPU_ERR_MISALIGNED, 45, width,
                 "dma_memcpy_nd: the stride of dimension 1 must be a multiple of 2");
         }
-        if (width < 1 || width > 2097152) {
+        if (width < 0 || width > 2097152) {
             return npu_fail(txn, NPU_ERR_STRIDE_RANGE, 45, width,
-                "dma_memcpy_nd: the stride of dimension 1 must be in 1..2097152");
+                "dma_memcpy_nd: the stride of dimension 1 must be in 0..2097152");
         }
-        const uint32_t memcpy_d1_step = (uint32_t)width / 2U - 1U;
-        const uint32_t memcpy_extent = 8U + (memcpy_d1_step + 1U) * 7U;
+        const uint32_t memcpy_span = (uint32_t)width / 2U * 7U;
+        const bool memcpy_has_d1 = width >= 1;
+        const uint32_t memcpy_d1_outside = memcpy_has_d1 ? 1U : 8U;
+        const uint32_t memcpy_d1_size = memcpy_has_d1 ? 8U : 1U;
+        const uint32_t memcpy_count = memcpy_d1_size * 16U;
+        const uint32_t memcpy_length = memcpy_count / 2U;
+        const uint32_t memcpy_d1_step = memcpy_d1_size > 1U ? (uint32_t)width / 2U - 1U : 0U;
+        const uint32_t memcpy_extent = 8U + memcpy_span;
+        const uint32_t memcpy_iteration_wrap =
+            (memcpy_d1_outside > 1U && width > 0) ? memcpy_d1_outside - 1U : 0U;
+        const uint32_t memcpy_iteration_step =
+            (memcpy_d1_outside > 1U && width > 0) ? (uint32_t)width / 2U - 1U : 0U;
+        const uint32_t last_run = memcpy_d1_outside - 1U;
+        const uint32_t repeat = last_run % 256U;
 
         for (int64_t row = 0; row < height; row =
                 (int64_t)npu_advance((uint64_t)row, 8U, (uint64_t)height)) {
@@ -166,8 +178,8 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
             static const uint32_t ops_45_2[] = {
                 /* line 45: dma_memcpy_nd on tile (0, 0) MM2S 0 */
                 [blockwrite_45] = NPU_BLOCKWRITE(0, NPU_LATER, /* count */ 8),
-                /* length 64, d0_wrap 8, d1_wrap 8, burst 2, axcache 2, valid 1 */
-                0x00000040U, 0, 0, 0x00800000U, NPU_LATER, 0x02000000U, 0, 0x02000000U,
+                /* d0_wrap 8, burst 2, axcache 2, valid 1 */
+                NPU_LATER, 0, 0, 0x00800000U, NPU_LATER, 0x02000000U, NPU_LATER, 0x02000000U,
                 [patch_45] = NPU_PATCH(NPU_LATER, /* buffer */ 0, /* offset */ NPU_LATER, 0),
                 /* line 45: push to tile (0, 0) MM2S 0 */
                 [write_45] = NPU_WRITE(NPU_0_0_MM2S0_QUEUE, NPU_LATER),
@@ -175,15 +187,25 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
             w = npu_append(&out, ops_45_2, NPU_COUNT(ops_45_2), 3, 45);
             if (w != NULL) {
                 w[blockwrite_45 + NPU_BLOCKWRITE_REGISTER] = NPU_0_0_BD(memcpy_bd);
-                /* d1_step, d1_wrap 8, burst 2 */
-                w[blockwrite_45 + NPU_BLOCKWRITE_DATA + 4] = 0x80800000U | memcpy_d1_step;
+                w[blockwrite_45 + NPU_BLOCKWRITE_DATA + 0] = memcpy_length; /* length */
+                /* d1_step, d1_wrap, burst 2 */
+                w[blockwrite_45 + NPU_BLOCKWRITE_DATA + 4] =
+                    0x80000000U | (memcpy_d1_size << 20) | memcpy_d1_step;
+                /* iteration_step, iteration_wrap */
+                w[blockwrite_45 + NPU_BLOCKWRITE_DATA + 6] =
+                    (memcpy_iteration_wrap << 20) | memcpy_iteration_step;
                 w[patch_45 + NPU_PATCH_REGISTER] = NPU_0_0_BD_WORD1(memcpy_bd);
                 w[patch_45 + NPU_PATCH_OFFSET_LOW] = (uint32_t)memcpy_bytes;
-                w[write_45 + NPU_WRITE_VALUE] = NPU_START_BD(memcpy_bd);
+                w[write_45 + NPU_WRITE_VALUE] = NPU_REPEAT(repeat) | NPU_START_BD(memcpy_bd);
             } else if (npu_is_stale(&out, NPU_SCALAR_width)) {
+                npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_DATA + 0, memcpy_length);
                 npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_DATA + 4,
-                    0x80800000U | memcpy_d1_step);
+                    0x80000000U | (memcpy_d1_size << 20) | memcpy_d1_step);
+                npu_revise(&out, blockwrite_45 + NPU_BLOCKWRITE_DATA + 6,
+                    (memcpy_iteration_wrap << 20) | memcpy_iteration_step);
                 npu_revise(&out, patch_45 + NPU_PATCH_OFFSET_LOW, (uint32_t)memcpy_bytes);
+                npu_revise(&out, write_45 + NPU_WRITE_VALUE,
+                    NPU_REPEAT(repeat) | NPU_START_BD(memcpy_bd));
             }
             npu_queue_push(&in_flight[tile_0_0_mm2s0], npu_bd_bit(memcpy_bd));
             npu_pool_push(&pool_0_0, memcpy_bd);

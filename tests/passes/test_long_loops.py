@@ -122,7 +122,7 @@ def test_a_long_repeat_that_the_counter_decides_is_split(flow):
 
 
 def test_a_loop_that_is_too_long_to_unroll_stays_with_its_checks():
-    text = design(counted(LONG_REPEATS, ENDLESS), HOST)
+    text = design(counted(LONG_REPEATS.replace("300", "300000"), ENDLESS), HOST)
     result = Compiled(text).call()
     assert (result.status, result.line) == ("NPU_ERR_REPEAT_RANGE", marked(text))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import NamedTuple, cast
 
 from codegen.devices import tiles as hw
 from codegen.devices import txn
@@ -14,31 +14,101 @@ from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.checks import Checker
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Lock, Tile
-from codegen.ir.expr import WORD_MAX, Int
+from codegen.ir.expr import WORD_MAX, Int, Var
 from codegen.ir.sequence import Access
 from codegen.passes.lower.context import FURTHEST, LOOSE_TYPES_HELP, Context
 from codegen.passes.lower.pattern import Get, constant, lower_pattern, lower_static_pattern
+from codegen.passes.lower.pieces import Pieces
 
 _WORDS_ONLY = "a DMA addresses whole 32-bit words"
 _Words = tuple[Int, ...]
 
 
+class _Written(NamedTuple):
+    """What a descriptor has besides its pattern."""
+
+    id: Int
+    words: _Words
+    fields: dict[str, Int]
+    start: Int
+
+
 class Descriptors:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self.pieces: dict[ir.Split | None, Pieces] = {}
         self._constant_shapes: dict[tuple[object, ...], tuple[_Words, Int]] = {}
 
     def lower(self, op: ir.PlacedBd) -> None:
         ctx, bd, channel = self._ctx, op.bd, op.channel
-        tile, buffer = channel.tile, bd.view.buffer
         ctx.subject = "dma_memcpy_nd" if op.is_memcpy else f"%{op.name}"
-        words, extent = self._shape(op)
+        if bd.split:
+            pieces = self.pieces[bd.split] = Pieces(ctx, op, bd.split)
+            words, extent = (
+                channel.tile.bd_words(_option_fields(channel.tile, bd, op.loc)),
+                pieces.extent_words,
+            )
+        else:
+            words, extent = self._shape(op)
         start = self._start(op, extent)
         id = ctx.bd_id(op.id, channel)
         fields = _lock_fields(ctx, ctx.get, channel, bd.locking)
         if op.next_id is not None:
             fields |= _link_fields(ctx.bd_id(op.next_id, channel, "the next descriptor's id"))
+        if bd.split:
+            self._chain(op, pieces, _Written(id, words, fields, start))
+        else:
+            self._write(op, id, words, fields, start, start)
 
+    def _chain(self, op: ir.PlacedBd, pieces: Pieces, whole: _Written) -> None:
+        """The first piece acquires the lock. The last releases it, and has the link."""
+        ctx, count, ids = self._ctx, pieces.count, op.channel.pool.ids
+        spare = ctx.get(op.bd.spare.first)
+
+        def write(position: Int) -> None:
+            fields, offset = pieces.piece(position)
+            is_last = x.equal(count, position + 1)
+            for name, value in whole.fields.items():
+                holds = x.equal(position, 0) if name.startswith("lock_acquire") else is_last
+                fields[name] = x.select(holds, value, 0)
+            if is_last != 1:
+                link = _link_fields(x.known(spare + position, ids[0], ids[-1]))
+                fields |= {k: x.select(is_last, whole.fields.get(k, 0), v) for k, v in link.items()}
+            id = whole.id
+            if position != 0:
+                id = ctx.let(f"{op.name}_bd", x.known(spare + position - 1, ids[0], ids[-1]))
+            end = x.high(whole.start) + 4 * x.high(pieces.extent_words) - 4
+            end = min(end, (ctx.host_buffers.limit(op.bd.view.buffer) or FURTHEST + 1) - 4)
+            start = whole.start
+            if offset != 0:
+                start = ctx.let(f"{op.name}_bytes", x.known(start + offset, 0, end))
+            self._write(op, id, whole.words, fields, start, whole.start)
+
+        write(0)
+        if isinstance(count, int):
+            for position in range(1, count):
+                write(position)
+            return
+        counter = Var("piece", 1, count.high - 1)
+        with ctx.nested() as body:
+            write(1 if count.high == 2 else counter)
+        if count.high == 2:
+            ctx.body.append(c.Branch(x.compare(">", count, 1), tuple(body), (), (), op.loc))
+        else:
+            ctx.body.append(c.Loop(counter, 1, count, 1, (), (), tuple(body), op.loc))
+
+    def _write(
+        self,
+        op: ir.PlacedBd,
+        id: Int,
+        words: _Words,
+        fields: dict[str, Int],
+        start: Int,
+        first: Int,
+    ) -> None:
+        """`first` is the start of the whole pattern."""
+        ctx, bd, channel = self._ctx, op.bd, op.channel
+        tile, buffer = channel.tile, bd.view.buffer
         label = f"{ctx.subject} on {channel}"
         field = tile.kind.bd_fields["address"]
         register = tile.bd_address(0) + 4 * field.word + id * tile.kind.bd_stride
@@ -46,8 +116,8 @@ class Descriptors:
             if not tile.kind.is_shim:
                 message = f"{buffer.name} is in host memory, which only a shim can reach"
                 raise ctx.error(Code.BAD_BUFFER, message, "use an aie.buffer")
-            if type(start) is int and not op.is_memcpy:  # mlir-aie writes it before the patch.
-                fields["address"] = _own_offset(bd, start) & WORD_MAX
+            if type(first) is int and not op.is_memcpy:  # mlir-aie writes it before the patch.
+                fields["address"] = _own_offset(bd, first) & WORD_MAX
             host = c.HostAddress(buffer.position, start)
             ctx.body.append(c.WriteBd(tile, id, tile.bd_words(fields, words), host, label, op.loc))
         else:

@@ -31,14 +31,14 @@ class Pattern(NamedTuple):
 def lower_pattern(ctx: Context, op: ir.PlacedBd) -> Pattern:
     bd = op.bd
     if bd.growth and bd.length == 0:  # The sizes give only the shape of what is added.
-        shape = _Lowering(ctx, ctx.get, op.channel, bd._replace(length=None), op.name)
+        shape = PatternLowering(ctx, ctx.get, op.channel, bd._replace(length=None), op.name)
         return Pattern((shape.strided().fields if bd.sizes else {}) | {"length": 0}, 0)
-    lowering = _Lowering(ctx, ctx.get, op.channel, bd, op.name)
+    lowering = PatternLowering(ctx, ctx.get, op.channel, bd, op.name)
     return lowering.strided() if bd.sizes else lowering.flat()
 
 
 def lower_static_pattern(ctx: Checker, channel: Channel, bd: ir.Bd) -> dict[str, Int]:
-    return _Lowering(ctx, constant, channel, bd, "").static()
+    return PatternLowering(ctx, constant, channel, bd, "").static()
 
 
 def constant(operand: ir.Operand | None) -> int:
@@ -46,7 +46,7 @@ def constant(operand: ir.Operand | None) -> int:
     return operand
 
 
-class _Lowering:
+class PatternLowering:
     def __init__(self, ctx: Checker, get: Get, channel: Channel, bd: ir.Bd, name: str) -> None:
         self.ctx = ctx
         self.channel = channel
@@ -82,22 +82,32 @@ class _Lowering:
         return Pattern(self.fields, self.length(self.get(self.bd.length), "the length"))
 
     def strided(self) -> Pattern:
-        ctx, sizes, strides, limits = self.ctx, self.sizes, self.strides, self.limits
-        if limits.element_bits != 32:
+        linear, total, given, runs = self.written()
+        padded = self.product(self.pad(), "padded_count") if self.bd.pads else total
+        length = self.length(padded, "the product of the three inner sizes")
+        self.match_length(given, total, padded)
+        extent = x.select(linear, length, self.walk(linear)) + self.iteration(runs)
+        return Pattern(self.fields, extent)
+
+    def written(self) -> tuple[Int, Int, Int | None, Int]:
+        """Gives whether it is linear, the elements of a run, the given length, and the runs."""
+        sizes, strides = self.sizes, self.strides
+        if self.limits.element_bits != 32:
             self.adjacent_elements()
         for d in (1, 2, 3):
-            strides[d] = self.whole(strides[d], _stride(d))
+            strides[d] = self.whole(strides[d], stride_name(d))
         linear = self.linear()
         total = self.product(sizes[:3], "count")
         runs = sizes[3]
         given = None if self.bd.length is None else self.get(self.bd.length)
         if given is not None and self.kind.is_shim and runs != 1 and linear != 0:
             total, runs = self.merge_runs(linear, total, given)
-        padded = self.product(self.pad(), "padded_count") if self.bd.pads else total
-        length = self.length(padded, "the product of the three inner sizes")
+        return linear, total, given, runs
+
+    def match_length(self, given: Int | None, total: Int, padded: Int) -> None:
         if given is not None:
             rule = f"be {total}," if isinstance(total, int) else "be"
-            ctx.require(
+            self.ctx.require(
                 x.any_of(x.equal(given, total), x.equal(given, padded)),
                 given,
                 Code.LENGTH_MISMATCH,
@@ -105,8 +115,6 @@ class _Lowering:
                 f"{rule} the product of the three inner sizes",
                 "the fourth dimension steps from run to run, and is not part of the length",
             )
-        extent = x.select(linear, length, self.walk(linear)) + self.iteration(runs)
-        return Pattern(self.fields, extent)
 
     def static(self) -> dict[str, Int]:
         """A static program's pattern has no iteration, and ends at the length, which counts the
@@ -131,11 +139,11 @@ class _Lowering:
             if goes_on:  # Even a dimension of size 1 then takes steps.
                 stride = constant(self.bd.strides[d]) or limits.grain
             if (size != 1 or goes_on) and (d, stride) != (0, 1):
-                ctx.within(stride, 1, limits.stride, Code.STRIDE_RANGE, _stride(d))
-                self.field(f"d{d}_step", self.words(self.whole(stride, _stride(d))) - 1)
+                ctx.within(stride, 1, limits.stride, Code.STRIDE_RANGE, stride_name(d))
+                self.field(f"d{d}_step", self.words(self.whole(stride, stride_name(d))) - 1)
             if can_wrap and (d + 1 < len(sizes) or all_wrap):
-                ctx.within(size, 1, limits.wrap if d else limits.row, Code.SIZE_RANGE, _size(d))
-                self.field(f"d{d}_wrap", size if d else self.words(self.whole(size, _size(d))))
+                ctx.within(size, 1, limits.wrap if d else limits.row, Code.SIZE_RANGE, size_name(d))
+                self.field(f"d{d}_wrap", size if d else self.words(self.whole(size, size_name(d))))
         if pads:
             self.pad()
         return self.fields
@@ -146,10 +154,10 @@ class _Lowering:
         help = "the hardware steps by words, so it cannot skip elements of another width"
         alone = x.equal(self.sizes[0], 1) if self.limits.grain == 1 else 0
         if alone == 0:
-            self.strides[0] = ctx.within(stride, 1, 1, Code.STRIDE_RANGE, _stride(0), help)
+            self.strides[0] = ctx.within(stride, 1, 1, Code.STRIDE_RANGE, stride_name(0), help)
         else:
             holds = x.any_of(alone, x.equal(stride, 1))
-            ctx.require(holds, stride, Code.STRIDE_RANGE, _stride(0), "be 1", help)
+            ctx.require(holds, stride, Code.STRIDE_RANGE, stride_name(0), "be 1", help)
 
     def product(self, factors: list[Int], name: str) -> Int:
         total = factors[0]
@@ -170,15 +178,15 @@ class _Lowering:
             rows = x.all_of(rows, x.equal(s2, 1), x.equal(t1, 0), x.equal(t2, 0))
         wraps = (limits.row, limits.wrap, limits.wrap if self.bd.pads else limits.length)
         might_not_fit = x.high(s0) > wraps[0] or (joins_rows != 0 and x.high(s1) > wraps[1])
-        could_fit = x.low(s0) <= wraps[0] and x.low(s1) <= wraps[1]
+        could_fit = bool(self.bd.split) or (x.low(s0) <= wraps[0] and x.low(s1) <= wraps[1])
         joins_planes = isinstance(s0, int) and isinstance(s1, int) and t2 == s0 * s1
         surely = rows == 1 and (s2 == 1 or joins_planes)
         maybe = surely or (rows != 0 and could_fit and (might_not_fit or self.may_merge_runs()))
         maybe = maybe and not self.bd.pads
         for d in range(3):
-            most = limits.length if maybe else wraps[d]
-            sizes[d] = ctx.within(sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
-        sizes[0] = self.whole(sizes[0], _size(0))
+            most = limits.length if maybe or self.bd.split else wraps[d]
+            sizes[d] = ctx.within(sizes[d], 1, most, Code.SIZE_RANGE, size_name(d), _SIZE_HELP)
+        sizes[0] = self.whole(sizes[0], size_name(0))
         if not maybe:
             return 0
         planes = x.any_of(x.equal(sizes[2], 1), x.equal(t2, x.multiply_capped(sizes[0], sizes[1])))
@@ -194,7 +202,7 @@ class _Lowering:
         ctx, joined = self.ctx, x.all_of(linear, x.equal(self.strides[3], total))
         if joined == 0:
             return total, self.sizes[3]
-        runs = ctx.within(self.sizes[3], 1, x.INT64_MAX, Code.SIZE_RANGE, _size(3))
+        runs = ctx.within(self.sizes[3], 1, x.INT64_MAX, Code.SIZE_RANGE, size_name(3))
         whole = self.product([total, runs], "whole")
         merged = self.let("is_one_run", x.all_of(joined, x.equal(given, whole)))
         return self.let("count", x.select(merged, whole, total)), x.select(merged, 1, runs)
@@ -205,33 +213,38 @@ class _Lowering:
         strided = x.negate(linear)
         counts = [self.words(sizes[0]), sizes[1], sizes[2]]
         for d, most in enumerate((limits.row, limits.wrap)):
-            size = ctx.within_if(strided, sizes[d], 1, most, Code.SIZE_RANGE, _size(d), _SIZE_HELP)
+            size = ctx.within_if(
+                strided, sizes[d], 1, most, Code.SIZE_RANGE, size_name(d), _SIZE_HELP
+            )
             self.field(f"d{d}_wrap", x.select(linear, 0, size if d else self.words(size)))
         if self.bd.pads:
             self.field("d2_wrap", sizes[2])
         span: Int = 1
         for d, stride in enumerate(self.strides[:3]):
-            used = x.all_of(strided, x.compare(">", sizes[d], 1))
             if d == 0 and limits.element_bits != 32:
                 step: Int = 0
             else:
-                if d == 0 and x.low(stride) >= 1:  # mlir-aie writes it even for a single element.
-                    used = x.all_of(strided, x.any_of(used, x.compare("<=", stride, limits.stride)))
-                what = _stride(d)
+                used, what = self.takes_steps(d, strided, sizes[d], stride), stride_name(d)
                 stride = ctx.within_if(used, stride, 1, limits.stride, Code.STRIDE_RANGE, what)
                 step = self.field(f"d{d}_step", x.select(used, self.words(stride) - 1, 0))
             span = span + (counts[d] - 1) * (step + 1)
         return span
 
+    def takes_steps(self, d: int, strided: Int, size: Int, stride: Int) -> Int:
+        used = x.all_of(strided, x.compare(">", size, 1))
+        if d == 0 and x.low(stride) >= 1:  # mlir-aie writes it even for a single element.
+            return x.all_of(strided, x.any_of(used, x.compare("<=", stride, self.limits.stride)))
+        return used
+
     def iteration(self, runs: Int) -> Int:
         """Writes the fields of the fourth dimension. Gives the words that it adds to the span."""
         ctx, limits, stride = self.ctx, self.limits, self.strides[3]
         most = limits.plain_runs if x.low(stride) <= 0 else limits.iterations
-        runs = ctx.within(self.let("runs", runs), 1, most, Code.SIZE_RANGE, _size(3))
+        runs = ctx.within(self.let("runs", runs), 1, most, Code.SIZE_RANGE, size_name(3))
         several = x.compare(">", runs, 1)
-        stride = ctx.within_if(several, stride, 0, limits.stride, Code.STRIDE_RANGE, _stride(3))
+        stride = ctx.within_if(several, stride, 0, limits.stride, Code.STRIDE_RANGE, stride_name(3))
         moves = x.compare(">", stride, 0)
-        runs = ctx.within_if(moves, runs, 1, limits.iterations, Code.SIZE_RANGE, _size(3))
+        runs = ctx.within_if(moves, runs, 1, limits.iterations, Code.SIZE_RANGE, size_name(3))
         wrap = self.field("iteration_wrap", x.select(moves, runs - 1, 0))
         step = self.words(x.known(stride, 1, limits.stride)) - 1 if moves != 0 else 0
         step = self.field("iteration_step", x.select(x.all_of(several, moves), step, 0))
@@ -259,9 +272,9 @@ class _Lowering:
         return sizes
 
 
-def _size(dimension: int) -> str:
+def size_name(dimension: int) -> str:
     return f"the size of dimension {dimension}"
 
 
-def _stride(dimension: int) -> str:
+def stride_name(dimension: int) -> str:
     return f"the stride of dimension {dimension}"

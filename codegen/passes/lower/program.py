@@ -15,6 +15,7 @@ from codegen.ir.sequence import Act
 from codegen.passes.lower import registers
 from codegen.passes.lower.context import Context
 from codegen.passes.lower.descriptor import Descriptors
+from codegen.passes.lower.pieces import lower_rounds
 
 
 def lower(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> c.Program:
@@ -99,6 +100,8 @@ class _Lowering:
                 self._for(op)
             case ir.If():
                 self._if(op)
+            case ir.Rounds():
+                lower_rounds(ctx, op, self._descriptors.pieces.get(op.split))
             case ir.Require():
                 value = ctx.within(get(op.value), op.low, op.high, op.code, op.what)
                 ctx.multiple(value, op.divisor, op.code, op.what)

@@ -56,6 +56,8 @@ def _move_before_memcpys(block: ir.Block, waits: dict[int, list[ir.Op]]) -> None
     for op in block.ops:
         for inner in traverse.blocks(op):
             _move_before_memcpys(inner, waits)
+        if type(op) is ir.Rounds and (op.leading or op.entry):  # Further pushes come first.
+            memcpy = None
         if type(op) is ir.PlacedBd and op.is_memcpy:
             memcpy = op
         elif type(op) is ir.Push and memcpy:

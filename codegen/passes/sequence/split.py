@@ -18,14 +18,15 @@ from codegen.diag import Code, Report
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel
+from codegen.passes.sequence.late_split import mark_late_splits
 
 _Dims = tuple[ir.Operand, ...]
 
 
-def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
+def split(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> ir.Sequence:
     """Keeps the order of addresses and the number of tokens.
 
-    A pattern that cannot be split stays as it is, for lowering to refuse.
+    What this cannot split is left to lowering, which splits it in another way or refuses it.
     """
     ids = _MemcpyIds(sequence)
     memcpys: dict[int, list[ir.Op]] = {}
@@ -37,7 +38,8 @@ def split(sequence: ir.Sequence, report: Report) -> ir.Sequence:
     def change(op: ir.Op) -> list[ir.Op] | None:
         return _split_task(op) if type(op) is ir.Configure else memcpys.get(id(op))
 
-    return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
+    sequence = sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
+    return mark_late_splits(sequence, loose_types)
 
 
 def _pieces(channel: Channel, bd: ir.Bd, rank: int) -> tuple[Piece, ...] | None:
