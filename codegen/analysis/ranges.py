@@ -14,7 +14,7 @@ from codegen.ir.expr import Expr, Int, Node, Var
 
 _DEPTH = 24
 """A range is followed through so many operations. Beyond them, each value has its own range."""
-_SELECT_DEPTH = 6
+_SELECT_DEPTH = 8
 """A choice costs so many of them, since each side is followed under its own condition."""
 _FORWARD: dict[str, Callable[..., Int]] = {
     "+": x.add,
@@ -53,8 +53,11 @@ class Definitions:
         self.carried: dict[Var, c.Carried] = {}
         """Loops carry these, so what holds of them in one place need not hold in another."""
         self._sources: dict[Var, list[Var]] = {}
+        pending: list[Int] = []
         for s in c.walk(body):
-            if type(s) is c.Let:
+            if type(s) is c.Check and s.code is Code.ASSERTION:
+                pending.append(s.fails)
+            elif type(s) is c.Let:
                 self.values[s.result] = s.value
                 self._sources[s.result] = self.sources(s.value)
             elif type(s) is c.Branch:
@@ -62,6 +65,13 @@ class Definitions:
                     self.values[var] = x.select(s.condition, first, second)
             elif type(s) is c.Loop:
                 self.carried.update((item.var, item) for item in s.carried)
+                pending += [s.counter, s.lower, s.upper, s.step, *(i.first for i in s.carried)]
+        self._telling: set[Var] = set()
+        """The bounds of loops and the user's own checks are computed from these."""
+        while pending:
+            for var in set(x.variables(pending.pop())) - self._telling:
+                self._telling.add(var)
+                pending.append(self.values.get(var, 0))
 
     def sources(self, value: Int) -> list[Var]:
         """Gives the scalars, counters and the like behind a value, but at most two of them."""
@@ -69,12 +79,12 @@ class Definitions:
         return list(dict.fromkeys(found))[:2]
 
     def telling_checks(self, body: c.Body) -> list[c.Check]:
-        """Gives the user's own checks, and those of the others that limit a single source."""
-        return [
-            s
-            for s in body
-            if type(s) is c.Check and (s.code is Code.ASSERTION or len(self.sources(s.fails)) == 1)
-        ]
+        """Gives the user's own checks, and those others that may limit a loop by themselves."""
+        return [s for s in body if type(s) is c.Check and self._is_telling(s)]
+
+    def _is_telling(self, check: c.Check) -> bool:
+        sources = self.sources(check.fails)
+        return check.code is Code.ASSERTION or (len(sources) == 1 and sources[0] in self._telling)
 
 
 class Ranges:
