@@ -71,6 +71,14 @@ def channel_at(design: Design, address: int, register: ChannelRegister) -> Chann
     return design.locate(address)[0].channel(register.direction, register.channel)
 
 
+def polled_channel(design: Design, status: object) -> Channel:
+    """Needs the address of a poll of safe reuse's, which is always that of a status register."""
+    assert type(status) is int
+    register = decode(design.device, status)
+    assert isinstance(register, ChannelRegister)
+    return channel_at(design, status, register)
+
+
 def _poll(op: ir.Register, design: Design) -> tuple[Event, ...]:
     address = constant_address(op.place, op.address)
     if address is None or type(op.value) is not int or type(op.mask) is not int:

@@ -16,13 +16,15 @@ from codegen.analysis.slices import Join, Leaf, Slice
 from codegen.diag import CodegenError
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.books import Books
+from codegen.ir.books import Books, Entry
 from codegen.ir.design import Pool
 from codegen.ir.expr import Int, Var, evaluate
 
 MOST_PHASES = 256
 _SPARE_STEPS, _STEPS_PER_STATEMENT = 8192, 16
 """These bound the time that a slice takes, and with it the size of its tables."""
+
+NO_POLL = -1
 
 Column = list[int]
 """It has a value for each phase."""
@@ -32,7 +34,8 @@ class Rotation(NamedTuple):
     """The fixed pattern that some slices follow in step. The keys are positions."""
 
     outcomes: dict[int, Column]
-    """A pop has its id, a reclaim its mask, a wait for room 1 if it polls, and the rest 0."""
+    """A pop has its id, and a wait for room has 1 if it polls. A reclaim has the pushes behind the
+    task that it polls for, or `NO_POLL`."""
     joins: dict[int, tuple[Column, Column]]
     """A loop has its first phase and its next one. A branch has the phase after each arm."""
 
@@ -134,14 +137,18 @@ class _Explorer:
         self._books.load(state.books)
         values = dict(state.values)
         for position, s in leaves:
-            try:
-                outcome = int(self._books.enter(s, values))
-            except CodegenError:
-                raise _NoPattern from None
-            if isinstance(s, c.Pop | c.ReclaimMask) and s.result is not None:
-                outcome = values[s.result]
-            self._rotation.outcomes.setdefault(position, []).append(outcome)
+            self._rotation.outcomes.setdefault(position, []).append(self._outcome(s, values))
         return _State(self._books.save(), frozenset(values.items()))
+
+    def _outcome(self, s: Entry, values: dict[Var, int]) -> int:
+        behind = self._books.pushes_behind(s, values) if type(s) is c.ReclaimMask else None
+        try:
+            polls = self._books.enter(s, values)
+        except CodegenError:
+            raise _NoPattern from None
+        if type(s) is c.ReclaimMask:
+            return NO_POLL if behind is None else behind
+        return values[s.result] if type(s) is c.Pop and s.result is not None else int(polls)
 
     def _spend(self, steps: int) -> None:
         self._budget -= steps

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from codegen.analysis import paths
@@ -41,6 +41,30 @@ def overflows(sequence: ir.Sequence) -> Iterator[Overflows]:
         found = _on_one_path(fixed, channels[control]) if is_certain else _on_any_path(tree)
         if pushes := sorted({id(op): op for op in found}.values(), key=lambda op: op.loc.offset):
             yield Overflows(channels[control], pushes, is_certain)
+
+
+def channels_with(sequence: ir.Sequence, unfinished: int, controls: Container[int]) -> set[int]:
+    """Finds those of the channels that may have this many tasks that are not proven finished."""
+    found: set[int] = set()
+
+    def steps(op: ir.Op) -> Iterator[tuple[int, paths.Step]]:
+        for event in queue_events(op, sequence.design):
+            if event.channel.control in controls:
+                yield event.channel.control, paths.Step(op, None, event)
+
+    def advance(step: paths.Step, _: bool, state: QueueState) -> list[QueueState]:
+        assert step.event is not None
+        states = state.after(step.event, is_marked=True, is_guarded=True)
+        if any(sum(state.marked) >= unfinished for state in states):
+            found.add(step.event.channel.control)
+        return [] if step.event.channel.control in found else states
+
+    for control, tree in paths.project(sequence.body, steps, {}).items():
+        try:
+            paths.Explorer(advance).explore(tree, QueueState())
+        except paths.TooManyFacts:
+            found.add(control)
+    return found
 
 
 def _on_one_path(events: list[tuple[ir.Op, Event]], channel: Channel) -> Iterator[ir.Op]:

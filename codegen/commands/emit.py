@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codegen.analysis.backends import for_stream
+from codegen.analysis.late_polls import warn_of_late_polls
 from codegen.devices.txn import FIRMWARE_PATCHED_BUFFERS
 from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.driver.inputs import read_file, select
@@ -97,6 +98,8 @@ def _sequence_files(
             note = (first.loc, "the other is here")
             raise error_at(Code.NAME_CLASH, program.loc, message, help, [note])
         builder = None if wanted.backend == "firmware" else rotate(for_stream(program))
+        if builder:
+            warn_of_late_polls(program, report)
         if wanted.cpp and not options.loader_is_stated:
             _require_any_loader_to_fit(program)
         firmware = None if wanted.backend == "txn" else rotate(for_firmware(program, report))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from codegen.analysis.backends import for_stream
+from codegen.analysis.late_polls import warn_of_late_polls
 from codegen.commands import Output
 from codegen.diag import Report
 from codegen.driver.inputs import read_file, select
@@ -54,4 +55,5 @@ def builder(file: Input, selection: Selection, options: Options, report: Report)
 def _program(module: Module, selection: Selection, options: Options, report: Report) -> Program:
     entries = select(module.entries, selection._replace(single=True))
     (program,) = compile_entries(module, entries, options, report)
-    return for_stream(program)
+    warn_of_late_polls(for_stream(program), report)
+    return program

@@ -67,6 +67,10 @@ class Queue(NamedTuple):
         size = self.status_fields["queue_size"]
         return most, size.mask & -most << size.shift if most else self.busy_mask
 
+    def counts_exactly(self, behind: int) -> bool:
+        """Whether a poll can wait for a task with this many pushes behind it, and for no other."""
+        return not 0 < behind < self.depth or self.poll_for(behind)[0] == behind
+
     def unfinished_after(self, value: int, mask: int) -> int:
         """The most tasks that can be unfinished when a poll ends."""
         fields, may_be_set = self.status_fields, value | ~mask

@@ -112,6 +112,7 @@ class Code(StrEnum):
     # Only ever warnings.
     QUEUE_OVERFLOW = "queue-overflow"
     UNSAFE_REUSE = "unsafe-reuse"
+    LATE_POLL = "late-poll"
     SINGLE_DISPATCH = "single-dispatch"
     LONG_REPEAT = "long-repeat"
     IGNORED_VALUE = "ignored-value"

@@ -27,6 +27,7 @@ from codegen.passes.control.stamps import confine
 from codegen.passes.lower import lower
 from codegen.passes.sequence.allocate import allocate_bds
 from codegen.passes.sequence.dimensions import reduce_dimensions
+from codegen.passes.sequence.exact_polls import make_polls_exact
 from codegen.passes.sequence.long_loops import fold_loops
 from codegen.passes.sequence.queue_guard import guard_queues
 from codegen.passes.sequence.repeats import split_repeats
@@ -93,6 +94,7 @@ PASSES = (
     Pass("split-patterns", lambda s, o, r: split(s, r, o.loose_types), ir.FoldedOp),
     Pass("split-repeats", lambda s, o, r: split_repeats(s, r), ir.FoldedOp, "split"),
     Pass("allocate-bds", _allocate, ir.PlacedOp, "ids"),
+    Pass("exact-polls", lambda s, o, r: make_polls_exact(s), ir.PlacedOp),
     Pass("guard-queues", lambda s, o, r: guard_queues(s, r, o.queue_guard), ir.GuardedOp, "guard"),
     Pass("lower", lambda s, o, r: lower(s, r, o.loose_types), c.Statement, "lower"),
     Pass("check-loader", _check_loader, c.Statement, needs_no_errors=True),

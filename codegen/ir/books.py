@@ -8,7 +8,7 @@ from typing import Any
 from codegen.diag import Report
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.expr import Var
+from codegen.ir.expr import Var, evaluate
 from codegen.ir.interpreter import Interpreter
 from codegen.ir.queue import TaskQueue
 
@@ -39,6 +39,9 @@ class Books(Interpreter):
             while self._generation + 1 in used:
                 self._generation += 1
         return bool(list(self._run((s,))))
+
+    def pushes_behind(self, s: c.ReclaimMask, values: dict[Var, int]) -> int | None:
+        return self._reuse_queues.of(s.channel).pushes_behind(evaluate(s.id, values))
 
     def save(self) -> Hashable:
         queues = (

@@ -101,6 +101,7 @@ class ReclaimMask(NamedTuple):
     channel: Channel
     id: Int
     loc: Loc
+    may_be_late: bool
 
 
 class HostAddress(NamedTuple):
@@ -136,6 +137,8 @@ class Register(NamedTuple):
     loc: Loc
     reclaims: bool = False
     """It is a poll of safe reuse's."""
+    behind: int = 0
+    """If its mask is a constant, it is for the task that has this many pushes behind it."""
 
 
 class BlockWrite(NamedTuple):

@@ -262,6 +262,8 @@ class ReclaimBd(NamedTuple):
     channel: Channel
     id: Operand
     loc: Loc
+    may_be_late: bool = True
+    """So many tasks may be unfinished that no mask counts them exactly."""
 
 
 # Arithmetic and control flow.
@@ -366,6 +368,8 @@ class Register(NamedTuple):
     loc: Loc
     reclaims: bool = False
     """It is a poll of safe reuse's. Firmware sees for itself when a descriptor is free."""
+    behind: int = 0
+    """Such a poll is for the task that has this many pushes behind it."""
 
 
 class BlockWrite(NamedTuple):

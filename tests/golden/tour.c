@@ -14,7 +14,6 @@ _Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another rel
 #define NPU_0_0_MM2S0_STATUS 0x0001D228U /* shim (0, 0) + 0x1D228 */
 #define NPU_0_0_S2MM0_CONTROL 0x0001D200U /* shim (0, 0) + 0x1D200 */
 #define NPU_0_0_S2MM0_QUEUE 0x0001D204U /* shim (0, 0) + 0x1D204 */
-#define NPU_0_0_S2MM0_STATUS 0x0001D220U /* shim (0, 0) + 0x1D220 */
 #define NPU_0_0_S2MM0_WAIT NPU_WAIT(/* column */ 0, /* row */ 0, NPU_S2MM, /* channel */ 0, \
     /* columns */ 1, /* rows */ 1)
 #define NPU_0_1_BD(id) (0x001A0000U + (id) * 32U) /* memtile (0, 1) + 0xA0000 */
@@ -23,7 +22,6 @@ _Static_assert(NPU_RUNTIME_VERSION == 4, "the npu_*.h headers are of another rel
 #define NPU_0_1_MM2S1_STATUS 0x001A0684U /* memtile (0, 1) + 0xA0684 */
 #define NPU_BLOCKWRITE_DATA 4
 #define NPU_BLOCKWRITE_REGISTER 2
-#define NPU_DEPTH 4U /* tasks that can wait in a queue */
 #define NPU_DEVICE 0x06030100U /* rows, generation, TXN minor and major */
 #define NPU_OVER_4_OF_5 0x00400000U /* these show more unfinished tasks */
 #define NPU_PATCH_OFFSET_LOW 10
@@ -145,10 +143,6 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
                 (int64_t)npu_advance((uint64_t)row, 8U, (uint64_t)height)) {
             npu_pool_prefer_proven(&pool_0_0, &in_flight[tile_0_0_s2mm0], /* channels */ 2);
             const uint32_t memcpy_bd = npu_pool_pop(&pool_0_0);
-            npu_poll_until_free(&out, &in_flight[tile_0_0_mm2s0], memcpy_bd, NPU_0_0_MM2S0_STATUS,
-                NPU_DEPTH, 45);
-            npu_poll_until_free(&out, &in_flight[tile_0_0_s2mm0], memcpy_bd, NPU_0_0_S2MM0_STATUS,
-                NPU_DEPTH, 45);
 
             /* line 45 */
             if (phase >= 4U) {
@@ -243,17 +237,8 @@ static npu_status npu_build(npu_txn *txn, npu_update *update, int64_t height, in
 
     npu_pool_prefer_proven(&pool_0_0, &in_flight[tile_0_0_s2mm0], /* channels */ 2);
     const uint32_t back_bd0 = npu_pool_pop(&pool_0_0);
-    npu_rebuild_if(&out, NPU_PATH);
-    npu_poll_until_free(&out, &in_flight[tile_0_0_mm2s0], back_bd0, NPU_0_0_MM2S0_STATUS, NPU_DEPTH,
-        50);
-    npu_poll_until_free(&out, &in_flight[tile_0_0_s2mm0], back_bd0, NPU_0_0_S2MM0_STATUS, NPU_DEPTH,
-        50);
     npu_pool_prefer_proven(&pool_0_0, &in_flight[tile_0_0_s2mm0], /* channels */ 2);
     const uint32_t back_bd1 = npu_pool_pop(&pool_0_0);
-    npu_poll_until_free(&out, &in_flight[tile_0_0_mm2s0], back_bd1, NPU_0_0_MM2S0_STATUS, NPU_DEPTH,
-        50);
-    npu_poll_until_free(&out, &in_flight[tile_0_0_s2mm0], back_bd1, NPU_0_0_S2MM0_STATUS, NPU_DEPTH,
-        50);
     const uint32_t back_generation = npu_tag_bd(&tags_0_0, back_bd0);
     enum { blockwrite_51 = 0, patch_51 = 12, blockwrite_54 = 24, patch_54 = 36, write_57 = 55 };
     static const uint32_t ops_51[] = {

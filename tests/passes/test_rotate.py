@@ -1,6 +1,7 @@
 """Ids and polls that follow a fixed pattern are decided at compile time, with the same stream."""
 
 import tempfile
+from unittest.mock import patch
 
 import pytest
 
@@ -12,6 +13,7 @@ from codegen.ir import control as c
 from codegen.ir.ops import kinds_in
 from codegen.ir.verify import verify
 from codegen.passes.control.rotate import rotate
+from codegen.passes.sequence.safe_reuse import _Protection
 from codegen.txn.build import build_stream
 from tests.oracle.random_tasks import arguments, generate
 from tests.oracle.sampling import assert_reached, sample
@@ -110,19 +112,24 @@ def outcome(program, args):
     try:
         return build_stream(program, args, "xclbin", Report()).words
     except CodegenError as error:
-        return list(map(repr, error.diagnostics))
+        return [(item.code, item.line, item.message) for item in error.diagnostics]
+
+
+def compiled(text, options):
+    with tempfile.TemporaryDirectory() as folder:
+        module = read_file(saved(text, folder), Report())
+        return compile_entries(module, module.entries, options, Report())[0]
 
 
 def check(rng, seen):
     text = generate(rng, careless=rng.random() < 0.1).text()
     options = Options(safe_reuse=rng.random() < 0.8, queue_guard=rng.random() < 0.9)
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            module = read_file(saved(text, folder), Report())
-            (plain,) = compile_entries(module, module.entries, options, Report())
+        rotated = rotate(compiled(text, options))
     except CodegenError:
         return
-    rotated = rotate(plain)
+    with patch.object(_Protection, "_roomy_pools", return_value=set()):
+        plain = compiled(text, options)  # It asks before every reuse whether a poll is needed.
     assert verify(rotated, kinds_in(c.Statement)) is None
     for args in (arguments(rng) for _ in range(4)):
         assert outcome(rotated, args) == outcome(plain, args)

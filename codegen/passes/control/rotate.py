@@ -6,7 +6,7 @@ from itertools import count
 from operator import is_not
 from typing import Any
 
-from codegen.analysis.phases import Column, Rotation, rotations
+from codegen.analysis.phases import NO_POLL, Column, Rotation, rotations
 from codegen.diag import Loc
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -90,8 +90,12 @@ class _Rewriter:
         return out
 
     def _decided(self, s: c.Statement, phase: _Phase, column: Column) -> _Parts:
-        if isinstance(s, c.Pop | c.ReclaimMask) and s.result is not None:
+        if type(s) is c.Pop and s.result is not None:
             self._known[s.result] = phase.value(column, s.result.name)
+        elif type(s) is c.ReclaimMask:
+            poll_for = s.channel.queue_kind.poll_for
+            masks = [0 if behind == NO_POLL else poll_for(behind)[1] for behind in column]
+            self._known[s.result] = phase.value(masks, s.result.name)
         elif isinstance(s, ir.WaitQueueNotFull) and any(column):
             poll, is_full = s._replace(certain=True), phase.value(column, "may_be_full")
             return [poll if is_full == 1 else c.Branch(is_full, (poll,), (), (), s.loc)]

@@ -221,7 +221,8 @@ class _Lowering:
     def _reclaim(self, op: ir.ReclaimBd) -> None:
         ctx, mask = self.ctx, Var("busy", 0, x.WORD_MAX)
         poll = c.Register(ir.Access.POLL, op.channel.status, 0, mask, op.loc, reclaims=True)
-        ctx.body.append(c.ReclaimMask(mask, op.channel, ctx.bd_id(op.id, op.channel), op.loc))
+        id = ctx.bd_id(op.id, op.channel)
+        ctx.body.append(c.ReclaimMask(mask, op.channel, id, op.loc, op.may_be_late))
         ctx.body.append(c.Branch(x.compare("!=", mask, 0), (poll,), (), (), op.loc))
 
     def _create_scratchpad(self, op: ir.CreateScratchpad) -> None:

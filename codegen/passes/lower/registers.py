@@ -57,7 +57,7 @@ def _in_one_tile(ctx: Context, first: Int, words: int) -> Int:
 def register(ctx: Context, op: ir.Register) -> None:
     value, mask = word(ctx, op.value, "the value"), word(ctx, op.mask, "the mask")
     at = address(ctx, op.place, op.address)
-    ctx.body.append(c.Register(op.access, at, value, mask, op.loc, op.reclaims))
+    ctx.body.append(c.Register(op.access, at, value, mask, op.loc, op.reclaims, op.behind))
 
 
 def update(ctx: Context, op: ir.UpdateFromScratchpad) -> None:

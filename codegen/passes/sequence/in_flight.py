@@ -74,8 +74,8 @@ class InFlight:
                 message = f"descriptor {id} of {tile} may still be taking the trace of {channel}"
                 report.error(Code.ID_IN_USE, loc, message, "choose another id")
                 continue
-            most, mask = channel.queue_kind.poll_for(behind)
-            self._out.append(
-                ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc, reclaims=True)
-            )
-            self._queue(channel).drain_to(most)
+            behind = min(behind, channel.depth)
+            _, mask = channel.queue_kind.poll_for(behind)
+            poll = ir.Register(ir.Access.POLL, None, channel.status, 0, mask, loc)
+            self._out.append(poll._replace(reclaims=True, behind=behind))
+            self._queue(channel).drain_to(behind)  # `make_polls_exact` may take away any more.

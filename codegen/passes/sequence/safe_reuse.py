@@ -7,15 +7,19 @@ path costs nothing.
 
 from __future__ import annotations
 
-from codegen.analysis import reuse
+from codegen.analysis import queue_depth, reuse
 from codegen.analysis.completion import BdKey
 from codegen.analysis.events import queue_events
+from codegen.analysis.pool_use import scarce_pools
 from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel, Pool
 from codegen.passes.sequence.queue_guard import token_of
+
+_FIRST_INEXACT = 3
+"""This is the least number of pushes behind a task that no mask can count."""
 
 
 def hold_back_ids(
@@ -27,7 +31,7 @@ def hold_back_ids(
     """
     protection = _Protection(placed, reserved)
     if not is_static:
-        protection.plan(tasked, guarded)
+        protection.plan(tasked, placed, guarded)
     protected = placed.with_ops(traverse.rewrite(placed.body, protection.change).ops)
     return _with_tracking(protected.with_pools(protection.pools))
 
@@ -38,6 +42,8 @@ class _Protection:
         self._reserved = reserved
         self._contested = set(reserved.computed)
         """These pools may get an id back while it is in use."""
+        self._roomy: set[Pool] = set()
+        """These pools always have an id that is proven free, so they need no poll."""
         self._closed = set(reserved.computed)
         """No memcpy may draw from these pools."""
         self._polled: set[BdKey] = set()
@@ -57,12 +63,15 @@ class _Protection:
                 if event.kind is ir.QueueEvent.PUSH and not (channel := event.channel).is_trace:
                     self._channels.setdefault(channel.pool, {})[channel.control] = channel
 
-    def plan(self, tasked: ir.Sequence, guarded: bool) -> None:
+    def plan(self, tasked: ir.Sequence, placed: ir.Sequence, guarded: bool) -> None:
         tasks, reserved = Tasks(tasked), self._reserved
+        longest: dict[Channel, int] = {}
+        """A task of the channel may give this many ids back while it is using them."""
         for free in reuse.unsafe_frees(tasked, tasks, guarded):
-            self._contested.add(tasks[free.task].origin.channel.pool)
+            task = tasks[free.task].origin
+            longest[task.channel] = max(longest.get(task.channel, 0), len(task.bds))
         ops = traverse.walk(tasked.body)
-        self._contested.update(op.pool for op in ops if isinstance(op, ir.PoolPush))
+        by_hand = {op.pool for op in ops if isinstance(op, ir.PoolPush)}
         self._polled.update(reserved.pins)
 
         unsafe = reuse.unsafe_memcpys(tasked, tasks, reserved, guarded)
@@ -84,7 +93,31 @@ class _Protection:
             spare = (id for id in reserved.usable(tile, pool) if reserved.is_spare(tile, id))
             gained = (id for id in spare if (tile.address, id) not in staying)
             self.pools[pool] = tuple(sorted({*self.pools.get(pool, ()), *gained}))
-            self._contested.add(pool)
+        for channel in (channel for key in self._moved for channel in reserved.memcpys[key]):
+            longest.setdefault(channel, 1)
+        self._contested |= by_hand | {channel.pool for channel in longest}
+        self._roomy = self._roomy_pools(placed, tasks, longest) - by_hand - reserved.computed
+
+    def _roomy_pools(
+        self, placed: ir.Sequence, tasks: Tasks, longest: dict[Channel, int]
+    ) -> set[Pool]:
+        """A channel that has taken a push has one task that runs, and a queue of others."""
+        room = {pool: len(ids) for pool, ids in self.pools.items()}
+        for pool in {self._reserved.memcpys[key][0].pool for key in self._moved}:
+            room[pool] -= 1  # The memcpy's own pop is not yet among the ops.
+        for channel, ids in longest.items():
+            room[channel.pool] = room.get(channel.pool, 0) - ids * (channel.depth + 1)
+        scarce = scarce_pools(placed.body, tasks, {pool: range(n) for pool, n in room.items()})
+        return {
+            pool
+            for pool, ids in self.pools.items()
+            if pool not in scarce and room[pool] >= 0 and not self._has_named_id(pool, ids)
+        }
+
+    def _has_named_id(self, pool: Pool, ids: tuple[int, ...]) -> bool:
+        """A raw push may run such an id on any channel."""
+        tiles = {channel.tile for channel in self._channels.get(pool, {}).values()}
+        return any(self._reserved.is_named(tile, id) for tile in tiles for id in ids)
 
     def change(self, op: ir.Op) -> list[ir.Op] | None:
         if type(op) is ir.PoolPop and op.pool in self._contested:
@@ -105,7 +138,7 @@ class _Protection:
 
     def _pop(self, op: ir.PoolPop) -> list[ir.Op]:
         if channels := tuple(self._channels.get(op.pool, {}).values()):
-            reclaims = self._reclaims(op.pool, op.result, op)
+            reclaims = [] if op.pool in self._roomy else self._reclaims(op.pool, op.result, op)
             return [ir.PreferProvenBd(op.pool, channels, op.loc), op, *reclaims]
         return [op]
 
@@ -115,11 +148,16 @@ class _Protection:
 
 
 def _with_tracking(sequence: ir.Sequence) -> ir.Sequence:
-    """Follows the queue of each channel that a `ReclaimBd` asks about."""
-    ops = traverse.walk(sequence.body)
-    tracked = {op.channel.control for op in ops if isinstance(op, ir.ReclaimBd)}
+    """Follows the queue of each channel that a pop or a `ReclaimBd` asks about."""
+    ops = list(traverse.walk(sequence.body))
+    polled = {op.channel.control for op in ops if type(op) is ir.ReclaimBd}
+    sharers = (op.channels for op in ops if type(op) is ir.PreferProvenBd)
+    tracked = polled | {channel.control for channels in sharers for channel in channels}
+    long = queue_depth.channels_with(sequence, _FIRST_INEXACT + 1, polled) if polled else set()
 
     def change(op: ir.Op) -> list[ir.Op]:
+        if type(op) is ir.ReclaimBd:
+            return [op._replace(may_be_late=op.channel.control in long)]
         after: list[ir.Op] = []
         for event in queue_events(op, sequence.design):
             if event.channel.control in tracked:
