@@ -32,7 +32,7 @@ re.findall(r'"[^"]*"|[%@^#!]?[\w.$-]+|\S', open(sys.argv[1]).read())
 WITHOUT_PROOFS = """
 import sys, codegen
 from codegen.checker import check
-from codegen.checker.induction.proof import Proof
+from codegen.prover.induction.proof import Proof
 assert check.prove_safe
 check.prove_safe = lambda *_: Proof("it is switched off")
 sys.exit(not codegen.check(sys.argv[1]).ok)

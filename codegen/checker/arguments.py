@@ -8,13 +8,13 @@ from itertools import islice
 from operator import index
 from typing import SupportsIndex
 
-from codegen.checker import boxes
-from codegen.checker.admitted import Admitted, Part
-from codegen.checker.box_interpreter import BoxInterpreter
-from codegen.checker.boxes import Box, Values, cut, only
-from codegen.checker.budget import Budget
 from codegen.diag import Code, error_at
 from codegen.ir import control as c
+from codegen.prover import boxes
+from codegen.prover.admitted import Admitted, Part
+from codegen.prover.box_interpreter import BoxInterpreter
+from codegen.prover.boxes import Box, Values, cut, only
+from codegen.prover.budget import Budget
 from codegen.txn.arguments import bind_arguments
 
 Ranges = Sequence[SupportsIndex | range] | Mapping[str, SupportsIndex | range]

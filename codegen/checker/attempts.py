@@ -13,13 +13,13 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from codegen.checker.arguments import Space
-from codegen.checker.boxes import Values, size_of
-from codegen.checker.budget import RAISE_IT, OutOfBudget
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.runner import Runner
 from codegen.checker.workers import WorkerDied, in_workers
 from codegen.diag import Code, CodegenError, Diagnostic, error_at
 from codegen.ir.control import Program
+from codegen.prover.boxes import Values, size_of
+from codegen.prover.budget import RAISE_IT, OutOfBudget
 
 Judge = Callable[[Call], Outcome]
 

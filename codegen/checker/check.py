@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 from codegen.checker.arguments import Ranges, Space
-from codegen.checker.budget import RAISE_IT, USUAL_WORK, Budget, OutOfBudget
 from codegen.checker.closure import Sweep
 from codegen.checker.coverage import Coverage
 from codegen.checker.depths import advise_depths
@@ -21,6 +20,7 @@ from codegen.checker.search import Search
 from codegen.checker.triage import as_doubt
 from codegen.checker.verdict import Finding, Verdict
 from codegen.diag import Code, Diagnostic, Report
+from codegen.prover.budget import RAISE_IT, USUAL_WORK, Budget, OutOfBudget
 from codegen.sim.hangs import Hang
 from codegen.sim.simulator import Simulator, StreamCall
 

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from itertools import chain, islice, repeat
 
-from codegen.checker.budget import RAISE_IT, OutOfBudget
 from codegen.checker.buffering import explore
 from codegen.checker.harmless import Waits, excuse_spent
 from codegen.checker.orders import OPEN_ORDERS
@@ -18,6 +17,7 @@ from codegen.checker.runner import Runner
 from codegen.checker.states import state_of
 from codegen.checker.triage import GUESSED
 from codegen.diag import Code, Report
+from codegen.prover.budget import RAISE_IT, OutOfBudget
 from codegen.sim.config import RunConfig
 from codegen.sim.simulator import Snapshot
 

@@ -5,11 +5,11 @@ More buffers never add a hang, and only those of a pool that somebody finds full
 
 from __future__ import annotations
 
-from codegen.checker.budget import OutOfBudget
 from codegen.checker.outcome import Trial
 from codegen.checker.runner import Runner
 from codegen.diag import CodegenError, counted
 from codegen.ir.configuration import Depths
+from codegen.prover.budget import OutOfBudget
 from codegen.sim.fifo_words import is_shared, pool_title, real_depths, spelled
 from codegen.sim.hangs import End, Hang
 

@@ -5,12 +5,12 @@ States leave out all that they can. Where that proves too much, the search start
 
 from __future__ import annotations
 
-from codegen.checker.budget import OutOfBudget
 from codegen.checker.closure import CLOCKS, Closure, Sweep, mixes_data
 from codegen.checker.harmless import Waits, excuse_long_loop
 from codegen.checker.outcome import EAGER, Call, Outcome
 from codegen.checker.runner import Runner
 from codegen.checker.setups import advise_after
+from codegen.prover.budget import OutOfBudget
 
 _DATA_STAY = "kernels keep no state, and the host leaves given buffers alone between dispatches"
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice, pairwise
 
-from codegen.checker.admitted import Admitted
-from codegen.checker.boxes import Values, count, cut, hull, size_of, smallest
-from codegen.checker.budget import Budget, OutOfBudget
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.expr import Int, Node, Var
+from codegen.prover.admitted import Admitted
+from codegen.prover.boxes import Values, count, cut, hull, size_of, smallest
+from codegen.prover.budget import Budget, OutOfBudget
 
 _SIGNS = (0, 1)
 _POWERS = sorted({0, *(sign << k for k in range(64) for sign in (-1, 1))})

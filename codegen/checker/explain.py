@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from codegen.checker.budget import Budget
 from codegen.checker.outcome import EAGER, Call, Trial
 from codegen.checker.runner import Runner
 from codegen.devices.registers import ChannelRegister, Role, decode
@@ -12,6 +11,7 @@ from codegen.devices.tiles import Direction
 from codegen.diag import Code, Note, Report, error_at, show_note
 from codegen.ir.design import Channel, Tile
 from codegen.ir.queue import TaskQueue
+from codegen.prover.budget import Budget
 from codegen.sim.simulator import Simulator, StreamCall
 from codegen.sim.source_map import SourceMap
 from codegen.txn.listing import op_text

@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import product
 from math import ceil
 
-from codegen.checker import boxes
 from codegen.checker.arguments import Space
 from codegen.checker.attempts import Attempts
-from codegen.checker.boxes import Box, count, spelled_box, volume
-from codegen.checker.budget import RAISE_IT, USUAL_WORK
 from codegen.diag import counted
+from codegen.prover import boxes
+from codegen.prover.boxes import Box, count, spelled_box, volume
+from codegen.prover.budget import RAISE_IT, USUAL_WORK
 
 _LARGEST_BUDGET = 100 * USUAL_WORK
 """A larger budget than this is no advice that anybody would follow."""

@@ -8,7 +8,6 @@ from functools import cache
 from math import inf
 from typing import NamedTuple
 
-from codegen.checker.budget import RAISE_IT
 from codegen.checker.order_tree import Branch, OrderTree
 from codegen.checker.outcome import Fault, Outcome, State, Trial
 from codegen.checker.retries import find_retries
@@ -16,6 +15,7 @@ from codegen.checker.runner import Runner
 from codegen.checker.states import state_of
 from codegen.checker.turns import Kind, Race, Run, choices_of, find_races, read_turns
 from codegen.diag import Code, CodegenError, Report, counted
+from codegen.prover.budget import RAISE_IT
 from codegen.sim.config import Delay
 
 OPEN_ORDERS = {

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from codegen.checker.budget import Budget
-from codegen.checker.induction.proof import Proof, prove_box
 from codegen.devices.registers import ChannelRegister, Role, decode_block, unpack
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Diagnostic
@@ -16,6 +14,8 @@ from codegen.ir import expr as x
 from codegen.ir.configuration import Configuration
 from codegen.ir.expr import Int
 from codegen.ir.sequence import Access, Act
+from codegen.prover.budget import Budget
+from codegen.prover.induction.proof import Proof, prove_box
 from codegen.sim.simulator import Simulator
 
 _Times = tuple[object, ...]

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
 
-from codegen.checker.budget import RAISE_IT, OutOfBudget
 from codegen.checker.outcome import FAULTS, Fault, Outcome, Trial
 from codegen.checker.runner import Runner
 from codegen.checker.turns import beginnings
 from codegen.diag import Code, CodegenError
+from codegen.prover.budget import RAISE_IT, OutOfBudget
 from codegen.sim.config import Buffering, RunConfig
 
 _BUFFERINGS: tuple[Buffering, ...] = ("usual", "most", "least")

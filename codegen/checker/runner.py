@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from codegen.checker.budget import Budget
 from codegen.checker.cores import judge_cores
 from codegen.checker.outcome import Call, Fault, Outcome, Trial
 from codegen.checker.states import note_end
@@ -14,6 +13,7 @@ from codegen.checker.streams import Streams
 from codegen.checker.triage import is_unreversed_race, triage
 from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.ir.design import HostBuffer
+from codegen.prover.budget import Budget
 from codegen.sim.config import RunConfig
 from codegen.sim.core_programs import Detail
 from codegen.sim.dispatch import NeedsData

@@ -13,12 +13,8 @@ from itertools import chain, islice
 from statistics import mean, median
 from typing import Protocol
 
-from codegen.checker import boxes, extent
-from codegen.checker.admitted import random_member
 from codegen.checker.arguments import Space
 from codegen.checker.attempts import Attempts, Judge
-from codegen.checker.boxes import Box, Values, size_of, volume
-from codegen.checker.budget import Budget, OutOfBudget
 from codegen.checker.coverage import Coverage
 from codegen.checker.edges import find_edges
 from codegen.checker.outcome import Outcome
@@ -27,6 +23,10 @@ from codegen.checker.runner import Runner
 from codegen.checker.workers import usable_cores
 from codegen.diag import Code, error_at
 from codegen.ir.control import Program
+from codegen.prover import boxes, extent
+from codegen.prover.admitted import random_member
+from codegen.prover.boxes import Box, Values, size_of, volume
+from codegen.prover.budget import Budget, OutOfBudget
 
 # These are shares of the budget.
 _FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 32, 1 / 64

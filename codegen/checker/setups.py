@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from codegen.checker.budget import OutOfBudget
 from codegen.checker.outcome import Call, Fault, Outcome
 from codegen.checker.runner import Runner
 from codegen.diag import CodegenError, Report
+from codegen.prover.budget import OutOfBudget
 
 _MOST_TRIED = 8
 

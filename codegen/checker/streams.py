@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 
-from codegen.checker.budget import Budget
 from codegen.checker.outcome import Call
 from codegen.diag import CodegenError, Report
 from codegen.ir.control import Program, walk
 from codegen.ir.interpreter import TooLong
 from codegen.jit.builder import CompiledBuilder
+from codegen.prover.budget import Budget
 from codegen.sim.programs import Programs
 from codegen.support import limits
 from codegen.support.words import words_of

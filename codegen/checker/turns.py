@@ -13,7 +13,7 @@ from enum import Enum, IntEnum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from codegen.checker.budget import Budget
+from codegen.prover.budget import Budget
 
 _LOCK_MAX = 63
 _MOST_UNORDERED = 256

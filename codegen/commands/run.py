@@ -8,7 +8,6 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from codegen.checker.budget import Budget
 from codegen.checker.depths import advise_depths
 from codegen.checker.outcome import Call, Trial
 from codegen.checker.runner import Runner
@@ -22,6 +21,7 @@ from codegen.commands.sim_request import (
     set_up,
 )
 from codegen.diag import CodegenError, Report
+from codegen.prover.budget import Budget
 from codegen.sim import arrays
 from codegen.sim.config import RunConfig
 from codegen.sim.hangs import Hang

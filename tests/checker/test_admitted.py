@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pytest
 
-from codegen.checker import boxes, intervals
 from codegen.checker.arguments import Space
 from codegen.diag import CodegenError, Report
 from codegen.driver.inputs import read_file
 from codegen.driver.options import Options
 from codegen.driver.pipeline import compile_entries
 from codegen.ir.expr import MEANING
+from codegen.prover import boxes, intervals
 from tests.oracle.integers import BINARY, Undefined, compute, signed
 from tests.support.designs import design, task
 from tests.support.harness import saved

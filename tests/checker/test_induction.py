@@ -10,13 +10,13 @@ import pytest
 
 import codegen
 from codegen.checker import proofs
-from codegen.checker.budget import USUAL_WORK, Budget
-from codegen.checker.induction.patterns import Dimension, Pattern, are_apart
-from codegen.checker.induction.proof import Proof
-from codegen.checker.induction.values import Unproved, evaluate
 from codegen.diag import Report
 from codegen.driver.options import Options, Selection
 from codegen.ir import expr as x
+from codegen.prover.budget import USUAL_WORK, Budget
+from codegen.prover.induction.patterns import Dimension, Pattern, are_apart
+from codegen.prover.induction.proof import Proof
+from codegen.prover.induction.values import Unproved, evaluate
 from codegen.sim.simulator import open_design
 from tests.oracle.sampling import assert_reached, sample
 from tests.support import looping

@@ -12,13 +12,13 @@ import pytest
 import codegen
 from codegen.checker import search as search_module
 from codegen.checker.arguments import Space
-from codegen.checker.budget import USUAL_WORK, Budget
 from codegen.checker.outcome import Fault, Outcome, Trial
 from codegen.checker.runner import Runner
 from codegen.checker.search import Search
 from codegen.checker.workers import in_workers, usable_cores
 from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.driver.options import Options, Selection
+from codegen.prover.budget import USUAL_WORK, Budget
 from codegen.sim.simulator import open_design
 from tests.checker.test_admitted import send, sequence
 from tests.support.harness import saved

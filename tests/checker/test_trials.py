@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 
 from codegen.checker import streams
-from codegen.checker.budget import Budget
 from codegen.checker.outcome import EAGER, Call, Outcome, Trial
 from codegen.checker.runner import Runner
 from codegen.diag import CodegenError, Report
 from codegen.driver.options import Options, Selection
+from codegen.prover.budget import Budget
 from codegen.sim.config import BUFFERINGS, SCHEDULES, RunConfig
 from codegen.sim.simulator import open_design
 from codegen.txn.build import build_stream

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.checker.induction.array import Actor, Array, Lock, Recall
-from codegen.checker.induction.order import Knower, Knowledge, Range
-from codegen.checker.induction.patterns import pattern_of
-from codegen.checker.induction.values import Unproved, Value, column_of, fixed, is_true, signed
 from codegen.devices import tiles as hw
 from codegen.devices.tiles import Direction
 from codegen.ir import design
+from codegen.prover.induction.array import Actor, Array, Lock, Recall
+from codegen.prover.induction.order import Knower, Knowledge, Range
+from codegen.prover.induction.patterns import pattern_of
+from codegen.prover.induction.values import Unproved, Value, column_of, fixed, is_true, signed
 
 _REPEATS, _WORDS = range(2)
 _MOST_TOKENS = 8

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.checker.induction.values import Column
+from codegen.prover.induction.values import Column
 
 
 class Dimension(NamedTuple):

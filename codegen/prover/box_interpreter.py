@@ -11,14 +11,14 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from codegen.checker import intervals
-from codegen.checker.boxes import Box
-from codegen.checker.budget import Budget
-from codegen.checker.intervals import Interval, between, exactly
 from codegen.diag import Code
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.expr import Expr, Int, Node, Var
+from codegen.prover import intervals
+from codegen.prover.boxes import Box
+from codegen.prover.budget import Budget
+from codegen.prover.intervals import Interval, between, exactly
 
 Scalars = int
 """A set of scalars, with a bit for each."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from math import lcm
 from typing import NamedTuple
 
-from codegen.checker.induction.values import Unproved
+from codegen.prover.induction.values import Unproved
 
 _LONGEST = 16
 

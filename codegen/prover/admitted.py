@@ -14,13 +14,13 @@ from heapq import heappop, heappush
 from itertools import chain
 from typing import NamedTuple
 
-from codegen.checker import boxes
-from codegen.checker.box_interpreter import BoxInterpreter, Reading, Scalars
-from codegen.checker.boxes import Box, Values, count, cut, only, replaced, smallest, volume
-from codegen.checker.budget import Budget, OutOfBudget
 from codegen.diag import Code
 from codegen.ir import control as c
 from codegen.ir import expr as x
+from codegen.prover import boxes
+from codegen.prover.box_interpreter import BoxInterpreter, Reading, Scalars
+from codegen.prover.boxes import Box, Values, count, cut, only, replaced, smallest, volume
+from codegen.prover.budget import Budget, OutOfBudget
 
 _FEW = 4
 """So few sets are tried more quickly than they are analysed."""

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from codegen.checker.budget import Budget
-from codegen.checker.induction.patterns import Dimension, Pattern, pattern_of
-from codegen.checker.induction.trips import Trips
-from codegen.checker.induction.values import Column, Unproved, evaluate, spend_on
 from codegen.ir import control as c
 from codegen.ir import expr as x
 from codegen.ir.expr import Int, Node, Var
+from codegen.prover.budget import Budget
+from codegen.prover.induction.patterns import Dimension, Pattern, pattern_of
+from codegen.prover.induction.trips import Trips
+from codegen.prover.induction.values import Column, Unproved, evaluate, spend_on
 
 _FEW_TRIPS = 256
 """After so many trips, a loop goes on only if the budget has room for the rest."""

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen.checker.budget import Budget
 from codegen.ir.expr import INT64_MAX, MEANING, Int, Node, Var
+from codegen.prover.budget import Budget
 
 Column = Any
 """An array of `int64`, or one integer that stands for all its entries."""

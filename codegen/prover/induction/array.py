@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from itertools import pairwise
 
-from codegen.checker.induction.counts import Countdown, Counts
-from codegen.checker.induction.order import Knower, Knowledge, Order, Range
-from codegen.checker.induction.values import ArgumentClass, Unproved, Value
 from codegen.devices.tiles import MAX_LOCK_VALUE
 from codegen.ir.configuration import Configuration, Memory
+from codegen.prover.induction.counts import Countdown, Counts
+from codegen.prover.induction.order import Knower, Knowledge, Order, Range
+from codegen.prover.induction.values import ArgumentClass, Unproved, Value
 from codegen.support.words import words_of
 
 _MOST_FOLLOWED_BYTES = 256

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from codegen.checker.induction.values import Unproved
+from codegen.prover.induction.values import Unproved
 
 Knowledge = int
 

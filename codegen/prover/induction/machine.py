@@ -6,18 +6,18 @@ from collections.abc import Hashable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from codegen.checker.budget import Budget
-from codegen.checker.induction.array import Actor, Array
-from codegen.checker.induction.channels import Channel, Descriptor
-from codegen.checker.induction.controller import Controller
-from codegen.checker.induction.cores import CoreActor
-from codegen.checker.induction.counts import ENDED, NEW, Question
-from codegen.checker.induction.order import Range
-from codegen.checker.induction.values import Unproved
 from codegen.devices.tiles import Direction
 from codegen.ir import control as c
 from codegen.ir import design
 from codegen.ir.configuration import Configuration, Core
+from codegen.prover.budget import Budget
+from codegen.prover.induction.array import Actor, Array
+from codegen.prover.induction.channels import Channel, Descriptor
+from codegen.prover.induction.controller import Controller
+from codegen.prover.induction.cores import CoreActor
+from codegen.prover.induction.counts import ENDED, NEW, Question
+from codegen.prover.induction.order import Range
+from codegen.prover.induction.values import Unproved
 
 _WORK_PER_STEP = 4
 

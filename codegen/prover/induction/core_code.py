@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from codegen.checker.budget import Budget
 from codegen.ir.configuration import Instruction
+from codegen.prover.budget import Budget
 
 _BRANCHES = ("JUMP_IF", "JUMP_UNLESS")
 _ONLY_READ_A = (*_BRANCHES, "ASSERT", "ACQUIRE_AT_LEAST", "RELEASE")

@@ -27,12 +27,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.checker.budget import Budget, OutOfBudget
-from codegen.checker.induction.counts import Counts, Question
-from codegen.checker.induction.machine import Machine, State
-from codegen.checker.induction.patterns import are_apart
-from codegen.checker.induction.sweep import Sweep
-from codegen.checker.induction.values import (
+from codegen.ir import control as c
+from codegen.ir.configuration import Configuration, Core
+from codegen.prover.budget import Budget, OutOfBudget
+from codegen.prover.induction.counts import Counts, Question
+from codegen.prover.induction.machine import Machine, State
+from codegen.prover.induction.patterns import are_apart
+from codegen.prover.induction.sweep import Sweep
+from codegen.prover.induction.values import (
     ArgumentClass,
     Column,
     Retry,
@@ -42,8 +44,6 @@ from codegen.checker.induction.values import (
     Varying,
     spend_on,
 )
-from codegen.ir import control as c
-from codegen.ir.configuration import Configuration, Core
 
 MOST_SETS = 1 << 20
 _MOST_CLASSES = 128

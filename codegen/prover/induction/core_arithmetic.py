@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.checker.induction.values import (
+from codegen.ir.configuration import Instruction
+from codegen.prover.induction.values import (
     ArgumentClass,
     Column,
     Unproved,
@@ -17,7 +18,6 @@ from codegen.checker.induction.values import (
     column_of,
     signed,
 )
-from codegen.ir.configuration import Instruction
 
 _ANY_SIGN: dict[str, Callable[..., Column]] = {
     "MOVE": lambda a: a, "ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul,

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.checker.budget import Budget
-from codegen.checker.induction.array import Actor, Array, Recall
-from codegen.checker.induction.core_arithmetic import COMPUTED, Interval, compute, estimate
-from codegen.checker.induction.core_code import LoopTest, live_slots, loop_tests, operands_of
-from codegen.checker.induction.order import Range
-from codegen.checker.induction.values import (
+from codegen.ir.configuration import Core, Instruction, Memory, Touch
+from codegen.ir.design import Lock
+from codegen.prover.budget import Budget
+from codegen.prover.induction.array import Actor, Array, Recall
+from codegen.prover.induction.core_arithmetic import COMPUTED, Interval, compute, estimate
+from codegen.prover.induction.core_code import LoopTest, live_slots, loop_tests, operands_of
+from codegen.prover.induction.order import Range
+from codegen.prover.induction.values import (
     Column,
     Unproved,
     Value,
@@ -26,8 +28,6 @@ from codegen.checker.induction.values import (
     is_true,
     signed,
 )
-from codegen.ir.configuration import Core, Instruction, Memory, Touch
-from codegen.ir.design import Lock
 
 _SLICE = 256
 

@@ -13,21 +13,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from codegen.checker.induction.array import Actor, Array, Recall
-from codegen.checker.induction.channels import Channel, Descriptor, HostRange
-from codegen.checker.induction.order import Range
-from codegen.checker.induction.sweep import Sweep
-from codegen.checker.induction.trips import Table, common_cycle, tabulate
-from codegen.checker.induction.values import (
-    Column,
-    Retry,
-    Unproved,
-    Value,
-    Varying,
-    evaluate,
-    fixed,
-    is_true,
-)
 from codegen.devices.registers import BdWord, ChannelRegister, Role, decode
 from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
 from codegen.diag import CodegenError
@@ -39,6 +24,21 @@ from codegen.ir.configuration import Memory
 from codegen.ir.expr import Int, Var
 from codegen.ir.ops import Boundary, WaitQueueNotFull
 from codegen.ir.sequence import Access
+from codegen.prover.induction.array import Actor, Array, Recall
+from codegen.prover.induction.channels import Channel, Descriptor, HostRange
+from codegen.prover.induction.order import Range
+from codegen.prover.induction.sweep import Sweep
+from codegen.prover.induction.trips import Table, common_cycle, tabulate
+from codegen.prover.induction.values import (
+    Column,
+    Retry,
+    Unproved,
+    Value,
+    Varying,
+    evaluate,
+    fixed,
+    is_true,
+)
 
 _MOST_TRIPS = 256
 """Without dataflow, no count need agree with a loop's, so a longer one is not run trip by trip."""

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.checker.induction.values import (
+from codegen.prover.induction.values import (
     ArgumentClass,
     Column,
     Unproved,

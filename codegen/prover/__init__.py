@@ -1,0 +1,1 @@
+"""What can be shown of a control program for all its arguments, without running the model."""
