@@ -59,6 +59,15 @@ def _drop_boundaries(sequence: ir.Sequence, options: Options, _: Report) -> ir.S
     return sequence if is_profiled else without_boundaries(sequence)
 
 
+def _fold_transfers(sequence: ir.Sequence, options: Options, report: Report) -> ir.Sequence:
+    if not options.optimize:
+        return sequence
+    from codegen.passes.optimize.folding import fold_transfers
+
+    policy = ReusePolicy(options.safe_reuse, options.queue_guard, False)
+    return fold_transfers(sequence, report, policy, options.loose_types)
+
+
 def _allocate(sequence: ir.Sequence, options: Options, report: Report) -> ir.Sequence:
     warns = options.warn_unsafe_reuse and not options.safe_reuse
     policy = ReusePolicy(options.safe_reuse, options.queue_guard, warns)
@@ -92,7 +101,8 @@ PASSES = (
     Pass("check-controllers", lambda s, o, r: check_controllers(s), ir.FoldedOp, "fold"),
     Pass("reduce-dimensions", lambda s, o, r: reduce_dimensions(s), ir.FoldedOp),
     Pass("split-patterns", lambda s, o, r: split(s, r, o.loose_types), ir.FoldedOp),
-    Pass("split-repeats", lambda s, o, r: split_repeats(s, r), ir.FoldedOp, "split"),
+    Pass("split-repeats", lambda s, o, r: split_repeats(s, r), ir.FoldedOp),
+    Pass("fold-transfers", _fold_transfers, ir.FoldedOp, "split"),
     Pass("allocate-bds", _allocate, ir.PlacedOp, "ids"),
     Pass("exact-polls", lambda s, o, r: make_polls_exact(s), ir.PlacedOp),
     Pass("guard-queues", lambda s, o, r: guard_queues(s, r, o.queue_guard), ir.GuardedOp, "guard"),

@@ -227,6 +227,15 @@ class ControllerGroup(NamedTuple):
         }
 
 
+class Routes(NamedTuple):
+    """What the array does with the data of a sequence's transfers."""
+
+    packet_channels: Container[Channel] = ()
+    """Packet-switched flows start or end at these, so the end of each transfer means something."""
+    has_fifos_only: bool = False
+    """Its parts meet only in circuit-switched fifos, so no timing changes what it computes."""
+
+
 class Design:
     """One configuration of a device."""
 
@@ -237,6 +246,8 @@ class Design:
         """Only trace units feed these channels."""
         self.has_control_flows: Deferred[bool] = False
         """A flow ends at a tile's control port, so its packets can write registers."""
+        self.routes: Callable[[], Routes | None] = Routes
+        """Reads the flows, fifos and cores. It gives None if one of them is faulty."""
         self._tiles: dict[tuple[int, int], Tile] = {}
 
     def tile(self, column: int, row: int) -> Tile:

@@ -13,6 +13,7 @@ from codegen.passes.design.channels import assign_channels
 from codegen.passes.design.control_flows import find_control_flows
 from codegen.passes.design.controller_ids import assign_controller_ids
 from codegen.passes.design.lock_ids import guess_lock_ids
+from codegen.passes.design.routes import find_routes
 from codegen.passes.design.static_ids import assign_static_ids
 from codegen.passes.design.trace_channels import find_trace_channels
 
@@ -44,6 +45,7 @@ DESIGN_PASSES = (
     (_place_tiles, FOR_MODEL),
     (assign_controller_ids, ALWAYS),
     (assign_channels, ALWAYS),
+    (find_routes, ALWAYS),
     (_lower_fifos, FOR_MODEL),
     (assign_static_ids, ALWAYS),
     (find_trace_channels, ALWAYS),
