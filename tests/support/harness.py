@@ -89,7 +89,10 @@ class Result(NamedTuple):
 class Compiled:
     """One sequence as a C function. Every call is repeated in Python, and the two must agree."""
 
-    def __init__(self, text, optimize="-O1", **options):
+    def __init__(self, text, optimize="-O1", shortens=False, **options):
+        """`optimize` is for the C compiler, and `shortens` stands for `--optimize`."""
+        if shortens:
+            options["optimize"] = True
         self.text, self.options = text, options
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

@@ -227,6 +227,9 @@ class _Folder:
             raise Obstacle("more than the offset of one descriptor changes from trip to trip")
         first, step, form = self._offsets(bd)
         self._require(first, 0, _FURTHEST, limits.grain)
+        if step == 0 and _comes_round(task, runs):
+            self._limit_trips(MOST_RUNS // runs)
+            return _Plan(transfer, None, runs)
         unit: Operand
         if walk := walk_of(bd, runs, limits):
             if not isinstance(step, int):
