@@ -8,6 +8,8 @@ from tests.support.designs import branch, design, free, loop, start, task, token
 from tests.support.harness import Compiled, emit
 from tests.support.updates import updates
 
+ARGUMENTS = "%host: memref<4096xi32>, %n: index, %flag: i1, %x: i32"
+
 
 def write(value="%one", times=1):
     return f"aiex.npu.write32(%zero, {value}) : i32, i32\n" * times
@@ -17,7 +19,7 @@ FILLER = write(times=40)
 """These ops take 15 lines."""
 
 
-def lines(body, *calls, arguments="%n: index, %flag: i1, %x: i32", **options):
+def lines(body, *calls, arguments=ARGUMENTS, **options):
     """For each call after the first, the lines that are reported and those that have changed."""
     steps = [call if isinstance(call[0], str) else ("u", *call) for call in calls]
     series = updates(design(body, arguments), steps, **options)
@@ -49,6 +51,24 @@ def test_what_follows_two_sides_of_equal_length_stays():
 def test_a_loop_on_one_side_of_a_branch_costs_nothing_before_the_branch():
     body = FILLER + branch(loop(write()))
     assert lines(body, (2, 0, 0), (2, 1, 0)) == [(2, 2)]
+
+
+@pytest.mark.parametrize(
+    "frees", [loop(free("a")), branch(free("a")) + loop(free("b"), "%m")], ids=["loop", "branch"]
+)
+def test_an_id_follows_the_pool_though_the_shape_stays(frees):
+    """A free in a loop could happen twice, so the C keeps the pool."""
+    body = "%m = arith.index_cast %x : i32 to index\n" + task("a") + task("b") + frees + task("c")
+    assert lines(body + FILLER, (0, 0, 0), (1, 1, 0), (0, 0, 0)) == [(2, 2)] * 2
+
+
+def test_polls_follow_the_queue_though_the_shape_before_them_stays():
+    """The last task needs all ids, so it waits for the channel that the branch has chosen."""
+    body = task("a", bds=8) + task("b", on="%shim, MM2S, 1", bds=8) + branch(start("a"), start("b"))
+    body += free("a") + loop(free("b")) + task("c", bds=16)
+    calls = [("u", 1, flag, 0) for flag in (0, 1, 0)]
+    steps = updates(design(body, ARGUMENTS), calls).steps
+    assert all(step.status == "NPU_OK" and step.changed > 1 for step in steps)
 
 
 @pytest.mark.parametrize("action", "bo")

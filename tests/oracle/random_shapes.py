@@ -65,6 +65,8 @@ class _Generator:
             roll = self.rng.random()
             if roll < 0.5 and depth < 3 - (roll < 0.2):
                 known.append(self.rng.choice([self.loop, self.branch])(known, depth + 1))
+                if self.rng.random() < 0.5:
+                    self.write(known[-1])
             elif roll < 0.56:
                 self.require(self.value(f"arith.cmpi sle, {self.number(known)}, %k12"))
             elif roll < 0.62:
@@ -72,12 +74,16 @@ class _Generator:
                 known.append(self.value(f"arith.select {self.condition(known)}, {sides}"))
             else:
                 for value in [self.number(known)] + [self.constant()] * self.rng.randrange(6):
-                    self.lines.append(f"aiex.npu.write32(%k256, {value}) : i32, i32")
+                    self.write(value)
+
+    def write(self, value):
+        self.lines.append(f"aiex.npu.write32(%k256, {value}) : i32, i32")
 
     def body(self, known, depth):
         self.statements(self.rng.randrange(4), known, depth)
         # A result may be the bound of a later loop, so it stays small.
-        result = self.value(f"arith.andi {self.number(known)}, %k3")
+        source = self.number(self.rng.choice([known, known[-2:]]))
+        result = self.value(f"arith.andi {source}, %k3")
         self.lines.append(f"scf.yield {result} : i32")
 
     def loop(self, known, depth):
