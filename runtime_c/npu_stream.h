@@ -138,6 +138,15 @@ NPU_HOT void npu_rebuild_if(npu_stream *stream, uint32_t scalars)
     }
 }
 
+/* The path depends on these scalars, through decisions that are too many to note. */
+NPU_HOT void npu_depart_if(npu_stream *stream, uint32_t scalars)
+{
+    if (stream->update != NULL && (stream->update->changed & scalars) != 0) {
+        stream->update->changed |= NPU_PATH;
+        npu_rebuild(stream);
+    }
+}
+
 /* The path depends on this value, which is the same each time that a call comes here. */
 NPU_HOT void npu_decide(npu_stream *stream, size_t note, int64_t value)
 {

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
-from codegen.ir.expr import Expr, Int
+from codegen.ir.expr import Expr, Int, Node, Var
 from codegen.txn.ops import Op
 
 DATA = "data"
 """This stands for the field of a word that follows its op's fields."""
+_COMPUTED = frozenset((Var, Node))
 
 
 class Hole(NamedTuple):
@@ -44,6 +45,8 @@ class Template:
     def holes(self) -> list[Hole]:
         holes = []
         for index, (start, op, _) in enumerate(self.entries):
+            if _COMPUTED.isdisjoint(map(type, op.args + op.data)):
+                continue
             named = zip(op.form.parameters, op.args, strict=True)
             computed = [name for name, arg in named if isinstance(arg, Expr)]
             fields = {op.form.fields[name].word: name for name in reversed(computed)}

@@ -6,7 +6,7 @@ ranges, so nothing overflows. What is meant to wrap is done in an unsigned type.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from codegen.ir import expr as x
@@ -112,7 +112,14 @@ class Expressions:
         self._name_of = name_of
         self.types: dict[Var, CType] = {}
         """Variables whose type is not their `declared_type`."""
+        self.inlined: dict[Var, Int] = {}
+        """These variables are never declared. Their values are printed in their place."""
         self._in_hex = False
+
+    def variables(self, value: Int) -> Iterator[Var]:
+        """The variables that the printed expression reads."""
+        for var in x.variables(value):
+            yield from self.variables(self.inlined[var]) if var in self.inlined else (var,)
 
     def type_of(self, var: Var) -> CType:
         return self.types.get(var) or declared_type(var)
@@ -139,6 +146,8 @@ class Expressions:
             kind = want if want and usable else smallest_type(value, value, I32)
             return _literal(value, kind, self._in_hex)
         if isinstance(value, Var):
+            if value in self.inlined:
+                return self._print(self.inlined[value], want)
             return _Text(self._name_of(value), self.type_of(value))
         assert isinstance(value, Node)
         op, args = value.op, value.args

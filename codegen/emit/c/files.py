@@ -175,6 +175,7 @@ def _builder_view(
         "words": written if is_fixed else None,
         "most_words": most,
         "fills_in": writer.fills_in,
+        "has_rolls": writer.has_rolls,
         "queues": [(writer.queue(channel), str(channel)) for channel in writer.guarded.values()],
         "cpp": _cpp(program, f"{name}_txn", scalars),
     }

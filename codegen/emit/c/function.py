@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import assert_never
 
 from codegen.diag import Code, Loc
 from codegen.emit.c.expressions import BOOL, I64, U32, U64, Expressions, hex_word, smallest_type
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code, wrap_rows
 from codegen.emit.c.names import Names, c_string
+from codegen.emit.c.rows import RowLoc, Rows, RowText
 from codegen.emit.c.symbols import Symbols, channel_name
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -34,6 +35,7 @@ class FunctionWriter(ABC):
         self.expressions = Expressions(self._mention)
         self.lines: list[str] = []
         self.indent = INDENT
+        self.places = 1
         self.statuses: set[Code] = set()
         self.guarded: dict[int, Channel] = {}
         """The channels whose queues the guard follows, by their control registers."""
@@ -127,7 +129,7 @@ class FunctionWriter(ABC):
     def array(self, hint: str, rows: list[str]) -> str:
         """Declares a table of words, and gives its name."""
         name = self.names.fresh(hint)
-        self._list(f"static const uint32_t {name}[] =", rows)
+        self.initializer(f"static const uint32_t {name}[] =", rows)
         return name
 
     def enum(self, rows: list[str]) -> None:
@@ -135,12 +137,35 @@ class FunctionWriter(ABC):
         if len(self.indent + text) <= WIDTH:
             self.line(text)
         else:
-            self._list("enum", rows)
+            self.initializer("enum", rows)
 
-    def _list(self, head: str, rows: list[str]) -> None:
+    def table(self, fields: list[str], name: str, rows: list[str]) -> None:
+        head = f"static const struct {{ {' '.join(fields)} }} {name}[] ="
+        if len(f"{self.indent}{head} {{") > WIDTH:
+            self.line("static const struct {")
+            self.lines += [self.indent + INDENT + field for field in fields]
+            head = f"}} {name}[] ="
+        self.initializer(head, rows)
+
+    def each_row(self, rows: Rows) -> AbstractContextManager[None]:
+        index = self.name(rows.index)
+        return self.braces(f"for (uint32_t {index} = 0; {index} < {rows.count}; {index}++)")
+
+    @contextmanager
+    def standing_for(self, places: int) -> Iterator[None]:
+        """What is written meanwhile runs once for each of so many places in the source."""
+        self.places *= places
+        yield
+        self.places //= places
+
+    def initializer(self, head: str, rows: list[str]) -> None:
         self.line(head + " {")
         self.lines.append(wrap_rows(self.indent + INDENT, rows))
         self.line("};")
+
+    @property
+    def row_width(self) -> int:
+        return WIDTH - len(self.indent + INDENT)
 
     def gap(self) -> None:
         if self.lines and self.lines[-1] and not self.lines[-1].endswith("{"):
@@ -157,7 +182,18 @@ class FunctionWriter(ABC):
             self.lines.pop()
         self.line("}")
 
+    @contextmanager
+    def inserting(self, position: int) -> Iterator[None]:
+        """What is written meanwhile goes before the line at this position."""
+        later = self.lines[position:]
+        del self.lines[position:]
+        yield
+        self.lines += later
+
     def body(self, body: c.Body) -> None:
+        self.statements(body)
+
+    def statements(self, body: Iterable[c.Statement]) -> None:
         for statement in body:
             if isinstance(statement, _Action):
                 self.effect(statement)
@@ -249,7 +285,17 @@ class FunctionWriter(ABC):
         self.statuses.add(code)
         shown = self.expressions.value(x.signed(value, 64), I64)
         with self.braces(f"if ({condition})"):
-            self.line(f"return {self.failure(code, loc, shown, c_string(text))};")
+            self.line(f"return {self.failure(code, loc, shown, self._text(text))};")
+
+    def _text(self, text: str) -> str:
+        if isinstance(text, RowText):
+            return self._mention(text.rows.texts(text.texts))
+        return c_string(text)
+
+    def source_line(self, loc: Loc) -> str:
+        if isinstance(loc, RowLoc):
+            return self.number(loc.rows.numbers("line", [each.line for each in loc.locs]))
+        return str(loc.line)
 
     def _value_for(self, var: Var, value: Int) -> str:
         return self.expressions.value(value, self.expressions.type_of(var))
@@ -314,7 +360,7 @@ class FunctionWriter(ABC):
         texts = []
         for var, value in moves:
             text = self._value_for(var, value)
-            if not assigned.isdisjoint(x.variables(value)):
+            if not assigned.isdisjoint(self.expressions.variables(value)):
                 early = self.names.fresh(f"next_{var.name}")
                 self._assign(f"const {self.expressions.type_of(var).name} {early}", text)
                 text = early

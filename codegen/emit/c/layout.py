@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from codegen.emit.c.expressions import hex_word
@@ -43,6 +44,16 @@ def wrap_rows(indent: str, rows: list[str]) -> str:
     """The rows of a table, each broken after a comma if it is too long."""
     separator, width = f"\n{indent}", WIDTH - len(indent)
     return indent + separator.join([r if len(r) <= width else _wrap_row(r, indent) for r in rows])
+
+
+def packed_rows(cells: Iterable[str], width: int) -> list[str]:
+    """Gives the rows of a table for these elements, with as many in each as fit."""
+    rows = [""]
+    for cell in cells:
+        if rows[-1] and len(rows[-1]) + len(cell) + 2 > width:
+            rows.append("")
+        rows[-1] += f" {cell}," if rows[-1] else f"{cell},"
+    return rows
 
 
 def word_rows(words: tuple[Int, ...]) -> list[str]:

@@ -25,7 +25,7 @@ _LIBRARY_NAME = re.compile(
 ).fullmatch
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 COMMON_HEADERS = ("npu_status.h", "npu_control.h", "npu_registers.h", "npu_queue.h")
-TXN_HEADERS = ("npu_txn.h", "npu_update.h", "npu_stream.h")
+TXN_HEADERS = ("npu_txn.h", "npu_update.h", "npu_stream.h", "npu_rolled.h")
 FIRMWARE_HEADERS = (
     *("npu_controller.h", "npu_port.h", "npu_firmware.h"),
     *("npu_steps.h", "npu_sync.h", "npu_profile.h"),
@@ -65,6 +65,9 @@ class Names:
         if thing not in self._given:
             self._given[thing] = self.fresh(hint)
         return self._given[thing]
+
+    def give(self, thing: object, text: str) -> None:
+        self._given[thing] = text
 
     def alias(self, thing: object, other: object) -> None:
         self._given[thing] = self._given[other]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from codegen.devices import split_address
 from codegen.devices.registers import ChannelRegister, Role, decode, pack, unpack
@@ -14,6 +16,7 @@ from codegen.emit.c.comments import constant_fields, heading, word_fields
 from codegen.emit.c.expressions import U32, hex_word
 from codegen.emit.c.function import Deferred, FunctionWriter
 from codegen.emit.c.layout import LATER, word_rows
+from codegen.emit.c.rows import LONG, HoleClass
 from codegen.emit.c.symbols import Symbols
 from codegen.emit.c.update import UpdateWriter
 from codegen.ir import control as c
@@ -26,6 +29,12 @@ from codegen.txn.encode import Encoder
 from codegen.txn.ops import Form
 from codegen.txn.template import DATA, Entry, Hole, Template
 
+if TYPE_CHECKING:
+    from codegen.emit.c.row_loops import RowLoops
+
+_ROLLED_WORDS = 4096
+"""A shorter table is never rolled."""
+
 _Arguments = tuple[Int | None, ...]
 """The constant arguments of an op's macro, with None for each that is filled in later."""
 
@@ -34,23 +43,36 @@ class StreamBuilderWriter(FunctionWriter):
     def __init__(self, program: c.Program, symbols: Symbols, loader: Loader) -> None:
         super().__init__(program, symbols)
         self.table_words = 0
-        self.fills_in = False
+        self.fills_in = self.has_rolls = False
         self._encode = Encoder(self.device, loader).encode
-        self._is_constant = program.is_constant
+        self._program = program
         self.updates = UpdateWriter(program, self)
         self._is_revising = False
         self._template = Template()
         self._deferred: list[Deferred] = []
         self._calls: dict[tuple[Form, _Arguments], str] = {}
 
+    @cached_property
+    def _row_loops(self) -> RowLoops:
+        from codegen.emit.c.row_loops import RowLoops  # Short sequences never need it.
+
+        return RowLoops(self, self.updates, self._program)
+
+    def body(self, body: c.Body) -> None:
+        if self._program.is_constant or len(body) < LONG:
+            self.statements(body)
+        else:
+            self._row_loops.body(body)
+
     def failure(self, code: Code, loc: Loc, value: str, text: str) -> str:
-        return f"npu_fail(txn, {code.status}, {loc.line}, {value}, {text})"
+        return f"npu_fail(txn, {code.status}, {self.source_line(loc)}, {value}, {text})"
 
     def end_iteration(self, loop: c.Loop) -> None:
         if _appends(loop.body):
             self.statuses.add(Code.STREAM_TOO_LONG)
+            line = self.source_line(loop.loc)
             with self.braces("if (out.length > NPU_MAX_WORDS)"):
-                self.line(f"return npu_fail_too_long(txn, out.length, {loop.loc.line});")
+                self.line(f"return npu_fail_too_long(txn, out.length, {line});")
 
     def defer(self, statement: Deferred) -> None:
         if self._template.entries:
@@ -85,39 +107,59 @@ class StreamBuilderWriter(FunctionWriter):
 
     def _poll(self, when: str, args: str, channel: Channel, loc: Loc) -> None:
         self.updates.before_poll()
-        status = self.symbols.register(channel.status)
-        self.line(f"npu_poll_{when}(&out, {args}, {status}, {self.depth(channel)}, {loc.line});")
+        status, line = self.symbols.register(channel.status), self.source_line(loc)
+        self.line(f"npu_poll_{when}(&out, {args}, {status}, {self.depth(channel)}, {line});")
 
     def flush(self) -> None:
         template, deferred = self._template, self._deferred
         if not template.entries:
             return
         self._template, self._deferred = Template(), []
-        self.table_words += template.words
-        holes = [] if self._is_constant else template.holes()
-        starts = self._name_starts(template, holes)
-        line = template.entries[0].origin.loc.line
-        table = self.array(f"ops_{line}", self._rows(template, starts))
-        call = self.append(table, len(template.entries), line)
-        if holes:
+        self.table_words += template.words * self.places
+        holes = [] if self._program.is_constant else template.holes()
+        open_ops = {hole.op for hole in holes}
+        classes = self._row_loops.classes(template, holes) if len(template.entries) >= LONG else []
+        if classes:
+            in_classes = {hole.word for members in classes for hole in members.holes}
+            holes = [hole for hole in holes if hole.word not in in_classes]
+        loc, count = template.entries[0].origin.loc, len(template.entries)
+        if rows := self._rolled_rows(template, open_ops):
+            starts = {hole.op: str(template.entries[hole.op].start) for hole in holes}
+            function, sizes = "npu_append_rolled", f"/* words */ {template.words}, {count}"
+        else:
+            starts = self._name_starts(template, holes)
+            rows = self._rows(template, range(count), open_ops, starts)
+            function, sizes = "npu_append", str(count)
+        table = self.array(f"ops_{loc.line}", rows)
+        call = f"{function}(&out, {table}, NPU_COUNT({table}), {sizes}, {self.source_line(loc)})"
+        if open_ops:
             self.fills_in = True
             self.line(f"w = {call};")
             with self.braces("if (w != NULL)"):
-                for hole in holes:
-                    self._fill(hole, template.entries[hole.op], starts[hole.op])
-            if stale := [hole for hole in holes if self.updates.mask(hole.value)]:
+                self._fill_all(template, holes, classes, starts)
+            holes = [hole for hole in holes if self.updates.mask(hole.value)]
+            classes = [each for each in classes if self.updates.mask(each.holes[0].value)]
+            if stale := [*holes, *(each.holes[0] for each in classes)]:
                 with self._revising([hole.value for hole in stale]):
-                    for hole in stale:
-                        self._fill(hole, template.entries[hole.op], starts[hole.op])
+                    self._fill_all(template, holes, classes, starts)
         else:
             self.line(f"(void){call};")
         for statement in deferred:
             self.statement(statement)
         self.lines.append("")
 
-    def append(self, table: str, op_count: int, line: int) -> str:
-        """Gives the call that appends a table."""
-        return f"npu_append(&out, {table}, NPU_COUNT({table}), {op_count}, {line})"
+    def _rolled_rows(self, template: Template, open_ops: set[int]) -> list[str]:
+        """Gives the rows of a rolled table, or none if nothing is worth rolling."""
+        if template.words < _ROLLED_WORDS:
+            return []
+        from codegen.emit.c.rolls import find_rolls, rolled_rows
+
+        def rows_of(ops: range) -> list[str]:
+            return self._rows(template, ops, open_ops, {})
+
+        rolls = find_rolls(template)
+        self.has_rolls |= bool(rolls)
+        return rolled_rows(template, rolls, rows_of, self.row_width) if rolls else []
 
     @contextmanager
     def _revising(self, values: list[Int]) -> Iterator[None]:
@@ -129,7 +171,7 @@ class StreamBuilderWriter(FunctionWriter):
             yield
         self._is_revising = False
 
-    def store(self, word: str, value: str, comment: str) -> None:
+    def _store(self, word: str, value: str, comment: str) -> None:
         if self._is_revising:
             self.line(f"npu_revise(&out, {word}, {value});")
         else:
@@ -147,16 +189,20 @@ class StreamBuilderWriter(FunctionWriter):
             self.enum(values)
         return starts
 
-    def _rows(self, template: Template, starts: dict[int, str]) -> list[str]:
+    def _rows(
+        self, template: Template, indices: range, open_ops: set[int], starts: dict[int, str]
+    ) -> list[str]:
+        """Gives the rows of these ops. Those in `open_ops` have holes."""
         rows, last_origin, last_heading = [], None, ""
-        for index, (_, op, origin) in enumerate(template.entries):
+        for index in indices:
+            _, op, origin = template.entries[index]
             if origin is not last_origin and (text := heading(origin, self.device)) != last_heading:
                 rows.append(text)
                 last_heading = text
             last_origin = origin
-            if index in starts:
-                args = tuple(arg if isinstance(arg, int) else None for arg in op.args)
-                rows.append(f"[{starts[index]}] = {self._row(op.form, args)}")
+            if index in open_ops:
+                row = self._row(op.form, tuple(k if isinstance(k, int) else None for k in op.args))
+                rows.append(f"[{starts[index]}] = {row}" if index in starts else row)
             else:
                 rows.append(self._row(op.form, op.args))
             if op.data:
@@ -223,11 +269,27 @@ class StreamBuilderWriter(FunctionWriter):
                         named.update(value="0", mask=self.symbols.define(name, text))
         return named
 
+    def _fill_all(
+        self,
+        template: Template,
+        holes: list[Hole],
+        classes: list[HoleClass],
+        starts: dict[int, str],
+    ) -> None:
+        for hole in holes:
+            self._fill(hole, template.entries[hole.op], starts[hole.op])
+        for (first, *others), rows, word, value in classes:
+            entry = template.entries[first.op]
+            what = _meaning(first, entry) or entry.op.form.meaning(first.word - entry.start)
+            place = f"line {entry.origin.loc.line} and {len(others)} more"
+            self.line(f"/* {place}: {what or 'data'} of {entry.op.form.macro} */")
+            with self.each_row(rows):
+                self._store(self.number(word), self.expressions.value(value, U32), "")
+
     def _fill(self, hole: Hole, entry: Entry, start: str) -> None:
         form, origin, word = entry.op.form, entry.origin, hole.word - entry.start
         first = min(word, form.size)
         offset = self.symbols.define(f"{form.macro}_{hole.field.upper()}", str(first))
-        comment = ""
         if hole.field == "register":
             text = self.register(hole.value, origin, is_patch=form is ops.PATCH)
         elif isinstance(origin, c.Push) and form is ops.WRITE:
@@ -236,11 +298,15 @@ class StreamBuilderWriter(FunctionWriter):
             text = self.expressions.value(hole.value, U32, in_hex=True)
         if hole.field == DATA:
             offset += f" + {word - first}"
-            if isinstance(origin, c.WriteBd):
-                comment = word_fields(origin.tile.kind, word - first, hole.value)
-        elif form is ops.WAIT:
-            comment = form.meaning(word)
-        self.store(f"{start} + {offset}", text, comment)
+        self._store(f"{start} + {offset}", text, _meaning(hole, entry))
+
+
+def _meaning(hole: Hole, entry: Entry) -> str:
+    """Says what a word holds, where the name of its field does not."""
+    form, origin, word = entry.op.form, entry.origin, hole.word - entry.start
+    if hole.field == DATA and isinstance(origin, c.WriteBd):
+        return word_fields(origin.tile.kind, word - form.size, hole.value)
+    return form.meaning(word) if form is ops.WAIT else ""
 
 
 def _appends(body: c.Body) -> bool:

@@ -28,7 +28,7 @@ class UpdateWriter:
         self._dependence = Dependence(program.scalars)
         self._controls: list[int] = []
         """The branches around the current statement depend on these."""
-        self._is_in_loop = False
+        self._is_in_loop = self._is_in_steps = False
         self._ruled_out = 0
         """The stream is being rebuilt already, if any of these has changed."""
         self._departures = 0
@@ -73,16 +73,38 @@ class UpdateWriter:
 
     @contextmanager
     def around(self, s: c.Loop | c.Branch) -> Iterator[None]:
-        is_outermost = not (self._is_in_loop or self._controls)
-        matters, departures = appends(s), self._departures
+        matters = appends(s) and not self._is_in_steps
         if isinstance(s, c.Branch):
             inside = self._branch(s, matters)
         elif self._is_in_loop:
             inside = self._inner_loop(s, matters)
         else:
             inside = self._outer_loop(s, matters)
-        with inside:
+        with self._rejoining(), inside:
             yield
+
+    @contextmanager
+    def around_steps(self, body: c.Body) -> Iterator[None]:
+        """The statements are about to be written as a loop over rows, which notes no decision."""
+        dependence, was_in_loop = self._dependence, self._is_in_loop
+        loop = c.Loop(x.Var("step", 0, 1), 0, 1, 1, (), (), body, body[0].loc)
+        with self._rejoining():
+            if not was_in_loop:
+                dependence.enter(loop, self._control())
+                self._rebuild_if(dependence.unnoted)
+            deciding = (s for s in c.walk(body) if isinstance(s, c.Loop | c.Branch) and appends(s))
+            if mask := self.mask(*(value for s in deciding for value in c.inputs(s))):
+                self._depart(f"npu_depart_if(&out, {self.spell(mask)});")
+            self._is_in_loop = self._is_in_steps = True
+            yield
+            self._is_in_loop, self._is_in_steps = was_in_loop, False
+            if not was_in_loop:
+                dependence.leave(loop)
+
+    @contextmanager
+    def _rejoining(self) -> Iterator[None]:
+        is_outermost, departures = not (self._is_in_loop or self._controls), self._departures
+        yield
         if is_outermost and self._departures > departures:
             self._after(f"npu_rejoin(&out, {self._new_note()});")
             self._ruled_out = 0
