@@ -165,6 +165,8 @@ class Bd(NamedTuple):
     """This scratchpad word adds a further offset, in elements."""
     growth: Growth | None = None
     """The added elements continue dimension 2. With it, `length` may be 0 whatever the sizes."""
+    is_vacant: bool = False
+    """Its task is never started, and only holds an id on this path. So it is not written."""
     split: Split | None = None
     spare: SpareIds = SpareIds()
     """The further descriptors of its `split` have these ids."""

@@ -18,9 +18,11 @@ _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 class Region:
     """The body of the sequence, of a run-time loop, or of one side of a run-time branch."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop: Region | None = None) -> None:
         self.ops: list[ir.Op] = []
         self.is_open = True
+        self.loop = loop
+        """It is the body of the innermost run-time loop around these ops."""
 
 
 class Builder:
@@ -58,7 +60,7 @@ class Builder:
 
     @contextmanager
     def nested(self, again: Region | None = None) -> Iterator[Region]:
-        outer, self.region = self.region, again or Region()
+        outer, self.region = self.region, again or Region(self.region.loop)
         self.region.is_open = True
         try:
             yield self.region

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 from codegen.diag import Code, CodegenError
 from codegen.frontend.python.builder import Region, current, error
+from codegen.frontend.python.forks import Fork
 from codegen.frontend.python.merging import ABSENT, CHOSEN, Leaf, Merger, predict
 from codegen.frontend.python.state import (
     Changes,
@@ -26,6 +28,7 @@ from codegen.frontend.python.values import (
     interval,
     is_bool,
     is_same_here,
+    most_above,
     operand,
     raw,
     require_within,
@@ -37,6 +40,8 @@ from codegen.support import limits
 
 _MOST_TRIALS = 64
 _MOST_PEELED = 8
+_MOST_SCOPED_TRIPS = 64
+"""A loop that starts tasks for a scope around it may have so many trips."""
 
 
 @dataclass(eq=False, repr=False)
@@ -69,7 +74,7 @@ def _new(a: Any, b: Any, name: str, bounds: Interval = ANY) -> Any:
         is_alike = a._runs is not None and b._runs is not None and is_same_here(a._runs, b._runs)
         task = Task(value, a._origin, a._runs if is_alike else None)
         task._scope = a._scope or b._scope
-        task._is_chosen = True
+        task._is_chosen, task._is_followed = True, False
         return task
     if is_bool(a) and is_bool(b):
         return Int(ir.Value(name, 1), (0, 1))
@@ -120,14 +125,10 @@ class Flow:
         if not isinstance(condition, Int):
             return then() if condition else otherwise()
         place, sides, births = builder.place, [], self._journal.births
-        tasks = pending()
-        entry, tokens = tasks.tokens, []
+        fork = Fork(condition)
         for body in (then, otherwise):
-            tasks.tokens = entry.copy()
-            with builder.nested() as region:
+            with builder.nested() as region, fork.side(region):
                 sides.append((region, *self._run(body)))
-            tokens.append(tasks.tokens)
-        tasks.tokens = tokens[0] & tokens[1]
         results: list[ir.Value] = []
         yields: tuple[list[ir.Operand], list[ir.Operand]] = [], []
 
@@ -144,9 +145,12 @@ class Flow:
             return new
 
         (_, first, ours), (_, second, theirs) = sides
-        merger = Merger(self._journal, leaf, "branch", builder.loc, (ours, theirs), births)
+        merger = Merger(
+            self._journal, fork.following(leaf), "branch", builder.loc, (ours, theirs), births
+        )
         result = merger.value(first, second, CHOSEN)
         self._store(merger, ours | theirs)
+        fork.join(leaf)
         blocks = (ir.Block(tuple(s[0].ops), tuple(y)) for s, y in zip(sides, yields, strict=True))
         builder.add(ir.If(raw(condition), next(blocks), next(blocks), tuple(results), place))
         return result
@@ -154,13 +158,31 @@ class Flow:
     def loop(self, span: Span, name: str, body: Callable[[Any], object]) -> None:
         """An iteration that turns None into a task is taken out in front, if it is sure to run."""
         require_within(span.step, 1, INT64_MAX, Code.LOOP_STEP, "the loop's step")
-        for _ in range(_MOST_PEELED):
+        for peeled in range(_MOST_PEELED + 1):
             runs = span.start < span.stop
-            if runs is False or _Loop(self, span, name, body).build(may_peel=runs is True):
+            if runs is False:
+                return
+            loop = _Loop(self, span, name, body)
+            may_peel = runs is True and peeled < _MOST_PEELED
+            trips = -(-most_above(span.stop, span.start) // interval(span.step)[0])
+            is_short = pending().scopes and trips <= _MOST_SCOPED_TRIPS
+            is_built = loop.build_in_scope(may_peel) if is_short else loop.build(may_peel)
+            if is_built is None:
+                self._unroll(span, trips, body)
+            if is_built is not False or not may_peel:
                 return
             body(span.item(span.start))
             span = replace(span, start=span.start + span.step)
-        _Loop(self, span, name, body).build(may_peel=False)
+
+    def _unroll(self, span: Span, trips: int, body: Callable[[Any], object]) -> None:
+        """Gives each trip that may run a branch, through which a scope can follow its tasks."""
+
+        def trip(counter: Number) -> None:
+            body(span.item(counter))
+
+        for k in range(trips):
+            counter = span.start + k * span.step
+            self.branch(counter < span.stop, partial(trip, counter), lambda: None)
 
     def try_loop(self, span: Span, name: str, body: Callable[[Any], object]) -> bool:
         """Builds a loop if its body can do with a run-time counter. If not, it leaves no trace."""
@@ -216,6 +238,27 @@ class _Loop:
     def _carry(self, leaf: Leaf) -> None:
         self._flow._store(self._merger(leaf, self._samples), self._samples)
 
+    def build_in_scope(self, may_peel: bool) -> bool | None:
+        """Does as `build` does, but gives None for a body that fails or leaves a scope tasks."""
+        builder, tasks, body = current(), pending(), self._body
+        marks = [(scope, scope.mark()) for scope in tasks.scopes]
+        before = builder.loc, builder.iterations, tasks.tokens.copy()
+
+        def tidy_body(item: Any) -> None:
+            body(item)
+            for scope, mark in marks:
+                for task in scope.unfinished(mark):
+                    raise scope.untracked(task)
+
+        self._body = tidy_body
+        try:
+            return self.build(may_peel)
+        except CodegenError:
+            builder.loc, builder.iterations, tasks.tokens = before
+            for scope, mark in marks:
+                scope.forget(mark)
+            return None
+
     def build(self, may_peel: bool) -> bool:
         """Adds the loop, or gives False if its first iteration is unlike the others."""
         builder, tasks = current(), pending()
@@ -225,6 +268,7 @@ class _Loop:
         for _ in range(_MOST_TRIALS):
             try:
                 with builder.nested() as region, self._journal.trial():
+                    region.loop = region
                     found = self._try(may_peel)
                 if found:
                     break

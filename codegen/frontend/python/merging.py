@@ -98,7 +98,7 @@ class Merger:
                 return a
             return self._leaf(first, second, name)
         if type(a) is type(b):
-            if isinstance(a, Task) and _can_merge(a, b):
+            if isinstance(a, Task) and can_merge(a, b):
                 return self._leaf(a, b, name)
             if isinstance(a, View) and _are_alike(a, b):
                 return self._view(a, b, name)
@@ -192,7 +192,7 @@ def _is_object(view: View) -> bool:
     return isinstance(view._storage.buffer, Object)
 
 
-def _can_merge(a: Task, b: Task) -> bool:
+def can_merge(a: Task, b: Task) -> bool:
     first, second = a._origin, b._origin
     return first.channel is second.channel and len(first.bds) == len(second.bds)
 
@@ -223,7 +223,7 @@ def predict(now: Any, before: Any, after: Any) -> Any:
     if not type(now) is type(before) is type(after):
         return now
     if isinstance(now, Task):
-        return after if _can_merge(now, after) and not isinstance(after._runs, Int) else now
+        return after if can_merge(now, after) and not isinstance(after._runs, Int) else now
     if isinstance(now, View) and _are_alike(now, after):
         view = copy(now)
         view._offset = predict(now._offset, before._offset, after._offset)

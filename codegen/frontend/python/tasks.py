@@ -12,7 +12,17 @@ from codegen.devices import tiles as hw
 from codegen.diag import Code, Note
 from codegen.frontend.python.builder import Region, current, error, require_identity, wrong_type
 from codegen.frontend.python.descriptors import Descriptor, require_own, to_bd
-from codegen.frontend.python.values import Int, Number, constant, is_same, operand, require_within
+from codegen.frontend.python.values import (
+    Int,
+    Number,
+    constant,
+    interval,
+    is_bool,
+    is_same,
+    operand,
+    raw,
+    require_within,
+)
 from codegen.frontend.python.views import View
 from codegen.ir import design as parts
 from codegen.ir import sequence as ir
@@ -34,6 +44,8 @@ class Pending:
         """The tasks whose tokens are surely still to be taken, oldest first."""
         self.tokens = Counter[parts.Channel]()
         """Each channel has at least this many tokens that no wait has taken."""
+        self.recounted: dict[ir.Value, tuple[Task, Number]] = {}
+        """The present side of a branch has changed these scoped tasks' tokens from these counts."""
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -63,7 +75,9 @@ class Task:
         self._scope: Scope | None = None
         self._is_chosen = False
         """It is one task or another, depending on the path."""
-        self._tokens = 0
+        self._is_followed = True
+        """Its scope knows it by this value."""
+        self._tokens: Number = 0
         self._is_freed = False
 
     def __repr__(self) -> str:
@@ -92,8 +106,8 @@ class Task:
             raise error(Code.AWAIT_WITHOUT_TOKEN, message, "configure it with token=True")
         current().add(ir.Start(self._use(), repeat, not sends, current().place))
         if sends and self._origin.token:
-            self._tokens += 1
-            if not self._is_chosen:  # A chosen task may be one that sends none.
+            self._recount(self._tokens + 1)
+            if self._is_followed:  # Any other may be one that sends none.
                 pending().tokens[self._origin.channel] += 1
             pending().senders.setdefault(self._origin.channel, {})[self._value] = self
 
@@ -101,15 +115,16 @@ class Task:
         """Takes the channel's oldest token. So wait for a channel's tasks in the order started."""
         self._require_token()
         current().add(ir.Await(self._use(), current().place))
-        self._tokens -= 1
+        self._recount(self._tokens - 1)
         pending().tokens[self._origin.channel] -= 1
-        if self._tokens <= 0:
+        is_on_all_paths = self._region is current().region or not self._is_scoped
+        if not self._may_send and is_on_all_paths:
             pending().senders.get(self._origin.channel, {}).pop(self._value, None)
 
     def try_wait(self, *, ticks: int) -> bool:
         """Waits for at most `ticks`, and takes no token if it gives False. It needs firmware."""
         self._require_token()
-        if self._scope and self._scope in pending().scopes:
+        if self._is_scoped:
             message = "a scope cannot know whether this attempt takes the task's token"
             raise error(
                 Code.UNSUPPORTED_OP, message, "start the task outside it, and free it yourself"
@@ -127,17 +142,55 @@ class Task:
 
     def free(self) -> None:
         """Gives its descriptors back. This waits for nothing."""
-        current().add(ir.Free(self._use(), current().place))
-        self._is_freed |= self._region is current().region
+        value, is_on_all_paths = self._use(), self._region is current().region
+        if self._scope and self._is_scoped and not is_on_all_paths:
+            message = "a scope cannot free a task that is freed on only some paths"
+            raise self._scope.refusal(self, message, "leave the free to the scope")
+        current().add(ir.Free(value, current().place))
+        self._is_freed |= is_on_all_paths
+
+    @property
+    def _is_scoped(self) -> bool:
+        return self._scope in pending().scopes
+
+    @property
+    def _is_in_sight(self) -> bool:
+        """Whether its count of tokens is right for this place."""
+        return self._is_followed and self._region.loop is current().region.loop
+
+    @property
+    def _may_send(self) -> bool:
+        return interval(self._tokens)[1] > 0
+
+    def _recount(self, tokens: Number) -> None:
+        if self._is_scoped:
+            pending().recounted.setdefault(self._value, (self, self._tokens))
+        self._tokens = tokens
+
+    def _take_tokens(self) -> None:
+        """Waits as often as it has sent a token on the present path."""
+        builder, count = current(), self._tokens
+        least, most = interval(count)
+        for k in range(most):
+            wait = ir.Await(self._use(), builder.place)
+            if k < least:
+                builder.add(wait)
+                pending().tokens[self._origin.channel] -= 1
+            else:
+                is_due, nothing = raw(count if is_bool(count) else count > k), ir.Block(())
+                builder.add(ir.If(is_due, ir.Block((wait,)), nothing, (), builder.place))
+        self._recount(0)
+        if self._region is builder.region:
+            pending().senders.get(self._origin.channel, {}).pop(self._value, None)
 
     def _use(self, is_passed_on: bool = False) -> ir.Value:
         if not self._region.is_open:
             message = "this task has left its loop or branch in a way that is not followed"
             raise error(Code.UNSUPPORTED_OP, message, "pass it on in a variable, a list or a dict")
-        if is_passed_on:
+        is_kept = self._is_scoped and self._is_followed and self._region is not current().region
+        if is_passed_on and not is_kept:
             pending().senders.get(self._origin.channel, {}).pop(self._value, None)
-        is_followed = is_passed_on or (self._region is current().region and not self._is_chosen)
-        if self._scope and self._scope in pending().scopes and not is_followed:
+        if self._scope and self._is_scoped and not (is_passed_on or self._is_in_sight):
             raise self._scope.untracked(self)
         return self._value
 
@@ -275,30 +328,28 @@ class Scope(AbstractContextManager[None]):
 
     def _finish(self) -> None:
         own = [task for task in self._tasks if task._region is self._region]
-        for task in self._tasks:
-            if task._region is not self._region and not task._is_freed:
-                raise self.untracked(task)
-        awaited = [task for task in own if task._tokens > 0]
+        unfreed = self.unfinished(0)
+        awaited = [task for task in own if task._may_send]
         for task in awaited:
-            while task._tokens > 0:
+            if task._may_send:
                 self._take_older_tokens(task)
-                task.wait()
+            task._take_tokens()
         for channel in (task._origin.channel for task in awaited):
             if pending().tokens[channel] > 0:
                 raise _earlier_token(channel)
-        for task in own:
-            if not task._is_freed:
-                task.free()
+        for task in unfreed:
+            task.free()
 
     def _take_older_tokens(self, task: Task) -> None:
         """A wait takes the oldest token, which may be another scope's."""
         for older in list(pending().senders.get(task._origin.channel, {}).values()):
             if older is task:
                 return
-            if older._region.is_open and not (older._scope and older._region is self._region):
+            if not older._region.is_open or not older._may_send:
+                continue
+            if not (older._is_scoped and older._is_in_sight):
                 raise _earlier_token(older._origin.channel, (older._origin.loc, "it is made here"))
-            while older._region.is_open and older._tokens > 0:
-                older.wait()
+            older._take_tokens()
 
     def adopt(self, task: Task) -> None:
         task._scope = self
@@ -310,9 +361,20 @@ class Scope(AbstractContextManager[None]):
     def forget(self, mark: int) -> None:
         del self._tasks[mark:]
 
+    def unfinished(self, mark: int) -> list[Task]:
+        """Gives the tasks since the mark that have yet to be freed."""
+        tasks = self._tasks[mark:]
+        for task in tasks:
+            if task._region is not current().region and not task._is_freed:
+                raise self.untracked(task)
+        return [task for task in tasks if not task._is_freed]
+
     def untracked(self, task: Task) -> Exception:
-        message = "a scope cannot keep track of a task across a run-time loop or branch"
+        message = "a scope cannot keep track of a task across a long run-time loop, or a choice"
         help = "open a scope inside that, or use no scope and free the task yourself"
+        return self.refusal(task, message, help)
+
+    def refusal(self, task: Task, message: str, help: str) -> Exception:
         notes = (task._origin.loc, "the task is made here"), (self._loc, "the scope is here")
         return error(Code.UNSUPPORTED_OP, message, help, *notes)
 

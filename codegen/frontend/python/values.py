@@ -63,6 +63,8 @@ class Int(Symbolic):
         self.depth = depth
         self.below: Number | None = None
         """If this is a loop's counter, it stays below this bound."""
+        self.ceilings: tuple[poly.Polynomial, ...] = ()
+        """If this is a minimum, it is at most each of these."""
         self._intervals: list[tuple[Region, Interval]] = [(builder.region, interval)]
         builder.remember(self.serial, self)
         builder.remember(self.polynomial, self)
@@ -292,6 +294,13 @@ def bounds_of(terms: poly.Polynomial) -> Interval:
     return low, high
 
 
+def most_above(a: Number, b: Number) -> int:
+    """The most that `a - b` can be."""
+    ceilings = polynomial(a), *(a.ceilings if isinstance(a, Int) else ())
+    gaps = (bounds_of(poly.add(ceiling, polynomial(b), -1))[1] for ceiling in ceilings)
+    return min(interval(a)[1] - interval(b)[0], *gaps)
+
+
 def is_at_most(a: Number, b: Number) -> bool:
     """Whether `a <= b` is sure. A counter is known to stay below its bound."""
     if interval(a)[1] <= interval(b)[0]:
@@ -380,7 +389,10 @@ def _ring(symbol: str, a: Number, b: Number) -> Number:
     elif symbol == "+":
         terms, bounds = poly.add(polynomial(a), polynomial(b)), (a_low + b_low, a_high + b_high)
     else:
-        terms, bounds = poly.add(polynomial(a), polynomial(b), -1), (a_low - b_high, a_high - b_low)
+        terms, bounds = (
+            poly.add(polynomial(a), polynomial(b), -1),
+            (a_low - b_high, most_above(a, b)),
+        )
     if (found := _known(terms)) is not None:
         return found
     if symbol == "-" and len(terms) == 1 < len(polynomial(a)) and _fits(bounds_of(terms)):
@@ -538,7 +550,10 @@ def extreme(pick: Callable[..., int], a: Number, b: Number) -> Number:
     if is_at_most(a, b) or is_at_most(b, a):
         return a if is_at_most(a, b) == (pick is min) else b
     lows, highs = zip(interval(a), interval(b), strict=True)
-    return compute(f"{pick.__name__}si", [widened(a), widened(b)], (pick(lows), pick(highs)))
+    result = compute(f"{pick.__name__}si", [widened(a), widened(b)], (pick(lows), pick(highs)))
+    if pick is min and isinstance(result, Int):
+        result.ceilings = polynomial(a), polynomial(b)
+    return result
 
 
 def truth(thing: object) -> Number:

@@ -41,6 +41,8 @@ class Descriptors:
 
     def lower(self, op: ir.PlacedBd) -> None:
         ctx, bd, channel = self._ctx, op.bd, op.channel
+        if bd.is_vacant:
+            return
         ctx.subject = "dma_memcpy_nd" if op.is_memcpy else f"%{op.name}"
         if bd.split:
             pieces = self.pieces[bd.split] = Pieces(ctx, op, bd.split)

@@ -12,6 +12,7 @@ from codegen.analysis import patterns
 from codegen.analysis.completion import NEVER
 from codegen.analysis.patterns import Piece
 from codegen.analysis.spans import Spans
+from codegen.analysis.tasks import Tasks
 from codegen.devices import tiles as hw
 from codegen.devices.limits import pattern_limits
 from codegen.diag import Code, Report
@@ -35,11 +36,27 @@ def split(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> i
         if pieces := _pieces(op.channel, op.bd, rank=4):
             memcpys[id(op)] = _split_memcpy(op, pieces, ids, report)
 
-    def change(op: ir.Op) -> list[ir.Op] | None:
-        return _split_task(op) if type(op) is ir.Configure else memcpys.get(id(op))
+    def changed(whole: set[ir.Operand]) -> ir.Sequence:
+        def change(op: ir.Op) -> list[ir.Op] | None:
+            if type(op) is ir.Configure:
+                return None if whole and op.result in whole else _split_task(op)
+            return memcpys.get(id(op))
 
-    sequence = sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
-    return mark_late_splits(sequence, loose_types)
+        return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
+
+    result = changed(set())
+    if not ir.is_straight(result) and (unequal := _unequal_chains(result)):
+        result = changed(unequal)
+    return mark_late_splits(result, loose_types)
+
+
+def _unequal_chains(sequence: ir.Sequence) -> set[ir.Operand]:
+    """Finds the tasks that meet others of another length in a value, as a pool does not allow."""
+    tasks, found = Tasks(sequence), set[ir.Operand]()
+    for _, _, *sides in tasks.phis:
+        if len({len(tasks[side].origin.bds) for side in sides if side in tasks}) > 1:
+            found.update(sides)
+    return tasks.with_aliases(found) if found else found
 
 
 def _pieces(channel: Channel, bd: ir.Bd, rank: int) -> tuple[Piece, ...] | None:
