@@ -13,6 +13,7 @@ from itertools import chain, islice
 from statistics import mean, median
 from typing import Protocol
 
+from codegen.checker import extent
 from codegen.checker.arguments import Space
 from codegen.checker.attempts import Attempts, Judge
 from codegen.checker.coverage import Coverage
@@ -23,7 +24,7 @@ from codegen.checker.runner import Runner
 from codegen.checker.workers import usable_cores
 from codegen.diag import Code, error_at
 from codegen.ir.control import Program
-from codegen.prover import boxes, extent
+from codegen.prover import boxes
 from codegen.prover.admitted import random_member
 from codegen.prover.boxes import Box, Values, size_of, volume
 from codegen.prover.budget import Budget, OutOfBudget
