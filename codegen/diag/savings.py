@@ -21,9 +21,9 @@ class Savings:
         """`what` is a plural, such as "waits that order nothing"."""
         self._saved.add(what, loc, count)
 
-    def obstacle(self, why: str, loc: Loc) -> None:
+    def obstacle(self, why: str, loc: Loc, count: int = 1) -> None:
         """`why` is a clause that says what was not done and why, and is the same for like cases."""
-        self._obstacles.add(why, loc, 1)
+        self._obstacles.add(why, loc, count)
 
     def lines(self) -> Iterator[str]:
         for what, count, loc in self._saved.items():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from operator import truediv
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.analysis.backends import check_controllers
 from codegen.diag import Code, CodegenError, Report, error_at
@@ -34,6 +34,9 @@ from codegen.passes.sequence.repeats import split_repeats
 from codegen.passes.sequence.reuse_policy import ReusePolicy
 from codegen.passes.sequence.spare_ids import with_spare_ids
 from codegen.passes.sequence.split import split
+
+if TYPE_CHECKING:
+    from codegen.driver.guesses import Guesses
 
 Observer = Callable[[str, ir.Sequence | c.Program], None]
 """It sees the IR after each of `options.STAGES`."""
@@ -127,8 +130,9 @@ def compile_entries(
     options: Options,
     report: Report,
     observer: Observer | None = None,
+    guesses: Guesses | None = None,
 ) -> list[c.Program]:
-    """Raises `CodegenError` with the errors of all the sequences."""
+    """Raises `CodegenError` with the errors of all the sequences. A model passes its `guesses`."""
     programs, counts = [], Counter(entry.device for entry in module.entries)
     for entry in entries:
         try:
@@ -136,7 +140,12 @@ def compile_entries(
                 sequence = entry.read()
                 if counts[entry.device] > 1:
                     sequence = sequence.with_siblings()
-                programs.append(_run(sequence, False, options, report, observer))
+                program = _run(sequence, False, options, report, observer)
+                if options.optimize:
+                    from codegen.driver.needless_polls import drop_needless_polls
+
+                    program = drop_needless_polls(program, module, entry, guesses, report)
+                programs.append(program)
         except CodegenError as error:
             report.add(error.diagnostics)
     report.raise_errors()

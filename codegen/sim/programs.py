@@ -55,7 +55,9 @@ class Programs:
         entry = self.entry(sequence)
         if entry not in self._programs:
             with self._guesses.applied():
-                (program,) = compile_entries(self._module, [entry], self.options, report)
+                (program,) = compile_entries(
+                    self._module, [entry], self.options, report, guesses=self._guesses
+                )
             self._programs[entry] = program
         return self._programs[entry]
 
