@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from itertools import groupby
+from math import inf
 from typing import NamedTuple, cast
 
 from codegen.analysis import slices
@@ -23,6 +24,9 @@ from codegen.ir.expr import Int, Var, evaluate
 MOST_PHASES = 256
 _SPARE_STEPS, _STEPS_PER_STATEMENT = 8192, 16
 """These bound the time that a slice takes, and with it the size of its tables."""
+
+_MOST_SPARE_TOKENS = 16
+"""With more, a loop is most likely piling up tokens for another, and its states have no end."""
 
 NO_POLL = -1
 
@@ -83,6 +87,7 @@ class _Explorer:
     def __init__(self, program: c.Program, steps: Slice) -> None:
         self._steps = steps
         self._books = Books(program)
+        self._waits = slices.most_waits(steps)
         self._live = slices.live_variables(steps)
         self._phases: dict[int, dict[_State, int]] = {position: {} for position in self._live}
         self._rotation = Rotation({}, {position: ([], []) for position in self._live})
@@ -138,6 +143,9 @@ class _Explorer:
         values = dict(state.values)
         for position, s in leaves:
             self._rotation.outcomes.setdefault(position, []).append(self._outcome(s, values))
+        spare = self._books.limit_spare_tokens(self._waits)
+        if spare > _MOST_SPARE_TOKENS and inf in self._waits.values():
+            raise _NoPattern
         return _State(self._books.save(), frozenset(values.items()))
 
     def _outcome(self, s: Entry, values: dict[Var, int]) -> int:

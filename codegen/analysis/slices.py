@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
+from math import inf
 from typing import NamedTuple
 
 from codegen.diag import Loc
@@ -98,6 +99,21 @@ def walk(steps: Slice) -> Iterator[Leaf | Join]:
         if type(step) is Join:
             for body in step.bodies:
                 yield from walk(body)
+
+
+def most_waits(steps: Slice) -> dict[int, float]:
+    """The most waits that a call makes, by each channel's control register."""
+    found: dict[int, float] = {}
+    for step in steps:
+        match step:
+            case Leaf(_, c.UpdateQueue(channel, event) | c.TrackInFlight(channel, event)):
+                if event is ir.QueueEvent.WAIT:
+                    found[channel.control] = found.get(channel.control, 0) + 1
+            case Join():
+                for body in step.bodies:
+                    for control, waits in most_waits(body).items():
+                        found[control] = inf if step.is_loop else found.get(control, 0) + waits
+    return found
 
 
 def live_variables(steps: Slice) -> dict[int, set[Var]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from codegen.diag import Report
@@ -42,6 +42,14 @@ class Books(Interpreter):
 
     def pushes_behind(self, s: c.ReclaimMask, values: dict[Var, int]) -> int | None:
         return self._reuse_queues.of(s.channel).pushes_behind(evaluate(s.id, values))
+
+    def limit_spare_tokens(self, waits: Mapping[int, float]) -> int:
+        """Forgets the tokens of finished tasks beyond the number of waits that can come on each
+        channel. Gives the most that any channel has left."""
+        queues = (*self._guard_queues.items(), *self._reuse_queues.items())
+        return max(
+            (queue.limit_spare_tokens(waits.get(key, 0)) for key, queue in queues), default=0
+        )
 
     def save(self) -> Hashable:
         queues = (

@@ -4,6 +4,7 @@ A channel runs its tasks in order. A wait takes the channel's oldest token, whic
 and so proves that token's task finished, and all before it.
 """
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Hashable, Iterable
 from typing import Any, Self
@@ -59,6 +60,14 @@ class TaskQueue:
         self.finished = max(self.finished, number)
         self._dequeued = max(self._dequeued, number)
         return number
+
+    def limit_spare_tokens(self, most: float) -> int:
+        """Keeps at most so many tokens of finished pushes, and gives how many are left."""
+        spare = bisect_right(self._tokens, self.finished)
+        while spare > most:
+            self._tokens.popleft()
+            spare -= 1
+        return spare
 
     def make_room(self) -> None:
         """A poll has shown that the queue is not full."""

@@ -65,12 +65,22 @@ CHAIN = task("m", on="%mem, MM2S, 1", buffer="%l2 : memref<8192xi32>", bds=2)
         PINGPONG,
         loop(send("a")) + send("z"),
         loop(memcpy() + memcpy(to="out", id=1) + "aiex.npu.dma_wait {symbol = @out}\n"),
+        loop(send("a", issue_token=True)) + token_task("z") + start("z") + wait("z") + send("y"),
         held(14) + loop(send("a")),
         held(13) + NESTED,
         loop(branch(send("a"), send("b") + send("c"))),
         loop(CHAIN + start("m") + free("m")),
     ],
-    ids=["carried", "freed early", "memcpys", "few ids", "nested", "branch", "memtile chain"],
+    ids=[
+        "carried",
+        "freed early",
+        "memcpys",
+        "spare tokens",
+        "few ids",
+        "nested",
+        "branch",
+        "memtile chain",
+    ],
 )
 def test_the_c_keeps_no_books_and_gives_the_stream_of_the_pool(body):
     built = Compiled(design(body))  # It compares each call with the interpreter's pool.
