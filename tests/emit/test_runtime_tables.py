@@ -75,8 +75,9 @@ def test_a_template_lists_the_words_that_are_computed():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_one_record_serves_queues_of_two_depths(seed):
+def test_one_record_serves_queues_of_two_depths(seed, monkeypatch):
     """The harness holds the C against the Python builder, which has its own record."""
+    monkeypatch.setattr("codegen.analysis.phases.MOST_PHASES", 0)  # The C must keep the records.
     draw, body = random.Random(seed), ""
     for k in range(8):
         on, token = ("%shim, S2MM, 0", "%shim, MM2S, 0")[k % 2], draw.random() < 0.3

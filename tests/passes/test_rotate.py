@@ -65,7 +65,7 @@ CHAIN = task("m", on="%mem, MM2S, 1", buffer="%l2 : memref<8192xi32>", bds=2)
         PINGPONG,
         loop(send("a")) + send("z"),
         loop(memcpy() + memcpy(to="out", id=1) + "aiex.npu.dma_wait {symbol = @out}\n"),
-        loop(send("a", issue_token=True)) + token_task("z") + start("z") + wait("z") + send("y"),
+        loop(send("a", issue_token=True)) + token_task("z") + start("z") + wait("z") + send("w"),
         held(14) + loop(send("a")),
         held(13) + NESTED,
         loop(branch(send("a"), send("b") + send("c"))),

@@ -20,7 +20,9 @@ def rotate(program: c.Program) -> c.Program:
     found = [] if program.is_constant else rotations(program)
     if not found:
         return program
-    return dce(program._replace(body=_flatten(_Rewriter(found).body(program.body))))
+    rotated = program._replace(body=_flatten(_Rewriter(found).body(program.body)))
+    # Only a loop or branch can be left with a variable that nothing needs.
+    return dce(rotated) if any(rotation.joins for rotation in found) else rotated
 
 
 class _Phase:
