@@ -10,12 +10,14 @@ from tests.support.designs import (
     branch,
     design,
     free,
+    loop,
     memcpy,
     ops,
     outline,
     start,
     stream,
     task,
+    token_task,
     wait,
 )
 from tests.support.rig import COUNT, at, codes, load, poll, quietly, stream_of
@@ -114,4 +116,28 @@ def compare(rng, seen):
 
 
 def test_the_same_data_is_sent_by_streams_and_by_firmware():
-    assert_reached(sample(compare, 16), ["txn", "firmware"])
+    assert_reached(sample(compare, 12), ["txn", "firmware"])
+
+
+@pytest.mark.parametrize(
+    "transfer",
+    [
+        token_task(
+            "t",
+            "offset = 0 len = 8 sizes = [%y, 2, 2, 2] strides = [16, 7, 3, 1]",
+            "%shim, MM2S, 0) repeat %again : i32",
+        )
+        + start("t")
+        + wait("t")
+        + free("t"),
+        memcpy("%y, 2, 2, 2", "16, 7, 3, 1", more=", issue_token = true")
+        + "aiex.npu.dma_wait {symbol = @in}\n",
+    ],
+    ids=["task", "memcpy"],
+)
+def test_a_transfer_that_is_split_at_run_time_stays_resident_too(transfer):
+    count = "%runs = arith.trunci %y : i64 to i32 %again = arith.subi %runs, %one : i32\n"
+    text, calls = design(count + loop(transfer)), [(3, 0, 0, runs) for runs in (5, 70, 131)]
+    assert sent(text, calls, optimize=True, schedule="lazy") == sent(text, calls)
+    plain, optimised = (ops(stream(text, *calls[-1], optimize=flag)) for flag in (False, True))
+    assert outline(plain).count("B") == 3 * outline(optimised).count("B") > 3

@@ -100,10 +100,25 @@ def unpinned(sequence: ir.Sequence, pools: Container[Pool]) -> ir.Sequence:
             return [op._replace(bds=bds)]
         task, (ops, repeat) = ir.Value("memcpy", 64), memcpy_repeat(op)
         task.is_task = True
+        if op.bd.split:  # Its `Rounds` gives the count.
+            ops, repeat = [], 0
         configure = ir.Configure(task, op.channel, bds, op.token, repeat, op.loc)
         return [*ops, configure, ir.Start(task, None, False, op.loc), ir.Free(task, op.loc)]
 
     return sequence.with_ops(traverse.rewrite(sequence.body, change).ops)
+
+
+def short_of_spares(plain: ir.Sequence, placed: ir.Sequence) -> set[Pool]:
+    """Finds the pools in which a split has fewer ids than it had, and so refuses more values."""
+    before, after = (
+        {op.bd.split: op for op in traverse.walk(own.body) if type(op) is ir.PlacedBd}
+        for own in (plain, placed)
+    )
+    return {
+        op.channel.pool
+        for split, op in after.items()
+        if split and op.bd.spare.length < before[split].bd.spare.length
+    }
 
 
 def crowded_pools(tasked: ir.Sequence, placed: ir.Sequence, policy: ReusePolicy) -> set[Pool]:

@@ -7,19 +7,22 @@ it, and cannot hang where the plain one does not.
 
 from __future__ import annotations
 
+from functools import partial
+
 from codegen.diag import Report
 from codegen.ir import sequence as ir
 from codegen.passes.optimize.carried_tasks import without_carried_tasks
-from codegen.passes.optimize.pools import crowded_pools, open_pools, unpinned
+from codegen.passes.optimize.pools import crowded_pools, open_pools, short_of_spares, unpinned
 from codegen.passes.optimize.shared_tasks import Sharing
 from codegen.passes.sequence.allocate import allocate_bds
 from codegen.passes.sequence.reuse_policy import ReusePolicy
+from codegen.passes.sequence.spare_ids import with_spare_ids
 
 
 def allocate_resident(sequence: ir.Sequence, report: Report, policy: ReusePolicy) -> ir.Sequence:
     """Needs and leaves what `allocate_bds` does, and gives the same diagnostics."""
-    failures = report.failures
-    plain = allocate_bds(sequence, report, policy)
+    failures, allocate = report.failures, partial(allocate_bds, policy=policy)
+    plain = with_spare_ids(sequence, report, allocate)
     if report.failures > failures or sequence.design.has_control_flows is not False:
         return plain
     if not policy.is_safe:
@@ -33,8 +36,10 @@ def allocate_resident(sequence: ir.Sequence, report: Report, policy: ReusePolicy
             budgets = {pool: budgets[pool] for pool in sharing.kept}
             continue
         shared, trial = sharing.result(), Report()
-        placed = allocate_bds(shared, trial, policy)
+        placed = with_spare_ids(shared, trial, allocate)
         crowded = set(budgets) if trial.failures else crowded_pools(shared, placed, policy)
+        short = short_of_spares(plain, placed)
+        crowded |= short if short.issubset(budgets) else budgets.keys()
         if crowded.isdisjoint(budgets):
             sharing.tell_obstacles(report.savings, budgets)
             sharing.tell_savings(report.savings)
@@ -43,6 +48,6 @@ def allocate_resident(sequence: ir.Sequence, report: Report, policy: ReusePolicy
             budgets[pool] = sharing.kept[pool] * 2 // 3
             if not budgets[pool]:
                 del budgets[pool]
-                why = "descriptors are written again, since unfinished tasks may need all ids"
+                why = "descriptors are written again, since other tasks may need all ids"
                 report.savings.obstacle(why, sequence.loc)
     return plain

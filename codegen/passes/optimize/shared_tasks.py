@@ -32,7 +32,7 @@ class _Task:
         self.configured = self.last_use = now
         self.loops = loops
         """This many loops stand around its configure."""
-        self.starts: list[ir.Start] = []
+        self.starts: list[tuple[ir.Start, ir.Rounds | None]] = []
         self.is_passed_on = False
         """It is known under another name too, or something changes its registers."""
 
@@ -82,6 +82,7 @@ class Sharing:
     # The survey finds the uses of each task.
 
     def _survey(self, block: ir.Block, clock: Iterator[int], loops: list[int]) -> None:
+        rounds = None
         for op in block.ops:
             now = next(clock)
             if type(op) is ir.For or type(op) is ir.If:
@@ -99,7 +100,11 @@ class Sharing:
                     task.last_use = self._ends[loops[task.loops]] if is_deeper else now
                     task.is_passed_on |= type(op) is ir.TryAwait
                     if type(op) is ir.Start:
-                        task.starts.append(op)
+                        task.starts.append((op, rounds))
+                if type(op) is ir.Start:
+                    rounds = None
+            elif type(op) is ir.Rounds or type(op) is ir.Memcpy:
+                rounds = op if type(op) is ir.Rounds else None
             elif type(op) is ir.Arith:
                 self._pass_on(op.args)
             elif changed := overwritten_by_op(op, self._sequence.design):
@@ -145,14 +150,15 @@ class Sharing:
         if task.is_passed_on:
             return "its task passes through a loop, a branch or an attempt"
         has_parameter = any(bd.growth or bd.scratchpad_index is not None for bd in bds)
-        if has_parameter or any(start.repeat_word is not None for start in task.starts):
+        if has_parameter or any(start.repeat_word is not None for start, _ in task.starts):
             return "it depends on the scratchpad"
         if [bd.successor for bd in bds] != [*range(1, len(bds)), None] or bds[
             -1
         ].next_id is not None:
             return "its chain is not a plain list"
-        for start in task.starts:
-            if not all(self._comes_round(bd, _repeat(task.op, start)) for bd in bds):
+        for start, rounds in task.starts:
+            repeat = rounds.repeat if rounds else _repeat(task.op, start)
+            if repeat is not None and not all(self._comes_round(bd, repeat) for bd in bds):
                 return "its iteration count may not come round"
         return None
 
