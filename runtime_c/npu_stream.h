@@ -52,6 +52,7 @@ typedef struct {
     npu_update *update; /* NULL in NAME_txn() */
     size_t kept;        /* the tables that end here or earlier are in the buffer already */
     size_t start;       /* of the latest table */
+    size_t next_note;   /* for the decisions in a loop over rows */
 } npu_stream;
 
 /* The header stays zero until npu_finish() has seen the whole stream. */
@@ -59,7 +60,7 @@ static inline npu_stream npu_begin(npu_txn *txn, npu_update *update)
 {
     const size_t capacity = txn->words != NULL ? txn->capacity : 0;
     const size_t kept = update != NULL ? update->kept : 0;
-    const npu_stream stream = {txn->words, capacity, NPU_HEADER_WORDS, 0, 0, update, kept, 0};
+    const npu_stream stream = {txn->words, capacity, NPU_HEADER_WORDS, 0, 0, update, kept, 0, 0};
     if (txn->words != NULL) {
         txn->written = txn->words;
         txn->writer = NULL;

@@ -22,7 +22,7 @@ FORMS = {
     "constant": ["NPU_AGAIN("],
     "straight": ["NPU_AGAIN(", "holes_"],
     "ranged": ["One test covers"],
-    "guarded": ["npu_depart_if("],
+    "guarded": ["next_note++"],
     "chained": ["held["],
     "pooled": ["held[", "npu_pool_pop(", "Steps that differ"],
 }

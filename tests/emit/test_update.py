@@ -53,6 +53,26 @@ def test_a_loop_on_one_side_of_a_branch_costs_nothing_before_the_branch():
     assert lines(body, (2, 0, 0), (2, 1, 0)) == [(2, 2)]
 
 
+def many_branches(after_each=""):
+    """The C has one loop over rows for them all."""
+    return "".join(
+        f"%k{k} = arith.constant {10 * k} : i32\n%over{k} = arith.cmpi sgt, %x, %k{k} : i32\n"
+        f"scf.if %over{k} {{\n{write(f'%k{k}', 8)}}} else {{\n{write(times=8)}}}\n{after_each}"
+        for k in range(300)
+    )
+
+
+def test_many_like_branches_and_loops_rebuild_from_the_first_that_differs():
+    calls = [(1, 0, 2981), (1, 0, 2982), (1, 0, 2991), (2, 0, 2991), (2, 0, 2992)]
+    found = lines(many_branches(loop(write(times=8))), *calls)
+    assert [reported for reported, _ in found] == [0, 7, 2699, 0]
+
+
+def test_many_like_branches_in_a_loop_leave_what_is_outside_it():
+    found = lines(FILLER + loop(many_branches()) + FILLER, (1, 0, 5), (1, 1, 5), (1, 1, 15))
+    assert found == [(0, 0), (901, 4)]
+
+
 @pytest.mark.parametrize(
     "frees", [loop(free("a")), branch(free("a")) + loop(free("b"), "%m")], ids=["loop", "branch"]
 )

@@ -28,7 +28,7 @@ class UpdateWriter:
         self._dependence = Dependence(program.scalars)
         self._controls: list[int] = []
         """The branches around the current statement depend on these."""
-        self._is_in_loop = self._is_in_steps = False
+        self._is_in_loop = self._is_in_steps = self._notes_in_turn = False
         self._ruled_out = 0
         """The stream is being rebuilt already, if any of these has changed."""
         self._departures = 0
@@ -73,33 +73,51 @@ class UpdateWriter:
 
     @contextmanager
     def around(self, s: c.Loop | c.Branch) -> Iterator[None]:
-        matters = appends(s) and not self._is_in_steps
-        if isinstance(s, c.Branch):
-            inside = self._branch(s, matters)
+        if self._is_in_steps:
+            inside = self._in_step(s)
+        elif isinstance(s, c.Branch):
+            inside = self._branch(s, appends(s))
         elif self._is_in_loop:
-            inside = self._inner_loop(s, matters)
+            inside = self._inner_loop(s, appends(s))
         else:
-            inside = self._outer_loop(s, matters)
+            inside = self._outer_loop(s, appends(s))
         with self._rejoining(), inside:
             yield
 
     @contextmanager
     def around_steps(self, body: c.Body) -> Iterator[None]:
-        """The statements are about to be written as a loop over rows, which notes no decision."""
+        """The statements are about to be written as a loop over rows. Their code is shared, so
+        their decisions take notes in turn. Those within a real loop are too many for that."""
         dependence, was_in_loop = self._dependence, self._is_in_loop
         loop = c.Loop(x.Var("step", 0, 1), 0, 1, 1, (), (), body, body[0].loc)
         with self._rejoining():
             if not was_in_loop:
                 dependence.enter(loop, self._control())
                 self._rebuild_if(dependence.unnoted)
-            deciding = (s for s in c.walk(body) if isinstance(s, c.Loop | c.Branch) and appends(s))
-            if mask := self.mask(*(value for s in deciding for value in c.inputs(s))):
+            once: list[Int] = []
+            repeated: list[Int] = []
+            _sort_decisions(body, repeated if was_in_loop else once, repeated)
+            if mask := self.mask(*repeated):
                 self._depart(f"npu_depart_if(&out, {self.spell(mask)});")
+            self._notes_in_turn = bool(self.mask(*once))
+            if self._notes_in_turn:
+                self._depart(f"out.next_note = {self.notes};")
+                self.notes += len(once)
             self._is_in_loop = self._is_in_steps = True
             yield
             self._is_in_loop, self._is_in_steps = was_in_loop, False
             if not was_in_loop:
                 dependence.leave(loop)
+
+    @contextmanager
+    def _in_step(self, s: c.Loop | c.Branch) -> Iterator[None]:
+        in_turn = self._notes_in_turn
+        for decision in _decisions(s) if in_turn and appends(s) else ():
+            if not isinstance(decision, int):
+                self._depart(f"npu_decide(&out, out.next_note++, {self._text(decision)});")
+        self._notes_in_turn = in_turn and isinstance(s, c.Branch)
+        yield
+        self._notes_in_turn = in_turn
 
     @contextmanager
     def _rejoining(self) -> Iterator[None]:
@@ -123,7 +141,7 @@ class UpdateWriter:
     @contextmanager
     def _inner_loop(self, loop: c.Loop, matters: bool) -> Iterator[None]:
         if matters:
-            self._decide(loop.lower, loop.step, _trips(loop))
+            self._decide(*_decisions(loop))
         yield
 
     @contextmanager
@@ -184,6 +202,19 @@ class UpdateWriter:
             lines.pop()
         self._writer.line(text)
         lines.append("")
+
+
+def _decisions(s: c.Loop | c.Branch) -> tuple[Int, ...]:
+    return (s.condition,) if isinstance(s, c.Branch) else (s.lower, s.step, _trips(s))
+
+
+def _sort_decisions(body: c.Body, own: list[Int], repeated: list[Int]) -> None:
+    """Adds the decisions of a body to `own`, but those within its loops to `repeated`."""
+    for s in body:
+        if isinstance(s, c.Loop | c.Branch) and appends(s):
+            own += _decisions(s)
+            for inner in c.bodies(s):
+                _sort_decisions(inner, own if isinstance(s, c.Branch) else repeated, repeated)
 
 
 def _trips(loop: c.Loop) -> Int:
