@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from operator import index
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 from codegen.diag import Code, error_at
 from codegen.jit.builder import CompiledBuilder
@@ -31,17 +31,20 @@ class UpdatingBuilder(CompiledBuilder):
             raise TypeError("the buffer must be writable and contiguous, and hold no objects")
         if sys.byteorder != "little":
             raise NotImplementedError("only a little-endian host can build a stream in place")
-        words = self.ffi.from_buffer("uint32_t[]", view)
-        if int(self.ffi.cast("uintptr_t", words)) % 4:
+        # Before 3.13, Python crashes if it collects a cycle with a view that is still exported.
+        with self.ffi.from_buffer(view) as exported:
+            address = int(self.ffi.cast("uintptr_t", exported))
+        if address % 4:
             raise ValueError("the buffer's address must be a multiple of 4")
-        return StreamInPlace(self, words)
+        return StreamInPlace(self, view, address)
 
 
 class StreamInPlace:
-    def __init__(self, builder: UpdatingBuilder, words: Any) -> None:
+    def __init__(self, builder: UpdatingBuilder, view: memoryview, address: int) -> None:
         self._builder = builder
-        self._words = words  # While it lives, the buffer cannot be freed or resized.
-        self._txn = builder.ffi.new("npu_txn *", {"words": words, "capacity": len(words)})
+        self._view = view  # While it lives, the buffer cannot be freed or resized.
+        words = builder.ffi.cast("uint32_t *", address)
+        self._txn = builder.ffi.new("npu_txn *", {"words": words, "capacity": view.nbytes // 4})
         self._state = builder.ffi.new("builder_state *")
         self._lock = threading.Lock()
 

@@ -1,5 +1,6 @@
 """From Python, a builder writes and updates in the caller's buffer."""
 
+import gc
 import mmap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -75,6 +76,14 @@ def test_the_buffer_is_held_while_it_may_be_written(build):
     with pytest.raises(BufferError):
         buffer.clear()
     del stream
+    buffer.clear()
+
+
+def test_a_stream_in_a_cycle_is_collected(build):
+    cycle = [build.in_place(memoryview(buffer := bytearray(4096)))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
     buffer.clear()
 
 
