@@ -72,12 +72,13 @@ class Dependence:
         if isinstance(s, c.ReclaimMask) or (isinstance(s, ir.WaitQueueNotFull) and not s.certain):
             self.unnoted |= self.books
 
-    def enter(self, loop: c.Loop, control: int) -> None:
+    def enter(self, loop: c.Loop, control: int, repeats: bool = True) -> None:
         """No iteration of an outermost loop depends on how many more there are."""
         self.unnoted, self._has_grown = 0, True
         while self._has_grown:
             self._has_grown = False
             self._follow_loop(loop, control, loop.lower, loop.step)
+            self._has_grown &= repeats
 
     def leave(self, loop: c.Loop) -> None:
         trips = self.of_decisions(loop, loop.upper)

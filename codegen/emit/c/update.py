@@ -92,7 +92,8 @@ class UpdateWriter:
         loop = c.Loop(x.Var("step", 0, 1), 0, 1, 1, (), (), body, body[0].loc)
         with self._rejoining():
             if not was_in_loop:
-                dependence.enter(loop, self._control())
+                repeats = any(type(s) is c.Loop for s in c.walk(body))
+                dependence.enter(loop, self._control(), repeats)
                 self._rebuild_if(dependence.unnoted)
             once: list[Int] = []
             repeated: list[Int] = []
