@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from codegen.analysis.events import polled_channel
 from codegen.analysis.phases import rotations
+from codegen.analysis.pool_use import dry_pop
 from codegen.diag import Code, Loc, Report
 from codegen.ir import control as c
 from codegen.ir.design import Channel, Pool
@@ -27,6 +28,8 @@ def warn_of_late_polls(program: c.Program, report: Report) -> None:
 
 
 def _late_polls(program: c.Program) -> Iterator[tuple[Channel, Loc]]:
+    if dry_pop(program) is not None:  # No call gives a stream.
+        return
     suspects: dict[int, c.ReclaimMask] = {}
     for position, s in enumerate(program.body if program.is_constant else c.walk(program.body)):
         if type(s) is c.ReclaimMask and s.may_be_late:

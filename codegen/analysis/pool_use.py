@@ -7,6 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from codegen.analysis.tasks import Tasks, draws_ids
+from codegen.ir import control as c
 from codegen.ir import sequence as ir
 from codegen.ir.design import Pool
 
@@ -22,6 +23,21 @@ class _Use(NamedTuple):
 
 def scarce_pools(body: ir.Block, tasks: Tasks, pools: Mapping[Pool, Sized]) -> set[Pool]:
     return {pool for pool, use in _of_block(body, tasks).items() if use.peak > len(pools[pool])}
+
+
+def dry_pop(program: c.Program) -> int | None:
+    """The index in the program's body of a pop that no call can get past."""
+    free = {pool: len(ids) for pool, ids in program.pools.items()}
+    for index, s in enumerate(program.body if free else ()):
+        if type(s) is c.Release:
+            free[s.pool] += 1
+        elif type(s) is c.Pop:
+            if not free[s.pool]:
+                return index
+            free[s.pool] -= 1
+        elif c.bodies(s) and any(isinstance(k, c.Pop | c.Release) for k in c.walk((s,))):
+            break
+    return None
 
 
 def _of_block(block: ir.Block, tasks: Tasks) -> dict[Pool, _Use]:

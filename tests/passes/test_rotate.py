@@ -111,6 +111,11 @@ def test_a_pool_that_may_run_dry_stays_while_another_goes():
     assert statuses == ["NPU_OK", "NPU_ERR_POOL_EXHAUSTED"]
 
 
+def test_the_c_ends_at_a_pop_that_always_fails():
+    built = Compiled(design(held(17) + loop(send("a"))))
+    assert built(1, 0, 0, 0).status == "NPU_ERR_POOL_EXHAUSTED" and "%a" not in built.c
+
+
 def test_a_pool_with_too_many_states_stays():
     body = "".join(branch(send(f"t{k}", f"%shim, MM2S, {k}")) for k in range(2))
     built = Compiled(design(loop(body)))

@@ -7,6 +7,7 @@ from operator import is_not
 from typing import Any
 
 from codegen.analysis.phases import NO_POLL, Column, Rotation, rotations
+from codegen.analysis.pool_use import dry_pop
 from codegen.diag import Loc
 from codegen.ir import control as c
 from codegen.ir import expr as x
@@ -17,6 +18,8 @@ from codegen.passes.control.dce import dce
 
 def rotate(program: c.Program) -> c.Program:
     """Keeps every word of the stream, and every failure. Only the C writers take the result."""
+    if (end := dry_pop(program)) is not None:
+        return dce(program._replace(body=program.body[: end + 1]))
     found = [] if program.is_constant else rotations(program)
     if not found:
         return program
