@@ -38,6 +38,7 @@ _SLOW_SEQUENCE = 0, 0, 0
 _ANY_ORDER = "the order of the data does not matter where packets merge or rivals share a lock"
 _APART = "parts of the array that share no stream or lock share memory only after a wait"
 _RUNS_ON = "what still runs long after the last dispatch competes for no lock and no receiver"
+_SLOW_HOST = "a core that has begun several releases in a row ends them before the next dispatch"
 _FEW_RETRIES = "no wait is retried so often that a check refuses the count"
 _FIX_THE_ORDER = "fix the order with a wait, or with a lock for each pair of actors"
 
@@ -253,6 +254,8 @@ class _Search:
         raced = {turn.contest for turn in run.racing if turn.kind in (Kind.GIVE, Kind.TAKE)}
         if Kind.PACKET in kinds or any(t.kind is Kind.TAKE for t in run.at(raced).turns):
             outcome.assume(_ANY_ORDER)
+        if notes.has_ended_row:
+            outcome.assume(_SLOW_HOST)
         if notes.runs_on:
             outcome.assume(_RUNS_ON)
         if notes.is_too_long:

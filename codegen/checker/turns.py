@@ -87,8 +87,8 @@ def read_turns(log: bytes) -> list[Turn]:
     words, at, record = array("q", log), 0, 0
     taken, wanted, parties = list[Turn](), dict[tuple[int, int], Turn](), dict[int, int]()
     while at < len(words):
-        contest, actor, id, kind, amount, value, dispatch, time, count = words[at : at + 9]
-        at += 9 + count
+        contest, actor, id, kind, amount, value, dispatch, time, _, count = words[at : at + 10]
+        at += 10 + count
         party, known = parties.setdefault(id, len(parties)), words[at - count : at]
         turn = Turn(
             contest, actor, id, _KINDS[kind], amount, value, dispatch, time, party, known, record

@@ -78,6 +78,7 @@ class Dispatch:
             self._check_streams()
             choose(handle, self._config.choices, job.source_map.loc)
             handle.start_run(self._c_config())
+            handle.finish_rows()
             handle.settle(lib.NPU_HOST_CYCLES)
             handle.restart_clock()
             if job.recorder:

@@ -1,5 +1,6 @@
 /* Holds each turn back until the choices let it go. */
 #include "clocks.h"
+#include "core.h"
 #include "deadlock.h"
 #include "group.h"
 
@@ -373,6 +374,35 @@ void orders_retry(npu_model *model, uint32_t line, uint64_t retries)
     if (has_line(&o->retry_lines, line)) {
         set_free(model);
     }
+}
+
+static bool is_amid_known_row(const npu_model *model, const actor *a)
+{
+    const moment start = {a->id, core_row_start(a)};
+    return start.time != 0 && clock_follows(model->actors[NPU_CONTROLLER], start) &&
+           (a->is_scheduled || a->turns.awaited != NULL);
+}
+
+/* A core that sleeps until a turn of the next run ends the choices, since no timing does that. */
+void npu_model_finish_rows(npu_model *model)
+{
+    struct orders *o = orders_of(model);
+    if (o->contest_count == 0 || !is_searching(model)) {
+        return;
+    }
+    for (size_t k = 0; k < model->actor_count; k++) {
+        const actor *a = model->actors[k];
+        while (!model->is_stopped && is_amid_known_row(model, a)) {
+            o->notes.has_ended_row = true;
+            if (a->is_scheduled) {
+                schedule_step(model);
+            } else if (!orders_advance(model) && !deadlock_resolve(model) &&
+                       !orders_give_way(model)) {
+                break;
+            }
+        }
+    }
+    turns_learn_rows(model);
 }
 
 /* A rival that is still at work might have come in time, had the others been slower. */

@@ -1,11 +1,13 @@
 #include "core.h"
 
 #include "arithmetic.h"
+#include "clocks.h"
 #include "core_memory.h"
 #include "core_opaque.h"
 #include "unknowns.h"
 
 enum { SLICE = 4096, LOOKS_FOR_SPINNING = 512 };
+enum { MOST_RELEASES_IN_A_ROW = 64, MOST_CYCLES_OF_BOOKKEEPING = 256 };
 enum { ENABLED = 1, IN_RESET = 2 }; /* bits of the control register */
 
 /* A slice is one turn of a core. */
@@ -136,7 +138,10 @@ static bool run_slice(npu_model *model, core *c, slice *turn)
             }
             turn->idle_cycles++;
             break;
-        case NPU_OP_REPEAT: turn->idle_cycles++; break;
+        case NPU_OP_REPEAT:
+            turn->idle_cycles++;
+            c->row_start = 0;
+            break;
         case NPU_OP_UNKNOWN:
             *to = 0;
             c->unknown[in->to] = true;
@@ -223,12 +228,32 @@ static bool call_kernel(npu_model *model, core *c, const npu_instruction *in, sl
     return false;
 }
 
+uint64_t core_row_start(const actor *a)
+{
+    const core *c = (const core *)a;
+    const npu_instruction *in = a->kind == NPU_IS_CORE && c->code != NULL ? &c->code[c->pc] : NULL;
+    return in != NULL && in->opcode == NPU_OP_RELEASE && in->c == 1 ? c->row_start : 0;
+}
+
+static void release(npu_model *model, core *c, lock *l, int32_t value)
+{
+    const uint64_t next_time = clock_next_position(&c->actor) << TICK_BITS;
+    lock_release(model, &c->actor, l, value);
+    if (core_row_start(&c->actor) == 0 || ++c->row_length == MOST_RELEASES_IN_A_ROW) {
+        c->row_start = next_time;
+        c->row_length = 0;
+    }
+}
+
 static bool run_shared(npu_model *model, core *c, slice *turn)
 {
     const npu_instruction *in = &c->code[c->pc];
     const int64_t value = c->slots[in->a];
     if (in->opcode <= NPU_OP_RELEASE && is_steered_blindly(model, c, in)) {
         return false;
+    }
+    if (in->opcode != NPU_OP_RELEASE) {
+        c->row_start = 0;
     }
     switch (in->opcode) {
     case NPU_OP_ACQUIRE:
@@ -248,7 +273,7 @@ static bool run_shared(npu_model *model, core *c, slice *turn)
         if (!lock_may_release(model, &c->actor, lock_named(model, in->b), (int32_t)value)) {
             return false;
         }
-        lock_release(model, &c->actor, lock_named(model, in->b), (int32_t)value);
+        release(model, c, lock_named(model, in->b), (int32_t)value);
         return true;
     case NPU_OP_PUT:
     case NPU_OP_GET: return put_or_get(model, c, in);
@@ -280,6 +305,9 @@ static void step_core(npu_model *model, actor *a)
         const uint32_t cycles = turn.cycles - (c->is_reduced ? 0 : turn.idle_cycles);
         actor_work(model, a, NPU_STATE_WORKING, (cycles + c->kernel_cycles) * MILLI);
     }
+    if (turn.cycles > MOST_CYCLES_OF_BOOKKEEPING) {
+        c->row_start = 0;
+    }
     if (turn.has_stored) {
         actor_wake_all(model, &model->array->spinners);
     }
@@ -291,6 +319,7 @@ void core_control(npu_model *model, core *c)
         memcpy(c->slots, c->slots + c->slot_count, slot_bytes(c));
         memset(c->unknown, 0, c->slot_count + 1);
         c->pc = 0;
+        c->row_start = 0;
         core_streams_begin(&c->streams, (npu_transfer){0});
     }
     actor_wake(model, &c->actor);

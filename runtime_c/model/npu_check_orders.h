@@ -58,12 +58,16 @@ typedef enum {
 
 /* Comes before each run. The first one after a load keeps the choices for those that follow. */
 void npu_model_choose(npu_model *model, const int32_t *numbers, size_t count);
+/* Comes at the start of each run of a search. A host is slow, so each core has by then finished a
+ * row of releases (see core.h) of which the controller knows one. */
+void npu_model_finish_rows(npu_model *model);
 /* Follows the last run's sequence, and lets all that is still held back happen. */
 void npu_model_end_choices(npu_model *model);
 
 /* The log is a list of records, each with these words: the contest, the actor's name and id, the
- * npu_turn_kind, the amount, the lock's value before, the run, the actor's time, and a count. Then
- * come that many times: how far the actor knew each one to be, in the order of their first records.
+ * npu_turn_kind, the amount, the lock's value before, the run, the actor's time, the start of the
+ * row of releases that the turn continues or 0, and a count. Then come that many times: how far the
+ * actor knew each one to be, in the order of their first records.
  * A record whose time is 0 says only that the actor has begun to wait for that turn. */
 const int64_t *npu_model_turns(const npu_model *model, size_t *count);
 
@@ -74,6 +78,7 @@ typedef struct {
     bool was_slow;        /* so that the slowness may have counted */
     bool is_unsettled;    /* the run has given up an order that may be possible */
     bool runs_on;         /* the array did not come to rest after the last run */
+    bool has_ended_row;   /* only the end of a row has put a turn before the next run */
     bool retries_for_ever;
     bool has_blind_poll;  /* firmware has polled for a state that may pass */
     int32_t cut;          /* an actor that was stopped while it might have been moving words */

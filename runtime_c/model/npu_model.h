@@ -200,7 +200,8 @@ typedef enum { /* clang-format off */
     NPU_OP_JUMP,      /* to instruction c */
     NPU_OP_JUMP_IF, NPU_OP_JUMP_UNKNOWN, NPU_OP_JUMP_UNLESS, NPU_OP_ASSERT,
     NPU_OP_ACQUIRE,   /* waits for just the value in slot a; the lock is b: tile address + id */
-    NPU_OP_ACQUIRE_AT_LEAST, NPU_OP_RELEASE,
+    NPU_OP_ACQUIRE_AT_LEAST,
+    NPU_OP_RELEASE,   /* if c is 1, no computation separates it from a release just before it */
     NPU_OP_PUT, NPU_OP_GET, /* a value of the npu_core_stream c, a word to a slot from a on */
     NPU_OP_CALL,      /* raises NPU_EVENT_CALL for c */
     NPU_OP_OPAQUE,    /* is all the code of a core that may do anything */

@@ -117,6 +117,8 @@ bool orders_let_attempt_wait(const npu_model *model, uint32_t line);
 /* turns.c */
 
 void turn_log(npu_model *model, actor *a, int32_t name, turn_facts t, bool is_taken);
+/* The controller learns of each turn that continues a row of releases of which it knows one. */
+void turns_learn_rows(npu_model *model);
 /* Lists the turns that a later run might still overtake. */
 void turns_digest(npu_model *model, struct digest *d);
 void lock_turns_digest(const npu_model *model, struct digest *d);

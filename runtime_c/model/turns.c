@@ -8,7 +8,7 @@
 
 enum { MOST_LOG_WORDS = 1 << 23 };
 /* These are the words of a record. */
-enum { CONTEST, NAME, ID, KIND, AMOUNT, VALUE, RUN, TIME, COUNT, KNOWN };
+enum { CONTEST, NAME, ID, KIND, AMOUNT, VALUE, RUN, TIME, ROW_START, COUNT, KNOWN };
 
 static void append(npu_model *model, int64_t word)
 {
@@ -32,8 +32,9 @@ void turn_log(npu_model *model, actor *a, int32_t name, turn_facts t, bool is_ta
     }
     const int64_t time = is_taken ? (int64_t)clock_tick(a).time : 0;
     const int64_t runs = (int64_t)o->runs, count = (int64_t)o->logged_count;
-    const int64_t head[KNOWN] = {name,    name_of(model, a), a->id, t.kind, t.amount,
-                                 t.value, runs,              time,  count};
+    const int64_t row_start = (int64_t)core_row_start(a);
+    const int64_t head[KNOWN] = {name,    name_of(model, a), a->id, t.kind,    t.amount,
+                                 t.value, runs,              time,  row_start, count};
     for (size_t k = 0; k < KNOWN; k++) {
         append(model, head[k]);
     }
@@ -41,6 +42,29 @@ void turn_log(npu_model *model, actor *a, int32_t name, turn_facts t, bool is_ta
         append(model, (int64_t)clock_time_known(a, o->logged[k]->id));
     }
     o->records++;
+}
+
+/* A core learns nothing within a row, so its own time is all that is new. */
+void turns_learn_rows(npu_model *model)
+{
+    struct orders *o = &model->scheduler->orders;
+    actor *first = model->actors[NPU_CONTROLLER];
+    for (size_t at = 0; at < o->log_words; at += KNOWN + (size_t)o->log[at + COUNT]) {
+        const int64_t *r = &o->log[at];
+        const int32_t who = (int32_t)r[ID];
+        if (r[ROW_START] != 0 && clock_follows(first, (moment){who, (uint64_t)r[ROW_START]}) &&
+            !clock_follows(first, (moment){who, (uint64_t)r[TIME]})) {
+            clock_learn(model, first, (timestamp){NULL, who, (uint64_t)r[TIME]});
+            o->notes.has_ended_row = true;
+        }
+    }
+}
+
+static void add_row(digest *d, int32_t who, uint64_t start)
+{
+    if (start != 0) {
+        digest_mark(d, who, start >> TICK_BITS, start >> TICK_BITS);
+    }
 }
 
 /* Whatever a later run sets off follows all that the controller knows of. */
@@ -58,6 +82,15 @@ void turns_digest(npu_model *model, digest *d)
             digest_actor(d, m.who);
             digest_bytes(d, &r[KIND], (RUN - KIND) * sizeof *r);
             digest_mark(d, m.who, MAX(position, 1), position + is_between_words);
+            add_row(d, m.who, (uint64_t)r[ROW_START]);
+            digest_commit(d);
+        }
+    }
+    for (int32_t id = 0; o->contest_count > 0 && (size_t)id < model->actor_count; id++) {
+        if (core_row_start(model->actors[id]) != 0) {
+            digest_begin(d, "row");
+            digest_actor(d, id);
+            add_row(d, id, core_row_start(model->actors[id]));
             digest_commit(d);
         }
     }

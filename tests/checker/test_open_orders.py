@@ -150,7 +150,7 @@ def test_barrier_locks_that_the_dataflow_orders_cost_one_run(check, runs):
 
 @pytest.mark.parametrize(("is_early", "verdict"), [(True, "safe"), (False, "fault")])
 def test_a_barrier_must_be_left_before_the_next_dispatch_sets_it(check, is_early, verdict):
-    steps = [give("x0"), take("y0") + give("done0")]
+    steps = [give("x0"), give("done0") + take("y0")]
     body = "".join(steps if is_early else steps[::-1])
     cores = column(0, times(2, expect("x0", 1) + body), "", init=(0, 2))
     assert check(whole(cores, "aiex.set_lock(%x0, 1)\n" + AWAIT), dispatches=2).verdict == verdict

@@ -381,8 +381,44 @@ def test_a_race_that_a_full_stream_of_a_core_may_rule_out_is_no_fault(check, wor
     only(check(text, dispatches=1), "data-race", outcome)
 
 
-def test_a_barrier_that_is_released_after_the_last_output(check):
-    wait_for, release = (f"aie.use_lock(%barrier, {how}, 1)\n" for how in ("Acquire", "Release"))
-    late = one_core(wait_for + READ + TAKE + USE + GIVE + release, WRITE + SET)
+WAIT_FOR, RELEASE = (f"aie.use_lock(%barrier, {how}, 1)\n" for how in ("Acquire", "Release"))
+SLOW_HOST = "ends them before the next dispatch"
+
+
+def test_a_barrier_may_be_released_right_after_the_last_output(check):
+    late = one_core(WAIT_FOR + READ + TAKE + USE + GIVE + RELEASE, WRITE + SET)
+    verdict = check(late, [range(3)])
+    assert verdict.ok and SLOW_HOST in str(verdict)
+    early = one_core(WAIT_FOR + READ + RELEASE + TAKE + USE + GIVE, WRITE + SET)
+    for verdict in check(late, [1], dispatches=1), check(early, [1]):
+        assert verdict.ok and SLOW_HOST not in str(verdict)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "func.call @kernel(%spare) : (" + OBJECT + ") -> ()\n",
+        "func.call @pause() : () -> ()\n",
+        "%many = arith.constant 100000 : index scf.for %k = %c0 to %many step %c1 {}\n",
+        "aie.use_lock(%open, Acquire, 0)\n",
+    ],
+)
+def test_a_barrier_that_is_released_after_more_work_may_be_late(check, work):
+    more = f"""func.func private @pause() %open = aie.lock(%tile)
+        %spare = aie.buffer(%tile) : {OBJECT} = dense<0>"""
+    late = one_core(WAIT_FOR + READ + TAKE + USE + GIVE + work + RELEASE, WRITE + SET, more=more)
     assert "before the core's last output" in only(check(late, [1]), "deadlock").help
-    assert check(one_core(wait_for + READ + release + TAKE + USE + GIVE, WRITE + SET), [1]).ok
+
+
+@pytest.mark.parametrize(("idle_trips", "verdict"), [(1, "safe"), (10_000, "fault")])
+def test_a_few_idle_trips_may_lie_between_the_releases(check, idle_trips, verdict):
+    loops = f"""%trips = arith.constant {1 + idle_trips} : index
+        scf.for %outer = %c0 to %trips step %c1 {{
+          scf.for %inner = %outer to %c1 step %c1 {{ {TAKE + READ + USE + GIVE} }} }}\n"""
+    assert check(one_core(WAIT_FOR + loops + RELEASE, WRITE + SET), [1]).verdict == verdict
+
+
+def test_a_barrier_that_is_set_again_in_the_same_dispatch_may_be_released_late(check):
+    text = one_core(WAIT_FOR + READ + TAKE + USE + GIVE + RELEASE, WRITE + SET)
+    start, end = text.index(SET), text.rindex("} }")
+    only(check(text[:end] + text[start:], [1], dispatches=1), "deadlock")

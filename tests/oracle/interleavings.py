@@ -2,6 +2,7 @@
 
 Data moves in whole objects, which are larger than any route can buffer. So a sender ends only once
 its receiver has begun. Two actors race if some state has both at one buffer, and one writes it.
+A host is slow, so no dispatch begins while a core stands between two releases in a row.
 """
 
 from collections import defaultdict
@@ -58,7 +59,8 @@ class State(NamedTuple):
     parameter: int
     locks: tuple
     places: tuple
-    """Each actor has its step, whether that step's words have passed, and its loop's count."""
+    """Each actor has its step, a flag, and its loop's count. A channel's flag says that the step's
+    words have passed, and a core's that the last thing it did was a release."""
     queues: tuple
     """Each shim's channel has its unfinished tasks, as their op and the objects left to move."""
     tokens: tuple
@@ -154,11 +156,21 @@ class _Machine:
             return "data-race"
         return None
 
+    def has_core_amid_releases(self, state):
+        for _, actor, step, (at, has_given, count) in self.steps(state):
+            if step.kind == "again":
+                step = actor.steps[(at - step.amount if count > 1 else at + 1) % len(actor.steps)]
+            if not actor.route and has_given and step.kind == "give":
+                return True
+        return False
+
     def controller_moves(self, state):
         if state.dispatch == self.dispatches:
             return
         if state.op == len(self.design.ops):
-            yield state._replace(op=0, dispatch=state.dispatch + bool(self.dispatches))
+            after = state._replace(op=0, dispatch=state.dispatch + bool(self.dispatches))
+            if after.dispatch == self.dispatches or not self.has_core_amid_releases(state):
+                yield after
             return
         op, after = self.design.ops[state.op], state._replace(op=state.op + 1)
         if op.kind == "parameter":
@@ -193,7 +205,10 @@ class _Machine:
             value = state.locks[lock]
             new = {"take": value - step.amount, "give": value + step.amount, "expect": value}
             if new[step.kind] >= 0 and (step.kind != "expect" or value == step.amount):
-                yield at_step(at + 1)._replace(locks=_put(state.locks, lock, new[step.kind]))
+                has_given = step.kind == "give" and not actor.route
+                yield at_step(at + 1, has_given)._replace(
+                    locks=_put(state.locks, lock, new[step.kind])
+                )
         elif step.kind in ("send", "receive") and not has_passed:
             for shim in self.partners(state, actor.route):
                 (op, left), *others = state.queues[shim]
@@ -204,6 +219,6 @@ class _Machine:
         elif step.kind == "count":
             yield at_step(at + 1, count=state.parameter)
         elif step.kind == "again":
-            yield at_step(at - step.amount if count > 1 else at + 1, count=max(count - 1, 0))
+            yield at_step(at - step.amount if count > 1 else at + 1, has_passed, max(count - 1, 0))
         else:
             yield at_step(at + 1)

@@ -103,6 +103,19 @@ def barrier(rng):
     return Design(_locks(go=0), (_fill(), _drain(), core), shims, tuple(ops), rng.randint(1, 2))
 
 
+def released_barrier(rng):
+    """As in IRON, the core tests the lock, and releases it after its last output."""
+    loop = Step("count"), *_copy(), Step("again", amount=len(_copy()))
+    between = rng.choice([(), (), (), (Step("write", "s"),), (take("turn"), give("turn"))])
+    core = Actor((Step("expect", "go"), *loop, *between, give("go")))
+    ops = []
+    for _ in range(rng.choice([1, 1, 1, 2])):
+        count = rng.randint(1, 2)
+        ops += [Op("parameter", amount=count), Op("set", "go"), *_round(count, rng)]
+    actors, shims = (_fill(), _drain(), core), {"a": "in0", "x": "out0"}
+    return Design(_locks(go=0, turn=1), actors, shims, tuple(ops), rng.randint(1, 2))
+
+
 def _swapped(items, k):
     return (*items[:k], items[k + 1], items[k], *items[k + 2 :])
 
@@ -139,7 +152,7 @@ def _disturb_a_lock(rng, design):
 
 def generate(rng):
     kinds = [rival_cores, two_buffers, rival_senders, merging_packets, mutex, barrier, barrier]
-    design = rng.choice(kinds)(rng)
+    design = rng.choice([*kinds, released_barrier, released_barrier])(rng)
     for _ in range(rng.choice([0, 1, 1, 1, 2])):
         disturb = rng.choice([*[_disturb_an_actor] * 2, _disturb_the_sequence, _disturb_a_lock])
         design = disturb(rng, design)

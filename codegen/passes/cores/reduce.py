@@ -21,6 +21,7 @@ from codegen.passes.cores.constants import can_fail, fold_constants
 from codegen.passes.cores.counters import make_loops_endless, prolong_last_loop, wrap_counters
 from codegen.passes.cores.graph import ACCESSES, WAITS, Block, Program, Step
 from codegen.passes.cores.loops import join_touches, summarize_loops
+from codegen.passes.cores.releases import mark_prompt_releases
 from codegen.passes.cores.unknowns import as_touch, bypass_detours, drop_data, forget, writes_memory
 
 
@@ -43,6 +44,7 @@ def reduce_cores(
     programs = [Program(core) for core in cores]
     could_end, prolonged, filled = [], set[Program](), set[Memory]()
     for program in programs:
+        mark_prompt_releases(program)
         _skip_calls(program, knowledge)
         fold_constants(program)
         could_end.append(make_loops_endless(program))
