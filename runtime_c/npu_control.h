@@ -13,8 +13,11 @@ _Static_assert(-2 >> 1 == -1, "a right shift must keep the sign");
 #define NPU_COUNT(table) (sizeof(table) / sizeof((table)[0]))
 
 /* Inlined, a loop has a constant length and a builder's locals stay in registers. Compilers stop
- * inlining in long builders, so those that take a hint get one. No result depends on it. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+ * inlining in long builders, so those that take a hint get one. No result depends on it.
+ * A loop with many cases gets the opposite hint, or it takes six times as long to compile. */
+#if defined(__GNUC__) && defined(NPU_MANY_CASES)
+#define NPU_HOT static __attribute__((noinline, unused))
+#elif defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #define NPU_HOT static inline __attribute__((always_inline))
 #else
 #define NPU_HOT static inline

@@ -24,7 +24,12 @@ static inline const uint32_t *npu_change(uint32_t *restrict words, uint32_t copy
     for (; groups > 0; groups--) {
         const uint32_t step = group[group[0] > 1 ? 1 + copy : 1];
         const uint32_t *word = group + group[0] + 2;
-        for (group = word + word[-1]; word < group; word++) {
+        group = word + word[-1];
+        for (; group - word >= 4; word += 4) {
+            words[word[0]] += step, words[word[1]] += step;
+            words[word[2]] += step, words[word[3]] += step;
+        }
+        for (; word < group; word++) {
             words[*word] += step;
         }
     }

@@ -15,6 +15,7 @@ from codegen.driver.pipeline import compile_entries
 from codegen.txn.build import build_stream
 from tests.oracle import random_unrolled
 from tests.support.audit import audit
+from tests.support.designs import design
 from tests.support.harness import CC, ROOT, Compiled, emit, need_sanitizers, run, saved
 from tests.support.updates import updates
 
@@ -82,6 +83,24 @@ def test_each_short_form_agrees_with_python_and_updates_in_place(style, tmp_path
     assert [form for form in FORMS[style] if not any(form in c for c in texts)] == []
     seen = Counter(status for each in statuses for status in each)
     assert seen["NPU_OK"] and (len(seen) > 1 or style == "constant")
+
+
+def test_words_that_change_by_half_their_range_are_rolled(tmp_path):
+    values = [0x80000001, 0, 0xFFFFFFFF, 0x7FFFFFFF, 1] * 8
+    same = "aiex.npu.write32(%zero, %one) : i32, i32\n" * 30
+    body = "".join(
+        f"%v{k} = arith.constant {value} : i32\naiex.npu.write32(%zero, %v{k}) : i32, i32\n{same}"
+        for k, value in enumerate(values)
+    )
+    c, statuses = compare(design(body, "%host: memref<4096xi32>"), [[]], tmp_path)
+    assert ("NPU_AGAIN(" in c, statuses) == (True, ["NPU_OK"])
+
+
+@pytest.mark.parametrize("branch", ["first", "last", "dry"])
+def test_a_branch_among_many_tasks_gives_little_code(branch, tmp_path):
+    c, statuses = compare(workload("layers", "480", branch), [[False], [True]], tmp_path)
+    assert statuses == ["NPU_ERR_POOL_EXHAUSTED" if branch == "dry" else "NPU_OK"] * 2
+    assert c.count("npu_append") + c.count("npu_pool_pop") < 100
 
 
 @pytest.fixture(scope="module")

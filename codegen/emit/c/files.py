@@ -16,6 +16,7 @@ from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code
 from codegen.emit.c.max_words import max_words
 from codegen.emit.c.names import COMMON_HEADERS, FIRMWARE_HEADERS, TXN_HEADERS, c_comment
+from codegen.emit.c.rows import MANY_CASES
 from codegen.emit.c.stream_builder import StreamBuilderWriter
 from codegen.emit.c.symbols import Symbols, sharing_order
 from codegen.ir import control as c
@@ -176,6 +177,7 @@ def _builder_view(
         "most_words": most,
         "fills_in": writer.fills_in,
         "has_rolls": writer.has_rolls,
+        "has_many_cases": writer.cases >= MANY_CASES,
         "queues": [(writer.queue(channel), str(channel)) for channel in writer.guarded.values()],
         "cpp": _cpp(program, f"{name}_txn", scalars),
     }

@@ -36,6 +36,9 @@ class FunctionWriter(ABC):
         self.lines: list[str] = []
         self.indent = INDENT
         self.places = 1
+        """The code that is being written stands for this many places in the source."""
+        self.cases = 0
+        """The loops over steps have this many cases in all."""
         self.statuses: set[Code] = set()
         self.guarded: dict[int, Channel] = {}
         """The channels whose queues the guard follows, by their control registers."""

@@ -11,8 +11,11 @@ from codegen.emit.c.layout import packed_rows
 from codegen.ir import control as c
 from codegen.txn.template import Template
 
-SPARSE = 1 / 9
+_SPARSE = 1 / 9
 """A roll may cost this many changes a word. Beyond that, a plain table is clearly faster."""
+_CACHED_WORDS = 4096
+"""A longer period and its copy outgrow a first-level cache, so each change costs more."""
+_COST_BEYOND_THE_CACHE = 4
 _DENSE = 1 / 2
 _SPARE = 1 / 48
 """Each word that a sparse roll saves allows this many changes in dense ones."""
@@ -59,16 +62,16 @@ class Roll(NamedTuple):
 def find_rolls(template: Template) -> list[Roll]:
     """Gives them in the order of their copies. A period may hold the copies of earlier rolls."""
     search = _Search(template)
-    rolls = found = list(search.rolls(range(len(template.entries)), SPARSE))
+    rolls = found = list(search.rolls(range(len(template.entries)), _SPARSE))
     spare = 0.0
     while found:
         spare += _SPARE * sum(
-            (r.times - 1) * r.period_words for r in found if r.cost <= SPARSE * r.period_words
+            (r.times - 1) * r.period_words for r in found if r.cost <= _SPARSE * r.period_words
         )
         found = []
         for ops in _written_ops(rolls, len(template.entries)):
-            for roll in list(search.rolls(ops, SPARSE)) or search.rolls(ops, _DENSE):
-                cost = (roll.times - 1) * max(roll.cost - SPARSE * roll.period_words, 0)
+            for roll in list(search.rolls(ops, _SPARSE)) or search.rolls(ops, _DENSE):
+                cost = (roll.times - 1) * max(roll.cost - _SPARSE * roll.period_words, 0)
                 if cost <= spare:
                     spare -= cost
                     found.append(roll)
@@ -133,6 +136,7 @@ class _Search:
 
     def _roll(self, start: int, period: int, end: int, share: float) -> Roll | None:
         words = self._entries[start + period].start - self._entries[start].start
+        share /= _COST_BEYOND_THE_CACHE if words > _CACHED_WORDS else 1
         first, size = self._offsets[start], self._offsets[start + period] - self._offsets[start]
         kinds, most = self._kinds[start : start + period], share * words - _COST_OF_A_COPY
         times, changing = 1, set[int]()
@@ -211,7 +215,13 @@ def _copy_rows(roll: Roll, line: int, width: int) -> list[str]:
     ]
     for words, steps, fields in roll.groups:
         rows.append(f"/* {', '.join(fields)} */")
-        texts = [str(step) if step >= 0 else f"0U - {-step}" for step in steps]
+        texts = map(_addend, steps)
         cells = [f"NPU_ADD({len(steps)})", *texts, f"NPU_TO({len(words)})", *map(str, words)]
         rows += packed_rows(cells, width)
     return rows
+
+
+def _addend(step: int) -> str:
+    """Words wrap, so a step counts as the nearer of its two readings."""
+    step %= 1 << 32
+    return str(step) if step <= 1 << 31 else f"0U - {(1 << 32) - step}"

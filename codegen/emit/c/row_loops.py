@@ -105,7 +105,7 @@ class RowLoops:
         shapes = [Shape(self._inlined, homes) for _ in bodies]
         keys = [shape.of(body) for shape, body in zip(shapes, bodies, strict=True)]
         last_uses = {var: k for k, shape in enumerate(shapes) for var in shape.variables}
-        inside = Counter(var for body in bodies for var in _mentions(body))
+        inside = Counter(var for shape in shapes for var in shape.mentions)
         outliving = [var for var in homes if inside[var] < self._mentions[var]]
         last_uses.update(dict.fromkeys(outliving, len(bodies)))
         steps = []
@@ -120,6 +120,7 @@ class RowLoops:
         writer, slots = self._writer, _slots(steps, last_uses)
         writer.flush()
         writer.gap()
+        writer.cases += len(set(keys))
         writer.line("/* Steps that differ only in constants share their code. */")
         held = writer.names.fresh("held")
         if slots:

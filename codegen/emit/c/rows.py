@@ -14,6 +14,8 @@ from codegen.txn.template import Hole
 
 LONG = 48
 """A body of fewer statements is written as it is, and so are the holes among fewer ops."""
+MANY_CASES = 24
+"""From this many shapes of steps on, a builder calls the runtime rather than inline it."""
 
 
 class Rows:

@@ -13,11 +13,12 @@ from codegen.ir import expr as x
 from codegen.ir.expr import Int, Node, Var
 from codegen.ir.ops import kinds_in
 
-_RECORDS = kinds_in(c.Statement) | {c.Carried, c.HostAddress}
 _OPERANDS = frozenset(
     "address first id ids lower mask offset_bytes repeat second token upper value words".split()
 )
 """These fields of statements take run-time values, so their constants may come from a row."""
+_KINDS: frozenset[Any] = kinds_in(c.Statement) | {c.Carried, c.HostAddress}
+_RECORDS = {kind: [name in _OPERANDS for name in kind._fields] for kind in _KINDS}
 _FIXED_RIGHT = x.DIVISIONS | {"<<", ">>", "signed", "unsigned"}
 """These operators need a constant on their right, or are much faster with one."""
 
@@ -34,6 +35,8 @@ class Shape:
         self._inlined, self._renamed = inlined, renamed
         self.variables: dict[Var, int] = {}
         """Those of `renamed` that have been met, in order. Others must be the very same."""
+        self.mentions: list[Var] = []
+        """It has each of them as often as it has been met."""
 
     def of(self, part: Any, is_operand: bool = True) -> object:
         kind = type(part)
@@ -44,6 +47,7 @@ class Shape:
                 return self.of(self._inlined[part])
             if part not in self._renamed:
                 return part
+            self.mentions.append(part)
             number = self.variables.setdefault(part, len(self.variables))
             return number, part.bits, _span(part.low, part.high)
         if kind is Node:
@@ -53,8 +57,7 @@ class Shape:
         if kind is tuple:
             return tuple([self.of(item, is_operand) for item in part])
         if kind in _RECORDS:
-            fields = zip(part._fields, part, strict=True)
-            return kind, *[self.of(item, name in _OPERANDS) for name, item in fields]
+            return kind, *map(self.of, part, _RECORDS[kind])
         return None if kind is str or isinstance(part, Loc) else part
 
 
