@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from codegen.devices import Device
 from codegen.devices.registers import register_name
@@ -10,13 +10,14 @@ from codegen.devices.tiles import Field, TileKind
 from codegen.emit.c.names import c_comment
 from codegen.ir import control as c
 from codegen.ir import sequence as ir
+from codegen.ir.design import Channel
 from codegen.ir.expr import Expr, Int, Node
 
 
 def heading(statement: c.Effect | ir.WaitQueueNotFull | c.UpdateQueue, device: Device) -> str:
     match statement:
         case c.Push() | c.RouteToken():
-            text = f": push to {statement.channel}"
+            text = _push_to(statement.channel)
         case c.WriteBd():
             text = f": {c_comment(statement.label)}"
         case c.TakeTokens():
@@ -32,6 +33,11 @@ def heading(statement: c.Effect | ir.WaitQueueNotFull | c.UpdateQueue, device: D
         case _:
             text = ""
     return f"/* line {statement.loc.line}{text} */"
+
+
+@lru_cache(256)
+def _push_to(channel: Channel) -> str:
+    return f": push to {channel}"
 
 
 def without_address(statement: c.WriteBd) -> tuple[Int, ...]:
@@ -53,14 +59,20 @@ def _constant_fields(kind: TileKind, words: tuple[Int, ...]) -> str:
 
 def word_fields(kind: TileKind, index: int, word: Int) -> str:
     """Lists the fields that one word of a descriptor may set, with their values if constant."""
-    texts = []
-    for name, field in sorted(kind.bd_fields.items(), key=lambda item: item[1].shift):
-        parts = [part for part in _parts(word) if field.word == index and may_set(part, field)]
+    texts, all_parts = [], _parts(word)
+    for name, field in _fields_of_word(kind, index):
+        parts = [part for part in all_parts if may_set(part, field)]
         if any(isinstance(part, Expr) for part in parts):
             texts.append(name)
         elif value := sum(field.of(part) for part in parts if isinstance(part, int)):
             texts.append(f"{name} {value:#x}" if name == "address" else f"{name} {value}")
     return ", ".join(texts)
+
+
+@cache
+def _fields_of_word(kind: TileKind, index: int) -> list[tuple[str, Field]]:
+    fields = (item for item in kind.bd_fields.items() if item[1].word == index)
+    return sorted(fields, key=lambda item: item[1].shift)
 
 
 def may_set(word: Int, field: Field) -> bool:

@@ -100,14 +100,15 @@ class _Search:
         self._work = 0
 
     def rolls(self, ops: range, share: float) -> Iterator[Roll]:
-        start = ops.start
+        start = latest = ops.start
         while (start := self._task_start(start, ops.stop)) < ops.stop:
             self._work = 0
             if roll := self._best(start, ops.stop, share):
                 yield roll
-                start = roll.copies.stop
+                start = latest = roll.copies.stop
             else:
-                start += 1 + self._work // _WORK_AN_OP
+                # The longer nothing has been found, the more ops are passed over.
+                start += 1 + max(self._work // _WORK_AN_OP, (start - latest) // 4)
 
     def _task_start(self, start: int, end: int) -> int:
         """A period reads best from the start of a descriptor, if one is near."""
