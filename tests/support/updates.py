@@ -38,8 +38,7 @@ def updates(text, steps, capacity=1 << 16, sanitize=False, **options):
             #define COUNT {len(types)}
             #define ARGUMENTS {arguments}
             #define MAX_WORDS {"seq_TXN_MAX_WORDS" if bound else "NPU_MAX_WORDS"}
-            #include "{ROOT / "tests/emit/updates.c"}"
-            """
+            #include "{ROOT / "tests/emit/updates.c"}"\n"""
         )
         run(*CC, *STRICT, *(SANITIZE if sanitize else []), "main.c", "-o", "main", cwd=folder)
         script = "\n".join(" ".join([step[0], *(str(int(n)) for n in step[1:])]) for step in steps)
