@@ -13,7 +13,7 @@ import codegen
 
 def firmware(folder: Path, targets: Targets) -> None:
     print("Firmware on Cortex-R5, Thumb-2, -Os, runtime included")
-    workload(folder, "pingpong")
+    text = workload(folder, "pingpong").read_text()
     (folder / "layers.mlir").write_text(workload(folder, "layers", "3600").read_text())
     examples, out = HERE.parent / "examples/firmware", folder / "firmware"
     settings = [f"PYTHON={sys.executable}", f"OUT={out}", f"DESIGNS={folder}"]
@@ -27,9 +27,11 @@ def firmware(folder: Path, targets: Targets) -> None:
     stack = large.stacks["layers_run"]
     print(f"  layers 3600: {large.code / 3600:.1f} bytes a task, {stack} of stack")
 
+    source = folder / "scattered.mlir"  # Evenly spaced blocks would be folded into one transfer.
+    scattered = "%square = arith.muli %k, %k : i32\n%at = arith.andi %square, %block"
+    source.write_text(text.replace("%at = arith.muli %k, %block", scattered))
     for flag, limit in (False, 9), (True, 2):
         own = folder / f"counted_{flag}"
-        source = workload(folder, "pingpong")
         codegen.emit_c(source, own, name="pingpong", backend="firmware", optimize=flag)
         output(*CC, "-std=c11", f"-I{own}", HERE / "count_accesses.c", "-o", own / "count")
         writes, reads = output(own / "count").split()

@@ -29,10 +29,8 @@ class Targets:
         self.missed = 0
 
     def judge(self, what: str, value: float, limit: float, unit: str) -> None:
-        self._say(
-            f"{what}: {value:,.{4 if value < 1e4 else 7}g} {unit} (at most {limit:g}",
-            value <= limit,
-        )
+        shown = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+        self._say(f"{what}: {shown} {unit} (at most {limit:g}", value <= limit)
 
     def demand(self, what: str, value: float, limit: float, unit: str) -> None:
         self._say(f"{what}: {value:.3g} {unit} (at least {limit:g}", value >= limit)
