@@ -41,7 +41,7 @@ def compiler(folder: Path, targets: Targets) -> None:
 
 def compiled(folder: Path, targets: Targets) -> None:
     print("codegen emit and cc -O2 together")
-    limits = {"decode": 5, "layers 3600 last": 8, "layers 3600 first": 8}
+    limits = {"decode": 5, **{f"layers 3600 {branch}": 8 for branch in ("dry", "last", "first")}}
     for name, limit in limits.items():
         source = workload(folder, *name.split())
         emitting = min(_emit(source) for _ in range(3)).seconds
