@@ -151,6 +151,10 @@ def test_a_task_that_is_started_again_keeps_its_descriptor():
     assert shape(carried) == "1x1 1x1 1x1 1x1"
 
 
+def test_a_wait_that_no_push_ends_is_left_alone():
+    assert shape(run_of([0, 8]) + "aiex.npu.dma_wait {symbol = @out}\n") == "1x1 w 1x1 w w"
+
+
 def test_an_error_is_the_one_without_the_optimiser():
     def error(**options):
         with pytest.raises(codegen.CodegenError) as caught:

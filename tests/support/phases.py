@@ -113,12 +113,22 @@ def _memcpy(lane, offset, trip):
         {{id = {id}, metadata = @c{lane.on}, issue_token = {token}}} : memref<{WORDS}xi32>\n"""
 
 
+def fifos(k, size, depth):
+    """With nothing but these, a wait need not order a push."""
+    kind = f"{depth} : i32) : !aie.objectfifo<memref<{size}xi32>>"
+    return f"""%mem{k} = aie.tile({k}, 1)
+    aie.objectfifo @c{k}MM2S0(%shim{k}, {{%mem{k}}}, {kind}
+    aie.objectfifo @c{k}S2MM0(%mem{k}, {{%shim{k}}}, {kind}
+    aie.objectfifo.link [@c{k}MM2S0] -> [@c{k}S2MM0]([] [])\n"""
+
+
 def generate(rng):
     """The sequence takes `%n`, from 0 to `MOST_TRIPS`, even if it does not use it."""
-    stages = [rng.choice([wire, through_memtile, adder]) for _ in range(rng.randint(1, 2))]
+    kinds = [fifos] if rng.random() < 0.3 else [wire, through_memtile, adder]
+    stages = [rng.choice(kinds) for _ in range(rng.randint(1, 2))]
     size = rng.choice([4, 32, 64])
     declarations = "".join(stage(k, size, rng.randint(1, 3)) for k, stage in enumerate(stages))
-    for k in range(len(stages)):
+    for k in () if fifos in stages else range(len(stages)):
         for way, index in ("S2MM", 0), ("MM2S", 0), ("MM2S", 1):
             declarations += f"aie.shim_dma_allocation @c{k}{way}{index}(%shim{k}, {way}, {index})\n"
     writer, is_constant = _Writer(rng, stages, size), rng.random() < 0.5

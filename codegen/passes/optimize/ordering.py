@@ -85,6 +85,8 @@ class Timeline:
         """The barriers at these positions may push."""
         self._survey = survey
         self._tokens = _foreign(tokens)
+        self._channels: dict[int, Channel] = {}
+        """Each device has its own object for a channel. These were used last."""
         self._open_waits: dict[Channel, Wait] = {}
         """These have ordered nothing so far."""
         self._unproven: dict[Channel, list[Transfer]] = {}
@@ -103,6 +105,11 @@ class Timeline:
         survey = self._survey
         task = self.configures.get(op.task) if type(op) is ir.Start else None
         event = survey.event(op, task)
+        if event:
+            known = self._channels.get(event.channel.control, event.channel)
+            self._channels[event.channel.control] = event.channel
+            if known is not event.channel:
+                self._barrier(position - 1, op, "another device's use of their channel")
         if event is None or event.channel.pool not in survey.open_pools:
             what = "a transfer that is left alone" if event else "a loop, a branch or a raw op"
             self._barrier(position, op, what)
@@ -135,8 +142,8 @@ class Timeline:
         wait = Wait(position, self._tokens[channel.control].popleft())
         if wait.transfer:
             wait.transfer.wait = wait
-            if wait.transfer is self.transfers[channel][-1]:
-                self._unproven.pop(channel, None)
+            if wait.transfer is self.transfers[wait.transfer.task.channel][-1]:
+                self._unproven.pop(wait.transfer.task.channel, None)
         if earlier := self._open_waits.get(channel):
             earlier.is_needless = True
         self._open_waits[channel] = wait

@@ -133,7 +133,7 @@ class Joiner:
             return None
         stack = stacked(here.walk, step, limits) if step else None
         most = stack.most if stack else 1 if step else MOST_RUNS // runs
-        if most < 2 and step >= 0:
+        if most < 2 and step >= 0 and not self._objection(first, first, second):
             self._note(_TOO_FAR, second)
         parts = self._run(
             transfers,

@@ -95,6 +95,7 @@ class Survey:
             self._has_barrier_after_push |= is_repeated or bool(self._pushes)
             return
         key = event.channel.control
+        self._channels.setdefault(event.channel, op.loc)
         if is_split:
             self._split.add(event.channel)
         if event.kind is QueueEvent.PUSH:
