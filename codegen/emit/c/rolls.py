@@ -13,9 +13,6 @@ from codegen.txn.template import Template
 
 _SPARSE = 1 / 9
 """A roll may cost this many changes a word. Beyond that, a plain table is clearly faster."""
-_CACHED_WORDS = 4096
-"""A longer period and its copy outgrow a first-level cache, so each change costs more."""
-_COST_BEYOND_THE_CACHE = 4
 _DENSE = 1 / 2
 _SPARE = 1 / 48
 """Each word that a sparse roll saves allows this many changes in dense ones."""
@@ -137,7 +134,6 @@ class _Search:
 
     def _roll(self, start: int, period: int, end: int, share: float) -> Roll | None:
         words = self._entries[start + period].start - self._entries[start].start
-        share /= _COST_BEYOND_THE_CACHE if words > _CACHED_WORDS else 1
         first, size = self._offsets[start], self._offsets[start + period] - self._offsets[start]
         kinds, most = self._kinds[start : start + period], share * words - _COST_OF_A_COPY
         times, changing = 1, set[int]()
