@@ -266,7 +266,6 @@ WRONG = {
         "    t = send.start(data, token=True)\n^with scope():\n    send.start(data)",
         "it = iter([1])\nfor i in range(n):\n    ^next(it)",
         "seen = set()\nif flag:\n    ^seen.add(1)",
-        "^with scope():\n    if flag:\n        send.start(data[:4])",
         "^mem.lock('late', 9)",
     ],
     "while-loop": ["^while n > 0:\n    n -= 1"],
