@@ -92,6 +92,14 @@ def _optimizing(module: str, function: str, leaves: object) -> Pass:
     return Pass(function.replace("_", "-"), run, leaves, needs_no_errors=leaves is c.Statement)
 
 
+def _check_ranges(program: c.Program, _: Options, report: Report) -> c.Program:
+    if not any(program.declared):
+        return program
+    from codegen.passes.control.sure_failures import refuse_sure_failures
+
+    return refuse_sure_failures(program, report)
+
+
 def _check_loader(program: c.Program, options: Options, report: Report) -> c.Program:
     return check_patches(program, report) if options.loader == "elf" else program
 
@@ -110,6 +118,7 @@ PASSES = (
     Pass("exact-polls", lambda s, o, r: make_polls_exact(s), ir.PlacedOp),
     Pass("guard-queues", lambda s, o, r: guard_queues(s, r, o.queue_guard), ir.GuardedOp, "guard"),
     Pass("lower", lambda s, o, r: lower(s, r, o.loose_types), c.Statement, "lower"),
+    Pass("check-ranges", _check_ranges, c.Statement, needs_no_errors=True),
     Pass("check-loader", _check_loader, c.Statement, needs_no_errors=True),
     _optimizing("unchanged_descriptors", "drop_unchanged_descriptors", c.Statement),
     _optimizing("controller_ids", "set_controller_ids_once", c.Statement),

@@ -243,6 +243,8 @@ class Program(NamedTuple):
     probes: Probes | None = None
     writes_changes: bool = False
     """Firmware writes only those words of a descriptor that change."""
+    hides_asserts: bool = False
+    """An assert of the user's is left out, since an earlier check may have made it needless."""
 
 
 def bodies(statement: Statement) -> tuple[Body, ...]:

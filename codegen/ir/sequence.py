@@ -470,6 +470,8 @@ class Sequence:
         """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """Each run-time pool starts with these ids, and gives them out in this order."""
+        self.hides_asserts = False
+        """Its reader has left out an assert that an earlier check may have made needless."""
         self.withheld: dict[Pool, list[int]] = {}
         """No task is given these ids, which are kept for splitting at run time."""
 

@@ -44,6 +44,11 @@ class Builder:
         self.region = Region()
         self.has_lost_types = False
         """A NumPy scalar or an enum's member has become part of a run-time value."""
+        self.has_narrowed = False
+        """A check has narrowed the range of a run-time value."""
+        self.decided = 0
+        """So many comparisons of run-time values have been decided by their ranges since then."""
+        self.hides_asserts = False
         self.shown: int | None = None
         """How many run-time values the text being printed names, or None if there is no text."""
         self._source = loc.source

@@ -52,7 +52,9 @@ def read_sequence(
         body = dce(ir.Block(tuple(builder.region.ops)))
         require_replica_ids(group, body, design.require_static_ids)
     name = sequence._function.__name__
-    return ir.Sequence(name, design.design, tuple(buffers), tuple(scalars), body, loc, group)
+    read = ir.Sequence(name, design.design, tuple(buffers), tuple(scalars), body, loc, group)
+    read.hides_asserts = builder.hides_asserts
+    return read
 
 
 def _annotation(sequence: SequenceFunction, arg: ast.arg) -> Any:

@@ -176,7 +176,9 @@ class Interpreter(Expressions):
         self.set_variable(node.name, function, frame)
 
     def _Assert(self, node: ast.Assert, frame: Frame) -> None:
+        decided = self.builder.decided
         holds = self.truth(self.value(node.test, frame))
+        self.builder.hides_asserts |= self.builder.decided > decided
         if holds is not True:
             self.at(node, frame)
             self._demand(holds, ast.unparse(node.test), node.msg)
@@ -228,7 +230,11 @@ class Interpreter(Expressions):
 
     def _If(self, node: ast.If, frame: Frame, block: list[ast.stmt], after: int) -> bool:
         """Gives True if it has also run the rest of the block, in the side that goes on."""
+        decided = self.builder.decided
         test, sides = self.truth(self.value(node.test, frame)), [node.body, node.orelse]
+        if self.builder.decided > decided:
+            raises = (side and _always((ast.Raise,), side[-1]) for side in sides)
+            self.builder.hides_asserts |= any(raises)
         if not isinstance(test, Int):
             with self._optional():
                 self._block(node.body if test else node.orelse, frame)

@@ -44,7 +44,10 @@ def _operator(name: str, is_mirrored: bool = False) -> Any:
             if name in ("+", "-") and self.is_bool and is_bool(number(other)):
                 require_plain_type()
         a, b = self, number(other)
-        return _OPERATORS[name](*((b, a) if is_mirrored else (a, b)))
+        result = _OPERATORS[name](*((b, a) if is_mirrored else (a, b)))
+        if type(result) is bool:
+            current().decided += current().has_narrowed
+        return result
 
     return apply
 
@@ -334,6 +337,7 @@ def require_within(value: Number, least: int, most: int, code: Code, what: str) 
     if low < least or high > most:
         current().add(ir.Require(operand(value), least, most, code, what, current().place))
         value.narrow(least, most)
+        current().has_narrowed = True
 
 
 def require_multiple(value: Number, divisor: int, code: Code, what: str) -> None:

@@ -28,6 +28,7 @@ class Context(Checker):
         self.loose_types = loose_types
         self.host_buffers = HostBuffers(sequence.buffers, loose_types)
         self.values: dict[ir.Value, Int] = {}
+        self.hides_asserts = sequence.hides_asserts
         self.needs_firmware = sequence.group != ControllerGroup()
 
     def get(self, operand: ir.Operand) -> Int:

@@ -37,6 +37,7 @@ def lower(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> c
         sequence.loc,
         sequence.group,
         ctx.needs_firmware,
+        hides_asserts=ctx.hides_asserts,
     )
 
 
@@ -144,6 +145,7 @@ class _Lowering:
 
     def _assert(self, op: ir.Assert) -> None:
         ctx, holds = self.ctx, self.ctx.get(op.holds)
+        ctx.hides_asserts |= holds == 1 and op.code is Code.ASSERTION
         if holds == 0:
             if not self._loops and not self._branches:
                 raise ctx.error(op.code, f"{op.what} must {op.rule}, and never does")

@@ -24,6 +24,7 @@ from codegen.ir.expr import Int
 from codegen.support import limits
 
 _Transfer = ir.Configure | ir.Memcpy
+_MOST_RUNS = limits.PUSHES_PER_START * (MAX_REPEAT + 1)
 _LARGEST_I32 = (1 << 31) - 1
 
 
@@ -242,7 +243,7 @@ def _changes(plan: _Plan, is_frugal: bool) -> dict[int, list[ir.Op]]:
         changes[id(op)] = [op._replace(bds=tuple(bds), repeat=0 if moves_count else op.repeat)]
         if moves_count and (type(op.repeat) is not int or op.repeat < 0):
             what = f"{op.result}: the repeat count"
-            check = ir.Require(op.repeat, 0, x.INT64_MAX, Code.REPEAT_RANGE, what, op.loc)
+            check = ir.Require(op.repeat, 0, _MOST_RUNS - 1, Code.REPEAT_RANGE, what, op.loc)
             changes[id(op)].insert(0, check)
     return changes
 
