@@ -91,6 +91,7 @@ def fits(dims: list[Dim], linear: Int, limits: PatternLimits) -> Int:
     """Whether one descriptor holds the four dimensions as they are written."""
     *inner, own = dims
     strided = x.all_of(wraps_fit(dims, limits), *(_steps(dim, limits) for dim in inner))
+    strided = x.all_of(strided, _is_short(inner, limits))
     iterates = x.all_of(x.compare("<=", own.size, limits.iterations), _steps(own, limits))
     repeats = x.all_of(x.compare("<=", own.size, limits.plain_runs), x.equal(own.stride, 0))
     return x.all_of(x.any_of(linear, strided), x.any_of(iterates, repeats))
@@ -150,10 +151,34 @@ def pushes(layout: Layout, rounds: Int, let: Let) -> Pushes:
     )
 
 
+def copies(runs: Int, most: int) -> Int:
+    """Gives the length of the chain for so many like runs. Two pushes need none."""
+    if x.high(runs) <= 2 * _RUNS or most == 1:
+        return 1
+    wanted = (runs + MAX_REPEAT) // _RUNS
+    count = x.select(x.compare("<=", wanted, most), x.known(wanted, 1, most), most)
+    return x.select(x.compare(">", runs, 2 * _RUNS), count, 1)
+
+
+def pushes_of_copies(runs: Int, count: Int, let: Let) -> Pushes:
+    """Only the first push of the whole chain follows one at `entry`."""
+    last = let("last_run", x.known(runs // count, 1, x.WORD_MAX) - 1)
+    odd = let("odd_runs", x.divide("%", runs, count))
+    entry = x.select(x.equal(odd, 0), 0, x.known(count - odd, 0, x.high(count) - 1))
+    return Pushes(last // _RUNS, MAX_REPEAT, x.divide("%", last, _RUNS), entry)
+
+
 def _steps(dim: Dim, limits: PatternLimits) -> Int:
     """Whether a step field can hold the stride."""
     is_held = x.all_of(x.compare(">=", dim.stride, 1), x.compare("<=", dim.stride, limits.stride))
     return x.any_of(x.equal(dim.size, 1), is_held)
+
+
+def _is_short(dims: list[Dim], limits: PatternLimits) -> Int:
+    """Whether one run can cover these dimensions. A shim's runs are long enough for any use."""
+    if limits.length // limits.grain * limits.grain_words > x.WORD_MAX // 2:
+        return 1
+    return x.compare("<=", product(dim.size for dim in dims), limits.length)
 
 
 def _counts(dim: Dim, limits: PatternLimits) -> Int:
@@ -196,8 +221,9 @@ def _arrange(
     """`dims` are the four dimensions of one run, and `own` is the one that counts runs."""
     has_wraps = (1, x.compare("<=", dims[0].size, limits.row), wraps_fit(dims, limits), 0)
     holds: list[Int] = [1]
-    for dim, wraps in zip(dims, has_wraps, strict=True):
-        is_held = x.any_of(x.equal(dim.size, 1), x.all_of(wraps, _steps(dim, limits)))
+    for d, (dim, wraps) in enumerate(zip(dims, has_wraps, strict=True)):
+        is_short = _is_short(dims[: d + 1], limits) if d else 1
+        is_held = x.any_of(x.equal(dim.size, 1), x.all_of(wraps, is_short, _steps(dim, limits)))
         holds.append(x.all_of(holds[-1], is_held))
     inner, rest = [], []
     for d, (dim, is_held) in enumerate(zip(dims, holds[1:], strict=True)):
@@ -209,6 +235,7 @@ def _arrange(
 
     # Too many runs become one, if the descriptor has a dimension to spare.
     has_room = x.all_of(holds[2], has_wraps[2], *(x.equal(dim.size, 1) for dim in dims[2:]))
+    has_room = x.all_of(has_room, _is_short([*dims[:2], own], limits))
     is_long = x.compare(">", own.size, limits.iterations)
     joins = let("joins_runs", x.all_of(is_long, has_room, _steps(own, limits)))
     inner[2] = _chosen(joins, own, inner[2])

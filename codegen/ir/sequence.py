@@ -112,21 +112,31 @@ DIMENSIONS = 4
 """A descriptor's pattern has this many dimensions."""
 
 
+class Way(Enum):
+    """How far lowering may go in splitting a descriptor."""
+
+    CHAIN = "chain"
+    """Its runs stay as they are."""
+    REGROUP = "regroup"
+    """Its runs may change, since each of its starts has a `Rounds`."""
+    COPY = "copy"
+    """All its runs are alike, so a chain of its copies makes a long repeat take fewer pushes."""
+
+
 class Split:
     """It marks a descriptor that lowering splits, as `analysis.layouts` says."""
 
-    __slots__ = ("further", "is_bounded", "regroups")
+    __slots__ = ("further", "needed", "way")
 
-    def __init__(self, regroups: bool, further: int, is_bounded: bool) -> None:
-        self.regroups = regroups
-        """Its runs may change, since each of its starts has a `Rounds`."""
+    def __init__(self, way: Way, further: int, needed: int) -> None:
+        self.way = way
         self.further = further
-        """It takes at most so many further descriptors."""
-        self.is_bounded = is_bounded
-        """The user has given its values ranges, and so means them to take that many."""
+        """It can use so many further descriptors."""
+        self.needed = needed
+        """The ranges that the user has given its values call for so many of those."""
 
     def __repr__(self) -> str:
-        return f"{'regrouped' if self.regroups else 'chained'}+{self.further}"
+        return f"{self.way.value}+{self.further}"
 
 
 class SpareIds(NamedTuple):
@@ -170,6 +180,8 @@ class Bd(NamedTuple):
     split: Split | None = None
     spare: SpareIds = SpareIds()
     """The further descriptors of its `split` have these ids."""
+    repeat: Operand | None = None
+    """All starts of a descriptor that is copied have this count, or else its fourth size runs."""
 
 
 class Configure(NamedTuple):
@@ -202,6 +214,7 @@ class Rounds(NamedTuple):
     leading_repeat: Value | None
     entry: Value | None
     most_leading: int
+    channel: Channel
     split: Split | None
     repeat: Operand | None
     """With None, the task runs once through its fourth dimension."""

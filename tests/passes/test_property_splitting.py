@@ -28,8 +28,9 @@ def draw(rng, transfer, names):
             words = rng.choice([0, 0, step, step + 1, step // 2] if name in large else [1, 2, 7])
             operands[name] = words * grain
     if not transfer.is_memcpy:
+        times = rng.choice([257, 513, 1031, 4096, 4099]) if operands["s3"] == 1 else 1
         operands["length"] = min(prod(operands[name] for name in SIZES[:3]), 2**31 - 1)
-        operands["repeat"] = operands["s3"] * rng.choice([1, 1, 1, 2, 3]) - 1
+        operands["repeat"] = operands["s3"] * rng.choice([1, 1, 1, 2, 3, times]) - 1
     return transfer._replace(operands=operands)
 
 

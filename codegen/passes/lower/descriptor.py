@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, cast
 
+from codegen.analysis import layouts
 from codegen.devices import tiles as hw
 from codegen.devices import txn
 from codegen.devices.limits import pattern_limits
@@ -18,7 +19,7 @@ from codegen.ir.expr import WORD_MAX, Int, Var
 from codegen.ir.sequence import Access
 from codegen.passes.lower.context import FURTHEST, LOOSE_TYPES_HELP, Context
 from codegen.passes.lower.pattern import Get, constant, lower_pattern, lower_static_pattern
-from codegen.passes.lower.pieces import Pieces
+from codegen.passes.lower.pieces import Pieces, runs_of
 
 _WORDS_ONLY = "a DMA addresses whole 32-bit words"
 _Words = tuple[Int, ...]
@@ -31,12 +32,14 @@ class _Written(NamedTuple):
     words: _Words
     fields: dict[str, Int]
     start: Int
+    extent_words: Int
 
 
 class Descriptors:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.pieces: dict[ir.Split | None, Pieces] = {}
+        self.chains: dict[ir.Split | None, tuple[Pieces | None, Int]] = {}
+        """Each descriptor that is split has become so many."""
         self._constant_shapes: dict[tuple[object, ...], tuple[_Words, Int]] = {}
 
     def lower(self, op: ir.PlacedBd) -> None:
@@ -44,12 +47,10 @@ class Descriptors:
         if bd.is_vacant:
             return
         ctx.subject = "dma_memcpy_nd" if op.is_memcpy else f"%{op.name}"
-        if bd.split:
-            pieces = self.pieces[bd.split] = Pieces(ctx, op, bd.split)
-            words, extent = (
-                channel.tile.bd_words(_option_fields(channel.tile, bd, op.loc)),
-                pieces.extent_words,
-            )
+        pieces = Pieces(ctx, op, bd.split) if bd.split and bd.sizes else None
+        if pieces:
+            options = _option_fields(channel.tile, bd, op.loc)
+            words, extent = channel.tile.bd_words(options), pieces.extent_words
         else:
             words, extent = self._shape(op)
         start = self._start(op, extent)
@@ -58,28 +59,34 @@ class Descriptors:
         if op.next_id is not None:
             fields |= _link_fields(ctx.bd_id(op.next_id, channel, "the next descriptor's id"))
         if bd.split:
-            self._chain(op, pieces, _Written(id, words, fields, start))
+            self._chain(op, pieces, _Written(id, words, fields, start, extent))
         else:
             self._write(op, id, words, fields, start, start)
 
-    def _chain(self, op: ir.PlacedBd, pieces: Pieces, whole: _Written) -> None:
-        """The first piece acquires the lock. The last releases it, and has the link."""
-        ctx, count, ids = self._ctx, pieces.count, op.channel.pool.ids
-        spare = ctx.get(op.bd.spare.first)
+    def _chain(self, op: ir.PlacedBd, pieces: Pieces | None, whole: _Written) -> None:
+        """The first piece acquires the lock and the last releases it, but each copy does both."""
+        ctx, split, ids = self._ctx, op.bd.split, op.channel.pool.ids
+        spare, are_copies = ctx.get(op.bd.spare.first), split and split.way is ir.Way.COPY
+        if pieces and not are_copies:
+            count = pieces.count
+        else:
+            runs = runs_of(ctx, op.bd.repeat, pieces)
+            count = ctx.let(f"{op.name}_copies", layouts.copies(runs, 1 + op.bd.spare.length))
+        self.chains[split] = pieces, count
 
         def write(position: Int) -> None:
-            fields, offset = pieces.piece(position)
+            fields, offset = pieces.piece(0 if are_copies else position) if pieces else ({}, 0)
             is_last = x.equal(count, position + 1)
             for name, value in whole.fields.items():
                 holds = x.equal(position, 0) if name.startswith("lock_acquire") else is_last
-                fields[name] = x.select(holds, value, 0)
+                fields[name] = x.select(1 if are_copies else holds, value, 0)
             if is_last != 1:
                 link = _link_fields(x.known(spare + position, ids[0], ids[-1]))
                 fields |= {k: x.select(is_last, whole.fields.get(k, 0), v) for k, v in link.items()}
             id = whole.id
             if position != 0:
                 id = ctx.let(f"{op.name}_bd", x.known(spare + position - 1, ids[0], ids[-1]))
-            end = x.high(whole.start) + 4 * x.high(pieces.extent_words) - 4
+            end = x.high(whole.start) + 4 * x.high(whole.extent_words) - 4
             end = min(end, (ctx.host_buffers.limit(op.bd.view.buffer) or FURTHEST + 1) - 4)
             start = whole.start
             if offset != 0:

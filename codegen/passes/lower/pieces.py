@@ -32,8 +32,9 @@ class Pieces(PatternLowering):
         self.own_runs = ctx.within(self.own_runs, 1, x.WORD_MAX, Code.SIZE_RANGE, size_name(3))
         self.match_length(given, total, total)
         self.extent_words = self._extent(ctx.host_buffers.limit(op.bd.view.buffer))
+        self.regroups = split.way is ir.Way.REGROUP
         dims = list(map(Dim, (*self.sizes[:3], self.own_runs), self.strides))
-        layout = layouts.lay_out(dims, linear, self.limits, split.regroups, self.let)
+        layout = layouts.lay_out(dims, linear, self.limits, self.regroups, self.let)
 
         most, what = 1 + op.bd.spare.length, "the number of descriptors that the pattern takes"
         help = "a packet cannot be divided" if op.bd.packet else _FEWER
@@ -45,8 +46,7 @@ class Pieces(PatternLowering):
         elements = x.select(layout.linear, total, size) if is_merged else size
         self.length(self.let("count", elements), "the product of the three inner sizes")
         self._walk(layout)
-        self._regroups = split.regroups
-        if not split.regroups:
+        if not self.regroups:
             self.iteration(layout.outer.size)
 
     def _extent(self, buffer_bytes: int | None) -> Int:
@@ -107,7 +107,7 @@ class Pieces(PatternLowering):
             if position != 0:
                 steps.append((x.divide("%", position, link.size), link.stride))
                 position = position // link.size
-        if self._regroups:
+        if self.regroups:
             turn, runs = x.known(position, 0, x.high(lanes) - 1), size // lanes
             if layout.odd_lanes != 0:
                 turn = self.let("turn", turn + layout.odd_lanes)
@@ -122,30 +122,44 @@ class Pieces(PatternLowering):
         return Piece(dict(self.fields), x.known(words, 0, FURTHEST // 4) * 4)
 
 
-def lower_rounds(ctx: Context, op: ir.Rounds, pieces: Pieces | None) -> None:
-    """`pieces` are those of `op.split`."""
-    most = limits.PUSHES_PER_START * (MAX_REPEAT + 1)
-    layout = pieces.layout if pieces and op.split and op.split.regroups else layouts.AS_WRITTEN
-    if op.repeat is None:
-        runs = pieces.own_runs if pieces else 1
+def runs_of(ctx: Context, repeat: ir.Operand | None, pieces: Pieces | None) -> Int:
+    """Without a repeat count, a task runs once through its fourth dimension."""
+    if repeat is None:
+        return pieces.own_runs if pieces else 1
+    most = limits.PUSHES_PER_START * (MAX_REPEAT + 1) - 1
+    return ctx.within(ctx.get(repeat), 0, most, Code.REPEAT_RANGE, "the repeat count") + 1
+
+
+def lower_rounds(ctx: Context, op: ir.Rounds, pieces: Pieces | None, count: Int) -> None:
+    """`pieces` are those of `op.split`, whose chain has `count` descriptors."""
+    runs = runs_of(ctx, op.repeat, pieces)
+    if pieces and pieces.regroups:
+        unit = pieces.layout.unit
+        rule = "be a multiple of the size of dimension 3, which is split"
+        is_whole = 1 if op.repeat is None else x.equal(x.divide("%", runs, unit), 0)
+        ctx.require(is_whole, runs, Code.REPEAT_RANGE, "the number of runs", rule)
+        rounds = 1 if runs == unit else x.known(runs // unit, 1, x.WORD_MAX)
+        pushes = layouts.pushes(pieces.layout, ctx.let("rounds", rounds), ctx.let)
     else:
-        repeat = ctx.get(op.repeat)
-        runs = ctx.within(repeat, 0, most - 1, Code.REPEAT_RANGE, "the repeat count") + 1
-        what, rule = (
-            "the number of runs",
-            "be a multiple of the size of dimension 3, which is split",
-        )
-        is_whole = x.equal(x.divide("%", runs, layout.unit), 0)
-        ctx.require(is_whole, runs, Code.REPEAT_RANGE, what, rule)
-    rounds = 1 if runs == layout.unit else x.known(runs // layout.unit, 1, x.WORD_MAX)
-    pushes = layouts.pushes(layout, ctx.let("rounds", rounds), ctx.let)
+        copies = count if op.split and op.split.way is ir.Way.COPY else 1
+        pushes = layouts.pushes_of_copies(runs, copies, ctx.let)
+        _warn_of_waiting(ctx, op, x.high(copies))
     leading = ctx.let("further_pushes", pushes.leading)
     what = f"the number of further pushes, of {MAX_REPEAT + 1} runs each,"
     leading = ctx.within(leading, 0, op.most_leading, Code.REPEAT_RANGE, what)
-    most = x.high(pieces.count) - 1 if pieces and op.entry else 0
+    most = x.high(count) - 1 if op.entry else 0
     what = "the place at which the first push enters the chain"
     entry = ctx.within(ctx.let("entry", pushes.entry), 0, most, Code.SIZE_RANGE, what)
     results = op.leading, op.leading_repeat, op.last_repeat, op.entry
     for result, value in zip(results, pushes._replace(leading=leading, entry=entry), strict=True):
         if result:
             ctx.values[result] = ctx.let(result.name, value)
+
+
+def _warn_of_waiting(ctx: Context, op: ir.Rounds, copies: int) -> None:
+    """A count that has no bound but the limit of all counts tells nothing."""
+    pushes = op.most_leading // copies + 1 + (copies > 1)
+    if pushes > op.channel.depth and op.most_leading < limits.PUSHES_PER_START - 1:
+        message = f"the repeat count may take {pushes} pushes, more than the queue holds"
+        help = "the stream then stops here until the channel has worked through the first of them"
+        ctx.warn(Code.LONG_REPEAT, message, help)

@@ -102,7 +102,7 @@ class _Lowering:
             case ir.If():
                 self._if(op)
             case ir.Rounds():
-                lower_rounds(ctx, op, self._descriptors.pieces.get(op.split))
+                lower_rounds(ctx, op, *self._descriptors.chains.get(op.split, (None, 1)))
             case ir.Require():
                 value = ctx.within(get(op.value), op.low, op.high, op.code, op.what)
                 ctx.multiple(value, op.divisor, op.code, op.what)

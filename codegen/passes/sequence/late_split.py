@@ -19,7 +19,7 @@ from codegen.diag import Code
 from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
-from codegen.ir.design import HostBuffer
+from codegen.ir.design import Channel, HostBuffer
 from codegen.ir.expr import Int
 from codegen.support import limits
 
@@ -219,26 +219,25 @@ def _shape(
 
 def _changes(plan: _Plan, is_frugal: bool) -> dict[int, list[ir.Op]]:
     """What replaces each op, by its `id`. A frugal transfer gets one descriptor and one push."""
-    op, bds = plan.op, []
-    for bd, shape in zip(_bds(op), plan.shapes, strict=True):
-        if shape:
-            most = 1 if is_frugal or bd.packet else x.high(shape.layout.descriptors)
-            bd = bd._replace(split=ir.Split(shape.regroups, most - 1, shape.is_bounded))
-        bds.append(bd)
+    op = plan.op
+    bds = [_marked(bd, shape, is_frugal) for bd, shape in zip(_bds(op), plan.shapes, strict=True)]
+    if not is_frugal and _may_be_copied(plan):
+        most = max(x.high(run.pushes.leading) for run in plan.runs)
+        needed = most // (op.channel.depth - 1) if most >= op.channel.depth else 0
+        split = ir.Split(ir.Way.COPY, min(most, len(op.channel.pool.ids) - 1), needed)
+        bds[0] = bds[0]._replace(split=split, repeat=plan.runs[0].repeat)
     changes: dict[int, list[ir.Op]] = {}
-    split = bds[0].split if bds else None
+    regroups = bool(bds and bds[0].split and bds[0].split.way is not ir.Way.CHAIN)
     moves_count = False
     for run in plan.runs:
-        if isinstance(run.op, ir.Start) and not (_is_long(run) or (split and split.regroups)):
-            if run.op.repeat is None and isinstance(op, ir.Configure):
-                changes[id(run.op)] = [run.op._replace(repeat=op.repeat)]
-            continue
-        moves_count = True
-        rounds = _rounds(run, split, is_frugal)
-        if isinstance(run.op, ir.Start):
-            changes[id(run.op)] = [rounds, run.op._replace(repeat=rounds.last_repeat)]
-        else:
+        rounds = _rounds(run, op.channel, bds[0].split if bds else None, is_frugal)
+        if isinstance(run.op, ir.Memcpy):
             changes[id(op)] = [rounds, run.op._replace(bd=bds[0])]
+        elif regroups or _is_long(run):
+            changes[id(run.op)] = [rounds, run.op._replace(repeat=rounds.last_repeat)]
+            moves_count = True
+        elif run.op.repeat is None and isinstance(op, ir.Configure):
+            changes[id(run.op)] = [run.op._replace(repeat=op.repeat)]
     if isinstance(op, ir.Configure) and bds:
         changes[id(op)] = [op._replace(bds=tuple(bds), repeat=0 if moves_count else op.repeat)]
         if moves_count and (type(op.repeat) is not int or op.repeat < 0):
@@ -248,19 +247,44 @@ def _changes(plan: _Plan, is_frugal: bool) -> dict[int, list[ir.Op]]:
     return changes
 
 
-def _rounds(run: _Run, split: ir.Split | None, is_frugal: bool) -> ir.Rounds:
+def _marked(bd: ir.Bd, shape: _Shape | None, is_frugal: bool) -> ir.Bd:
+    if shape is None:
+        return bd
+    further = 0 if is_frugal or bd.packet else x.high(shape.layout.descriptors) - 1
+    way = ir.Way.REGROUP if shape.regroups else ir.Way.CHAIN
+    return bd._replace(split=ir.Split(way, further, further if shape.is_bounded else 0))
+
+
+def _may_be_copied(plan: _Plan) -> bool:
+    """Whether one descriptor may have many runs that are alike, and knows their number."""
+    op, runs = plan.op, plan.runs
+    if len(plan.shapes) != 1 or not any(x.high(run.pushes.leading) > 1 for run in runs):
+        return False
+    (bd,), (shape,) = _bds(op), plan.shapes
+    if bd.pads or bd.growth or bd.successor is not None or bd.next_id is not None:
+        return False
+    if isinstance(op, ir.Configure) and any(
+        isinstance(run.op, ir.Start) and run.op.repeat is not None for run in runs
+    ):
+        return False
+    if shape:
+        return shape.layout.descriptors == 1 and shape.layout.outer.size == 1
+    return not bd.sizes or bd.sizes[3] == 1 or bd.strides[3] == 0
+
+
+def _rounds(run: _Run, channel: Channel, split: ir.Split | None, is_frugal: bool) -> ir.Rounds:
     def result(name: str, is_needed: bool) -> ir.Value | None:
         return ir.Value(name, 64) if is_needed and not is_frugal else None
 
     most = 0 if is_frugal else min(x.high(run.pushes.leading), limits.PUSHES_PER_START - 1)
-    is_long = most > 0
     return ir.Rounds(
         ir.Value("repeat", 64, range(MAX_REPEAT + 1)),
-        result("pushes", is_long),
-        result("leading_repeat", is_long),
-        result("entry", run.pushes.entry != 0),
+        result("pushes", most > 0),
+        result("leading_repeat", most > 0),
+        result("entry", run.pushes.entry != 0 or bool(split and split.way is ir.Way.COPY)),
         most,
-        split if run.repeat is None or (split and split.regroups) else None,
+        channel,
+        split,
         run.repeat,
         run.op.loc,
     )

@@ -41,8 +41,7 @@ def with_spare_ids(sequence: ir.Sequence, report: Report, allocate: Allocate) ->
         if type(op) is ir.Configure or type(op) is ir.Memcpy:
             for bd in op.bds if isinstance(op, ir.Configure) else (op.bd,):
                 if bd.split and bd.split.further:
-                    further = bd.split.further if bd.split.is_bounded else 0
-                    wanted.setdefault(op.channel.pool, set()).add(further)
+                    wanted.setdefault(op.channel.pool, set()).add(bd.split.needed)
                     channels[op.channel.pool] = op.channel
         has_rounds |= type(op) is ir.Rounds
     if not wanted and not has_rounds:
@@ -55,7 +54,7 @@ def with_spare_ids(sequence: ir.Sequence, report: Report, allocate: Allocate) ->
     placed = allocate(_leaving_room(sequence, wanted, usable, allocate), report)
     pools = _in_reach(placed, set(usable))
     blocks = {pool: _blocks(placed, pools, pool, ids) for pool, ids in usable.items()}
-    return placed.with_ops(_Rewriter(blocks).block(placed.body).ops).with_pools(pools)
+    return placed.with_ops(_Rewriter(placed, blocks).block(placed.body).ops).with_pools(pools)
 
 
 def _leaving_room(
@@ -74,9 +73,7 @@ def _leaving_room(
     while needs:
         trial, found = sequence.without({p: usable[p][n:] for p, n in kept.items()}), Report()
         placed = allocate(trial, found)
-        if found.errors or any(
-            type(op) is ir.PoolPop and op.may_fail for op in traverse.walk(placed.body)
-        ):
+        if found.errors or _is_starved(placed, set(needs)):
             break
         pools = _in_reach(placed, set(needs))
         short = [p for p, n in needs.items() if _blocks(placed, pools, p, usable[p]).size < n]
@@ -88,6 +85,15 @@ def _leaving_room(
                 return sequence
             kept[pool] = (kept[pool] + fair) // 2
     return sequence
+
+
+def _is_starved(placed: ir.Sequence, pools: set[Pool]) -> bool:
+    """Whether a pool may run dry, or a constant poll would overlook the further pushes."""
+    ops = list(traverse.walk(placed.body))
+    if any(type(op) is ir.PoolPop and op.may_fail and op.pool in pools for op in ops):
+        return True
+    long = {op.channel.status for op in ops if type(op) is ir.Rounds and (op.leading or op.entry)}
+    return any(type(op) is ir.Register and op.reclaims and op.address in long for op in ops)
 
 
 def _in_reach(placed: ir.Sequence, needy: set[Pool]) -> dict[Pool, tuple[int, ...]]:
@@ -135,7 +141,10 @@ def _blocks(
 
 
 class _Rewriter:
-    def __init__(self, blocks: dict[Pool, _Blocks]) -> None:
+    def __init__(self, placed: ir.Sequence, blocks: dict[Pool, _Blocks]) -> None:
+        ops = traverse.walk(placed.body)
+        self._tracked = {op.channel.control for op in ops if type(op) is ir.TrackInFlight}
+        """Safe reuse counts the pushes of these channels."""
         self._blocks = blocks
         self._spares: dict[ir.Split | None, ir.Operand] = {}
         self._rounds: ir.Rounds | None = None
@@ -175,20 +184,31 @@ class _Rewriter:
             rounds = rounds._replace(entry=None)
         ops.append(rounds)
 
-        def enter() -> list[ir.Op]:
-            if rounds.entry is None:
+        enters_once = bool(rounds.split and rounds.split.way is ir.Way.COPY)
+
+        def tokenless(id: ir.Operand, repeat: ir.Operand) -> list[ir.Op]:
+            further = push._replace(id=id, repeat=repeat, token=0)
+            if push.channel.control not in self._tracked:
+                return [further]
+            ids = push.id, *push.rest
+            return [further, ir.TrackInFlight(push.channel, ir.QueueEvent.PUSH, 0, ids, loc)]
+
+        def enter(is_wanted: bool) -> list[ir.Op]:
+            if rounds.entry is None or not is_wanted:
                 return []
             before, inside, enters = list[ir.Op](), list[ir.Op](), ir.Value("", 1)
             before.append(ir.Arith(enters, "ne", (rounds.entry, 0), 64, loc))
             after = _compute(inside, "", "addi", self._spares[rounds.split], rounds.entry, loc)
             id = _compute(inside, "entry_bd", "subi", after, 1, loc)
-            inside.append(ir.Push(push.channel, id, 0, 0, loc))
+            inside += tokenless(id, 0)
             return [*before, ir.If(enters, ir.Block(tuple(inside)), ir.Block(()), (), loc)]
 
         def lead() -> ir.Block:
             assert rounds.leading_repeat
-            return ir.Block((*enter(), push._replace(repeat=rounds.leading_repeat, token=0)))
+            whole = tokenless(push.id, rounds.leading_repeat)
+            return ir.Block((*enter(not enters_once), *whole))
 
+        ops += enter(enters_once)
         if rounds.leading and rounds.most_leading > _FEW_PUSHES:
             counter = ir.Value("push", 64)
             ops.append(ir.For(counter, 0, rounds.leading, 1, False, (), (), lead(), (), loc))
@@ -196,7 +216,7 @@ class _Rewriter:
             for k in range(rounds.most_leading):
                 ops.append(ir.Arith(goes := ir.Value("", 1), "sgt", (rounds.leading, k), 64, loc))
                 ops.append(ir.If(goes, lead(), ir.Block(()), (), loc))
-        return [*ops, *enter(), push._replace(repeat=rounds.last_repeat)]
+        return [*ops, *enter(not enters_once), push._replace(repeat=rounds.last_repeat)]
 
 
 def _compute(
