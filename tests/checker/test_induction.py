@@ -166,7 +166,7 @@ def test_refused_sets_are_counted_and_sampled():
 
 
 def test_a_declared_value_that_the_c_refuses_is_a_fault(tmp_path):
-    times = "1 + 300 * (n * 7919 % 65521 == 5)"
+    times = "1 + 300_000 * (n * 7919 % 65521 == 5)"
     extra = f"    source.start(data[:4], times={times}, token=False).free()\n"
     verdict = codegen.check(changed(tmp_path, "pingpong.py", "    for i", f"{extra}    for i"))
     assert [found.arguments["n"] * 7919 % 65521 for found in verdict.diagnostics] == [5]
@@ -175,7 +175,7 @@ def test_a_declared_value_that_the_c_refuses_is_a_fault(tmp_path):
 def test_the_limits_leave_it_unproved(tmp_path):
     path = ROOT / "examples/attention_cache.py"
     assert "budget" in prove(path, work=1000).obstacle
-    longer = changed(tmp_path, "pingpong.py", "1:65536", "1 : 1 << 30")
+    longer = changed(tmp_path, "pingpong.py", "1:65536", "1:")
     assert "too long" in prove(longer, [range(1, 1 << 30, 1 << 29)]).obstacle
     assert "sets" in prove(path, [range(-(1 << 63), 1 << 63), range(1, 2)]).obstacle
 

@@ -198,12 +198,11 @@ def test_an_assertion_only_narrows_what_is_given(tmp_path):
     assert error.code == "assertion" and "takes none" in error.help
 
 
-@pytest.mark.parametrize("scalars", ["n: Scalar[i32, 1:9000]", "n: Scalar[i32, 1:9000], m: i32"])
-def test_a_declared_value_that_the_c_refuses_is_a_fault(scalars, tmp_path):
-    body = [send("n")]
-    if "m:" in scalars:
-        body = ["assert m < 3", "for i in range(m):", f"    {send('n')}"]
-    (finding,) = checked(tmp_path, body, scalars)[0].diagnostics
+def test_a_declared_value_that_the_c_refuses_is_a_fault(tmp_path):
+    (error,) = checked(tmp_path, [send("n")], "n: Scalar[i32, 1:9000]")[0].diagnostics
+    assert error.code == "out-of-bounds" and error.message.startswith("n=4097 ")
+    body = ["assert m < 3", "for i in range(m):", f"    {send('n')}"]
+    (finding,) = checked(tmp_path, body, "n: Scalar[i32, 1:9000], m: i32")[0].diagnostics
     assert finding.code == "out-of-bounds" and finding.arguments["n"] == 4097
 
 

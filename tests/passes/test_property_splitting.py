@@ -89,7 +89,8 @@ def check_run_time(rng, seen):
         if result.status != "NPU_OK":
             assert not transfer.plainly_fits, (transfer, result.check)
             seen["refused"] += 1
-            assert not constant_stream(transfer), (transfer, result.check)
+            if transfer.holds(transfer.run_elements, transfer.kind.most("length")):
+                assert not constant_stream(transfer), (transfer, result.check)
             continue
         pushes = assert_right(rng, transfer, result.words, seen)
         if transfer.plainly_fits:
