@@ -47,13 +47,15 @@ def transfer(name, offset, pattern=""):
 
 
 def squares(pattern=""):
-    """The offsets have no steady step, so nothing folds the transfers."""
+    """Offsets with no steady step are not folded, and nor are falling ones."""
     offset = "%k = arith.index_cast %i : index to i32 %at = arith.muli %k, %k : i32\n"
     return loop(offset + transfer("t", "%at", pattern))
 
 
 @pytest.mark.parametrize(
-    "body", [squares(), "".join(transfer(f"t{k}", k * k) for k in range(40))], ids=["loop", "table"]
+    "body",
+    [squares(), "".join(transfer(f"t{k}", (39 - k) ** 2) for k in range(40))],
+    ids=["loop", "table"],
 )
 def test_a_new_address_takes_two_writes_and_one_more_across_4_gib(tmp_path, body):
     address = (1 << 32) - 4 * 20 * 20
