@@ -15,7 +15,7 @@ from codegen.ir.configuration import Configuration
 from codegen.ir.expr import Int
 from codegen.ir.sequence import Access, Act
 from codegen.prover.budget import Budget
-from codegen.prover.induction.proof import Proof, prove_box
+from codegen.prover.induction.proof import Proof, prove_box, prove_wider
 from codegen.sim.simulator import Simulator
 
 _Times = tuple[object, ...]
@@ -34,14 +34,16 @@ class Proofs(NamedTuple):
     """Channels, by their control register, whose tokens and waits never match."""
 
 
-def prove_safe(sim: Simulator, program: c.Program, budget: Budget, box: Sequence[range]) -> Proof:
+def prove_safe(
+    sim: Simulator, program: c.Program, budget: Budget, box: Sequence[range], widens: bool = False
+) -> Proof:
     """Needs a design as its file gives it: with no stand-in, given data or earlier dispatch.
 
     It takes at most half of the work that is left, so that runs can follow if it fails.
     """
-    loaded = sim.loaded.configuration
+    loaded, prover = sim.loaded.configuration, prove_wider if widens else prove_box
     with budget.allowing(budget.left / 2):
-        return prove_box(program, loaded, sim.core_programs.of(loaded, "steering"), box, budget)
+        return prover(program, loaded, sim.core_programs.of(loaded, "steering"), box, budget)
 
 
 def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration) -> Proofs:

@@ -28,11 +28,14 @@ from codegen.prover import boxes
 from codegen.prover.admitted import random_member
 from codegen.prover.boxes import Box, Values, size_of, volume
 from codegen.prover.budget import Budget, OutOfBudget
+from codegen.prover.induction.proof import is_single
 
 # These are shares of the budget.
 _FIRST_NARROWING, _ALL_NARROWING, _SOLVING = 1 / 128, 1 / 32, 1 / 64
 _ONE_SET, _SHORT_SET = 1 / 64, 1 / 2048
 _FIRST_EDGES = 1 / 48
+_WIDER_PROOFS = 1 / 16, 1
+"""A wider proof gets a short try before the long runs, and a full one if they have not ended."""
 _FAULT_SEEKING = 1 / 24
 """A space that cannot be covered gets so much, and so does the shrinking of faults."""
 _AFTER_A_FAULT = 1 / 64
@@ -60,6 +63,10 @@ class Proof(Protocol):
     def samples(self) -> Sequence[Values]:
         """These sets must be judged all the same."""
 
+    @property
+    def models(self) -> Sequence[Values]:
+        """These must be safe too, but a fault in one need not be in question."""
+
 
 class Search:
     def __init__(
@@ -68,14 +75,18 @@ class Search:
         space: Space,
         runner: Runner,
         may_fork: bool,
-        prover: Callable[[Box], Proof] | None = None,
+        prover: Callable[[Box, bool], Proof] | None = None,
     ) -> None:
-        """A search `may_fork` if its runs call none of the user's code, which may keep state."""
+        """A search `may_fork` if its runs call none of the user's code, which may keep state.
+
+        The `prover` is told whether to prove the box as a part of a wider one.
+        """
         self._program, self._space, self._runner = program, space, runner
         self._budget, self._limit = runner.budget, runner.budget.limit
         self._may_fork, self._prover = may_fork, prover
         self._edges: list[Values] | None = None
         self._proof: Proof | None = None
+        self._wider_shares = list(_WIDER_PROOFS)
         self._cover: list[Values] | None = None
         """A sweep has shown that these sets stand for all, so later ones need no others."""
         self._words = ""
@@ -96,8 +107,10 @@ class Search:
         else:
             edges = self._try_first_edges()
             self._blame_stated_values()
-            is_proved = not attempts.is_decided and self._prove()
+            is_proved = not attempts.is_decided and self._prove(judge)
             is_covered = is_proved or self._try_rest(edges)
+            if not (is_covered or attempts.is_decided) and self._needs_wider_proof():
+                is_covered = is_proved = self._prove(judge)
             if attempts.refused:
                 self._blame_stated_values()
         outcome = attempts.outcome
@@ -109,7 +122,9 @@ class Search:
             self._shrink()
             by_size = sorted(attempts.faults.items(), key=lambda item: size_of(item[1].values))
             outcome.faults = {key: found.fault for key, found in by_size}
-        elif is_covered and not attempts.taken:
+        elif is_covered and not (
+            attempts.taken or (is_proved and self._proof and self._proof.taken)
+        ):
             self._refuse_all()
         elif not is_covered and volume(self._space.box) == 1:
             raise OutOfBudget
@@ -172,11 +187,12 @@ class Search:
                 or attempts.outcome.inherited
             ):
                 break
-            most_work = self._one_set
+            may_widen = self._may_widen()
+            most_work = min(self._one_set, _ONE_SET * self._limit) if may_widen else self._one_set
             if attempts.faults:  # Other faults are worth a look, but no long wait.
                 dearest = max(found.work for found in attempts.faults.values())
                 most_work = min(most_work, max(_SHORT_SET * self._limit, 4 * dearest))
-            attempts.make(values, most_work, is_last=self._count == 1)
+            attempts.make(values, most_work, is_last=self._count == 1 and not may_widen)
         if not attempts.is_decided:
             self._narrow(_ALL_NARROWING)
         return [values for values in self._edges if values not in attempts]
@@ -187,11 +203,47 @@ class Search:
             for long in self._attempts.long
         )
 
-    def _prove(self) -> bool:
+    def _may_widen(self) -> bool:
+        """A proof that lets single values vary may cost less than a long run."""
+        admitted = self._space.admitted
+        if not (self._prover and self._wider_shares and admitted.parts):
+            return False
+        return volume(hull := admitted.hull()) <= _WORTH_A_PROOF and any(map(is_single, hull))
+
+    def _needs_wider_proof(self) -> bool:
+        attempts = self._attempts
+        return bool(attempts.long) and self._may_widen() and not attempts.outcome.doubts
+
+    def _prove_wider(self, judge: Judge) -> Proof | None:
+        """This is not charged to the budget, since the long runs may need all of that."""
+        assert self._prover
+        budget, start = self._budget, self._budget.spent
+        most_work = self._wider_shares[0] * self._limit
+        with budget.allowing(most_work):
+            proof = self._prover(self._space.admitted.hull(), True)
+        models = Attempts(self._program, self._space, self._runner, judge)
+        for values in proof.models:
+            models.make(values, most_work / len(proof.models))
+        outcome, budget.spent = models.outcome, start
+        if outcome.inherited:  # The sweep starts again, and tries this once more.
+            self._attempts.outcome.inherited |= outcome.inherited
+            return None
+        are_safe = len(models.taken) == len(proof.models) and not (models.faults or outcome.doubts)
+        if proof.holds and are_safe and not outcome.served:
+            self._attempts.outcome.add(outcome)
+            return proof
+        del self._wider_shares[0]
+        return None
+
+    def _prove(self, judge: Judge) -> bool:
         attempts, admitted = self._attempts, self._space.admitted
+        if self._needs_wider_proof():
+            self._proof = self._prove_wider(judge) or self._proof
+        if attempts.is_decided:
+            return False
         is_dear = self._count > _WORTH_A_PROOF or bool(attempts.long and self._count > 1)
         if self._prover and not self._proof and is_dear and not attempts.outcome.doubts:
-            self._proof = self._prover(admitted.hull())
+            self._proof = self._prover(admitted.hull(), False)
         if not self._proof:
             return False
         samples = self._proof.samples

@@ -1,6 +1,7 @@
 """The induction must prove what is safe, and nothing that a run of some arguments shows wrong."""
 
 import itertools
+import random
 import re
 import tempfile
 from functools import partial
@@ -178,6 +179,21 @@ def test_the_limits_leave_it_unproved(tmp_path):
     longer = changed(tmp_path, "pingpong.py", "1:65536", "1:")
     assert "too long" in prove(longer, [range(1, 1 << 30, 1 << 29)]).obstacle
     assert "sets" in prove(path, [range(-(1 << 63), 1 << 63), range(1, 2)]).obstacle
+
+
+def test_one_long_set_is_proved_among_smaller_ones(tmp_path, monkeypatch):
+    path = script(tmp_path, looping.whole_design(random.Random(0), 1300, is_flawed=False))
+    verdict = codegen.check(path, [1300, 3], budget=0.002)
+    assert verdict.ok and "n=1300,k=3, by induction" in str(verdict)
+    monkeypatch.setattr("codegen.checker.check.prove_safe", lambda *_: Proof("it is off"))
+    assert codegen.check(path, [1300, 3], budget=0.002).verdict == "undecided"
+
+
+@pytest.mark.parametrize(("flawed", "verdict"), [(1000, "fault"), (1, "safe")])
+def test_only_the_long_set_itself_decides(flawed, verdict, tmp_path):
+    extra = f"    if n == {flawed}:\n        source.start(data[:4], token=True).free()\n    for i"
+    path = changed(tmp_path, "pingpong.py", "    for i", extra)
+    assert codegen.check(path, [1000], budget=0.004).verdict == verdict
 
 
 def words_of(pattern):

@@ -22,6 +22,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -46,7 +47,9 @@ from codegen.prover.induction.values import (
 )
 
 MOST_SETS = 1 << 20
+_MOST_WIDER_SETS = 1 << 16
 _MOST_CLASSES = 128
+_OUT_OF_BUDGET = "the budget has run out"
 
 Values = tuple[int, ...]
 
@@ -58,6 +61,8 @@ class Proof(NamedTuple):
     """The C takes so many sets."""
     samples: Sequence[Values] = ()
     """These are the first set of each class, and the first that each of the C's checks refuses."""
+    models: Sequence[Values] = ()
+    """A proof of a wider box gives the first set of each class here. It may be out of question."""
 
     @property
     def holds(self) -> bool:
@@ -85,9 +90,50 @@ def prove_box(
             _Explorer(program, machine, budget).cover(classes)
         obstacle = None
     except (Unproved, OutOfBudget) as error:
-        obstacle = str(error) or "the budget has run out"
+        obstacle = str(error) or _OUT_OF_BUDGET
     samples += [sets[:, 0] for sets in classes]
     return Proof(obstacle, taken, sorted({tuple(map(int, values)) for values in samples}))
+
+
+def prove_wider(
+    program: c.Program,
+    loaded: Configuration,
+    cores: Sequence[Core],
+    box: Sequence[range],
+    budget: Budget,
+) -> Proof:
+    """Proves the box as a part of one in which its single values vary too.
+
+    A count that is the same for all sets is run trip by trip, so more sets can be far less work.
+    """
+    try:
+        sets = _all_sets(box)
+        is_taken, refused = Sweep(program, sets, budget).refusals()
+        wide = prove_box(program, loaded, cores, _widened(box, program.declared), budget)
+        if not wide.holds:
+            return Proof(wide.obstacle)
+        are_models, _ = Sweep(program, np.array(wide.samples, np.int64).T, budget).refusals()
+    except (Unproved, OutOfBudget) as error:
+        return Proof(str(error) or _OUT_OF_BUDGET)
+    samples = sorted({tuple(map(int, sets[:, k])) for k in refused})
+    return Proof(None, int(is_taken.sum()), samples, list(compress(wide.samples, are_models)))
+
+
+def _widened(box: Sequence[range], declared: Sequence[range | None]) -> list[range]:
+    """Adds smaller values below each single one, and thins them out until they are few enough."""
+    wide, singles = list(box), [k for k, axis in enumerate(box) if is_single(axis)]
+    for k in singles:
+        value, own = box[k][0], declared[k]
+        wide[k] = own[: own.index(value) + 1] if own and value in own else range(1, value + 1)
+    while prod(map(len, wide)) > _MOST_WIDER_SETS and wide != list(box):
+        k = max(singles, key=lambda k: len(wide[k]))
+        wide[k] = wide[k][::-2][::-1]
+    return wide
+
+
+def is_single(axis: range) -> bool:
+    """Tells whether a scalar has just one value, and smaller ones could be added."""
+    return axis[0] == axis[-1] > 1
 
 
 def _all_sets(box: Sequence[range]) -> Column:
