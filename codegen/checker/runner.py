@@ -19,6 +19,7 @@ from codegen.sim.core_programs import Detail
 from codegen.sim.dispatch import NeedsData
 from codegen.sim.firmware import StatusError
 from codegen.sim.hosts import Host, hollow_host, new_host
+from codegen.sim.races import place_of
 from codegen.sim.simulator import SequenceCall, Simulator, Snapshot, StreamCall, Workload
 
 _WORK_PER_TRIAL, _WORK_PER_DISPATCH, _WORK_PER_FIRMWARE_CALL = 200, 300, 2000
@@ -160,7 +161,8 @@ class Runner:
             fault = Fault(found, so_far, context.delays.get(found))
             if found in context.doubts or is_unreversed_race(context, so_far, found):
                 continue
-            is_reversed = found in context.reversed_races and found.code == sought.diagnostic.code
+            is_race = found.code == sought.diagnostic.code == Code.DATA_RACE
+            is_reversed = is_race and place_of(found) in context.reversed_races
             if fault.key == sought.key or is_reversed:
                 raise _Shown(fault)
 

@@ -11,6 +11,7 @@ from codegen.diag import Code, Diagnostic, Note
 from codegen.ir.deferred import Undecidable
 from codegen.ir.design import Channel
 from codegen.sim.context import Event, RunContext
+from codegen.sim.races import place_of
 from codegen.sim.simulator import Simulator
 
 _BEYOND_THE_READER = frozenset((
@@ -69,8 +70,8 @@ def triage(sim: Simulator, trial: Trial, found: Diagnostic, outcome: Outcome) ->
 
 def is_unreversed_race(context: RunContext, trial: Trial, found: Diagnostic) -> bool:
     """A replay that delays one side of a race must show that the other can really come first."""
-    is_race = found.code == Code.DATA_RACE
-    return is_race and trial.config.delay is not None and found not in context.reversed_races
+    is_delayed_race = found.code == Code.DATA_RACE and trial.config.delay is not None
+    return is_delayed_race and place_of(found) not in context.reversed_races
 
 
 def _doubt(

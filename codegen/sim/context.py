@@ -55,8 +55,8 @@ class RunContext:
         self.events: dict[Diagnostic, Event] = {}
         self.doubts: set[Diagnostic] = set()
         """These diagnostics rest on something that the file does not show."""
-        self.reversed_races: set[Diagnostic] = set()
-        """In these, one access has come first while a delay held back the other."""
+        self.reversed_races: set[object] = set()
+        """At these places, one access has come first while a delay held back the other."""
         self.options: Options | None = None
         """They have shaped the stream. A finished stream has none."""
 

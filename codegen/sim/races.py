@@ -87,8 +87,13 @@ def race_finding(context: RunContext, offset: int) -> Diagnostic:
     if doubt:
         context.doubts.add(found)
     if race.follows_delay:
-        context.reversed_races.add(found)
+        context.reversed_races.add(place_of(found))
     return found
+
+
+def place_of(race: Diagnostic) -> object:
+    """A run reports only the first race at each place in the source."""
+    return (race.file, race._loc.offset) if race._loc.source.text else race.message
 
 
 def _doubt(context: RunContext, race: Any, first: _Side, second: _Side, is_host: bool) -> str:

@@ -35,6 +35,12 @@ def test_the_verdict_is_that_of_all_interleavings():
     assert_reached(sample(compare, 80), outcomes)
 
 
+def test_a_race_is_confirmed_though_an_earlier_one_has_its_line():
+    seen = Counter()
+    compare(random.Random(185), seen)
+    assert seen["data-race"]
+
+
 if __name__ == "__main__":  # The figures of docs/performance.md.
     counts = Counter()
     for seed in range(int(sys.argv[1])):
