@@ -7,12 +7,12 @@ from copy import copy
 
 from codegen.devices import Device, txn
 from codegen.devices.txn import Loader
-from codegen.diag import Code, Report, error_at, start_of
+from codegen.diag import Code, error_at, start_of
 from codegen.driver.options import Options
 from codegen.ir.deferred import undecidable
 from codegen.ir.design import HostBuffer
 from codegen.support import limits
-from codegen.txn.ops import Opcode
+from codegen.txn.patches import patches
 from codegen.txn.stream import Stream
 
 _ROOM = 1 << 31
@@ -24,15 +24,17 @@ def with_sizes(
 ) -> list[HostBuffer]:
     """Gives room to the buffers that have no size. Refuses offsets for the other loader."""
     loc, furthest, loader = start_of(stream.name), [0] * len(buffers), options.loader
-    for op in stream.ops(Report()):
-        if op.opcode != Opcode.DDR_PATCH or op["buffer"] >= len(buffers):
+    if stream.is_elf:
+        loader = "elf"
+    for patch in patches(stream):
+        number, offset = patch.buffer, patch.offset
+        if number >= len(buffers):
             continue
-        number, offset = op["buffer"], op["offset"]
         if fault := _aperture_fault(number, buffers[number], offset, device, loader):
             message = (
-                f"with --loader {loader}, the patch of buffer {number} {fault} (op {op.index})"
+                f"with --loader {loader}, the patch of buffer {number} {fault} (op {patch.op})"
             )
-            if options.loader_is_stated:
+            if options.loader_is_stated or stream.is_elf:
                 raise error_at(Code.BAD_PATCH, loc, message, "the stream is for the other loader")
             help = "it suits --loader elf; say with --loader how the host loads it"
             raise undecidable(Code.BAD_PATCH, loc, message, help)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from codegen.analysis.backends import for_stream
 from codegen.analysis.late_polls import warn_of_late_polls
 from codegen.commands import Output
-from codegen.diag import Report
+from codegen.diag import Code, Report, error_at
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries
 from codegen.ir.control import Program
 from codegen.ir.module import Input, Module
 from codegen.support.gc import gc_disabled
-from codegen.support.words import bytes_of
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
+from codegen.txn.formats import Format, file_content
 
 if TYPE_CHECKING:
     from codegen.jit.in_place import UpdatingBuilder
@@ -29,19 +29,24 @@ def txn(
     selection: Selection,
     options: Options,
     report: Report,
-    format: Literal["bin", "hex"] = "bin",
+    format: Format = "bin",
 ) -> Output:
     module = read_file(file, report)
+    if format == "elf" and options.loader == "xclbin":
+        if options.loader_is_stated:
+            message = "--format elf does not go with --loader xclbin"
+            raise error_at(Code.USAGE, module.entries[0].loc, message, "leave out --loader")
+        options = options._replace(loader="elf")
     program = _program(module, selection, options, report)
     report.activity = "building", None
     values = bind_either(program, arguments)
-    words = build_stream(program, values, options.loader, report).words
+    stream = build_stream(program, values, options.loader, report)
+    stream.name = program.loc.source.name
     if options.optimize:
         from codegen.commands.savings import report_savings
 
-        report_savings(module, selection, values, len(words), options, report)
-    content = b"".join(b"%08X\n" % word for word in words) if format == "hex" else bytes_of(words)
-    return Output(content, [*module.files, *options.files])
+        report_savings(module, selection, values, len(stream.words), options, report)
+    return Output(file_content(stream, format, report), [*module.files, *options.files])
 
 
 @gc_disabled()

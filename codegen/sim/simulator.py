@@ -29,8 +29,9 @@ from codegen.sim.result import Run
 from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import StandIn
 from codegen.support.words import words_of
-from codegen.txn.ops import Opcode
 from codegen.txn.origins import Origins
+from codegen.txn.patches import patches
+from codegen.txn.rewrite import executable_words
 from codegen.txn.stream import Stream
 
 _NEVER = (1 << 64) - 1
@@ -188,13 +189,18 @@ class Simulator:
         if (header.generation, header.rows) != (device.generation, device.rows):
             message = f"the stream is for {header.device.name}, and the design for {device.name}"
             raise error_at(Code.BAD_STREAM, loc, message)
+        options = self.programs.options
+        if stream.is_elf and options.loader_is_stated and options.loader != "elf":
+            message = f"this is an ELF, which --loader {options.loader} cannot load"
+            raise error_at(Code.USAGE, loc, message, "leave out --loader")
         self.guesses.require_places(self.image, loc)
         buffers: list[HostBuffer] = []
         if sequence is not None or len(self.programs.entries) == 1:
             buffers += self.programs.buffers(sequence)
         if self.programs.options.loose_types:
             buffers = [buffer.loosened() for buffer in buffers]
-        patched = (op["buffer"] for op in stream.ops(report) if op.opcode == Opcode.DDR_PATCH)
+        stream.verify(report)
+        patched = (patch.buffer for patch in patches(stream))
         most = self.handle.lib.NPU_HOST_ARGUMENTS
         count = max([len(given), *(number + 1 for number in patched if number < most)])
         buffers += [HostBuffer(f"buffer {k}", k, None) for k in range(len(buffers), count)]
@@ -226,8 +232,9 @@ class Simulator:
         else:
             source_map = SourceMap.of(workload.stream)
             hosts = bind_buffers(workload.buffers, workload.given, {}, source_map.loc)
-            words = workload.stream.words[:]  # The model gets a copy, as an ELF loader edits it.
-            job = self._stream_job(source_map.loc.source.name, words, hosts, source_map)
+            stream, name = workload.stream, source_map.loc.source.name
+            words = executable_words(stream, self.handle.lib.npu_model_host_address)
+            job = self._stream_job(name, words, hosts, source_map, stream.is_elf)
         if not self._is_running:
             self._runs_own_sequence = isinstance(workload, SequenceCall) or not workload.is_foreign
             self._admit_guesses()
@@ -258,12 +265,19 @@ class Simulator:
         return Job(name, control, hosts, firmware.source_map(self.handle, values), 0, recorder)
 
     def _stream_job(
-        self, name: str, words: array[int], hosts: list[Host], source_map: SourceMap
+        self,
+        name: str,
+        words: array[int],
+        hosts: list[Host],
+        source_map: SourceMap,
+        is_elf: bool = False,
     ) -> Job:
         pointer = self.handle.ffi.from_buffer("uint32_t[]", words)
 
         def control(context: RunContext) -> None:
-            self.handle.execute(pointer, len(words), self.programs.options.loader == "elf")
+            self.handle.execute(
+                pointer, len(words), is_elf or self.programs.options.loader == "elf"
+            )
 
         return Job(name, control, hosts, source_map, ops=words[2])
 

@@ -11,6 +11,10 @@ BLOCK_WORDS = 1 << 18
 """One block write may cover the whole address space of a tile."""
 STREAM_BYTES = 256 << 20
 """This bounds a stream that is held in Python, or spelled out in C tables."""
+ELF_NAME_BYTES = 1024
+"""A section or a symbol of an ELF may have a name this long."""
+STREAM_EFFECTS = 1 << 22
+"""A stream that is compared may have this many pushes, tokens and other written words."""
 LOOP_TRIPS = 1 << 24
 """`codegen txn` evaluates this many loop iterations in one call."""
 PUSHES_PER_START = 1024

@@ -8,27 +8,40 @@ from itertools import groupby
 from codegen.devices import Device, registers, txn
 from codegen.devices.registers import BdWord, Register, decode, decode_block, register_name
 from codegen.devices.tiles import MAX_LOCK_VALUE, Direction
-from codegen.diag import Report
+from codegen.diag import Report, printable
+from codegen.support.elf import Relocation, RelocationType
 from codegen.txn.ops import Opcode
-from codegen.txn.reader import parse_stream
-from codegen.txn.stream import StreamOp
+from codegen.txn.patches import buffer_of, relocations_by_op
+from codegen.txn.stream import Stream, StreamOp
 
 _CONTINUED = " " * 28
 _ROW_WORDS = 8
 
 
-def listing(name: str, data: bytes, report: Report) -> Iterator[str]:
-    stream = parse_stream(name, data)
+def listing(stream: Stream, report: Report) -> Iterator[str]:
     header, device = stream.header, stream.header.device
+    if stream.packaging:
+        title = printable(stream.packaging.title) or "An ELF"
+        yield f"{title}, whose relocations count in place of its DDR_PATCH ops\n"
     yield f"TXN {header.version} for {device.name}: {header.ops} ops, {header.size_bytes} bytes\n"
     yield "    op     byte\n"
-    for op in stream.ops(report):
+    for op, relocations in relocations_by_op(stream, report):
         line = f"{op.index:6} {4 * op.start:8}  {op.form.name:<10} {op_text(op, device)}"
         yield line.rstrip() + "\n"
         if op.opcode == Opcode.BLOCKWRITE:
             yield from (f"{_CONTINUED}{line}\n" for line in _block_lines(op, device) if line)
         elif op.opcode == Opcode.READ_REGS:
             yield from (f"{_CONTINUED}{register_name(device, at)}\n" for at in op.data[::2])
+        yield from (f"{_CONTINUED}{_relocation_text(stream, item)}\n" for item in relocations)
+
+
+def _relocation_text(stream: Stream, relocation: Relocation) -> str:
+    buffer, target = buffer_of(stream, relocation), printable(relocation.symbol)
+    if relocation.type == RelocationType.DESCRIPTOR and buffer is not None:
+        target = f"buffer {buffer} + {relocation.addend:#x}"
+    elif relocation.type != RelocationType.POINTER:
+        target += f" + {relocation.addend:#x}, of type {relocation.type}"
+    return f"relocation at byte {relocation.offset}: {target}"
 
 
 def op_text(op: StreamOp, device: Device) -> str:

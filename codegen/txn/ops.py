@@ -171,12 +171,28 @@ _VERSION_0_1 = (
     Form(Opcode.RECORD_TIMER, "- | size | id", "id {id}"),
     Form(
         Opcode.MERGE_SYNC,
-        "- | size | columns=15:8 tokens=7:0 | -",
+        "- | size | columns=15:8 tokens=7:0",
         "{tokens} tokens over {columns} columns",
     ),
 )
 
-ENCODINGS: Mapping[str, Mapping[int, Form]] = {"0.1": {form.opcode: form for form in _VERSION_0_1}}
+_SHORT_MASKED = "- | register | value | mask"
+_SHORTER_IN_1_0 = (
+    Form(Opcode.WRITE, "- | register | value", WRITE.text),
+    Form(Opcode.BLOCKWRITE, "- | register | size", BLOCKWRITE.text),
+    Form(Opcode.MASKWRITE, _SHORT_MASKED, _MASKED_TEXT),
+    Form(Opcode.MASKPOLL, _SHORT_MASKED, _POLL_TEXT),
+    Form(Opcode.MASKPOLL_BUSY, _SHORT_MASKED, _POLL_TEXT),
+    Form(
+        Opcode.DDR_PATCH, "- | size | register | buffer=7:0 | offset_low | offset_high", PATCH.text
+    ),
+)
+
+LONG_VERSION = "0.1"
+ENCODINGS: Mapping[str, Mapping[int, Form]] = {
+    LONG_VERSION: {form.opcode: form for form in _VERSION_0_1},
+    "1.0": {form.opcode: form for form in (*_VERSION_0_1, *_SHORTER_IN_1_0)},
+}
 """For each version that can be read, the forms by their opcodes."""
 
 

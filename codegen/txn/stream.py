@@ -5,12 +5,33 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from codegen.devices.txn import HEADER_WORDS, Header
 from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.support.formats import SAVE_AS_UTF8
 from codegen.txn.ops import ENCODINGS, OPCODE_MASK, Form, custom_form
 from codegen.txn.origins import Origin, Origins
+
+if TYPE_CHECKING:
+    from codegen.support.elf import Relocation
+
+FIRST_BUFFER_SYMBOL = 3
+"""A kernel beside an xclbin has three other arguments before its buffers."""
+OLDER_FORMAT = (0x00000011, 0x01000405)
+"""Streams from before TXN start with these words."""
+
+
+class Packaging(NamedTuple):
+    """What the ELF around a stream adds to it."""
+
+    offset: int
+    """The stream starts at this byte of the file."""
+    relocations: list[Relocation]
+    first_buffer: int
+    """The symbol of buffer 0 has this number for its name."""
+    title: str
+    """A full ELF calls the stream `kernel:instance`."""
 
 
 class StreamOp:
@@ -58,18 +79,27 @@ class Stream:
         words: array[int],
         locate: Callable[[int], Loc] | None = None,
         origins: Origins | None = None,
+        packaging: Packaging | None = None,
     ) -> None:
         self.name = name
         self.words = words
         self.origins = origins
+        self.packaging = packaging
         self._locate = locate
+        if tuple(words[:2]) == OLDER_FORMAT:
+            message = "this stream has the format that mlir-aie wrote before TXN, which is not read"
+            raise self._error(0, message, "build it again, with `codegen txn` or a newer mlir-aie")
         if len(words) < HEADER_WORDS:
             raise self._error(0, "it ends within its header" if words else "the stream is empty")
         self.header = header = Header.of(words)
         if header.version not in ENCODINGS:
             known = " and ".join(ENCODINGS)
             message = f"the header gives TXN version {header.version}; only {known} can be read"
-            raise self._error(0, message, "" if locate else SAVE_AS_UTF8)
+            raise self._error(0, message, "" if locate or packaging else SAVE_AS_UTF8)
+
+    @property
+    def is_elf(self) -> bool:
+        return self.packaging is not None
 
     def ops(self, report: Report) -> Iterator[StreamOp]:
         """A fault is raised after the ops before it have been given."""
@@ -101,16 +131,22 @@ class Stream:
             message = f"{len(words) - end} words follow the end that the header gives"
             report.warn(Code.IGNORED_VALUE, self._loc(end), message)
 
+    def verify(self, report: Report) -> None:
+        """Raises the first fault of the ops, and reports the warnings."""
+        for _ in self.ops(report):
+            pass
+
     def first_ops(self, count: int) -> Stream:
         """A stream that has only the first ops of this one."""
         end = max((op.end for op in islice(self.ops(Report()), count)), default=HEADER_WORDS)
         words = self.words[:end]
         words[2:HEADER_WORDS] = array("I", (count, 4 * end))
-        return Stream(self.name, words, self._locate, self.origins)
+        return Stream(self.name, words, self._locate, self.origins, self.packaging)
 
     def _loc(self, position: int) -> Loc:
         return self._locate(position) if self._locate else start_of(self.name)
 
     def _error(self, position: int, message: str, help: str = "") -> CodegenError:
-        place = f"at byte {4 * position}: " if position and not self._locate else ""
+        byte = 4 * position + (self.packaging.offset if self.packaging else 0)
+        place = f"at byte {byte}: " if byte and not self._locate else ""
         return error_at(Code.BAD_STREAM, self._loc(position), place + message, help)

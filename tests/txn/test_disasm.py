@@ -79,7 +79,7 @@ def test_hexadecimal(form, encoding):
         (binary(words([0x55])), "unknown opcode 0x55"),
         (binary(words([1, 0, 0, 0])), "impossible size, 0 bytes"),
         (binary(words([5, 5])), "counts 1 ops, but there are 2"),
-        (binary(words(header=(0x06030001, 0))), "version 1.0"),
+        (binary(words(header=(0x06030002, 0))), "version 2.0"),
         (b"xclbin2\0" * 4, "xclbin"),
         (b"06030100\n 000000104", ":2:2: error[bad-stream]: expected a word"),
         (b"06030100 104 1 14\n\n  55", ":3:3: error[bad-stream]: op 0"),
