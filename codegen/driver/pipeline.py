@@ -93,7 +93,7 @@ def _optimizing(module: str, function: str, leaves: object) -> Pass:
 
 
 def _check_ranges(program: c.Program, _: Options, report: Report) -> c.Program:
-    if not any(program.declared):
+    if not program.has_user_ranges:
         return program
     from codegen.passes.control.sure_failures import refuse_sure_failures
 

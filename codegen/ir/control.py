@@ -243,6 +243,8 @@ class Program(NamedTuple):
     probes: Probes | None = None
     writes_changes: bool = False
     """Firmware writes only those words of a descriptor that change."""
+    has_user_ranges: bool = False
+    """The user has chosen the declared ranges. Otherwise they are those of unsigned types."""
     hides_asserts: bool = False
     """An assert of the user's is left out, since an earlier check may have made it needless."""
 

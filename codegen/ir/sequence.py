@@ -483,6 +483,8 @@ class Sequence:
         """Its device has other sequences, whose tasks may be running on ids that it avoids."""
         self.pools: dict[Pool, tuple[int, ...]] = {}
         """Each run-time pool starts with these ids, and gives them out in this order."""
+        self.has_user_ranges = False
+        """The user has chosen the declared ranges. Otherwise they are those of unsigned types."""
         self.hides_asserts = False
         """Its reader has left out an assert that an earlier check may have made needless."""
         self.withheld: dict[Pool, list[int]] = {}

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from tests.support.designs import design, task
 from tests.support.harness import diagnose
 
 HEAD = """
@@ -63,6 +64,11 @@ def test_the_error_names_the_least_value(body, values, code, value):
 )
 def test_a_value_that_is_excluded_or_may_pass_is_no_error(body):
     assert errors(body) == []
+
+
+def test_an_unsigned_type_is_no_declared_range():
+    body = "%at = emitc.cast %u : ui16 to i32\n" + task("t", "offset = %at len = 96")
+    assert diagnose(design(body, "%host: memref<4096xi32>, %u: ui16")) == []
 
 
 def test_an_open_end_promises_nothing():

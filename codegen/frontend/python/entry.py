@@ -53,6 +53,7 @@ def read_sequence(
         require_replica_ids(group, body, design.require_static_ids)
     name = sequence._function.__name__
     read = ir.Sequence(name, design.design, tuple(buffers), tuple(scalars), body, loc, group)
+    read.has_user_ranges = any(scalar.declared for scalar in scalars)
     read.hides_asserts = builder.hides_asserts
     return read
 

@@ -131,7 +131,9 @@ class Descriptors:
             ctx.body.append(c.WriteBd(tile, id, tile.bd_words(fields, words), host, label, op.loc))
         else:
             address = self._local_address(op, buffer, start)
-            in_two_steps = all(type(n) is int for n in (id, address, *words, *fields.values()))
+            links = _link_fields(0) if bd.split else {}  # A value that fits leaves them 0.
+            others = (value for name, value in fields.items() if name not in links)
+            in_two_steps = all(type(n) is int for n in (id, address, *words, *others))
             if in_two_steps:  # mlir-aie writes the offset first, and then the address.
                 assert isinstance(start, int)
                 fields["address"] = _own_offset(bd, start) // (4 if tile.kind.is_core else 1)

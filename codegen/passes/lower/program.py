@@ -37,6 +37,7 @@ def lower(sequence: ir.Sequence, report: Report, loose_types: bool = False) -> c
         sequence.loc,
         sequence.group,
         ctx.needs_firmware,
+        has_user_ranges=sequence.has_user_ranges,
         hides_asserts=ctx.hides_asserts,
     )
 
