@@ -7,8 +7,15 @@ import re
 from collections.abc import Mapping
 from enum import Enum
 from io import BytesIO, TextIOWrapper
+from typing import Literal
 
 from codegen.diag import Code, Loc, Source, error_at, start_of
+
+Format = Literal["bin", "hex", "elf"]
+FORMATS: tuple[Format, ...] = ("bin", "hex", "elf")
+Version = Literal["0.1", "1.0"]
+VERSIONS: tuple[Version, ...] = ("0.1", "1.0")
+"""A stream can be written in these formats, and in these versions of TXN."""
 
 
 class Kind(Enum):

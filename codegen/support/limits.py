@@ -13,8 +13,8 @@ STREAM_BYTES = 256 << 20
 """This bounds a stream that is held in Python, or spelled out in C tables."""
 ELF_NAME_BYTES = 1024
 """A section or a symbol of an ELF may have a name this long."""
-STREAM_EFFECTS = 1 << 22
-"""A stream that is compared may have this many pushes, tokens and other written words."""
+STREAM_EFFECTS = 1 << 21
+"""A stream that is compared may have this many pushes, descriptors, tokens and other writes."""
 LOOP_TRIPS = 1 << 24
 """`codegen txn` evaluates this many loop iterations in one call."""
 PUSHES_PER_START = 1024

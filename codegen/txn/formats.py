@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
-
 from codegen.diag import Report
+from codegen.support.formats import Format
 from codegen.support.words import bytes_of
-
-if TYPE_CHECKING:
-    from codegen.txn.stream import Stream
-
-Format = Literal["bin", "hex", "elf"]
-FORMATS: tuple[Format, ...] = ("bin", "hex", "elf")
-Version = Literal["0.1", "1.0"]
-VERSIONS: tuple[Version, ...] = ("0.1", "1.0")
+from codegen.txn.stream import Stream
 
 
 def file_content(stream: Stream, format: Format, report: Report) -> bytes:

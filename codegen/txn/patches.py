@@ -50,19 +50,30 @@ def patch_ops(stream: Stream) -> Iterator[Patch]:
             yield Patch(op.index, register, op["buffer"], op["offset"], positions.get(register))
 
 
+def patches_by_op(stream: Stream) -> dict[int, list[Patch]]:
+    """A relocation stands in for its patch op. If it has none, it goes with its block write."""
+    if not stream.is_elf:
+        return {patch.op: [patch] for patch in patch_ops(stream)}
+    ops = {patch.position: patch.op for patch in patch_ops(stream)}
+    found: dict[int, list[Patch]] = {}
+    for patch in _relocated(stream):
+        found.setdefault(ops.get(patch.position, patch.op), []).append(patch)
+    return found
+
+
 def is_host_address(device: Device, register: int) -> bool:
     found = decode(device, register)
     is_shim = device.kind(split_address(register)[1]).is_shim
     return is_shim and isinstance(found, BdWord) and found.word == ADDRESS_WORD
 
 
-def aperture_in(offset_for: txn.Loader, device: Device, buffer: int) -> int:
+def aperture_in(loader: txn.Loader, device: Device, buffer: int) -> int:
     """How much of the aperture a patch's own offset must hold, under a loader."""
-    is_left_to_stream = offset_for == "xclbin" and buffer >= txn.FIRMWARE_PATCHED_BUFFERS
+    is_left_to_stream = loader == "xclbin" and buffer >= txn.FIRMWARE_PATCHED_BUFFERS
     return device.aperture if is_left_to_stream else 0
 
 
-def loader_of(stream: Stream, stated: txn.Loader | None) -> txn.Loader:
+def loader_of(stream: Stream, stated: txn.Loader | None, report: Report) -> txn.Loader:
     """A bare stream is for an xclbin, unless its patches lack the aperture that this needs."""
     if stream.is_elf:
         return "elf"
@@ -78,6 +89,9 @@ def loader_of(stream: Stream, stated: txn.Loader | None) -> txn.Loader:
         message = "this patch lacks the aperture offset, but others seem to have it"
         help = "if those are offsets of 2 GiB or more, say --loader elf"
         raise patch_error(stream, lacking[0].op, message, help)
+    if lacking and stated is None:
+        remark = "lacks the aperture offset, and so is taken to be for --loader elf"
+        report.remarks.append(f"{printable(stream.name)} {remark}")
     return stated or ("elf" if lacking else "xclbin")
 
 

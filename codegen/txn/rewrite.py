@@ -18,6 +18,7 @@ from codegen.txn.patches import (
     aperture_in,
     patch_ops,
     patches,
+    patches_by_op,
 )
 from codegen.txn.stream import Stream, StreamOp
 
@@ -32,16 +33,10 @@ def in_version(stream: Stream, version: str) -> Stream:
 
 def for_loader(stream: Stream, old: txn.Loader, new: txn.Loader) -> Stream:
     """Gives a bare stream. An ELF's relocations become its patch ops, and replace any others."""
+    if old == new and not stream.is_elf:
+        return stream
     version, device = stream.header.version, stream.header.device
-    named = {(patch.position, patch.register): patch for patch in patches(stream)}
-    own = {patch.op: patch for patch in patch_ops(stream)}
-    added: dict[int, list[Patch]] = {}
-    if stream.is_elf:  # A relocation takes the place of its patch op, or follows its block write.
-        own = {
-            k: named.pop(key) for k, p in own.items() if (key := (p.position, p.register)) in named
-        }
-        for patch in named.values():
-            added.setdefault(patch.op, []).append(patch)
+    placed = patches_by_op(stream)
 
     def encoded(patch: Patch) -> Sequence[int]:
         change = aperture_in(new, device, patch.buffer) - aperture_in(old, device, patch.buffer)
@@ -54,9 +49,7 @@ def for_loader(stream: Stream, old: txn.Loader, new: txn.Loader) -> Stream:
         for op in stream.ops(Report()):
             if op.opcode != Opcode.DDR_PATCH:
                 yield stream.words[op.start : op.end]
-                yield from map(encoded, added.get(op.index, ()))
-            elif op.index in own:
-                yield encoded(own[op.index])
+            yield from map(encoded, placed.get(op.index, ()))
 
     return _assembled(stream, version, ops())
 
