@@ -1,6 +1,6 @@
 """Compiles the runtime sequence of an AMD AI Engine design to small, heap-free C.
 
-The names below, and those of `codegen.lang`, are the public interface.
+The names below, and those of `codegen.lang` and `codegen.ops`, are the public interface.
 Everything else may change.
 """
 
@@ -12,11 +12,14 @@ from codegen.api import (
     build_txn,
     check,
     compile_txn,
+    convert,
+    diff,
     disassemble,
     emit_c,
     explain,
     profile_ct,
     profile_report,
+    read_stream,
     to_mlir,
 )
 from codegen.diag import CodegenError, CodegenWarning, Diagnostic
@@ -43,11 +46,14 @@ __all__ = [
     "build_txn",
     "check",
     "compile_txn",
+    "convert",
+    "diff",
     "disassemble",
     "emit_c",
     "explain",
     "profile_ct",
     "profile_report",
+    "read_stream",
     "to_mlir",
 ]
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, SupportsIndex
 
-from codegen.devices.txn import Loader
+from codegen.devices.txn import LOADERS, Loader
 from codegen.diag import CodegenWarning, Report
 from codegen.driver.options import (
     BACKENDS,
@@ -24,11 +24,13 @@ from codegen.driver.options import (
 )
 from codegen.ir.module import Input
 from codegen.support.files import StrPath
+from codegen.support.formats import FORMATS, VERSIONS, Format, Version
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
     from codegen.checker.verdict import Verdict
+    from codegen.ops import Difference, Stream
     from codegen.profile.report.profile import Profile
     from codegen.sim.model import Model
 
@@ -92,6 +94,7 @@ def build_txn(
     file: Input,
     args: Sequence[SupportsIndex] | Mapping[str, SupportsIndex] = (),
     *,
+    format: Format = "bin",
     device: str | None = None,
     sequence: str | None = None,
     loader: Loader | None = None,
@@ -105,11 +108,12 @@ def build_txn(
     """`codegen txn`: the stream of one sequence for given scalars. Needs no C compiler."""
     from codegen.commands.txn import txn
 
+    check_choice("format", format, FORMATS)
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
     with _reporting() as report:
-        return txn(file, args, Selection(device, sequence), options, report).content
+        return txn(file, args, Selection(device, sequence), options, report, format).content
 
 
 def compile_txn(
@@ -239,6 +243,56 @@ def disassemble(stream: bytes | bytearray | memoryview | StrPath) -> str:
 
     with _reporting() as report:
         return "".join(disasm(stream, report))
+
+
+def read_stream(
+    stream: bytes | bytearray | memoryview | StrPath,
+    *,
+    device: str | None = None,
+    sequence: str | None = None,
+) -> Stream:
+    """The ops of a stream in any format, as the types of `codegen.ops`."""
+    from codegen.txn.public import public_stream
+    from codegen.txn.reader import read_stream
+
+    with _reporting() as report:
+        return public_stream(read_stream(stream, device, sequence), report)
+
+
+def convert(
+    stream: bytes | bytearray | memoryview | StrPath,
+    format: Format,
+    *,
+    txn_version: Version | None = None,
+    loader: Loader | None = None,
+    device: str | None = None,
+    sequence: str | None = None,
+) -> bytes:
+    """`codegen convert`: the content of the stream's file in another format."""
+    from codegen.commands.convert import convert
+
+    check_choice("format", format, FORMATS)
+    check_choice("txn_version", txn_version or VERSIONS[0], VERSIONS)
+    check_choice("loader", loader or LOADERS[0], LOADERS[:2])
+    selection = Selection(device, sequence)
+    with _reporting() as report:
+        return convert(stream, format, txn_version, selection, loader, report).content
+
+
+def diff(
+    first: bytes | bytearray | memoryview | StrPath,
+    second: bytes | bytearray | memoryview | StrPath,
+    *,
+    loader: Loader | None = None,
+    device: str | None = None,
+    sequence: str | None = None,
+) -> Difference | None:
+    """`codegen diff`: the first effect in which two streams differ, or None."""
+    from codegen.commands.diff import diff
+
+    check_choice("loader", loader or LOADERS[0], LOADERS[:2])
+    with _reporting() as report:
+        return diff(first, second, Selection(device, sequence), loader, report)
 
 
 @contextmanager

@@ -18,9 +18,11 @@ from codegen.driver.options import (
 )
 from codegen.profile import AUTOMATIC
 from codegen.sim.config import BUFFERINGS, SCHEDULES, SLOWEST_COLUMN, SLOWEST_RATE, WAIT_LIMIT
+from codegen.support.formats import FORMATS, VERSIONS
 from codegen.version import __version__
 
 _DESIGN = "a design: .mlir, or .py, which is executed"
+_STREAM = "binary, hexadecimal or an ELF; - for stdin"
 _SCALARS = "the scalars: 8,1 or n=8,copy=1"
 _DESIGN_PATH = re.compile(r"-|[^-].*\.(mlir|py)", re.IGNORECASE | re.DOTALL)
 _Value = TypeVar("_Value")
@@ -72,11 +74,34 @@ def _add_txn_arguments(txn: ArgumentParser) -> None:
     add = txn.add_argument
     add("-o", "--output", required=True, metavar="PATH", help="such as insts.bin; - for stdout")
     add("--args", type=_scalars, default=[], help=_SCALARS)
-    add("--format", choices=["bin", "hex"], default="bin", help="hex is one word a line")
+    add("--format", choices=FORMATS, default="bin", help="hex is one word a line")
 
 
 def _add_disasm_arguments(disasm: ArgumentParser) -> None:
-    disasm.add_argument("file", metavar="STREAM", help="binary or hexadecimal; - for stdin")
+    disasm.add_argument("file", metavar="STREAM", help=_STREAM)
+
+
+def _add_convert_arguments(convert: ArgumentParser) -> None:
+    add = convert.add_argument
+    add("file", metavar="STREAM", help=_STREAM)
+    add("-o", "--output", required=True, metavar="PATH", help="- for stdout")
+    add("--format", choices=FORMATS, required=True, help="hex is one word a line")
+    add("--txn-version", choices=VERSIONS, help="default: that of the stream")
+    _add_elf_options(convert)
+
+
+def _add_diff_arguments(diff: ArgumentParser) -> None:
+    diff.add_argument("file", metavar="STREAM", help=_STREAM)
+    diff.add_argument("other", metavar="STREAM", help="the stream to compare it with")
+    _add_elf_options(diff)
+
+
+def _add_elf_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    summary = "what the bare stream is for, if the other is an ELF (default: xclbin, if it fits)"
+    add("--loader", choices=LOADERS[:2], help=summary)
+    add("--device", help="pick a full ELF's stream by its kernel")
+    add("--sequence", help="pick a full ELF's stream by its instance")
 
 
 def _add_mlir_arguments(mlir: ArgumentParser) -> None:
@@ -343,6 +368,8 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "emit": ("write C for any arguments: a stream builder, or firmware", _add_emit_arguments),
     "txn": ("write the instruction stream for given arguments", _add_txn_arguments),
     "disasm": ("print an instruction stream as readable ops", _add_disasm_arguments),
+    "convert": ("write a stream in another format, or as an ELF", _add_convert_arguments),
+    "diff": ("compare two streams by what they make the array do", _add_diff_arguments),
     "mlir": ("print the sequences of a Python file in mlir-aie's notation", _add_mlir_arguments),
     "run": ("run a design, or a stream, on a model of the array", _add_run_arguments),
     "check": ("say whether any timing could bring a hang or a race", _add_check_arguments),
