@@ -13,10 +13,11 @@ from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries
 from codegen.ir.control import Program
 from codegen.ir.module import Input, Module
+from codegen.support.formats import Format
 from codegen.support.gc import gc_disabled
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
-from codegen.txn.formats import Format, file_content
+from codegen.txn.formats import file_content
 
 if TYPE_CHECKING:
     from codegen.jit.in_place import UpdatingBuilder
