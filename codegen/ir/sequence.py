@@ -246,6 +246,10 @@ class Memcpy(NamedTuple):
     token: bool
     loc: Loc
 
+    @property
+    def bds(self) -> tuple[Bd, ...]:
+        return (self.bd,)
+
 
 class Call(NamedTuple):
     callee: "Sequence"

@@ -85,6 +85,7 @@ def test_a_packet_is_never_divided():
 
 def test_other_tasks_keep_their_ids_and_give_way_only_to_a_declared_range():
     many = "for _ in range(20):\n    t = shim.mm2s(1).start(x[0, 0])\n    t.free()\n"
+    many += "    with scope():\n        take.start(x[1, 0])\n"
     body = many * 2 + "send.start(x[:n, :4])"
 
     def ids(values, n):
@@ -95,6 +96,28 @@ def test_other_tasks_keep_their_ids_and_give_way_only_to_a_declared_range():
     *others, chain = ids("1:14", 14)
     assert len(chain) == 14
     assert set(chain[1:]).isdisjoint(id for (id,) in others)
+
+
+FILLS_THEN_DRAIN = """
+for trip in range({trips}):
+    for j in range(4):
+        fill = send.start(x[0, 4096 * j : 4096 * (j + 1)])
+        fill.free()
+    with scope():
+        take.start(y[:16384])
+with scope():
+    send.start(x[:n, :4], token=False)
+    take.start(y[: 4 * n])
+"""
+
+
+@pytest.mark.parametrize("trips", ["1", "k"])
+def test_a_split_takes_no_id_that_would_make_a_fill_wait_for_its_drain(trips, tmp_path):
+    body, x = FILLS_THEN_DRAIN.format(trips=trips), np.zeros((14, 2**20 + 1), "i4")
+    (found,) = diagnose(source(body, x.shape, "1:14"))
+    assert (found.code, found.severity) == ("size-range", "error")
+    model = codegen.Model(saved(source(body, x.shape, "1:3"), tmp_path))
+    assert not model.run(x, np.zeros(16384, "i4"), 3, 3).warnings
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
+from codegen.analysis.bursts import longest_burst
+from codegen.analysis.events import polled_channel
 from codegen.analysis.pool_use import scarce_pools
 from codegen.analysis.reserved_ids import ReservedIds
 from codegen.analysis.tasks import Tasks
@@ -39,7 +41,7 @@ def with_spare_ids(sequence: ir.Sequence, report: Report, allocate: Allocate) ->
     has_rounds = False
     for op in traverse.walk(sequence.body):
         if type(op) is ir.Configure or type(op) is ir.Memcpy:
-            for bd in op.bds if isinstance(op, ir.Configure) else (op.bd,):
+            for bd in op.bds:
                 if bd.split and bd.split.further:
                     wanted.setdefault(op.channel.pool, set()).add(bd.split.needed)
                     channels[op.channel.pool] = op.channel
@@ -63,17 +65,24 @@ def _leaving_room(
     usable: dict[Pool, list[int]],
     allocate: Allocate,
 ) -> ir.Sequence:
-    """Withholds ids from the tasks, where that gives each bounded range all that it needs."""
+    """Withholds ids from the tasks, where that gives each bounded range all that it needs.
+
+    A pool that then polls keeps enough ids for its longest burst, since a poll for a task of the
+    same burst could hang.
+    """
     needs = {
         pool: max((n for n in wanted[pool] if n < len(ids)), default=0)
         for pool, ids in usable.items()
     }
     needs = {pool: count for pool, count in needs.items() if count}
     kept = {pool: len(usable[pool]) for pool in needs}
+    bursts = {pool: longest_burst(sequence, pool) for pool in needs}
     while needs:
         trial, found = sequence.without({p: usable[p][n:] for p, n in kept.items()}), Report()
         placed = allocate(trial, found)
         if found.errors or _is_starved(placed, set(needs)):
+            break
+        if any(kept[pool] < bursts[pool] for pool in _polling_pools(placed) & needs.keys()):
             break
         pools = _in_reach(placed, set(needs))
         short = [p for p, n in needs.items() if _blocks(placed, pools, p, usable[p]).size < n]
@@ -83,8 +92,19 @@ def _leaving_room(
             fair = len(usable[pool]) // (needs[pool] + 1)
             if kept[pool] <= fair:
                 return sequence
-            kept[pool] = (kept[pool] + fair) // 2
+            fewer, burst = (kept[pool] + fair) // 2, bursts[pool]
+            kept[pool] = int(burst) if fewer < burst < kept[pool] else fewer
     return sequence
+
+
+def _polling_pools(placed: ir.Sequence) -> set[Pool]:
+    found = set()
+    for op in traverse.walk(placed.body):
+        if type(op) is ir.ReclaimBd:
+            found.add(op.channel.pool)
+        elif type(op) is ir.Register and op.reclaims:
+            found.add(polled_channel(placed.design, op.address).pool)
+    return found
 
 
 def _is_starved(placed: ir.Sequence, pools: set[Pool]) -> bool:
