@@ -24,7 +24,7 @@ from tests.support.designs import (
     wait,
     writebd,
 )
-from tests.support.harness import saved
+from tests.support.harness import diagnose, saved
 from tests.support.rig import COUNT, failure, load, quietly
 
 FAR = "offset = 1024 len = 32"
@@ -208,3 +208,11 @@ def test_a_lowered_file_sets_a_controller_id_once_too():
 
     body = setting(15) + setting(15) + loop(setting(15)) + setting(3) + setting(15)
     assert outline(optimised(body, n=2, queue_guard=False)) == "MW" + "W" * 3 + "MW" * 2
+
+
+def test_what_leaves_a_long_inner_loop_stays_in_the_outer_one_that_it_depends_on():
+    offset = "%k = arith.index_cast %i : index to i32 %at = arith.muli %k, %k : i32\n"
+    inner = loop(offset + once("t", "offset = %at len = 4"), "%many").replace("for %i", "for %j")
+    body = "%many = arith.constant 3000000 : index\n"
+    body += loop(once("o", "offset = %x len = 4", OUT) + inner)
+    assert not diagnose(design(body), optimize=True)

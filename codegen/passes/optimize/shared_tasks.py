@@ -19,9 +19,8 @@ from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Pool, Tile
 from codegen.passes.lower import lower
+from codegen.passes.optimize.survey import SCALAR
 from codegen.passes.sequence.task_expansion import place_task
-
-_SCALAR = (ir.Arith, ir.Require, ir.Assert)
 
 
 class _Task:
@@ -152,9 +151,8 @@ class Sharing:
         has_parameter = any(bd.growth or bd.scratchpad_index is not None for bd in bds)
         if has_parameter or any(start.repeat_word is not None for start, _ in task.starts):
             return "it depends on the scratchpad"
-        if [bd.successor for bd in bds] != [*range(1, len(bds)), None] or bds[
-            -1
-        ].next_id is not None:
+        is_in_order = [bd.successor for bd in bds] == [*range(1, len(bds)), None]
+        if not is_in_order or bds[-1].next_id is not None:
             return "its chain is not a plain list"
         for start, rounds in task.starts:
             repeat = rounds.repeat if rounds else _repeat(task.op, start)
@@ -236,12 +234,8 @@ class Sharing:
         return not report.failures
 
     def _varying(self, loop: ir.For) -> set[ir.Value]:
-        """The values of a loop's body that cannot be computed before it."""
         if loop.counter not in self._variants:
-            varying = self._variants[loop.counter] = {loop.counter, *loop.params}
-            for op in loop.body.ops:
-                if not _is_invariant(op, varying):
-                    varying.update(traverse.defined(op))
+            self._variants[loop.counter] = _varying_values(loop)
         return self._variants[loop.counter]
 
     # The result.
@@ -263,19 +257,13 @@ class Sharing:
 
     def result(self) -> ir.Sequence:
         """Keeps every push and wait. Each resident is freed after its last use."""
-        rewriter = _Rewriter(self._shared(), self._ends, self._variants)
+        rewriter = _Rewriter(self._shared(), self._ends)
         return self._sequence.with_ops(rewriter.block(self._sequence.body).ops)
 
 
 class _Rewriter:
-    def __init__(
-        self,
-        residents: list[_Resident],
-        ends: Mapping[int, int],
-        varying: Mapping[ir.Value, set[ir.Value]],
-    ) -> None:
+    def __init__(self, residents: list[_Resident], ends: Mapping[int, int]) -> None:
         self._ends = ends
-        self._varying = varying
         self._clock = count()
         self._members = {task.op.result: (task.op, k) for k in residents for task in k.tasks}
         self._hoisted: dict[ir.Value, list[_Resident]] = {}
@@ -313,11 +301,13 @@ class _Rewriter:
 
     def _loop(self, loop: ir.For) -> list[ir.Op]:
         """The descriptors are written, and their operands checked, only if the loop runs."""
-        residents, varying = self._hoisted[loop.counter], self._varying.get(loop.counter)
+        residents = self._hoisted[loop.counter]
+        has_operands = any(any(traverse.values_in(k.tasks[0].op.bds)) for k in residents)
+        varying = _varying_values(loop)  # Its body has gained the ops that left inner loops.
         before: list[ir.Op] = []
         body: list[ir.Op] = []
         for op in loop.body.ops:
-            (before if varying and _is_invariant(op, varying) else body).append(op)
+            (before if has_operands and _is_invariant(op, varying) else body).append(op)
         before += map(_configure, residents)
         after = [ir.Free(_name(resident), loop.loc) for resident in residents]
         loop = loop._replace(body=ir.Block(tuple(body), loop.body.yields))
@@ -351,5 +341,14 @@ def _has_plain_bounds(loop: ir.For) -> bool:
     return not ir.is_while(loop) and type(loop.step) is int and loop.step > 0
 
 
+def _varying_values(loop: ir.For) -> set[ir.Value]:
+    """The values of a loop's body that cannot be computed before it."""
+    varying = {loop.counter, *loop.params}
+    for op in loop.body.ops:
+        if not _is_invariant(op, varying):
+            varying.update(traverse.defined(op))
+    return varying
+
+
 def _is_invariant(op: ir.Op, varying: set[ir.Value]) -> bool:
-    return isinstance(op, _SCALAR) and varying.isdisjoint(traverse.values_in(op))
+    return type(op) in SCALAR and varying.isdisjoint(traverse.values_in(op))
