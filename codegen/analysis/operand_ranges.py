@@ -15,7 +15,7 @@ _DEPTH = 3
 """A check reaches the values that were computed from its subject before it, in so many steps."""
 
 
-class Ranges:
+class OperandRanges:
     """Needs a folded sequence. `get` answers for the op that `walk` has just given."""
 
     def __init__(self, sequence: ir.Sequence) -> None:

@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Container, Iterator
 
 from codegen.analysis import reuse
-from codegen.analysis.events import channel_at, raw_descriptors
+from codegen.analysis.events import polled_channel, raw_descriptors
 from codegen.analysis.pool_use import scarce_pools
 from codegen.analysis.reserved_ids import ReservedIds, memcpy_key
 from codegen.analysis.tasks import Tasks
-from codegen.devices.registers import ChannelRegister, decode
 from codegen.devices.tiles import Direction
 from codegen.diag import Loc, Report
 from codegen.ir import sequence as ir
@@ -34,7 +33,7 @@ def open_pools(sequence: ir.Sequence, plain: ir.Sequence, report: Report) -> Ite
                 closed[pool] = "a trace uses their tile", op.loc
             elif pool in reserved.computed or (type(op) is ir.Memcpy and not memcpy_key(op)):
                 closed[pool] = "the sequence computes ids", op.loc
-            elif sequence.has_siblings and any(bd.id is not None for bd in _bds(op)):
+            elif sequence.has_siblings and any(bd.id is not None for bd in op.bds):
                 closed[pool] = "the device's other sequences may rely on that", op.loc
         elif type(op) is ir.PoolPop or type(op) is ir.PoolPush:
             closed[op.pool] = "the sequence computes ids", op.loc
@@ -54,21 +53,17 @@ def open_pools(sequence: ir.Sequence, plain: ir.Sequence, report: Report) -> Ite
             yield pool
 
 
-def _bds(op: ir.Configure | ir.Memcpy) -> tuple[ir.Bd, ...]:
-    return op.bds if isinstance(op, ir.Configure) else (op.bd,)
-
-
 def _ordering_polls(ops: list[ir.Op], plain: ir.Sequence) -> Iterator[tuple[Channel, Loc]]:
     """Finds the polls of safe reuse that a sequence may rely on for more than a descriptor: those
     for a task that writes memory, or reads what the sequence writes."""
     transfers = [op for op in ops if isinstance(op, ir.Configure | ir.Memcpy)]
     outputs = (op for op in transfers if op.channel.direction is Direction.S2MM)
-    written = {bd.view.buffer for op in outputs for bd in _bds(op)}
+    written = {bd.view.buffer for op in outputs for bd in op.bds}
     has_raw_writes = any(isinstance(op, ir.Register | ir.BlockWrite) for op in ops)
     exposed = {
         op.channel
         for op in transfers
-        if has_raw_writes or any(bd.view.buffer in written for bd in _bds(op))
+        if has_raw_writes or any(bd.view.buffer in written for bd in op.bds)
     }
     for op in traverse.walk(plain.body):
         is_pinned = type(op) is ir.ReclaimBd and type(op.id) is int
@@ -80,11 +75,7 @@ def _ordering_polls(ops: list[ir.Op], plain: ir.Sequence) -> Iterator[tuple[Chan
 
 
 def _polled(op: ir.Op, design: Design) -> Channel | None:
-    if type(op) is not ir.Register or not op.reclaims or type(op.address) is not int:
-        return None
-    register = decode(design.device, op.address)
-    assert isinstance(register, ChannelRegister)
-    return channel_at(design, op.address, register)
+    return polled_channel(design, op.address) if type(op) is ir.Register and op.reclaims else None
 
 
 def unpinned(sequence: ir.Sequence, pools: Container[Pool]) -> ir.Sequence:
@@ -93,9 +84,9 @@ def unpinned(sequence: ir.Sequence, pools: Container[Pool]) -> ir.Sequence:
     def change(op: ir.Op) -> list[ir.Op] | None:
         if not isinstance(op, ir.Configure | ir.Memcpy) or op.channel.pool not in pools:
             return None
-        if all(bd.id is None for bd in _bds(op)):
+        if all(bd.id is None for bd in op.bds):
             return None
-        bds = tuple(bd._replace(id=None) for bd in _bds(op))
+        bds = tuple(bd._replace(id=None) for bd in op.bds)
         if isinstance(op, ir.Configure):
             return [op._replace(bds=bds)]
         task, (ops, repeat) = ir.Value("memcpy", 64), memcpy_repeat(op)

@@ -10,11 +10,12 @@ from itertools import combinations
 from math import gcd
 from typing import NamedTuple
 
+from codegen.devices.limits import pattern_limits
 from codegen.devices.tiles import Direction
 from codegen.ir import sequence as ir
 from codegen.ir import traverse
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer
-from codegen.passes.optimize.stacking import extent, limits_of, walk_of
+from codegen.passes.optimize.stacking import extent, walk_of
 
 
 class _Part(NamedTuple):
@@ -28,18 +29,16 @@ class _Part(NamedTuple):
 
 def shared_buffer(sequence: ir.Sequence) -> HostBuffer | LocalBuffer | None:
     """Finds a shared buffer. One in a tile always is, since the array may touch it too."""
-    users: dict[HostBuffer, dict[Channel, list[tuple[ir.Configure, ir.Bd]]]] = {}
+    users: dict[HostBuffer, dict[Channel, list[ir.Bd]]] = {}
     for op in traverse.walk(sequence.body):
-        if type(op) is ir.Memcpy:
-            op = ir.Configure(ir.Value("", 64), op.channel, (op.bd,), op.token, 0, op.loc)
-        if type(op) is ir.Configure:
+        if type(op) is ir.Configure or type(op) is ir.Memcpy:
             for bd in op.bds:
                 if isinstance(buffer := bd.view.buffer, LocalBuffer):
                     return buffer
-                users.setdefault(buffer, {}).setdefault(op.channel, []).append((op, bd))
+                users.setdefault(buffer, {}).setdefault(op.channel, []).append(bd)
     for buffer, channels in users.items():
         if len(channels) > 1 and any(channel.direction is Direction.S2MM for channel in channels):
-            parts = {channel: _part(bds) for channel, bds in channels.items()}
+            parts = {channel: _part(channel, bds) for channel, bds in channels.items()}
             for one, other in combinations(channels, 2):
                 is_written = Direction.S2MM in (one.direction, other.direction)
                 if is_written and not _are_apart(parts[one], parts[other]):
@@ -47,16 +46,17 @@ def shared_buffer(sequence: ir.Sequence) -> HostBuffer | LocalBuffer | None:
     return None
 
 
-def _part(bds: list[tuple[ir.Configure, ir.Bd]]) -> _Part | None:
+def _part(channel: Channel, bds: list[ir.Bd]) -> _Part | None:
     whole = None
-    for task, bd in bds:
+    for bd in bds:
+        bits = bd.view.element_bits
+        limits = pattern_limits(channel.tile.kind, bits)
         runs = bd.sizes[-1] if bd.sizes else 1
-        walk = walk_of(bd, runs, limits_of(task)) if type(runs) is int else None
+        walk = walk_of(bd, runs, limits) if type(runs) is int else None
         offset, shift = constant_sum(bd.offsets), constant_sum(bd.view.shift)
         moves = bd.growth or bd.scratchpad_index is not None
         if walk is None or offset is None or shift is None or moves:
             return None
-        bits = bd.view.element_bits
         low = offset * bits + 8 * shift
         row, rows = (walk[0].size, walk[1:]) if walk[0].stride == 1 else (1, walk)
         period = gcd(*(stride for _, stride in rows)) * bits

@@ -88,7 +88,7 @@ class Survey:
         if type(op) is ir.Start:
             self.starts[op.task] += 1
         elif type(op) is ir.Memcpy:
-            self._note_transfer(op.channel, (op.bd,), op.loc)
+            self._note_transfer(op.channel, op.bds, op.loc)
         is_split, self._follows_rounds = self._follows_rounds, type(op) is ir.Rounds
         if (event := self.event(op)) is None:
             self._note_raw_op(op, tokens)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from codegen.analysis import layouts
 from codegen.analysis.layouts import Dim, Layout
-from codegen.analysis.operand_ranges import Ranges
+from codegen.analysis.operand_ranges import OperandRanges
 from codegen.analysis.tasks import Tasks
 from codegen.devices.limits import pattern_limits
 from codegen.devices.tiles import MAX_REPEAT, TileKind
@@ -75,14 +75,10 @@ def mark_late_splits(sequence: ir.Sequence, loose_types: bool) -> ir.Sequence:
     return sequence.with_ops(traverse.rewrite(sequence.body, lambda op: changes.get(id(op))).ops)
 
 
-def _bds(op: _Transfer) -> tuple[ir.Bd, ...]:
-    return op.bds if isinstance(op, ir.Configure) else (op.bd,)
-
-
 def _may_not_fit(op: ir.Op) -> bool:
     if type(op) is ir.Configure or type(op) is ir.Memcpy:
         kind = op.channel.tile.kind
-        for bd in _bds(op):
+        for bd in op.bds:
             if bd.sizes and not _always_fits(kind, bd.view.element_bits, bd.sizes, bd.strides):
                 return True
     return (type(op) is ir.Configure or type(op) is ir.Start) and type(op.repeat) is ir.Value
@@ -117,7 +113,7 @@ def _unnamed(_: str, value: Int) -> Int:
 class _Planner:
     def __init__(self, sequence: ir.Sequence, loose_types: bool) -> None:
         self._loose_types = loose_types
-        self._ranges = Ranges(sequence)
+        self._ranges = OperandRanges(sequence)
         tasks = Tasks(sequence)
         starts = [op for op in traverse.walk(sequence.body) if type(op) is ir.Start]
         passed = {side for phi in tasks.phis for side in (phi.first, phi.second)}
@@ -152,7 +148,7 @@ class _Planner:
     def _shape(self, op: _Transfer, bd: ir.Bd) -> _Shape | None:
         if not bd.sizes or bd.pads or bd.growth:
             return None
-        is_alone = len(_bds(op)) == 1 and bd.successor is None and bd.next_id is None
+        is_alone = len(op.bds) == 1 and bd.successor is None and bd.next_id is None
         is_hidden = isinstance(op, ir.Configure) and op.result in self._hidden
         # Locks and headers come once a run.
         regroups = is_alone and not (is_hidden or bd.locking or bd.packet)
@@ -220,7 +216,7 @@ def _shape(
 def _changes(plan: _Plan, is_frugal: bool) -> dict[int, list[ir.Op]]:
     """What replaces each op, by its `id`. A frugal transfer gets one descriptor and one push."""
     op = plan.op
-    bds = [_marked(bd, shape, is_frugal) for bd, shape in zip(_bds(op), plan.shapes, strict=True)]
+    bds = [_marked(bd, shape, is_frugal) for bd, shape in zip(op.bds, plan.shapes, strict=True)]
     if not is_frugal and _may_be_copied(plan):
         most = max(x.high(run.pushes.leading) for run in plan.runs)
         needed = most // (op.channel.depth - 1) if most >= op.channel.depth else 0
@@ -260,7 +256,7 @@ def _may_be_copied(plan: _Plan) -> bool:
     op, runs = plan.op, plan.runs
     if len(plan.shapes) != 1 or not any(x.high(run.pushes.leading) > 1 for run in runs):
         return False
-    (bd,), (shape,) = _bds(op), plan.shapes
+    (bd,), (shape,) = op.bds, plan.shapes
     if bd.pads or bd.growth or bd.successor is not None or bd.next_id is not None:
         return False
     if isinstance(op, ir.Configure) and any(
