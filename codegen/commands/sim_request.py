@@ -67,13 +67,13 @@ class SimRequest(NamedTuple, Generic[_Args]):
 
 def open_stream(request: SimRequest[object], report: Report) -> tuple[Simulator, StreamCall] | None:
     """Gives None unless the request is about a finished stream."""
-    design, stream = design_and_stream(request.file, request.stream)
+    design, stream = design_and_stream(request.file, request.stream, request.selection)
     if stream is None:
         return None
     if design is None:
         sim = open_empty(stream, request.options, report)
     else:
-        sim = open_design(design, request.selection, request.options, report)
+        sim = open_design(design, request.selection, request.options, report, stream)
     if request.args:
         raise sim.misuse("a finished stream takes no --args")
     return sim, sim.stream_call(stream, request.selection.sequence, report)

@@ -237,6 +237,9 @@ A descriptor sees three windows of one tile each: west, own, east.
 DEFAULT_STACK_BYTES = 1024
 """mlir-aie keeps this much of a core's memory for its stack, unless the core asks otherwise."""
 
+CONTROL_BUNDLES = ("TileControl", "Ctrl")
+"""A tile's control port has these names. It sends tokens, and takes control packets."""
+
 DEFAULT_AXCACHE = 2
 LOCK_FIELDS = parse_fields("value=5:0")
 MAX_LOCK_VALUE = LOCK_FIELDS["value"].max
@@ -246,6 +249,11 @@ CONTROL_FIELDS = parse_fields("finish_on_tlast=17:16 controller_id=15:8 reset=1"
 SHIM_CONTROL_FIELDS = parse_fields("finish_on_tlast=17:16 controller_id=15:8 pause=1")
 CONTROLLER_ID = Field(0, 8, 5)
 """The part of a control register that mlir-aie sets before a push that issues a token."""
+
+PROGRAM_MEMORY = range(0x20000, 0x24000)
+CASCADE_CONTROL = 0x36060
+CASCADE_FIELDS = parse_fields("to_east=1 from_west=0")
+"""Without these bits, a core's cascade leads south and comes from the north."""
 
 CORE_CONTROL = 0x32000
 CORE_CONTROL_VE2 = 0x38000

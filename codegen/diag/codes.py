@@ -10,6 +10,7 @@ class Code(StrEnum):
     UNWRITABLE_OUTPUT = "unwritable-output"
     NOT_MLIR = "not-mlir"
     BAD_STREAM = "bad-stream"
+    BAD_CONTAINER = "bad-container"
     TOO_LARGE = "too-large"
     NO_SEQUENCE = "no-sequence"
     NAME_CLASH = "name-clash"

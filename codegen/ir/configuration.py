@@ -7,10 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from enum import IntEnum, IntFlag
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from codegen.diag import Code, Diagnostic, Loc
 from codegen.ir.design import Channel, Design, Lock, Tile
+
+if TYPE_CHECKING:
+    from codegen.ir.switches import Route
 
 
 class Memory:
@@ -50,6 +53,7 @@ class Flow(NamedTuple):
     source_core: Tile | None = None
     """The flow starts at the stream port of this tile's core."""
     destination_core: Tile | None = None
+    route: Route | None = None
 
 
 class Cascade(NamedTuple):
@@ -148,6 +152,7 @@ class StaticStart(NamedTuple):
     repeat: int
     pad_value: int | None
     loc: Loc
+    issues_token: bool = False
 
 
 class Instruction(NamedTuple):
@@ -285,6 +290,10 @@ class Configuration:
         self.memories: list[Memory] = []
         self.locks: list[LockSetting] = []
         self.flows: list[Flow] = []
+        self.routes: list[Route] = []
+        """The file's switch settings give these, with those of tokens and traces."""
+        self.registers: dict[int, int] | None = None
+        """A container leaves these values at these addresses, and 0 in all other registers."""
         self.token_routes: list[Tile] = []
         self.bds: list[StaticBd] = []
         self.starts: list[StaticStart] = []

@@ -19,13 +19,10 @@ from codegen.ir.sequence import Block, Packet
 if TYPE_CHECKING:
     from codegen.ir.configuration import Core, CorePorts, Depths, FifoPort, Memory
     from codegen.ir.fifos import Fifo, FifoDecl, LinkDecl, PoolDecl
+    from codegen.ir.switches import Route
 
 
 # Flows, and the channels that have names.
-
-
-CONTROL_BUNDLES = ("TileControl", "Ctrl")
-"""A tile's control port has these names. It sends tokens, and takes control packets."""
 
 
 class Port(NamedTuple):
@@ -49,6 +46,19 @@ class FlowDecl(NamedTuple):
     packet_id: Deferred[int | None] = None
     """It is None for a circuit."""
     keeps_header: Deferred[bool] = False
+    route: Route | None = None
+    """The settings of the switches give this, if the file has them."""
+
+
+def flow_along(route: Route, owner_of: Callable[[int, int], TileDecl]) -> FlowDecl:
+    """`owner_of` takes a column and a row. A route that does not arrive ends at no channel."""
+    ports = [
+        Port(owner_of(pin.column, pin.row), direction, pin.bundle, pin.number, route.loc)
+        for pin, direction in ((route.source, Direction.MM2S), (route.destination, Direction.S2MM))
+    ]
+    if not route.arrives:
+        ports[1] = ports[1]._replace(bundle=route.ending.value)
+    return FlowDecl(ports, route.loc, route.packet_id, route.keeps_header, route)
 
 
 class NamedChannel(NamedTuple):
@@ -77,8 +87,17 @@ class Transfer(NamedTuple):
     release_value: int = 0
 
 
+class EncodedTransfer(NamedTuple):
+    """A descriptor as a container gives it. `devices.tiles` names the fields."""
+
+    fields: dict[str, int]
+    buffer: BufferDecl
+
+
 class BdDecl:
-    def __init__(self, loc: Loc, id: int | None, transfer: Deferred[Transfer]) -> None:
+    def __init__(
+        self, loc: Loc, id: int | None, transfer: Deferred[Transfer | EncodedTransfer]
+    ) -> None:
         self.loc = loc
         self.id = id
         self.transfer = transfer
@@ -96,6 +115,7 @@ class Chain(NamedTuple):
     """The chain reaches these descriptors, and no earlier chain does."""
     repeat: Deferred[int] = 0
     pad_value: Deferred[int] = 0
+    issues_token: bool = False
 
     def channel(self, tile: Tile) -> Channel:
         return tile.checked_channel(self.direction, self.number, self.loc)
@@ -179,6 +199,8 @@ class Declarations:
         self.opaque: list[OpaqueOp] = []
         self.routed_flows: Callable[[], list[FlowDecl]] = list
         """Follows the settings of the stream switches. Only the model needs them."""
+        self.registers: dict[int, int] | None = None
+        """A container leaves these values at these addresses, and 0 in all other registers."""
         self.is_partial = False
         """The real array holds buffers, locks and DMA programs that are not declared here."""
         self.channels: dict[str, Deferred[NamedChannel]] = {}

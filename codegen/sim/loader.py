@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from codegen.devices import tiles as hw
-from codegen.devices.registers import pack
+from codegen.devices.registers import OtherRegister, decode, pack
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Loc, error_at
 from codegen.ir.configuration import (
@@ -19,6 +19,7 @@ from codegen.ir.configuration import (
     Memory,
     StaticBd,
 )
+from codegen.ir.deferred import undecidable
 from codegen.ir.design import Channel, Tile
 from codegen.sim.handle import ModelHandle
 from codegen.sim.kernel_thread import KernelThread
@@ -65,6 +66,9 @@ class LoadedDesign:
         for flow in configuration.flows:
             if not flow.source_core and not flow.destination_core:
                 self._flow(flow)
+        for address, word in (configuration.registers or {}).items():
+            if not isinstance(decode(self.design.device, address), OtherRegister):
+                handle.poke(address, word)
         for bd in configuration.bds:
             self._descriptor(bd)
         for core in cores:
@@ -90,7 +94,9 @@ class LoadedDesign:
             if start.pad_value:
                 register = tile.address + hw.MEM_PAD_VALUE + 4 * channel.index
                 self.handle.poke(register, start.pad_value)
-            token = tile.kind.is_shim and channel.direction is Direction.S2MM
+            token = start.issues_token or (
+                tile.kind.is_shim and channel.direction is Direction.S2MM
+            )
             word = pack(
                 tile.kind.queue_fields, token=int(token), repeat=start.repeat, start_bd=start.id
             )
@@ -221,6 +227,10 @@ class LoadedDesign:
             address = self.handle.lib.npu_model_host_address(self._numbers[bd.external])
             high, low = divmod(address + fields["address"], 1 << 32)
             fields = fields | {"address": low, "address_high": high}
+        elif bd.tile.kind.is_shim:
+            message = f"the configuration starts a channel of {bd.tile} at a fixed host address"
+            help = "the model knows only the buffers that a stream is given"
+            raise undecidable(Code.NOT_MODELLED, bd.loc, message, help)
         for k, word in enumerate(bd.tile.bd_words(fields)):
             self.handle.poke(bd.tile.bd_address(bd.id) + 4 * k, word)
         self.static_bds[bd.tile.address, bd.id] = bd.loc

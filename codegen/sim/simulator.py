@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.driver.guesses import Guesses
-from codegen.driver.inputs import choose_image, read_file, select
+from codegen.driver.inputs import choose_image, choose_pdi, read_file, require_npu, select
 from codegen.driver.options import Options, Selection
 from codegen.ir.configuration import Configuration
 from codegen.ir.declarations import Declarations
@@ -72,8 +72,17 @@ class Snapshot(NamedTuple):
 _SAVED_FIELDS = "loaded", "loaded_image", "has_failed", "moves_data", "core_detail", "_is_started"
 
 
-def open_design(file: Input, selection: Selection, options: Options, report: Report) -> Simulator:
-    module = read_file(file, report, needs_sequence=False)
+def open_design(
+    file: Input,
+    selection: Selection,
+    options: Options,
+    report: Report,
+    stream: Stream | None = None,
+) -> Simulator:
+    module = read_file(file, report, False, selection.device, stream)
+    if module.container:
+        require_npu(module)
+        return Simulator(module, choose_pdi(module, selection, stream), options, report)
     device = selection.device
     if selection.sequence and module.entries:
         device = select(module.entries, selection._replace(single=True))[0].device
@@ -195,7 +204,7 @@ class Simulator:
             raise error_at(Code.USAGE, loc, message, "leave out --loader")
         self.guesses.require_places(self.image, loc)
         buffers: list[HostBuffer] = []
-        if sequence is not None or len(self.programs.entries) == 1:
+        if (sequence is not None and self.image.id is None) or len(self.programs.entries) == 1:
             buffers += self.programs.buffers(sequence)
         if self.programs.options.loose_types:
             buffers = [buffer.loosened() for buffer in buffers]
@@ -330,14 +339,15 @@ class Simulator:
 
     def _load_image(self, id: int, loc: Loc) -> LoadedDesign:
         images = self._images or [self.image] * id  # A bare stream loads empty arrays.
-        if not 1 <= id <= len(images):
+        by_id = {k if image.id is None else image.id: image for k, image in enumerate(images, 1)}
+        if id not in by_id:
             help = "images are the devices of the design's file, counted from 1"
             raise error_at(Code.NOT_MODELLED, loc, f"the model has no image {id} to load", help)
-        configuration = self._read(images[id - 1])
+        configuration = self._read(by_id[id])
         if configuration.design.device.rows != self.device.rows:
             raise error_at(Code.BAD_CALL, loc, f"image {id} is not for {self.device.name}")
         self._load(configuration, is_reset=False)
-        self.loaded_image = images[id - 1]
+        self.loaded_image = by_id[id]
         if not self._runs_own_sequence:
             self.guesses.require_places(self.loaded_image, loc)
         self._admit_guesses()

@@ -26,14 +26,21 @@ class Kind(Enum):
     MLIR_BYTECODE = "MLIR bytecode"
     XCLBIN = "an xclbin"
     ELF = "an ELF file"
+    PDI = "a PDI"
+    CDO = "a CDO"
     GZIP = "compressed with gzip"
     ZIP = "a zip archive"
 
+
+CONTAINERS = (Kind.XCLBIN, Kind.ELF, Kind.PDI, Kind.CDO)
+"""These can hold a configuration of the array."""
 
 _SIGNATURES = {
     b"ML\xefR": Kind.MLIR_BYTECODE,
     b"xclbin": Kind.XCLBIN,
     b"\x7fELF": Kind.ELF,
+    b"\xdd\0\0\0\x44\x33\x22\x11": Kind.PDI,
+    b"\x04\0\0\0CDO\0": Kind.CDO,
     b"\x1f\x8b\x08": Kind.GZIP,
     b"PK\x03\x04": Kind.ZIP,
 }

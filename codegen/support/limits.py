@@ -44,3 +44,11 @@ PROBES = 1 << 20
 PROBE_BLOCKS = 1024
 SAMPLES = 1 << 21
 """The runs of a dump may lack this many probes."""
+XCLBIN_SECTIONS = 1 << 16
+PDIS = 256
+KERNELS = 4096
+"""One container may hold this many kernels, groups of kernels, or instances."""
+CONFIGURATION_WORDS = 1 << 22
+"""The PDIs of one file may write this many words. A block of a core's program counts as one."""
+ROUTE_STEPS = 1 << 20
+"""The routes of one file may cross this many switches, counted for each packet id and end."""

@@ -54,7 +54,7 @@ def test_lines_count_the_same_with_any_line_ends():
         (b"aie.device(xcvc1902) {}", "unsupported-device", "AIE1"),
         (b"aie.device(NPUDEVICE) { aie.runtime_sequence() {} }", "unsupported-device", "NPUDEVICE"),
         (b"ML\xefR\x0dMLIR20\0", "not-mlir", "bytecode"),
-        (b"xclbin2\0\xff\xff\xff\xff", "not-mlir", "xclbin"),
+        (b"xclbin2\0\xff\xff\xff\xff", "no-sequence", "xclbin"),
         (b"\0\1\4\6\x08\1\0\0\0\0\0\0\x10\0\0\0", "not-mlir", "binary"),
         (b"\x1b[32maie.device(npu1) {}", "syntax", "colour code"),
         ("\u200baie.device(npu1) {}".encode(), "syntax", "U+200B"),

@@ -16,11 +16,11 @@ from codegen.frontend.mlir.record import Op
 from codegen.frontend.mlir.scanner import Scanner
 from codegen.ir.deferred import defer, need, undecidable
 from codegen.ir.module import DeviceDecl, LoadedText, Module, SequenceDecl
-from codegen.support.formats import Kind, text_source
+from codegen.support.formats import CONTAINERS, Kind, text_source
 
 _ADVICE = {
     Kind.MLIR_BYTECODE: "print it as text first: aie-opt FILE -o design.mlir",
-    **dict.fromkeys((Kind.XCLBIN, Kind.ELF), "pass the .mlir file that it was built from"),
+    **dict.fromkeys(CONTAINERS, "pass the .mlir file that it was built from"),
     Kind.BINARY: "if it is an instruction stream, `codegen disasm` prints it",
 }
 _FIRST_OP = re.compile(r'^[ \t]*+(?:"?(?:builtin\.)?module|"?aie\.device)\b', re.MULTILINE).search

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from codegen.devices.tiles import Direction
+from codegen.devices.tiles import CONTROL_BUNDLES, Direction
 from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.ir import sequence as ir
 from codegen.ir.configuration import (
@@ -21,11 +21,11 @@ from codegen.ir.configuration import (
     StaticStart,
 )
 from codegen.ir.declarations import (
-    CONTROL_BUNDLES,
     BdDecl,
     CoreDecl,
     Declarations,
     DmaProgram,
+    EncodedTransfer,
     NamedChannel,
     Port,
 )
@@ -53,7 +53,7 @@ def flows_of(declarations: Declarations) -> list[Flow]:
             channels = source.channel(), destination.channel()
             cores = _core_at(source), _core_at(destination)
             if any(channels) or any(cores) or id is None:
-                found.append(Flow(*channels, id, keeps_header, flow.loc, *cores))
+                found.append(Flow(*channels, id, keeps_header, flow.loc, *cores, flow.route))
     return found
 
 
@@ -94,7 +94,8 @@ class _Lowering:
         outcomes = [defer(self._program, program) for program in declarations.programs]
         outcomes.append(defer(self._flows))
         outcomes += [defer(self._core, core) for core in declarations.cores]
-        result.is_open = not result.flows
+        result.registers = declarations.registers
+        result.is_open = not result.flows and result.registers is None
         if errors := dict.fromkeys(error for error in outcomes if error):
             raise CodegenError(found for error in errors for found in error.diagnostics)
         return result
@@ -166,7 +167,12 @@ class _Lowering:
         for source, destination, loc in map(need, self._declarations.cascades):
             self._result.cascades.append(Cascade(source.placed(loc), destination.placed(loc), loc))
         for flow in map(need, self._declarations.flows):
-            for port in need(flow.ports) if flow.packet_id is not None else ():
+            if flow.route:
+                self._result.routes.append(flow.route)
+            may_carry_tokens = (
+                flow.route.carries_tokens if flow.route else flow.packet_id is not None
+            )
+            for port in need(flow.ports) if may_carry_tokens else ():
                 if port.direction is Direction.MM2S and port.bundle in CONTROL_BUNDLES:
                     self._result.token_routes.append(port.owner.placed(port.loc))
 
@@ -190,11 +196,17 @@ class _Lowering:
             if chain.first:
                 assert chain.first.id is not None
                 start = StaticStart(channel, chain.first.id, repeat, pad or None, chain.loc)
-                self._result.starts.append(start)
+                self._result.starts.append(start._replace(issues_token=chain.issues_token))
 
     def _descriptor(self, channel: Channel, declared: BdDecl) -> StaticBd:
         given, loc = need(declared.transfer), declared.loc
         memory = self._memory(given.buffer)
+        is_receiving = channel.direction is Direction.S2MM
+        assert declared.id is not None
+        if isinstance(given, EncodedTransfer):
+            return StaticBd(
+                channel.tile, declared.id, given.fields, None, loc, memory, is_receiving
+            )
         buffer: HostBuffer | LocalBuffer
         if memory.is_external:
             buffer = HostBuffer(memory.name, 0, memory.size_bytes)
@@ -215,7 +227,5 @@ class _Lowering:
         bd = ir.Bd(view, offsets, given.length, given.sizes, given.strides, loc)
         bd = bd._replace(pads=given.pads, locking=locking, packet=given.packet)
         fields = static_fields(channel, bd, declared.next.id if declared.next else None)
-        assert declared.id is not None
         external = memory if memory.is_external else None
-        is_receiving = channel.direction is Direction.S2MM
         return StaticBd(channel.tile, declared.id, fields, external, loc, memory, is_receiving)

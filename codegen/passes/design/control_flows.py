@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from codegen.devices.tiles import Direction
-from codegen.ir.declarations import CONTROL_BUNDLES, Declarations
+from codegen.devices.tiles import CONTROL_BUNDLES, Direction
+from codegen.ir.declarations import Declarations
 from codegen.ir.deferred import defer, need
 
 

@@ -13,6 +13,8 @@ from codegen.ir.deferred import need
 def add_routed_flows(declarations: Declarations) -> None:
     """Needs placed tiles. A router may leave the flows that it has routed in the file."""
     if routed := declarations.routed_flows():
+        traced = {way for flow in routed for way in _ways(flow)}
+        declarations.flows = [f for f in declarations.flows if not traced >= {*_ways(need(f))}]
         known = {way for flow in declarations.flows for way in _ways(need(flow))}
         declarations.flows += [flow for flow in routed if known.isdisjoint(_ways(flow))]
 
