@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n auto --dist worksteal $(if $(SEED),--randomly-seed=$(
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Werror
 GENERATOR = $(wildcard runtime_c/*.h) $(shell find templates codegen -name '*.j2' -o -name '*.py')
 
-.PHONY: demo firmware test coverage sanitize lint bench mutants golden setup clean
+.PHONY: demo firmware test coverage sanitize cross lint bench mutants golden setup clean
 
 demo: setup ## compile an example to C, build a stream with it, and run designs on the model
 	$(BIN)/codegen emit examples/pingpong.mlir -o build/demo --name pingpong
@@ -38,6 +38,9 @@ sanitize: setup ## the model's tests again, with all C under ASan and UBSan (nee
 	CC="'$(CURDIR)/tests/sanitizing_cc'" ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    $(PYTEST) -m "model and not no_sanitize"
+
+cross: setup ## link the model for Windows and macOS, and run it under musl, all with ziglang
+	$(PYTEST) -m cross tests/platforms
 
 lint: setup
 	$(BIN)/ruff check .

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from codegen.diag import Code, Loc, error_at
+from codegen.diag import Code, CodegenError, Loc, error_at
 from codegen.ir.configuration import KernelCall
 from codegen.jit.compiler import shared_library
+from codegen.jit.toolchain import is_windows
 from codegen.support.files import shipped
 
 _C_TYPES = {
@@ -45,8 +46,11 @@ def call_c(
     if result is not None:
         values.append(result)
     addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-    with _one_call_at_a_time:
-        number = caller(function, addresses)
+    try:
+        with _one_call_at_a_time:
+            number = caller(function, addresses)
+    except OSError as error:  # This is how ctypes reports a crash on Windows.
+        raise _crash(call, str(error)) from None
     if number == signal.SIGINT:
         signal.raise_signal(number)
         raise KeyboardInterrupt  # The kernel cannot go on, whatever the handler has done.
@@ -54,9 +58,12 @@ def call_c(
         message = f"the kernel @{call.name} tried to exit the process"
         raise error_at(Code.KERNEL_FAILED, call.loc, message, "make it return instead")
     if number:
-        message = f"the kernel @{call.name} crashed: {signal.strsignal(number)}"
-        help = "check that its parameters match this call, and that it stays within its buffers"
-        raise error_at(Code.KERNEL_FAILED, call.loc, message, help)
+        raise _crash(call, signal.strsignal(number))
+
+
+def _crash(call: KernelCall, cause: str | None) -> CodegenError:
+    help = "check that its parameters match this call, and that it stays within its buffers"
+    return error_at(Code.KERNEL_FAILED, call.loc, f"the kernel @{call.name} crashed: {cause}", help)
 
 
 @cache
@@ -85,7 +92,11 @@ def _runtime_file(name: str) -> dict[str, bytes]:
 
 def _caller(statement: str, loc: Loc) -> Callable[..., int]:
     if statement not in _callers:
-        signature = f"#define CALL(kernel, values) {statement}\n"
-        files = _runtime_file("call.c") | {"signature.h": signature.encode()}
-        _callers[statement] = ctypes.CDLL(str(shared_library(files, loc))).npu_call_kernel
+        _callers[statement] = ctypes.CDLL(str(caller_library(statement, loc))).npu_call_kernel
     return _callers[statement]
+
+
+def caller_library(statement: str, loc: Loc) -> Path:
+    signature = f"#define CALL(kernel, values) {statement}\n"
+    files = _runtime_file("call_windows.c" if is_windows() else "call.c")
+    return shared_library(files | {"signature.h": signature.encode()}, loc)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import platform
-import shlex
-import shutil
 import signal
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,10 +18,9 @@ from typing import Any
 import _cffi_backend
 
 from codegen.diag import Code, Loc, error_at
+from codegen.jit import toolchain
 from codegen.support.files import cache_directory
 from codegen.support.signals import unwinding_on_signals
-
-_FLAGS = ("-std=c11", "-O2", "-fPIC", "-shared")
 
 
 def load_library(files: Mapping[str, bytes], headers: Sequence[str], loc: Loc) -> tuple[Any, Any]:
@@ -31,7 +29,7 @@ def load_library(files: Mapping[str, bytes], headers: Sequence[str], loc: Loc) -
     key = [_cffi_backend.__version__.encode(), *texts]
     module = _cached(key, ".py", lambda path: _write_declarations(texts, path), loc)
     ffi = run_path(str(module))["ffi"]
-    library = shared_library(files, loc)
+    library = shared_library(files, loc, headers)
     try:
         return ffi, ffi.dlopen(str(library))
     except OSError as error:
@@ -39,38 +37,35 @@ def load_library(files: Mapping[str, bytes], headers: Sequence[str], loc: Loc) -
         raise error_at(Code.C_COMPILER, loc, str(error), help) from None
 
 
-def shared_library(files: Mapping[str, bytes], loc: Loc) -> Path:
-    def build(library: Path) -> None:
-        for name, content in files.items():
-            (library.parent / name).write_bytes(content)
-        sources = [str(library.parent / name) for name in files if name.endswith(".c")]
-        run_compiler([*_FLAGS, *sources, "-o", str(library), "-lm"], loc)
+def shared_library(files: Mapping[str, bytes], loc: Loc, headers: Sequence[str] = ()) -> Path:
+    """The library exports at least the functions that `headers` declare."""
+    flags = toolchain.library_flags()
 
-    program, *options = _compiler(loc)
+    def build(library: Path) -> None:
+        texts = dict(files)
+        if headers and toolchain.is_windows():
+            from codegen.jit.declarations import function_names
+
+            names = function_names(files[header].decode() for header in headers)
+            texts["npu_exports.c"] = toolchain.exporting(names)
+        for name, content in texts.items():
+            (library.parent / name).write_bytes(content)
+        sources = [str(library.parent / name) for name in texts if name.endswith(".c")]
+        run_compiler([*sources, *flags, "-o", str(library)], loc)
+
+    program, *options = toolchain.compiler_command(loc)
     installed = os.stat(program)
     compiler = os.path.realpath(program), installed.st_size, installed.st_mtime_ns
-    setting = repr((program, compiler, options, _FLAGS, platform.system(), platform.machine()))
+    machine = toolchain.SYSTEM, platform.machine()
+    setting = repr((program, compiler, options, flags, headers, machine))
     parts = (part for name, content in sorted(files.items()) for part in (name.encode(), content))
-    return _cached([setting.encode(), *parts], ".so", build, loc)
-
-
-def _compiler(loc: Loc) -> list[str]:
-    """Returns the path of the C compiler, and the options that CC gives it."""
-    try:
-        name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    except ValueError as error:
-        raise error_at(Code.C_COMPILER, loc, f"CC is not a command: {error}") from None
-    program = shutil.which(name)
-    if program is None:
-        help = "install GCC or Clang, or set CC; `codegen emit` and `txn` need no compiler"
-        raise error_at(Code.C_COMPILER, loc, f"there is no C compiler named {name}", help)
-    return [program, *options]
+    return _cached([setting.encode(), *parts], toolchain.library_suffix(), build, loc)
 
 
 @unwinding_on_signals()
 def run_compiler(arguments: Sequence[str], loc: Loc) -> bytes:
     """Returns what the compiler prints. It has a process group, so that its passes stop with it."""
-    command = [*_compiler(loc), *arguments]
+    command = [*toolchain.compiler_command(loc), *arguments]
     name = os.path.basename(command[0])
     try:
         process = Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, process_group=0)
@@ -80,8 +75,11 @@ def run_compiler(arguments: Sequence[str], loc: Loc) -> bytes:
         try:
             output, errors = process.communicate()
         except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+            if sys.platform == "win32":
+                process.terminate()
+            else:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
             raise
     if process.returncode:
         text = " ".join(errors.decode(errors="replace").split())
@@ -109,8 +107,12 @@ def _cached(key: Iterable[bytes], suffix: str, make: Callable[[Path], None], loc
             make(new)
             if not new.is_file():
                 raise error_at(Code.C_COMPILER, loc, "the C compiler wrote no library")
-            checksum.write_bytes(_checksum(new))
-            new.replace(path)
+            try:
+                new.replace(path)
+            except PermissionError:  # Windows keeps a library that another process has loaded.
+                if not (toolchain.is_windows() and path.is_file()):
+                    raise
+            checksum.write_bytes(_checksum(path))
     except OSError as error:
         message = f"cannot use the cache in {path.parent}: {error.strerror}"
         raise error_at(Code.UNWRITABLE_OUTPUT, loc, message, "set CODEGEN_CACHE_DIR") from None

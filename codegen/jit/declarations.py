@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from pycparser import CParser, c_ast
 from pycparser.c_generator import CGenerator
@@ -22,10 +23,18 @@ _NOT_C = re.compile(
 
 def declarations(headers: Iterable[str]) -> str:
     """Extracts the types and prototypes, in order. The declarations must use no macros."""
-    prelude = "".join(f"typedef int {name};" for name in _STANDARD_TYPES)
-    unit = CParser().parse(prelude + "".join(_NOT_C.sub("", header) for header in headers))
-    own = unit.ext[len(_STANDARD_TYPES) :]
-    text: str = CGenerator().visit(
-        c_ast.FileAST([node for node in own if not isinstance(node, c_ast.FuncDef)])
-    )
+    text: str = CGenerator().visit(c_ast.FileAST(_parse(headers)))
     return text
+
+
+def function_names(headers: Iterable[str]) -> list[str]:
+    named = (node for node in _parse(headers) if isinstance(node, c_ast.Decl))
+    return [n.name for n in named if isinstance(n.type, c_ast.FuncDecl) and not n.storage]
+
+
+def _parse(headers: Iterable[str]) -> list[Any]:
+    texts = (_NOT_C.sub("", header.replace("\r\n", "\n")) for header in headers)
+    prelude = "".join(f"typedef int {name};" for name in _STANDARD_TYPES)
+    unit = CParser().parse(prelude + "".join(texts))
+    own = unit.ext[len(_STANDARD_TYPES) :]
+    return [node for node in own if not isinstance(node, c_ast.FuncDef)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -22,15 +22,18 @@ def model_files() -> dict[str, bytes]:
     }
 
 
+def model_headers(files: Iterable[str]) -> list[str]:
+    subjects = sorted(name for name in files if name.startswith("npu_check_"))
+    return ["npu_requests.h", "npu_model.h", *subjects]
+
+
 class ModelHandle:
     """One `npu_model`. `handle.add_core(...)` calls `npu_model_add_core(model, ...)`."""
 
     def __init__(self, device: Device, loc: Loc) -> None:
         if not _libraries:
             files = model_files()
-            subjects = sorted(name for name in files if name.startswith("npu_check_"))
-            headers = ["npu_requests.h", "npu_model.h", *subjects]
-            _libraries.append(load_library(files, headers, loc))
+            _libraries.append(load_library(files, model_headers(files), loc))
         ffi, lib = self.ffi, self.lib = _libraries[0]
         listener = self._listener = _Listener()
         hook = ffi.callback("npu_hook", listener.hear, False, listener.fail)

@@ -18,6 +18,7 @@ from codegen.diag import Code, CodegenError, Diagnostic, Loc, error_at, start_of
 from codegen.ir.configuration import CoreStream, KernelCall, ScalarSlot, ViewSlots
 from codegen.jit.c_call import call_c, kernel_library
 from codegen.jit.compiler import run_compiler
+from codegen.jit.toolchain import is_windows
 from codegen.sim.arrays import Array, dtype_of
 from codegen.sim.kernel_thread import KernelThread, Transfer
 from codegen.sim.loader import LoadedDesign
@@ -85,6 +86,8 @@ def c_function(library: ctypes.CDLL, name: str) -> Function | None:
         function = library[name]
     except AttributeError:
         return None
+    if is_windows():  # A DLL offers only its own.
+        return function
     found = (ctypes.c_char_p * 4)()  # This is a Dl_info, which starts with the file's name.
     ctypes.CDLL(None).dladdr(function, found)
     return function if found[0] and os.path.samefile(found[0], library._name) else None

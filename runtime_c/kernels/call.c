@@ -10,9 +10,15 @@
 
 #include "signature.h"
 
-/* Unlike atexit(), these let a handler be the first to run, and be taken away again. */
+/* Unlike atexit(), these let a handler be the first to run, and be taken away again. Other C
+ * libraries do not promise that, nor that a handler may jump out; exits.c stands in there. */
+#ifdef __GLIBC__
 int __cxa_atexit(void (*handler)(void *), void *argument, void *owner);
 void __cxa_finalize(void *owner);
+#else
+#define __cxa_atexit(handler, argument, owner) (void)(handler)
+#define __cxa_finalize(owner)
+#endif
 
 enum { HAS_EXITED = -1 };
 static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGINT};
