@@ -210,6 +210,23 @@ def test_a_lowered_file_sets_a_controller_id_once_too():
     assert outline(optimised(body, n=2, queue_guard=False)) == "MW" + "W" * 3 + "MW" * 2
 
 
+AWAITED = token_task("a") + start("a") + wait("a")
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (loop(AWAITED), "pool-exhausted"),
+        (AWAITED + branch(free("a")) + free("a") + once("b"), "double-free"),
+        (AWAITED + loop(token_task("b") + start("b") + wait("b") + free("b", "a")), "double-free"),
+    ],
+    ids=["never freed", "freed again after a branch", "freed in each trip"],
+)
+def test_a_pool_keeps_its_statuses(body, code):
+    for optimize in False, True:
+        failure(code, stream, design(body), 20, 1, 0, 0, optimize=optimize)
+
+
 def test_what_leaves_a_long_inner_loop_stays_in_the_outer_one_that_it_depends_on():
     offset = "%k = arith.index_cast %i : index to i32 %at = arith.muli %k, %k : i32\n"
     inner = loop(offset + once("t", "offset = %at len = 4"), "%many").replace("for %i", "for %j")

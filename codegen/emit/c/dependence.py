@@ -14,7 +14,7 @@ PATH = 1 << SCALAR_BITS
 VARIES = PATH << 1
 """The value may differ from one iteration to the next, so the state cannot note it."""
 _UNKNOWN = 2 * VARIES - 1
-_APPENDING = c.Effect | ir.WaitQueueNotFull
+APPENDING = c.Effect | ir.WaitQueueNotFull
 
 
 class Dependence:
@@ -110,4 +110,4 @@ def scalar_bit(position: int) -> int:
 
 
 def appends(statement: c.Statement) -> bool:
-    return any(isinstance(inner, _APPENDING) for inner in c.walk((statement,)))
+    return any(isinstance(inner, APPENDING) for inner in c.walk((statement,)))

@@ -5,14 +5,13 @@ from __future__ import annotations
 from codegen.analysis.ranges import Definitions, Ranges, Span
 from codegen.devices import txn
 from codegen.devices.txn import Loader
+from codegen.emit.c.dependence import APPENDING
 from codegen.ir import control as c
-from codegen.ir import sequence as ir
 from codegen.ir.expr import WORD_MAX
 from codegen.txn.encode import Encoder
 
 _LONGEST_STREAM = WORD_MAX // 4
 _TRIAL_COUNTS = tuple((1 << bits) - 1 for bits in (31, 27, 23, 19, 15, 11))
-_APPENDING = c.Effect | ir.WaitQueueNotFull
 
 
 def max_words(program: c.Program, loader: Loader) -> int | None:
@@ -36,7 +35,7 @@ class _Bound:
     def _count(self, body: c.Body, ranges: Ranges) -> int:
         words = 0
         for s in body:
-            if isinstance(s, _APPENDING):
+            if isinstance(s, APPENDING):
                 words += sum(op.form.size + len(op.data) for op in self._encode(s))
             elif isinstance(s, c.Loop):
                 words += self._loop(s, ranges)

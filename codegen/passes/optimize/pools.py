@@ -42,6 +42,8 @@ def open_pools(sequence: ir.Sequence, plain: ir.Sequence, report: Report) -> Ite
     raw -= reserved.pins.keys() | reserved.memcpys.keys()
     for channel, loc in _ordering_polls(ops, plain):
         closed[channel.pool] = "the polls for them may also order data", loc
+    for pool, loc in _failing_pools(plain).items():
+        closed.setdefault(pool, ("a call may run out of them, or free one twice", loc))
     for pool, user in users.items():
         tile = user.channel.tile
         if any(reserved.is_named(tile, id) and (tile.address, id) not in raw for id in pool.ids):
@@ -51,6 +53,15 @@ def open_pools(sequence: ir.Sequence, plain: ir.Sequence, report: Report) -> Ite
             report.savings.obstacle(f"descriptors keep their ids, since {why}", loc)
         else:
             yield pool
+
+
+def _failing_pools(placed: ir.Sequence) -> dict[Pool, Loc]:
+    """Finds the pools that may give a status, which other pops and frees would lose."""
+    return {
+        op.pool: op.loc
+        for op in (traverse.walk(placed.body) if placed.pools else ())
+        if type(op) is ir.CheckBdTag or (type(op) is ir.PoolPop and op.may_fail)
+    }
 
 
 def _ordering_polls(ops: list[ir.Op], plain: ir.Sequence) -> Iterator[tuple[Channel, Loc]]:
@@ -113,7 +124,7 @@ def short_of_spares(plain: ir.Sequence, placed: ir.Sequence) -> set[Pool]:
 
 
 def crowded_pools(tasked: ir.Sequence, placed: ir.Sequence, policy: ReusePolicy) -> set[Pool]:
-    """Finds the pools in which a task may find no id that is proven free."""
+    """Finds the pools in which a task may find no id that is proven free, or a call may fail."""
     if not placed.pools:
         polled = (_polled(op, placed.design) for op in placed.body.ops)
         return {channel.pool for channel in polled if channel}
@@ -130,4 +141,5 @@ def crowded_pools(tasked: ir.Sequence, placed: ir.Sequence, policy: ReusePolicy)
     for channel, count in unproven.items():  # A queue that takes a push has let older tasks go.
         if channel.pool in room:
             room[channel.pool] -= min(count, longest[channel] * (channel.depth + 1))
-    return scarce_pools(tasked.body, tasks, {pool: range(count) for pool, count in room.items()})
+    scarce = scarce_pools(tasked.body, tasks, {pool: range(count) for pool, count in room.items()})
+    return scarce | _failing_pools(placed).keys()
