@@ -7,6 +7,7 @@ from itertools import zip_longest
 from codegen.devices.txn import Loader
 from codegen.diag import Code, Report, printable, start_of
 from codegen.ops import Difference
+from codegen.txn.descriptors import facts_of
 from codegen.txn.effects import Effect, Effects, Part, effects_of
 from codegen.txn.stream import Stream
 
@@ -33,15 +34,20 @@ def first_difference(
 def _details(a: Effect, b: Effect) -> tuple[str, str] | None:
     """Equal actions have as many parts, unless their first parts differ."""
     for own, other in zip(a.parts, b.parts, strict=True):
-        for ours, theirs in zip(own.facts, other.facts, strict=True):
+        pairs = list(zip(own.facts, other.facts, strict=True))
+        if own.bd and other.bd and not own.bd.has_same_words(other.bd):
+            pairs += zip(facts_of(own.bd), facts_of(other.bd), strict=False)
+        for ours, theirs in pairs:
             if ours != theirs:
                 return _detail(own, *ours), _detail(other, *theirs)
     return None
 
 
 def _detail(part: Part, name: str, value: str) -> str:
-    source = f" ({part.source})" if part.source else ""
-    return f"; the {name} of {part.name} is {value}{source}"
+    text = f"; the {name} of {part.name} is {value}"
+    if part.bd and part.written_at is not None:
+        text += f" (BD {part.bd.id}, written up to op {part.written_at})"
+    return text
 
 
 def _line(stream: Stream, effect: Effect | None, detail: str) -> str:

@@ -73,6 +73,11 @@ class Descriptor(NamedTuple):
         following = self.number("next_bd") if self.number("use_next_bd") else None
         return following if following is not None and following < self.kind.bd_count else None
 
+    def has_same_words(self, other: Descriptor) -> bool:
+        """Bits that the stream has not written are the same only in the same descriptor."""
+        is_whole = self.id == other.id or all(word.written == WORD_MAX for word in self.words)
+        return self.words == other.words and is_whole
+
     def _with(self, index: int, word: Word) -> Descriptor:
         return self._replace(words=(*self.words[:index], word, *self.words[index + 1 :]))
 

@@ -26,7 +26,7 @@ from codegen.diag import Code, Report, error_at, start_of
 from codegen.ir.expr import WORD_MAX
 from codegen.ir.queue import TaskQueue
 from codegen.support import limits
-from codegen.txn.descriptors import Descriptor, Facts, facts_of
+from codegen.txn.descriptors import Descriptor, Facts
 from codegen.txn.listing import op_text
 from codegen.txn.ops import Opcode
 from codegen.txn.patches import HIGH_MASK, Patch, aperture_in, is_host_address, patches
@@ -44,9 +44,10 @@ class Part(NamedTuple):
     """An effect's task, or one of its descriptors."""
 
     name: str
-    facts: Facts
-    source: str = ""
-    """This says where the stream wrote it, and is not compared."""
+    facts: Facts = ()
+    bd: Descriptor | None = None
+    """Its facts count too, but are worked out only where its words are not enough."""
+    written_at: int | None = None
 
 
 class Effect(NamedTuple):
@@ -262,9 +263,12 @@ class _Array:
         channel.queue.wait()
 
     def _poll(self, address: int, value: int, mask: int) -> None:
-        self._add(f"polls until the bits {mask:#x} of {self._name(address)} are {value:#x}")
+        register, parts = decode(self._device, address), []
+        if (current := register.fields.get("current_bd")) and mask & current.mask:
+            place = address & ~OFFSET_MASK, current.of(value)
+            parts.append(self._part("the descriptor that it names", place))
+        self._add(f"polls until the bits {mask:#x} of {self._name(address)} are {value:#x}", *parts)
         self._count("waits")
-        register = decode(self._device, address)
         if isinstance(register, ChannelRegister) and register.role is Role.STATUS:
             channel = self._channel_at(address, register)
             queue = self._device.kind(split_address(address)[1]).queues[register.direction]
@@ -315,7 +319,7 @@ class _Array:
                 else:
                     self._early_rewrites.setdefault(task.number, (task.op, op))
             self._unused[place].append(len(self._effects))
-            part = part._replace(facts=(*part.facts, ("successor", f"BD {bd.successor}")))
+            part = part._replace(facts=(("successor", f"BD {bd.successor}"),))
             self._append(Effect(op, f"writes BD {bd.id} of {tile}, and does not start it", (part,)))
         self._changed.clear()
 
@@ -324,9 +328,7 @@ class _Array:
             self._effects[index] = None
 
     def _part(self, name: str, place: _Place) -> Part:
-        op = self._written_at.get(place)
-        source = "" if op is None else f"BD {place[1]}, written up to op {op}"
-        return Part(name, facts_of(self._bd(place)), source)
+        return Part(name, (), self._bd(place), self._written_at.get(place))
 
     def _channel_at(self, address: int, register: ChannelRegister) -> _Channel:
         column, row, _ = split_address(address)

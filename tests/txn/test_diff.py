@@ -93,6 +93,10 @@ DIFFERENT = {
     "does nothing more": ([*task(0), wait()], task(0)),
     "waits for a token": ([*task(0), *task(1), wait()], [*task(0), wait(), *task(1)]),
     "polls until": (task(0), [poll(STATUS, 0, 0x400000), *task(0)]),
+    "the descriptor that it names": (
+        [*task(1), *task(2, length=4), poll(STATUS, 1 << 24, 63 << 24)],
+        [*task(2), *task(1, length=4), poll(STATUS, 1 << 24, 63 << 24)],
+    ),
     "lock 0": ([write(LOCK, 1), *task(0)], [*task(0), write(LOCK, 1)]),
     "what BD 1 held before": ([push(0)], [push(1)]),
     "what BD 3 held": ([write(bd_at(0), 4), push(0)], [write(bd_at(3), 4), push(3)]),
