@@ -71,6 +71,19 @@ def test_an_unsigned_type_is_no_declared_range():
     assert diagnose(design(body, "%host: memref<4096xi32>, %u: ui16")) == []
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a.start(x[: n + 1])\nis_short = n + 1 <= 64\nassert is_short",
+        "a.start(x[n])\nis_short = n < 64\nif not is_short:\n    raise ValueError",
+        "a.start(x[n])\nif n < 64:\n    return\nraise ValueError",
+        "a.start(x[64 // n % 8])\nassert n != 0",
+    ],
+)
+def test_an_assert_counts_though_an_earlier_check_has_made_it_needless(body):
+    assert errors(body, "0:100") == []
+
+
 def test_an_open_end_promises_nothing():
     assert errors("a.start(x[:n])", "1:") == []
     assert errors("a.start(x[:n])", "0:")[0].message.startswith("n=0 ")

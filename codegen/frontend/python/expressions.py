@@ -374,7 +374,10 @@ class Expressions(Calls):
                 self.truth(holds), lambda: chain(right, position + 1), lambda: False
             )
 
-        return chain(self.value(node.left, frame), 0)
+        decided = self.builder.decided
+        holds = chain(self.value(node.left, frame), 0)
+        self.builder.hides_asserts |= self.builder.decided > decided
+        return holds
 
     def _require_identity(self, a: object, b: object) -> None:
         """Equal values from two paths become one object, and unequal ones a third."""

@@ -232,9 +232,7 @@ class Interpreter(Expressions):
         """Gives True if it has also run the rest of the block, in the side that goes on."""
         decided = self.builder.decided
         test, sides = self.truth(self.value(node.test, frame)), [node.body, node.orelse]
-        if self.builder.decided > decided:
-            raises = (side and _always((ast.Raise,), side[-1]) for side in sides)
-            self.builder.hides_asserts |= any(raises)
+        self.builder.hides_asserts |= self.builder.decided > decided
         if not isinstance(test, Int):
             with self._optional():
                 self._block(node.body if test else node.orelse, frame)

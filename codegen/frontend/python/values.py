@@ -355,9 +355,11 @@ def require(holds: Number, value: Number, code: Code, what: str, rule: str) -> N
         if not holds:
             state = "" if isinstance(value, Int) else f", and is {shown(value)}"
             raise error(code, f"{what} must {rule}{state}")
-    elif current().recall(("holds", holds.serial)) is None:
-        current().remember(("holds", holds.serial), True)
+    elif (earlier := current().recall(("holds", holds.serial))) is None:
+        current().remember(("holds", holds.serial), code)
         current().add(ir.Assert(raw(holds), operand(value), code, what, rule, current().place))
+    elif code is Code.ASSERTION and earlier is not code:
+        current().hides_asserts = True
 
 
 # Operators.

@@ -146,13 +146,15 @@ class _Lowering:
 
     def _assert(self, op: ir.Assert) -> None:
         ctx, holds = self.ctx, self.ctx.get(op.holds)
-        ctx.hides_asserts |= holds == 1 and op.code is Code.ASSERTION
+        statements = len(ctx.body)
         if holds == 0:
             if not self._loops and not self._branches:
                 raise ctx.error(op.code, f"{op.what} must {op.rule}, and never does")
             ctx.body.append(c.Check(1, op.code, 0, f"{op.what} must {op.rule}", op.loc))
         else:
             ctx.require(holds, ctx.get(op.value), op.code, op.what, op.rule)
+        # An earlier check may have made this one needless.
+        ctx.hides_asserts |= op.code is Code.ASSERTION and len(ctx.body) == statements
 
     def _sync(self, op: ir.SyncOp[ir.Operand, ir.Value]) -> None:
         ctx, ids = self.ctx, range(self.ctx.sequence.group.controllers)
