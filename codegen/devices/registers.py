@@ -104,6 +104,26 @@ def unpack(fields: Fields, word: _Value) -> dict[str, _Value]:
     return {name: bits >> field.shift & field.max for name, field in fields.items()}
 
 
+class Dimension(NamedTuple):
+    """One level of a descriptor's walk through memory. The stride counts words."""
+
+    size: int
+    stride: int
+    pads: tuple[int, int]
+
+
+def dimensions(fields: Mapping[str, int]) -> list[Dimension]:
+    """Gives the levels that a descriptor's length reaches, outermost first."""
+    found, left = [], fields["length"]
+    for name in (f"d{k}" for k in range(4) if f"d{k}_step" in fields):
+        size = min(fields.get(f"{name}_wrap") or left, left)
+        pads = fields.get(f"{name}_zero_before", 0), fields.get(f"{name}_zero_after", 0)
+        if size > 1 or any(pads):
+            found.append(Dimension(size, fields[f"{name}_step"] + 1, pads))
+            left = -(-left // (size + sum(pads)))
+    return found[::-1]
+
+
 @cache
 def _table(kind: TileKind, core_control: int) -> tuple[dict[int, Register], list[int]]:
     """The registers of a tile by their offsets, and those offsets in order."""

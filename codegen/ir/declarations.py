@@ -199,6 +199,8 @@ class Declarations:
         self.opaque: list[OpaqueOp] = []
         self.routed_flows: Callable[[], list[FlowDecl]] = list
         """Follows the settings of the stream switches. Only the model needs them."""
+        self.switch_registers: Callable[[], dict[int, int] | None] = lambda: self.registers
+        """Gives at least the registers of the switches, or None if the file does not set them."""
         self.registers: dict[int, int] | None = None
         """A container leaves these values at these addresses, and 0 in all other registers."""
         self.is_partial = False

@@ -5,13 +5,14 @@ Routed MLIR, a container's configuration and a stream's writes are all traced he
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
 from codegen.devices import Device, split_address, tile_address
 from codegen.devices import switches as hw
-from codegen.devices.registers import unpack
+from codegen.devices.registers import pack, unpack
 from codegen.devices.tiles import CONTROL_BUNDLES
 from codegen.diag import Code, Loc, error_at
 from codegen.ir.deferred import undecidable
@@ -63,6 +64,7 @@ class Rule(NamedTuple):
     """It is None for a circuit."""
     mask: int = 0
     value: int = 0
+    select: int = 0
 
 
 Switches = dict[Pin, list[Rule]]
@@ -249,7 +251,7 @@ def _packet_rule(slot: dict[str, int], masters: dict[Pin, dict[str, int]], loc: 
         for pin, master in masters.items()
         if master["arbiter"] == slot["arbiter"] and master["selects"] >> slot["select"] & 1
     ]
-    return Rule(exits, loc, slot["arbiter"], slot["mask"], slot["id"])
+    return Rule(exits, loc, slot["arbiter"], slot["mask"], slot["id"], slot["select"])
 
 
 def _decode_mux(
@@ -265,3 +267,63 @@ def _decode_mux(
                 )
                 slave, master = (dma, wire) if offset == hw.SHIM_MUX else (wire, dma)
                 yield slave, [Rule([Exit(master)], loc_of(address))]
+
+
+def encode_switches(device: Device, switches: Switches) -> dict[int, int] | None:
+    """Gives the registers that hold these settings, or None if an NPU has no such registers."""
+    registers: dict[int, int] = defaultdict(int)
+    for slave, rules in switches.items():
+        try:
+            for address, bits in _encode_slave(device, slave, rules):
+                registers[address] |= bits
+        except ValueError:
+            return None
+    return dict(registers) if device.name.startswith("npu") else None
+
+
+def _encode_slave(device: Device, slave: Pin, rules: list[Rule]) -> Iterator[tuple[int, int]]:
+    """Raises `ValueError` for a port that does not exist, and for a value that does not fit."""
+    masters = [exit.master for rule in rules for exit in rule.exits]
+    if slave.row == MUX_ROW:
+        is_sending = slave.bundle == "DMA"
+        offset, ports = (
+            (hw.SHIM_MUX, hw.MUX_PORTS) if is_sending else (hw.SHIM_DEMUX, hw.DEMUX_PORTS)
+        )
+        for master in masters:
+            dma, wire = (slave, master) if is_sending else (master, slave)
+            known = [("DMA", channel, "North", port) for channel, (port, _) in enumerate(ports)]
+            _, shift = ports[known.index((dma.bundle, dma.number, wire.bundle, wire.number))]
+            yield tile_address(slave.column, 0) + offset, hw.MUX_DMA << shift
+        return
+    kind = device.kind(slave.row)
+    layout = hw.switch_of(kind)
+    base, index = (
+        tile_address(slave.column, slave.row) + layout.base,
+        layout.slaves.index(_port(slave)),
+    )
+    is_packet = any(rule.arbiter is not None for rule in rules)
+    can_connect = all(hw.can_connect(kind, _port(slave), _port(master)) for master in masters)
+    if len(rules) > hw.SLOTS_PER_SLAVE or not can_connect:
+        raise ValueError(slave)
+    yield base + hw.SLAVES + 4 * index, pack(hw.SLAVE_FIELDS, enable=1, packet=int(is_packet))
+    for slot, rule in enumerate(rules):
+        choice = {"slave": index}
+        if rule.arbiter is not None:
+            values = {
+                "id": rule.value,
+                "mask": rule.mask,
+                "select": rule.select,
+                "arbiter": rule.arbiter,
+            }
+            if any(not 0 <= value <= hw.SLOT_FIELDS[name].max for name, value in values.items()):
+                raise ValueError(slave)
+            address = base + hw.SLOTS + 4 * (hw.SLOTS_PER_SLAVE * index + slot)
+            yield address, pack(hw.SLOT_FIELDS, enable=1, **values)
+            choice = {"packet": 1, "arbiter": rule.arbiter, "selects": 1 << rule.select}
+        for master, keeps_header in rule.exits:
+            word = pack(hw.MASTER_FIELDS, enable=1, drop_header=int(not keeps_header), **choice)
+            yield base + 4 * layout.masters.index(_port(master)), word
+
+
+def _port(pin: Pin) -> hw.SwitchPort:
+    return CONTROL_BUNDLES[0] if pin.bundle in CONTROL_BUNDLES else pin.bundle, pin.number

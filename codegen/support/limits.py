@@ -50,5 +50,7 @@ KERNELS = 4096
 """One container may hold this many kernels, groups of kernels, or instances."""
 CONFIGURATION_WORDS = 1 << 22
 """The PDIs of one file may write this many words. A block of a core's program counts as one."""
+STATIC_STARTS = 32
+"""A PDI may start one channel this often, which is far more than a queue holds."""
 ROUTE_STEPS = 1 << 20
 """The routes of one file may cross this many switches, counted for each packet id and end."""

@@ -42,7 +42,8 @@ def test_files_as_people_save_them(content):
 
 def test_lines_count_the_same_with_any_line_ends():
     text = EXAMPLE.replace("%offset len", "%nothing len")
-    assert {refusal(text.replace("\n", end)).line for end in ("\n", "\r\n", "\r")} == {27}
+    line = 1 + text.count("\n", 0, text.index("%nothing"))
+    assert {refusal(text.replace("\n", end)).line for end in ("\n", "\r\n", "\r")} == {line}
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ def read_declarations(device: DeviceReader) -> Declarations:
     result.opaque = _opaque(device)
     if device.declared("aie.switchbox"):
         result.routed_flows = partial(_routed_flows, device)
+        result.switch_registers = partial(_switch_registers, device)
     result.unmodelled = [_refusal(op) for op in device.declared(*_UNMODELLED)]
     return result
 
@@ -184,6 +185,12 @@ def _routed_flows(device: DeviceReader) -> list[FlowDecl]:
     from codegen.frontend.mlir.switches import read_routes  # Only the model needs it.
 
     return read_routes(device)
+
+
+def _switch_registers(device: DeviceReader) -> dict[int, int] | None:
+    from codegen.frontend.mlir.switches import read_registers
+
+    return read_registers(device)
 
 
 def _core(device: DeviceReader, passed_over: Op) -> CoreDecl:

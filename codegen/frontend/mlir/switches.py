@@ -10,7 +10,7 @@ from codegen.frontend.mlir.device import DeviceReader
 from codegen.frontend.mlir.record import Op, only_region, read_port
 from codegen.ir.declarations import FlowDecl, flow_along
 from codegen.ir.resources import TileDecl
-from codegen.ir.switches import MUX_ROW, Exit, Pin, Rule, Switches, Tracer
+from codegen.ir.switches import MUX_ROW, Exit, Pin, Rule, Switches, Tracer, encode_switches
 
 _SYNTAX: dict[str, syntax.Syntax] = {}
 _SOURCE, _DEST = "'source_bundle : #source_channel", "'dest_bundle : #dest_channel"
@@ -25,10 +25,12 @@ for _names, _written in {
     syntax.define(_names, _written, table=_SYNTAX)
 
 
+def read_registers(device: DeviceReader) -> dict[int, int] | None:
+    return encode_switches(device.device, _SwitchReader(device).switches)
+
+
 def read_routes(device: DeviceReader) -> list[FlowDecl]:
     reader = _SwitchReader(device)
-    for op in device.declared("aie.switchbox", "aie.shim_mux"):
-        reader.read(device.in_full(op, _SYNTAX))
     routes = Tracer(device.device).routes(reader.switches)
     return [flow_along(route, lambda *place: reader.owners[place]) for route in routes]
 
@@ -38,11 +40,13 @@ class _SwitchReader:
         self._device = device
         self.switches: Switches = {}
         self.owners: dict[tuple[int, int], TileDecl] = {}
+        for op in device.declared("aie.switchbox", "aie.shim_mux"):
+            self._read(device.in_full(op, _SYNTAX))
 
     def _inside(self, op: Op) -> list[Op]:
         return list(ops.ops_in(self._device.scanner, only_region(op), table=_SYNTAX))
 
-    def read(self, switch: Op) -> None:
+    def _read(self, switch: Op) -> None:
         owner = self._device.owner(switch, switch.need("tile"))
         tile, inside = owner.placed(switch.loc), self._inside(switch)
         place = tile.column, MUX_ROW if switch.name == "aie.shim_mux" else tile.row
@@ -72,4 +76,4 @@ class _SwitchReader:
                 for rule in (rule for rule in self._inside(op) if rule.name == "aie.rule"):
                     arbiter, select = arbiter_and_select(rule, rule.need("amsel"))
                     match = rule.get("mask", int), rule.get("value", int)
-                    rules.append(Rule(exits[arbiter, select], rule.loc, arbiter, *match))
+                    rules.append(Rule(exits[arbiter, select], rule.loc, arbiter, *match, select))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from codegen.devices import tiles as hw
-from codegen.devices.registers import unpack
+from codegen.devices.registers import dimensions, unpack
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, Loc, error_at
 from codegen.frontend.xclbin.array_state import ArrayState, Place
@@ -92,8 +92,8 @@ class _Reader:
                 register = tile.address + hw.MEM_PAD_VALUE + 4 * channel.index
                 pad = self._state.registers.get(register, 0)
             pushes = self._state.pushes.get(channel.queue, [])
-            if len(pushes) > limits.PUSHES_PER_START:
-                message = f"{channel} is started more than {limits.PUSHES_PER_START:,} times"
+            if len(pushes) > limits.STATIC_STARTS:
+                message = f"{channel} is started more than {limits.STATIC_STARTS} times"
                 raise error_at(Code.TOO_LARGE, pushes[-1].loc, message)
             for word, loc in pushes:
                 push = unpack(tile.kind.queue_fields, word)
@@ -228,13 +228,8 @@ def _words(count: int) -> MemRef:
 
 def _reach(fields: Fields) -> int:
     """Gives the number of words from a descriptor's address to the last that it may touch."""
-    last, left = fields["iteration_wrap"] * (fields["iteration_step"] + 1), max(fields["length"], 1)
-    for name in (f"d{k}" for k in range(4) if f"d{k}_step" in fields):
-        wrap = fields.get(f"{name}_wrap") or left
-        last += (min(wrap, left) - 1) * (fields[f"{name}_step"] + 1)
-        padded = wrap + fields.get(f"{name}_zero_before", 0) + fields.get(f"{name}_zero_after", 0)
-        left = -(-left // padded)
-    return last + 1
+    last = sum(max(size - 1, 0) * stride for size, stride, _ in dimensions(fields))
+    return last + fields["iteration_wrap"] * (fields["iteration_step"] + 1) + 1
 
 
 def _runs(words: dict[int, int]) -> Iterator[tuple[int, int]]:
