@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, SupportsIndex
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex
 
 from codegen.devices.txn import LOADERS, Loader
 from codegen.diag import CodegenWarning, Report
@@ -293,6 +293,16 @@ def diff(
     check_choice("loader", loader or LOADERS[0], LOADERS[:2])
     with _reporting() as report:
         return diff(first, second, Selection(device, sequence), loader, report)
+
+
+def inspect(
+    file: Input, *, device: str | None = None, picture: StrPath | None = None
+) -> dict[str, Any]:
+    """`codegen inspect`: what a container or a design configures, as the command's JSON has it."""
+    from codegen.commands.inspect import inspect
+
+    with _reporting() as report:
+        return inspect(file, device, picture, report)
 
 
 @contextmanager

@@ -104,6 +104,14 @@ def _add_elf_options(parser: ArgumentParser) -> None:
     add("--sequence", help="pick a full ELF's stream by its instance")
 
 
+def _add_inspect_arguments(inspect: ArgumentParser) -> None:
+    add = inspect.add_argument
+    add("file", metavar="FILE", help=f"an xclbin, a PDI, a CDO or a full ELF; or {_DESIGN}")
+    add("--device", help="pick a design's device, or a container's PDI such as pdi_2")
+    add("--format", choices=["text", "json"], default="text")
+    add("--picture", type=_file, metavar="PATH", help="also draw the routes, as .svg or .png")
+
+
 def _add_mlir_arguments(mlir: ArgumentParser) -> None:
     _add_selection(mlir, "a Python design, which is executed")
     mlir.add_argument("-o", "--output", default="-", metavar="PATH", help="default: stdout")
@@ -370,6 +378,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "disasm": ("print an instruction stream as readable ops", _add_disasm_arguments),
     "convert": ("write a stream in another format, or as an ELF", _add_convert_arguments),
     "diff": ("compare two streams by what they make the array do", _add_diff_arguments),
+    "inspect": ("show the routes, chains, locks and cores of a file", _add_inspect_arguments),
     "mlir": ("print the sequences of a Python file in mlir-aie's notation", _add_mlir_arguments),
     "run": ("run a design, or a stream, on a model of the array", _add_run_arguments),
     "check": ("say whether any timing could bring a hang or a race", _add_check_arguments),
