@@ -36,7 +36,8 @@ def _late_polls(program: c.Program) -> Iterator[tuple[Channel, Loc]]:
             suspects[position] = s
         elif type(s) is c.Register and s.behind:
             channel = polled_channel(program.design, s.address)
-            if not channel.queue_kind.counts_exactly(s.behind):
+            queue = channel.queue_kind
+            if not queue.counts_exactly(s.behind) or queue.poll_for(s.behind)[1] != s.mask:
                 yield channel, s.loc
     found = rotations(program) if suspects else []
     counts = {at: column for rotation in found for at, column in rotation.outcomes.items()}

@@ -138,7 +138,7 @@ class Register(NamedTuple):
     reclaims: bool = False
     """It is a poll of safe reuse's."""
     behind: int = 0
-    """If its mask is a constant, it is for the task that has this many pushes behind it."""
+    """If its mask is a constant, it is for a task with up to this many pushes behind it."""
 
 
 class BlockWrite(NamedTuple):

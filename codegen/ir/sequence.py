@@ -388,7 +388,7 @@ class Register(NamedTuple):
     reclaims: bool = False
     """It is a poll of safe reuse's. Firmware sees for itself when a descriptor is free."""
     behind: int = 0
-    """Such a poll is for the task that has this many pushes behind it."""
+    """Such a poll is for a task with up to this many pushes behind it."""
 
 
 class BlockWrite(NamedTuple):

@@ -98,6 +98,13 @@ def test_other_tasks_keep_their_ids_and_give_way_only_to_a_declared_range():
     assert set(chain[1:]).isdisjoint(id for (id,) in others)
 
 
+@pytest.mark.parametrize(("values", "codes"), [("1:64", []), ("1:600", ["late-poll"])])
+def test_a_constant_poll_warns_if_further_pushes_may_follow_its_task(values, codes):
+    views = "x[0], id=0", "x[:n, :2, :2, :2], id=1", "x[1], id=0"
+    body = "".join(f"send.start(Descriptor({view})).free()\n" for view in views)
+    assert [found.code for found in diagnose(source(body, (600, 3, 3, 3), values))] == codes
+
+
 FILLS_THEN_DRAIN = """
 for trip in range({trips}):
     for j in range(4):

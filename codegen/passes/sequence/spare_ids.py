@@ -169,6 +169,8 @@ class _Rewriter:
         self._spares: dict[ir.Split | None, ir.Operand] = {}
         self._rounds: ir.Rounds | None = None
         """It belongs to the next push."""
+        self._further: dict[ir.Operand, list[int]] = {}
+        """Each start on a channel may take so many further pushes. The key is its status."""
 
     def block(self, block: ir.Block) -> ir.Block:
         return traverse.rewrite(block, self._change)
@@ -179,9 +181,16 @@ class _Rewriter:
             return []
         if type(op) is ir.PlacedBd and op.bd.split and op.bd.split.further:
             return self._with_block(op, op.bd.split)
-        if type(op) is ir.Push and (rounds := self._rounds):
-            self._rounds = None
-            return self._pushes(op, rounds)
+        if type(op) is ir.Push:
+            rounds, self._rounds = self._rounds, None
+            if rounds and rounds.split not in self._spares:
+                rounds = rounds._replace(entry=None)
+            further = rounds.most_leading + bool(rounds.entry) if rounds else 0
+            self._further.setdefault(op.channel.status, []).append(further)
+            return self._pushes(op, rounds) if rounds else None
+        if type(op) is ir.Register and op.behind:  # Its mask cannot allow for those.
+            further = sum(self._further.get(op.address, [])[-op.behind :])
+            return [op._replace(behind=op.behind + further)]
         return None
 
     def _with_block(self, op: ir.PlacedBd, split: ir.Split) -> list[ir.Op] | None:
@@ -200,8 +209,6 @@ class _Rewriter:
 
     def _pushes(self, push: ir.Push[ir.Operand], rounds: ir.Rounds) -> list[ir.Op]:
         loc, ops = push.loc, list[ir.Op]()
-        if rounds.split not in self._spares:
-            rounds = rounds._replace(entry=None)
         ops.append(rounds)
 
         enters_once = bool(rounds.split and rounds.split.way is ir.Way.COPY)
