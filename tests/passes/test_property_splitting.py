@@ -6,8 +6,8 @@ from codegen import CodegenError
 from tests.oracle.hardware import CHANNELS, MOST_ITERATIONS, MOST_RUNS, SHIM, TILES
 from tests.oracle.sampling import assert_reached, sample
 from tests.oracle.transfers import OFFSETS, SIZES, STRIDES, Transfer
-from tests.passes.test_property_patterns import assert_right, constant_stream
 from tests.support.harness import Compiled
+from tests.support.patterns import assert_right, constant_stream
 
 
 def draw(rng, transfer, names):
