@@ -10,6 +10,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import index
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from codegen.ops import Difference, Stream
     from codegen.profile.report.profile import Profile
     from codegen.sim.model import Model
+    from codegen.txn.table import TableEntry
 
 
 class Builder(Protocol):
@@ -75,6 +77,7 @@ def emit_c(
     profile: StrPath | None = None,
     warn_unsafe_reuse: bool = False,
     cpp: bool = False,
+    elf: bool = False,
     depfile: StrPath | None = None,
     makefile: StrPath | None = None,
 ) -> list[Path]:
@@ -82,7 +85,7 @@ def emit_c(
     from codegen.commands.emit import EmitOptions, emit
 
     check_choice("backend", backend, BACKENDS)
-    wanted = EmitOptions(name, backend, cpp, depfile, makefile)
+    wanted = EmitOptions(name, backend, cpp, elf, depfile, makefile)
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
@@ -95,6 +98,9 @@ def build_txn(
     args: Sequence[SupportsIndex] | Mapping[str, SupportsIndex] = (),
     *,
     format: Format = "bin",
+    addresses: Sequence[SupportsIndex]
+    | Mapping[str, SupportsIndex]
+    | Mapping[int, SupportsIndex] = (),
     device: str | None = None,
     sequence: str | None = None,
     loader: Loader | None = None,
@@ -112,8 +118,17 @@ def build_txn(
     options = checked_options(
         loader, queue_guard, safe_reuse, loose_types, profile, optimize, warn_unsafe_reuse
     )
+    pairs = addresses.items() if isinstance(addresses, Mapping) else enumerate(addresses)
+    given = [(str(key), index(address)) for key, address in pairs]
     with _reporting() as report:
-        return txn(file, args, Selection(device, sequence), options, report, format).content
+        return txn(file, args, Selection(device, sequence), options, report, format, given).content
+
+
+def patch_table(stream: bytes | bytearray | memoryview | StrPath) -> list[TableEntry]:
+    """`codegen txn --table`: where a stream for the loader "table" needs which address."""
+    from codegen.commands.txn import patch_table as table_of
+
+    return table_of(stream)
 
 
 def compile_txn(

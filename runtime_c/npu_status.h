@@ -39,7 +39,13 @@ typedef enum npu_status {
     NPU_ERR_MISSING_TOKEN = 23,      /* no push of this call has asked for the awaited token */
 
     NPU_ERR_ARGUMENT_RANGE = 24,     /* a scalar, or a controller's id, is outside its range */
-    NPU_ERR_OVERFLOW = 25            /* an exact result of Python's does not fit 64 bits */
+    NPU_ERR_OVERFLOW = 25,           /* an exact result of Python's does not fit 64 bits */
+
+    /* Only the functions of npu_patches.h and npu_elf.h give these. */
+    NPU_ERR_BAD_STREAM = 26,         /* the words are not a whole stream of a builder's */
+    NPU_ERR_BAD_PATCH = 27,          /* a patch has no block write of a shim's descriptor to itself */
+    NPU_ERR_BAD_BUFFER = 28,         /* a patch names a buffer that has no address */
+    NPU_ERR_UNSUPPORTED_OP = 29      /* an instruction ELF cannot hold one of the ops */
 } npu_status;
 
 /* The enumerator's name, such as "NPU_ERR_CAPACITY". Never NULL. */
@@ -72,6 +78,10 @@ static inline const char *npu_status_name(npu_status status)
     case NPU_ERR_MISSING_TOKEN: return "NPU_ERR_MISSING_TOKEN";
     case NPU_ERR_ARGUMENT_RANGE: return "NPU_ERR_ARGUMENT_RANGE";
     case NPU_ERR_OVERFLOW: return "NPU_ERR_OVERFLOW";
+    case NPU_ERR_BAD_STREAM: return "NPU_ERR_BAD_STREAM";
+    case NPU_ERR_BAD_PATCH: return "NPU_ERR_BAD_PATCH";
+    case NPU_ERR_BAD_BUFFER: return "NPU_ERR_BAD_BUFFER";
+    case NPU_ERR_UNSUPPORTED_OP: return "NPU_ERR_UNSUPPORTED_OP";
     }
     return "unknown npu_status";
 }

@@ -5,11 +5,6 @@
 #include "npu_queue.h"
 #include "npu_update.h"
 
-enum {
-    NPU_OP_WRITE = 0x00, NPU_OP_BLOCKWRITE = 0x01, NPU_OP_MASKWRITE = 0x03, NPU_OP_MASKPOLL = 0x04,
-    NPU_OP_PREEMPT = 0x06, NPU_OP_LOAD_PDI = 0x08, NPU_OP_SCRATCHPAD = 0x0A, NPU_OP_UPDATE = 0x0C,
-    NPU_OP_WAIT = 0x80, NPU_OP_PATCH = 0x81, NPU_OP_READ_REGS = 0x82
-};
 #define NPU_SIZE(words) (4 * (words)) /* an op gives its size in bytes */
 
 /* These give the words of each op, for the initializer of a table. `reg` is an array address. */

@@ -38,6 +38,13 @@ typedef struct npu_range {
     size_t size;
 } npu_range;
 
+/* Private. An op has one of these in its first byte. */
+enum {
+    NPU_OP_WRITE = 0x00, NPU_OP_BLOCKWRITE = 0x01, NPU_OP_MASKWRITE = 0x03, NPU_OP_MASKPOLL = 0x04,
+    NPU_OP_PREEMPT = 0x06, NPU_OP_LOAD_PDI = 0x08, NPU_OP_SCRATCHPAD = 0x0A, NPU_OP_UPDATE = 0x0C,
+    NPU_OP_WAIT = 0x80, NPU_OP_PATCH = 0x81, NPU_OP_READ_REGS = 0x82
+};
+
 /* Private. This is the part of a NAME_state that is alike for all sequences. */
 typedef struct npu_record {
     const uint32_t *words; /* the buffer that holds the stream, or NULL if none does */

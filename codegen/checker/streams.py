@@ -51,11 +51,12 @@ class Streams:
     def compile(self, program: Program) -> None:
         """From now on, the C builds this sequence's streams."""
         if not (program.name in self._builders or program.is_constant or program.needs_firmware):
+            program = self._programs.for_stream(program.name, Report())
             loader = self._programs.options.loader
             self._builders[program.name] = CompiledBuilder(program, loader, limits.LOOP_TRIPS)
 
     def _build(self, call: Call, locates: bool) -> Stream:
-        program = self._programs.program(call.sequence, Report())
+        program = self._programs.for_stream(call.sequence, Report())
         name, loader = program.name, self._programs.options.loader
         if program.is_constant:
             return build_stream(program, call.values, loader, Report())

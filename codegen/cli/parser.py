@@ -62,6 +62,7 @@ def _add_emit_arguments(emit: ArgumentParser) -> None:
     add("--name", help="for the files and functions (default: <device>_<sequence>)")
     add("--backend", choices=BACKENDS, default="txn", help="NAME_txn(), the default, or NAME_run()")
     add("--cpp", action="store_true", help="also write NAME.hpp, with mlir-aie's C++ signature")
+    add("--elf", action="store_true", help="also ship npu_write_elf(); implies --loader elf")
     add("--depfile", type=_file, metavar="PATH", help="also write a make rule for the files")
     summary = "also write a fragment for your Makefile to include"
     add("--makefile", type=_file, metavar="PATH", help=summary)
@@ -75,6 +76,9 @@ def _add_txn_arguments(txn: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="PATH", help="such as insts.bin; - for stdout")
     add("--args", type=_scalars, default=[], help=_SCALARS)
     add("--format", choices=FORMATS, default="bin", help="hex is one word a line")
+    summary = "for --loader direct: xrt::bo::address() of the buffer with this position or name"
+    add("--address", type=_address, action="append", default=[], metavar="K=VALUE", help=summary)
+    add("--table", metavar="PATH", help="for --loader table: also write the patch table")
 
 
 def _add_disasm_arguments(disasm: ArgumentParser) -> None:
@@ -242,7 +246,7 @@ def _add_selection(parser: ArgumentParser, file: str) -> None:
 def _add_design_arguments(parser: ArgumentParser, file: str = _DESIGN) -> None:
     _add_selection(parser, f"{file}; - for stdin")
     add = parser.add_argument
-    add("--loader", choices=LOADERS, help="how XRT loads it (default: xclbin)")
+    add("--loader", choices=LOADERS, help="who sets the buffers' addresses (default: xclbin)")
     add("--no-queue-guard", action="store_true", help="warn instead of waiting for a full queue")
     summary = "rewrite a descriptor only when its task has ended; without it, ids are mlir-aie's"
     add("--safe-reuse", action=BooleanOptionalAction, default=True, help=summary)
@@ -282,6 +286,11 @@ def _file(path: str) -> str:
     if path == "-":
         raise ArgumentTypeError("this cannot go to standard output; for a file named -, write ./-")
     return path
+
+
+def _address(text: str) -> tuple[str, int]:
+    key, value = _pair(text)
+    return key, _integer(value)
 
 
 def _saved(text: str) -> tuple[str, str]:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
 
-from codegen.analysis.backends import for_stream
 from codegen.checker.arguments import Ranges
 from codegen.checker.check import Checker, Subject
 from codegen.checker.explain import explain as explain_op
@@ -46,7 +45,7 @@ def explain(request: SimRequest[Arguments], op: int, report: Report) -> str:
     if opened := open_stream(request, report):
         return explain_op(*opened, op)
     sim = open_design(request.file, request.selection, request.options, report)
-    program = for_stream(sim.programs.program(request.selection.sequence, report))
+    program = sim.programs.for_stream(request.selection.sequence, report)
     values = bind_either(program, request.args)
     stream = build_stream(program, values, request.options.loader, report)
     return explain_op(sim, StreamCall(stream, program.buffers), op)

@@ -6,17 +6,17 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from codegen.analysis.backends import for_stream
 from codegen.analysis.late_polls import warn_of_late_polls
 from codegen.devices.txn import FIRMWARE_PATCHED_BUFFERS
 from codegen.diag import Code, Loc, Report, error_at, start_of
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Backend, Options, Selection, as_flags, flags_of
-from codegen.driver.pipeline import Observer, compile_entries, for_firmware
+from codegen.driver.pipeline import Observer, compile_entries, for_builder, for_firmware
 from codegen.emit import make
 from codegen.emit.c import files, names
 from codegen.ir.control import Patch, Program, walk
 from codegen.ir.module import Input, place_of
+from codegen.ir.sequence import LoadPdi, Preempt
 from codegen.passes.control.rotate import rotate
 from codegen.support.files import STANDARD_STREAM, StrPath, has_content, write_files
 from codegen.support.gc import gc_disabled
@@ -28,6 +28,7 @@ class EmitOptions(NamedTuple):
     name: str | None
     backend: Backend
     cpp: bool
+    elf: bool
     depfile: StrPath | None
     makefile: StrPath | None
 
@@ -43,11 +44,14 @@ def emit(
     observer: Observer | None = None,
 ) -> list[Path]:
     module = read_file(file, report)
-    _check_usage(wanted, place_of(file))
+    _check_usage(wanted, options, place_of(file))
+    if wanted.elf:
+        options = options._replace(loader="elf", loader_is_stated=True)
     entries = select(module.entries, selection._replace(single=wanted.name is not None))
     programs = compile_entries(module, entries, options, report, observer)
-    runtime = files.runtime_files(wanted.backend)
-    texts = _sequence_files(programs, options, wanted, report)
+    extras = () if wanted.backend == "firmware" else files.host_headers(options.loader, wanted.elf)
+    runtime = files.runtime_files(wanted.backend, extras)
+    texts = _sequence_files(programs, options, wanted, extras, report)
     outputs = {Path(directory, name): text for name, text in (runtime | texts).items()}
     own, shared = ([str(Path(directory, name)) for name in part] for part in (texts, runtime))
     inputs = [] if file == STANDARD_STREAM else list(dict.fromkeys(module.files))
@@ -74,17 +78,26 @@ def emit(
     return list(outputs)
 
 
-def _check_usage(wanted: EmitOptions, place: Loc) -> None:
+def _check_usage(wanted: EmitOptions, options: Options, place: Loc) -> None:
     if wanted.name is not None and not names.is_usable_name(wanted.name):
         help = "use a C identifier that starts with a letter, and is not a header's name"
         raise error_at(Code.USAGE, place, f"{wanted.name!r} cannot be a name", help)
     if wanted.cpp and wanted.backend == "firmware":
         message = "the C++ header wraps a stream builder"
         raise error_at(Code.USAGE, place, message, "use --backend both")
+    if wanted.elf and wanted.backend == "firmware":
+        raise error_at(Code.USAGE, place, "an ELF holds a stream", "use --backend both")
+    if wanted.elf and options.loader_is_stated and options.loader != "elf":
+        message = f"--elf packages a stream for --loader elf, not {options.loader}"
+        raise error_at(Code.USAGE, place, message, "leave out --loader")
 
 
 def _sequence_files(
-    programs: list[Program], options: Options, wanted: EmitOptions, report: Report
+    programs: list[Program],
+    options: Options,
+    wanted: EmitOptions,
+    extras: tuple[str, ...],
+    report: Report,
 ) -> dict[str, bytes]:
     texts: dict[str, bytes] = {}
     taken: dict[str, Program] = {}
@@ -97,16 +110,34 @@ def _sequence_files(
             help = "emit them one at a time, with --device, --sequence and --name"
             note = (first.loc, "the other is here")
             raise error_at(Code.NAME_CLASH, program.loc, message, help, [note])
-        builder = None if wanted.backend == "firmware" else rotate(for_stream(program))
+        builder = (
+            None if wanted.backend == "firmware" else rotate(for_builder(program, options.loader))
+        )
         if builder:
             warn_of_late_polls(program, report)
         if wanted.cpp and not options.loader_is_stated:
             _require_any_loader_to_fit(program)
+        if wanted.elf:
+            _require_packaging_to_work(program)
         firmware = None if wanted.backend == "txn" else rotate(for_firmware(program, report))
-        texts |= files.sequence_files(stem, builder, firmware, options.loader, wanted.cpp)
+        texts |= files.sequence_files(
+            stem, builder, firmware, options.loader, wanted.cpp, extras=extras
+        )
         if program.probes:
             texts[f"{stem}.profile.json"] = files.plan_file(program.probes)
     return texts
+
+
+def _require_packaging_to_work(program: Program) -> None:
+    device = program.design.device
+    if not device.aperture:
+        message = f"an instruction ELF is for an NPU, not for {device.name}"
+        raise error_at(Code.USAGE, program.loc, message, "leave out --elf")
+    for s in walk(program.body):
+        if isinstance(s, LoadPdi | Preempt):
+            message = "npu_write_elf() cannot package a stream that loads a PDI or can be preempted"
+            help = "use --loader elf in place of --elf, and package the stream with aiebu"
+            raise error_at(Code.UNSUPPORTED_OP, s.loc, message, help)
 
 
 def _require_any_loader_to_fit(program: Program) -> None:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from codegen.diag import CodegenError, Report, printable
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries
+from codegen.ir.control import Program
 from codegen.ir.module import Module
-from codegen.txn.build import build_stream
+from codegen.txn.stream import Stream
 
 
 def report_savings(
     module: Module,
     selection: Selection,
-    values: Sequence[int],
+    build: Callable[[Program, Report], Stream],
     words: int,
     options: Options,
     report: Report,
@@ -25,9 +26,7 @@ def report_savings(
     line = f"@{entry.name}: the optimised stream has {words:,} words"
     try:
         (plain,) = compile_entries(module, [entry], options._replace(optimize=False), Report())
-        line += (
-            f", in place of {len(build_stream(plain, values, options.loader, Report()).words):,}"
-        )
+        line += f", in place of {len(build(plain, Report()).words):,}"
     except CodegenError:
         line += ", and there is no plain one"
     report.remarks.append(printable(line))

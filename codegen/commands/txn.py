@@ -10,17 +10,21 @@ from codegen.commands import Output
 from codegen.diag import Code, Report, error_at
 from codegen.driver.inputs import read_file, select
 from codegen.driver.options import Options, Selection
-from codegen.driver.pipeline import compile_entries
+from codegen.driver.pipeline import compile_entries, for_builder
 from codegen.ir.control import Program
 from codegen.ir.module import Input, Module
+from codegen.support.files import StrPath
 from codegen.support.formats import Format
 from codegen.support.gc import gc_disabled
 from codegen.txn.arguments import Arguments, bind_either
 from codegen.txn.build import build_stream
-from codegen.txn.formats import file_content
+from codegen.txn.formats import file_content, words_content
 
 if TYPE_CHECKING:
     from codegen.jit.in_place import UpdatingBuilder
+    from codegen.passes.control.direct import GivenAddresses
+    from codegen.txn.stream import Stream
+    from codegen.txn.table import TableEntry
 
 
 @gc_disabled()
@@ -31,6 +35,7 @@ def txn(
     options: Options,
     report: Report,
     format: Format = "bin",
+    addresses: GivenAddresses = (),
 ) -> Output:
     module = read_file(file, report)
     if format == "elf" and options.loader == "xclbin":
@@ -41,13 +46,37 @@ def txn(
     program = _program(module, selection, options, report)
     report.activity = "building", None
     values = bind_either(program, arguments)
-    stream = build_stream(program, values, options.loader, report)
+
+    def build(program: Program, report: Report) -> Stream:
+        if options.loader == "direct":
+            from codegen.passes.control.direct import at_given_addresses
+
+            program = at_given_addresses(program, addresses)
+        return build_stream(program, values, options.loader, report)
+
+    if addresses and options.loader != "direct":
+        message = f"--loader {options.loader} leaves the addresses to the host"
+        raise error_at(Code.USAGE, program.loc, message, "--address needs --loader direct")
+    stream = build(program, report)
     stream.name = program.loc.source.name
     if options.optimize:
         from codegen.commands.savings import report_savings
 
-        report_savings(module, selection, values, len(stream.words), options, report)
+        report_savings(module, selection, build, len(stream.words), options, report)
     return Output(file_content(stream, format, report), [*module.files, *options.files])
+
+
+def patch_table(stream: bytes | bytearray | memoryview | StrPath) -> list[TableEntry]:
+    from codegen.txn.reader import read_stream
+    from codegen.txn.table import table_of
+
+    return table_of(read_stream(stream))
+
+
+def table_file(stream: Output, format: Format) -> Output:
+    """Gives the table of a stream that `txn` has made, as three words for each entry."""
+    words = [word for entry in patch_table(stream.content) for word in entry]
+    return stream._replace(content=words_content(words, format))
 
 
 @gc_disabled()
@@ -55,7 +84,7 @@ def builder(file: Input, selection: Selection, options: Options, report: Report)
     from codegen.jit.in_place import UpdatingBuilder
 
     program = _program(read_file(file, report), selection, options, report)
-    return UpdatingBuilder(program, options.loader)
+    return UpdatingBuilder(for_builder(program, options.loader), options.loader)
 
 
 def _program(module: Module, selection: Selection, options: Options, report: Report) -> Program:

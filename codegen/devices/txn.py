@@ -19,6 +19,8 @@ UPDATE_MULTIPLE = 4
 SCRATCHPAD_WORDS = 32
 SCRATCHPAD_FUNCTIONS = ("mul", "incr", "decr")
 MAX_PREEMPT_LEVEL = 3
+_SAME_ARRAY = {8: 4, 9: 4}
+"""AMD's driver has two more generation numbers for npu2."""
 
 
 class Header(NamedTuple):
@@ -40,7 +42,8 @@ class Header(NamedTuple):
     @property
     def device(self) -> Device:
         """The device of this shape, or else one that is like the others of its generation."""
-        kin = [device for device in DEVICES.values() if device.generation == self.generation]
+        generation = _SAME_ARRAY.get(self.generation, self.generation)
+        kin = [device for device in DEVICES.values() if device.generation == generation]
         for device in kin:
             shape = device.rows, device.columns, device.memtile_rows
             if shape == (self.rows, self.columns, self.memtile_rows):
@@ -63,6 +66,6 @@ def device_words(device: Device) -> tuple[int, int]:
     )
 
 
-Loader = Literal["xclbin", "elf"]
-"""How XRT gets the stream, which decides who adds the aperture offset to an address."""
-LOADERS: tuple[Loader, ...] = ("xclbin", "elf")
+Loader = Literal["xclbin", "elf", "table", "direct"]
+"""It says who sets a descriptor's host address: firmware, XRT, the host, or the builder."""
+LOADERS: tuple[Loader, ...] = ("xclbin", "elf", "table", "direct")

@@ -9,7 +9,8 @@ from importlib import import_module
 from operator import truediv
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from codegen.analysis.backends import check_controllers
+from codegen.analysis.backends import check_controllers, for_stream
+from codegen.devices.txn import Loader
 from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.driver.inputs import exclusive_use
 from codegen.driver.options import Options
@@ -20,7 +21,6 @@ from codegen.ir.ops import kinds_in
 from codegen.ir.verify import verify
 from codegen.passes.control.boundaries import with_probes, without_boundaries
 from codegen.passes.control.dce import dce
-from codegen.passes.control.elf import check_patches
 from codegen.passes.control.hoist import hoist
 from codegen.passes.control.lower_to_mmio import lower_to_mmio
 from codegen.passes.control.stamps import confine
@@ -101,7 +101,11 @@ def _check_ranges(program: c.Program, _: Options, report: Report) -> c.Program:
 
 
 def _check_loader(program: c.Program, options: Options, report: Report) -> c.Program:
-    return check_patches(program, report) if options.loader == "elf" else program
+    if options.loader not in ("elf", "table"):
+        return program
+    from codegen.passes.control.elf import check_patches
+
+    return check_patches(program, report, options.loader == "table")
 
 
 # fmt: off
@@ -169,6 +173,15 @@ def compile_entries(
     else:
         return programs
     return [with_probes(*pair, report) for pair in zip(programs, probes, strict=True)]
+
+
+def for_builder(program: c.Program, loader: Loader) -> c.Program:
+    """The same program as `NAME_txn` carries it out, with the parameters that the loader needs."""
+    if loader != "direct":
+        return for_stream(program)
+    from codegen.passes.control.direct import taking_addresses
+
+    return taking_addresses(for_stream(program))
 
 
 def for_firmware(program: c.Program, report: Report) -> c.Program:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from codegen.analysis.backends import for_stream
 from codegen.devices import Device
-from codegen.diag import Code, Report, error_at
+from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.guesses import Guesses
 from codegen.driver.inputs import select
 from codegen.driver.options import Options, Selection
 from codegen.driver.pipeline import compile_entries, for_firmware
 from codegen.ir.configuration import Configuration
 from codegen.ir.control import Program
+from codegen.ir.deferred import undecidable
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import DeviceDecl, Module, SequenceDecl
 from codegen.jit.builder import CompiledBuilder
+from codegen.passes.control.direct import at_addresses
 from codegen.sim.firmware import CompiledFirmware, CompiledGroup
 from codegen.sim.replicas import misplaced_buffers
 from codegen.support.files import StrPath
+from codegen.txn.stream import Stream
+from codegen.txn.table import table_of
 
 if TYPE_CHECKING:
     from codegen.profile.ct.reader import Script
@@ -29,15 +34,23 @@ class Programs:
     """They rest on the model's guesses, so their streams are fit for that model alone."""
 
     def __init__(
-        self, module: Module, image: DeviceDecl, options: Options, guesses: Guesses
+        self,
+        module: Module,
+        image: DeviceDecl,
+        options: Options,
+        guesses: Guesses,
+        host_address: Callable[[int], int],
     ) -> None:
+        """`host_address` says where the array of the model sees each buffer."""
         self.options = options
         self.entries = [entry for entry in module.entries if entry.device == image.name]
         self._module = module
         self._guesses = guesses
+        self._host_address = host_address
         self._loc = image.loc
         self._script: Script | None = None
         self._programs: dict[SequenceDecl, Program] = {}
+        self._direct: dict[SequenceDecl, Program] = {}
         self._builders: dict[SequenceDecl, CompiledBuilder] = {}
         self._firmware: dict[SequenceDecl, CompiledFirmware] = {}
 
@@ -61,11 +74,30 @@ class Programs:
             self._programs[entry] = program
         return self._programs[entry]
 
+    def for_stream(self, sequence: str | None, report: Report) -> Program:
+        """Streams are built from this. For the loader direct, it has the model's addresses."""
+        program = for_stream(self.program(sequence, report))
+        if self.options.loader != "direct":
+            return program
+        entry, aperture = self.entry(sequence), program.design.device.aperture
+        if entry not in self._direct:
+            self._direct[entry] = at_addresses(program, lambda k: self._host_address(k) - aperture)
+        return self._direct[entry]
+
+    def require_loadable(self, stream: Stream) -> None:
+        """Takes a stream that was built elsewhere."""
+        if self.options.loader == "table":
+            table_of(stream)
+        elif self.options.loader == "direct":
+            message = "a stream with final addresses does not say where its buffers are"
+            help = "pass only the design, or a stream that is built for another loader"
+            raise undecidable(Code.NOT_MODELLED, start_of(stream.name), message, help)
+
     def builder(self, sequence: str | None, report: Report) -> CompiledBuilder:
-        entry, program = self.entry(sequence), self.program(sequence, report)
+        entry, program = self.entry(sequence), self.for_stream(sequence, report)
         if entry not in self._builders:
             report.activity = "compiling the C", None
-            self._builders[entry] = CompiledBuilder(for_stream(program), self.options.loader)
+            self._builders[entry] = CompiledBuilder(program, self.options.loader)
         return self._builders[entry]
 
     def firmware(

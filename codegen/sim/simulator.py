@@ -100,7 +100,6 @@ class Simulator:
     def __init__(self, module: Module, image: DeviceDecl, options: Options, report: Report) -> None:
         self.loc = image.loc
         self.guesses = Guesses(module._replace(images=module.images or [image]), report)
-        self.programs = Programs(module, image, options, self.guesses)
         self.kernels: dict[str, Kernel] = {}
         self.core_programs = CorePrograms(self.kernels)
         self.core_detail: Detail = "all"
@@ -124,6 +123,8 @@ class Simulator:
         self.device = self._read(image).design.device
         report.activity = "compiling the model", None
         self.handle = ModelHandle(self.device, image.loc)
+        host_address = self.handle.lib.npu_model_host_address
+        self.programs = Programs(module, image, options, self.guesses, host_address)
         cores = self.core_programs.of(self._read(image), "all")
         self.loaded = LoadedDesign(self.handle, self._read(image), cores)
 
@@ -209,6 +210,7 @@ class Simulator:
         if self.programs.options.loose_types:
             buffers = [buffer.loosened() for buffer in buffers]
         stream.verify(report)
+        self.programs.require_loadable(stream)
         patched = (patch.buffer for patch in patches(stream))
         most = self.handle.lib.NPU_HOST_ARGUMENTS
         count = max([len(given), *(number + 1 for number in patched if number < most)])
@@ -263,7 +265,8 @@ class Simulator:
         recorder = None if config.order == "proven" else self.programs.recorder_for(program)
         if config.backend == "txn" or not (config.backend or program.needs_firmware):
             words = words_of(self.programs.builder(call.sequence, report)(*scalars))
-            source_map = SourceMap(program.loc, Origins(program, scalars))
+            origins = Origins(self.programs.for_stream(call.sequence, report), scalars)
+            source_map = SourceMap(program.loc, origins)
             return self._stream_job(name, words, hosts, source_map)._replace(recorder=recorder)
         firmware = self.programs.firmware(call.sequence, self.loaded.configuration, report)
         values = [*map(self.handle.lib.npu_model_host_address, range(len(hosts))), *scalars]
@@ -285,7 +288,7 @@ class Simulator:
 
         def control(context: RunContext) -> None:
             self.handle.execute(
-                pointer, len(words), is_elf or self.programs.options.loader == "elf"
+                pointer, len(words), is_elf or self.programs.options.loader != "xclbin"
             )
 
         return Job(name, control, hosts, source_map, ops=words[2])

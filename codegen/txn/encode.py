@@ -72,6 +72,7 @@ class Encoder(NamedTuple):
         assert_never(s)
 
     def _patch(self, register: Int, host: c.HostAddress) -> Op:
+        assert self.loader != "direct", "the addresses must be written out first"
         offset = host.offset_bytes
         if self.loader == "xclbin" and host.buffer >= txn.FIRMWARE_PATCHED_BUFFERS:
             offset = offset + self.device.aperture

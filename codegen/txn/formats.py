@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from codegen.diag import Report
 from codegen.support.formats import Format
 from codegen.support.words import bytes_of
@@ -13,5 +15,8 @@ def file_content(stream: Stream, format: Format, report: Report) -> bytes:
         from codegen.txn.elf_writer import instruction_elf
 
         return instruction_elf(stream, report)
-    words = stream.words[: stream.header.size_bytes // 4]
+    return words_content(stream.words[: stream.header.size_bytes // 4], format)
+
+
+def words_content(words: Sequence[int], format: Format) -> bytes:
     return b"".join(b"%08X\n" % word for word in words) if format == "hex" else bytes_of(words)

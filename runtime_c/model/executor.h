@@ -1,4 +1,5 @@
-/* What the firmware of an NPU does with a TXN 0.1 stream, and what XRT does to an ELF before. */
+/* What the firmware of an NPU does with a TXN 0.1 stream, and what XRT does to an ELF before.
+ * A host that applies a patch table does the same as XRT. */
 #pragma once
 
 #include "base.h"

@@ -15,7 +15,14 @@ from codegen.emit.c.expressions import declared_type, hex_word
 from codegen.emit.c.function import FunctionWriter
 from codegen.emit.c.layout import INDENT, WIDTH, wrap_code
 from codegen.emit.c.max_words import max_words
-from codegen.emit.c.names import COMMON_HEADERS, FIRMWARE_HEADERS, TXN_HEADERS, c_comment
+from codegen.emit.c.names import (
+    COMMON_HEADERS,
+    ELF_HEADERS,
+    FIRMWARE_HEADERS,
+    TABLE_HEADERS,
+    TXN_HEADERS,
+    c_comment,
+)
 from codegen.emit.c.rows import MANY_CASES
 from codegen.emit.c.stream_builder import StreamBuilderWriter
 from codegen.emit.c.symbols import Symbols, sharing_order
@@ -30,11 +37,24 @@ _RUNTIME = {
     "firmware": COMMON_HEADERS + FIRMWARE_HEADERS,
     "both": COMMON_HEADERS + TXN_HEADERS + FIRMWARE_HEADERS,
 }
-_LOADED = {"xclbin": "as a raw buffer beside an xclbin", "elf": "as an ELF module"}
+_LOADED = {
+    "xclbin": "as a raw buffer beside an xclbin",
+    "elf": "as an ELF module",
+    "table": "once npu_apply_patches() has set its addresses",
+    "direct": "as it is",
+}
 
 
-def runtime_files(backend: str) -> dict[str, bytes]:
-    return {name: (shipped("runtime_c") / name).read_bytes() for name in _RUNTIME[backend]}
+def runtime_files(backend: str, extras: tuple[str, ...] = ()) -> dict[str, bytes]:
+    names = _RUNTIME[backend] + extras
+    return {name: (shipped("runtime_c") / name).read_bytes() for name in names}
+
+
+def host_headers(loader: Loader, elf: bool = False) -> tuple[str, ...]:
+    """The host needs these to load the stream. The last includes the others."""
+    if elf:
+        return ELF_HEADERS
+    return TABLE_HEADERS if loader == "table" else ()
 
 
 def sequence_files(
@@ -44,6 +64,7 @@ def sequence_files(
     loader: Loader = "xclbin",
     cpp: bool = False,
     with_update: bool = True,
+    extras: tuple[str, ...] = (),
 ) -> dict[str, bytes]:
     """Gives `NAME.c` and `NAME.h`, with a function for each program, and `NAME.hpp` if `cpp`."""
     program = builder or firmware
@@ -59,6 +80,7 @@ def sequence_files(
         " Do not edit.",
         "runtime_version": RUNTIME_VERSION,
         "name": name,
+        "host_header": extras[-1] if extras else None,
         "guard": f"NPU_SEQUENCE_{name}_H",
         "sequence": program.name,
         "line": program.loc.line,
@@ -173,6 +195,7 @@ def _builder_view(
         "arguments": "".join(f", {name}" for _, name in scalars),
         "state": with_update and writer.updates.state_view(written, most),
         "loaded": _LOADED[loader],
+        "takes_addresses": loader == "direct",
         "words": written if is_fixed else None,
         "most_words": most,
         "fills_in": writer.fills_in,

@@ -26,13 +26,15 @@ _LIBRARY_NAME = re.compile(
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}").fullmatch
 COMMON_HEADERS = ("npu_status.h", "npu_control.h", "npu_registers.h", "npu_queue.h")
 TXN_HEADERS = ("npu_txn.h", "npu_update.h", "npu_stream.h", "npu_rolled.h")
+TABLE_HEADERS = ("npu_patches.h",)
+ELF_HEADERS = (*TABLE_HEADERS, "npu_md5.h", "npu_elf.h")
 FIRMWARE_HEADERS = (
     *("npu_controller.h", "npu_port.h", "npu_firmware.h"),
     *("npu_steps.h", "npu_sync.h", "npu_profile.h"),
 )
 _HEADERS = (
     *("stdatomic.h", "stdbool.h", "stddef.h", "stdint.h", "npu.h"),
-    *(COMMON_HEADERS + TXN_HEADERS + FIRMWARE_HEADERS),
+    *(COMMON_HEADERS + TXN_HEADERS + ELF_HEADERS + FIRMWARE_HEADERS),
 )
 _UNFIT_FOR_COMMENT = re.compile(r"[^ -)+->@-\[\]-~]")  # It keeps printable ASCII but * ? \.
 _LONGEST = 48

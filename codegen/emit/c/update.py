@@ -54,9 +54,10 @@ class UpdateWriter:
     def state_view(self, table_words: int, most_words: int | None) -> dict[str, object]:
         """Describes `NAME_state`, once the body is written."""
         words = min(most_words or _MAPPED_WORDS, max(table_words, _MAPPED_WORDS))
-        names = map(self._writer.name, self._scalars)
+        name = self._writer.name
+        values = (self._text(v) if v.high > x.INT64_MAX else name(v) for v in self._scalars)
         return {
-            "scalars": [(name, self.spell(scalar_bit(k))) for k, name in enumerate(names)],
+            "scalars": [(value, self.spell(scalar_bit(k))) for k, value in enumerate(values)],
             "notes": max(self.notes, 1),
             "map_words": -(-words // _WORDS_FOR_A_MAP_WORD),
         }

@@ -1,32 +1,23 @@
-"""For `--loader elf`: refuses the patches that ELF packaging refuses, or gets wrong.
+"""For the loaders elf and table: refuses the patches that ELF packaging refuses, or gets wrong.
 
 Packaging turns each patch into a relocation in the data of the last block write of that shim
 descriptor, and XRT adds the buffer's address there before the stream runs. So a descriptor needs
-one block write for each patch, and a relocation holds an offset of 32 bits.
+one block write for each patch, and a relocation holds an offset of 32 bits. A patch table holds
+the same as the relocations do.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import NamedTuple
 
+from codegen.analysis.address_sums import AddressSums, Sum
 from codegen.devices import split_address
 from codegen.devices.registers import BdWord, decode, register_name
-from codegen.diag import Code, CodegenError, Report
+from codegen.diag import Code, CodegenError, Report, error_at
 from codegen.ir import control as c
-from codegen.ir import expr as x
 from codegen.ir.checks import Checker
-from codegen.ir.expr import WORD_MAX, Expr, Int, Var
+from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access
-
-
-class _Address(NamedTuple):
-    """A sum, modulo 2**32."""
-
-    terms: frozenset[tuple[Expr, int]]
-    """Each computed term comes with its factor."""
-    constant: int
-
 
 _RELOCATION_BYTES = 32
 """Packaging notes where every so many bytes of a block write's data go."""
@@ -34,20 +25,39 @@ _RELOCATION_BYTES = 32
 _OTHER_LOADER = "or use --loader xclbin"
 
 
-def check_patches(program: c.Program, report: Report) -> c.Program:
-    """Keeps the stream. Adds a check for each offset that may not fit."""
-    return program._replace(body=_Patches(program, report).body(program.body, set()))
+def check_patches(program: c.Program, report: Report, is_table: bool) -> c.Program:
+    """Adds a check for each offset that may not fit. For a table, it also clears the addresses."""
+    device = program.design.device
+    if is_table and not device.aperture:
+        message = f"a patch table is for an NPU, not for {device.name}"
+        raise error_at(Code.USAGE, program.loc, message, "use --loader xclbin or direct")
+    return program._replace(body=_Patches(program, report, is_table).body(program.body, set()))
+
+
+class _Write(NamedTuple):
+    """A block write of a shim's descriptor, which starts at word `first` of `body[position]`."""
+
+    body: list[c.Statement]
+    position: int
+    first: int
+    is_clear: bool
 
 
 class _Patches:
-    def __init__(self, program: c.Program, report: Report) -> None:
+    def __init__(self, program: c.Program, report: Report, is_table: bool) -> None:
+        self._is_table = is_table
+        self._holder = "a patch table" if is_table else "an ELF"
         self._device = program.design.device
         self._report = report
         self._check = Checker(program.loc)
-        self._sums: dict[Var, _Address] = {}
+        self._sums = AddressSums()
+        self._writes: dict[Sum, _Write] = {}
+        """Each address register has been filled by this write last, in the order of the text."""
+        self._uncleared: set[Sum] = set()
+        """Some write before that one has left an address for these."""
         self._address_offset = 4 * self._device.shim.bd_fields["address"].word
 
-    def body(self, body: c.Body, unpatched: set[_Address]) -> c.Body:
+    def body(self, body: c.Body, unpatched: set[Sum]) -> c.Body:
         """`unpatched` has the address registers that a block write has filled, on every path,
         and that nothing has patched or written since. It is brought up to date."""
         with self._check.nested() as out:
@@ -60,27 +70,31 @@ class _Patches:
                 out.append(statement)
         return tuple(out)
 
-    def _statement(self, s: c.Statement, unpatched: set[_Address]) -> c.Statement:
+    def _statement(self, s: c.Statement, unpatched: set[Sum]) -> c.Statement:
         match s:
             case c.Let():
-                self._sums[s.result] = self._sum(s.value)
+                self._sums.define(s)
             case c.WriteBd() if s.tile.kind.is_shim:
-                register = self._sum(s.tile.bd_address(s.id) + self._address_offset)
+                register = self._sums.of(s.tile.bd_address(s.id) + self._address_offset)
                 if s.host:
                     unpatched.discard(register)
                     self._offset(s.host)
+                    if self._is_table:
+                        s = s._replace(words=self._cleared(s.words, 0))
                 else:
-                    unpatched.add(register)
+                    self._note(register, s.words, 0, unpatched)
             case c.BlockWrite():
                 # The address takes two words, and both must be among the data.
                 starts = range(0, 4 * len(s.words) - self._address_offset - 4, _RELOCATION_BYTES)
-                unpatched.update(self._sum(s.address + k + self._address_offset) for k in starts)
+                for k in starts:
+                    register = self._sums.of(s.address + k + self._address_offset)
+                    self._note(register, s.words, k // 4, unpatched)
             case c.Register() if s.access is not Access.POLL:
-                unpatched.discard(self._sum(s.address))
+                unpatched.discard(self._sums.of(s.address))
             case c.Patch():
                 self._patch(s, unpatched)
             case c.Loop():
-                inside: set[_Address] = set()
+                inside: set[Sum] = set()
                 s = s._replace(body=self.body(s.body, inside))
                 unpatched -= self._overwritten(s.body) - inside
             case c.Branch():
@@ -90,67 +104,68 @@ class _Patches:
                 unpatched &= otherwise
         return s
 
-    def _overwritten(self, body: c.Body) -> set[_Address]:
+    def _overwritten(self, body: c.Body) -> set[Sum]:
         found = set()
         for s in c.walk(body):
             if type(s) is c.Patch or (type(s) is c.Register and s.access is not Access.POLL):
-                found.add(self._sum(s.address))
+                found.add(self._sums.of(s.address))
             elif type(s) is c.WriteBd:
-                found.add(self._sum(s.tile.bd_address(s.id) + self._address_offset))
+                found.add(self._sums.of(s.tile.bd_address(s.id) + self._address_offset))
         return found
 
-    def _patch(self, patch: c.Patch, unpatched: set[_Address]) -> None:
+    def _patch(self, patch: c.Patch, unpatched: set[Sum]) -> None:
         self._offset(patch.host)
-        register = self._sum(patch.address)
+        register = self._sums.of(patch.address)
         if not register.terms:
             found = decode(self._device, register.constant)
             is_shim = self._device.kind(split_address(register.constant)[1]).is_shim
             if not (is_shim and isinstance(found, BdWord) and "address" in found.fields):
                 name = register_name(self._device, register.constant)
-                message = f"an ELF can patch only the address of a shim's descriptor, not {name}"
+                message = (
+                    f"{self._holder} can patch only the address of a shim's descriptor, not {name}"
+                )
                 raise self._check.error(Code.BAD_PATCH, message, f"correct it, {_OTHER_LOADER}")
         if register not in unpatched:
             message = (
-                "in an ELF, each patch needs an earlier block write of its descriptor to itself; "
-                "without one packaging fails, and with a shared one XRT adds both addresses"
+                f"in {self._holder}, each patch needs an earlier block write of its descriptor to "
+                "itself; without one it has no place, and a shared one gets both addresses added"
             )
             help = f"write the whole descriptor just before this patch, {_OTHER_LOADER}"
             raise self._check.error(Code.BAD_PATCH, message, help)
         unpatched.remove(register)
+        if self._is_table:
+            self._clear(register)
+
+    def _note(self, register: Sum, words: tuple[Int, ...], first: int, unpatched: set[Sum]) -> None:
+        unpatched.add(register)
+        if self._is_table:
+            if register in self._writes and not self._writes[register].is_clear:
+                self._uncleared.add(register)
+            body, is_clear = self._check.body, words == self._cleared(words, first)
+            self._writes[register] = _Write(body, len(body), first, is_clear)
+
+    def _clear(self, register: Sum) -> None:
+        """A write in another body may also run without the patch, and then needs its address."""
+        write = self._writes[register]
+        if write.body is self._check.body:
+            block = write.body[write.position]
+            assert isinstance(block, c.WriteBd | c.BlockWrite)
+            write.body[write.position] = block._replace(
+                words=self._cleared(block.words, write.first)
+            )
+            self._writes[register] = write._replace(is_clear=True)
+        elif register in self._uncleared or not write.is_clear:
+            message = "a patch table adds to a descriptor's address, and this one may not be 0"
+            help = "write it with the address 0, or in the same block as the patch"
+            raise self._check.error(Code.BAD_PATCH, message, help)
+
+    def _cleared(self, words: tuple[Int, ...], first: int) -> tuple[Int, ...]:
+        cleared, fields = list(words), self._device.shim.bd_fields
+        for field in (fields["address"], fields["address_high"]):
+            cleared[first + field.word] &= WORD_MAX ^ field.mask
+        return tuple(cleared)
 
     def _offset(self, host: c.HostAddress) -> None:
-        what, help = "in an ELF, the byte offset of a patch", f"pass a view of it, {_OTHER_LOADER}"
+        what = f"in {self._holder}, the byte offset of a patch"
+        help = f"pass a view of it, {_OTHER_LOADER}"
         self._check.within(host.offset_bytes, 0, WORD_MAX, Code.OFFSET_RANGE, what, help)
-
-    def _sum(self, value: Int) -> _Address:
-        """Two values get the same sum only if their low 32 bits are always equal."""
-        value = x.bare(value)
-        if isinstance(value, int):
-            return _Address(frozenset(), value & WORD_MAX)
-        if isinstance(value, Var):
-            return self._sums.get(value) or _Address(frozenset([(value, 1)]), 0)
-        assert isinstance(value, x.Node)
-        parts: list[tuple[Int, int]]
-        match value.op, value.args:
-            case (("+" | "-"), (a, b)):
-                parts = [(a, 1), (b, 1 if value.op == "+" else -1)]
-            case "*", (a, int(factor)):
-                parts = [(a, factor)]
-            case "<<", (a, int(count)):
-                parts = [(a, 1 << count)]
-            case (("signed" | "unsigned"), (a, int(bits))) if bits >= 32:
-                parts = [(a, 1)]
-            case "|", (int(base), a) if x.low(a) >= 0 and x.high(a) < base & -base:
-                parts = [(base, 1), (a, 1)]
-            case "&", (a, int(mask)) if x.low(a) >= 0 and x.high(a) <= mask & ~(mask + 1):
-                parts = [(a, 1)]
-            case _:
-                return _Address(frozenset([(value, 1)]), 0)
-        terms: Counter[Expr] = Counter()
-        constant = 0
-        for part, factor in parts:
-            inner, number = self._sum(part)
-            terms.update({term: weight * factor for term, weight in inner})
-            constant += number * factor
-        kept = ((term, weight & WORD_MAX) for term, weight in terms.items() if weight & WORD_MAX)
-        return _Address(frozenset(kept), constant & WORD_MAX)

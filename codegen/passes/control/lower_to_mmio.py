@@ -18,8 +18,9 @@ from codegen.ir import expr as x
 from codegen.ir import sequence as ir
 from codegen.ir.checks import Checker
 from codegen.ir.design import Channel
-from codegen.ir.expr import WORD_MAX, Int, Var
+from codegen.ir.expr import WORD_MAX, Int
 from codegen.ir.sequence import Access, QueueEvent
+from codegen.passes.control.addresses import BufferAddresses, address_scalar, with_scalars_in_front
 
 _NPU_ONLY = {
     ir.LoadPdi: "loading a configuration",
@@ -31,36 +32,19 @@ _NPU_ONLY = {
 
 def lower_to_mmio(program: c.Program, report: Report) -> c.Program:
     """Keeps the data that move. Leaves no `RouteToken`, and no `UpdateQueue` but before a reset."""
-    rewriter = _Rewriter(program, report)
-    body = rewriter.body(program.body)
-    return program._replace(
-        scalars=(*rewriter.addresses, *program.scalars),
-        index_scalars=(*(False for _ in program.buffers), *program.index_scalars),
-        declared=(*(None for _ in program.buffers), *program.declared),
-        body=(*rewriter.entry_checks(), *body),
-        is_constant=False,
-    )
+    scalars = [address_scalar(buffer.name) for buffer in program.buffers]
+    addresses = BufferAddresses(program, [(scalar.name, scalar) for scalar in scalars])
+    body = _Rewriter(program, addresses, report).body(program.body)
+    return with_scalars_in_front(program._replace(body=(*addresses.entry_checks(), *body)), scalars)
 
 
 class _Rewriter:
-    def __init__(self, program: c.Program, report: Report) -> None:
-        self.addresses = [Var(buffer.name, 0, (1 << 64) - 1) for buffer in program.buffers]
+    def __init__(self, program: c.Program, addresses: BufferAddresses, report: Report) -> None:
+        self._addresses = addresses
         self._program = program
         self._design = program.design
         self._report = report
         self._check = Checker(program.loc)
-        self._end = 1 << program.design.device.address_bits
-        self._reach: dict[int, int] = {}
-        """The entry check covers this many bytes of each buffer in use."""
-
-    def entry_checks(self) -> list[c.Statement]:
-        check = Checker(self._program.loc)
-        for position, reach in sorted(self._reach.items()):
-            address = self.addresses[position]
-            check.subject = address.name
-            check.multiple(address, 4, Code.MISALIGNED, "the address")
-            _require_reachable(check, address, self._end - reach)
-        return check.body
 
     def body(self, body: c.Body) -> c.Body:
         check = self._check
@@ -77,7 +61,7 @@ class _Rewriter:
         match s:
             case c.WriteBd() | c.Patch():
                 if s.host:
-                    self._host(s.host)
+                    self._addresses.of(s.host, self._check)
                 out.append(s)
             case c.RouteToken() | c.UpdateQueue() | c.ReclaimMask() | c.Register(reclaims=True):
                 pass
@@ -106,21 +90,6 @@ class _Rewriter:
     def _refuse(self, what: str) -> None:
         message = f"{what} needs the firmware of an NPU"
         raise self._check.error(Code.UNSUPPORTED_OP, message, "use --backend txn")
-
-    def _host(self, host: c.HostAddress) -> None:
-        check, buffers, offset = self._check, self._program.buffers, host.offset_bytes
-        if host.buffer >= len(buffers):
-            message = f"the patch names buffer {host.buffer}, and the sequence has {len(buffers)}"
-            raise check.error(Code.BAD_BUFFER, message)
-        check.multiple(offset, 4, Code.MISALIGNED, "the patch's offset")
-        size = buffers[host.buffer].size_bytes or 0
-        reach = max(self._reach.get(host.buffer, 4), min(size, self._end))
-        if type(offset) is int:
-            reach = max(reach, offset + 4)
-        elif x.high(offset) >= reach:
-            address = x.known(self.addresses[host.buffer], 0, self._end - 4) + offset
-            _require_reachable(check, address, self._end - 4)
-        self._reach[host.buffer] = reach
 
     def _wait(self, wait: c.TakeTokens) -> None:
         column, row, direction, index = wait.column, wait.row, wait.direction, wait.channel
@@ -209,8 +178,3 @@ def _with_address(before: c.Statement, write: c.Register) -> c.WriteBd | None:
         return None
     words[field.word] = words[field.word] & (WORD_MAX ^ field.mask) | write.value & field.mask
     return before._replace(words=tuple(words))
-
-
-def _require_reachable(check: Checker, address: Int, most: int) -> None:
-    fits = x.compare("<=", address, most)
-    check.require(fits, address, Code.OFFSET_RANGE, "the address", "fit a descriptor")
