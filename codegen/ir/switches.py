@@ -124,15 +124,20 @@ class Tracer:
         self._steps = 0
 
     def routes(self, switches: Switches) -> list[Route]:
-        """Starts at each slave that no switch feeds. An id that no slot admits has no route."""
+        """Starts at each slave that no switch feeds.
+
+        Masks admit ids that are never sent. So an id that slots turn away on all its ways has no
+        route, unless they turn away every id of its source.
+        """
         rules = (rule for rules in switches.values() for rule in rules)
         fed = {exit.master.across() for rule in rules for exit in rule.exits}
         found = []
         for start in (pin for pin, rules in switches.items() if rules and pin not in fed):
             routes, is_circuit = self._follow(switches, start, None)
             if not is_circuit:
-                by_id = (self._follow(switches, start, id) for id in hw.PACKET_IDS)
+                by_id = [self._follow(switches, start, id) for id in hw.PACKET_IDS]
                 routes = [route for some, is_admitted in by_id if is_admitted for route in some]
+                routes = routes or [r for some, _ in by_id for r in some if _passes_a_slot(r)]
             found += routes
         return found
 
@@ -180,6 +185,10 @@ class Tracer:
 
 def _admits(rule: Rule, id: int | None) -> bool:
     return rule.arbiter is None or (id is not None and not (id ^ rule.value) & rule.mask)
+
+
+def _passes_a_slot(route: Route) -> bool:
+    return any(hop.arbiter is not None for hop in route.hops)
 
 
 def _on_tile(pin: Pin) -> Pin:

@@ -48,6 +48,8 @@ XCLBIN_SECTIONS = 1 << 16
 PDIS = 256
 KERNELS = 4096
 """One container may hold this many kernels, groups of kernels, or instances."""
+CDO_COMMANDS = 1 << 20
+"""The PDIs of one file may have this many commands, padding included."""
 CONFIGURATION_WORDS = 1 << 22
 """The PDIs of one file may write this many words. A block of a core's program counts as one."""
 STATIC_STARTS = 32

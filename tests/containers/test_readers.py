@@ -201,7 +201,9 @@ def test_damage_is_named(refusal, message):
     assert message in refusal(DAMAGE[message])
 
 
-@pytest.mark.parametrize("limit", ["CONFIGURATION_WORDS", "ROUTE_STEPS", "STATIC_STARTS"])
+@pytest.mark.parametrize(
+    "limit", ["CDO_COMMANDS", "CONFIGURATION_WORDS", "ROUTE_STEPS", "STATIC_STARTS"]
+)
 def test_limits(refusal, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1)
     assert refusal(through_memtile().start(MEM, "S2MM0", 0).cdo()).startswith("too-large")

@@ -9,6 +9,7 @@ from codegen.cli import main
 from codegen.diag import Report
 from codegen.driver.inputs import read_file
 from tests.support.containers import Setup, full_elf, through_core, through_memtile, words
+from tests.support.harness import ROOT
 
 SHIM, MEM, CORE, ABOVE = (0, 0), (0, 1), (0, 2), (0, 3)
 ROUTED = """aie.device(npu1_1col) {
@@ -85,6 +86,19 @@ def test_the_first_slot_that_matches_counts(routes):
 )
 def test_dead_ends(routes, setup, last):
     assert routes(setup, "ending") == [(last, "dead end")]
+
+
+def test_a_source_whose_packets_are_all_turned_away_has_a_dead_end(routes):
+    setup = Setup().slot(CORE, "DMA0", 0, 3).packet_master(CORE, "North0")
+    setup.slot(ABOVE, "South0", 0, 4).packet_master(ABOVE, "DMA0")
+    assert routes(setup, "ending", "packet_ids") == [("0 3 South 0", "dead end", [3])]
+
+
+def test_a_python_design_shows_its_fifos(tmp_path):
+    facts = codegen.inspect(ROOT / "examples/gemm.py", picture=tmp_path / "gemm.png")
+    assert facts["guessed"] and facts["cores_enabled"] and facts["channels"]
+    assert {route["switches"] for route in facts["routes"]} == {None}
+    assert (tmp_path / "gemm.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_cycle_is_followed_once(routes):

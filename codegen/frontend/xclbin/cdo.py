@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from codegen.diag import Code
 from codegen.frontend.xclbin.span import Span
+from codegen.support import limits
 from codegen.support.formats import Kind, kind_of
 
 ALL_BITS = 0xFFFFFFFF
@@ -31,7 +32,20 @@ class Write(NamedTuple):
     command: Span
 
 
-def pdi_writes(pdi: Span) -> Iterator[Write]:
+class Allowance:
+    """Counts the commands of all the CDOs of one file."""
+
+    def __init__(self) -> None:
+        self._commands = 0
+
+    def spend(self, commands: int, place: Span) -> None:
+        self._commands += commands
+        if self._commands > limits.CDO_COMMANDS:
+            message = f"the file has more than {limits.CDO_COMMANDS:,} commands"
+            raise place.error(0, message, code=Code.TOO_LARGE)
+
+
+def pdi_writes(pdi: Span, allowance: Allowance) -> Iterator[Write]:
     if kind_of(pdi.part(0, _TABLE, "the start of a PDI").content()) is not Kind.PDI:
         raise pdi.error(0, "a PDI should start here, but does not")
     table = pdi.part(_TABLE, _HEADER_BYTES, "the table of the PDI")
@@ -43,13 +57,13 @@ def pdi_writes(pdi: Span) -> Iterator[Write]:
     is_transformed, run_bytes = header.unpack(4 * _TRANSFORM_WORD, "II")
     length, start = 4 * header.word(4), 4 * header.word(32)
     if is_transformed == 1:  # xclbinutil leaves all other lengths and checksums stale.
-        return _transformed_writes(pdi.rest(start, "the CDO"), run_bytes)
+        return _transformed_writes(pdi.rest(start, "the CDO"), run_bytes, allowance)
     _require_checksum(table)
     _require_checksum(header)
-    return cdo_writes(pdi.part(start, length, "the CDO"))
+    return cdo_writes(pdi.part(start, length, "the CDO"), allowance)
 
 
-def cdo_writes(cdo: Span) -> Iterator[Write]:
+def cdo_writes(cdo: Span, allowance: Allowance) -> Iterator[Write]:
     header = _header(cdo)
     _require_checksum(header)
     commands, at = cdo.part(header.size, 4 * header.word(12), "the list of commands"), 0
@@ -59,12 +73,13 @@ def cdo_writes(cdo: Span) -> Iterator[Write]:
         if words == _LONG_COMMAND:
             head, words = 8, commands.word(at + 4)
         command = commands.part(at, head + 4 * words, "a command")
+        allowance.spend(1, command)
         if id != _PADDING:
             yield _write(id, command.rest(head, "the command"), command)
         at += command.size
 
 
-def _transformed_writes(cdo: Span, run_bytes: int) -> Iterator[Write]:
+def _transformed_writes(cdo: Span, run_bytes: int, allowance: Allowance) -> Iterator[Write]:
     """Runs of commands of one kind come first, and the data of the blocks follow them."""
     runs, at = cdo.part(_header(cdo).size, run_bytes, "the list of commands"), 0
     zone = cdo.rest(_CDO_HEADER_BYTES + run_bytes, "the data of the PDI")
@@ -75,6 +90,7 @@ def _transformed_writes(cdo: Span, run_bytes: int) -> Iterator[Write]:
             _require_known(id, runs.rest(at, "a run"))
         size = 4 * _PAYLOAD_WORDS.get(id, 4)
         run = runs.part(at + 8, count * size, "a run of commands")
+        allowance.spend(max(count, 1), run)
         for payload in (run.part(k * size, size, "a command") for k in range(count)):
             if id == _BLOCK:
                 high, low, offset, words = payload.unpack(0, "IIIH")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-
 from codegen.devices import DEVICES, Device, split_address
 from codegen.diag import Code, Loc, Source, error_at, start_of
 from codegen.frontend.xclbin.array_state import ArrayState
-from codegen.frontend.xclbin.cdo import Write, cdo_writes, pdi_writes
+from codegen.frontend.xclbin.cdo import Allowance, Write, cdo_writes, pdi_writes
 from codegen.frontend.xclbin.containers import Contents, read_full_elf, read_xclbin
 from codegen.frontend.xclbin.declarations import read_declarations
 from codegen.frontend.xclbin.span import Span
@@ -37,15 +35,17 @@ def read_container(
     else:
         contents = Contents({1: file}, [])
     _require_room(contents, file)
-    npu, reason = _npu_of(name, contents, _width(contents, writes_of), npu, generation)
+    allowance = Allowance()
+    writes = {id: list(writes_of(pdi, allowance)) for id, pdi in contents.pdis.items()}
+    npu, reason = _npu_of(name, contents, contents.columns or _width(writes[1]), npu, generation)
     device, source = _partition(npu or "npu2", contents.columns), Source(name, "")
     container = Container(
         _FORMATS[kind], npu, reason, contents.columns, contents.start_columns, contents.kernels, {}
     )
     tracer, images, words = Tracer(device), [], 0
-    for id, pdi in contents.pdis.items():
+    for id in contents.pdis:
         state = ArrayState(source, device, words)
-        for write in writes_of(pdi):
+        for write in writes[id]:
             state.apply(write)
         words, title = state.words, pdi_name(id)
         image = DeviceDecl(title, Loc(source, 0), read_declarations(title, state, tracer), id=id)
@@ -66,10 +66,9 @@ def _require_room(contents: Contents, file: Span) -> None:
         raise error_at(Code.UNSUPPORTED_DEVICE, place, message)
 
 
-def _width(contents: Contents, writes_of: Callable[[Span], Iterator[Write]]) -> int:
+def _width(writes: list[Write]) -> int:
     """A bare PDI or CDO does not give its width, but it is at least that of what it writes."""
-    writes = (write for pdi in contents.pdis.values() for write in writes_of(pdi))
-    return contents.columns or 1 + max((split_address(w.address)[0] for w in writes), default=0)
+    return 1 + max((split_address(write.address)[0] for write in writes), default=0)
 
 
 def _npu_of(
