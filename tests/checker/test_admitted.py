@@ -13,6 +13,7 @@ from codegen.driver.options import Options
 from codegen.driver.pipeline import compile_entries
 from codegen.ir.expr import MEANING
 from codegen.prover import boxes, intervals
+from tests.checker.scalar_sequences import send, sequence
 from tests.oracle.integers import BINARY, Undefined, compute, signed
 from tests.support.designs import design, task
 from tests.support.harness import saved
@@ -196,19 +197,6 @@ def test_members_come_once_each_and_the_smallest_first():
     parts = [(range(-3, 8, 2), range(4)), (range(10, 12), range(-2, 1))]
     expected = [values for box in parts for values in itertools.product(*box)]
     assert list(boxes.members(parts)) == sorted(expected, key=boxes.size_of)
-
-
-def sequence(body, scalars="n: i32"):
-    lines = "".join(f"    {line}\n" for line in body)
-    return (
-        "from codegen.lang import *\ndesign = Design('npu2')\n"
-        "feed = design.tile(0, 0).mm2s(0)\n@design.sequence\n"
-        f"def run(data: Buffer[i32, 4096], {scalars}):\n{lines}"
-    )
-
-
-def send(words):
-    return f"feed.start(data[:{words}], token=True).wait()"
 
 
 @pytest.mark.parametrize(

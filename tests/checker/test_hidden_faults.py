@@ -5,8 +5,8 @@ import pytest
 import codegen
 from codegen.checker import orders
 from codegen.cli import main
-from tests.checker import test_cores as cores
-from tests.checker.test_open_orders import AWAIT, column, give, outcome, receive, take, times
+from tests.checker import core_designs as cores
+from tests.checker.rival_designs import AWAIT, column, give, outcome, receive, take, times
 from tests.support.harness import saved
 from tests.support.pipelines import whole
 

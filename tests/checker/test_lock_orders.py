@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import codegen
-from tests.checker.test_open_orders import expect, give, receive, take
+from tests.checker.rival_designs import expect, give, receive, take
 from tests.oracle.sampling import assert_reached, sample
 from tests.support.designs import wait
 from tests.support.harness import saved

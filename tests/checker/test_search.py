@@ -20,7 +20,7 @@ from codegen.diag import Code, CodegenError, Diagnostic, Report
 from codegen.driver.options import Options, Selection
 from codegen.prover.budget import USUAL_WORK, Budget
 from codegen.sim.simulator import open_design
-from tests.checker.test_admitted import send, sequence
+from tests.checker.scalar_sequences import send, sequence
 from tests.support.harness import saved
 
 pytestmark = pytest.mark.model
