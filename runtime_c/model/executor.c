@@ -299,7 +299,9 @@ static uint64_t execute_op(npu_model *model, const uint32_t *op, size_t size, bo
     case PREEMPT:
     case LOAD_PM_START:
     case RECORD_TIMER: break;
-    default: fail(model, NPU_EVENT_UNKNOWN, NPU_UNKNOWN_OP, opcode_of(op), 0);
+    default: /* A custom op is stepped over, unless it is known to wait. */
+        fail(model, opcode_of(op) > MERGE_SYNC ? NPU_EVENT_ASSUMPTION : NPU_EVENT_UNKNOWN,
+             NPU_UNKNOWN_OP, opcode_of(op), 0);
     }
     return OP_CYCLES;
 }

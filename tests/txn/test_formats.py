@@ -251,3 +251,12 @@ def test_damage_never_brings_another_exception():
             except codegen.CodegenError:
                 outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_the_model_steps_over_a_custom_op(tmp_path, capsys):
+    (path := tmp_path / "insts.bin").write_bytes(stream([0xC8, 12, 1], *task(0), wait()))
+    assert main(["run", str(path)]) == 0
+    out, err = capsys.readouterr()
+    assert "MM2S 0" in out
+    assert "warning[not-modelled]" in err
+    assert codegen.check(path).verdict == "undecided"
