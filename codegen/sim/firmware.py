@@ -10,6 +10,7 @@ from typing import Any
 from codegen.devices.tiles import Direction
 from codegen.diag import Code, CodegenError, error_at
 from codegen.emit.c.controllers import layout_of
+from codegen.emit.c.expressions import declared_type
 from codegen.emit.c.files import runtime_files, sequence_files
 from codegen.ir.control import Program
 from codegen.ir.interpreter import check_failure
@@ -118,7 +119,8 @@ class CompiledGroup(CompiledFirmware):
     """Runs several controllers, or one whose waits may fail, each in a fiber."""
 
     def _more_files(self) -> dict[str, bytes]:
-        arguments = "".join(f", arguments[{k}]" for k in range(len(self.program.scalars)))
+        types = (declared_type(var).name for var in self.program.scalars)
+        arguments = "".join(f", ({name})arguments[{k}]" for k, name in enumerate(types))
         main = (
             '#include "npu_fibers.h"\n#include "sequence.h"\n'
             "npu_status npu_fiber_main(npu_controller *controller, const int64_t *arguments)\n"
