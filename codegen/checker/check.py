@@ -17,6 +17,7 @@ from codegen.checker.proofs import Proofs, prove, prove_safe
 from codegen.checker.replays import confirm
 from codegen.checker.runner import Given, Runner
 from codegen.checker.search import Search
+from codegen.checker.sizes import least_sizes
 from codegen.checker.triage import as_doubt
 from codegen.checker.verdict import Finding, Verdict
 from codegen.diag import Code, Diagnostic, Report
@@ -66,9 +67,13 @@ class Checker:
         sim = subject.sim
         buffers = with_sizes(call.stream, call.buffers, sim.device, sim.programs.options)
         runner = Runner(sim, Budget(self._work), subject.given, call._replace(buffers=buffers))
-        name, budget = call.stream.name, runner.budget
+        stream, budget = call.stream, runner.budget
+        name, loader = stream.name, "elf" if stream.is_elf else sim.programs.options.loader
+        if stream.packaging and stream.packaging.title:
+            name = f"{stream.packaging.title} of {name}"
+        sizes = least_sizes(stream, sim.device, loader, sim.loaded.configuration.registers or {})
         self._report.activity = f"checking {name}", lambda: budget.spent / self._work
-        self._check(name, subject, runner, lambda judge: judge(Call()), None)
+        self._check(name, subject, runner, lambda judge: judge(Call()), None).least_bytes = sizes
 
     def _check(
         self, name: str, subject: Subject, runner: Runner, sweep: Sweep, proofs: Proofs | None

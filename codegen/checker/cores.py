@@ -16,6 +16,9 @@ _OF_THE_SEQUENCE = (Code.MISSING_TOKEN, Code.LEFTOVER_TOKEN, Code.OUT_OF_BOUNDS,
 """No core can prevent these, except by never letting the sequence get so far."""
 _OF_A_GUESS = (Code.DATA_RACE, Code.UNWRITTEN_READ, Code.TIME_LIMIT, Code.LEFTOVER_DATA)
 
+_Opaque = tuple[Configuration, Core]
+"""This is a core without code, and the image that has it."""
+
 
 def judge_cores(sim: Simulator, outcome: Outcome) -> None:
     """The model is as a dispatch has left it. Of its faults, those stay that no core could cure."""
@@ -23,11 +26,13 @@ def judge_cores(sim: Simulator, outcome: Outcome) -> None:
         return
     context = sim.last_context
     loaded, rates = context.loaded, sim.core_programs.rates
-    opaque = list[Core]()
-    for actor, core in loaded.cores.items():
+    opaque = list[_Opaque]()
+    images = [*context.unloaded, loaded]
+    for image, actor, core in ((one, *item) for one in images for item in one.cores.items()):
         if core.is_opaque:
-            is_elf = core.refusals and not loaded.configuration.is_open
-            opaque += [core] if is_elf or context.handle.core_has_helped(actor) else []
+            is_elf = core.refusals and not image.configuration.is_open
+            if is_elf or image is not loaded or context.handle.core_has_helped(actor):
+                opaque.append((image.configuration, core))
         elif core.refusals and (core.tile.column, core.tile.row) in rates:
             outcome.assume("cores keep to the rates that are given")
         elif core.refusals:
@@ -38,27 +43,35 @@ def judge_cores(sim: Simulator, outcome: Outcome) -> None:
             outcome.assume("a core's loop of 2^31 - 1 or more trips never ends")
         if core.reduction and core.reduction.depends_on_data:
             outcome.assume("unknown data make no core fail, leave a buffer or compute for ever")
+    if any(image.configuration.arbiters for image in images):
+        outcome.assume("a packet takes the arbiters of its route all at once")
     if opaque:
         _weigh_opaque(context, opaque, outcome)
 
 
-def _weigh_opaque(context: RunContext, opaque: list[Core], outcome: Outcome) -> None:
+def _weigh_opaque(context: RunContext, opaque: list[_Opaque], outcome: Outcome) -> None:
     certain = set(_OF_THE_SEQUENCE)
-    if _only_locks_could_help(context, [core.tile for core in opaque]):
+    if _only_locks_could_help(context, [core.tile for _, core in opaque]):
         certain.add(Code.DEADLOCK)
-    outcome.faults = {k: f for k, f in outcome.faults.items() if f.diagnostic.code in certain}
+    outcome.faults = {
+        k: f for k, f in outcome.faults.items() if f.is_certain or f.diagnostic.code in certain
+    }
     outcome.doubts = {k: d for k, d in outcome.doubts.items() if d.code not in _OF_A_GUESS}
-    first, others = opaque[0], len(opaque) - 1
+    (configuration, first), others = opaque[0], len({core.tile.address for _, core in opaque}) - 1
     where = "is only an ELF file" if first.refusals else "is not in the file"
+    if configuration.registers is not None:
+        where = "is only machine code"
     message = f"the core of {first.tile} {where}, so it may do anything with its locks"
     if others:
         message += f"; so may {others} more"
-    outcome.doubt(Code.OPAQUE_CORE, first.loc, message, _help(context.loaded.configuration, opaque))
+    outcome.doubt(Code.OPAQUE_CORE, first.loc, message, _help(opaque))
 
 
-def _help(configuration: Configuration, opaque: list[Core]) -> str:
-    tiles = [core.tile for core in opaque]
-    examples = {f"{tile.column},{tile.row}": example_rates(configuration, tile) for tile in tiles}
+def _help(opaque: list[_Opaque]) -> str:
+    examples = {
+        f"{core.tile.column},{core.tile.row}": example_rates(configuration, core.tile)
+        for configuration, core in opaque
+    }
     if not all(examples.values()):
         return "write its use of locks into the body of an aie.core"
     if len(examples) > 1 and len(set(examples.values())) == 1:

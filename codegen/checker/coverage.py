@@ -37,6 +37,8 @@ class Coverage:
         """This says in words which arguments were covered."""
         self.tried: list[dict[str, int]] = []
         self.proved: list[str] = []
+        self.least_bytes: dict[int, int] = {}
+        """A finished stream needs so many bytes of each host buffer, by the buffer's number."""
         self.assumed = []
         if self.is_open:
             self.assumed.append(
@@ -64,6 +66,9 @@ class Coverage:
                 yield f"  dispatches: if the host needs at most {fewer}, pass --dispatches {fewer}"
         if self.arguments:
             yield f"  arguments: {self.arguments}"
+        if self.least_bytes:
+            sizes = (f"{size:,} in buffer {number}" for number, size in self.least_bytes.items())
+            yield f"  least bytes: {', '.join(sizes)}"
         if self.proved and self.answer != "safe":
             yield f"  proved for all arguments: {'; '.join(self.proved)}"
         yield from (f"  assumed: {text}" for text in self.assumed)

@@ -25,7 +25,7 @@ class Waits:
         self._runner = runner
 
     def excuse_tokens(self, outcome: Outcome) -> None:
-        for key, (found, _, delay) in list(outcome.faults.items()):
+        for key, (found, _, delay, _) in list(outcome.faults.items()):
             if found.code == Code.LEFTOVER_TOKEN and delay and not self._can_take(delay.channel):
                 del outcome.faults[key]
                 help = "no wait of this design takes it, so it does no harm; ask for none"

@@ -12,9 +12,10 @@ from codegen.sim.config import Delay, RunConfig
 FAULTS = frozenset((
     Code.LIVE_DESCRIPTOR, Code.QUEUE_OVERFLOW, Code.LEFTOVER_TOKEN, Code.UNFINISHED_OUTPUT,
     Code.DATA_RACE, Code.CHANNEL_ERROR, Code.DOUBLE_ARRIVAL, Code.STALE_WAIT,
-    Code.UNWRITTEN_READ, Code.LEFTOVER_DATA, Code.LOCK_RANGE,
+    Code.UNWRITTEN_READ, Code.LEFTOVER_DATA, Code.LOCK_RANGE, Code.MISSING_ROUTE,
+    Code.ROUTE_IN_USE,
 ))  # fmt: skip
-"""A run goes on after these, and so only warns of them. For a check they are errors."""
+"""A run may miss these by its timing, and mostly only warns. For a check they are errors."""
 
 EAGER = RunConfig(order="proven")
 
@@ -53,6 +54,8 @@ class Fault(NamedTuple):
     """It shows in the last of these calls."""
     delay: Delay | None = None
     """An ordinary run is likely to show the fault with this delay."""
+    is_certain: bool = False
+    """No core could prevent it, except by never letting the sequence get so far."""
 
     @property
     def key(self) -> tuple[object, ...]:

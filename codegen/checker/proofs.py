@@ -59,7 +59,7 @@ def prove(program: c.Program, warnings: list[Diagnostic], loaded: Configuration)
     }
     tiles = {program.design.locate(channel)[0] for channel in counter.waited}
     has_routes = loaded.is_open or program.needs_firmware
-    has_routes |= all(tile.kind.is_shim or tile in loaded.token_routes for tile in tiles)
+    has_routes |= all(map(loaded.carries_tokens, tiles))
     return Proofs(
         counter.never_runs_short and has_routes and not any(left.values()),
         pools_suffice,

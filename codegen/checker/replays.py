@@ -14,7 +14,10 @@ from codegen.prover.budget import RAISE_IT, OutOfBudget
 from codegen.sim.config import Buffering, RunConfig
 
 _BUFFERINGS: tuple[Buffering, ...] = ("usual", "most", "least")
-_IN_ANY_TIMING = (Code.LEFTOVER_TOKEN, Code.LEFTOVER_DATA, Code.CHANNEL_ERROR, Code.LOCK_RANGE)
+_IN_ANY_TIMING = (
+    Code.LEFTOVER_TOKEN, Code.LEFTOVER_DATA, Code.CHANNEL_ERROR, Code.LOCK_RANGE,
+    Code.MISSING_ROUTE,
+)  # fmt: skip
 """A plain run is likely to show these."""
 _MOST_FINDINGS = 20
 """Each finding costs the runs that confirm it, so a sequence gets only so many."""

@@ -31,7 +31,6 @@ _ASSUMPTIONS = {
     "WIDE_WAIT": "a wait on several tiles takes one token from each",
 }
 _LEAVE_IT_OUT = "to check the rest, leave this out"
-_GIVE_THE_DESIGN = "give the stream's design too: codegen check DESIGN --stream STREAM"
 _GIVE_THE_DATAFLOW = "check the whole design, or give the dataflow with --loopback or --setup"
 
 
@@ -106,9 +105,10 @@ def _weigh_omission(context: RunContext, found: Diagnostic, outcome: Outcome) ->
 def _judge(context: RunContext, trial: Trial, found: Diagnostic, outcome: Outcome) -> None:
     """A finding is a fault, unless what the model does not know may explain it away."""
     delay, configuration = context.delays.get(found), context.loaded.configuration
-    fault, channel = Fault(found, trial, delay), delay.channel if delay else None
+    fault = Fault(found, trial, delay, found in context.certain)
+    channel = delay.channel if delay else None
     task_of = channel if found.code in _ABOUT_A_TASK else None
-    way_out = _GIVE_THE_DESIGN if configuration.is_partial else _GIVE_THE_DATAFLOW
+    way_out = _give_the_design(context) if configuration.is_partial else _GIVE_THE_DATAFLOW
     if not context.is_check or fault.key in outcome.faults:
         outcome.add_fault(fault)
     elif task_of and context.loaded.is_unfed(task_of):
@@ -127,6 +127,14 @@ def _judge(context: RunContext, trial: Trial, found: Diagnostic, outcome: Outcom
         outcome.add_fault(fault)
 
 
+def _give_the_design(context: RunContext) -> str:
+    stream = context.source_map.stream
+    if stream and stream.packaging and (title := stream.packaging.title):
+        instance = title.partition(":")[2]
+        return f"{title} loads no PDI, so name its own: --device pdi_N --sequence {instance}"
+    return "give the stream's design too: codegen check DESIGN --stream STREAM"
+
+
 def _unknown_cause(
     context: RunContext, found: Diagnostic, channel: Channel | None
 ) -> tuple[str, str] | None:
@@ -140,11 +148,15 @@ def _unknown_cause(
     event = context.events.get(found)
     if event and event.kind == "HOST_BOUNDS" and _is_beyond_signature(context, event):
         return "unless the host passes more buffers", "add the buffer to the sequence's arguments"
+    is_inferred = context.loaded.configuration.registers is not None
+    if event and event.kind == "TILE_BOUNDS" and is_inferred and event.a in context.loaded.buffers:
+        help = "a container records no buffers; to check this, give the design's MLIR instead"
+        return "unless the buffer is longer than the configuration's descriptors show", help
     if event and event.kind == "TILE_BOUNDS" and _may_reach_neighbour(context, event):
         help = "the model keeps a descriptor within one memtile; split it at the end of the memory"
         return "unless it is meant to go on in the next memtile", help
     if context.loaded.configuration.is_partial and _may_be_foreign(context, found, channel):
-        return "unless the design provides for that", _GIVE_THE_DESIGN
+        return "unless the design provides for that", _give_the_design(context)
     return None
 
 

@@ -92,6 +92,7 @@ class Verdict:
                 "tried": item.tried,
                 "proved": item.proved,
                 "assumed": item.assumed,
+                "buffers": [{"number": k, "least_bytes": n} for k, n in item.least_bytes.items()],
             }
             for item in self._coverage
         ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 
@@ -15,7 +16,7 @@ from codegen.checker.outcome import Call, Trial
 from codegen.checker.verdict import Verdict, spelled
 from codegen.commands.sim_request import SimRequest, earlier_calls, open_stream, read_inputs, set_up
 from codegen.diag import CodegenError, Report
-from codegen.driver.inputs import read_file, select
+from codegen.driver.inputs import read_file, select, stream_selections
 from codegen.driver.options import Selection, as_flags, flags_of
 from codegen.ir.design import HostBuffer
 from codegen.ir.module import place_of
@@ -29,16 +30,27 @@ def check(
 ) -> Verdict:
     """Errors of any kind are in the verdict."""
     checker = Checker(report, dispatches, budget)
+    selections = [request.selection]
+    with _reporting(report):
+        if request.stream is None:
+            selections = stream_selections(request.file, request.selection)
+    for own in (request._replace(selection=selection) for selection in selections):
+        with _reporting(report):
+            if opened := open_stream(own, report):
+                sim, call = opened
+                named = own._replace(stream=None if own.stream is None else call.stream.name)
+                checker.check_stream(_subject(sim, named, None, call.buffers, report), call)
+            else:
+                _check_design(checker, own, report)
+    return checker.verdict()
+
+
+@contextmanager
+def _reporting(report: Report) -> Iterator[None]:
     try:
-        if opened := open_stream(request, report):
-            sim, call = opened
-            named = request._replace(stream=None if request.stream is None else call.stream.name)
-            checker.check_stream(_subject(sim, named, None, call.buffers, report), call)
-        else:
-            _check_design(checker, request, report)
+        yield
     except CodegenError as error:
         report.add(error.diagnostics)
-    return checker.verdict()
 
 
 def explain(request: SimRequest[Arguments], op: int, report: Report) -> str:
@@ -59,7 +71,7 @@ def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report)
         entries = [entry for entry in entries if entry.name not in earlier] or entries
     for entry in select(entries, Selection(single=bool(request.args))):
         selection = Selection(entry.device, entry.name) if len(module.entries) > 1 else Selection()
-        try:
+        with _reporting(report):
             image = next(image for image in module.images if image.name == entry.device)
             sim = Simulator(module, image, request.options, report)
             buffers = sim.programs.program(entry.name, report).buffers
@@ -69,8 +81,6 @@ def _check_design(checker: Checker, request: SimRequest[Ranges], report: Report)
             if sum(other.name == entry.name for other in module.entries) > 1:
                 name += f" of @{entry.device}"
             checker.check_sequence(subject, entry.name, name, request.args)
-        except CodegenError as error:
-            report.add(error.diagnostics)
 
 
 def _subject(

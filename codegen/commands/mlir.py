@@ -17,6 +17,11 @@ from codegen.ir.module import Input, place_of
 def mlir(file: Input, selection: Selection, report: Report) -> Output:
     """What we would refuse is not printed."""
     module = read_file(file, report)
+    if any(
+        image.declarations.registers is not None for image in module.images if not module.is_mlir
+    ):
+        message = "a design that is loaded from a container cannot be printed as MLIR"
+        raise error_at(Code.USAGE, place_of(file), message, "load the design's .mlir file instead")
     entries, guesses = select(module.entries, selection), None
     if not module.is_mlir and not any(image.loaded for image in module.images):
         # The fifos must fit their tiles. The print has no ids, so aiecc may lower them otherwise.

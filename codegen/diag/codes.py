@@ -102,6 +102,8 @@ class Code(StrEnum):
     STALE_WAIT = "stale-wait"
     UNWRITTEN_READ = "unwritten-read"
     LEFTOVER_DATA = "leftover-data"
+    MISSING_ROUTE = "missing-route"
+    ROUTE_IN_USE = "route-in-use"
 
     # Why a check is undecided.
     OUT_OF_BUDGET = "out-of-budget"

@@ -11,7 +11,7 @@ from codegen.diag import Code, Report, error_at, start_of
 from codegen.driver.options import Selection
 from codegen.ir.declarations import Declarations
 from codegen.ir.deferred import undecidable
-from codegen.ir.module import NPUS, DeviceDecl, Input, KernelDecl, Module, SequenceDecl
+from codegen.ir.module import NPUS, DeviceDecl, Input, KernelDecl, Module, SequenceDecl, place_of
 from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
 from codegen.support.formats import CONTAINERS, Kind, kind_of
@@ -87,7 +87,10 @@ def _read(
 def design_and_stream(
     file: Input, stream: bytes | StrPath | None, selection: Selection
 ) -> tuple[Input | None, Stream | None]:
-    """The file is a design, unless it is a stream and no other is given. A full ELF is both."""
+    """The file is a design, unless it is a stream and no other is given.
+
+    A full ELF is both, unless its stream loads no PDI and so relies on whatever has run before.
+    """
     from codegen.support.elf import Elf
     from codegen.txn.reader import read_stream, stream_if_any
 
@@ -97,10 +100,39 @@ def design_and_stream(
     if not isinstance(file, str | os.PathLike):
         return file, None
     data = read_bytes(file)
-    if kind_of(data) is Kind.ELF and Elf(display_name(file), data).is_full:
-        return file, read_stream(file, kernel, selection.sequence)
+    if (kind := kind_of(data)) is Kind.ELF and Elf(display_name(file), data).is_full:
+        own = read_stream(file, kernel, selection.sequence)
+        has_design = _is_for_container(selection.device) and selection.device not in NPUS
+        return file if has_design or _first_pdi(own) is not None else None, own
+    if kind in CONTAINERS and kind is not Kind.ELF:
+        message = f"this is {kind.value}, which configures the array but holds no stream"
+        help = "give the stream that the host dispatches with it: --stream insts.bin"
+        raise undecidable(Code.NO_SEQUENCE, start_of(display_name(file)), message, help)
     found = stream_if_any(file)
     return None if found else file, found
+
+
+def stream_selections(file: Input, selection: Selection) -> list[Selection]:
+    """Gives one for each stream of a full ELF that matches, and otherwise just the one given."""
+    from codegen.support.elf import Elf
+
+    data = read_bytes(file) if isinstance(file, str | os.PathLike) else b""
+    if kind_of(data) is not Kind.ELF or _is_for_container(selection.device):
+        return [selection]
+    found = [
+        Selection(instance.kernel, instance.name)
+        for instance in Elf(place_of(file).source.name, data).instances
+        if instance.kernel
+        and selection.device in (None, instance.kernel)
+        and selection.sequence in (None, instance.name)
+    ]
+    return found if len(found) > 1 else [selection]
+
+
+def _first_pdi(stream: Stream) -> int | None:
+    from codegen.txn.ops import Opcode
+
+    return next((op["id"] for op in stream.ops(Report()) if op.opcode == Opcode.LOADPDI), None)
 
 
 def _is_for_container(device: str | None) -> bool:
@@ -140,14 +172,11 @@ def _choose_kernel(module: Module, name: str | None) -> KernelDecl:
 
 def choose_pdi(module: Module, selection: Selection, stream: Stream | None) -> DeviceDecl:
     """Takes the PDI that is named, or else that of the kernel, or the first that a stream loads."""
-    from codegen.txn.ops import Opcode
-
     assert module.container
     device = None if selection.device in NPUS else selection.device
     if module.container.format == "full ELF":
         if device is None or not _is_for_container(device):
-            ops = stream.ops(Report()) if stream else ()
-            id = next((op["id"] for op in ops if op.opcode == Opcode.LOADPDI), None)
+            id = _first_pdi(stream) if stream else None
             device = next((image.name for image in module.images if image.id == id), None)
     elif device is None and (selection.sequence or len(module.images) > 1):
         kernel = _choose_kernel(module, selection.sequence)

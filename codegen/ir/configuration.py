@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from codegen.ir.switches import Route
 
 
+ALL_IDS = (1 << 32) - 1
+"""This has a bit for each id that a packet can have."""
+
+
 class Memory:
     """A buffer of the design."""
 
@@ -54,6 +58,15 @@ class Flow(NamedTuple):
     """The flow starts at the stream port of this tile's core."""
     destination_core: Tile | None = None
     route: Route | None = None
+
+
+class Arbiter(NamedTuple):
+    """Packets for different receivers take turns at this arbiter of a tile's switch."""
+
+    tile: Tile
+    number: int
+    users: tuple[tuple[Channel, int], ...]
+    """Each is a sender, and the id of its packets."""
 
 
 class Cascade(NamedTuple):
@@ -294,6 +307,11 @@ class Configuration:
         """The file's switch settings give these, with those of tokens and traces."""
         self.registers: dict[int, int] | None = None
         """A container leaves these values at these addresses, and 0 in all other registers."""
+        self.is_routed = False
+        """The switches give all the flows, so no router will add one that is missing."""
+        self.switches: dict[int, int] | None = None
+        """Their registers have these values, if all are known. Then a stream may write them."""
+        self.arbiters: list[Arbiter] = []
         self.token_routes: list[Tile] = []
         self.bds: list[StaticBd] = []
         self.starts: list[StaticStart] = []
@@ -306,3 +324,20 @@ class Configuration:
         self.ports: dict[Tile, dict[tuple[str, FifoPort], FifoPool]] = {}
         self.fifo_channels: dict[Channel, tuple[str, ...]] = {}
         """Each channel carries these fifos. Only that of a time link carries several."""
+
+    def token_ids(self, tile: Tile) -> int:
+        """Has a bit for each controller id with which the tile's tokens arrive.
+
+        aiecc adds the shims' routes and matches the ids, so only a container can get them wrong.
+        """
+        if self.registers is None:
+            has_route = self.is_open or tile.kind.is_shim or tile in self.token_routes
+            return ALL_IDS if has_route else 0
+        place = tile.column, tile.row
+        routes = (r for r in self.routes if (r.source.column, r.source.row) == place)
+        ids = {route.packet_id for route in routes if route.carries_tokens}
+        return ALL_IDS if None in ids else sum(1 << id for id in ids if id is not None)
+
+    def carries_tokens(self, tile: Tile) -> bool:
+        """Says whether they arrive with the id that a sequence of ours gives them."""
+        return bool(self.token_ids(tile) >> (tile.controller_id or 0) & 1)

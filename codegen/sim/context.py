@@ -55,6 +55,10 @@ class RunContext:
         self.events: dict[Diagnostic, Event] = {}
         self.doubts: set[Diagnostic] = set()
         """These diagnostics rest on something that the file does not show."""
+        self.certain: set[Diagnostic] = set()
+        """No core could prevent these, except by never letting the sequence get so far."""
+        self.unloaded: list[LoadedDesign] = []
+        """The dispatch has loaded other images in place of these."""
         self.reversed_races: set[object] = set()
         """At these places, one access has come first while a delay held back the other."""
         self.options: Options | None = None

@@ -18,6 +18,8 @@ _SYNTAX = (
     "a name takes one object and hands it on, a+b holds both at once, 8*a repeats, "
     "and a comma goes on to the next step: 8*(a+b), c"
 )
+_NO_RATES = "0"
+"""Such a core uses no lock that a channel waits for."""
 _LOCK_VALUES = 128
 """A descriptor keeps a lock's value in 7 bits."""
 
@@ -32,14 +34,16 @@ def example_rates(configuration: Configuration, tile: Tile) -> str:
     """Gives the rates of a core that takes one object from each input for one of each output."""
     ports = _ports_of(configuration, tile)
     groups = ([name for name, p in ports.items() if p.is_input == way] for way in (True, False))
-    return ", ".join(f"1*({'+'.join(names)})" for names in groups if names)
+    rates = ", ".join(f"1*({'+'.join(names)})" for names in groups if names)
+    return rates or ("" if configuration.registers is None else _NO_RATES)
 
 
 def core_with_rates(configuration: Configuration, tile: Tile, rates: str, loc: Loc) -> Core:
     code = CoreAssembler(_no_buffer, configuration.ports.get(tile, {}), loc)
-    start = code.place(Label())
-    _Reader(rates, _ports_of(configuration, tile), code, tile).read()
-    code.jump(start)
+    if rates.strip() != _NO_RATES:
+        start = code.place(Label())
+        _Reader(rates, _ports_of(configuration, tile), code, tile).read()
+        code.jump(start)
     message = f"the rates of {tile} do not say what its core computes"
     help = "pass --skip-kernels, to run without the core's results"
     code.refusals += error_at(Code.NOT_MODELLED, loc, message, help).diagnostics
@@ -119,6 +123,8 @@ class _Reader:
             self._ports[name].take(code)
         elif name.isidentifier():
             help = f"it has {', '.join(self._ports) or 'no fifo, and no channel with locks'}"
+            if name.startswith(("S2MM", "MM2S")):
+                help += "; a channel counts if all its descriptors take and release the same locks"
             raise self._error(f"name {name}, which its core does not have", help)
         else:
             raise self._unexpected()
@@ -136,7 +142,7 @@ def _ports_of(configuration: Configuration, tile: Tile) -> dict[str, _Port]:
         while id in bds and id not in chain:
             chain[id] = bd = bds[id]
             id = bd.fields["next_bd"] if bd.fields.get("use_next_bd") else None
-        if port := _channel_port([*chain.values()]):
+        if chain and (port := _channel_port([*chain.values()])):
             ports[f"{channel.direction.name}{channel.index}"] = port
     return ports
 

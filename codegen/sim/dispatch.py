@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.diag import Code, CodegenError, Diagnostic, Loc, Report, error_at
+from codegen.ir.switches import Tracer
 from codegen.sim.choices import choose, misfit
 from codegen.sim.config import RunConfig
 from codegen.sim.context import RunContext
@@ -17,6 +18,7 @@ from codegen.sim.kernels import Kernel, call_kernel, kernel_for, require_bound, 
 from codegen.sim.leftovers import leftover_data, leftover_tokens, unfinished_outputs
 from codegen.sim.loader import LoadedDesign
 from codegen.sim.result import Run
+from codegen.sim.routes import missing_routes, reroute
 from codegen.sim.source_map import SourceMap
 from codegen.sim.standins import BlockKernel
 
@@ -54,6 +56,7 @@ class Dispatch:
         context: RunContext,
         kernels: dict[str, Kernel],
         load_image: Callable[[int, Loc], LoadedDesign],
+        load_routes: Callable[[LoadedDesign], None],
         report: Report,
     ) -> None:
         self.run: Run | None = None
@@ -63,8 +66,10 @@ class Dispatch:
         self._context = context
         self._kernels = kernels
         self._load_image = load_image
+        self._load_routes = load_routes
         self._report = report
         self._device = context.loaded.design.device.name
+        self._tracer = Tracer(context.loaded.design.device)
         self._op = 0
         self._warnings: list[Diagnostic] = []
 
@@ -93,7 +98,8 @@ class Dispatch:
                 handle.end_delays()
                 handle.end_choices()
             handle.settle(lib.NPU_HOST_CYCLES)
-            self._warn(*impossible_acquires(context), *leftover_data(context))
+            self._warn(*missing_routes(context), *impossible_acquires(context))
+            self._warn(*leftover_data(context))
             self._check_copies()
             if context.is_check:
                 handle.hand_over(self._config.kept, len(self._config.kept))
@@ -190,15 +196,19 @@ class Dispatch:
                     recorder.at_boundary(context.handle, max(context.handle.actor(actor).index, 0))
             case "LOAD_IMAGE":
                 self._warn(*unfinished_outputs(context, "another image is loaded"))
+                context.unloaded.append(context.loaded)
                 context.loaded = self._load_image(event.a, context.source_map.place(event.b).loc)
                 if not self._config.skips_kernels:
                     require_bound(context.loaded, self._kernels)
                 self._check_streams()
+            case "REROUTE":
+                self._load_routes(reroute(context, self._tracer, event.a, event.b, event.op))
             case "NEEDS_DATA":
                 raise NeedsData
             case "BAD_CHOICE":
                 raise misfit(self._config.choices, event.a, self._job.source_map.loc)
             case "DEADLOCK":
+                self._warn(*missing_routes(context))
                 raise explain_hang(context, actor, event.op)
             case "TIME_LIMIT":
                 raise explain_hang(context, actor, event.op, self._config.wait_limit)

@@ -71,6 +71,8 @@ def diagnose(context: RunContext, kind: str, event: Any) -> Diagnostic | None:
     pushed_by = context.handle.actor(event.actor).pushed_by
     numbers = event.op, event.actor, event.a, event.b, event.c
     context.events[finding] = Event(kind, *numbers, pushed_by)
+    if kind in ("LIVE_DESCRIPTOR", "UNPROVEN_END") and actor.is_endless:
+        context.certain.add(finding)
     if channel:
         words = event.words if is_race or kind.startswith("UNPROVEN") else actor.position
         context.delays[finding] = Delay(channel, words)
@@ -138,7 +140,7 @@ def _finding(context: RunContext, kind: str, event: Any) -> Diagnostic:
             return _error(Code.ODD_ADDRESS, here, message, _CANNOT_GO_ON)
         case "UNKNOWN_REGISTER":
             message = f"the model leaves out {context.register(a)}, which may steer data{when}"
-            help = "it takes routes and the code of cores only from the design's file"
+            help = "it follows a switch only if it knows all its settings, and runs no machine code"
             return _error(Code.NOT_MODELLED, here, message, help)
         case "READ_AHEAD":
             message = (

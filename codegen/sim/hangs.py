@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from codegen.devices.tiles import CONTROL_FIELDS
 from codegen.diag import Code, CodegenError, Diagnostic, Note, counted, error_at
 from codegen.ir.configuration import FifoPool
 from codegen.ir.design import Channel
@@ -18,6 +19,10 @@ _MOST_LINKS = 40
 _LATE_RELEASE = (
     "a release adds to the lock, so the sequence must set it after each; release it before the "
     "core's last output, or take it with AcquireGreaterEqual and do not release it"
+)
+_SHARED_ARBITER = (
+    "only an emulator says that a stalled packet keeps its arbiter; to be safe, give those routes "
+    "different arbiters, or start each packet's receiver first"
 )
 
 End = tuple[str, int]
@@ -60,6 +65,10 @@ def explain_hang(
         help = "; ".join(filter(None, [explanation.help, explanation.doubt]))
         hang = Hang("error", code, place.loc, message, help, notes)
         hang.full_ends = tuple(explanation.full_ends)
+        if explanation.is_token_lost:
+            context.certain.add(hang)
+        if explanation.has_arbiter:
+            context.doubts.add(hang)
         if starved:
             context.delays[hang] = Delay(starved, 0)
         return CodegenError([hang])
@@ -73,6 +82,9 @@ class _Explanation:
         self.help = ""
         self.doubt = ""
         """This says why hardware might not hang."""
+        self.is_token_lost = False
+        self.has_arbiter = False
+        """A packet waits for another at an arbiter, which only an emulator confirms."""
         self._who = who
         self.starved: Channel | None = None
         """This is the awaited channel, if no push has asked it for a token."""
@@ -150,18 +162,28 @@ class _Explanation:
         is_awaited = state == "TOKEN" and self._controller.value == id
         if not is_awaited or (actor.tokens_coming and not actor.tokens_lost):
             return ""
+        channel = self._context.loaded.channel_of(actor)
         if actor.tokens_lost:
-            self._advise("add an aie.packet_flow from the tile's TileControl port to its shim")
-            return "has sent a token, but no flow carries this tile's tokens"
+            self.is_token_lost = True
+            return self._lost_token(channel)
         if actor.is_endless:
             return "runs a chain that links back on itself, and so never ends"
-        channel = self._context.loaded.channel_of(actor)
         self.starved = None if actor.has_overflowed else channel
         later = self._lost_or_later(actor, channel)
         self._advise("each wait takes one token, and only a push that asks for one gives it")
         if self._context.state(actor) == "IDLE":
             return f"is idle, and has no token left{later}"
         return f"has no unfinished task that issues a token{later}"
+
+    def _lost_token(self, channel: Channel) -> str:
+        configuration = self._context.loaded.configuration
+        if mask := configuration.token_ids(channel.tile):
+            ids = _listed([str(id) for id in range(mask.bit_length()) if mask >> id & 1])
+            own = CONTROL_FIELDS["controller_id"].of(self._handle.peek(channel.control))
+            self._advise("set the controller id in the channel's control register before the push")
+            return f"has sent a token with the id {own}, but the route takes only {ids}"
+        self._advise("add an aie.packet_flow from the tile's TileControl port to its shim")
+        return "has sent a token, but no flow carries this tile's tokens"
 
     def _lost_or_later(self, actor: Any, channel: Channel) -> str:
         """Says whether the task that a channel lacks was dropped, or is pushed only later."""
@@ -274,10 +296,14 @@ class _Explanation:
                 "this depends on buffering: a shim of npu2 was measured to finish a task with "
                 f"about {self._handle.lib.NPU_READ_AHEAD_WORDS:,} words unsent"
             )
+        turn = f"waits for the packet of {others} to end"
+        if actor.waits_at_arbiter:
+            turn += ", since their routes share an arbiter"
+            self.has_arbiter, self.doubt = True, _SHARED_ARBITER
         doing = {
             "DATA": f"waits for data from {others or no_sender}",
             "ROOM": f"waits for {others} to take its words",
-            "TURN": f"waits for the packet of {others} to end",
+            "TURN": turn,
             "NO_ROUTE": f"has no flow that carries {packet}",
             "STALLED": "is stalled on request",
             "PAUSED": "is paused, or held in reset",

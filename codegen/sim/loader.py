@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 from codegen.devices import tiles as hw
@@ -61,14 +62,16 @@ class LoadedDesign:
             self._memory(memory)
         for setting in configuration.locks:
             self._lock(setting)
-        for tile in configuration.token_routes:
-            handle.route_tokens(tile.column, tile.row)
+        self._route_tokens(configuration.token_routes)
         for flow in configuration.flows:
             if not flow.source_core and not flow.destination_core:
                 self._flow(flow)
-        for address, word in (configuration.registers or {}).items():
-            if not isinstance(decode(self.design.device, address), OtherRegister):
+        if configuration.registers is not None:
+            self._registers(configuration.registers)
+        if configuration.switches is not None:
+            for address, word in configuration.switches.items():
                 handle.poke(address, word)
+            handle.follow_switches()
         for bd in configuration.bds:
             self._descriptor(bd)
         for core in cores:
@@ -81,6 +84,19 @@ class LoadedDesign:
                 self._flow(flow)
         for cascade in configuration.cascades:
             self._cascade(cascade)
+        self._arbiters()
+
+    def rerouted(self, configuration: Configuration, cut: Iterable[Channel]) -> LoadedDesign:
+        """Gives the model other routes. The channels in `cut` lose some of those they have."""
+        new = copy(self)
+        new.configuration, new.flows, new.stream_ends = configuration, {}, {**self.stream_ends}
+        for channel in cut:
+            self.handle.disconnect(self.actor_of(channel))
+        for flow in configuration.flows:
+            new._flow(flow)
+        new._route_tokens([*self.configuration.token_routes, *configuration.token_routes])
+        new._arbiters()
+        return new
 
     def start(self) -> None:
         """Pushes the tasks of the static programs."""
@@ -169,6 +185,22 @@ class LoadedDesign:
         self.handle.poke(lock.address, setting.initial)
         if setting.is_guessed:
             self.handle.guess_lock(*place)
+
+    def _registers(self, registers: dict[int, int]) -> None:
+        design = self.design
+        for address, word in registers.items():
+            if not isinstance(decode(design.device, address), OtherRegister):
+                self.handle.poke(address, word)
+        self._route_tokens(design.tile(column, 0) for column in range(design.device.columns))
+
+    def _route_tokens(self, tiles: Iterable[Tile]) -> None:
+        for tile in dict.fromkeys(tiles):
+            self.handle.route_tokens(tile.column, tile.row, self.configuration.token_ids(tile))
+
+    def _arbiters(self) -> None:
+        for tile, number, users in self.configuration.arbiters:
+            for channel, id in users:
+                self.handle.cross_arbiter(self.actor_of(channel), id, tile.column, tile.row, number)
 
     def _flow(self, flow: Flow) -> None:
         handle, none = self.handle, self.handle.lib.NPU_NONE

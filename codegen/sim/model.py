@@ -149,17 +149,17 @@ class Model:
         The tile is `COLUMN,ROW`, or `all` for each such core. Call this before the first run.
         """
         sim, programs = self._sim, self._sim.core_programs
-        cores = [core for core in sim.loaded.cores.values() if core.is_opaque]
-        names = {f"{core.tile.column},{core.tile.row}": core for core in cores}
-        chosen = [core for name, core in names.items() if "".join(tile.split()) in (name, "all")]
+        cores = [(f"{c.tile.column},{c.tile.row}", image, c) for image, c in sim.opaque_cores()]
+        names = dict.fromkeys(name for name, _, _ in cores)
+        chosen = [(image, c) for name, image, c in cores if "".join(tile.split()) in (name, "all")]
         if not sim.is_fresh:
             raise sim.misuse("a core's rates must be given before the first run")
         if not chosen:
             help = f"the tiles that lack both are: {'; '.join(names) or 'none'}"
             raise sim.misuse(f"{tile!r} names no core that lacks both code and rates", help)
-        for core in chosen:  # Bad rates are refused before anything changes.
-            core_with_rates(sim.loaded.configuration, core.tile, rates, core.loc)
-        programs.rates |= {(core.tile.column, core.tile.row): rates for core in chosen}
+        for configuration, core in chosen:  # Bad rates are refused before anything changes.
+            core_with_rates(configuration, core.tile, rates, core.loc)
+        programs.rates |= {(core.tile.column, core.tile.row): rates for _, core in chosen}
         sim.reloader()()
 
     def loopback(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from codegen.diag import Code, CodegenError, Loc, Report, error_at, start_of
 from codegen.driver.guesses import Guesses
 from codegen.driver.inputs import choose_image, choose_pdi, read_file, require_npu, select
 from codegen.driver.options import Options, Selection
-from codegen.ir.configuration import Configuration
+from codegen.ir.configuration import Configuration, Core
 from codegen.ir.declarations import Declarations
 from codegen.ir.design import Design, HostBuffer
 from codegen.ir.module import DeviceDecl, Input, Module
@@ -132,6 +132,11 @@ class Simulator:
         return error_at(Code.USAGE, self.loc, message, help)
 
     @property
+    def _is_without_source(self) -> bool:
+        """Then `--sequence` can only name a container's kernel."""
+        return self.image.id is not None or not self._images
+
+    @property
     def has_dispatched(self) -> bool:
         return self._last_context is not None
 
@@ -148,6 +153,13 @@ class Simulator:
     def _has_own_kernels(self) -> bool:
         cores = (core for image in self._images for core in self._read(image).cores)
         return any(call.source is not None for core in cores for call in core.calls)
+
+    def opaque_cores(self) -> Iterator[tuple[Configuration, Core]]:
+        """Yields the cores that lack both code and rates, in any image that may be loaded."""
+        is_container = self.image.id is not None
+        for configuration in map(self._read, self._images if is_container else [self.image]):
+            cores = self.core_programs.of(configuration, "all")
+            yield from ((configuration, core) for core in cores if core.is_opaque)
 
     def kernel_names(self) -> set[str]:
         """Names the kernels that the cores of any device in the file call."""
@@ -205,7 +217,9 @@ class Simulator:
             raise error_at(Code.USAGE, loc, message, "leave out --loader")
         self.guesses.require_places(self.image, loc)
         buffers: list[HostBuffer] = []
-        if (sequence is not None and self.image.id is None) or len(self.programs.entries) == 1:
+        if (sequence is not None and not self._is_without_source) or len(
+            self.programs.entries
+        ) == 1:
             buffers += self.programs.buffers(sequence)
         if self.programs.options.loose_types:
             buffers = [buffer.loosened() for buffer in buffers]
@@ -329,7 +343,10 @@ class Simulator:
             follow_data()
             return self._load_image(id, loc)
 
-        dispatch = Dispatch(job, config, context, self.kernels, load_image, report)
+        def load_routes(loaded: LoadedDesign) -> None:
+            self.loaded = context.loaded = loaded
+
+        dispatch = Dispatch(job, config, context, self.kernels, load_image, load_routes, report)
         self._is_running = self.has_failed = True
         try:
             dispatch.carry_out()

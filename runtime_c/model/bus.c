@@ -143,6 +143,18 @@ static bool makes_own(const npu_model *model, const place *p)
     return !model->config.is_partial || word == MIN(at->bd_words, 8) - 1;
 }
 
+/* Where the order is followed, the write comes as late as it can. Then all words that could have
+ * used the old route have done so, and the clocks show whether the controller is sure of them. */
+static void reroute(npu_model *model, const place *p, uint32_t value)
+{
+    if (model->order != NPU_ORDER_IGNORED) {
+        npu_model_settle(model, NPU_HOST_CYCLES);
+    }
+    p->tile->is_rerouted = true;
+    event_raise(model, NPU_EVENT_REROUTE, model->controller, tile_address(p->tile) | p->offset,
+                value, 0);
+}
+
 void bus_write(npu_model *model, uint32_t address, uint32_t value)
 {
     const place p = register_at(model, address);
@@ -157,6 +169,8 @@ void bus_write(npu_model *model, uint32_t address, uint32_t value)
         NOTIFY(storing, model, p.tile, p.offset, value);
     } else if ((p.kind == CONTROL || p.kind == CORE_REGISTER) && referee_of(model) != NULL) {
         referee_of(model)->controls(model, p.tile, p.channel, p.offset, value);
+    } else if (p.kind == SWITCH && *word_at(p.tile, p.offset) != value) {
+        reroute(model, &p, value);
     }
     if (p.tile != NULL) {
         NOTIFY(writing, model, p.tile, p.offset, value);

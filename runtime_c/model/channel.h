@@ -66,6 +66,7 @@ void channel_clear(npu_model *model, channel *ch);
 uint32_t channel_status(const channel *ch);
 /* Returns the lock that a descriptor of this channel names, or NULL if it is out of reach. */
 lock *channel_lock(npu_model *model, const channel *ch, uint32_t id);
+bool channel_has_token_route(const npu_model *model, const channel *ch);
 bool channel_could_read_ahead(const channel *ch);
 
 /* Moves the descriptor's next words between memory and `words`. It is false out of bounds. */

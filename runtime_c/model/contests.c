@@ -1,4 +1,4 @@
-/* The contests other than locks: receivers at which packets merge, and actors that are stopped. */
+/* The contests other than locks: receivers and arbiters that packets share, and stopped actors. */
 #include "channel.h"
 #include "clocks.h"
 #include "core.h"
@@ -21,6 +21,13 @@ static bool may_end(npu_model *model, channel *ch)
     return true;
 }
 
+static contest *arbiter_of(npu_model *model, const outlet *out, const crossing *at)
+{
+    const uint32_t index = (uint32_t)(at->arbiter - at->tile->arbiters);
+    const int32_t name = name_at(at->tile, NPU_NAME_ARBITER, index);
+    return at->packet_id == out->packet_id ? contest_open(model, name, false) : NULL;
+}
+
 /* Returns the contest that the next packet meets on a link, or NULL. */
 static contest *merge_of(npu_model *model, const outlet *out, const link *l)
 {
@@ -40,8 +47,15 @@ static contest *merge_of(npu_model *model, const outlet *out, const link *l)
     return contest_open(model, name, false);
 }
 
+/* The index counts the outlet's links, and then its crossings. */
+static contest *contest_ahead(npu_model *model, const outlet *out, size_t k)
+{
+    return k < out->link_count ? merge_of(model, out, &out->links[k])
+                               : arbiter_of(model, out, &out->crossings[k - out->link_count]);
+}
+
 /* The amount is 1 if the packet needs only room to end, and 0 if it may also wait for a lock or for
- * data, or for room at another receiver. */
+ * data, or for room at another receiver, or hold up those who have other receivers. */
 static turn_facts packet_of(const npu_model *model, const outlet *out)
 {
     const channel *ch = actor_of(model, out->writer->id, NPU_IS_CHANNEL);
@@ -49,15 +63,16 @@ static turn_facts packet_of(const npu_model *model, const outlet *out)
     for (size_t k = 0; k < out->link_count; k++) {
         receivers += out->links[k].packet_id == (int32_t)out->packet_id;
     }
-    return (turn_facts){NPU_TURN_PACKET, ch != NULL && ch->bd.ends_packet && receivers == 1, 0};
+    const bool is_simple = ch != NULL && ch->bd.ends_packet && out->crossing_count == 0;
+    return (turn_facts){NPU_TURN_PACKET, is_simple && receivers == 1, 0};
 }
 
 static bool may_begin_packet(npu_model *model, outlet *out)
 {
     const channel *ch = actor_of(model, out->writer->id, NPU_IS_CHANNEL);
     model->scheduler->orders.has_headers_in_data |= ch != NULL && !ch->bd.is_packet;
-    for (size_t k = 0; k < out->link_count; k++) {
-        contest *c = merge_of(model, out, &out->links[k]);
+    for (size_t k = 0; k < out->link_count + out->crossing_count; k++) {
+        contest *c = contest_ahead(model, out, k);
         if (c != NULL) {
             turn_wish(model, out->writer, c, packet_of(model, out));
             if (!turn_ask(model, out->writer, c, packet_of(model, out))) {
@@ -70,8 +85,8 @@ static bool may_begin_packet(npu_model *model, outlet *out)
 
 static void begin_packet(npu_model *model, outlet *out)
 {
-    for (size_t k = 0; k < out->link_count; k++) {
-        contest *c = merge_of(model, out, &out->links[k]);
+    for (size_t k = 0; k < out->link_count + out->crossing_count; k++) {
+        contest *c = contest_ahead(model, out, k);
         if (c != NULL) {
             turn_take(model, out->writer, c, packet_of(model, out));
         }

@@ -237,7 +237,7 @@ uint64_t core_row_start(const actor *a)
 
 static void release(npu_model *model, core *c, lock *l, int32_t value)
 {
-    const uint64_t next_time = clock_next_position(&c->actor) << TICK_BITS;
+    const uint64_t next_time = ((c->actor.notes.ticks >> TICK_BITS) + 1) << TICK_BITS;
     lock_release(model, &c->actor, l, value);
     if (core_row_start(&c->actor) == 0 || ++c->row_length == MOST_RELEASES_IN_A_ROW) {
         c->row_start = next_time;

@@ -130,6 +130,10 @@ static void describe_channel(const npu_model *model, const channel *ch, npu_acto
     out->peak_queue = ch->peak_queue;
     out->peak_tile_bds = ch->tile->peak_bds;
     out->position = ch->position;
+    out->has_token_route = channel_has_token_route(model, ch);
+    out->waits_at_arbiter = ch->actor.state == NPU_STATE_TURN && ch->outlet.blocker != NULL &&
+                            ch->outlet.blocker->reader == NULL;
+    out->arriving = ch->inlet.count + ch->inlet.held;
     out->proven = clock_known(model->controller, ch->actor.id);
     out->proven_by = history_op_at(ch, out->proven);
 }

@@ -386,9 +386,15 @@ static void move(npu_model *model, channel *ch)
     outlet_set_arrival(model, &ch->outlet);
 }
 
+bool channel_has_token_route(const npu_model *model, const channel *ch)
+{
+    const uint32_t controller_id = bits(control_of(ch), 12, 8);
+    return model->is_open || ch->tile->token_ids >> controller_id & 1;
+}
+
 static void end_task(npu_model *model, channel *ch)
 {
-    const bool has_route = model->is_open || kind_of(ch) == SHIM || ch->tile->routes_tokens;
+    const bool has_route = channel_has_token_route(model, ch);
     ch->tasks++;
     NOTIFY(task_ended, model, ch, has_route);
     if (ch->task.token && !has_route) {

@@ -74,6 +74,17 @@ bool layout_steers_no_data(const layout *registers, uint32_t offset)
     return false;
 }
 
+uint32_t layout_switch_base(const layout *registers)
+{
+    return registers->kind == MEMTILE ? 0xB0000 : 0x3F000;
+}
+
+bool layout_steers_routes(const layout *registers, uint32_t offset)
+{
+    return offset - layout_switch_base(registers) < SWITCH_BYTES ||
+           (registers->kind == SHIM && offset - SHIM_MUX < MUX_BYTES);
+}
+
 /* Shims and core tiles have these two words in common. */
 static void decode_packet_and_locks(descriptor *bd, uint32_t packet, uint32_t last)
 {

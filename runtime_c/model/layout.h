@@ -76,6 +76,11 @@ static inline int32_t seven_bit_value(uint32_t field)
 const layout *layout_of(const npu_device *device, uint32_t row);
 /* Returns whether the register is known to change nothing that the model moves. */
 bool layout_steers_no_data(const layout *registers, uint32_t offset);
+
+/* A switch has masters, slaves and slots. A shim also has a multiplexer and a demultiplexer. */
+enum { SWITCH_BYTES = 0x400, SHIM_MUX = 0x1F000, MUX_BYTES = 8 };
+uint32_t layout_switch_base(const layout *registers);
+bool layout_steers_routes(const layout *registers, uint32_t offset);
 descriptor descriptor_decode(const layout *registers, const uint32_t *words);
 /* Returns the descriptor that follows, or NPU_NONE. */
 int32_t descriptor_link(const layout *registers, const uint32_t *words);

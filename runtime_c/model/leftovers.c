@@ -177,9 +177,8 @@ int32_t npu_model_next_loose_end(npu_model *model, int32_t id)
         const bool is_output = ch->tile->row == 0 && ch->direction == S2MM;
         const bool is_unproven =
             model->order == NPU_ORDER_PROVEN && clock_known(model->controller, id) < ch->position;
-        const bool has_route = model->is_open || ch->tile->row == 0 || ch->tile->routes_tokens;
         if ((is_output && (ch->phase != IDLE || is_unproven)) ||
-            (has_route && ch->tokens + chain_tokens_coming(ch) > 0)) {
+            (channel_has_token_route(model, ch) && ch->tokens + chain_tokens_coming(ch) > 0)) {
             return id;
         }
     }

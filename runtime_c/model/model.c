@@ -179,6 +179,27 @@ bool npu_model_connect(npu_model *model, const npu_flow *flow)
     return true;
 }
 
+void npu_model_disconnect(npu_model *model, int32_t id)
+{
+    channel *ch = actor_of(model, id, NPU_IS_CHANNEL);
+    if (ch != NULL && ch->outlet.held == 0) {
+        outlet_disconnect(model, &ch->outlet);
+    }
+}
+
+void npu_model_cross_arbiter(npu_model *model, int32_t sender, uint32_t packet_id, uint32_t column,
+                             uint32_t row, uint32_t arbiter)
+{
+    outlet *out = outlet_at(model, sender, NPU_STREAM);
+    tile *t = tile_at(model, column, row);
+    if (t != NULL && t->arbiters == NULL) {
+        t->arbiters = memory_allocate(model, ARBITERS, sizeof *t->arbiters);
+    }
+    if (out != NULL && t != NULL && t->arbiters != NULL && arbiter < ARBITERS) {
+        outlet_cross(model, out, (crossing){&t->arbiters[arbiter], t, packet_id});
+    }
+}
+
 /* The new observers hear of the tasks that the design itself has pushed. */
 static void follow_order(npu_model *model, npu_order order)
 {

@@ -34,7 +34,8 @@ typedef enum {
     NPU_NAME_CONTROLLER, /* those of a group count from 1 */
     NPU_NAME_MERGE,      /* before an S2MM channel */
     NPU_NAME_CORE_MERGE,
-    NPU_NAME_BARRIER
+    NPU_NAME_BARRIER,
+    NPU_NAME_ARBITER
 } npu_name_kind;
 
 typedef enum {

@@ -40,6 +40,7 @@ typedef enum {
     NPU_EVENT_BLOCK,      /* a stand-in has a whole block on each input */
     NPU_EVENT_BOUNDARY,   /* firmware is at one of a layer, or a stream has read registers */
     NPU_EVENT_LOAD_IMAGE, /* the image's id, and the op */
+    NPU_EVENT_REROUTE,    /* the address of a switch's register, and its new value */
 
     /* The run goes on after these. */
     NPU_EVENT_PUSH_DROPPED,    /* the first descriptor */
@@ -140,7 +141,10 @@ uint8_t *npu_model_buffer_data(npu_model *model, int32_t buffer);
 void npu_model_guess_lock(npu_model *model, uint32_t column, uint32_t row, uint32_t id);
 /* Says whether the sequence knows the place of the guessed buffer or lock at an array address. */
 void npu_model_trust(npu_model *model, uint32_t address, bool is_trusted);
-void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row);
+/* `ids` has a bit for each controller id whose tokens arrive. At first only those of shims do. */
+void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row, uint32_t ids);
+/* From now on, a write that changes a switch or a shim's multiplexer raises NPU_EVENT_REROUTE. */
+void npu_model_follow_switches(npu_model *model);
 
 /* A stream carries single words, and a cascade values of NPU_CASCADE_WORDS words. */
 typedef enum { NPU_STREAM, NPU_CASCADE } npu_core_stream;
@@ -157,6 +161,11 @@ typedef struct {
 } npu_flow;
 
 bool npu_model_connect(npu_model *model, const npu_flow *flow);
+/* Removes all flows of an MM2S channel. None of its words may be on their way. */
+void npu_model_disconnect(npu_model *model, int32_t channel);
+/* Says that the sender's packets of this id, which are connected, pass an arbiter of the tile. */
+void npu_model_cross_arbiter(npu_model *model, int32_t sender, uint32_t packet_id, uint32_t column,
+                             uint32_t row, uint32_t arbiter);
 
 /* A stand-in takes a block of `block_words[k]` words on each input, and then raises
  * NPU_EVENT_BLOCK. A block of 0 words never fills: such an input collects all that arrives. */
@@ -420,6 +429,9 @@ typedef struct {
     uint32_t waiting;       /* tasks in the queue */
     uint64_t tokens, tokens_coming, tokens_lost;
     bool is_endless, has_default, has_overflowed;
+    bool has_token_route;  /* for the controller id that it has now */
+    bool waits_at_arbiter; /* in NPU_STATE_TURN */
+    uint32_t arriving;     /* the words that are on their way to it */
     bool could_read_ahead; /* it waits for room, but could hold the rest of its descriptor */
     int32_t buffer;        /* of its descriptor */
     uint64_t position;     /* all its words so far */

@@ -55,6 +55,9 @@ static register_kind classify(npu_model *model, place *p)
         is_among(p, at->pad_value, 4, at->channels, 4)) {
         return PAD_VALUE;
     }
+    if (model->array->has_switches && layout_steers_routes(at, p->offset)) {
+        return SWITCH;
+    }
     if (counters_have_register(p->tile, p->offset)) {
         return COUNTER_REGISTER;
     }

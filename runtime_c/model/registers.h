@@ -17,7 +17,8 @@ typedef enum {
     LOCK_FLAGS,
     LOCK_REQUEST,
     COUNTER_REGISTER,
-    CORE_REGISTER
+    CORE_REGISTER,
+    SWITCH
 } register_kind;
 
 typedef struct {

@@ -57,10 +57,29 @@ static void add_descriptors(digest *d, const tile *t, uint32_t omitted)
     }
 }
 
+static void add_words(digest *d, const tile *t, uint32_t first, uint32_t bytes)
+{
+    for (uint32_t offset = first; offset < first + bytes; offset += 4) {
+        add_word(d, t, offset, *word_at(t, offset));
+    }
+}
+
+static void add_switch(digest *d, const tile *t)
+{
+    digest_begin(d, "switch");
+    digest_add(d, tile_address(t));
+    digest_commit(d);
+    add_words(d, t, layout_switch_base(t->layout), SWITCH_BYTES);
+    add_words(d, t, SHIM_MUX, t->layout->kind == SHIM ? MUX_BYTES : 0);
+}
+
 static void add_tile(npu_model *model, digest *d, const tile *t, uint32_t omitted)
 {
     const layout *at = t->layout;
     add_descriptors(d, t, omitted);
+    if (t->is_rerouted) {
+        add_switch(d, t);
+    }
     for (uint32_t id = 0; id < at->locks; id++) {
         const lock *l = &t->locks[id];
         const bool flags[] = {l->is_held, l->is_foreign, l->has_overflowed};

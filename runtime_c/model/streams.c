@@ -3,6 +3,7 @@
 #include "schedule.h"
 
 enum { PACKET_ID_MASK = 0x1F };
+enum { WORDS_BEHIND_ARBITER = 2 }; /* in a master port that leads to a DMA */
 
 static uint32_t ring_words(const inlet *in)
 {
@@ -228,7 +229,29 @@ void outlet_set_arrival(const npu_model *model, const outlet *out)
     }
 }
 
-/* A packet takes all its destinations at once, and keeps them until its last word. */
+/* Returns the arbiter of a crossing if the packet in hand passes it, or else NULL. */
+static inlet *arbiter_at(const outlet *out, size_t k)
+{
+    return out->crossings[k].packet_id == out->packet_id ? out->crossings[k].arbiter : NULL;
+}
+
+/* A header that no receiver keeps wins its arbiters even if the route behind them is full. */
+static bool header_needs_room(const npu_model *model, const outlet *out)
+{
+    bool has_arbiter = false;
+    for (size_t k = 0; k < out->crossing_count; k++) {
+        has_arbiter |= arbiter_at(out, k) != NULL;
+    }
+    for (size_t k = 0; k < out->link_count; k++) {
+        const link *l = &out->links[k];
+        if (l->is_active && (l->keep_header || l->to == NULL)) {
+            return true;
+        }
+    }
+    return !has_arbiter || (out->can_hold && model->config.buffering == NPU_BUFFERING_MOST);
+}
+
+/* A packet takes all its arbiters and destinations at once, and keeps them until its last word. */
 bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
 {
     const bool is_header = is_between_packets(out);
@@ -245,8 +268,15 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
                 return false;
             }
         }
+        for (size_t k = 0; k < out->crossing_count; k++) {
+            const inlet *arbiter = arbiter_at(out, k);
+            if (arbiter != NULL && arbiter->owner != NULL) {
+                blocked(out, NPU_STATE_TURN, arbiter);
+                return false;
+            }
+        }
     }
-    if (outlet_room(model, out) == 0) {
+    if ((!is_header || header_needs_room(model, out)) && outlet_room(model, out) == 0) {
         return false;
     }
     if (is_header && referee_of(model) != NULL) {
@@ -258,19 +288,31 @@ bool outlet_send_first(npu_model *model, outlet *out, uint32_t word)
             l->to->owner = out;
         }
     }
+    for (size_t k = 0; is_header && k < out->crossing_count; k++) {
+        if (arbiter_at(out, k) != NULL) {
+            arbiter_at(out, k)->owner = out;
+        }
+    }
     send_parcel(model, out, &word, (parcel){out->packet_id, 1, is_header}, true);
     out->in_packet = out->is_switched;
     return true;
 }
 
+static void give_up_turn(npu_model *model, const outlet *out, inlet *in)
+{
+    if (in != NULL && in->owner == out) {
+        in->owner = NULL;
+        wake_senders(model, in, NPU_STATE_TURN);
+    }
+}
+
 void outlet_end_packet(npu_model *model, outlet *out)
 {
     for (size_t k = 0; k < out->link_count; k++) {
-        inlet *in = out->links[k].to;
-        if (in != NULL && in->owner == out) {
-            in->owner = NULL;
-            wake_senders(model, in, NPU_STATE_TURN);
-        }
+        give_up_turn(model, out, out->links[k].to);
+    }
+    for (size_t k = 0; k < out->crossing_count; k++) {
+        give_up_turn(model, out, out->crossings[k].arbiter);
     }
     out->in_packet = false;
 }
@@ -279,7 +321,7 @@ void outlet_end_packet(npu_model *model, outlet *out)
 static bool add_sender(npu_model *model, inlet *in, actor *sender, capacity route)
 {
     uint32_t *words = in->capacity.words;
-    if (in->sender_count == 0) {
+    if (in->sender_count == 0 && in->ring == NULL) {
         in->capacity = route;
     } else if (in->ring == NULL) {
         words[NPU_BUFFERING_LEAST] = MIN(words[NPU_BUFFERING_LEAST], route.words[NPU_BUFFERING_LEAST]);
@@ -319,6 +361,59 @@ bool outlet_connect(npu_model *model, outlet *out, inlet *in, const npu_flow *fl
     return true;
 }
 
+/* Only the words behind an arbiter let a packet leave it, and it may be in the last switch. */
+void outlet_cross(npu_model *model, outlet *out, crossing at)
+{
+    bool is_routed = false;
+    for (size_t k = 0; k < out->link_count; k++) {
+        const link *l = &out->links[k];
+        if (l->to != NULL && l->packet_id == (int32_t)at.packet_id) {
+            l->to->capacity.words[NPU_BUFFERING_LEAST] = WORDS_BEHIND_ARBITER;
+            is_routed = true;
+        }
+    }
+    for (size_t k = 0; k < out->crossing_count; k++) {
+        const crossing *old = &out->crossings[k];
+        if (old->arbiter == at.arbiter && old->packet_id == at.packet_id) {
+            return;
+        }
+    }
+    if (is_routed && add_sender(model, at.arbiter, out->writer, fixed_capacity(0)) &&
+        MAKE_ROOM(model, out->crossings, out->crossing_count)) {
+        out->crossings[out->crossing_count++] = at;
+    }
+}
+
+static void remove_sender(inlet *in, const actor *sender)
+{
+    size_t kept = 0;
+    for (size_t k = 0; k < in->sender_count; k++) {
+        if (in->senders[k] != sender) {
+            in->senders[kept++] = in->senders[k];
+        }
+    }
+    in->sender_count = kept;
+    if (kept == 0 && in->count + in->held == 0) { /* Its next route may have another length. */
+        memory_free(in->ring);
+        in->ring = NULL;
+    }
+}
+
+void outlet_disconnect(npu_model *model, outlet *out)
+{
+    outlet_end_packet(model, out);
+    for (size_t k = 0; k < out->link_count; k++) {
+        const link *l = &out->links[k];
+        if (l->to != NULL) {
+            remove_sender(l->to, out->writer);
+        }
+    }
+    for (size_t k = 0; k < out->crossing_count; k++) {
+        remove_sender(out->crossings[k].arbiter, out->writer);
+    }
+    outlet_clear(out);
+}
+
 void inlet_clear(npu_model *model, inlet *in)
 {
     memory_free(in->ring);
@@ -330,6 +425,7 @@ void inlet_clear(npu_model *model, inlet *in)
 void outlet_clear(outlet *out)
 {
     memory_free(out->links);
+    memory_free(out->crossings);
     memory_free(out->parcels);
     *out = (outlet){.writer = out->writer};
 }

@@ -34,6 +34,13 @@ typedef struct {
     bool keep_header, is_active;
 } link;
 
+/* The packets of this id pass an arbiter, which is an inlet that has no reader and no words. */
+typedef struct {
+    inlet *arbiter;
+    const tile *tile;
+    uint32_t packet_id;
+} crossing;
+
 /* A shim has read these words ahead. They are all of one packet. */
 typedef struct {
     uint32_t packet_id, count;
@@ -44,6 +51,8 @@ typedef struct outlet {
     actor *writer;
     link *links;
     size_t link_count;
+    crossing *crossings;
+    size_t crossing_count;
     uint32_t millicycles;
     bool is_switched, in_packet;
     bool reads_ahead; /* until the end of its descriptor */
@@ -60,6 +69,8 @@ typedef struct outlet {
 /* The ends that `flow` names are not read. */
 bool outlet_connect(npu_model *model, outlet *out, inlet *in, const npu_flow *flow,
                     capacity route);
+void outlet_cross(npu_model *model, outlet *out, crossing at);
+void outlet_disconnect(npu_model *model, outlet *out);
 /* Returns the words that can be sent now. If there are none, the writer is blocked. */
 uint32_t outlet_room(npu_model *model, outlet *out);
 /* Sends a word, which starts a packet if none is open. It is false if the writer is blocked. */

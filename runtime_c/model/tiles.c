@@ -1,5 +1,7 @@
 #include "tiles.h"
 
+#include "streams.h"
+
 enum { HOST_ADDRESS_SHIFT = 40, HOST_BYTES_BEFORE_CARRY = 0x1000 };
 
 static void clear_tile(npu_model *model, tile *t)
@@ -12,7 +14,13 @@ static void clear_tile(npu_model *model, tile *t)
     t->whole_memory = NPU_NONE;
     t->sequence_bds = 0;
     memset(t->counter_origins, 0, sizeof t->counter_origins);
-    t->routes_tokens = t->has_guesses = false;
+    t->token_ids = t->row == 0 ? UINT32_MAX : 0;
+    t->has_guesses = t->is_rerouted = false;
+    for (uint32_t k = 0; t->arbiters != NULL && k < ARBITERS; k++) {
+        memory_free(t->arbiters[k].senders);
+    }
+    memory_free(t->arbiters);
+    t->arbiters = NULL;
 }
 
 tile *tile_or_edge_at(npu_model *model, int32_t column, uint32_t row)
@@ -139,12 +147,17 @@ uint64_t npu_model_host_reach(const npu_model *model, uint32_t buffer)
     return buffer < NPU_HOST_BUFFERS ? model->array->host[buffer].reach : 0;
 }
 
-void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row)
+void npu_model_route_tokens(npu_model *model, uint32_t column, uint32_t row, uint32_t ids)
 {
     tile *t = tile_at(model, column, row);
     if (t != NULL) {
-        t->routes_tokens = true;
+        t->token_ids = ids;
     }
+}
+
+void npu_model_follow_switches(npu_model *model)
+{
+    model->array->has_switches = true;
 }
 
 void tiles_clear(npu_model *model, bool keeps_memory)
@@ -158,4 +171,5 @@ void tiles_clear(npu_model *model, bool keeps_memory)
         clear_tile(model, t);
     }
     model->array->buffer_count = 0;
+    model->array->has_switches = false;
 }

@@ -4,7 +4,7 @@
 #include "locks.h"
 #include "memory.h"
 
-enum { MAX_COUNTERS = 4 };
+enum { MAX_COUNTERS = 4, ARBITERS = 8 };
 
 /* Accesses are checked against a region of memory. */
 struct region {
@@ -29,7 +29,9 @@ struct tile {
     struct core *core;
     int32_t whole_memory;  /* its region, or NPU_NONE */
     uint64_t sequence_bds; /* a bit for each descriptor that the controller has written */
-    bool routes_tokens, has_guesses;
+    uint32_t token_ids;    /* a bit for each controller id whose tokens have a route */
+    inlet *arbiters;       /* NULL until packets share one of them */
+    bool has_guesses, is_rerouted;
     uint32_t peak_bds;
     uint64_t counter_origins[MAX_COUNTERS];
     tile *next;
@@ -41,6 +43,7 @@ struct array {
     region *buffers, host[NPU_HOST_BUFFERS];
     size_t buffer_count;
     actor *spinners; /* the cores that wait for a write to memory */
+    bool has_switches; /* their registers are loaded, and the routes follow them */
 };
 
 /* Unlike tile_at(), this also reaches one column beyond each edge. */

@@ -129,7 +129,7 @@ def test_the_model_follows_the_circuits_of_a_routed_design(moved, kept):
 
 
 def test_a_route_that_breaks_off_carries_nothing(moved):
-    with pytest.raises(codegen.CodegenError, match="neither a DMA nor a core"):
+    with pytest.raises(codegen.CodegenError, match="a flow that the design lacks"):
         moved(design(NAMES + MUX + CIRCUIT.replace("North:1", "North:0")))
 
 

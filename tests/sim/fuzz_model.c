@@ -66,7 +66,7 @@ static void configure(void)
     npu_model_clear(model, below(2), below(2));
     npu_model_add_buffer(model, 0, 3, 4 * below(4), below(4000), below(30) == 0);
     npu_model_add_private_buffer(model, own, sizeof own);
-    npu_model_route_tokens(model, below(2), below(4));
+    npu_model_route_tokens(model, below(2), below(4), UINT32_MAX);
     const int32_t standin = npu_model_add_standin(model, blocks, below(3), below(3), below(3000));
     for (uint32_t k = below(10); k > 0; k--) {
         const npu_flow flow = {below(6) ? some_channel(1) : standin,
@@ -81,6 +81,12 @@ static void configure(void)
                                below(50),
                                below(2)};
         npu_model_connect(model, &flow);
+        if (below(3) == 0) {
+            npu_model_cross_arbiter(model, flow.from, below(2), 0, below(2), below(9));
+        }
+    }
+    if (below(2)) {
+        npu_model_follow_switches(model);
     }
     if (below(3) == 0) {
         const int32_t cores[] = {add_core(3), below(2) ? add_core(2) : NPU_NONE};
@@ -101,6 +107,8 @@ static bool hear(const npu_event *event)
     events[event->kind]++;
     if (event->kind == NPU_EVENT_LOAD_IMAGE) {
         configure();
+    } else if (event->kind == NPU_EVENT_REROUTE) {
+        npu_model_disconnect(model, some_channel(1));
     } else if (event->kind == NPU_EVENT_CALL && below(2)) {
         static uint32_t moved[99];
         const npu_transfer transfer = {below(2), below(2), moved, below(COUNT(moved))};
@@ -157,6 +165,9 @@ static void add_op(void)
                                      : kind == 1 ? 32
                                                  : 16);
     const uint32_t size = 1 + below(200), last = 1U << 25 | sparse();
+    if (below(20) == 0) {
+        ADD(0, 0, tile + (kind == 1 ? 0xB0000U : 0x3F000U) + 4 * below(4), 0, sparse(), 24);
+    }
     switch (below(18)) {
     case 0:
     case 1:

@@ -20,10 +20,11 @@ from codegen.ir.declarations import FlowDecl, NamedChannel, Port
 from codegen.ir.deferred import need
 from codegen.ir.fifos import FifoDecl, LinkDecl
 from codegen.ir.memref import MemRef
-from codegen.ir.module import DeviceDecl
+from codegen.ir.module import NPUS, DeviceDecl
 from codegen.ir.resources import BufferDecl, LockDecl, TileDecl
 from codegen.passes.design import run_design_passes
 from codegen.support.files import StrPath, display_name, read_bytes
+from codegen.support.formats import CONTAINERS, kind_of
 
 _T = TypeVar("_T")
 _Part = TypeVar("_Part", BufferDecl, LockDecl)
@@ -119,7 +120,7 @@ class DesignBuilder:
 
     def owner(self, tile: parts.Tile) -> TileDecl:
         """Declares a tile, so that something can be declared on it."""
-        if self.device.loaded:
+        if self.device.loaded or self._declarations.registers is not None:
             message = "a loaded design has just the buffers, locks, flows and fifos of its file"
             help = "name them: design.buffer(...), design.lock(...), design.channel(...)"
             raise error(Code.UNSUPPORTED_OP, message, help)
@@ -257,7 +258,11 @@ def load_design(path: StrPath, name: str | None) -> DesignBuilder:
 
     beside = os.path.join(os.path.dirname(here().source.name), path)
     path = beside if not os.path.exists(path) and os.path.exists(beside) else os.fspath(path)
-    devices = load_devices(display_name(path), read_bytes(path))
+    data = read_bytes(path)
+    if kind_of(data) in CONTAINERS:
+        devices, name = _pdis(display_name(path), data, name)
+    else:
+        devices = load_devices(display_name(path), data)
     if name:
         found = [device for device in devices if device.name == name]
     else:
@@ -270,6 +275,20 @@ def load_design(path: StrPath, name: str | None) -> DesignBuilder:
     (device,) = found
     run_design_passes(device.declarations)  # The script names channels before the driver runs.
     return DesignBuilder(DeviceDecl(device.name, here(), device.contents, device.loaded), [path])
+
+
+def _pdis(file: str, data: bytes, device: str | None) -> tuple[list[DeviceDecl], str]:
+    """`device` names the container's NPU, one of its PDIs, or both, as `npu2:pdi_1` does."""
+    from codegen.frontend.xclbin.module import read_container
+
+    npu, _, name = (device or "").partition(":")
+    if npu not in NPUS:
+        npu, name = "", device or ""
+    module = read_container(file, data, npu or None)
+    if not (module.container and module.container.npu):
+        help = 'pass device="npu1" (Phoenix, Hawk Point) or device="npu2" (Strix and later)'
+        raise error(Code.USAGE, f"{file} does not say which NPU it is for", help)
+    return module.images, name
 
 
 def _span(buffer: BufferDecl) -> range:

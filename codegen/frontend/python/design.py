@@ -51,7 +51,9 @@ class Design:
     @classmethod
     def load(cls, path: StrPath, device: str | None = None) -> Design:
         """Loads a device of an MLIR file, such as aiecc's `input_with_addresses.mlir`, without its
-        sequences. A relative path that leads nowhere is tried beside the calling file."""
+        sequences; or the configuration of an xclbin, whose NPU `device` may have to name.
+
+        A relative path that leads nowhere is tried beside the calling file."""
         design = cls.__new__(cls)
         design._begin(load_design(path, device))
         return design

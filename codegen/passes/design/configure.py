@@ -33,6 +33,7 @@ from codegen.ir.deferred import Deferred, defer, need
 from codegen.ir.design import Channel, HostBuffer, LocalBuffer, Tile
 from codegen.ir.fifos import PoolDecl
 from codegen.ir.resources import BufferDecl
+from codegen.passes.design.switched_flows import follow_routes, shared_arbiters, switch_words
 from codegen.passes.lower.descriptor import static_fields
 from codegen.support import limits
 
@@ -96,6 +97,8 @@ class _Lowering:
         outcomes += [defer(self._core, core) for core in declarations.cores]
         result.registers = declarations.registers
         result.is_open = not result.flows and result.registers is None
+        if not any(outcomes):
+            self._switches()
         if errors := dict.fromkeys(error for error in outcomes if error):
             raise CodegenError(found for error in errors for found in error.diagnostics)
         return result
@@ -175,6 +178,15 @@ class _Lowering:
             for port in need(flow.ports) if may_carry_tokens else ():
                 if port.direction is Direction.MM2S and port.bundle in CONTROL_BUNDLES:
                     self._result.token_routes.append(port.owner.placed(port.loc))
+
+    def _switches(self) -> None:
+        result = self._result
+        if not result.is_open and len(result.routes) == len(self._declarations.flows):
+            follow_routes(result, result.routes)
+            if (words := self._declarations.switch_registers()) is not None:
+                result.switches = switch_words(result.design, words)
+        else:
+            result.arbiters = shared_arbiters(result.design, result.flows)
 
     def _core(self, given: Deferred[CoreDecl]) -> None:
         core = need(given)

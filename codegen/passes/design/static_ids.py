@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from codegen.devices.registers import BdWord, decode
 from codegen.diag import Code, Loc, error_at
 from codegen.ir.declarations import Declarations, DmaProgram
 from codegen.ir.deferred import defer, need
@@ -12,17 +13,28 @@ from codegen.ir.design import Tile
 
 def assign_static_ids(declarations: Declarations) -> None:
     declarations.unknown_ids = defer(_unknown_ids, declarations)
-    by_tile: dict[Tile, list[DmaProgram]] = {}
+    written = _written_ids(declarations)
+    by_tile: dict[Tile, list[DmaProgram]] = {tile: [] for tile in written}
     for program in declarations.programs:
         if tile := program.owner.tile:
-            tile.reserve = partial(_reserve, tile, by_tile.setdefault(tile, []))
-            tile.forget_reserved()
-            by_tile[tile].append(program)
+            by_tile.setdefault(tile, []).append(program)
+    for tile, programs in by_tile.items():
+        tile.reserve = partial(_reserve, tile, programs, written.get(tile, {}))
+        tile.forget_reserved()
 
 
-def _reserve(tile: Tile, programs: list[DmaProgram]) -> dict[int, Loc]:
+def _written_ids(declarations: Declarations) -> dict[Tile, dict[int, Loc]]:
+    """A container may write descriptors that it leaves to a stream to start."""
+    design, found = declarations.design, dict[Tile, dict[int, Loc]]()
+    for address, word in (declarations.registers or {}).items():
+        if word and isinstance(register := decode(design.device, address), BdWord):
+            found.setdefault(design.locate(address)[0], {})[register.id] = declarations.loc
+    return found
+
+
+def _reserve(tile: Tile, programs: list[DmaProgram], written: dict[int, Loc]) -> dict[int, Loc]:
     """Given ids come first. Then each descriptor, in textual order, takes the lowest free one."""
-    taken: dict[int, Loc] = {}
+    taken = dict(written)
     for program in programs:
         pools = [(chain, chain.channel(tile).pool) for chain in need(program.chains())]
         bds = [(bd, pool) for chain, pool in pools for bd in chain.bds]

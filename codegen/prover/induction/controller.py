@@ -385,8 +385,7 @@ class Controller(Actor):
         if len(channel.tasks) + len(channel.ended) > s.channel.depth:
             raise Unproved("a queue may overflow")
         token, loaded = is_true(self._steering(s.token)), array.configuration
-        has_route = loaded.is_open or tile.kind.is_shim or tile in loaded.token_routes
-        if (token and not has_route) or s.channel.control in self._started:
+        if (token and not loaded.carries_tokens(tile)) or s.channel.control in self._started:
             raise Unproved("a token has no route, or the channel has a static program")
         runs = array.arguments.apply("+", np.add, [self._get(s.repeat), 1])
         channel.push(self._fixed(s.id), runs, token, partial(self._descriptor, tile), self.tell())
