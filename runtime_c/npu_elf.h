@@ -284,7 +284,7 @@ static inline void npu_elf_store_relocations(uint8_t *file, const npu_elf_layout
 
 static inline void npu_elf_store_note(uint8_t *file, const npu_elf_layout *layout, size_t length)
 {
-    /* The sizes of the owner and of the digest, the type, and the owner "XRT" precede the digest. */
+    /* Two sizes, the type and the owner "XRT" precede the digest. */
     uint32_t note[4 + NPU_MD5_WORDS] = {4, 4U * NPU_MD5_WORDS, 4, 0x00545258U};
     npu_md5(&file[NPU_ELF_CODE_OFFSET], length, &note[4]);
     npu_store_words(&file[layout->offsets[NPU_ELF_NOTE]], note, sizeof note / sizeof *note);

@@ -114,7 +114,7 @@ static inline npu_status npu_take_patch(npu_walk *walk)
     return op[OFFSET + 1] != 0 ? NPU_ERR_OFFSET_RANGE : NPU_OK;
 }
 
-/* A failure ends the walk, and stays in `status`. A foreign op is one that only aiebu can package. */
+/* A failure ends the walk, and stays in `status`. Only aiebu can package a foreign op. */
 static inline npu_find npu_walk_on(npu_walk *walk)
 {
     while (walk->status == NPU_OK && walk->next < walk->length) {

@@ -43,7 +43,7 @@ typedef enum npu_status {
 
     /* Only the functions of npu_patches.h and npu_elf.h give these. */
     NPU_ERR_BAD_STREAM = 26,         /* the words are not a whole stream of a builder's */
-    NPU_ERR_BAD_PATCH = 27,          /* a patch has no block write of a shim's descriptor to itself */
+    NPU_ERR_BAD_PATCH = 27,          /* a patch has no cleared descriptor to itself */
     NPU_ERR_BAD_BUFFER = 28,         /* a patch names a buffer that has no address */
     NPU_ERR_UNSUPPORTED_OP = 29      /* an instruction ELF cannot hold one of the ops */
 } npu_status;

@@ -1,12 +1,15 @@
 """The loaders table and direct leave the descriptors that firmware's patches would."""
 
+import random
 import struct
+import warnings
 
 import numpy as np
 import pytest
 
 import codegen
 from codegen.cli import main
+from tests.oracle import random_unrolled
 from tests.support.designs import branch, design, here, loop, marked, ops, outline, stream, writebd
 from tests.support.harness import Compiled, diagnose, saved
 from tests.support.loaders import ADDRESSES, APERTURE, PINGPONG, added, at_pushes, packed
@@ -175,3 +178,18 @@ def test_a_finished_stream_must_suit_the_loader(tmp_path):
     path.write_bytes(packed(stream(raw(WRITE + patch()), 0, 0, 64)))
     assert "a host would add to it" in str(codegen.check(path, loader="table"))
     assert codegen.check(path, loader="direct").verdict == "undecided"
+
+
+@pytest.mark.parametrize("style", ["constant", "straight", "guarded", "pooled"])
+def test_the_short_forms_of_long_sequences_follow_their_buffers(style, tmp_path):
+    rng = random.Random(style)
+    text = random_unrolled.generate(rng, style)
+    with warnings.catch_warnings(action="ignore"):
+        builder = codegen.compile_txn(saved(text, tmp_path), loader="direct")
+    buffer, args = bytearray(1 << 20), [2, False, 1, 1]
+    kept = builder.in_place(buffer)
+    for address in ADDRESSES:
+        size = kept.update(address, *args)
+        assert buffer[:size] == packed(stream(text, *args, loader="direct", addresses=[address]))
+    direct = list(memoryview(buffer[:size]).cast("I"))
+    assert at_pushes(direct) == at_pushes(stream(text, *args), [address])
