@@ -92,7 +92,8 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     for program in blocks(page, "c"):
         (tmp_path / "host.c").write_text(program)
         if "int main" in program:
-            run(*CC, *STRICT, "-Iout", "host.c", "out/pingpong.c", "-o", "host")
+            sources = [f"out/{name}.c" for name in re.findall(r'#include "(\w+)\.h"', program)]
+            run(*CC, *STRICT, "-Iout", "host.c", *sources, "-o", "host")
             run("./host")
         else:
             run(*CC, *STRICT, "-Iout", "-c", "host.c")
