@@ -1,4 +1,4 @@
-"""Compiles the runtime sequence of an AMD AI Engine design to small, heap-free C.
+"""Runs and checks AMD AI Engine designs, and compiles their runtime sequences to heap-free C.
 
 The names below, and those of `codegen.lang` and `codegen.ops`, are the public interface.
 Everything else may change.

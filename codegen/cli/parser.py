@@ -42,7 +42,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
 def _parser(words: Sequence[str]) -> ArgumentParser:
     parser = ArgumentParser(
         prog="codegen",
-        description="Compiles the runtime sequence of an AMD AI Engine design to plain C.",
+        description="Runs and checks AMD AI Engine designs, and compiles their sequences to C.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"codegen {__version__}")
@@ -126,7 +126,7 @@ def _add_check_arguments(check: ArgumentParser) -> None:
     _add_sim_options(check)
     summary = "check only N dispatches on one array (default: any number)"
     check.add_argument("--dispatches", type=_count(1), metavar="N", help=summary)
-    summary = "allow this many times the usual work, which takes about a minute"
+    summary = "allow this many times the usual work, which takes up to about a minute"
     check.add_argument("--budget", type=_factor, default=1.0, metavar="FACTOR", help=summary)
     check.add_argument("--format", choices=["text", "json"], default="text")
 
@@ -166,9 +166,9 @@ def _add_profile_commands(profile: ArgumentParser) -> None:
 
 
 def _add_model_arguments(parser: ArgumentParser, kind: Callable[[str], object], help: str) -> None:
-    _add_design_arguments(parser, f"{_DESIGN}, or a stream")
+    _add_design_arguments(parser, f"{_DESIGN}; or an xclbin, a full ELF or a stream")
     parser.add_argument("--args", type=kind, default=[], help=help)
-    parser.add_argument("--stream", metavar="PATH", help="take this insts.bin for the design's own")
+    parser.add_argument("--stream", metavar="PATH", help="dispatch this insts.bin or ELF instead")
 
 
 def _repeatable(add: Callable[..., object]) -> Callable[..., None]:
@@ -187,7 +187,7 @@ def _add_sim_options(parser: ArgumentParser) -> Callable[..., None]:
     each("--loopback", "CH=CH", "join an MM2S channel to an S2MM channel")
     add("--loopback-words", type=words, default=0, metavar="N", help="the buffer of each loopback")
     each("--source", "CH=PATH", "feed an S2MM channel from a file")
-    each("--core-rates", "TILE=RATES", "what a core does whose code is only an ELF file")
+    each("--core-rates", "TILE=RATES", "what a core does that is only machine code")
     each("--after", "SEQUENCE[:ARGS]", "first dispatch this once, such as a set-up", _earlier)
     add("--setup", metavar="FILE", help="a Python file, whose setup(model) is called first")
     return each
@@ -388,8 +388,8 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "convert": ("write a stream in another format, or as an ELF", _add_convert_arguments),
     "diff": ("compare two streams by what they make the array do", _add_diff_arguments),
     "inspect": ("show the routes, chains, locks and cores of a file", _add_inspect_arguments),
-    "mlir": ("print the sequences of a Python file in mlir-aie's notation", _add_mlir_arguments),
-    "run": ("run a design, or a stream, on a model of the array", _add_run_arguments),
+    "mlir": ("print a Python design in mlir-aie's notation", _add_mlir_arguments),
+    "run": ("run a design or a stream on a model of the array", _add_run_arguments),
     "check": ("say whether any timing could bring a hang or a race", _add_check_arguments),
     "explain": ("say what an op of the stream is, and what it waits for", _add_explain_arguments),
     "profile": ("measure transfers with performance counters", _add_profile_commands),
