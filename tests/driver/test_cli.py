@@ -18,7 +18,8 @@ from tests.support.harness import ROOT, run
 EXAMPLE = str(ROOT / "examples/pingpong.mlir")
 SEVERAL = """aie.device(npu1) @a { aie.runtime_sequence @one() {} aie.runtime_sequence @two() {} }
 aie.device(npu2) @b { aie.runtime_sequence @one() {} }"""
-RUNTIME = [f"npu_{name}.h" for name in ("control", "queue", "registers", "status", "stream", "txn")]
+HEADERS = "control", "queue", "registers", "rolled", "status", "stream", "txn", "update"
+RUNTIME = [f"npu_{name}.h" for name in HEADERS]
 
 
 @pytest.fixture(autouse=True)

@@ -63,7 +63,7 @@ def test_nothing_outside_is_called(built):
 
 def test_a_bad_value_writes_nothing(built):
     outcome = Image(built / "pingpong.elf").run(wire(), [COUNT, COUNT.copy()], [0])
-    assert (outcome.status, outcome.line, outcome.accesses) == (8, 13, [])
+    assert (outcome.status, outcome.line, outcome.accesses) == (8, 16, [])
 
 
 @pytest.mark.parametrize("channel", ["feed", "drain"])
@@ -80,7 +80,7 @@ def test_a_stall_at_any_point_is_a_time_out_after_which_nothing_is_written(built
         assert set(last_wait) == {("read", outcome.address), ("idle", 0)}
         assert last_wait[-1][0] == "read"
         lines.add(outcome.line)
-    assert lines == ({31, 35, 36} if channel == "drain" else {31, 35})
+    assert lines == ({34, 38, 39} if channel == "drain" else {34, 38})
 
 
 def test_a_shim_that_stays_stalled_cannot_be_recovered(built):

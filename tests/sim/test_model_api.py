@@ -213,5 +213,5 @@ def test_processes_share_a_cold_cache(tmp_path):
 
     assert "no C compiler named no-cc" in launch(CC="no-cc").communicate()[0]
     assert [process.communicate()[0] for process in [launch(), launch()]] == ["300\n"] * 2
-    suffixes = sorted(path.suffix for path in tmp_path.glob("*/*"))
+    suffixes = sorted(path.suffix for path in tmp_path.glob("*/*") if path.suffix != ".cache")
     assert suffixes == [".py"] * 2 + [".sha256"] * 4 + [".so"] * 2

@@ -176,7 +176,7 @@ ERRORS = [
         memcpy("1, 1, 17, 2", "0, 0, 2097152, 1"),
         "2097152; it must be in 1..1048576",
     ),
-    case("size-range", memcpy("2000, 1, 1, 4"), "dimension 3 is 2000"),
+    case("size-range", memcpy("2003, 2, 2, 2", "64, 16, 4, 1"), "dimension 3 is 2003"),
     case("repeat-range", task("a", repeat_count=10**9) + here(start("a")), "limit is 262143"),
     case("field-range", writebd(d0_size=1024), "d0_size is 1024"),
     case("field-range", task("t", "len = 4) {burst_length = 512"), "burst_length", device="npu1"),
