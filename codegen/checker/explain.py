@@ -142,8 +142,12 @@ class _Explainer:
         self._sim.reset()
         call = self._call._replace(stream=self._call.stream.first_ops(count))
         outcome = Runner(self._sim, Budget(), {}, call).run(Trial((Call(),), EAGER))
-        errors = [f.diagnostic for f in outcome.faults.values() if f.diagnostic.severity == "error"]
-        errors += outcome.doubts.values()
+        found = (fault.diagnostic for fault in outcome.faults.values())
+        is_stuck = self._sim.has_failed
+        errors = [
+            e for e in found if e.severity == "error" or (is_stuck and e.code == Code.MISSING_ROUTE)
+        ]
+        errors += (d for d in outcome.doubts.values() if is_stuck or d.code != Code.OPAQUE_CORE)
         notes = [n for e in errors for n in ((e._loc, f"on the model, {e.message}"), *e._notes)]
         notes += [(e._loc, f"help: {e.help}") for e in errors if e.help]
         channels = self._sim.loaded.channels()
@@ -164,6 +168,9 @@ class _Explainer:
         if self._sim.loaded.configuration.is_open:
             text += ", since it assumes that the channel is fed or drained"
             suspects = "the channel's other end"
+        elif any(core.is_opaque for core in self._sim.loaded.cores.values()):
+            text += ", if the cores that it cannot run release what is waited for"
+            suspects = "those cores"
         yield self._place(index).loc, f"{text}; look at {suspects}, and run codegen check"
 
 

@@ -38,6 +38,8 @@ def check(
         with _reporting(report):
             if opened := open_stream(own, report):
                 sim, call = opened
+                if len(selections) > 1 and not sim.has_cores:  # The rates are for the others.
+                    own = own._replace(sim_options=own.sim_options._replace(core_rates=()))
                 named = own._replace(stream=None if own.stream is None else call.stream.name)
                 checker.check_stream(_subject(sim, named, None, call.buffers, report), call)
             else:

@@ -202,6 +202,8 @@ class Dispatch:
                     require_bound(context.loaded, self._kernels)
                 self._check_streams()
             case "REROUTE":
+                if self._config.on_heartbeat:  # Tracing is about as much work as a beat stands for.
+                    self._config.on_heartbeat()
                 self._load_routes(reroute(context, self._tracer, event.a, event.b, event.op))
             case "NEEDS_DATA":
                 raise NeedsData

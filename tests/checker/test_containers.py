@@ -106,6 +106,13 @@ def test_a_run_moves_the_data_and_explain_names_the_route(files, tmp_path, capsy
     assert "its words come from tile (0, 1) MM2S 0" in capsys.readouterr().out
 
 
+def test_explain_tells_an_opaque_core_from_a_missing_route(files, capsys):
+    main(["explain", *files(through_core(), *COPY), "--op", "7"])
+    assert "this wait ends, if the cores that it cannot run" in capsys.readouterr().out
+    main(["explain", *files(through_core().master(MEM, "South2", 0), *COPY), "--op", "7"])
+    assert "on the model, no route leads to tile (0, 0) S2MM 0" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("tile", "port", "text"),
     [
@@ -295,7 +302,9 @@ def test_each_stream_of_a_full_elf_is_checked_on_the_pdi_that_it_loads(tmp_path,
 def test_the_cores_of_every_pdi_that_is_loaded_count(tmp_path, check):
     pdis = {1: Setup().shim().pdi(), 2: through_core().pdi()}
     own = stream([1 << 16 | 8, 0, 0, 0], [2 << 16 | 8, 0, 0, 0], [1 << 16 | 8, 0, 0, 0])
-    (tmp_path / "full.elf").write_bytes(full_elf(pdis, {"main:sequence": own}))
+    (tmp_path / "full.elf").write_bytes(
+        full_elf(pdis, {"main:sequence": own, "bare:one": stream()})
+    )
     assert "opaque-core" in doubts(check(tmp_path / "full.elf"))
     assert check(tmp_path / "full.elf", *RATES)["verdict"] == "safe"
 
