@@ -64,7 +64,7 @@ static void configure(void)
 {
     const uint32_t blocks[] = {below(40), 1 + below(40)};
     npu_model_clear(model, below(2), below(2));
-    npu_model_add_buffer(model, 0, 3, 4 * below(4), below(4000), below(30) == 0);
+    npu_model_add_buffer(model, 0, 3, 4 * below(4), below(4000), below(10) == 0);
     npu_model_add_private_buffer(model, own, sizeof own);
     npu_model_route_tokens(model, below(2), below(4), UINT32_MAX);
     const int32_t standin = npu_model_add_standin(model, blocks, below(3), below(3), below(3000));
@@ -167,6 +167,13 @@ static void add_op(void)
     const uint32_t size = 1 + below(200), last = 1U << 25 | sparse();
     if (below(20) == 0) {
         ADD(0, 0, tile + (kind == 1 ? 0xB0000U : 0x3F000U) + 4 * below(4), 0, sparse(), 24);
+    }
+    if (kind == 2 && below(40) == 0) {
+        ADD(0, 0, tile + 4 * below(8), 0, any(), 24);
+    }
+    if (kind == 2 && below(400) == 0) { /* An empty descriptor that links to itself never rests. */
+        ADD(1, 0, bd, 40, 0, 0, 0, 0, 0, 3U << 25 | id << 27);
+        ADD(0, 0, control + 4, 0, id, 24);
     }
     switch (below(18)) {
     case 0:
