@@ -32,7 +32,7 @@ class Coverage:
         self.is_open = configuration.is_open
         self.timings = "all" if self.answer == "safe" else "not all"
         self.dispatches = outcome.served or dispatches
-        """So many in a row are covered. None stands for any number."""
+        """This many dispatches in a row are covered. None stands for any number."""
         self.arguments = ""
         """This says in words which arguments were covered."""
         self.tried: list[dict[str, int]] = []

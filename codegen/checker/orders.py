@@ -20,7 +20,7 @@ from codegen.sim.config import Delay
 
 OPEN_ORDERS = {
     "MERGE": "packets of several senders merge",
-    "LOCK": "rivals meet at a lock",
+    "LOCK": "several parts compete for a lock",
     "RESET": "a channel or a core is stopped while it may run",
     "STATUS": "a poll waits for a state that may pass",
     "ATTEMPT": "a wait may time out",
@@ -35,7 +35,7 @@ _FEW_RACES = 3
 _WORK_PER_TURN = 10
 _SLOW_SEQUENCE = 0, 0, 0
 
-_ANY_ORDER = "the order of the data does not matter where packets merge or rivals share a lock"
+_ANY_ORDER = "the order of the data does not matter where packets merge or takers share a lock"
 _APART = "parts of the array that share no stream or lock share memory only after a wait"
 _RUNS_ON = "what still runs long after the last dispatch competes for no lock and no receiver"
 _SLOW_HOST = "a core that has begun several releases in a row ends them before the next dispatch"

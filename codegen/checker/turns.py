@@ -106,9 +106,9 @@ class Race(Enum):
     """Says what it changes if another turn overtakes this one."""
 
     GIVERS = auto()
-    """Only who has given the units that someone takes."""
+    """It changes only who has given the units that someone takes."""
     SENDERS = auto()
-    """Only whose packet comes next, where each needs nothing but room to reach its one receiver."""
+    """It changes only whose packet comes next. Each needs just room to reach its one receiver."""
     ANYTHING = auto()
 
 

@@ -1,4 +1,4 @@
-"""From a file to control programs. This module alone knows the order of the passes."""
+"""Compiles a file to control programs. This module alone knows the order of the passes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""From the control program to C files."""
+"""The back ends write C, MLIR, make rules and the overview that `inspect` prints."""

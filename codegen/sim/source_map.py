@@ -1,4 +1,4 @@
-"""From the number of an op that the model reports back to its source line and loop iterations."""
+"""Maps the number of an op that the model reports to its source line and loop iterations."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Instruction streams: encoding, building in Python, and reading."""
+"""Encodes, builds, reads, compares and converts instruction streams."""

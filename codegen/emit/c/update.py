@@ -32,7 +32,7 @@ class UpdateWriter:
         self._ruled_out = 0
         """The stream is being rebuilt already, if any of these has changed."""
         self._departures = 0
-        """At so many places the path may leave that of the previous call."""
+        """This counts the places where the path may leave that of the previous call."""
 
     def mask(self, *values: Int) -> int:
         """Gives the changes after which a value may differ, though its table is in place."""

@@ -66,7 +66,7 @@ def fold_constants(program: Program) -> None:
         block.steps = [step for step in block.steps if not _is_settled(program, step)]
         if block.test and (holds := program.known(block.test.a)) is not None:
             block.go_to(block.exits[0 if holds else 1])
-    program.tidy()
+    program.simplify()
 
 
 def _is_settled(program: Program, step: Step) -> bool:

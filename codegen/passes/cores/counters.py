@@ -85,7 +85,7 @@ def make_loops_endless(program: Program) -> bool:
         if is_unrolled or distance // increment >= _ENDLESS_TRIPS:
             block.go_to(stays)
             could_end |= distance < _BEYOND_ANY_RUN
-    program.tidy()
+    program.simplify()
     return could_end
 
 
@@ -98,7 +98,7 @@ def prolong_last_loop(program: Program) -> bool:
         if not leaves.exits and distance // increment >= _LONG_TRIPS:
             block.go_to(stays)
             is_found = True
-    program.tidy()
+    program.simplify()
     return is_found
 
 

@@ -67,7 +67,7 @@ class Program:
         self.slots = list(core.slots)
         self.blocks = _blocks_of(core.code)
         """They are in reverse postorder, and nothing leads back to the first."""
-        self.tidy()
+        self.simplify()
         self.variables = {slot for step in self.steps() for slot in self.writes(step)}
         self._constants: dict[int | Memory, int] = {}
         self._preset = self.live_slots()[self.blocks[0]]
@@ -157,7 +157,7 @@ class Program:
                 found[target].append(block)
         return found
 
-    def tidy(self) -> None:
+    def simplify(self) -> None:
         """Drops the blocks that are empty or never reached, and joins those in a row."""
         self._order()
         for block in reversed(self.blocks):

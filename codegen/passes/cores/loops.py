@@ -62,7 +62,7 @@ def summarize_loops(program: Program) -> None:
                 head.go_to(exit)
                 has_changed = True
                 break
-        program.tidy()
+        program.simplify()
 
 
 class _Irregular(Exception):

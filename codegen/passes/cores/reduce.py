@@ -151,7 +151,7 @@ def _drop_dead_steps(program: Program, steering: Collection[Memory]) -> None:
             if is_needed or step.name in ACCESSES:
                 kept.append(step if is_needed else as_touch(program, step))
         block.steps = kept
-    program.tidy()
+    program.simplify()
 
 
 def _assemble(program: Program, reduction: Reduction) -> Core:

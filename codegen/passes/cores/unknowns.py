@@ -141,7 +141,7 @@ def drop_data(program: Program, filled: Collection[Memory], streams_bring_data: 
         block.steps = block.steps + outline
         block.go_to(join)
     detours.memories |= program.memories()
-    program.tidy()
+    program.simplify()
     for block in program.blocks:
         kept = list[Step]()
         for step in block.steps:
@@ -216,4 +216,4 @@ def bypass_detours(program: Program) -> None:
             usual.test = test
             block.exits = [Block([*detours.outline(steps), *lost], [join]), usual]
             block.test = test._replace(name="JUMP_UNKNOWN")
-    program.tidy()
+    program.simplify()

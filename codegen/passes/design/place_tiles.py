@@ -20,7 +20,7 @@ from codegen.passes.design.tile_graph import TileGraph
 
 
 def place_tiles(declarations: Declarations) -> None:
-    """Also forgets the channels that could not be named while the design was not placed."""
+    """Places the open tiles, and forgets the channels that could not be named until then."""
     unplaced = [declared for declared in declarations.tiles if not declared.tile]
     if not unplaced:
         return

@@ -30,7 +30,7 @@ _TOO_FAR = "their pattern and their distance together do not fit a descriptor"
 
 
 class _Place(NamedTuple):
-    """Where a transfer goes. Two with the same `base` lie a known distance apart."""
+    """This says where a transfer goes. Two with the same `base` lie a known distance apart."""
 
     base: object
     offset: int
