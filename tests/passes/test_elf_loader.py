@@ -13,6 +13,17 @@ def patch(address=0x1D004):
     return f"aiex.npu.address_patch(%zero : i32) {{addr = {address} : ui32, arg_idx = 0 : i32}}\n"
 
 
+def block(address, count):
+    name, words = f"%at{address}", ", ".join(["%zero"] * count)
+    return f"""{name} = arith.constant {address} : i32
+    aiex.npu.blockwrite_values({name} : i32) values {words} : {", ".join(["i32"] * count)}\n"""
+
+
+def masked(address, mask):
+    fields = f"address = {address} : ui32, value = 0 : ui32, mask = {mask} : ui32"
+    return f"aiex.npu.maskwrite32 {{{fields}}}\n"
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -23,6 +34,12 @@ def patch(address=0x1D004):
         WRITE + here(patch(0x1D000)),
         WRITE + here(patch(0x1D008)),
         WRITE + "aiex.npu.write32 {address = 0x1D004 : ui32, value = 0 : ui32}\n" + here(patch()),
+        WRITE + "aiex.npu.write32 {address = 0x1D008 : ui32, value = 0 : ui32}\n" + here(patch()),
+        WRITE + masked(0x1D008, 0x8000) + here(patch()),
+        WRITE + block(0x1D004, 7) + here(patch()),
+        WRITE + block(0x1D008, 1) + here(patch()),
+        WRITE + block(0x1D000, 1) + here(patch()),
+        WRITE + loop(block(0x1D004, 7)) + here(patch()),
         WRITE + loop(here(patch())),
         branch(WRITE) + here(patch()),
         loop(WRITE) + here(patch()),
@@ -42,6 +59,9 @@ def test_a_patch_needs_a_block_write_to_itself(body):
         WRITE + patch() + WRITE + patch(),
         loop(WRITE + patch()),
         branch(WRITE, WRITE) + patch(),
+        WRITE + masked(0x1D008, 0x40000000) + block(0x1D00C, 5) + patch(),
+        WRITE + block(0x1D020, 8) + patch(),
+        WRITE + loop(block(0x1D000, 8)) + patch(),
         WRITE + branch(patch(), patch()),
         WRITE + loop(writebd(bd_id=1) + patch(0x1D024)) + patch(),
     ],

@@ -8,6 +8,7 @@ the same as the relocations do.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from codegen.analysis.address_sums import AddressSums, Sum
@@ -84,13 +85,14 @@ class _Patches:
                 else:
                     self._note(register, s.words, 0, unpatched)
             case c.BlockWrite():
+                unpatched.difference_update(self._spoiled(s))
                 # The address takes two words, and both must be among the data.
                 starts = range(0, 4 * len(s.words) - self._address_offset - 4, _RELOCATION_BYTES)
                 for k in starts:
                     register = self._sums.of(s.address + k + self._address_offset)
                     self._note(register, s.words, k // 4, unpatched)
-            case c.Register() if s.access is not Access.POLL:
-                unpatched.discard(self._sums.of(s.address))
+            case c.Register():
+                unpatched.difference_update(self._spoiled(s))
             case c.Patch():
                 self._patch(s, unpatched)
             case c.Loop():
@@ -107,11 +109,31 @@ class _Patches:
     def _overwritten(self, body: c.Body) -> set[Sum]:
         found = set()
         for s in c.walk(body):
-            if type(s) is c.Patch or (type(s) is c.Register and s.access is not Access.POLL):
+            if type(s) is c.Patch:
                 found.add(self._sums.of(s.address))
+            elif isinstance(s, c.Register | c.BlockWrite):
+                found.update(self._spoiled(s))
             elif type(s) is c.WriteBd:
                 found.add(self._sums.of(s.tile.bd_address(s.id) + self._address_offset))
         return found
+
+    def _spoiled(self, s: c.Register | c.BlockWrite) -> Iterator[Sum]:
+        """Gives the address registers for which an earlier block write will no longer do.
+
+        An address reaches into the next word, and packaging takes the latest block write that has
+        a descriptor's first word.
+        """
+        if isinstance(s, c.BlockWrite):
+            ends_at_first_word = 4 * len(s.words) % _RELOCATION_BYTES == self._address_offset
+            words = range(-1, len(s.words) + ends_at_first_word)
+        elif s.access is Access.POLL:
+            return
+        else:
+            high = self._device.shim.bd_fields["address_high"].mask
+            spares_high = s.access is Access.MASKWRITE and type(s.mask) is int and not s.mask & high
+            words = range(0 if spares_high else -1, 1)
+        terms, start = self._sums.of(s.address)
+        yield from (Sum(terms, start + 4 * word & WORD_MAX) for word in words)
 
     def _patch(self, patch: c.Patch, unpatched: set[Sum]) -> None:
         self._offset(patch.host)
