@@ -164,6 +164,8 @@ class _Array:
             if register.role is Role.QUEUE and mask == WORD_MAX:
                 self._push(address, register, value)
                 return
+            if register.role is Role.QUEUE:
+                self._keep_unused()
             if register.role is Role.CONTROL:
                 self._control(address, register, value, mask)
                 value, mask = value & ~_CONTROLLER_ID.mask, mask & ~_CONTROLLER_ID.mask
@@ -203,7 +205,7 @@ class _Array:
             self._store(place, bd)
         else:
             self._add(f"adds {amount} to {self._name(address)}")
-            self._unused.clear()  # It may start any descriptor.
+            self._keep_unused()
 
     def _control(self, address: int, register: ChannelRegister, value: int, mask: int) -> None:
         channel, own = self._channel_at(address, register), mask & _CONTROLLER_ID.mask
@@ -243,6 +245,8 @@ class _Array:
             self._withdraw(place)
             self._users[place][channel] = task
             self._bds[place] = self._bd(place).after(fields["repeat"] + 1)
+        if back is None and self._bd(places[-1]).number("use_next_bd") != 0:
+            self._keep_unused()
 
     def _chain(self, first: _Place) -> Iterator[_Place]:
         tile, seen = first[0], set()
@@ -326,6 +330,11 @@ class _Array:
     def _withdraw(self, used: _Place | _Channel) -> None:
         for index in self._unused.pop(used, ()):
             self._effects[index] = None
+
+    def _keep_unused(self) -> None:
+        """A task may have used any descriptor, so no later task withdraws what has been written."""
+        self._settle()
+        self._unused.clear()
 
     def _part(self, name: str, place: _Place) -> Part:
         return Part(name, (), self._bd(place), self._written_at.get(place))

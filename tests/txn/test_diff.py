@@ -174,3 +174,11 @@ def test_the_command_gives_both_op_indices(tmp_path, monkeypatch, capsys):
         f"  a, op 2, {start} + 0x0 (BD 0, written up to op 1)",
         f"  b, op 9, {start} + 0x4 (BD 3, written up to op 8)",
     ]
+
+
+@pytest.mark.parametrize("start", [push(5), masked(MM2S + 4, 1 << 31, 1 << 31 | 15)])
+def test_a_descriptor_counts_if_a_task_may_have_reached_it(start):
+    """The configuration has written descriptor 5, which may lead on to descriptor 0."""
+    short, long = (stream(bd(0, length), start, wait(), *task(0)) for length in (4, 8))
+    assert codegen.diff(short, long)
+    assert codegen.diff(short, short) is None
