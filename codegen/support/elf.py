@@ -90,6 +90,9 @@ class Elf:
             message = "this is an ELF file, but not one with instructions for a Ryzen AI NPU"
             raise self.error(0, message, "a core's program and a host's program hold no stream")
         self.abi_version = data[len(IDENTITY)]
+        self._names: dict[tuple[int, int], str] = {}
+        """The keys are a table's number and an offset in it."""
+        self._name_bytes = 0
         self.sections = self._read_sections()
 
     def error(self, offset: int, message: str, help: str = "") -> CodegenError:
@@ -241,9 +244,16 @@ class Elf:
         return layout.unpack_from(section.data, at)
 
     def _text(self, table: Section, at: int) -> str:
+        """Names that share their bytes could make a small file take much memory."""
+        if (table.number, at) in self._names:
+            return self._names[table.number, at]
         last = min(len(table.data), at + limits.ELF_NAME_BYTES + 1)
         end = self._data.find(b"\0", table.offset + at, table.offset + last)
         if end < 0:
             message = f"{table.name} has no name of up to {limits.ELF_NAME_BYTES} bytes at {at}"
             raise self.error(table.offset, message)
-        return self._data[table.offset + at : end].decode(errors="replace")
+        name = self._data[table.offset + at : end]
+        self._name_bytes += len(name)
+        if self._name_bytes > len(self._data):
+            raise self.error(table.offset, "the names together are longer than the file")
+        return self._names.setdefault((table.number, at), name.decode(errors="replace"))

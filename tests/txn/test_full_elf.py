@@ -95,3 +95,22 @@ def test_version_1_has_the_type_in_the_addend_and_sections_of_code_are_joined():
         (".rela.dyn", RELA, words(16, 1 << 8, 8 << 4 | 5), 4, 0),
     )
     assert codegen.convert(content, "bin") == FIRST
+
+
+def naming(name_offsets):
+    """Each relocation has a symbol whose name starts at that byte of one long text."""
+    table = bytes(16) + b"".join(words(at, 0, 0, 1 << 16) for at in name_offsets)
+    relocations = b"".join(words(32, k + 1 << 8 | 5, 0) for k in range(len(name_offsets)))
+    return elf(
+        2,
+        (".ctrltext", PROGBITS, FIRST, 0, 0),
+        (".dynstr", STRTAB, strings("x" * 1000), 0, 0),
+        (".dynsym", DYNSYM, table, 2, 0),
+        (".rela.dyn", RELA, relocations, 3, 0),
+    )
+
+
+def test_names_that_share_their_bytes_take_no_more_room_than_the_file():
+    assert codegen.disassemble(naming([1] * 100)).count("x" * 1000) == 100
+    with pytest.raises(codegen.CodegenError, match="names together are longer than the file"):
+        codegen.disassemble(naming(range(1, 101)))
