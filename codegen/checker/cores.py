@@ -8,6 +8,7 @@ from codegen.checker.outcome import Outcome
 from codegen.diag import Code
 from codegen.ir.configuration import Configuration, Core
 from codegen.ir.design import Tile
+from codegen.passes.design.switched_flows import unmodelled_rivals
 from codegen.sim.context import RunContext
 from codegen.sim.core_rates import example_rates
 from codegen.sim.simulator import Simulator
@@ -47,6 +48,20 @@ def judge_cores(sim: Simulator, outcome: Outcome) -> None:
         outcome.assume("a packet takes the arbiters of its route all at once")
     if opaque:
         _weigh_opaque(context, opaque, outcome)
+    for image in images:
+        _doubt_arbiters(image.configuration, outcome)
+
+
+def _doubt_arbiters(configuration: Configuration, outcome: Outcome) -> None:
+    if found := unmodelled_rivals(configuration.routes):
+        route, other, hop = found
+        arbiter = f"arbiter {hop.arbiter} of tile ({hop.slave.column}, {hop.slave.row})"
+        meeting = f"share {arbiter} with those from {other.source}"
+        if route is other:
+            meeting = f"pass {arbiter} twice"
+        message = f"the packets from {route.source} {meeting}, so a stalled one may block the rest"
+        help = "the model leaves that out; give each an arbiter of its own"
+        outcome.doubt(Code.NOT_MODELLED, route.loc, message, help)
 
 
 def _weigh_opaque(context: RunContext, opaque: list[_Opaque], outcome: Outcome) -> None:

@@ -13,6 +13,7 @@ from codegen.ir.declarations import Declarations
 from codegen.ir.deferred import undecidable
 from codegen.ir.module import NPUS, DeviceDecl, Input, KernelDecl, Module, SequenceDecl, place_of
 from codegen.passes.design import run_design_passes
+from codegen.support import limits
 from codegen.support.files import StrPath, display_name, read_bytes
 from codegen.support.formats import CONTAINERS, Kind, kind_of
 
@@ -126,6 +127,10 @@ def stream_selections(file: Input, selection: Selection) -> list[Selection]:
         and selection.device in (None, instance.kernel)
         and selection.sequence in (None, instance.name)
     ]
+    if len(found) > limits.CHECKED_STREAMS:
+        message = f"{len(found):,} streams match, and one check takes {limits.CHECKED_STREAMS}"
+        help = "choose among them with --device KERNEL or --sequence INSTANCE"
+        raise error_at(Code.TOO_LARGE, place_of(file), message, help)
     return found if len(found) > 1 else [selection]
 
 

@@ -68,8 +68,11 @@ class CorePrograms:
 
 
 def _abandoned_tiles(configuration: Configuration) -> dict[Tile, Loc]:
-    """A file without any core may still have tiles whose locks only a core could hand back."""
-    if configuration.cores or configuration.is_open:
+    """A file without any core may still have tiles whose locks only a core could hand back.
+
+    A container leaves no core out, so those that it does not enable do not run.
+    """
+    if configuration.cores or configuration.is_open or configuration.registers is not None:
         return {}
     bds = [bd for bd in configuration.bds if bd.tile.kind.is_core]
     released = {

@@ -48,6 +48,8 @@ XCLBIN_SECTIONS = 1 << 16
 PDIS = 256
 KERNELS = 4096
 """One container may hold this many kernels, groups of kernels, or instances."""
+CHECKED_STREAMS = 256
+"""One check may take this many streams of a full ELF. It reads the file anew for each."""
 CDO_COMMANDS = 1 << 20
 """The PDIs of one file may have this many commands, padding included."""
 CONFIGURATION_WORDS = 1 << 22

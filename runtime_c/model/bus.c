@@ -155,10 +155,21 @@ static void reroute(npu_model *model, const place *p, uint32_t value)
                 value, 0);
 }
 
+/* A finished configuration may leave it to the stream to start a core, whose code is unknown. */
+static bool starts_unknown_core(const npu_model *model, const place *p, uint32_t value)
+{
+    enum { ENABLED = 1 };
+    return p->kind == CORE_REGISTER && p->tile->core == NULL && (value & ENABLED) != 0 &&
+           model->array->has_switches;
+}
+
 void bus_write(npu_model *model, uint32_t address, uint32_t value)
 {
     const place p = register_at(model, address);
     check_access(model, address, &p);
+    if (starts_unknown_core(model, &p, value)) {
+        event_raise(model, NPU_EVENT_UNKNOWN_REGISTER, model->controller, address, 0, 0);
+    }
     if (p.kind == BD) {
         p.tile->sequence_bds |= (uint64_t)makes_own(model, &p) << p.number;
         check_rewrite(model, p.tile, p.number);

@@ -90,6 +90,13 @@ def test_a_core_without_channels_can_be_said_to_do_nothing(files, check):
     assert check(*arguments, "--core-rates", "0,2=0")["verdict"] == "safe"
 
 
+def test_a_core_that_is_not_enabled_does_not_run(files, check):
+    setup = through_core().write(CORE, 0x32000, 0)
+    assert "deadlock" in faults(check(*files(setup, *COPY)))
+    assert "names no core" in str(check(*files(setup, *COPY), *RATES))
+    assert "not-modelled" in doubts(check(*files(setup, write(2 << 20 | 0x32000, 1), *COPY)))
+
+
 @pytest.mark.parametrize("command", [["check"], ["run"], ["explain", "--op", "0"]])
 def test_an_xclbin_alone_asks_for_its_stream(files, capsys, command):
     assert main([*command, files(through_core())[0]]) != 0
@@ -256,6 +263,25 @@ def test_a_wait_between_the_packets_makes_their_arbiter_harmless(files, check):
     assert result["verdict"] == "safe"
 
 
+def test_data_that_share_an_arbiter_with_tokens_are_not_safe(files, check):
+    """Packet 1 may stall in the arbiter, through which the token of packet 2 has to go."""
+    setup = two_packets((0, 1)).slot(SHIM, "Ctrl0", 0, 15, 31, 0, 3)
+    setup.packet_master(SHIM, "South0", 0, 8)
+    ops = *packet(2), *packet(1), wait(), WAIT_FOR_2
+    found = doubts(check(*files(setup, *ops)))["not-modelled"]
+    assert "DMA 0 share arbiter 0 of tile (0, 0) with those from tile (0, 0)" in found["message"]
+
+
+@pytest.mark.parametrize(("arbiter", "verdict"), [(0, "undecided"), (1, "safe")])
+def test_a_packet_that_passes_an_arbiter_twice_is_not_safe(files, check, arbiter, verdict):
+    setup = Setup().shim().connect(MEM, "South1", "South1")
+    setup.slot(SHIM, "South3", 0, 1).packet_master(SHIM, "North1")
+    setup.slot(SHIM, "North1", 0, 1, arbiter=arbiter, select=1)
+    setup.packet_master(SHIM, "South2", arbiter, 2, drop=True)
+    ops = with_id(S2MM), *task(0, S2MM, buffer=1, length=4000), *packet(1), wait(), wait(S2MM)
+    assert check(*files(setup, *ops))["verdict"] == verdict
+
+
 # The sizes of host buffers.
 
 
@@ -307,6 +333,18 @@ def test_the_cores_of_every_pdi_that_is_loaded_count(tmp_path, check):
     )
     assert "opaque-core" in doubts(check(tmp_path / "full.elf"))
     assert check(tmp_path / "full.elf", *RATES)["verdict"] == "safe"
+
+
+def test_a_check_takes_only_so_many_streams(tmp_path, check):
+    streams = {f"main:s{k}": stream() for k in range(257)}
+    (tmp_path / "full.elf").write_bytes(full_elf({1: Setup().shim().pdi()}, streams))
+    assert "257 streams match" in str(check(tmp_path / "full.elf"))
+    assert check(tmp_path / "full.elf", "--sequence", "s256")["verdict"] == "safe"
+
+
+@pytest.mark.parametrize("op", [write(2 << 20 | 0x32000, 0), block(2 << 20 | 0x20000, [1, 2])])
+def test_rates_do_not_outlast_a_write_to_the_core(files, check, op):
+    assert check(*files(through_core(), op, *COPY), *RATES)["verdict"] != "safe"
 
 
 # Python sequences.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 
 from codegen.devices.switches import is_switch_register
 from codegen.devices.tiles import Direction
 from codegen.ir.configuration import Arbiter, Configuration, Flow
 from codegen.ir.design import Channel, Design, Tile
-from codegen.ir.switches import Pin, Route
+from codegen.ir.switches import Hop, Pin, Route
 
 _Sender = tuple[Pin, int | None]
 """This is a source, with the id of its packets."""
@@ -66,6 +67,30 @@ def _flow(design: Design, route: Route) -> Flow:
     channels = channel(source, Direction.MM2S), channel(destination, Direction.S2MM)
     cores = core(source), core(destination)
     return Flow(*channels, route.packet_id, route.keeps_header, route.loc, *cores, route)
+
+
+def unmodelled_rivals(routes: Iterable[Route]) -> tuple[Route, Route, Hop] | None:
+    """Finds a route of data and one that it could block, where the model would not see that.
+
+    The model's arbiters serve only DMAs, and each packet once. So a route can be its own rival.
+    """
+    users = defaultdict[tuple[int, int, int], dict[tuple[Pin, Pin], tuple[Route, Hop]]](dict)
+    for route in routes:
+        passed = set()
+        for hop in route.hops if route.arrives else ():
+            if hop.arbiter is not None:
+                arbiter = hop.slave.column, hop.slave.row, hop.arbiter
+                if arbiter in passed:
+                    return route, route, hop
+                passed.add(arbiter)
+                users[arbiter][route.source, route.destination] = route, hop
+    for own in users.values():
+        data = [route for route, _ in own.values() if route.source.bundle in ("DMA", "Core")]
+        others = [user for user in own.values() if user[0].source.bundle != "DMA"]
+        for route, (other, hop) in product(data, others):
+            if route.source != other.source and route.destination != other.destination:
+                return route, other, hop
+    return None
 
 
 def shared_arbiters(design: Design, flows: Iterable[Flow]) -> list[Arbiter]:
