@@ -56,6 +56,9 @@ static int32_t add_core(uint32_t row)
                     : op == NPU_OP_PUT || op == NPU_OP_GET ? below(2)
                                                            : code[k].c;
     }
+    if (below(3) == 0) { /* It reads the first buffer, which nothing may have written. */
+        code[0] = (npu_instruction){NPU_OP_LOAD, 32, 4, 0, 0, 0};
+    }
     code[COUNT(code) - 1].opcode = NPU_OP_END;
     return npu_model_add_core(model, 0, row, code, COUNT(code), slots, COUNT(slots));
 }
@@ -85,7 +88,13 @@ static void configure(void)
             npu_model_cross_arbiter(model, flow.from, below(2), 0, below(2), below(9));
         }
     }
-    if (below(2)) {
+    if (below(2)) { /* Nothing starts this receiver, so the shim must read ahead. */
+        const npu_flow flow = {.from = npu_model_channel(model, 1, 0, 1, 1),
+                               .to = npu_model_channel(model, 1, 1, 0, 5),
+                               .packet_id = NPU_NONE};
+        npu_model_connect(model, &flow);
+    }
+    if (below(4) == 0) {
         npu_model_follow_switches(model);
     }
     if (below(3) == 0) {
@@ -252,6 +261,9 @@ static void dispatch(void)
     }
     npu_model_hold(model, below(2), below(4), below(4), below(8) == 0);
     words[0] = 0x100, words[2] = 0, length = 4;
+    if (below(10) == 0) {
+        add_awaited_send(1, 1);
+    }
     for (uint32_t k = below(40); k > 0; k--) {
         add_op();
     }
