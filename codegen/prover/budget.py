@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-USUAL_WORK = 50_000_000
-"""`--budget` multiplies this. A unit is about one step of the model, or a microsecond."""
+USUAL_WORK = 80_000_000
+"""`--budget` multiplies this. A unit is about two steps of the model, or up to a microsecond."""
 RAISE_IT = "raise --budget"
 
 
