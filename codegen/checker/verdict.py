@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from io import StringIO
 from typing import Any
 
 from codegen.checker.coverage import Answer, Coverage
@@ -96,16 +97,19 @@ class Verdict:
             }
             for item in self._coverage
         ]
+        items = {item: _as_json(item) for item in self.diagnostics}
         whole = {
             "version": FORMAT_VERSION,
             "verdict": self.verdict,
             "ok": self.ok,
             "summary": _first_line(self),
-            "diagnostics": list(map(_as_json, self.diagnostics)),
-            "undecided": list(map(_as_json, self.undecided)),
+            "diagnostics": [items[item] for item in self.diagnostics],
+            "undecided": [items.get(item) or _as_json(item) for item in self.undecided],
             "sequences": sequences,
         }
-        return json.dumps(whole, indent=2)
+        text = StringIO()  # `dumps` would first hold each of its pieces as a string.
+        json.dump(whole, text, indent=2)
+        return text.getvalue()
 
 
 def summary(verdict: Verdict) -> Iterator[str]:
