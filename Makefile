@@ -51,8 +51,9 @@ lint: setup
 bench: setup ## measure speed and memory against their targets
 	CC="$(CC)" $(BIN)/python benchmarks/run.py
 
-mutants: setup ## count what `check` finds in broken designs
+mutants: setup ## count what `check` finds in broken designs, and compare it with brute force
 	$(BIN)/python -m tests.checker.test_mutants
+	$(BIN)/python -m tests.checker.test_brute_force 500
 
 golden: setup ## rewrite tests/golden; read the diff before you commit it
 	UPDATE_GOLDEN=1 $(BIN)/pytest -q tests/emit/test_golden.py

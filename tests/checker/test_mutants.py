@@ -77,6 +77,6 @@ def test_no_mutant_of_cores_depths_or_parameters_that_goes_wrong_is_safe():
 if __name__ == "__main__":  # The figures of docs/performance.md.
     for check in check_sequences, check_cores:
         counts = Counter()
-        for seed in range(200):
+        for seed in range(100):
             check(random.Random(seed), counts)
         print(check.__name__, *(f"{k}: {n:,}" for k, n in sorted(counts.items())), sep="\n  ")
