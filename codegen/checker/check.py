@@ -118,7 +118,7 @@ def _finding(
 ) -> Finding:
     if isinstance(fault.diagnostic, Hang):
         advise_depths(fault.diagnostic, runner, fault.trial)
-    arguments = runner.arguments_of(fault.trial.calls[-1])
+    arguments = subject.sim.programs.named(*fault.trial.calls[-1])
     holds_for_all = not arguments or _is_certain(fault, proofs)
     dispatch = len(fault.trial.calls) - len(subject.before)
     return Finding(fault.diagnostic, arguments, dispatch, holds_for_all, subject.spell(replay))

@@ -97,14 +97,6 @@ class Runner:
                 return False
         return self.dispatch(so_far, outcome, has_next)
 
-    def needs_firmware(self, trial: Trial) -> bool:
-        names = {call.sequence for call in trial.calls} - {None}
-        return any(self.sim.programs.program(name, Report()).needs_firmware for name in names)
-
-    def arguments_of(self, call: Call) -> dict[str, int]:
-        scalars = self.sim.programs.program(call.sequence, Report()).scalars if call.values else ()
-        return {scalar.name: value for scalar, value in zip(scalars, call.values, strict=True)}
-
     def restore_inputs(self) -> None:
         for host in (host for hosts in self._given.values() for host in hosts if host):
             host.array = new_host(host.buffer, host.content, self.sim.loc).array

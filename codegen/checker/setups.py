@@ -31,7 +31,7 @@ def _cure(runner: Runner, fault: Fault, sequence: str) -> str | None:
     """The other sequence gets the same arguments where it has their names, or else small ones."""
     with suppress(CodegenError, OutOfBudget):
         (call,), program = fault.trial.calls, runner.sim.programs.program(sequence, Report())
-        known = runner.arguments_of(call)
+        known = runner.sim.programs.named(*call)
         values = {
             scalar.name: known.get(scalar.name, declared[0] if declared else 1)
             for scalar, declared in zip(program.scalars, program.declared, strict=True)

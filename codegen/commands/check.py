@@ -105,8 +105,7 @@ def _replay(sim: Simulator, request: SimRequest[Ranges], trial: Trial) -> str:
     """Spells the `codegen run` that repeats a trial."""
 
     def arguments(call: Call) -> str:
-        scalars = sim.programs.program(call.sequence, Report()).scalars if call.values else ()
-        return spelled({s.name: value for s, value in zip(scalars, call.values, strict=True)})
+        return spelled(sim.programs.named(*call))
 
     file, attached, config, last = request.file, request.sim_options, trial.config, trial.calls[-1]
     path = os.fspath(file) if isinstance(file, str | os.PathLike) else place_of(file).source.name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from codegen.analysis.backends import for_stream
@@ -92,6 +92,11 @@ class Programs:
             message = "a stream with final addresses does not say where its buffers are"
             help = "pass only the design, or a stream that is built for another loader"
             raise undecidable(Code.NOT_MODELLED, start_of(stream.name), message, help)
+
+    def named(self, sequence: str | None, values: Sequence[int]) -> dict[str, int]:
+        """Gives a call's values under the names of their scalars. A finished stream has none."""
+        scalars = self.program(sequence, Report()).scalars if values else ()
+        return {scalar.name: value for scalar, value in zip(scalars, values, strict=True)}
 
     def builder(self, sequence: str | None, report: Report) -> CompiledBuilder:
         entry, program = self.entry(sequence), self.for_stream(sequence, report)
